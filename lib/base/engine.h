@@ -1,0 +1,78 @@
+/* The root handle, and the bracket around every public call that changes state:
+ *
+ *     int rc = repl__enter(engine, err);
+ *     if (rc)
+ *         return rc;
+ *     return repl__leave(engine, do_it(...));
+ *
+ * Calls nest, so a higher layer uses a lower layer's public functions. Only the outermost call runs
+ * tasks and inline jobs; a nested one therefore behaves as it does with host jobs. */
+#ifndef REPL_BASE_ENGINE_H
+#define REPL_BASE_ENGINE_H
+
+#include "base/files.h"
+#include "base/settings.h"
+
+struct repl_engine {
+    repl__env env;
+    repl__settings settings;
+    uint64_t settings_version; /* Rises with each change, for code that caches a value. */
+    uint64_t hash_seed;
+    bool host_jobs;
+    /* Shared by appends and the like. Its content lasts only until the next call into a layer. */
+    repl__buffer scratch;
+    /* Private to lib/base. */
+    repl_env host;
+    uint64_t random_state;
+    uint32_t depth, callback_depth, tick;
+    repl__link jobs, tasks, events;
+    repl__timer *timers;
+    repl__file_cache files;
+};
+
+/* REPL_EMISUSE from inside a host callback. Getters, and calls that a callback may make, skip the
+ * bracket or use repl__enter_from_callback. */
+int repl__enter(repl_engine *engine, repl_error *err);
+void repl__enter_from_callback(repl_engine *engine);
+/* Returns rc. The outermost call settles first, which may free any handle that is closing. */
+int repl__leave(repl_engine *engine, int rc);
+/* Inside the outermost call, runs tasks and (without host jobs) jobs until none is left; in a
+ * nested one, nothing. Returns whether anything ran. It makes a call block by default:
+ *
+ *     while ((rc = try_it()) == REPL_EAGAIN && repl__settle(engine))
+ *         continue;
+ */
+bool repl__settle(repl_engine *engine);
+
+/* Put these around each call of a host callback. */
+void repl__callback_begin(repl_engine *engine);
+void repl__callback_end(repl_engine *engine);
+
+int64_t repl__now_ms(const repl_engine *engine); /* Monotonic. */
+int64_t repl__wall_ms(const repl_engine *engine);
+uint64_t repl__random(repl_engine *engine);
+/* Never a reserved id, nor one whose text starts with a hyphen. */
+void repl__random_uuid(repl_engine *engine, repl_uuid *id);
+/* A message for the host, at a REPL_LEVEL_*. Control characters are escaped. */
+void repl__say(repl_engine *engine, int level, const char *format, ...) REPL__PRINTF(3, 4);
+
+static inline int64_t repl__setting(const repl_engine *engine, repl__setting_id id)
+{
+    return engine->settings.numbers[id];
+}
+
+static inline int64_t repl__topic_setting(const repl_engine *engine,
+                                          const repl__overrides *overrides, repl__setting_id id)
+{
+    return overrides->mask >> id & 1 ? overrides->numbers[id] : engine->settings.numbers[id];
+}
+
+/* Never NULL; valid until that setting changes. */
+const char *repl__setting_text(const repl_engine *engine, repl__setting_id id);
+
+static inline bool repl__setting_was_set(const repl_engine *engine, repl__setting_id id)
+{
+    return engine->settings.rank[id] != 0;
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* Kafka's wire error codes, shared by every layer that applies one of Kafka's rules. */
+#ifndef REPL_BASE_KAFKA_ERRORS_H
+#define REPL_BASE_KAFKA_ERRORS_H
+
+#define REPL__KAFKA_ERRORS(X)                                                                      \
+    X(UNKNOWN_SERVER_ERROR, -1)                                                                    \
+    X(NONE, 0)                                                                                     \
+    X(OFFSET_OUT_OF_RANGE, 1)                                                                      \
+    X(CORRUPT_MESSAGE, 2)                                                                          \
+    X(UNKNOWN_TOPIC_OR_PARTITION, 3)                                                               \
+    X(LEADER_NOT_AVAILABLE, 5)                                                                     \
+    X(NOT_LEADER_OR_FOLLOWER, 6)                                                                   \
+    X(REQUEST_TIMED_OUT, 7)                                                                        \
+    X(BROKER_NOT_AVAILABLE, 8)                                                                     \
+    X(REPLICA_NOT_AVAILABLE, 9)                                                                    \
+    X(MESSAGE_TOO_LARGE, 10)                                                                       \
+    X(NETWORK_EXCEPTION, 13)                                                                       \
+    X(COORDINATOR_LOAD_IN_PROGRESS, 14)                                                            \
+    X(COORDINATOR_NOT_AVAILABLE, 15)                                                               \
+    X(NOT_COORDINATOR, 16)                                                                         \
+    X(INVALID_TOPIC_EXCEPTION, 17)                                                                 \
+    X(RECORD_LIST_TOO_LARGE, 18)                                                                   \
+    X(NOT_ENOUGH_REPLICAS, 19)                                                                     \
+    X(NOT_ENOUGH_REPLICAS_AFTER_APPEND, 20)                                                        \
+    X(INVALID_REQUIRED_ACKS, 21)                                                                   \
+    X(TOPIC_AUTHORIZATION_FAILED, 29)                                                              \
+    X(GROUP_AUTHORIZATION_FAILED, 30)                                                              \
+    X(CLUSTER_AUTHORIZATION_FAILED, 31)                                                            \
+    X(INVALID_TIMESTAMP, 32)                                                                       \
+    X(UNSUPPORTED_VERSION, 35)                                                                     \
+    X(TOPIC_ALREADY_EXISTS, 36)                                                                    \
+    X(NOT_CONTROLLER, 41)                                                                          \
+    X(INVALID_REQUEST, 42)                                                                         \
+    X(UNSUPPORTED_FOR_MESSAGE_FORMAT, 43)                                                          \
+    X(POLICY_VIOLATION, 44)                                                                        \
+    X(OUT_OF_ORDER_SEQUENCE_NUMBER, 45)                                                            \
+    X(DUPLICATE_SEQUENCE_NUMBER, 46)                                                               \
+    X(INVALID_PRODUCER_EPOCH, 47)                                                                  \
+    X(INVALID_TXN_STATE, 48)                                                                       \
+    X(INVALID_PRODUCER_ID_MAPPING, 49)                                                             \
+    X(CONCURRENT_TRANSACTIONS, 51)                                                                 \
+    X(TRANSACTION_COORDINATOR_FENCED, 52)                                                          \
+    X(TRANSACTIONAL_ID_AUTHORIZATION_FAILED, 53)                                                   \
+    X(OPERATION_NOT_ATTEMPTED, 55)                                                                 \
+    X(KAFKA_STORAGE_ERROR, 56)                                                                     \
+    X(UNKNOWN_PRODUCER_ID, 59)                                                                     \
+    X(FETCH_SESSION_ID_NOT_FOUND, 70)                                                              \
+    X(INVALID_FETCH_SESSION_EPOCH, 71)                                                             \
+    X(FENCED_LEADER_EPOCH, 74)                                                                     \
+    X(UNKNOWN_LEADER_EPOCH, 75)                                                                    \
+    X(UNSUPPORTED_COMPRESSION_TYPE, 76)                                                            \
+    X(STALE_BROKER_EPOCH, 77)                                                                      \
+    X(OFFSET_NOT_AVAILABLE, 78)                                                                    \
+    X(INVALID_RECORD, 87)                                                                          \
+    X(PRODUCER_FENCED, 90)                                                                         \
+    X(INVALID_UPDATE_VERSION, 95)                                                                  \
+    X(SNAPSHOT_NOT_FOUND, 98)                                                                      \
+    X(POSITION_OUT_OF_RANGE, 99)                                                                   \
+    X(UNKNOWN_TOPIC_ID, 100)                                                                       \
+    X(DUPLICATE_BROKER_REGISTRATION, 101)                                                          \
+    X(BROKER_ID_NOT_REGISTERED, 102)                                                               \
+    X(INCONSISTENT_TOPIC_ID, 103)                                                                  \
+    X(INCONSISTENT_CLUSTER_ID, 104)                                                                \
+    X(FETCH_SESSION_TOPIC_ID_ERROR, 106)                                                           \
+    X(INELIGIBLE_REPLICA, 107)                                                                     \
+    X(NEW_LEADER_ELECTED, 108)                                                                     \
+    X(OFFSET_MOVED_TO_TIERED_STORAGE, 109)                                                         \
+    X(MISMATCHED_ENDPOINT_TYPE, 114)                                                               \
+    X(UNSUPPORTED_ENDPOINT_TYPE, 115)                                                              \
+    X(INVALID_REGISTRATION, 119)                                                                   \
+    X(TRANSACTION_ABORTABLE, 120)                                                                  \
+    X(REBOOTSTRAP_REQUIRED, 129)
+
+enum {
+#define X(name, code) KAFKA_##name = (code),
+    REPL__KAFKA_ERRORS(X)
+#undef X
+};
+
+/* The name that Kafka gives the code, or "UNKNOWN". */
+const char *repl__kafka_error_name(int code);
+
+#endif

@@ -1,0 +1,76 @@
+/* The settings table, which drives parsing, limits and the manual page. Its rows are in
+ * settings/, one file for each layer:
+ *
+ *   TOPIC(ID, topic name, broker name or NULL, kind, default, least, most, choices, text)
+ *   BROKER(ID, name, kind, default, least, most, choices, text)
+ *
+ * Kinds: NUMBER; BOOL; RATIO (held in millionths); CHOICE (held as an index into the
+ * comma-separated choices); SET (a list of choices, held as a bit mask); TEXT (BROKER only). */
+#ifndef REPL_BASE_SETTINGS_H
+#define REPL_BASE_SETTINGS_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define REPL__RATIO_ONE 1000000
+
+/* Topic settings come first, so that their ids index an override. */
+typedef enum repl__setting_id {
+#define TOPIC(id, ...) REPL__##id,
+#define BROKER(...)
+#include "base/settings/all.def"
+    REPL__TOPIC_SETTING_COUNT,
+    REPL__LAST_TOPIC_SETTING = REPL__TOPIC_SETTING_COUNT - 1,
+#define TOPIC(...)
+#define BROKER(id, ...) REPL__##id,
+#include "base/settings/all.def"
+    REPL__SETTING_COUNT
+} repl__setting_id;
+
+typedef enum repl__setting_kind {
+    REPL__KIND_NUMBER,
+    REPL__KIND_BOOL,
+    REPL__KIND_RATIO,
+    REPL__KIND_CHOICE,
+    REPL__KIND_SET,
+    REPL__KIND_TEXT
+} repl__setting_kind;
+
+typedef struct repl__setting_row {
+    const char *name;
+    const char *broker_name; /* Kafka's engine-wide name for a topic setting, or NULL. */
+    repl__setting_kind kind;
+    const char *default_value;
+    int64_t least, most;
+    const char *choices;
+    const char *description;
+} repl__setting_row;
+
+typedef struct repl__settings {
+    int64_t numbers[REPL__SETTING_COUNT];
+    char *texts[REPL__SETTING_COUNT];
+    uint8_t rank[REPL__SETTING_COUNT]; /* 0 for a default; a finer unit outranks a coarser one. */
+} repl__settings;
+
+/* One log's own values for topic settings. Zeroed is none. */
+typedef struct repl__overrides {
+    uint64_t mask;
+    int64_t *numbers;
+} repl__overrides;
+
+const repl__setting_row *repl__setting_row_of(repl__setting_id id);
+void repl__settings_init(repl__settings *settings);
+void repl__settings_release(repl__settings *settings, const repl_allocator *mem);
+
+/* REPL_ENOTFOUND for an unknown name, REPL_EINVAL for a bad value. A NULL value unsets. */
+int repl__settings_set(repl__settings *settings, const repl_allocator *mem, const char *name,
+                       const char *value, repl_error *err);
+int repl__overrides_set(repl__overrides *overrides, const repl_allocator *mem, const char *name,
+                        const char *value, repl_error *err);
+void repl__overrides_release(repl__overrides *overrides, const repl_allocator *mem);
+/* overrides may be NULL. */
+int repl__settings_format(const repl__settings *settings, const repl__overrides *overrides,
+                          const char *name, char *value, size_t capacity, repl_error *err);
+
+#endif
