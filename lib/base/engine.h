@@ -23,8 +23,9 @@ struct repl_engine {
     repl__buffer scratch;
     /* Private to lib/base. */
     repl_env host;
-    uint64_t random_state;
-    uint32_t depth, callback_depth, tick;
+    uint64_t random_key, random_count;
+    uint64_t timer_serial;
+    uint32_t depth, callback_depth;
     repl__link jobs, tasks, events;
     repl__timer *timers;
     repl__file_cache files;

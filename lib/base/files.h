@@ -16,7 +16,7 @@ typedef struct repl__file {
     repl_engine *engine;
     repl__link link;
     uint64_t writes, synced_writes;
-    uint32_t flags, pins;
+    uint32_t flags, pins, loans;
     bool released, evicting, sync_has_failed;
 } repl__file;
 

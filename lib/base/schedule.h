@@ -23,7 +23,7 @@ struct repl_job {
     repl__link link;
     repl__buffer messages;
     int code;
-    bool taken;
+    bool taken, ran;
 };
 
 void repl__job_submit(repl_engine *engine, repl_job *job, int (*run)(repl_job *),
@@ -48,7 +48,7 @@ typedef struct repl__timer {
     int64_t due_ms;
     bool armed;
     /* Private: a pairing heap. */
-    uint32_t tick;
+    uint64_t serial;
     struct repl__timer *child, *next, *prev;
 } repl__timer;
 

@@ -4,8 +4,8 @@
  *   TOPIC(ID, topic name, broker name or NULL, kind, default, least, most, choices, text)
  *   BROKER(ID, name, kind, default, least, most, choices, text)
  *
- * Kinds: NUMBER; BOOL; RATIO (held in millionths); CHOICE (held as an index into the
- * comma-separated choices); SET (a list of choices, held as a bit mask); TEXT (BROKER only). */
+ * Kinds: NUMBER; BOOL; RATIO (held, like its limits, in millionths); CHOICE (held as an index into
+ * the comma-separated choices); SET (a list of choices, held as a bit mask); TEXT (BROKER only). */
 #ifndef REPL_BASE_SETTINGS_H
 #define REPL_BASE_SETTINGS_H
 
@@ -47,6 +47,13 @@ typedef struct repl__setting_row {
     const char *description;
 } repl__setting_row;
 
+typedef struct repl__setting_alias {
+    const char *name;
+    const char *target;
+    int64_t scale;
+    uint8_t rank;
+} repl__setting_alias;
+
 typedef struct repl__settings {
     int64_t numbers[REPL__SETTING_COUNT];
     char *texts[REPL__SETTING_COUNT];
@@ -60,6 +67,7 @@ typedef struct repl__overrides {
 } repl__overrides;
 
 const repl__setting_row *repl__setting_row_of(repl__setting_id id);
+const repl__setting_alias *repl__setting_aliases(void); /* Ends with a NULL name. */
 void repl__settings_init(repl__settings *settings);
 void repl__settings_release(repl__settings *settings, const repl_allocator *mem);
 
@@ -69,6 +77,7 @@ int repl__settings_set(repl__settings *settings, const repl_allocator *mem, cons
 int repl__overrides_set(repl__overrides *overrides, const repl_allocator *mem, const char *name,
                         const char *value, repl_error *err);
 void repl__overrides_release(repl__overrides *overrides, const repl_allocator *mem);
+const char *repl__settings_text(const repl__settings *settings, repl__setting_id id);
 /* overrides may be NULL. */
 int repl__settings_format(const repl__settings *settings, const repl__overrides *overrides,
                           const char *name, char *value, size_t capacity, repl_error *err);

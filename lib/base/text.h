@@ -17,6 +17,8 @@ bool repl__ends_with(const char *text, const char *suffix);
 
 /* Turns a file's bytes into plain UTF-8 in place: drops a byte order mark, decodes UTF-16. */
 int repl__text_normalize(repl__buffer *text, repl_error *err);
+/* Appends a code point as UTF-8. */
+void repl__put_utf8(repl__buffer *text, uint32_t point);
 /* Each takes its item off the front of rest, and returns false when none is left. */
 bool repl__next_line(repl__span *rest, repl__span *line); /* Ends at LF, CRLF or CR. */
 bool repl__next_word(repl__span *rest, repl__span *word); /* Split at blanks. */

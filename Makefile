@@ -1,0 +1,132 @@
+# Targets: all, deps, demo, check, lint, interop, sim, fuzz, bench, coverage, install, uninstall,
+# dist, clean. SAN=1, TSAN=1 and COVERAGE=1 select builds with directories of their own.
+
+version_part = $(shell sed -n 's/^.define REPL_VERSION_$(1) //p' include/librepl/env.h)
+MAJOR := $(call version_part,MAJOR)
+VERSION := $(MAJOR).$(call version_part,MINOR).$(call version_part,PATCH)
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules
+
+OTHER_GOALS := $(filter-out deps,$(MAKECMDGOALS))
+ifeq ($(filter deps,$(MAKECMDGOALS)),deps)
+# What is installed decides how to build, so the other goals get a make of their own afterwards.
+.PHONY: deps after-deps $(OTHER_GOALS)
+deps:
+	@sh .ci/deps $(or $(OTHER_GOALS),all)
+after-deps: deps
+	@$(MAKE) --no-print-directory $(OTHER_GOALS)
+$(OTHER_GOALS): after-deps
+	@:
+else
+
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+BUILD ?= build$(if $(SAN),/san)$(if $(TSAN),/tsan)$(if $(COVERAGE),/coverage)
+
+ifdef SAN
+VARIANT_FLAGS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifdef TSAN
+VARIANT_FLAGS := -O1 -fsanitize=thread
+else ifdef COVERAGE
+VARIANT_FLAGS := -O0 --coverage -fprofile-update=atomic
+endif
+
+found = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo $(1))
+package_flags = $(if $(strip $(2)),$(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null))
+cflags_of = $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(1)))
+libs_of = $(call package_flags,--libs $(if $(STATIC),--static),$(1))
+
+CODECS ?= $(call found,libzstd) $(call found,snappy)
+S3_PACKAGES ?= $(if $(STATIC),,$(call found,libcurl expat))
+UV_PACKAGE := $(call found,libuv)
+RDKAFKA_PACKAGE := $(call found,rdkafka)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
+	-Wno-format-truncation -Wundef -Wpointer-arith $(if $(WERROR),-Werror)
+ifneq ($(findstring clang,$(shell $(CC) --version 2>/dev/null)),)
+WARNINGS := $(filter-out -Wno-format-truncation,$(WARNINGS))
+endif
+COMMON_FLAGS := -std=c11 -D_FILE_OFFSET_BITS=64 -Iinclude \
+	$(if $(filter libzstd,$(CODECS)),-DREPL_HAVE_ZSTD) \
+	$(if $(filter snappy,$(CODECS)),-DREPL_HAVE_SNAPPY)
+LIB_FLAGS := $(COMMON_FLAGS) -Ilib $(call cflags_of,zlib liblz4 $(CODECS))
+EXAMPLE_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE -Iexamples $(if $(S3_PACKAGES),-DHAVE_S3) \
+	$(call cflags_of,$(S3_PACKAGES))
+TEST_FLAGS := $(EXAMPLE_FLAGS) -Ilib -Itest
+LIB_LIBS := $(or $(call libs_of,zlib liblz4 $(CODECS)),-lz -llz4) \
+	$(if $(and $(STATIC),$(filter snappy,$(CODECS))),-lstdc++ -lm)
+PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) -pthread
+
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(VARIANT_FLAGS) $(LDFLAGS) -Wl,--as-needed
+say = $(if $(V),,@echo "  $(1) $@";)
+
+LIB_SOURCES := $(sort $(wildcard lib/*/*.c))
+LIB_OBJECTS := $(call objects_of,$(LIB_SOURCES))
+HOST_SOURCES := $(sort $(wildcard examples/common/*.c $(if $(S3_PACKAGES),examples/s3/*.c)))
+HOST_ARCHIVE := $(BUILD)/obj/host.a
+PROGRAMS := $(BUILD)/replctl $(BUILD)/repld
+EXAMPLES := $(patsubst examples/%.c,$(BUILD)/examples/%,$(filter-out \
+	$(if $(UV_PACKAGE),,%_libuv.c) $(if $(RDKAFKA_PACKAGE),,%_rdkafka.c),$(wildcard examples/*.c)))
+
+.PHONY: all examples clean FORCE
+all: $(BUILD)/librepl.a $(BUILD)/librepl.so $(PROGRAMS)
+examples: $(EXAMPLES)
+
+clean:
+	rm -rf build
+
+# Rewritten only when its text changes, so that new flags or libraries rebuild everything.
+FLAGS_TEXT := $(CC) $(LIB_FLAGS) $(EXAMPLE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) $(WARNINGS)
+$(BUILD)/flags: FORCE
+	@mkdir -p $(@D)
+	@echo '$(FLAGS_TEXT)' | cmp -s - $@ || echo '$(FLAGS_TEXT)' >$@
+
+$(BUILD)/obj/lib/%.o: SOURCE_FLAGS = $(LIB_FLAGS) -fPIC -fvisibility=hidden \
+	-fno-semantic-interposition
+$(BUILD)/obj/examples/%.o: SOURCE_FLAGS = $(EXAMPLE_FLAGS)
+$(BUILD)/obj/test/%.o: SOURCE_FLAGS = $(TEST_FLAGS)
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(call say,CC) $(COMPILE) -c -o $@ $<
+
+define archive
+	@mkdir -p $(@D) && rm -f $@
+	$(call say,AR) $(AR) rcs $@ $^
+endef
+
+define link
+	@mkdir -p $(@D)
+	$(call say,LD) $(LINK) $(if $(STATIC),-static) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(EXTRA_LIBS) $(PROGRAM_LIBS)
+endef
+
+$(BUILD)/librepl.a: $(LIB_OBJECTS)
+	$(archive)
+
+$(HOST_ARCHIVE): $(call objects_of,$(HOST_SOURCES))
+	$(archive)
+
+$(BUILD)/librepl.so: $(LIB_OBJECTS) lib/librepl.map
+	$(call say,LD) $(LINK) -shared -Wl,-soname,librepl.so.$(MAJOR) \
+		-Wl,--version-script=lib/librepl.map $(if $(VARIANT_FLAGS),,-Wl,-z,defs) \
+		-o $@ $(LIB_OBJECTS) $(LIB_LIBS)
+	@ln -sf librepl.so $@.$(MAJOR)
+
+$(BUILD)/replctl: $(call objects_of,$(wildcard examples/replctl/*.c))
+$(BUILD)/repld: $(call objects_of,$(wildcard examples/repld/*.c))
+$(PROGRAMS): $(HOST_ARCHIVE) $(BUILD)/librepl.a
+	$(link)
+
+$(BUILD)/examples/%_libuv: EXTRA_LIBS = $(call libs_of,libuv)
+$(BUILD)/examples/%_rdkafka: EXTRA_LIBS = $(call libs_of,rdkafka)
+$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/librepl.a
+	$(link)
+
+include test/test.mk $(wildcard lib/*.mk examples/*/*.mk test/*/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+endif

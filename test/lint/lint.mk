@@ -1,0 +1,33 @@
+# Formatters and linters. A file is tidied again only when it has changed.
+
+C_FILES := $(shell find include lib examples test -name '*.[ch]' -not -path '*/target/*')
+tidy_stamps = $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(1)))
+CHANGED_C_FILES = $(filter $(C_FILES),$(shell git diff --name-only HEAD; \
+	git ls-files --others --exclude-standard; git diff --name-only $(SINCE) HEAD))
+SINCE ?= HEAD
+
+.PHONY: lint lint-c lint-changed format format-changed
+
+lint: lint-c
+
+lint-c: $(call tidy_stamps,$(C_FILES))
+	clang-format --dry-run --Werror $(C_FILES)
+
+format:
+	clang-format -i $(C_FILES)
+
+format-changed:
+	$(if $(CHANGED_C_FILES),clang-format -i $(CHANGED_C_FILES))
+
+lint-changed:
+	$(if $(CHANGED_C_FILES),clang-format --dry-run --Werror $(CHANGED_C_FILES))
+	@$(MAKE) -k --no-print-directory FORCE $(call tidy_stamps,$(CHANGED_C_FILES))
+
+build/tidy/lib/%.ok: TIDY_FLAGS = $(LIB_FLAGS)
+build/tidy/examples/%.ok: TIDY_FLAGS = $(EXAMPLE_FLAGS)
+build/tidy/test/%.ok: TIDY_FLAGS = $(TEST_FLAGS)
+build/tidy/%.ok: %.c .clang-tidy
+	@mkdir -p $(@D)
+	$(call say,TIDY) clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics \
+		$(filter-out -Wno-format-truncation,$(WARNINGS))
+	@touch $@

@@ -1,0 +1,63 @@
+# Unit tests (Check), the tests that drive programs (pytest), and benchmarks.
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/librepl
+VENV := $(CACHE)/venv
+SUPPORT_ARCHIVE := $(BUILD)/obj/support.a
+TEST_ARCHIVES := $(SUPPORT_ARCHIVE) $(HOST_ARCHIVE) $(BUILD)/librepl.a
+CHECK_LIBS ?= $(or $(call libs_of,check),-lcheck)
+AREAS := $(notdir $(wildcard test/unit/*))
+UNIT_PROGRAMS := $(AREAS:%=$(BUILD)/unit/%)
+TOOLS := $(patsubst %.c,$(BUILD)/tools/%,$(notdir $(wildcard test/system/*.c test/interop/*.c)))
+BENCHES := $(patsubst test/bench/bench_%.c,$(BUILD)/bench/%,$(wildcard test/bench/bench_*.c))
+PYTEST_ENV = REPL_BUILD=$(abspath $(BUILD)) REPL_CACHE=$(CACHE) REPL_CORPUS=$(abspath $(CORPUS)) \
+	FULL=$(FULL) PYTHONDONTWRITEBYTECODE=1
+# Debian installs pytest for its own interpreter, which need not be first on the PATH.
+PYTHON ?= $(firstword $(foreach p,python3 /usr/bin/python3,\
+	$(shell $(p) -c 'import pytest' 2>/dev/null && echo $(p))) python3)
+
+.PHONY: check check-unit check-system corpus interop pytest tools
+
+check: check-unit check-system
+check-unit: $(AREAS:%=check-%)
+tools: $(TOOLS)
+
+# RUN names an emulator for programs built for another machine.
+check-%: $(BUILD)/unit/% FORCE
+	@$(RUN) $<
+
+check-system: all examples tools
+	$(PYTEST_ENV) $(PYTHON) -m pytest test/system
+
+corpus: all examples tools
+	@test -n "$(CORPUS)" || { echo "name the directory of Kafka's files: CORPUS=DIR" >&2; exit 2; }
+	$(PYTEST_ENV) $(PYTHON) -m pytest test/corpus
+
+interop: all examples tools $(VENV)/ready
+	$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/interop
+
+# Runs chosen tests against what is already built: make pytest T='test/interop -k mirror'
+pytest: $(VENV)/ready
+	$(PYTEST_ENV) $(VENV)/bin/python -m pytest $(T)
+
+$(VENV)/ready: FORCE
+	@cmp -s test/requirements.txt $@ || { python3 -m venv $(VENV) && \
+		$(VENV)/bin/pip install -q -r test/requirements.txt && cp test/requirements.txt $@; }
+
+$(SUPPORT_ARCHIVE): $(call objects_of,$(wildcard test/support/*.c))
+	$(archive)
+
+$(foreach area,$(AREAS),\
+	$(eval $(BUILD)/unit/$(area): $(call objects_of,$(wildcard test/unit/$(area)/*.c))))
+$(UNIT_PROGRAMS) $(TOOLS): EXTRA_LIBS = $(CHECK_LIBS)
+$(UNIT_PROGRAMS): $(TEST_ARCHIVES)
+	$(link)
+
+$(BUILD)/tools/%: $(BUILD)/obj/test/system/%.o $(TEST_ARCHIVES)
+	$(link)
+$(BUILD)/tools/%: $(BUILD)/obj/test/interop/%.o $(TEST_ARCHIVES)
+	$(link)
+
+$(BUILD)/bench/%: EXTRA_LIBS = $(CHECK_LIBS) -lm
+$(BUILD)/bench/crc: EXTRA_LIBS = -lisal -lm
+$(BUILD)/bench/%: $(BUILD)/obj/test/bench/bench_%.o $(BUILD)/obj/test/bench/bench.o $(TEST_ARCHIVES)
+	$(link)
