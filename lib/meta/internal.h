@@ -1,0 +1,16 @@
+/* What the layers above use beyond <librepl/meta.h>. */
+#ifndef REPL_META_INTERNAL_H
+#define REPL_META_INTERNAL_H
+
+#include <librepl/meta.h>
+
+#include "base/engine.h"
+
+/* Like repl_meta_loader_add, for library code: its callbacks may call into the library. */
+int repl__meta_loader_add(repl_meta_loader *loader, const repl_meta_publisher *publisher,
+                          repl_error *err);
+
+/* The value of the last Voters control record up to the image's offset, or NULL. */
+const uint8_t *repl__meta_image_voters(const repl_meta_image *image, size_t *length);
+
+#endif
