@@ -1,0 +1,52 @@
+/* What higher layers use of the session cache beyond librepl/fetch.h. */
+#ifndef REPL_FETCH_CACHE_H
+#define REPL_FETCH_CACHE_H
+
+#include <librepl/fetch.h>
+
+#include "base/engine.h"
+#include "base/text.h"
+
+/* One read, with what a source inside the library needs besides the public query and answer. */
+typedef struct repl__fetch_read {
+    repl_fetch_query query; /* partition_user is NULL for a partition that was never added. */
+    const char *topic;      /* As the request gave it: the name, or NULL and the id. */
+    const repl_uuid *topic_id;
+    int32_t index;
+    int16_t version;
+    const char *rack;
+    bool at_least_one; /* The first batch goes out even if it exceeds max_bytes. */
+    repl_fetch_answer answer;
+    /* In place of answer.records: answer.records_bytes of this file, already cut to the limit. The
+     * first stable_bytes will never change in place. */
+    repl__file *file;
+    uint64_t position, stable_bytes;
+} repl__fetch_read;
+
+typedef struct repl__fetch_source {
+    void *user;
+    void (*read)(void *user, repl__fetch_read *read);
+    void (*stayed_current)(void *user, void *partition_user, int32_t replica_id, int64_t time_ms);
+    /* Records have gone into a response. May be NULL. */
+    void (*sent)(void *user, void *partition_user, int32_t replica_id, size_t bytes);
+} repl__fetch_source;
+
+int repl__fetch_cache_new(repl_engine *engine, const repl__fetch_source *source,
+                          repl_fetch_cache **out, repl_error *err);
+/* The user pointer of a partition, or NULL. */
+void *repl__fetch_cache_find(const repl_fetch_cache *cache, repl__span topic, int32_t index);
+void *repl__fetch_cache_find_id(const repl_fetch_cache *cache, const repl_uuid *topic_id,
+                                int32_t index);
+/* The public call without its bracket. */
+void repl__fetch_partition_changed(repl_fetch_partition *partition, uint32_t flags);
+const char *repl__fetch_partition_topic(const repl_fetch_partition *partition);
+
+/* Posts the task in place of raising REPL_EVENT_FETCH_ANSWERED. */
+void repl__fetch_channel_notify(repl_fetch_channel *channel, repl__task *answered);
+/* Where the next response goes, and the REPL_FETCH_PEER flag. Not while a request waits. */
+void repl__fetch_channel_rebind(repl_fetch_channel *channel, repl_output *output, uint32_t flags);
+/* repl_fetch_channel_serve for a frame whose four length bytes have been taken off. */
+int repl__fetch_channel_serve(repl_fetch_channel *channel, const uint8_t *request, size_t length,
+                              int32_t throttle_ms, repl_error *err);
+
+#endif
