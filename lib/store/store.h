@@ -1,0 +1,26 @@
+/* What a store offers the layers above it, beyond <librepl/store.h>. */
+#ifndef REPL_STORE_STORE_H
+#define REPL_STORE_STORE_H
+
+#include <librepl/store.h>
+
+#include "base/schedule.h"
+
+/* Posts the task whenever REPL_EVENT_STORE_READY would be raised, and in its place: the store has
+ * opened or failed to, has stopped, has freed a removed partition's name or has reserved producer
+ * ids. Ask with repl_store_status or repl_store_stop, or repeat the call. NULL ends that, and so
+ * does repl_store_close. */
+void repl__store_watch(repl_store *store, repl__task *task);
+
+const char *repl__store_path(const repl_store *store);
+
+/* The broker epoch in the clean marker that the store found, or -1. */
+int64_t repl__store_previous_broker_epoch(const repl_store *store);
+/* For the marker that it will write. Without this call the marker is empty. */
+void repl__store_set_broker_epoch(repl_store *store, int64_t broker_epoch);
+
+/* An id that is at least `least`, above every id in the store's logs, and never given before.
+ * REPL_EAGAIN while a job reserves the next block on disk. */
+int repl__store_next_producer_id(repl_store *store, int64_t least, int64_t *id, repl_error *err);
+
+#endif
