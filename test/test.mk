@@ -28,9 +28,9 @@ check-%: $(BUILD)/unit/% FORCE
 check-system: all examples tools
 	$(PYTEST_ENV) $(PYTHON) -m pytest test/system
 
-corpus: all examples tools
+corpus: all examples tools $(VENV)/ready
 	@test -n "$(CORPUS)" || { echo "name the directory of Kafka's files: CORPUS=DIR" >&2; exit 2; }
-	$(PYTEST_ENV) $(PYTHON) -m pytest test/corpus
+	$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/corpus
 
 interop: all examples tools $(VENV)/ready
 	$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/interop

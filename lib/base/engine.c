@@ -87,6 +87,8 @@ void repl_engine_free(repl_engine *engine)
     repl__leave(engine, 0);
 
     repl_allocator mem = engine->env.mem;
+    if (engine->release_codecs)
+        engine->release_codecs(engine);
     repl__buffer_release(&engine->scratch);
     repl__settings_release(&engine->settings, &mem);
     repl__free(&mem, engine);

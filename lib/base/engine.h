@@ -21,6 +21,9 @@ struct repl_engine {
     bool host_jobs;
     /* Shared by appends and the like. Its content lasts only until the next call into a layer. */
     repl__buffer scratch;
+    /* The record layer's compression state, made on first use and shared by all logs. */
+    void *codecs;
+    void (*release_codecs)(repl_engine *engine);
     /* Private to lib/base. */
     repl_env host;
     uint64_t random_key, random_count;

@@ -43,6 +43,9 @@ void memfs_power_cut(memfs *fs, memfs_loss loss);
 /* Writes that would take the total past this fail with ENOSPC; 0 for no limit. */
 void memfs_set_capacity(memfs *fs, uint64_t bytes);
 
+/* Files take their modification time from here. */
+void memfs_set_clock(memfs *fs, const int64_t *wall_ms);
+
 /* Direct access, which is not counted and never fails on purpose. */
 /* The file's bytes, or NULL. Changes made through the pointer count as synced. */
 uint8_t *memfs_bytes(memfs *fs, const char *path, size_t *length);

@@ -18,6 +18,7 @@ typedef struct world {
     uint64_t fail_allocation; /* Fail the call that makes allocations reach this; 0 for none. */
     bool keep_failing;        /* And all after it. */
     char messages[8192];      /* The latest ones, a line each. */
+    struct world_block *blocks;
 } world;
 
 /* env_flags are REPL_ENV_*. */

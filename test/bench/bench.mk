@@ -1,0 +1,3 @@
+.PHONY: bench
+bench: all $(BENCHES)
+	@for program in $(BENCHES); do $$program || exit; done

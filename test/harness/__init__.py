@@ -1,0 +1,1 @@
+"""Runs librepl's programs, real Kafka and other servers on loopback, for tests."""

@@ -1,0 +1,108 @@
+"""Topics and records through confluent-kafka, which starts far quicker than a JVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from harness.process import PATIENCE_SECONDS, wait_until
+
+
+class Admin:
+    def __init__(self, bootstrap: str) -> None:
+        self.client = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+
+    def create_topic(
+        self,
+        name: str,
+        replicas: Sequence[Sequence[int]] = ((1,),),
+        config: Mapping[str, object] | None = None,
+    ) -> None:
+        """Creates one partition for each list of broker ids, and waits for their leaders."""
+        topic = NewTopic(
+            name,
+            len(replicas),
+            replica_assignment=[list(ids) for ids in replicas],
+            config={key: str(value) for key, value in (config or {}).items()},
+        )
+        self.client.create_topics([topic])[name].result(PATIENCE_SECONDS)
+        for index in range(len(replicas)):
+            self.wait_for_leader(name, index)
+
+    def partition(self, topic: str, index: int = 0) -> Any:
+        """Its `leader`, `replicas` and `isrs`, or None while the brokers cannot tell."""
+        try:
+            return self.client.list_topics(topic, 5).topics[topic].partitions.get(index)
+        except KafkaException:
+            return None
+
+    def wait_for_leader(self, topic: str, index: int = 0, other_than: int = -1) -> int:
+        def elected() -> Any:
+            state = self.partition(topic, index)
+            return state if state and state.leader not in (-1, other_than) else None
+
+        return int(wait_until(elected, f"{topic}-{index} has a new leader").leader)
+
+    def wait_for_isr(self, topic: str, members: Iterable[int], index: int = 0) -> None:
+        wanted = set(members)
+        wait_until(
+            lambda: (state := self.partition(topic, index)) and set(state.isrs) == wanted,
+            f"the ISR of {topic}-{index} is {wanted}",
+        )
+
+
+def produce(
+    bootstrap: str,
+    topic: str,
+    values: Iterable[bytes],
+    partition: int = 0,
+    config: Mapping[str, Any] | None = None,
+) -> list[int]:
+    """Sends the values in order and returns their offsets."""
+    reports: list[tuple[KafkaError | None, Message]] = []
+    settings = {"bootstrap.servers": bootstrap, "enable.idempotence": True, "log_level": 0}
+    producer = Producer({**settings, "queue.buffering.max.messages": 0, **(config or {})})
+    for value in values:
+        producer.produce(
+            topic, value, partition=partition, on_delivery=lambda *report: reports.append(report)
+        )
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    assert [error for error, _ in reports if error] == []
+    return [message.offset() or 0 for _, message in reports]
+
+
+def consume(
+    bootstrap: str, topic: str, partition: int = 0, isolation: str = "read_uncommitted"
+) -> list[tuple[int, bytes | None]]:
+    """The offset and value of every record from the log's start to its present end."""
+    consumer = Consumer(
+        {
+            "bootstrap.servers": bootstrap,
+            "group.id": "unused",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "isolation.level": isolation,
+            "check.crcs": True,
+            "fetch.wait.max.ms": 50,
+            "log_level": 0,
+        }
+    )
+    earliest = -2
+    consumer.assign([TopicPartition(topic, partition, earliest)])
+    records: list[tuple[int, bytes | None]] = []
+    try:
+        while (message := consumer.poll(PATIENCE_SECONDS)) is not None:
+            error = message.error()
+            if error is None:
+                records.append((message.offset() or 0, message.value()))
+            elif error.code() == KafkaError._PARTITION_EOF:
+                return records
+            else:
+                raise KafkaException(error)
+        raise TimeoutError(f"gave up reading {topic}-{partition} after {len(records)} records")
+    finally:
+        consumer.close()

@@ -1,0 +1,108 @@
+"""Where the built programs and the outside tools are. A missing tool is fetched, or is an error."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import CompletedProcess
+from typing import Any
+
+from harness.process import run
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("REPL_BUILD") or ROOT / "build")
+CACHE = Path(os.environ.get("REPL_CACHE") or Path.home() / ".cache/librepl")
+REPLCTL = BUILD / "replctl"
+REPLD = BUILD / "repld"
+JAVA_SOURCES = ROOT / "test/interop/java"
+
+
+def replctl(*words: object, status: int | None = 0) -> CompletedProcess[str]:
+    return run([REPLCTL, *words], status=status)
+
+
+def json_lines(text: str) -> list[Any]:
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def dump(path: Path, *flags: object) -> list[Any]:
+    """The objects that `replctl dump --json` prints."""
+    return json_lines(replctl("dump", "--json", *flags, path).stdout)
+
+
+def writable_copy(source: Path, target: Path) -> Path:
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+    for path in [target, *target.rglob("*")]:
+        path.chmod(0o755 if path.is_dir() else 0o644)
+    return target
+
+
+def cached(name: str, make: Callable[[Path], object]) -> Path:
+    """A directory in the cache, which `make` fills on first use."""
+    place = CACHE / name
+    ready = place / ".ready"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f".{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not ready.exists():
+            shutil.rmtree(place, ignore_errors=True)
+            make(place)
+            ready.touch()
+    return place
+
+
+def kafka_jars() -> str:
+    """The class path of the Kafka release that pom.xml names."""
+
+    def fetch(place: Path) -> None:
+        pom = ROOT / "test/interop/pom.xml"
+        goal = "dependency:copy-dependencies"
+        run(["mvn", "-q", "-B", "-f", pom, goal, f"-DoutputDirectory={place / 'libs'}"])
+
+    return str(cached("kafka-4.4.0", fetch) / "libs/*")
+
+
+def weed() -> Path:
+    def fetch(place: Path) -> None:
+        run(["micromamba", "create", "-q", "-y", "-p", place, "-c", "conda-forge", "seaweedfs"])
+
+    return cached("seaweedfs", fetch) / "bin/weed"
+
+
+def _java_classes() -> Path:
+    sources = sorted(JAVA_SOURCES.glob("*.java"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+    def compile_into(place: Path) -> None:
+        lint = ["-Xlint:all,-path,-classfile,-processing", "-Werror", "-proc:none"]
+        run(["javac", "-J-XX:TieredStopAtLevel=1", *lint, "-cp", jars, "-d", place, *sources])
+
+    jars = kafka_jars()
+    return cached(f"classes-{digest}", compile_into)
+
+
+def java(main: str, *words: object, heap: str = "256m", log_level: str = "WARN") -> list[object]:
+    """The command that runs a class from Kafka's jars or, with no package, from interop/java.
+
+    Tests are short, so the JVM is tuned to start quickly. Kafka's messages go to standard error.
+    """
+    class_path = kafka_jars() if "." in main else f"{kafka_jars()}:{_java_classes()}"
+    return [
+        "java",
+        f"-Xmx{heap}",
+        "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:-UsePerfData",
+        "-Djava.net.preferIPv4Stack=true",
+        f"-Dlog4j2.configurationFile={JAVA_SOURCES / 'log4j2.properties'}",
+        f"-Dlog.level={log_level}",
+        "-cp",
+        class_path,
+        main,
+        *words,
+    ]
