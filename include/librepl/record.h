@@ -96,7 +96,7 @@ int repl_builder_set_producer(repl_builder *builder, int64_t producer_id, int32_
 int repl_builder_add(repl_builder *builder, const repl_record *record, repl_error *err);
 /* The size that the batch has so far, before compression; 0 if it has no record. */
 size_t repl_builder_length(const repl_builder *builder);
-/* Ends the batch, whose base offset is 0. It is lent until the next add or finish. */
+/* Ends the batch, whose base offset is 0. It is lent until the next add. A failure drops it. */
 int repl_builder_finish(repl_builder *builder, const uint8_t **data, size_t *length,
                         repl_error *err);
 

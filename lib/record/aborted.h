@@ -11,6 +11,7 @@ typedef struct repl__aborted {
     uint64_t hash_seed;
     struct repl__aborted_txn *txns;
     size_t count, capacity, started;
+    bool sorted;
     repl__table active;
 } repl__aborted;
 
@@ -19,7 +20,8 @@ void repl__aborted_release(repl__aborted *aborted);
 /* Starts over and keeps the memory. */
 void repl__aborted_clear(repl__aborted *aborted);
 
-/* Add them all, in any order, before the first batch. 0 or REPL_ENOMEM. */
+/* Before the first batch, add in any order those whose marker does not lie below that batch.
+ * 0 or REPL_ENOMEM. */
 int repl__aborted_add(repl__aborted *aborted, int64_t producer_id, int64_t first_offset);
 /* Give it every whole batch in offset order, control batches too. Sets whether this one holds
  * aborted data. REPL_ECORRUPT for a bad marker, or REPL_ENOMEM. */

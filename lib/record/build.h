@@ -35,6 +35,9 @@ void repl__build_add(repl__build *build, int64_t timestamp, const void *key, siz
 /* Adds a record at its own offset, which is at most INT32_MAX above the base. */
 void repl__build_put(repl__build *build, const repl__record *record);
 
+/* Encodes one header, for repl__record.headers. */
+void repl__header_put(repl__buffer *out, const repl_header *header);
+
 /* codecs may be NULL without compression, and its plain buffer is overwritten with it. A failure
  * leaves out as it was before the batch. */
 int repl__build_finish(repl__build *build, repl__codecs *codecs, repl_error *err);

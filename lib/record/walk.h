@@ -34,7 +34,6 @@ typedef struct repl__walk {
     repl__cursor in;
     const uint8_t *batch;
     int64_t base_offset;
-    int64_t last_offset; /* Of the record before. */
     int32_t records_left;
 } repl__walk;
 
@@ -45,6 +44,8 @@ int repl__walk_next(repl__walk *walk, repl__record *record, repl_error *err);
 
 /* Takes the next header from a cursor over record->headers. */
 void repl__header_take(repl__cursor *in, repl_header *header);
+
+#define REPL__MOST_HEADERS 1000000
 
 /* Lends the record to the host. headers is storage that the caller keeps for the array. */
 int repl__record_export(const repl__record *record, uint32_t batch_flags, repl__buffer *headers,
