@@ -14,8 +14,8 @@ typedef struct repl__call {
     int16_t min_version, max_version; /* Narrow the API's range; a max_version of 0 does not. */
     int64_t timeout_ms;               /* From the write. 0 means request.timeout.ms. */
     /* Appends the request's body when its turn comes, so that it says what is true by then; see
-     * repl__call_encode. It may lower call->version first. REPL_EEND withdraws the call, and done
-     * is not called. It must not call the client. */
+     * repl__call_encode. It may first lower call->version, but not below flexible_since.
+     * REPL_EEND withdraws the call, and done is not called. It must not call the client. */
     int (*write)(struct repl__call *call, repl_output *out, repl_error *err);
     /* Called once, never from inside a repl__client_ call. response is the API's response struct,
      * valid until this returns; or NULL, with a failure that names the server. It may submit,

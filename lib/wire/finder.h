@@ -23,8 +23,8 @@ int repl__finder_new(repl_engine *engine, const char *bootstrap, bool all_topics
 void repl__finder_free(repl__finder *finder); /* Accepts NULL. */
 
 /* Topics are counted: one is asked about until it has been removed as often as added. */
-int repl__finder_add_topic(repl__finder *finder, const char *topic, repl_error *err);
-void repl__finder_remove_topic(repl__finder *finder, const char *topic);
+int repl__finder_add_topic(repl__finder *finder, const char *name, repl_error *err);
+void repl__finder_remove_topic(repl__finder *finder, const char *name);
 /* Asks again soon: no sooner than retry.backoff.ms after the last answer. */
 void repl__finder_refresh(repl__finder *finder);
 /* From the latest answer; NULL if that did not list the broker. */
