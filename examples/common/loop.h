@@ -5,7 +5,6 @@
 
 #include <librepl/conn.h>
 #include <stdbool.h>
-#include <sys/socket.h>
 
 typedef struct loop loop;
 
@@ -20,7 +19,8 @@ void loop_free(loop *io);
  * Returns 0 or an errno value. Check your own condition between turns. */
 int loop_turn(loop *io, int64_t most_wait_ms);
 
-/* Receives the events that are not about connections. It may call the library. */
+/* Sees each event first, and must leave those about connections to the loop. It may call the
+ * library. */
 void loop_on_event(loop *io, void (*handle)(void *context, const repl_event *event), void *context);
 
 /* From now on SIGTERM and SIGINT only end the turn and are counted. Returns 0 or an errno value. */

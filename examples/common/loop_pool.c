@@ -41,7 +41,7 @@ static pool_item *wait_for_item(pool *workers)
     pthread_mutex_lock(&workers->lock);
     while (!workers->waiting.first && !workers->stopping)
         pthread_cond_wait(&workers->has_work, &workers->lock);
-    pool_item *item = workers->stopping ? NULL : workers->waiting.first;
+    pool_item *item = workers->waiting.first;
     if (item && item->next)
         workers->waiting.first = item->next;
     else if (item)
@@ -96,16 +96,22 @@ pool *pool_new(size_t most_threads, int wake_fd)
     return workers;
 }
 
-void pool_free(pool *workers)
+void pool_finish(pool *workers)
 {
-    if (!workers)
-        return;
     pthread_mutex_lock(&workers->lock);
     workers->stopping = true;
     pthread_cond_broadcast(&workers->has_work);
     pthread_mutex_unlock(&workers->lock);
     for (size_t i = 0; i < workers->thread_count; i++)
         pthread_join(workers->threads[i], NULL);
+    workers->thread_count = workers->most_threads = 0;
+}
+
+void pool_free(pool *workers)
+{
+    if (!workers)
+        return;
+    pool_finish(workers);
     pthread_cond_destroy(&workers->has_work);
     pthread_mutex_destroy(&workers->lock);
     free(workers);

@@ -14,7 +14,9 @@ typedef struct pool_item {
 /* Threads start when there is work for them. Each finished item adds to the eventfd wake_fd.
  * NULL with errno set on failure. */
 pool *pool_new(size_t most_threads, int wake_fd);
-/* Waits for the items that are running. Accepts NULL. */
+/* Ends the threads once they have run every item. */
+void pool_finish(pool *workers);
+/* Accepts NULL. */
 void pool_free(pool *workers);
 
 /* If no thread can be started, the item runs before this returns. */

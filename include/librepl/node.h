@@ -36,7 +36,7 @@ typedef struct repl_node repl_node;
 #define REPL_ACCESS_IDEMPOTENT 7 /* Get a producer id. No topic. */
 
 /* Returns 1 to allow and 0 to refuse; refuse operations that you do not know. topic may be NULL.
- * It runs on the owner thread, and may call only repl_conn_user. */
+ * It runs on the owner thread, and may call only repl_conn_user, _host and _port. */
 typedef int (*repl_authorize_fn)(void *user, repl_conn *conn, uint32_t operation,
                                  const char *topic);
 
@@ -74,8 +74,10 @@ repl_store *repl_node_store(const repl_node *node);
 
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */
 
-/* Serves a connection that the host accepted. user becomes its repl_conn_user. */
-int repl_node_accept(repl_node *node, uint32_t flags, void *user, repl_conn **out, repl_error *err);
+/* Serves a connection that the host accepted from host (may be NULL) and port. user becomes its
+ * repl_conn_user. */
+int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
+                     repl_conn **out, repl_error *err);
 /* Call when the answers of the authorization callback change, so that sessions ask again. */
 int repl_node_reauthorize(repl_node *node, repl_error *err);
 
