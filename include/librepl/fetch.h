@@ -27,7 +27,7 @@ typedef struct repl_fetch_query {
     int32_t replica_id;       /* Negative for a consumer. */
     int32_t leader_epoch;     /* The one that the fetcher believes in, or -1. */
     int32_t last_fetched_epoch;
-    int32_t max_bytes; /* Give at least one batch; the cache drops those that do not fit. */
+    int32_t max_bytes; /* Unless 0, give at least one batch. What does not fit is dropped. */
     void *partition_user;
     void *channel_user;
 } repl_fetch_query;

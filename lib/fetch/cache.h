@@ -9,7 +9,8 @@
 
 /* One read, with what a source inside the library needs besides the public query and answer. */
 typedef struct repl__fetch_read {
-    repl_fetch_query query; /* partition_user is NULL for a partition that was never added. */
+    repl_fetch_query query;
+    bool known; /* False for a partition that was never added; the answer then says so. */
     const char *topic;      /* As the request gave it: the name, or NULL and the id. */
     const repl_uuid *topic_id;
     int32_t index;
@@ -21,6 +22,7 @@ typedef struct repl__fetch_read {
      * first stable_bytes will never change in place. */
     repl__file *file;
     uint64_t position, stable_bytes;
+    bool cut; /* With file, or no records: the limit kept more from being given. */
 } repl__fetch_read;
 
 typedef struct repl__fetch_source {
