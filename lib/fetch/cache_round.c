@@ -230,7 +230,7 @@ static void add_endpoint(repl__fetch_round *round, const repl_fetch_answer *answ
     repl__broker_endpoint *endpoints = round->response.endpoints.items;
     size_t count = round->response.endpoints.count;
     for (size_t i = 0; i < count; i++) {
-        if (endpoints[i].id == answer->leader_id)
+        if (endpoints[i].node_id == answer->leader_id)
             return;
     }
     if (count == round->endpoint_capacity) {
@@ -245,7 +245,7 @@ static void add_endpoint(repl__fetch_round *round, const repl_fetch_answer *answ
         round->response.endpoints.items = larger;
     }
     round->response.endpoints.items[round->response.endpoints.count++] =
-        (repl__broker_endpoint){.id = answer->leader_id,
+        (repl__broker_endpoint){.node_id = answer->leader_id,
                                 .host = copy_text(round, answer->leader_host),
                                 .port = answer->leader_port,
                                 .rack = copy_text(round, answer->leader_rack)};
