@@ -29,6 +29,10 @@ static inline repl__codecs repl__codecs_on(const repl_allocator *mem)
         .mem = mem, .most_bytes = REPL__DECOMPRESSED_MOST_BYTES, .plain = {.mem = mem}};
 }
 
+/* The set that the owner thread shares, with the engine-wide limit; NULL if out of memory. Each
+ * call ends the use of the one before. */
+repl__codecs *repl__engine_codecs(repl_engine *engine);
+
 /* Leaves it empty and usable. */
 void repl__codecs_release(repl__codecs *codecs);
 
