@@ -25,7 +25,7 @@ tools: $(TOOLS)
 check-%: $(BUILD)/unit/% FORCE
 	@$(RUN) $<
 
-check-system: all examples tools
+check-system: all examples tools $(BUILD)/man/librepl.conf.5
 	$(PYTEST_ENV) $(PYTHON) -m pytest test/system
 
 corpus: all examples tools $(VENV)/ready

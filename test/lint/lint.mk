@@ -1,14 +1,36 @@
 # Formatters and linters. A file is tidied again only when it has changed.
 
-C_FILES := $(shell find include lib examples test -name '*.[ch]' -not -path '*/target/*')
+C_FILES := $(shell find include lib examples man test -name '*.[ch]' -not -path '*/target/*')
 tidy_stamps = $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(1)))
 CHANGED_C_FILES = $(filter $(C_FILES),$(shell git diff --name-only HEAD; \
 	git ls-files --others --exclude-standard; git diff --name-only $(SINCE) HEAD))
 SINCE ?= HEAD
 
-.PHONY: lint lint-c lint-changed format format-changed
+SHELL_FILES = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci examples test)
+JAVA_FILES = $(shell find test -name '*.java')
+GO_MODULES = $(dir $(shell find test -name go.mod))
 
-lint: lint-c
+.PHONY: lint lint-c lint-layers lint-python lint-shell lint-java lint-go
+.PHONY: lint-changed format format-changed
+
+lint: lint-c lint-layers lint-python lint-shell lint-java lint-go
+
+lint-layers:
+	python3 test/lint/layers.py
+
+lint-python: $(VENV)/ready
+	cd test && $(VENV)/bin/ruff format --check . && $(VENV)/bin/ruff check . && \
+		$(VENV)/bin/mypy --cache-dir=../build/mypy .
+
+lint-shell:
+	shellcheck $(SHELL_FILES)
+
+lint-java:
+	checkstyle -c test/lint/checkstyle.xml $(JAVA_FILES)
+
+lint-go:
+	@set -e; for module in $(GO_MODULES); do (set -x; cd $$module; \
+		test -z "$$(gofmt -l . 2>&1)"; go vet ./...); done
 
 lint-c: $(call tidy_stamps,$(C_FILES))
 	clang-format --dry-run --Werror $(C_FILES)
@@ -23,7 +45,7 @@ lint-changed:
 	$(if $(CHANGED_C_FILES),clang-format --dry-run --Werror $(CHANGED_C_FILES))
 	@$(MAKE) -k --no-print-directory FORCE $(call tidy_stamps,$(CHANGED_C_FILES))
 
-build/tidy/lib/%.ok: TIDY_FLAGS = $(LIB_FLAGS)
+build/tidy/lib/%.ok build/tidy/man/%.ok: TIDY_FLAGS = $(LIB_FLAGS)
 build/tidy/examples/%.ok: TIDY_FLAGS = $(EXAMPLE_FLAGS)
 build/tidy/test/%.ok: TIDY_FLAGS = $(TEST_FLAGS)
 build/tidy/%.ok: %.c .clang-tidy

@@ -62,8 +62,9 @@ TEST(properties_are_read_as_java_reads_them)
     const repl_allocator *mem = &w->engine->env.mem;
     repl__buffer seen = repl__buffer_on(mem);
     OK(repl__properties_parse(mem, repl__span_of(text), collect, &seen, ERR));
-    ck_assert_str_eq((char *)seen.data, "2[a][1]4[b][two words ]5[c][3]7[d][x,y]"
-                                        "9[e= f][=C:\\dir\t\xc3\xa9\xf0\x9f\x98\x80]10[g][]11[h][end]");
+    ck_assert_str_eq((char *)seen.data,
+                     "2[a][1]4[b][two words ]5[c][3]7[d][x,y]"
+                     "9[e= f][=C:\\dir\t\xc3\xa9\xf0\x9f\x98\x80]10[g][]11[h][end]");
     FAILS(repl__properties_parse(mem, repl__span_of("\na=\\u12"), collect, &seen, ERR), REPL_EINVAL,
           "line 2");
     repl__buffer_release(&seen);

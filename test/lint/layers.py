@@ -1,0 +1,41 @@
+"""Checks that a folder of lib/ includes only those before it, and programs only public headers."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LAYERS = "base record wire log store tier fetch meta replica quorum node".split()
+PUBLIC_HEADER_LAYERS = {"env": "base", "conn": "wire", "reader": "fetch", "repl": "node"}
+SYSTEM_HEADERS = re.compile(r"sys/.*|(unistd|fcntl|dirent|pthread|signal|time|stdlib|assert)\.h")
+
+
+def includes(path: Path) -> list[str]:
+    return re.findall(r'^\s*#\s*include\s+[<"]([^>"]+)[>"]', path.read_text(), re.MULTILINE)
+
+
+def layer_of(header: str) -> str | None:
+    folder, _, name = header.partition("/")
+    if folder != "librepl":
+        return folder if folder in LAYERS else None
+    family = name.removesuffix(".h").split("_")[0]
+    return PUBLIC_HEADER_LAYERS.get(family, family)
+
+
+def faults() -> Iterator[str]:
+    for path in sorted(ROOT.glob("lib/*/*.[ch]")):
+        allowed = LAYERS[: LAYERS.index(path.parent.name) + 1]
+        for header in includes(path):
+            if layer_of(header) not in (None, *allowed) or ".." in header:
+                yield f"{path}: includes {header} from a higher layer"
+            if SYSTEM_HEADERS.fullmatch(header) and path != ROOT / "lib/base/posix.c":
+                yield f"{path}: includes {header}, but only base/posix.c may call the system"
+    for path in sorted(ROOT.glob("examples/**/*.[ch]")):
+        for header in includes(path):
+            if (ROOT / "lib" / header).exists() or "lib/" in header:
+                yield f"{path}: includes the private header {header}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults()) or None)
