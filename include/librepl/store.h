@@ -50,7 +50,7 @@ typedef int (*repl_progress_fn)(void *user, const repl_store *store, const repl_
 
 #define REPL_STORE_CREATE 1 /* Make the directory if it is missing. */
 /* Only make the directory fit for Kafka: a clean one is left as it is and shows no partition, and
- * nothing expires, is compacted or is removed. */
+ * no record expires or is compacted. */
 #define REPL_STORE_RECOVER_ONLY 2
 
 typedef struct repl_store_options {
@@ -80,7 +80,7 @@ int repl_store_close(repl_store *store, repl_error *err);
 
 /* Gives the partition's log, and creates it if there is none. A NULL topic_id accepts any log; a
  * new one then gets the id of its topic's other partitions, or a fresh one. REPL_EEXIST if the
- * log has another id; REPL_EAGAIN while an earlier log of that name is being removed. */
+ * log has another id; REPL_EAGAIN for a new one while others are being removed. */
 int repl_store_add(repl_store *store, const char *topic, int32_t partition,
                    const repl_uuid *topic_id, repl_log **log, repl_error *err);
 /* REPL_ENOTFOUND if there is none. An offline log is given too: its calls say what is wrong. */
@@ -95,9 +95,9 @@ int repl_store_remove(repl_store *store, const char *topic, int32_t partition, u
 typedef struct repl_store_partition {
     uint32_t size;
     int32_t partition;
-    repl_uuid topic_id;  /* Zeros if the directory records none. */
-    uint64_t cut_bytes;  /* Of the torn tail that recovery removed. */
-    const char *topic;   /* Lent as the log is. */
+    repl_uuid topic_id; /* Zeros if the directory records none. */
+    uint64_t cut_bytes; /* Of the torn tail that recovery removed. */
+    const char *topic;  /* Lent as the log is. */
     repl_log *log;
 } repl_store_partition;
 

@@ -1,0 +1,235 @@
+#include "store/directory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/memory.h"
+
+#define MARKER_FILE ".kafka_cleanshutdown"
+#define MARKER_MOST_BYTES 4096
+
+static int open_and_lock(repl__dir_lock *lock, const repl__env *env, const char *dir,
+                         repl_error *err)
+{
+    repl_file_info info = {.size = sizeof info};
+    lock->created = repl__fs_stat(env, lock->path, &info, NULL) == REPL_ENOTFOUND;
+    int rc = repl__fd_open(&lock->fd, env, lock->path, REPL_OPEN_WRITE | REPL_OPEN_CREATE, err);
+    if (rc)
+        return rc;
+    int error = env->fs.lock_file(env->fs.user, lock->fd.handle);
+    if (error && error != EAGAIN)
+        return repl__fail_os(err, error, "lock", lock->path);
+    /* An owner that is just leaving removes the file, and a lock on that one excludes nobody. */
+    if (!error)
+        rc = repl__fs_stat(env, lock->path, &info, err);
+    if (error || rc == REPL_ENOTFOUND)
+        return repl__fail(err, REPL_ELOCKED,
+                          "%s is locked by a running broker or another program; stop that first",
+                          dir);
+    return rc;
+}
+
+int repl__dir_lock_take(repl__dir_lock *lock, const repl__env *env, const char *dir,
+                        repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, dir, err, ".lock");
+    if (rc)
+        return rc;
+    *lock = (repl__dir_lock){.path = repl__strdup(&env->mem, path)};
+    rc = lock->path ? open_and_lock(lock, env, dir, err) : repl__fail_memory(err);
+    if (rc)
+        repl__dir_lock_release(lock, env, false);
+    return rc;
+}
+
+void repl__dir_lock_release(repl__dir_lock *lock, const repl__env *env, bool leave_no_trace)
+{
+    if (lock->created && leave_no_trace)
+        (void)repl__fs_remove(env, lock->path, NULL);
+    repl__fd_close(&lock->fd);
+    repl__free(&env->mem, lock->path);
+    *lock = (repl__dir_lock){0};
+}
+
+static int64_t parse_broker_epoch(repl__buffer *text)
+{
+    static const char key[] = "\"brokerEpoch\"";
+    repl__put_i8(text, 0);
+    const char *at = text->failed ? NULL : strstr((const char *)text->data, key);
+    if (!at)
+        return -1;
+    at += strlen(key);
+    at += strspn(at, " \t\r\n:");
+    int64_t epoch;
+    return repl__parse_i64((repl__span){at, strspn(at, "0123456789")}, &epoch) ? epoch : -1;
+}
+
+int repl__marker_file_read(const repl__env *env, const char *dir, bool *present,
+                           int64_t *broker_epoch, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__buffer text = repl__buffer_on(&env->mem);
+    int rc = repl__path(path, dir, err, MARKER_FILE);
+    if (rc)
+        return rc;
+    rc = repl__fs_read_text(env, path, MARKER_MOST_BYTES, &text, err);
+    *broker_epoch = rc ? -1 : parse_broker_epoch(&text);
+    /* That it exists is all that Kafka asks of it. */
+    *present = !rc || rc == REPL_ELIMIT || rc == REPL_ECORRUPT;
+    repl__buffer_release(&text);
+    return *present || rc == REPL_ENOTFOUND ? 0 : rc;
+}
+
+int repl__marker_file_write(const repl__env *env, const char *dir, int64_t broker_epoch,
+                            repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__buffer text = repl__buffer_on(&env->mem);
+    if (broker_epoch >= 0)
+        repl__put_format(&text, "{\"version\":0,\"brokerEpoch\":%" PRId64 "}", broker_epoch);
+    int rc = text.failed ? repl__fail_memory(err) : repl__path(path, dir, err, MARKER_FILE);
+    if (!rc)
+        rc = repl__fs_replace_file(env, path, text.data, text.length, err);
+    repl__buffer_release(&text);
+    return rc;
+}
+
+int repl__marker_file_remove(const repl__env *env, const char *dir, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, dir, err, MARKER_FILE);
+    if (!rc)
+        rc = repl__fs_remove(env, path, err);
+    return rc ? rc : repl__fs_sync_dir(env, dir, err);
+}
+
+const char *repl__offset_file_name(repl__offset_file file)
+{
+    static const char names[REPL__OFFSET_FILE_COUNT][40] = {
+        "recovery-point-offset-checkpoint", "log-start-offset-checkpoint",
+        "replication-offset-checkpoint", "cleaner-offset-checkpoint"};
+    return names[file];
+}
+
+int repl__partition_compare(repl__span topic_a, int32_t partition_a, repl__span topic_b,
+                            int32_t partition_b)
+{
+    int order = memcmp(topic_a.data, topic_b.data, REPL__MIN(topic_a.length, topic_b.length));
+    if (order)
+        return order;
+    if (topic_a.length != topic_b.length)
+        return topic_a.length < topic_b.length ? -1 : 1;
+    return (partition_a > partition_b) - (partition_a < partition_b);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const repl__offset_entry *a = left;
+    const repl__offset_entry *b = right;
+    return repl__partition_compare(a->topic, a->partition, b->topic, b->partition);
+}
+
+static int parse_table(repl__offset_table *table, const repl_allocator *mem, repl_error *err)
+{
+    repl__checkpoint_reader reader;
+    repl__offset_entry entry;
+    int rc = repl__checkpoint_start(&reader, repl__text_of(&table->text), err);
+    while (!rc && !(rc = repl__checkpoint_next_offset(&reader, &entry, err))) {
+        if (repl__grow(mem, &table->entries, &table->capacity, table->count + 1, sizeof entry))
+            return repl__fail_memory(err);
+        table->entries[table->count++] = entry;
+    }
+    repl__sort(table->entries, table->count, sizeof entry, compare_entries);
+    return rc == REPL_EEND ? 0 : rc;
+}
+
+int repl__offset_table_read(repl__offset_table *table, const repl__env *env, const char *dir,
+                            repl__offset_file file, repl_error *err)
+{
+    *table = (repl__offset_table){.text = repl__buffer_on(&env->mem)};
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, dir, err, "%s", repl__offset_file_name(file));
+    if (!rc)
+        rc = repl__fs_read_text(env, path, REPL__CHECKPOINT_MOST_BYTES, &table->text, err);
+    if (rc)
+        return rc == REPL_ENOTFOUND ? 0 : rc;
+    rc = parse_table(table, &env->mem, err);
+    if (rc == REPL_ECORRUPT)
+        repl__error_locate(err, path, -1, -1);
+    return rc;
+}
+
+void repl__offset_table_release(repl__offset_table *table, const repl__env *env)
+{
+    if (table->text.mem)
+        repl__buffer_release(&table->text);
+    repl__free(&env->mem, table->entries);
+    *table = (repl__offset_table){0};
+}
+
+repl__offset_entry *repl__offset_table_find(const repl__offset_table *table, repl__span topic,
+                                            int32_t partition)
+{
+    const repl__offset_entry wanted = {.topic = topic, .partition = partition};
+    size_t low = 0;
+    size_t high = table->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        int order = compare_entries(&table->entries[middle], &wanted);
+        if (order == 0)
+            return &table->entries[middle];
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+static repl__entry_role role_of_file(const char *name)
+{
+    repl__segment_name segment;
+    if (repl__segment_name_parse(name, &segment) || strcmp(name, REPL__EPOCHS_FILE) == 0 ||
+        strcmp(name, REPL__PARTITION_METADATA_FILE) == 0)
+        return REPL__ENTRY_PARTITION_FILE;
+    for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++) {
+        if (strcmp(name, repl__offset_file_name((repl__offset_file)file)) == 0)
+            return REPL__ENTRY_DIRECTORY_FILE;
+    }
+    if (strcmp(name, "meta.properties") == 0 || strcmp(name, MARKER_FILE) == 0 ||
+        strcmp(name, ".lock") == 0)
+        return REPL__ENTRY_DIRECTORY_FILE;
+    return REPL__ENTRY_IGNORED;
+}
+
+repl__entry_role repl__entry_role_of(const repl__dir_entry *entry, repl__partition_name *name)
+{
+    if (entry->kind != REPL_FILE_DIRECTORY) {
+        /* A link to a partition whose disk is gone must not pass for a partition that never was. */
+        if (entry->kind == REPL_FILE_REGULAR || !repl__partition_name_parse(entry->name, name))
+            return role_of_file(entry->name);
+    } else if (!repl__partition_name_parse(entry->name, name)) {
+        return strcmp(entry->name, "remote-log-index-cache") == 0 ? REPL__ENTRY_IGNORED
+                                                                  : REPL__ENTRY_UNKNOWN_DIRECTORY;
+    }
+    return repl__span_is(name->topic, REPL__METADATA_TOPIC) ? REPL__ENTRY_METADATA_LOG
+                                                            : REPL__ENTRY_PARTITION;
+}
+
+repl__dir_shape repl__dir_shape_of(const repl__listing *listing)
+{
+    bool has_partitions = false;
+    bool has_partition_files = false;
+    for (size_t i = 0; i < listing->count; i++) {
+        repl__partition_name name;
+        repl__entry_role role = repl__entry_role_of(&listing->entries[i], &name);
+        if (role == REPL__ENTRY_DIRECTORY_FILE)
+            return REPL__SHAPE_DATA;
+        has_partitions |= role == REPL__ENTRY_PARTITION || role == REPL__ENTRY_METADATA_LOG;
+        has_partition_files |= role == REPL__ENTRY_PARTITION_FILE;
+    }
+    if (has_partition_files)
+        return REPL__SHAPE_PARTITION;
+    return has_partitions ? REPL__SHAPE_DATA : REPL__SHAPE_UNKNOWN;
+}

@@ -1,0 +1,149 @@
+/* meta.properties: which cluster and node a directory belongs to. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/state.h"
+
+#define IDENTITY_FILE "meta.properties"
+#define IDENTITY_MOST_BYTES 65536
+/* Kafka passes over a property that it does not know. */
+#define WRITER_PROPERTY "repl.writer"
+
+static int take_property(void *context, const char *key, const char *text, int line,
+                         repl_error *err)
+{
+    repl_identity *identity = context;
+    repl__span value = repl__span_trim(repl__span_of(text));
+    int64_t number = 0;
+    bool valid = true;
+    if (strcmp(key, "version") == 0) {
+        valid = repl__parse_i64(value, &number) && (number == 0 || number == 1);
+    } else if (strcmp(key, "node.id") == 0 || strcmp(key, "broker.id") == 0) {
+        valid = repl__parse_i64(value, &number) && number >= -1 && number <= INT32_MAX;
+        identity->node_id = (int32_t)number;
+    } else if (strcmp(key, "directory.id") == 0) {
+        valid = repl__uuid_from_span(value, &identity->directory_id);
+    } else if (strcmp(key, "cluster.id") == 0) {
+        valid = value.length < sizeof identity->cluster_id;
+        (void)snprintf(identity->cluster_id, sizeof identity->cluster_id, "%.*s", (int)value.length,
+                       value.data);
+    } else if (strcmp(key, WRITER_PROPERTY) == 0) {
+        identity->flags &= ~(uint32_t)REPL_IDENTITY_KAFKA;
+    }
+    return valid ? 0 : repl__fail(err, REPL_ECORRUPT, "line %d: %s has a bad value", line, key);
+}
+
+int repl__identity_read(const repl__env *env, const char *dir, repl_identity *identity,
+                        repl_error *err)
+{
+    *identity = (repl_identity){.size = sizeof *identity, .node_id = -1};
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, dir, err, IDENTITY_FILE);
+    if (rc)
+        return rc;
+    repl__buffer text = repl__buffer_on(&env->mem);
+    rc = repl__fs_read_text(env, path, IDENTITY_MOST_BYTES, &text, err);
+    if (!rc) {
+        identity->flags = REPL_IDENTITY_FORMATTED | REPL_IDENTITY_KAFKA;
+        repl_error cause = REPL__ERROR_INIT;
+        rc = repl__properties_parse(&env->mem, repl__text_of(&text), take_property, identity,
+                                    &cause);
+        if (rc == REPL_ENOMEM)
+            rc = repl__fail_memory(err);
+        else if (rc)
+            rc = repl__fail_at(err, REPL_ECORRUPT, path, -1, -1, "%s", cause.message);
+    }
+    repl__buffer_release(&text);
+    return rc == REPL_ENOTFOUND ? 0 : rc;
+}
+
+int repl_identity_read(repl_engine *engine, const char *path, repl_identity *identity,
+                       repl_error *err)
+{
+    if (!engine || !path)
+        return repl__fail(err, REPL_EINVAL, "the engine and path must not be NULL");
+    repl_identity local;
+    int rc = repl__identity_read(&engine->env, path, &local, err);
+    return rc ? rc : repl__struct_out(identity, &local, sizeof local, err);
+}
+
+int repl_store_identity(const repl_store *store, repl_identity *identity, repl_error *err)
+{
+    int rc = repl_store_status(store, err);
+    if (rc)
+        return rc;
+    if (store->survey.identity_fault.code)
+        return repl__error_copy(err, &store->survey.identity_fault);
+    return repl__struct_out(identity, &store->survey.identity, sizeof store->survey.identity, err);
+}
+
+static int write_identity(repl_store *store, const repl_identity *identity, repl_error *err)
+{
+    char directory_id[REPL_UUID_TEXT_SIZE];
+    repl_uuid_format(&identity->directory_id, directory_id);
+    repl__buffer text = repl__buffer_on(repl__store_mem(store));
+    repl__put_format(&text, "version=1\nnode.id=%" PRId32 "\ndirectory.id=%s\ncluster.id=",
+                     identity->node_id, directory_id);
+    for (const char *at = identity->cluster_id; *at; at++)
+        repl__put_format(&text, "%s%c", *at == '\\' ? "\\" : "", *at);
+    repl__put_format(&text, "\n%s",
+                     identity->flags & REPL_IDENTITY_KAFKA ? "" : WRITER_PROPERTY "=librepl\n");
+    char path[REPL__PATH_BYTES];
+    int rc =
+        text.failed ? repl__fail_memory(err) : repl__path(path, store->path, err, IDENTITY_FILE);
+    if (!rc)
+        rc = repl__fs_replace_file(&store->engine->env, path, text.data, text.length, err);
+    repl__buffer_release(&text);
+    return rc;
+}
+
+static bool cluster_id_valid(const char *id, size_t capacity)
+{
+    size_t length = 0;
+    while (id[length] > ' ' && id[length] <= '~')
+        length++;
+    return length > 0 && length < capacity && id[length] == '\0';
+}
+
+static int format(repl_store *store, const char *cluster_id, repl_error *err)
+{
+    repl_identity identity = {.size = sizeof identity};
+    int rc = repl__store_check_writable(store, err);
+    if (!rc)
+        rc = repl_store_identity(store, &identity, err);
+    if (rc)
+        return rc;
+    if (identity.cluster_id[0]) {
+        if (!cluster_id || strcmp(cluster_id, identity.cluster_id) == 0)
+            return 0;
+        return repl__fail(err, REPL_EEXIST, "%s belongs to cluster %s, not %s", store->path,
+                          identity.cluster_id, cluster_id);
+    }
+    if (!cluster_id) {
+        repl_uuid id;
+        repl__random_uuid(store->engine, &id);
+        repl_uuid_format(&id, identity.cluster_id);
+    } else if (cluster_id_valid(cluster_id, sizeof identity.cluster_id)) {
+        memcpy(identity.cluster_id, cluster_id, strlen(cluster_id) + 1);
+    } else {
+        return repl__fail(err, REPL_EINVAL, "a cluster id is 1 to %zu visible ASCII characters",
+                          sizeof identity.cluster_id - 1);
+    }
+    if (identity.node_id < 0)
+        identity.node_id = (int32_t)repl__setting(store->engine, REPL__NODE_ID);
+    if (repl__uuid_is_zero(&identity.directory_id))
+        repl__random_uuid(store->engine, &identity.directory_id);
+    identity.flags |= REPL_IDENTITY_FORMATTED;
+    rc = write_identity(store, &identity, err);
+    if (!rc)
+        store->survey.identity = identity;
+    return rc;
+}
+
+int repl_store_format(repl_store *store, const char *cluster_id, repl_error *err)
+{
+    if (!store)
+        return repl__fail(err, REPL_EINVAL, "the store is NULL");
+    int rc = repl__enter(store->engine, err);
+    return rc ? rc : repl__leave(store->engine, format(store, cluster_id, err));
+}

@@ -1,0 +1,104 @@
+/* Producer ids for a leader with no controller. repl.producer.ids holds a number that every id
+ * given so far lies below; it is raised by a block before any id of that block is given. */
+#include "base/crc.h"
+#include "log/producers.h"
+#include "store/state.h"
+
+#define IDS_FILE "repl.producer.ids"
+#define BLOCK_IDS 1000
+/* Clients may store any id that they like; ones this high would leave no room above them. */
+#define MOST_ID ((int64_t)1 << 62)
+/* After the file is lost, ids restart here, far above what counting could have reached. */
+#define IDS_AFTER_DAMAGE ((int64_t)1 << 48)
+
+enum {
+    VERSION = 1,
+    LIMIT_AT = 2,
+    CRC_AT = 10,
+    FILE_BYTES = 14
+};
+
+int repl__producer_id_limit_read(repl_job *job, const char *dir, int64_t *limit)
+{
+    *limit = 0;
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, dir, &job->error, IDS_FILE);
+    if (rc)
+        return rc;
+    repl__buffer content = repl__buffer_on(&job->env->mem);
+    rc = repl__fs_read_file(job->env, path, FILE_BYTES, &content, &job->error);
+    if (!rc && content.length == FILE_BYTES && repl__load_i16(content.data) == VERSION &&
+        repl__load_u32(content.data + CRC_AT) == repl__crc32c(0, content.data, CRC_AT)) {
+        *limit = repl__load_i64(content.data + LIMIT_AT);
+    } else if (!rc || rc == REPL_ELIMIT) {
+        repl__job_say(job, REPL_LEVEL_WARNING, "%s is damaged; producer ids skip far ahead", path);
+        *limit = IDS_AFTER_DAMAGE;
+    }
+    repl__buffer_release(&content);
+    return rc == REPL_ENOTFOUND || rc == REPL_ELIMIT ? 0 : rc;
+}
+
+static int run_reserve(repl_job *job)
+{
+    const repl__store_producer_ids *ids = REPL__OWNER(job, repl__store_producer_ids, job);
+    uint8_t content[FILE_BYTES];
+    repl__store_i16(content, VERSION);
+    repl__store_i64(content + LIMIT_AT, ids->block_start + BLOCK_IDS);
+    repl__store_u32(content + CRC_AT, repl__crc32c(0, content, CRC_AT));
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, ids->path, &job->error, IDS_FILE);
+    return rc ? rc : repl__fs_replace_file(job->env, path, content, sizeof content, &job->error);
+}
+
+static void finish_reserve(repl_job *job, int code)
+{
+    repl_store *store = REPL__OWNER(job, repl_store, producer_ids.job);
+    repl__store_producer_ids *ids = &store->producer_ids;
+    ids->busy = false;
+    ids->code = code;
+    if (!code) {
+        ids->next = ids->block_start;
+        ids->limit = ids->block_start + BLOCK_IDS;
+    }
+    repl__store_notify(store);
+    repl__store_job_ended(store);
+}
+
+static int64_t first_id_above_logs(const repl_store *store)
+{
+    int64_t greatest = -1;
+    for (size_t i = 0; i < store->entry_count; i++) {
+        const repl__store_entry *entry = store->entries[i];
+        int64_t id = entry->loaded ? repl__log_producers(entry->log)->greatest_id : -1;
+        if (id < MOST_ID)
+            greatest = REPL__MAX(greatest, id);
+    }
+    return greatest + 1;
+}
+
+int repl__store_next_producer_id(repl_store *store, int64_t least, int64_t *id, repl_error *err)
+{
+    repl__store_producer_ids *ids = &store->producer_ids;
+    int rc = repl__store_check_writable(store, err);
+    if (rc)
+        return rc;
+    int64_t next = REPL__MAX(ids->next, least);
+    if (next < ids->limit && !ids->busy) {
+        *id = next;
+        ids->next = next + 1;
+        return 0;
+    }
+    if (ids->code) {
+        ids->code = 0;
+        return repl__error_copy(err, &ids->job.error);
+    }
+    if (next > INT64_MAX - BLOCK_IDS)
+        return repl__fail(err, REPL_ELIMIT, "%s has no producer id left", store->path);
+    if (!ids->busy) {
+        int64_t above_logs = first_id_above_logs(store);
+        ids->block_start = REPL__MAX(next, above_logs);
+        ids->busy = true;
+        repl__store_submit(store, &ids->job, run_reserve, finish_reserve);
+    }
+    return repl__fail(err, REPL_EAGAIN, "producer ids are being reserved");
+}
