@@ -3,5 +3,6 @@
 #define LIBREPL_REPL_H
 
 #include <librepl/env.h>
+#include <librepl/store.h>
 
 #endif

@@ -2,10 +2,11 @@
  * after a log has changed. A partition that is offline or not loaded keeps the entries it had. */
 #include "store/state.h"
 
-enum {
-    WATERMARK_FILES = 1U << REPL__WATERMARKS,
-    SLOW_FILES = REPL__ALL_OFFSET_FILES & ~WATERMARK_FILES
-};
+#define WATERMARK_FILES (1U << REPL__WATERMARKS)
+#define SLOW_FILES (REPL__ALL_OFFSET_FILES & ~WATERMARK_FILES)
+
+int64_t repl__log_first_base(const repl_log *log);
+bool repl__log_watermark_is_controlled(const repl_log *log);
 
 static int64_t start_entry(const repl__store_entry *entry, const repl__log_offsets *offsets)
 {
