@@ -19,7 +19,7 @@ int repl__path(char *path, const char *dir, repl_error *err, const char *name_fo
     size_t length = strlen(dir);
     int name_length = -1;
     if (length + 1 < REPL__PATH_BYTES) {
-        memmove(path, dir, length);
+        memmove(path, dir, length + 1);
         if (length && path[length - 1] != '/')
             path[length++] = '/';
         va_list args;

@@ -42,8 +42,8 @@ static int32_t hex_unit(repl__span text, size_t at)
     int32_t unit = 0;
     for (size_t i = at; i < at + 4; i++) {
         char c = i < text.length ? text.data[i] : ' ';
-        const char *digit = memchr(digits, c >= 'A' && c <= 'F' ? c + 32 : c, 16);
-        if (!digit)
+        const char *digit = strchr(digits, c >= 'A' && c <= 'F' ? c - 'A' + 'a' : c);
+        if (!digit || !*digit)
             return -1;
         unit = unit << 4 | (int32_t)(digit - digits);
     }
@@ -107,7 +107,7 @@ static int visit_entry(const repl__buffer *joined, int line, repl__buffer *plain
 {
     if (joined->failed)
         return repl__fail_memory(err);
-    if (!joined->length)
+    if (!joined->data || !joined->length)
         return 0;
     repl__span key;
     repl__span value;

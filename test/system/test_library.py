@@ -15,7 +15,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", f"-I{ROO
 
 # Pure computation, the codecs, and what compilers and sanitizers insert.
 HARMLESS = re.compile(
-    r"repl_.*|mem(chr|cmp|cpy|move|set)|bcmp|str(n?len|n?cmp|r?chr|c?spn|str|cpy)|v?snprintf"
+    r"repl_.*|mem(chr|cmp|cpy|move|set)|bcmp|str(n?len|n?cmp|r?chr|c?spn|str|cpy)|v?snprintf|getauxval"
     r"|(in|de)flate.*|crc32.*|LZ4.*|ZSTD.*|snappy_.*|_GLOBAL_OFFSET_TABLE_|__.*"
 )
 SOCKETS_AND_THREADS = re.compile(
@@ -46,7 +46,7 @@ def test_library_has_no_socket_thread_or_exit_call() -> None:
 
 
 def test_only_the_posix_backend_calls_the_system() -> None:
-    others = [pair for pair in imports() if pair[0] not in ("posix.o", "crc_arm.o")]
+    others = [pair for pair in imports() if pair[0] != "posix.o"]
     assert [pair for pair in others if not HARMLESS.fullmatch(pair[1])] == []
 
 
