@@ -12,10 +12,11 @@
 typedef struct repl__arena {
     const repl_allocator *mem;
     size_t limit_bytes; /* The most that is handed out between resets. */
+    size_t total_used;  /* Handed out since the last reset. */
     bool failed;        /* Something was refused since the last reset. */
     /* Private. */
     struct repl__arena_block *newest;
-    size_t block_used, total_used;
+    size_t block_used;
 } repl__arena;
 
 static inline repl__arena repl__arena_on(const repl_allocator *mem)

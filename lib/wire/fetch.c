@@ -66,10 +66,11 @@ const repl__layout repl__leader_and_epoch_layout =
     REPL__LAYOUT(repl__leader_and_epoch, leader_and_epoch_fields);
 
 static const repl__field snapshot_id_fields[] = {
-    REPL__FIELD(repl__snapshot_id, end_offset, 0, .initial = -1),
-    REPL__FIELD(repl__snapshot_id, epoch, 0, .initial = -1),
+    REPL__FIELD(repl__fetch_snapshot_id, end_offset, 0, .initial = -1),
+    REPL__FIELD(repl__fetch_snapshot_id, epoch, 0, .initial = -1),
 };
-const repl__layout repl__snapshot_id_layout = REPL__LAYOUT(repl__snapshot_id, snapshot_id_fields);
+const repl__layout repl__fetch_snapshot_id_layout =
+    REPL__LAYOUT(repl__fetch_snapshot_id, snapshot_id_fields);
 
 static const repl__field aborted_fields[] = {
     REPL__FIELD(repl_fetch_handler_aborted, producer_id, 0),
@@ -89,7 +90,7 @@ static const repl__field fetch_response_partition_fields[] = {
     REPL__STRUCT(repl__fetch_response_partition, diverging, &diverging_layout, 12, REPL__TAG(0)),
     REPL__STRUCT(repl__fetch_response_partition, leader, &repl__leader_and_epoch_layout, 12,
                  REPL__TAG(1)),
-    REPL__STRUCT(repl__fetch_response_partition, snapshot, &repl__snapshot_id_layout, 12,
+    REPL__STRUCT(repl__fetch_response_partition, snapshot, &repl__fetch_snapshot_id_layout, 12,
                  REPL__TAG(2)),
 };
 const repl__layout repl__fetch_response_partition_layout =

@@ -63,10 +63,10 @@ typedef struct repl__leader_and_epoch {
     int32_t epoch;
 } repl__leader_and_epoch;
 
-typedef struct repl__snapshot_id {
+typedef struct repl__fetch_snapshot_id {
     int64_t end_offset;
     int32_t epoch;
-} repl__snapshot_id;
+} repl__fetch_snapshot_id;
 
 typedef struct repl__fetch_response_partition {
     int32_t index;
@@ -79,7 +79,7 @@ typedef struct repl__fetch_response_partition {
     repl__record_set records;
     repl__diverging_epoch diverging;
     repl__leader_and_epoch leader;
-    repl__snapshot_id snapshot;
+    repl__fetch_snapshot_id snapshot;
 } repl__fetch_response_partition;
 
 typedef struct repl__fetch_response_topic {
@@ -98,7 +98,7 @@ typedef struct repl__fetch_response {
 
 extern const repl__layout repl__fetch_request_partition_layout;
 extern const repl__layout repl__leader_and_epoch_layout;
-extern const repl__layout repl__snapshot_id_layout;
+extern const repl__layout repl__fetch_snapshot_id_layout;
 extern const repl__layout repl__fetch_response_partition_layout;
 extern const repl__api repl__fetch_api;
 
