@@ -2,7 +2,11 @@
 #ifndef LIBREPL_REPL_H
 #define LIBREPL_REPL_H
 
+#include <librepl/conn.h>
 #include <librepl/env.h>
+#include <librepl/fetch_handler.h>
+#include <librepl/quorum.h>
+#include <librepl/reader.h>
 #include <librepl/store.h>
 
 #endif
