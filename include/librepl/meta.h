@@ -114,6 +114,11 @@ int repl_meta_reader_feed(repl_meta_reader *reader, const void *data, size_t len
 int repl_meta_reader_finish(repl_meta_reader *reader, repl_meta_image **out, repl_error *err);
 void repl_meta_reader_free(repl_meta_reader *reader); /* Accepts NULL. */
 
+/* The image in one snapshot file; it blocks. A bootstrap snapshot, or a file whose name is not a
+ * snapshot's id, gives offset -1. */
+int repl_meta_image_load(repl_engine *engine, const char *path, repl_meta_image **out,
+                         repl_error *err);
+
 /* Turns an image into a snapshot's bytes, a batch at a time. It may move to any thread. */
 typedef struct repl_meta_writer repl_meta_writer;
 

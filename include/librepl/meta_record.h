@@ -75,8 +75,8 @@ typedef struct repl_meta_value {
     const char *name; /* The field's; for the record itself, that of its kind. */
 } repl_meta_value;
 
-/* A path is field names and positions joined by dots, such as "endPoints.0.host". Names are those
- * that kafka-dump-log prints. A position also picks a struct's field, and "" is the record. */
+/* A path is field names and positions joined by dots, such as "end_points.0.host". Names are
+ * Kafka's, in snake case. A position also picks a struct's field, and "" is the record. */
 int repl_meta_record_get(const repl_meta_record *record, const char *path, repl_meta_value *value,
                          repl_error *err);
 
