@@ -7,6 +7,7 @@
 #include <librepl/fetch_handler.h>
 #include <librepl/quorum.h>
 #include <librepl/reader.h>
+#include <librepl/record.h>
 #include <librepl/store.h>
 
 #endif

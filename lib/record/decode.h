@@ -1,63 +1,83 @@
-/* Decoding one magic 2 record. It is inline because a leader runs it on every record. */
+/* Decoding one magic 2 record. The usual case is inline, because a leader meets it in every record
+ * that it is sent. */
 #ifndef REPL_RECORD_DECODE_H
 #define REPL_RECORD_DECODE_H
 
 #include "record/walk.h"
 
 #define REPL__HOT static inline __attribute__((always_inline))
+#define REPL__USUALLY(condition) __builtin_expect(!!(condition), 1)
 
-/* Nearly every varint in a record has one or two bytes. */
-REPL__HOT int64_t repl__take_short_varint(repl__cursor *in, unsigned most_bytes)
+#define REPL__SHORT_VARINT_BYTES 3
+#define REPL__NOT_SHORT 0x200000U /* One more than the greatest short varint. */
+#define REPL__ZIGZAG_NULL 1
+
+/* Takes a varint without checking bounds, and leaves it zigzagged. */
+REPL__HOT uint32_t repl__take_short(const uint8_t **at)
+{
+    const uint8_t *p = *at;
+    if (REPL__USUALLY(p[0] < 0x80)) {
+        *at = p + 1;
+        return p[0];
+    }
+    uint32_t value = (p[0] & 0x7fU) | (uint32_t)p[1] << 7;
+    if (REPL__USUALLY(p[1] < 0x80)) {
+        *at = p + 2;
+        return value;
+    }
+    *at = p + 3;
+    return p[2] < 0x80 ? (value & 0x3fff) | (uint32_t)p[2] << 14 : REPL__NOT_SHORT;
+}
+
+/* Accepts a sound record with no headers and only short varints, which needs few bounds checks.
+ * For anything else it returns false and leaves the cursor. */
+REPL__HOT bool repl__decode_usual_record(repl__cursor *in, repl__record *record)
 {
     const uint8_t *p = in->at;
-    if (__builtin_expect(p < in->end && p[0] < 0x80, 1)) {
-        in->at++;
-        return repl__unzigzag(p[0]);
-    }
-    if (__builtin_expect(in->end - p >= 2 && p[1] < 0x80, 1)) {
-        in->at += 2;
-        return repl__unzigzag((p[0] & 0x7fU) | (unsigned)p[1] << 7);
-    }
-    return most_bytes == REPL__VARINT_MAX_BYTES ? repl__take_varlong(in) : repl__take_varint(in);
+    if (in->end - p < 1 + 4 * REPL__SHORT_VARINT_BYTES)
+        return false;
+    uint32_t length = repl__take_short(&p);
+    const uint8_t *body = p++;
+    uint32_t time = repl__take_short(&p);
+    uint32_t offset = repl__take_short(&p);
+    uint32_t key = repl__take_short(&p);
+    if ((length | time | offset | key) >= REPL__NOT_SHORT || length & 1 ||
+        key / 2 + REPL__SHORT_VARINT_BYTES > (size_t)(in->end - p))
+        return false;
+    const uint8_t *key_at = p;
+    p += key / 2;
+    uint32_t value = repl__take_short(&p);
+    if (value == REPL__NOT_SHORT || (key & 1 && key != REPL__ZIGZAG_NULL) ||
+        (value & 1 && value != REPL__ZIGZAG_NULL) || length / 2 > (size_t)(in->end - body) ||
+        (size_t)(p - body) + value / 2 + 1 != length / 2 || p[value / 2] != 0)
+        return false;
+    in->at = body + length / 2;
+    *record = (repl__record){.offset = repl__unzigzag(offset),
+                             .timestamp = repl__unzigzag(time),
+                             .key = key & 1 ? NULL : key_at,
+                             .key_length = key / 2,
+                             .value = value & 1 ? NULL : p,
+                             .value_length = value / 2,
+                             .headers = in->at};
+    return true;
 }
 
-REPL__HOT int32_t repl__take_record_int(repl__cursor *in)
-{
-    return (int32_t)repl__take_short_varint(in, 5);
-}
-
-/* Any negative length is a null. */
-REPL__HOT const uint8_t *repl__take_nullable(repl__cursor *in, size_t *length)
-{
-    int32_t declared = repl__take_record_int(in);
-    *length = declared < 0 ? 0 : (size_t)declared;
-    return declared < 0 ? NULL : repl__take(in, *length);
-}
+/* Returns where the next record starts, or NULL. */
+const uint8_t *repl__decode_any_record(const uint8_t *at, const uint8_t *end, repl__record *record);
 
 /* Leaves the deltas in offset and timestamp. Returns false if the record is malformed. */
 REPL__HOT bool repl__decode_record(repl__cursor *in, repl__record *record)
 {
-    int32_t length = repl__take_record_int(in);
-    if (length <= 0 || (size_t)length > repl__cursor_left(in))
+    if (REPL__USUALLY(repl__decode_usual_record(in, record)))
+        return true;
+    /* Decoding into a copy lets the caller keep its own record in registers. */
+    repl__record copy;
+    const uint8_t *next = repl__decode_any_record(in->at, in->end, &copy);
+    if (!next)
         return false;
-    /* The first byte holds attributes, of which none is defined. */
-    repl__cursor body = {in->at + 1, in->at + length, false};
-    in->at = body.end;
-    record->timestamp = repl__take_short_varint(&body, REPL__VARINT_MAX_BYTES);
-    record->offset = repl__take_record_int(&body);
-    record->key = repl__take_nullable(&body, &record->key_length);
-    record->value = repl__take_nullable(&body, &record->value_length);
-    int32_t header_count = repl__take_record_int(&body);
-    record->header_count = (size_t)header_count;
-    record->headers = body.at;
-    record->headers_length = repl__cursor_left(&body);
-    for (; header_count > 0; header_count--) {
-        size_t skipped;
-        if (!repl__take_nullable(&body, &skipped) || body.failed)
-            return false;
-        repl__take_nullable(&body, &skipped);
-    }
-    return header_count == 0 && !body.failed && body.at == body.end;
+    in->at = next;
+    *record = copy;
+    return true;
 }
 
 /* Offsets and times wrap as they do in Java; callers check the results. */

@@ -110,12 +110,6 @@ int repl__walk_next(repl__walk *walk, repl__record *record, repl_error *err)
     return 0;
 }
 
-void repl__header_take(repl__cursor *in, repl_header *header)
-{
-    header->key = repl__take_nullable(in, &header->key_length);
-    header->value = repl__take_nullable(in, &header->value_length);
-}
-
 int repl__record_export(const repl__record *record, uint32_t batch_flags, repl__buffer *headers,
                         repl_record *out, repl_error *err)
 {

@@ -1,6 +1,7 @@
 #include "fixture.h"
 #include "record/aborted.h"
 #include "record/control.h"
+#include "record/decode.h"
 
 TEST(a_header_is_described)
 {
@@ -129,6 +130,44 @@ TEST_LOOP(a_record_must_fill_its_length_exactly, sizeof raw_records / sizeof raw
     build.count = 1;
     OK(repl__build_finish(&build, NULL, ERR));
     ck_assert_int_eq(walk_all(&f, f.bytes.data), raw_records[_i].sound ? 0 : REPL_ECORRUPT);
+    fixture_free(&f);
+}
+
+static bool same_record(const repl__record *a, const repl__record *b)
+{
+    return a->offset == b->offset && a->timestamp == b->timestamp && a->key == b->key &&
+           a->key_length == b->key_length && a->value == b->value &&
+           a->value_length == b->value_length && a->header_count == b->header_count;
+}
+
+TEST(the_quick_decoder_agrees_with_the_general_one)
+{
+    static const uint8_t text[9000];
+    static const size_t lengths[] = {0, 1, 63, 64, sizeof text};
+    fixture f = fixture_new();
+    size_t accepted = 0;
+    for (int round = 0; round < 30000; round++) {
+        f.bytes.length = 0;
+        repl__build build = repl__build_on(&f.bytes);
+        build.flags = REPL_BATCH_DELETE_HORIZON;
+        repl__build_add(&build, ((int64_t)1 << world_random(f.world, 24)) - 9,
+                        round & 1 ? text : NULL, lengths[world_random(f.world, 5)],
+                        round & 2 ? text : NULL, lengths[world_random(f.world, 5)]);
+        uint8_t *at = f.bytes.data + REPL__BATCH_HEADER_BYTES;
+        size_t length = f.bytes.length - REPL__BATCH_HEADER_BYTES;
+        if (round & 4)
+            at[world_random(f.world, length < 12 ? length : 12)] ^= 1 << world_random(f.world, 8);
+        repl__cursor in = repl__cursor_over(at, length - (round % 7 == 0));
+        repl__record quick;
+        repl__record general;
+        if (!repl__decode_usual_record(&in, &quick))
+            continue;
+        accepted++;
+        if (repl__decode_any_record(at, in.end, &general) != in.at ||
+            !same_record(&quick, &general))
+            ck_abort_msg("they differ in round %d", round);
+    }
+    ck_assert_uint_gt(accepted, 3000);
     fixture_free(&f);
 }
 
