@@ -5,6 +5,11 @@
 
 typedef repl__handler_entry entry;
 
+_Static_assert(sizeof(repl_fetch_handler_aborted) == sizeof(repl__fetch_aborted) &&
+                   offsetof(repl_fetch_handler_aborted, first_offset) ==
+                       offsetof(repl__fetch_aborted, first_offset),
+               "results lend the decoded list");
+
 static entry *find(const repl_fetch_handler *handler, const repl__fetch_response_topic *topic,
                    int32_t partition)
 {
@@ -210,7 +215,7 @@ static repl_fetch_handler_result describe(const entry *item,
     result.kafka_code = given->error;
     result.records = given->records.data;
     result.records_length = given->records.length;
-    result.aborted = given->aborted.items;
+    result.aborted = (const void *)given->aborted.items;
     result.aborted_count = given->aborted.count;
     result.diverging_end_offset = given->diverging.end_offset;
     result.diverging_epoch = given->diverging.epoch;

@@ -73,10 +73,10 @@ const repl__layout repl__fetch_snapshot_id_layout =
     REPL__LAYOUT(repl__fetch_snapshot_id, snapshot_id_fields);
 
 static const repl__field aborted_fields[] = {
-    REPL__FIELD(repl_fetch_handler_aborted, producer_id, 0),
-    REPL__FIELD(repl_fetch_handler_aborted, first_offset, 0),
+    REPL__FIELD(repl__fetch_aborted, producer_id, 0),
+    REPL__FIELD(repl__fetch_aborted, first_offset, 0),
 };
-static const repl__layout aborted_layout = REPL__LAYOUT(repl_fetch_handler_aborted, aborted_fields);
+static const repl__layout aborted_layout = REPL__LAYOUT(repl__fetch_aborted, aborted_fields);
 
 static const repl__field fetch_response_partition_fields[] = {
     REPL__FIELD(repl__fetch_response_partition, index, 0),

@@ -3,8 +3,6 @@
 #ifndef REPL_WIRE_FETCH_H
 #define REPL_WIRE_FETCH_H
 
-#include <librepl/fetch_handler.h>
-
 #include "wire/metadata.h"
 
 #define REPL__FETCH_SESSIONS_SINCE 7
@@ -68,13 +66,18 @@ typedef struct repl__fetch_snapshot_id {
     int32_t epoch;
 } repl__fetch_snapshot_id;
 
+typedef struct repl__fetch_aborted {
+    int64_t producer_id;
+    int64_t first_offset;
+} repl__fetch_aborted;
+
 typedef struct repl__fetch_response_partition {
     int32_t index;
     int16_t error;
     int64_t high_watermark;
     int64_t last_stable_offset;
     int64_t log_start_offset;
-    REPL__ARRAY_OF(repl_fetch_handler_aborted) aborted;
+    REPL__ARRAY_OF(repl__fetch_aborted) aborted;
     int32_t preferred_replica;
     repl__record_set records;
     repl__diverging_epoch diverging;
