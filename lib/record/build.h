@@ -25,7 +25,7 @@ typedef struct repl__build {
 
 /* A batch at offset 0 with no epoch, producer, flags or compression. */
 repl__build repl__build_on(repl__buffer *out);
-/* A batch with the header of the given magic 2 batch, and no records. */
+/* A batch with the header of the given one, and no records. */
 repl__build repl__build_like(repl__buffer *out, const uint8_t *batch);
 
 /* Failures surface in repl__build_finish. */
