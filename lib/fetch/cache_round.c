@@ -83,6 +83,7 @@ static void prepare_read(repl__fetch_read *read, const repl_fetch_channel *chann
         .index = entry->index,
         .version = channel->version,
         .rack = fetcher->rack,
+        .was_pending = entry->pending,
         .answer = {.size = sizeof read->answer,
                    .log_start_offset = -1,
                    .last_stable_offset = -1,
@@ -141,7 +142,9 @@ static void count_entry(repl__fetch_tally *tally, repl__cache_entry *entry,
 {
     const repl_fetch_answer *answer = &read->answer;
     int64_t bytes = (int64_t)REPL__MIN(answer->records_bytes, INT32_MAX);
-    entry->available_bytes = (int32_t)(read->cut ? REPL__MAX(bytes, entry->max_bytes) : bytes);
+    /* Kafka would fill the limit with part of a batch, and count that. */
+    int64_t least = read->cut ? REPL__MAX(entry->max_bytes, 1) : 0;
+    entry->available_bytes = (int32_t)REPL__MAX(bytes, least);
     entry->pending = answer->flags & REPL_FETCH_PENDING;
     tally->available_bytes += entry->available_bytes;
     tally->pending_count += entry->pending;

@@ -11,6 +11,7 @@
 #include "base/text.h"
 
 struct repl_log;
+struct repl_tier;
 struct repl_tier_log;
 
 typedef struct repl__replicas repl__replicas;
@@ -50,10 +51,14 @@ int repl__replicas_new(repl_engine *engine, const repl__replica_hooks *hooks, re
 /* Frees its replicas, connections, cache and channels, but no log. Accepts NULL. */
 void repl__replicas_free(repl__replicas *set);
 
+/* Replicas made from now on are tiered as their settings say. The tier must outlive them. */
+void repl__replicas_set_tier(repl__replicas *set, struct repl_tier *tier);
+
 /* Serve Fetch with repl_fetch_channel_new on this cache; see also fetch/cache.h. */
 repl_fetch_cache *repl__replicas_cache(repl__replicas *set);
 
-/* Another broker: where fetchers dial, what leader hints say, and who may join an ISR. */
+/* A broker (this one too, for its rack and leader hints): where fetchers dial, what leader hints
+ * say, and who may join an ISR. */
 typedef struct repl__peer_info {
     int32_t id;
     const char *host; /* NULL if unknown. */
@@ -82,9 +87,9 @@ repl__replica *repl__replicas_find_id(repl__replicas *set, const repl_uuid *topi
                                       int32_t index);
 void *repl__replica_user(const repl__replica *replica);
 struct repl_log *repl__replica_log(const repl__replica *replica);
-/* Remote reads and the rebuild go through it, and it is told each role. NULL detaches. */
-void repl__replica_set_tier(repl__replica *replica, struct repl_tier_log *tier);
-/* After a change of min.insync.replicas or another of the log's settings. */
+/* NULL if the set has no tier. The replica owns it, and tells it each role. */
+struct repl_tier_log *repl__replica_tier(const repl__replica *replica);
+/* After a change of min.insync.replicas or another of the log's settings, or of its topic id. */
 void repl__replica_settings_changed(repl__replica *replica);
 
 typedef enum repl__role {
@@ -146,10 +151,10 @@ typedef struct repl__replica_op {
     /* Private. */
     repl__link link;
     repl__task task;
-    repl__replica *replica;
-    int64_t target, bound;
+    int64_t target;
+    uint32_t isolation;
     int kind;
-    bool from_consumer;
+    int16_t version;
 } repl__replica_op;
 
 /* Each returns true if op is complete, and false if done will be called. When the log refuses
@@ -202,6 +207,8 @@ void repl__replica_state_of(const repl__replica *replica, repl__replica_state *s
 int32_t repl__replica_member(const repl__replica *replica, size_t index, bool *in_sync);
 /* Why a follower or mirror has stopped, or NULL. A new leader epoch restarts a follower. */
 const char *repl__replica_fault(const repl__replica *replica);
+/* Stops a follower or mirror from fetching, with a report. It goes on serving reads. */
+void repl__replica_stop(repl__replica *replica, const char *format, ...) REPL__PRINTF(2, 3);
 
 typedef struct repl__replica_counters {
     /* These walk every partition. */

@@ -1,0 +1,192 @@
+/* The fetch loop against one leader: one connection, one session, one request in flight. */
+#include "replica/state.h"
+
+/* Followers rely on the leader to say where they diverge. */
+#define DIVERGING_EPOCHS_SINCE 12
+/* A long poll would keep a partition that is about to come back waiting for all of it. */
+#define BRIEF_WAIT_MS 10
+
+static int32_t setting(const repl__fetcher *fetcher, repl__setting_id id)
+{
+    return (int32_t)repl__setting(fetcher->set->engine, id);
+}
+
+static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
+{
+    repl__fetcher *fetcher = REPL__OWNER(call, repl__fetcher, fetch);
+    if (!repl__fetch_handler_count(fetcher->handler))
+        return REPL_EEND;
+    call->version =
+        (int16_t)REPL__MIN(call->version, repl_fetch_handler_max_version(fetcher->handler));
+    int32_t wait_ms = setting(fetcher, REPL__REPLICA_FETCH_WAIT_MS);
+    repl_fetch_handler_round round = {
+        .size = sizeof round,
+        .flags = fetcher->mirrors ? 0 : REPL_FETCH_HANDLER_REPLICA,
+        .version = call->version,
+        .max_wait_ms = fetcher->returning_count ? REPL__MIN(wait_ms, BRIEF_WAIT_MS) : wait_ms,
+        .min_bytes = setting(fetcher, REPL__REPLICA_FETCH_MIN_BYTES),
+        .max_bytes = setting(fetcher, REPL__REPLICA_FETCH_RESPONSE_MAX_BYTES),
+        .replica_id = fetcher->mirrors ? -1 : repl__own_id(fetcher->set),
+        .replica_epoch = fetcher->mirrors ? -1 : fetcher->set->broker_epoch};
+    REPL__LIST_EACH (link, &fetcher->unconfirmed)
+        repl__list_append(&fetcher->confirming, link);
+    return repl__fetch_handler_write(fetcher->handler, &round, out, err);
+}
+
+static void count_round(repl__fetcher *fetcher)
+{
+    repl__replica_counters *counters = &fetcher->set->counters;
+    repl_fetch_handler_metrics now = {.size = sizeof now};
+    if (repl_fetch_handler_get_metrics(fetcher->handler, &now, NULL))
+        return;
+    uint64_t full_rounds = now.full_requests - fetcher->counted.full_requests;
+    counters->fetch_rounds++;
+    counters->full_fetch_rounds += full_rounds;
+    counters->session_drifts += now.drifted_partitions - fetcher->counted.drifted_partitions;
+    counters->full_request_bytes = now.full_request_bytes;
+    counters->last_request_bytes =
+        full_rounds ? now.full_request_bytes : now.incremental_request_bytes;
+    fetcher->counted = now;
+}
+
+static void pause_after_failure(repl__fetcher *fetcher, const repl_error *cause)
+{
+    repl_engine *engine = fetcher->set->engine;
+    if (!fetcher->failures)
+        repl__say(engine, REPL_LEVEL_WARNING, "cannot fetch from node %d: %s", fetcher->peer->id,
+                  cause->message);
+    int64_t most_ms = setting(fetcher, REPL__REPLICA_FETCH_BACKOFF_MS);
+    repl__timer_start(engine, &fetcher->pause,
+                      repl__backoff_ms(engine, fetcher->failures++,
+                                       REPL__MIN(REPL__FIRST_BACKOFF_MS, most_ms), most_ms));
+    repl__task_post(engine, &fetcher->set->doubt);
+}
+
+static void take_fetch(repl__call *call, const void *response, const repl_error *failure)
+{
+    repl__fetcher *fetcher = REPL__OWNER(call, repl__fetcher, fetch);
+    if (!response) {
+        (void)repl_fetch_handler_abandon(fetcher->handler, NULL);
+        pause_after_failure(fetcher, failure);
+        return;
+    }
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl__fetch_handler_accept(fetcher->handler, response, &cause);
+    count_round(fetcher);
+    if (rc) {
+        pause_after_failure(fetcher, &cause);
+        return;
+    }
+    if (fetcher->failures)
+        repl__say(fetcher->set->engine, REPL_LEVEL_INFO, "fetching from node %d again",
+                  fetcher->peer->id);
+    fetcher->failures = 0;
+    repl_fetch_handler_result result = {.size = sizeof result};
+    while (!repl_fetch_handler_next(fetcher->handler, &result, NULL))
+        repl__follower_take_result(result.user, &result);
+    if (fetcher->counted.throttle_ms > 0) {
+        repl__timer_start(fetcher->set->engine, &fetcher->pause, fetcher->counted.throttle_ms);
+        return;
+    }
+    for (repl__link *link; (link = repl__list_pop(&fetcher->confirming));)
+        repl__follower_confirm_offsets(repl__queued_replica(link));
+    repl__fetcher_wake(fetcher);
+}
+
+static void start_calls(repl__task *task)
+{
+    repl__fetcher *fetcher = REPL__OWNER(task, repl__fetcher, start);
+    repl_engine *engine = fetcher->set->engine;
+    if (fetcher->pause.armed || !fetcher->peer->address.port)
+        return;
+    if (!fetcher->client) {
+        repl_error cause = REPL__ERROR_INIT;
+        if (repl__client_new(engine, &fetcher->peer->address, &fetcher->client, &cause)) {
+            pause_after_failure(fetcher, &cause);
+            return;
+        }
+    }
+    repl__questions_send(fetcher);
+    if (repl__call_pending(&fetcher->fetch) || !repl__fetch_handler_count(fetcher->handler))
+        return;
+    fetcher->fetch.timeout_ms = repl__setting(engine, REPL__REPLICA_FETCH_WAIT_MS) +
+                                repl__setting(engine, REPL__REPLICA_SOCKET_TIMEOUT_MS);
+    repl__client_submit(fetcher->client, &fetcher->fetch);
+}
+
+void repl__fetcher_wake(repl__fetcher *fetcher)
+{
+    repl__task_post(fetcher->set->engine, &fetcher->start);
+}
+
+static void end_pause(repl__timer *timer)
+{
+    repl__fetcher_wake(REPL__OWNER(timer, repl__fetcher, pause));
+}
+
+void repl__fetcher_redial(repl__fetcher *fetcher)
+{
+    if (!fetcher)
+        return;
+    if (fetcher->client)
+        repl__client_move(fetcher->client, &fetcher->peer->address);
+    repl__timer_stop(fetcher->set->engine, &fetcher->pause);
+    repl__fetcher_wake(fetcher);
+}
+
+static repl__fetcher **slot_of(repl__peer *peer, bool mirrors)
+{
+    return mirrors ? &peer->mirror_fetcher : &peer->follower_fetcher;
+}
+
+static int make_fetcher(repl__replicas *set, repl__peer *peer, bool mirrors, repl_error *err)
+{
+    repl__fetcher *fetcher = repl__alloc(&set->engine->env.mem, sizeof *fetcher);
+    if (!fetcher)
+        return repl__fail_memory(err);
+    *fetcher = (repl__fetcher){.set = set,
+                               .peer = peer,
+                               .mirrors = mirrors,
+                               .fetch = {.api = &repl__fetch_api,
+                                         .min_version = mirrors ? 0 : DIVERGING_EPOCHS_SINCE,
+                                         .write = write_fetch,
+                                         .done = take_fetch},
+                               .start = {.run = start_calls},
+                               .pause = {.fire = end_pause}};
+    repl__list_init(&fetcher->unconfirmed);
+    repl__list_init(&fetcher->confirming);
+    repl__questions_init(fetcher);
+    int rc = repl_fetch_handler_new(set->engine, &fetcher->handler, err);
+    if (rc)
+        repl__free(&set->engine->env.mem, fetcher);
+    else
+        *slot_of(peer, mirrors) = fetcher;
+    return rc;
+}
+
+int repl__fetcher_take(repl__replicas *set, int32_t leader_id, bool mirrors, repl__fetcher **out,
+                       repl_error *err)
+{
+    repl__peer *peer = repl__peer_take(set, leader_id);
+    if (!peer)
+        return repl__fail_memory(err);
+    int rc = *slot_of(peer, mirrors) ? 0 : make_fetcher(set, peer, mirrors, err);
+    if (rc)
+        return rc;
+    *out = *slot_of(peer, mirrors);
+    (*out)->replica_count++;
+    return 0;
+}
+
+void repl__fetcher_drop(repl__fetcher *fetcher)
+{
+    if (--fetcher->replica_count)
+        return;
+    repl_engine *engine = fetcher->set->engine;
+    *slot_of(fetcher->peer, fetcher->mirrors) = NULL;
+    repl__client_free(fetcher->client);
+    repl_fetch_handler_free(fetcher->handler);
+    repl__task_cancel(&fetcher->start);
+    repl__timer_stop(engine, &fetcher->pause);
+    repl__free(&engine->env.mem, fetcher);
+}

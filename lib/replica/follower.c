@@ -1,0 +1,311 @@
+/* One partition of a follower or mirror: what to ask for, and what to do with each result.
+ *
+ * A partition is in its fetcher's session only while it is FETCHING. In any other phase its error
+ * or its unused records would end every long poll at once. */
+#include "replica/state.h"
+
+static bool is_mirror(const repl__replica *replica)
+{
+    return replica->role == REPL__ROLE_MIRROR;
+}
+
+static bool returns_soon(repl__follow_phase phase)
+{
+    return phase != REPL__FOLLOW_IDLE && phase != REPL__FOLLOW_FETCHING &&
+           phase != REPL__FOLLOW_BACKING_OFF && phase != REPL__FOLLOW_DOWNLOADING;
+}
+
+void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
+{
+    repl__following *follow = &replica->follow;
+    repl__fetcher *fetcher = follow->fetcher;
+    if (!fetcher)
+        return;
+    if (follow->phase == REPL__FOLLOW_FETCHING && phase != REPL__FOLLOW_FETCHING)
+        (void)repl_fetch_handler_remove(fetcher->handler, replica->topic, replica->index, NULL);
+    if (follow->phase == REPL__FOLLOW_BACKING_OFF)
+        repl__timer_stop(repl__replica_engine(replica), &replica->timer);
+    fetcher->returning_count -= returns_soon(follow->phase);
+    fetcher->returning_count += returns_soon(phase);
+    follow->phase = phase;
+    follow->asked = false;
+    repl__unlink(&follow->queue);
+}
+
+static void pause_for(repl__replica *replica, int64_t delay_ms)
+{
+    repl__follower_enter(replica, REPL__FOLLOW_BACKING_OFF);
+    repl__timer_start(repl__replica_engine(replica), &replica->timer, delay_ms);
+}
+
+void repl__follower_back_off(repl__replica *replica)
+{
+    repl_engine *engine = repl__replica_engine(replica);
+    int64_t most_ms = repl__setting(engine, REPL__REPLICA_FETCH_BACKOFF_MS);
+    pause_for(replica, repl__backoff_ms(engine, replica->follow.failures++,
+                                        REPL__MIN(REPL__FIRST_BACKOFF_MS, most_ms), most_ms));
+}
+
+void repl__follower_refused(repl__replica *replica, int kafka_code)
+{
+    /* A few refusals are normal while an election's news spreads. */
+    if (replica->follow.failures == REPL__FAILURES_BEFORE_WARNING)
+        repl__replica_say(replica, REPL_LEVEL_WARNING, "node %d keeps answering %s",
+                          replica->leader_id, repl__kafka_error_name(kafka_code));
+    repl__task_post(repl__replica_engine(replica), &replica->set->doubt);
+    repl__follower_back_off(replica);
+}
+
+/* A former leader's newest epoch may hold no batch, and then says nothing about the log. */
+int32_t repl__follower_last_epoch(const repl__replica *replica)
+{
+    const repl__epochs *epochs = repl__log_epochs(replica->log);
+    return is_mirror(replica) ? repl__epochs_newest(epochs)
+                              : repl__epochs_at(epochs, replica->offsets->end - 1);
+}
+
+int64_t repl__follower_lag(const repl__replica *replica)
+{
+    if (!replica->follow.fetcher || replica->follow.leader_watermark < 0)
+        return -1;
+    return REPL__MAX(replica->follow.leader_watermark - replica->offsets->end, 0);
+}
+
+static int64_t throttle_ms(repl__replica *replica)
+{
+    repl__replicas *set = replica->set;
+    if (!replica->follower_throttled || !repl__follower_lag(replica))
+        return 0;
+    return repl__rate_wait_ms(&set->follower_rate, repl__now_ms(set->engine),
+                              repl__setting(set->engine, REPL__FOLLOWER_THROTTLED_RATE));
+}
+
+static void fetch_on(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    int64_t wait_ms = throttle_ms(replica);
+    if (wait_ms) {
+        pause_for(replica, wait_ms);
+        return;
+    }
+    repl_fetch_handler_want want = {
+        .size = sizeof want,
+        .partition = replica->index,
+        .topic = replica->topic,
+        .user = replica,
+        .topic_id = replica->topic_id,
+        .fetch_offset = replica->offsets->end,
+        .log_start_offset = is_mirror(replica) ? -1 : replica->offsets->start,
+        .current_leader_epoch = replica->leader_epoch,
+        .last_fetched_epoch = repl__follower_last_epoch(replica),
+        .max_bytes =
+            (int32_t)repl__setting(repl__replica_engine(replica), REPL__REPLICA_FETCH_MAX_BYTES)};
+    if (repl_fetch_handler_set(follow->fetcher->handler, &want, NULL)) {
+        repl__follower_back_off(replica);
+        return;
+    }
+    repl__follower_enter(replica, REPL__FOLLOW_FETCHING);
+    if (follow->offsets_unapplied)
+        repl__list_append(&follow->fetcher->unconfirmed, &follow->queue);
+    repl__fetcher_wake(follow->fetcher);
+}
+
+static void await_log(repl__replica *replica)
+{
+    replica->log_was_ready = false;
+    repl__follower_enter(replica, REPL__FOLLOW_AWAITING_LOG);
+}
+
+void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *cause)
+{
+    repl_error health;
+    health.size = sizeof health;
+    if (!rc) {
+        rc = repl_log_check(replica->log, &health);
+        cause = &health;
+    }
+    if (!rc) {
+        fetch_on(replica);
+    } else if (rc == REPL_EAGAIN) {
+        await_log(replica);
+    } else if (!replica->offline && (rc == REPL_ECORRUPT || rc == REPL_ENOMEM ||
+                                     rc == REPL_ENOSPC || rc == REPL_EIO)) {
+        if (!replica->follow.failures)
+            repl__replica_say(replica, REPL_LEVEL_WARNING, "cannot store what node %d sent: %s",
+                              replica->leader_id, cause->message);
+        repl__follower_back_off(replica);
+    } else {
+        repl__replica_stop(replica, "%s", cause->message);
+    }
+}
+
+void repl__follower_cut(repl__replica *replica, int64_t offset)
+{
+    repl__log_offsets before = *replica->offsets;
+    repl_error cause = REPL__ERROR_INIT;
+    /* The epochs and producers at an offset that is no longer local cannot be worked out, so the
+     * log starts over, and the leader sends it to the tier if need be. */
+    int rc = offset < before.local_start
+                 ? repl_log_reset(replica->log, REPL__MIN(offset, before.start), &cause)
+                 : repl_log_truncate(replica->log, offset, &cause);
+    if (!rc) {
+        bool committed = offset < before.watermark;
+        replica->set->counters.truncations++;
+        repl__replica_say(replica, committed ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
+                          "truncating from %lld to %lld%s, to match node %d", (long long)before.end,
+                          (long long)offset, committed ? ", below the high watermark" : "",
+                          replica->leader_id);
+    }
+    repl__follower_proceed(replica, rc, &cause);
+}
+
+static void resume(repl__replica *replica)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    /* With no epoch to compare, only what was committed is known to match the leader. */
+    bool unproven = !is_mirror(replica) && !replica->follow.has_matched &&
+                    repl__follower_last_epoch(replica) < 0 && offsets->end > offsets->watermark;
+    if (unproven)
+        repl__follower_cut(replica, offsets->watermark);
+    else
+        repl__follower_proceed(replica, 0, NULL);
+}
+
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
+{
+    repl__following *follow = &replica->follow;
+    repl__follower_enter(replica, REPL__FOLLOW_IDLE);
+    repl__timer_stop(repl__replica_engine(replica), &replica->timer);
+    if (follow->fetcher)
+        repl__fetcher_drop(follow->fetcher);
+    if (follow->fetcher != fetcher || !fetcher)
+        *follow = (repl__following){
+            .fetcher = fetcher, .leader_watermark = -1, .leader_start_offset = -1};
+    follow->failures = 0;
+    follow->has_matched = false;
+    if (fetcher && !replica->stopped)
+        resume(replica);
+}
+
+static int apply_offsets(repl__replica *replica, repl_error *err)
+{
+    repl__following *follow = &replica->follow;
+    const repl__log_offsets *offsets = replica->offsets;
+    /* A mirror is given committed records only, and keeps what its source lets go. */
+    int64_t watermark =
+        is_mirror(replica) ? offsets->end : REPL__MIN(follow->leader_watermark, offsets->end);
+    int rc = watermark < 0 || watermark == offsets->watermark
+                 ? 0
+                 : repl_log_set_watermark(replica->log, watermark, err);
+    if (rc)
+        return rc;
+    if (!is_mirror(replica) && follow->leader_start_offset > offsets->start)
+        repl__log_raise_start(replica->log, follow->leader_start_offset);
+    follow->offsets_unapplied = false;
+    return 0;
+}
+
+void repl__follower_confirm_offsets(repl__replica *replica)
+{
+    repl_error cause = REPL__ERROR_INIT;
+    repl__follower_proceed(replica, apply_offsets(replica, &cause), &cause);
+}
+
+void repl__follower_review(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    if (is_mirror(replica) && replica->offsets->watermark < replica->offsets->end)
+        (void)repl_log_set_watermark(replica->log, replica->offsets->end, NULL);
+    if (!follow->fetcher || replica->stopped)
+        return;
+    bool waited = (follow->phase == REPL__FOLLOW_AWAITING_LOG && replica->log_was_ready) ||
+                  (follow->phase == REPL__FOLLOW_BACKING_OFF && !replica->timer.armed);
+    if (waited)
+        resume(replica);
+    else if (replica->offline || follow->phase == REPL__FOLLOW_FETCHING)
+        repl__follower_proceed(replica, 0, NULL);
+    else
+        repl__realign_review(replica);
+}
+
+static void diverge(repl__replica *replica, int32_t leader_epoch, int64_t leader_end)
+{
+    int64_t end = replica->offsets->end;
+    if (is_mirror(replica)) {
+        repl__replica_stop(replica,
+                           "the source has diverged: its epoch %d ends at offset %lld, and the "
+                           "mirror has epoch %d up to offset %lld",
+                           leader_epoch, (long long)leader_end, repl__follower_last_epoch(replica),
+                           (long long)end);
+        return;
+    }
+    int32_t own_epoch;
+    int64_t own_end =
+        repl__epochs_end_offset(repl__log_epochs(replica->log), leader_epoch, end, &own_epoch);
+    int64_t offset = leader_end;
+    /* If the leader names an epoch that this log never had, the next fetch asks again. */
+    if (own_end >= 0)
+        offset = own_epoch == leader_epoch ? REPL__MIN(own_end, leader_end) : own_end;
+    if (offset < end)
+        repl__follower_cut(replica, offset);
+    else
+        repl__follower_back_off(replica);
+}
+
+static int store(repl__replica *replica, const repl_fetch_handler_result *result, repl_error *err)
+{
+    repl__replicas *set = replica->set;
+    int32_t most_epoch = replica->leader_epoch >= 0 ? replica->leader_epoch : INT32_MAX;
+    int rc =
+        repl__log_replicate(replica->log, result->records, result->records_length, most_epoch, err);
+    if (rc)
+        return rc;
+    set->counters.replicated_in_bytes += result->records_length;
+    if (replica->follower_throttled)
+        repl__rate_add(&set->follower_rate, repl__now_ms(set->engine), result->records_length);
+    return 0;
+}
+
+static void take_records(repl__replica *replica, const repl_fetch_handler_result *result)
+{
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = result->records_length ? store(replica, result, &cause) : 0;
+    if (!rc && result->records_length && replica->offsets->end == result->fetch_offset) {
+        /* Its first batch is of a later epoch than the one that was fetched under. */
+        repl__follower_refused(replica, KAFKA_FENCED_LEADER_EPOCH);
+        return;
+    }
+    if (!rc) {
+        replica->follow.has_matched = true;
+        replica->follow.failures = 0;
+        replica->awaits_first_record &= !result->records_length;
+        rc = apply_offsets(replica, &cause);
+    }
+    repl__follower_proceed(replica, rc, &cause);
+}
+
+/* The leader's offsets may be applied only to a log that is known to match. A session reports them
+ * once, though, so those of a stale or diverging result are set aside until a later response shows,
+ * by leaving the partition out, that the log matches and that they still hold. */
+void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler_result *result)
+{
+    repl__following *follow = &replica->follow;
+    repl__unlink(&follow->queue);
+    follow->offsets_unapplied = result->high_watermark >= 0;
+    if (follow->offsets_unapplied) {
+        follow->leader_watermark = result->high_watermark;
+        follow->leader_start_offset = result->log_start_offset;
+    }
+    if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != replica->offsets->end)
+        repl__follower_proceed(replica, 0, NULL);
+    else if (result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
+        repl__realign_start(replica, false);
+    else if (result->kafka_code == KAFKA_OFFSET_MOVED_TO_TIERED_STORAGE && !is_mirror(replica))
+        repl__realign_start(replica, true);
+    else if (result->kafka_code)
+        repl__follower_refused(replica, result->kafka_code);
+    else if (result->diverging_end_offset >= 0)
+        diverge(replica, result->diverging_epoch, result->diverging_end_offset);
+    else
+        take_records(replica, result);
+}

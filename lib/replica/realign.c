@@ -1,0 +1,175 @@
+/* Finding where to go on from, when the leader no longer has, or never had, the log's end.
+ *
+ * OFFSET_OUT_OF_RANGE: ask for the leader's end and cut back to it, or else for its start and begin
+ * again there. OFFSET_MOVED_TO_TIERED_STORAGE: ask for its start and its local start, download the
+ * epochs and producers of the remote segment just below that, have the leader confirm that the
+ * segment is of its lineage, and reset the log to them. Nothing local changes before that reset,
+ * which survives a crash, so any step may be dropped and the whole begun again. */
+#include "replica/state.h"
+
+static void ask(repl__replica *replica, repl__follow_phase question)
+{
+    repl__fetcher *fetcher = replica->follow.fetcher;
+    repl__follower_enter(replica, question);
+    repl__list_append(question == REPL__FOLLOW_ASKING_EPOCH_END ? &fetcher->epochs_to_ask
+                                                                : &fetcher->offsets_to_ask,
+                      &replica->follow.queue);
+    repl__fetcher_wake(fetcher);
+}
+
+void repl__realign_start(repl__replica *replica, bool sent_to_tier)
+{
+    int32_t last_epoch = repl__follower_last_epoch(replica);
+    replica->follow.sent_to_tier = sent_to_tier;
+    replica->follow.offsets_unapplied = false;
+    if (replica->leader_epoch >= 0 && last_epoch > replica->leader_epoch)
+        repl__replica_stop(replica, "the log has records of epoch %d, but node %d leads in epoch %d",
+                           last_epoch, replica->leader_id, replica->leader_epoch);
+    else if (sent_to_tier || !replica->offsets->end)
+        ask(replica, REPL__FOLLOW_ASKING_START);
+    else
+        ask(replica, REPL__FOLLOW_ASKING_END);
+}
+
+static void begin_at(repl__replica *replica, int64_t offset)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    bool discards = offsets->end > offsets->local_start;
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl_log_reset(replica->log, offset, &cause);
+    if (!rc)
+        repl__replica_say(replica, discards ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
+                          "%s at offset %lld, where the log of node %d starts",
+                          discards ? "discarding the log to begin again" : "beginning",
+                          (long long)offset, replica->leader_id);
+    repl__follower_proceed(replica, rc, &cause);
+}
+
+static void take_end(repl__replica *replica, int64_t leader_end)
+{
+    int64_t end = replica->offsets->end;
+    if (leader_end >= end)
+        ask(replica, REPL__FOLLOW_ASKING_START);
+    else if (replica->role == REPL__ROLE_MIRROR)
+        repl__replica_stop(replica, "the source ends at offset %lld, before the mirror's %lld",
+                           (long long)leader_end, (long long)end);
+    else
+        repl__follower_cut(replica, leader_end);
+}
+
+static bool starts_from_last_tiered(const repl__replica *replica)
+{
+    return replica->role == REPL__ROLE_FOLLOWER && !replica->offsets->end && replica->tier &&
+           repl__tier_enabled(replica->tier) &&
+           repl__setting(repl__replica_engine(replica), REPL__FOLLOWER_FROM_LAST_TIERED);
+}
+
+static void take_start(repl__replica *replica, int64_t leader_start)
+{
+    int64_t end = replica->offsets->end;
+    replica->follow.leader_start_offset = leader_start;
+    if (starts_from_last_tiered(replica))
+        ask(replica, REPL__FOLLOW_ASKING_FIRST_PENDING);
+    else if (replica->follow.sent_to_tier)
+        ask(replica, REPL__FOLLOW_ASKING_LOCAL_START);
+    else if (leader_start <= end)
+        repl__follower_refused(replica, KAFKA_OFFSET_OUT_OF_RANGE);
+    else if (replica->role == REPL__ROLE_MIRROR && !replica->awaits_first_record)
+        repl__replica_stop(replica, "offsets %lld to %lld expired at the source before being copied",
+                           (long long)end, (long long)leader_start - 1);
+    else
+        begin_at(replica, leader_start);
+}
+
+static void wait_for_tier(repl__replica *replica, const char *reason)
+{
+    if (replica->follow.failures % REPL__FAILURES_BETWEEN_WARNINGS == REPL__FAILURES_BEFORE_WARNING)
+        repl__replica_say(replica, REPL_LEVEL_WARNING, "cannot rebuild from the tier yet: %s",
+                          reason);
+    repl__follower_back_off(replica);
+}
+
+static void download(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    repl_error cause = REPL__ERROR_INIT;
+    repl__follower_enter(replica, REPL__FOLLOW_DOWNLOADING);
+    int rc = repl__tier_rebuild_prepare(replica->tier, -1, follow->resume_offset - 1, &follow->plan,
+                                        &cause);
+    if (!rc)
+        ask(replica, REPL__FOLLOW_ASKING_EPOCH_END);
+    else if (rc != REPL_EAGAIN)
+        wait_for_tier(replica, cause.message);
+}
+
+/* The leader will send records from this offset on; those below it are in the tier, or gone. */
+static void take_resume_offset(repl__replica *replica, int64_t offset)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    bool needs_tier = offset > replica->follow.leader_start_offset;
+    replica->follow.resume_offset = offset;
+    if (offset <= offsets->end)
+        repl__follower_back_off(replica);
+    else if (!needs_tier || (!replica->tier && offsets->end == offsets->local_start))
+        begin_at(replica, offset);
+    else if (!replica->tier)
+        repl__replica_stop(replica,
+                           "node %d has moved offsets %lld to %lld to a tier, and this node has none",
+                           replica->leader_id, (long long)offsets->end, (long long)offset - 1);
+    else if (!repl__tier_enabled(replica->tier))
+        wait_for_tier(replica, "remote.storage.enable is off here");
+    else
+        download(replica);
+}
+
+void repl__realign_take_offset(repl__replica *replica, int64_t offset)
+{
+    repl__follow_phase question = replica->follow.phase;
+    if (offset < 0 && question == REPL__FOLLOW_ASKING_FIRST_PENDING)
+        ask(replica, REPL__FOLLOW_ASKING_LOCAL_START);
+    else if (offset < 0)
+        repl__follower_refused(replica, KAFKA_OFFSET_NOT_AVAILABLE);
+    else if (question == REPL__FOLLOW_ASKING_END)
+        take_end(replica, offset);
+    else if (question == REPL__FOLLOW_ASKING_START)
+        take_start(replica, offset);
+    else
+        take_resume_offset(replica, offset);
+}
+
+static void rebuild(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    repl_error cause = REPL__ERROR_INIT;
+    repl__follower_enter(replica, REPL__FOLLOW_REBUILDING);
+    int rc = repl__tier_rebuild_apply(replica->tier, follow->leader_start_offset, &cause);
+    if (rc == REPL_EAGAIN)
+        return;
+    if (rc) {
+        wait_for_tier(replica, cause.message);
+        return;
+    }
+    replica->set->counters.rebuilds++;
+    repl__replica_say(replica, REPL_LEVEL_INFO, "rebuilding from the tier, to go on at offset %lld",
+                      (long long)follow->plan.next_offset);
+    repl__follower_proceed(replica, 0, NULL);
+}
+
+void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
+{
+    const repl__tier_plan *plan = &replica->follow.plan;
+    if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
+        rebuild(replica);
+    } else {
+        repl__tier_rebuild_reject(replica->tier);
+        download(replica);
+    }
+}
+
+void repl__realign_review(repl__replica *replica)
+{
+    if (replica->follow.phase == REPL__FOLLOW_DOWNLOADING)
+        download(replica);
+    else if (replica->follow.phase == REPL__FOLLOW_REBUILDING)
+        rebuild(replica);
+}

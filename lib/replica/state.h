@@ -1,0 +1,277 @@
+/* The structures that the files of lib/replica share.
+ *
+ * A replica reacts to its log, its tier and its timer in one place, repl__replica_review, which
+ * runs from a task and is safe to run at any time. */
+#ifndef REPL_REPLICA_STATE_H
+#define REPL_REPLICA_STATE_H
+
+#include "base/kafka_errors.h"
+#include "base/pacing.h"
+#include "base/table.h"
+#include "fetch/cache.h"
+#include "fetch/handler.h"
+#include "log/epochs.h"
+#include "log/log.h"
+#include "replica/replica.h"
+#include "tier/replicated.h"
+#include "wire/address.h"
+#include "wire/client.h"
+
+/* A time that no allowance reaches back to, and that is safe to subtract. */
+#define REPL__LONG_AGO_MS (INT64_MIN / 4)
+#define REPL__FIRST_BACKOFF_MS 50
+#define REPL__FAILURES_BEFORE_WARNING 5
+#define REPL__FAILURES_BETWEEN_WARNINGS 60
+#define REPL__DEBUGGING_REPLICA_ID (-2)
+
+typedef struct repl__fetcher repl__fetcher;
+
+typedef struct repl__peer {
+    repl__table_node node;
+    int32_t id;
+    repl__address address, client_address; /* A port of 0 means unknown. */
+    char rack[256];
+    int64_t broker_epoch;
+    bool described, fenced, shutting_down;
+    repl__fetcher *follower_fetcher, *mirror_fetcher;
+} repl__peer;
+
+struct repl__replicas {
+    repl_engine *engine;
+    repl__replica_hooks hooks;
+    repl_fetch_cache *cache;
+    repl_tier *tier;
+    repl__link replicas;
+    repl__table peers;
+    int64_t broker_epoch;
+    repl__rate leader_rate, follower_rate;
+    repl__task doubt;
+    repl_fetch_aborted *aborted; /* Of the read in progress. */
+    size_t aborted_count, aborted_capacity;
+    repl__replica_counters counters;
+};
+
+/* One of a partition's replicas. All but id and in_isr is a leader's knowledge of a follower. */
+typedef struct repl__member {
+    int32_t id;
+    bool in_isr;
+    bool proposed; /* In the ISR that is being proposed. */
+    int64_t end_offset, start_offset, broker_epoch;
+    int64_t fetched_ms, caught_up_ms;
+    int64_t leader_end_at_fetch;
+} repl__member;
+
+typedef enum repl__proposal_state {
+    REPL__PROPOSAL_NONE,
+    REPL__PROPOSAL_DUE,  /* To be announced, at not_before_ms. */
+    REPL__PROPOSAL_SENT, /* It awaits its verdict. */
+    REPL__PROPOSAL_STUCK /* Only new metadata can tell what became of it. */
+} repl__proposal_state;
+
+typedef struct repl__leading {
+    int64_t epoch_start_offset; /* -1 until the log has taken the epoch. */
+    int64_t not_before_ms;
+    repl__isr_member *proposal; /* Room for every member. */
+    size_t proposal_count;
+    repl__proposal_state proposal_state;
+    uint32_t failures;
+    bool sync_wanted;
+} repl__leading;
+
+typedef enum repl__follow_phase {
+    REPL__FOLLOW_IDLE,
+    REPL__FOLLOW_FETCHING,
+    REPL__FOLLOW_AWAITING_LOG,
+    REPL__FOLLOW_BACKING_OFF,
+    /* The steps that find where to go on from: see realign.c. */
+    REPL__FOLLOW_ASKING_END,
+    REPL__FOLLOW_ASKING_START,
+    REPL__FOLLOW_ASKING_LOCAL_START,
+    REPL__FOLLOW_ASKING_FIRST_PENDING,
+    REPL__FOLLOW_DOWNLOADING,
+    REPL__FOLLOW_ASKING_EPOCH_END,
+    REPL__FOLLOW_REBUILDING
+} repl__follow_phase;
+
+typedef struct repl__following {
+    repl__fetcher *fetcher;
+    repl__link queue; /* In one of the fetcher's lists. */
+    repl__follow_phase phase;
+    uint32_t failures;
+    /* The leader's, as last reported; -1 if never. */
+    int64_t leader_watermark, leader_start_offset;
+    bool offsets_unapplied; /* Those two came with a result that could not be used. */
+    bool asked;             /* Its question is in the request in flight. */
+    bool sent_to_tier;
+    bool has_matched; /* In this term, the leader has accepted the log's end. */
+    int64_t resume_offset;
+    repl__tier_plan plan;
+} repl__following;
+
+struct repl__replica {
+    repl__replicas *set;
+    repl__link link;
+    repl_log *log;
+    const repl__log_offsets *offsets;
+    repl_tier_log *tier;
+    repl_fetch_partition *served;
+    const char *topic;
+    repl_uuid topic_id;
+    int32_t index;
+    void *user;
+
+    repl__role role;
+    int32_t leader_id, leader_epoch, partition_epoch;
+    bool standalone, leader_throttled, follower_throttled;
+    repl__member *members;
+    size_t member_count;
+    repl__leading lead;
+    repl__following follow;
+
+    repl__link acks;  /* Operations that wait for the watermark, lowest target first. */
+    repl__link waits; /* All other operations. */
+    repl__log_watcher watcher;
+    repl__task review;
+    repl__timer timer;
+    bool offline, read_pending;
+    bool log_was_ready; /* The log has said READY since it last said REPL_EAGAIN. */
+    bool awaits_first_record; /* The log has never held one, so a mirror may begin anywhere. */
+    bool stopped, stop_unreported;
+    char *fault;
+};
+
+/* The connection to one leader. */
+struct repl__fetcher {
+    repl__replicas *set;
+    repl__peer *peer;
+    bool mirrors;
+    repl__client *client; /* NULL while the peer has no address. */
+    repl_fetch_handler *handler;
+    size_t replica_count;
+    size_t returning_count; /* Replicas that will be wanted again in a moment. */
+    uint32_t failures;
+    repl__call fetch, list_offsets, epoch_end;
+    repl__task start;
+    repl__timer pause;
+    repl__link offsets_to_ask, offsets_asked, epochs_to_ask, epochs_asked;
+    repl__link unconfirmed, confirming; /* See repl__follower_take_result. */
+    repl_fetch_handler_metrics counted;
+};
+
+static inline repl_engine *repl__replica_engine(const repl__replica *replica)
+{
+    return replica->set->engine;
+}
+
+static inline int32_t repl__own_id(const repl__replicas *set)
+{
+    return (int32_t)repl__setting(set->engine, REPL__NODE_ID);
+}
+
+static inline repl__replica *repl__queued_replica(repl__link *link)
+{
+    return REPL__OWNER(link, repl__replica, follow.queue);
+}
+
+/* set.c */
+
+repl__peer *repl__peer_find(const repl__replicas *set, int32_t id);
+/* Makes it if need be; NULL if memory ran out. */
+repl__peer *repl__peer_take(repl__replicas *set, int32_t id);
+
+/* replica.c */
+
+void repl__replica_review_soon(repl__replica *replica);
+/* A message that starts with the partition's name. */
+void repl__replica_say(const repl__replica *replica, int level, const char *format, ...)
+    REPL__PRINTF(3, 4);
+/* The wire error for a request that names this leader epoch (or -1), or NONE. */
+int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch,
+                              bool follower_may_answer);
+/* The first offset that a consumer can be given. */
+int64_t repl__replica_readable_start(const repl__replica *replica);
+
+/* leader.c */
+
+repl__member *repl__member_find(const repl__replica *replica, int32_t id);
+repl__member repl__member_unknown(int32_t id);
+/* For a standalone leader. NULL if there is no room. */
+repl__member *repl__leader_enroll(repl__replica *replica, int32_t id);
+size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed);
+size_t repl__leader_min_isr(const repl__replica *replica);
+/* Gives the log the leader epoch, unless it has it. */
+int repl__leader_open_epoch(repl__replica *replica, repl_error *err);
+void repl__leader_note_fetch(repl__replica *replica, repl__member *member,
+                             const repl_fetch_query *query);
+void repl__leader_note_current(repl__replica *replica, int32_t id, int64_t time_ms);
+void repl__leader_raise_watermark(repl__replica *replica);
+int64_t repl__leader_low_watermark(const repl__replica *replica);
+void repl__leader_review(repl__replica *replica);
+
+/* serve.c */
+
+repl__fetch_source repl__replicas_fetch_source(repl__replicas *set);
+
+/* ops.c and offsets.c */
+
+enum {
+    REPL__OP_ACKS,
+    REPL__OP_AGAIN,
+    REPL__OP_DELETE,
+    REPL__OP_LOOKUP
+};
+
+void repl__op_begin(repl__replica_op *op);
+/* Both return what the call that started the operation should. */
+bool repl__op_complete(repl__replica_op *op, int16_t kafka_code);
+bool repl__op_wait(repl__replica *replica, repl__replica_op *op, int kind);
+/* Completes the operations that need wait no longer. */
+void repl__ops_review(repl__replica *replica);
+void repl__ops_fail(repl__replica *replica, int16_t kafka_code);
+/* False if it must go on waiting. */
+bool repl__offsets_look_up(repl__replica *replica, repl__replica_op *op);
+
+/* fetcher.c */
+
+/* Returns a reference to the fetcher for this leader and role. */
+int repl__fetcher_take(repl__replicas *set, int32_t leader_id, bool mirrors, repl__fetcher **out,
+                       repl_error *err);
+void repl__fetcher_drop(repl__fetcher *fetcher);
+/* The peer's address has changed. Accepts NULL. */
+void repl__fetcher_redial(repl__fetcher *fetcher);
+/* There may be something new to fetch or to ask. */
+void repl__fetcher_wake(repl__fetcher *fetcher);
+
+/* follower.c */
+
+/* Takes over the reference to fetcher, which may be NULL, and starts afresh. */
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher);
+void repl__follower_enter(repl__replica *replica, repl__follow_phase phase);
+void repl__follower_review(repl__replica *replica);
+void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler_result *result);
+/* A response has left the partition out, so the offsets that were set aside still hold. */
+void repl__follower_confirm_offsets(repl__replica *replica);
+void repl__follower_back_off(repl__replica *replica);
+/* Backs off from an error that the leader gave. */
+void repl__follower_refused(repl__replica *replica, int kafka_code);
+/* Goes on after a call that changes the log: fetches, waits, backs off or stops. */
+void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *cause);
+void repl__follower_cut(repl__replica *replica, int64_t offset);
+int32_t repl__follower_last_epoch(const repl__replica *replica);
+int64_t repl__follower_lag(const repl__replica *replica);
+
+/* realign.c */
+
+/* The leader has answered OFFSET_OUT_OF_RANGE, or with sent_to_tier that the offset has moved. */
+void repl__realign_start(repl__replica *replica, bool sent_to_tier);
+void repl__realign_take_offset(repl__replica *replica, int64_t offset);
+void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
+void repl__realign_review(repl__replica *replica);
+
+/* questions.c */
+
+void repl__questions_init(repl__fetcher *fetcher);
+/* Submits the calls that the waiting questions need. */
+void repl__questions_send(repl__fetcher *fetcher);
+
+#endif
