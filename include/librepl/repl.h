@@ -4,6 +4,7 @@
 
 #include <librepl/conn.h>
 #include <librepl/env.h>
+#include <librepl/fetch.h>
 #include <librepl/fetch_handler.h>
 #include <librepl/quorum.h>
 #include <librepl/reader.h>

@@ -264,7 +264,8 @@ int repl_fetch_cache_new(repl_engine *engine, const repl_fetch_storage *storage,
     if (!engine || !storage || !out)
         return repl__fail(err, REPL_EINVAL, "engine, storage or out is NULL");
     repl_fetch_storage hooks;
-    int rc = repl__struct_in(&hooks, sizeof hooks, storage, sizeof hooks, "repl_fetch_storage", err);
+    int rc =
+        repl__struct_in(&hooks, sizeof hooks, storage, sizeof hooks, "repl_fetch_storage", err);
     if (rc)
         return rc;
     if (!hooks.read || hooks.flags)

@@ -10,8 +10,8 @@
 /* One read, with what a source inside the library needs besides the public query and answer. */
 typedef struct repl__fetch_read {
     repl_fetch_query query;
-    bool known; /* False for a partition that was never added; the answer then says so. */
-    const char *topic;      /* As the request gave it: the name, or NULL and the id. */
+    bool known;        /* False for a partition that was never added; the answer then says so. */
+    const char *topic; /* As the request gave it: the name, or NULL and the id. */
     const repl_uuid *topic_id;
     int32_t index;
     int16_t version;
@@ -25,6 +25,9 @@ typedef struct repl__fetch_read {
     uint64_t position, stable_bytes;
     bool cut; /* With file, or no records: the limit kept more from being given. */
 } repl__fetch_read;
+
+/* The offset in the answer at which this fetcher's reads stop. */
+int64_t repl__fetch_read_bound(const repl__fetch_read *read);
 
 typedef struct repl__fetch_source {
     void *user;

@@ -17,7 +17,7 @@ typedef struct repl__cache_visit {
     bool unreadable; /* Its file failed while the response was written. */
 } visit;
 
-static int64_t read_bound(const repl__fetch_read *read)
+int64_t repl__fetch_read_bound(const repl__fetch_read *read)
 {
     if (read->query.replica_id >= 0)
         return read->answer.log_end_offset;
@@ -29,7 +29,7 @@ static int64_t read_bound(const repl__fetch_read *read)
 static void trim_records(repl__fetch_read *read)
 {
     repl_fetch_answer *answer = &read->answer;
-    int64_t bound = read_bound(read);
+    int64_t bound = repl__fetch_read_bound(read);
     int64_t next_offset = read->query.offset;
     size_t kept = 0;
     while (kept < answer->records_bytes) {
@@ -301,9 +301,10 @@ static void list_records(repl__fetch_round *round, visit *at, const repl__fetch_
         size_t count = answer->records_bytes && answer->aborted ? answer->aborted_count : 0;
         if (!REPL__ARRAY_ALLOC(&round->channel->cache->response_arena, listed->aborted, count))
             return;
-        for (size_t i = 0; i < count; i++)
-            listed->aborted.items[i] = (repl_fetch_handler_aborted){
-                answer->aborted[i].producer_id, answer->aborted[i].first_offset};
+        for (size_t i = 0; i < count; i++) {
+            listed->aborted.items[i].producer_id = answer->aborted[i].producer_id;
+            listed->aborted.items[i].first_offset = answer->aborted[i].first_offset;
+        }
     }
     if (!answer->records_bytes)
         return;
@@ -359,7 +360,7 @@ static void visit_entry(repl__fetch_round *round, visit *at, bool arrival)
     /* A follower's position is noted on arrival only, so it must not fall idle before one. */
     bool noted = read.query.replica_id < 0 || entry->arrival_round == entry->session->round;
     at->settled = !unusual && noted && !answer->records_bytes &&
-                  entry->offset >= read_bound(&read) &&
+                  entry->offset >= repl__fetch_read_bound(&read) &&
                   !(answer->flags & (REPL_FETCH_PENDING | REPL_FETCH_REVISIT));
     if (channel->full || unusual || answer->records_bytes ||
         answer->high_watermark != entry->sent_high_watermark ||

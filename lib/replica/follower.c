@@ -128,8 +128,8 @@ void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *ca
         fetch_on(replica);
     } else if (rc == REPL_EAGAIN) {
         await_log(replica);
-    } else if (!replica->offline && (rc == REPL_ECORRUPT || rc == REPL_ENOMEM ||
-                                     rc == REPL_ENOSPC || rc == REPL_EIO)) {
+    } else if (!replica->offline &&
+               (rc == REPL_ECORRUPT || rc == REPL_ENOMEM || rc == REPL_ENOSPC || rc == REPL_EIO)) {
         if (!replica->follow.failures)
             repl__replica_say(replica, REPL_LEVEL_WARNING, "cannot store what node %d sent: %s",
                               replica->leader_id, cause->message);

@@ -33,7 +33,8 @@ repl__member *repl__leader_enroll(repl__replica *replica, int32_t id)
     size_t count = replica->member_count + 1;
     if (count > MOST_ENROLLED_MEMBERS)
         return NULL;
-    repl__isr_member *proposal = repl__realloc(mem, replica->lead.proposal, count * sizeof *proposal);
+    repl__isr_member *proposal =
+        repl__realloc(mem, replica->lead.proposal, count * sizeof *proposal);
     if (!proposal)
         return NULL;
     replica->lead.proposal = proposal;
@@ -255,9 +256,9 @@ static void hold_off(repl__replica *replica, repl__proposal_state state)
     repl_engine *engine = repl__replica_engine(replica);
     repl__leading *lead = &replica->lead;
     lead->proposal_state = state;
-    lead->not_before_ms = repl__now_ms(engine) + repl__backoff_ms(engine, lead->failures++,
-                                                                  REPL__FIRST_BACKOFF_MS,
-                                                                  MOST_RETRY_MS);
+    lead->not_before_ms =
+        repl__now_ms(engine) +
+        repl__backoff_ms(engine, lead->failures++, REPL__FIRST_BACKOFF_MS, MOST_RETRY_MS);
 }
 
 static void adopt_verdict(repl__replica *replica, const repl__isr_verdict *verdict)

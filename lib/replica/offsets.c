@@ -77,7 +77,8 @@ static bool look_up_tiered(const repl__replica *replica, repl__replica_op *op)
                  : 0;
     if (rc)
         return failed(replica, op, rc, &cause);
-    return found(replica, op, op->target == REPL__QUERY_LATEST_TIERED ? last_tiered : first_pending);
+    return found(replica, op,
+                 op->target == REPL__QUERY_LATEST_TIERED ? last_tiered : first_pending);
 }
 
 static bool look_up_time(const repl__replica *replica, repl__replica_op *op)

@@ -2,6 +2,7 @@
 #include "replica/state.h"
 
 #define ACKS_ALL (-1)
+#define POLICY_COMPACT_ONLY 2
 #define BUMPED_EPOCHS_SINCE_TRANSACTION_VERSION 2
 
 static void run_done(repl__task *task)
@@ -55,8 +56,11 @@ void repl__ops_fail(repl__replica *replica, int16_t kafka_code)
 {
     REPL__LIST_EACH (link, &replica->acks)
         finish(replica, REPL__OWNER(link, repl__replica_op, link), kafka_code);
-    REPL__LIST_EACH (link, &replica->waits)
-        finish(replica, REPL__OWNER(link, repl__replica_op, link), kafka_code);
+    REPL__LIST_EACH (link, &replica->waits) {
+        repl__replica_op *op = REPL__OWNER(link, repl__replica_op, link);
+        op->again = false;
+        finish(replica, op, kafka_code);
+    }
 }
 
 static bool is_acknowledged(const repl__replica *replica, int64_t next_offset)
@@ -85,7 +89,6 @@ static void review_wait(repl__replica *replica, repl__replica_op *op)
     } else if (op->kind == REPL__OP_LOOKUP && repl__offsets_look_up(replica, op)) {
         finish(replica, op, op->kafka_code);
     } else if (op->kind == REPL__OP_AGAIN && replica->log_was_ready) {
-        op->again = true;
         finish(replica, op, op->kafka_code);
     }
 }
@@ -146,6 +149,7 @@ static bool write_failed(repl__replica *replica, repl__replica_op *op, int rc,
     if (rc != REPL_EAGAIN)
         return repl__op_complete(op, wire_error_of(rc, cause));
     replica->log_was_ready = false;
+    op->again = true;
     return repl__op_wait(replica, op, REPL__OP_AGAIN);
 }
 
@@ -214,7 +218,7 @@ bool repl__replica_delete_records(repl__replica *replica, int64_t offset, repl__
     int16_t refusal = write_refusal(replica);
     if (refusal)
         return repl__op_complete(op, refusal);
-    if (repl__log_setting(replica->log, REPL__CLEANUP_POLICY) == REPL__POLICY_COMPACT)
+    if (repl__log_setting(replica->log, REPL__CLEANUP_POLICY) == POLICY_COMPACT_ONLY)
         return repl__op_complete(op, KAFKA_POLICY_VIOLATION);
     op->target = offset == -1 ? replica->offsets->watermark : offset;
     if (op->target < 0 || op->target > replica->offsets->watermark)

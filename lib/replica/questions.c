@@ -70,7 +70,8 @@ static int write_list_offsets(repl__call *call, repl_output *out, repl_error *er
         *partition = (repl__list_offsets_request_partition){
             replica->index, replica->leader_epoch,
             timestamp_for(replica->follow.phase, call->version)};
-        *topic++ = (repl__list_offsets_request_topic){repl__span_of(replica->topic), {partition, 1}};
+        *topic++ =
+            (repl__list_offsets_request_topic){repl__span_of(replica->topic), {partition, 1}};
         partition++;
     }
     return repl__call_encode(call, &request, out, err);

@@ -23,7 +23,8 @@ void repl__realign_start(repl__replica *replica, bool sent_to_tier)
     replica->follow.sent_to_tier = sent_to_tier;
     replica->follow.offsets_unapplied = false;
     if (replica->leader_epoch >= 0 && last_epoch > replica->leader_epoch)
-        repl__replica_stop(replica, "the log has records of epoch %d, but node %d leads in epoch %d",
+        repl__replica_stop(replica,
+                           "the log has records of epoch %d, but node %d leads in epoch %d",
                            last_epoch, replica->leader_id, replica->leader_epoch);
     else if (sent_to_tier || !replica->offsets->end)
         ask(replica, REPL__FOLLOW_ASKING_START);
@@ -75,7 +76,8 @@ static void take_start(repl__replica *replica, int64_t leader_start)
     else if (leader_start <= end)
         repl__follower_refused(replica, KAFKA_OFFSET_OUT_OF_RANGE);
     else if (replica->role == REPL__ROLE_MIRROR && !replica->awaits_first_record)
-        repl__replica_stop(replica, "offsets %lld to %lld expired at the source before being copied",
+        repl__replica_stop(replica,
+                           "offsets %lld to %lld expired at the source before being copied",
                            (long long)end, (long long)leader_start - 1);
     else
         begin_at(replica, leader_start);
@@ -113,9 +115,9 @@ static void take_resume_offset(repl__replica *replica, int64_t offset)
     else if (!needs_tier || (!replica->tier && offsets->end == offsets->local_start))
         begin_at(replica, offset);
     else if (!replica->tier)
-        repl__replica_stop(replica,
-                           "node %d has moved offsets %lld to %lld to a tier, and this node has none",
-                           replica->leader_id, (long long)offsets->end, (long long)offset - 1);
+        repl__replica_stop(
+            replica, "node %d has moved offsets %lld to %lld to a tier, and this node has none",
+            replica->leader_id, (long long)offsets->end, (long long)offset - 1);
     else if (!repl__tier_enabled(replica->tier))
         wait_for_tier(replica, "remote.storage.enable is off here");
     else

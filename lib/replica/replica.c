@@ -92,7 +92,7 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
     *replica = (repl__replica){.set = set,
                                .log = log,
                                .offsets = repl__log_offsets_of(log),
-                               .topic_id = topic_id ? *topic_id : (repl_uuid){0},
+                               .topic_id = topic_id ? *topic_id : (repl_uuid){{0}},
                                .index = index,
                                .user = user,
                                .leader_id = -1,
@@ -103,8 +103,8 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
                                .timer = {.fire = on_timer}};
     repl__list_init(&replica->acks);
     repl__list_init(&replica->waits);
-    int rc =
-        repl_fetch_partition_new(set->cache, topic, topic_id, index, replica, &replica->served, err);
+    int rc = repl_fetch_partition_new(set->cache, topic, topic_id, index, replica, &replica->served,
+                                      err);
     if (!rc && set->tier)
         rc = repl__tier_log_new(set->tier, log, &replica->review, &replica->tier, err);
     if (rc) {
@@ -281,8 +281,9 @@ int repl__replica_assign(repl__replica *replica, const repl__assignment *assignm
                     assignment->leader_epoch != replica->leader_epoch ||
                     (leads ? assignment->standalone != replica->standalone
                            : assignment->leader_id != replica->leader_id);
-    bool repeated = !new_term && (replica->standalone || (versioned && assignment->partition_epoch ==
-                                                                           replica->partition_epoch));
+    bool repeated =
+        !new_term && (replica->standalone ||
+                      (versioned && assignment->partition_epoch == replica->partition_epoch));
     int rc = check_assignment(replica, assignment, err);
     if (rc)
         return rc;
@@ -319,6 +320,9 @@ int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch
         return KAFKA_KAFKA_STORAGE_ERROR;
     if (replica->role == REPL__ROLE_NONE)
         return KAFKA_NOT_LEADER_OR_FOLLOWER;
+    /* A mirror's epoch is its source's, which its own clients are not told. */
+    if (replica->role == REPL__ROLE_MIRROR)
+        return KAFKA_NONE;
     if (leader_epoch >= 0 && replica->leader_epoch >= 0 && leader_epoch != replica->leader_epoch)
         return leader_epoch < replica->leader_epoch ? KAFKA_FENCED_LEADER_EPOCH
                                                     : KAFKA_UNKNOWN_LEADER_EPOCH;
@@ -374,16 +378,16 @@ static int64_t slowest_follower_lag(const repl__replica *replica)
 void repl__replica_state_of(const repl__replica *replica, repl__replica_state *state)
 {
     bool leads = replica->role == REPL__ROLE_LEADER;
-    *state = (repl__replica_state){
-        .role = replica->role,
-        .leader_id = replica->leader_id,
-        .leader_epoch = replica->leader_epoch,
-        .partition_epoch = replica->partition_epoch,
-        .replica_count = replica->member_count,
-        .isr_count = repl__leader_isr_count(replica, false),
-        .min_isr = repl__leader_min_isr(replica),
-        .lag = leads ? slowest_follower_lag(replica) : repl__follower_lag(replica),
-        .stopped = replica->stopped};
+    *state = (repl__replica_state){.role = replica->role,
+                                   .leader_id = replica->leader_id,
+                                   .leader_epoch = replica->leader_epoch,
+                                   .partition_epoch = replica->partition_epoch,
+                                   .replica_count = replica->member_count,
+                                   .isr_count = repl__leader_isr_count(replica, false),
+                                   .min_isr = repl__leader_min_isr(replica),
+                                   .lag = leads ? slowest_follower_lag(replica)
+                                                : repl__follower_lag(replica),
+                                   .stopped = replica->stopped};
 }
 
 int32_t repl__replica_member(const repl__replica *replica, size_t index, bool *in_sync)

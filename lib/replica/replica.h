@@ -97,7 +97,7 @@ typedef enum repl__role {
     REPL__ROLE_LEADER,
     REPL__ROLE_FOLLOWER,
     /* Fetches from leader_id as a consumer and never cuts its log. It serves reads and ListOffsets
-     * as a leader does, under leader_epoch, and refuses writes. */
+     * as a leader does, whatever epoch they name, and refuses writes. */
     REPL__ROLE_MIRROR
 } repl__role;
 
@@ -142,7 +142,7 @@ typedef struct repl__replica_op {
     void (*done)(struct repl__replica_op *op);
     /* While it waits this is REQUEST_TIMED_OUT, so that a canceled one reads right. */
     int16_t kafka_code;
-    bool again; /* With done: nothing happened, as the log was busy. Start it again. */
+    bool again; /* Nothing happened, as the log was busy. Start it again after done. */
     /* Produce: the base offset. DeleteRecords: the low watermark. ListOffsets: the result. */
     int64_t offset;
     int64_t timestamp; /* Produce: the log append time, or -1. */

@@ -38,8 +38,8 @@ static int16_t admit_follower(repl__replica *replica, const repl_fetch_query *qu
     if (query->replica_epoch < 0)
         return KAFKA_NONE;
     const repl__peer *peer = repl__peer_find(replica->set, query->replica_id);
-    int64_t registered = peer && peer->broker_epoch >= 0 ? peer->broker_epoch
-                                                         : (*member)->broker_epoch;
+    int64_t registered =
+        peer && peer->broker_epoch >= 0 ? peer->broker_epoch : (*member)->broker_epoch;
     return query->replica_epoch < registered ? KAFKA_NOT_LEADER_OR_FOLLOWER : KAFKA_NONE;
 }
 
@@ -89,9 +89,9 @@ static bool check_position(const repl__replica *replica, repl__fetch_read *read)
     bool in_range = query->offset >= answer->log_start_offset;
     if (in_range && query->last_fetched_epoch >= 0) {
         int32_t epoch;
-        int64_t end = repl__epochs_end_offset(repl__log_epochs(replica->log),
-                                              query->last_fetched_epoch, replica->offsets->end,
-                                              &epoch);
+        int64_t end =
+            repl__epochs_end_offset(repl__log_epochs(replica->log), query->last_fetched_epoch,
+                                    replica->offsets->end, &epoch);
         in_range = end >= 0;
         if (in_range && (epoch < query->last_fetched_epoch || end < query->offset)) {
             answer->diverging_epoch = epoch;
@@ -141,38 +141,26 @@ static int add_aborted(void *context, int64_t producer_id, int64_t first_offset)
 
 static bool wants_aborted(const repl__fetch_read *read)
 {
-    return (read->query.flags & (REPL_FETCH_COMMITTED | REPL_FETCH_MEASURE)) == REPL_FETCH_COMMITTED;
+    return (read->query.flags & (REPL_FETCH_COMMITTED | REPL_FETCH_MEASURE)) ==
+           REPL_FETCH_COMMITTED;
 }
 
-static int read_remote(repl__replica *replica, repl__fetch_read *read, int64_t bound,
-                       repl_error *err)
+static uint32_t isolation_of(const repl_fetch_query *query)
 {
-    repl__tier_query query = {.offset = read->query.offset,
-                              .end_offset = bound,
-                              .max_bytes = (size_t)read->query.max_bytes,
-                              .at_least_one = read->at_least_one,
-                              .committed = read->query.flags & REPL_FETCH_COMMITTED};
-    repl__tier_records records;
-    int rc = repl__tier_read(replica->tier, &query, &records, err);
-    for (size_t i = 0; !rc && wants_aborted(read) && i < records.abort_count; i++)
-        rc = add_aborted(replica->set, records.aborts[i].producer_id,
-                         records.aborts[i].first_offset);
-    if (rc)
-        return rc;
-    read->answer.records = records.data;
-    read->answer.records_bytes = records.length;
-    read->answer.flags |= records.length ? REPL_FETCH_URGENT : 0;
-    return 0;
+    if (query->replica_id >= 0)
+        return REPL_READ_APPENDED;
+    return query->flags & REPL_FETCH_COMMITTED ? REPL_READ_COMMITTED : REPL_READ_UNCOMMITTED;
 }
 
-static int read_local(repl__replica *replica, repl__fetch_read *read, uint32_t isolation,
-                      int64_t bound, repl_error *err)
+static int read_local(repl__replica *replica, repl__fetch_read *read, int64_t offset,
+                      repl_error *err)
 {
-    repl__log_query query = {.offset = read->query.offset,
-                             .isolation = isolation,
+    repl__log_query query = {.offset = offset,
+                             .isolation = isolation_of(&read->query),
                              .most_bytes = (size_t)read->query.max_bytes,
                              .at_least_one = read->at_least_one,
                              .read_ahead = true};
+    int64_t bound = repl__fetch_read_bound(read);
     repl__log_range range;
     int rc = repl__log_locate(replica->log, &query, &range, err);
     if (!rc && range.length && wants_aborted(read))
@@ -193,33 +181,48 @@ static int read_local(repl__replica *replica, repl__fetch_read *read, uint32_t i
     return 0;
 }
 
+static int read_remote(repl__replica *replica, repl__fetch_read *read, repl_error *err)
+{
+    repl__tier_query query = {.offset = read->query.offset,
+                              .end_offset = repl__fetch_read_bound(read),
+                              .max_bytes = (size_t)read->query.max_bytes,
+                              .at_least_one = read->at_least_one,
+                              .committed = read->query.flags & REPL_FETCH_COMMITTED};
+    repl__tier_records records;
+    int rc = repl__tier_read(replica->tier, &query, &records, err);
+    for (size_t i = 0; !rc && wants_aborted(read) && i < records.abort_count; i++)
+        rc = add_aborted(replica->set, records.aborts[i].producer_id,
+                         records.aborts[i].first_offset);
+    if (rc)
+        return rc;
+    /* The rest of the remote part is a gap in the offsets. */
+    if (!records.length && records.next_offset >= replica->offsets->local_start)
+        return read_local(replica, read, records.next_offset, err);
+    read->cut = true;
+    read->answer.records = records.data;
+    read->answer.records_bytes = records.length;
+    read->answer.flags |= records.length ? REPL_FETCH_URGENT : 0;
+    return 0;
+}
+
 static void read_records(repl__replica *replica, repl__fetch_read *read)
 {
     const repl__log_offsets *offsets = replica->offsets;
     const repl_fetch_query *query = &read->query;
-    uint32_t isolation = REPL_READ_UNCOMMITTED;
-    int64_t bound = offsets->watermark;
-    if (query->replica_id >= 0) {
-        isolation = REPL_READ_APPENDED;
-        bound = offsets->end;
-    } else if (query->flags & REPL_FETCH_COMMITTED) {
-        isolation = REPL_READ_COMMITTED;
-        bound = offsets->stable;
-    }
-    if (query->offset >= bound)
+    if (query->offset >= repl__fetch_read_bound(read))
         return;
     bool local = query->offset >= offsets->local_start;
     /* The offsets alone show that there is a byte, which is all that most long polls wait for. */
-    bool at_tail = query->flags & REPL_FETCH_MEASURE && query->max_bytes == 1 && local &&
-                   !read->was_pending;
+    bool at_tail =
+        query->flags & REPL_FETCH_MEASURE && query->max_bytes == 1 && local && !read->was_pending;
     if (at_tail || !query->max_bytes) {
         read->cut = true;
         return;
     }
     repl_error cause = REPL__ERROR_INIT;
     replica->set->aborted_count = 0;
-    int rc = local ? read_local(replica, read, isolation, bound, &cause)
-                   : read_remote(replica, read, bound, &cause);
+    int rc = local ? read_local(replica, read, query->offset, &cause)
+                   : read_remote(replica, read, &cause);
     read->answer.aborted = replica->set->aborted;
     read->answer.aborted_count = replica->set->aborted_count;
     if (rc == REPL_EAGAIN) {
