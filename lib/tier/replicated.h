@@ -37,10 +37,11 @@ typedef struct repl__tier_query {
 } repl__tier_query;
 
 typedef struct repl__tier_abort {
-    int64_t producer_id, first_offset, marker_offset;
+    int64_t producer_id, first_offset;
 } repl__tier_abort;
 
-/* Lent until the next call on remote. length is 0 if the first batch does not fit. */
+/* Lent until the next call into this layer. length is 0 if the first batch does not fit, or if
+ * only a gap in the offsets is left before the local start: then read locally at next_offset. */
 typedef struct repl__tier_records {
     const uint8_t *data;
     size_t length;

@@ -1,0 +1,230 @@
+/* Finds out who wrote the prefix, and claims it before the first write.
+ *
+ * librepl's data keys look like Aiven's, and its owner is recorded before any of them is written.
+ * So the data is looked at first and librepl's own keys second: no race makes it look foreign. */
+#include <stdio.h>
+
+#include "log/checkpoint.h"
+#include "tier/state.h"
+
+#define OWNER_MOST_BYTES 1024
+#define LAYOUT_LINE "version: 1"
+#define OWNER_LABEL "owner: "
+
+enum {
+    FIND_DATA,
+    FIND_OWN_KEYS,
+    READ_OWNER,
+    WRITE_OWNER,
+    CONFIRM_OWNER
+};
+
+int repl__owner_check(const char *owner, repl_error *err)
+{
+    size_t length = strlen(owner);
+    bool plain = length > 0 && length < REPL__OWNER_BYTES;
+    for (size_t i = 0; plain && i < length; i++)
+        plain = owner[i] > ' ' && owner[i] <= '~';
+    if (plain)
+        return 0;
+    return repl__fail(err, REPL_EINVAL, "a tier's owner is 1 to %d visible ASCII characters",
+                      REPL__OWNER_BYTES - 1);
+}
+
+static bool is_foreign(const repl__access *access)
+{
+    return access->settled && access->found.layout != REPL_TIER_LAYOUT_LIBREPL;
+}
+
+static bool is_claimed(const repl_tier *tier)
+{
+    return *tier->owner && strcmp(tier->owner, tier->access.recorded_owner) == 0;
+}
+
+static bool may_never_write(const repl_tier *tier)
+{
+    return tier->flags & REPL_TIER_READ_ONLY || repl__setting(tier->engine, REPL__TIER_READ_ONLY);
+}
+
+bool repl__access_read_only(const repl_tier *tier)
+{
+    return may_never_write(tier) || is_foreign(&tier->access);
+}
+
+static int note_data_key(void *context, const char *key, uint64_t length, repl_error *err)
+{
+    (void)length, (void)err;
+    repl__place place;
+    if (!repl__key_place(key, &place))
+        return 0;
+    ((repl__access *)context)->found = place;
+    return REPL_EEND;
+}
+
+static int note_own_key(void *context, const char *key, uint64_t length, repl_error *err)
+{
+    (void)key, (void)length, (void)err;
+    ((repl__access *)context)->found.layout = REPL_TIER_LAYOUT_LIBREPL;
+    return REPL_EEND;
+}
+
+static int parse_owner(repl__span text, char *owner, repl_error *err)
+{
+    repl__span version = {0};
+    repl__span line = {0};
+    size_t label_length = strlen(OWNER_LABEL);
+    if (repl__next_line(&text, &version) && version.length > 9 &&
+        memcmp(version.data, LAYOUT_LINE, 9) == 0 && !repl__span_is(version, LAYOUT_LINE))
+        return repl__fail(err, REPL_EUNSUPPORTED,
+                          "\"" REPL__OWNER_KEY "\" in the tier names a layout that is newer than "
+                          "this library");
+    if (!repl__span_is(version, LAYOUT_LINE) || !repl__next_line(&text, &line) ||
+        line.length <= label_length || line.length - label_length >= REPL__OWNER_BYTES ||
+        memcmp(line.data, OWNER_LABEL, label_length) != 0)
+        return repl__fail(err, REPL_ECORRUPT, "\"" REPL__OWNER_KEY "\" in the tier is damaged");
+    memcpy(owner, line.data + label_length, line.length - label_length);
+    owner[line.length - label_length] = '\0';
+    return 0;
+}
+
+static int read_owner(repl_tier *tier, repl_error *err)
+{
+    repl__access *access = &tier->access;
+    repl__buffer text = repl__buffer_on(repl__tier_memory(tier));
+    int rc = repl__call_get_some(&access->call, REPL__OWNER_KEY, OWNER_MOST_BYTES, &text, err);
+    if (rc == REPL_ENOTFOUND && access->step == READ_OWNER) {
+        access->recorded_owner[0] = '\0';
+        return 0;
+    }
+    if (!rc)
+        rc = parse_owner(repl__text_of(&text), access->recorded_owner, err);
+    if (!rc)
+        access->found.layout = REPL_TIER_LAYOUT_LIBREPL;
+    repl__buffer_release(&text);
+    return rc;
+}
+
+static int write_owner(repl_tier *tier, repl_error *err)
+{
+    repl__buffer text = repl__buffer_on(repl__tier_memory(tier));
+    if (!repl__call_busy(&tier->access.call))
+        repl__put_format(&text, LAYOUT_LINE "\n" OWNER_LABEL "%s\n", tier->owner);
+    int rc =
+        repl__call_put(&tier->access.call, REPL__OWNER_KEY, &text, REPL_TIER_PUT_IF_ABSENT, err);
+    return rc == REPL_EEXIST ? 0 : rc;
+}
+
+/* REPL_EEND when there is no more to do. */
+static int take_step(repl_tier *tier, repl_error *err)
+{
+    repl__access *access = &tier->access;
+    switch (access->step) {
+    case FIND_DATA:
+        return access->settled ? 0
+                               : repl__call_list(&access->call, "", "", note_data_key, access, err);
+    case FIND_OWN_KEYS:
+        if (access->settled || !access->found.layout)
+            return 0;
+        return repl__call_list(&access->call, REPL__OWN_PREFIX, "", note_own_key, access, err);
+    case READ_OWNER:
+        return read_owner(tier, err);
+    case WRITE_OWNER:
+        access->settled = access->found.layout != 0;
+        if (!access->wants_claim || *access->recorded_owner || is_foreign(access))
+            return REPL_EEND;
+        return write_owner(tier, err);
+    case CONFIRM_OWNER:
+        return read_owner(tier, err);
+    default:
+        access->settled = true;
+        return REPL_EEND;
+    }
+}
+
+static void look(repl__task *task)
+{
+    repl_tier *tier = REPL__OWNER(task, repl_tier, access.task);
+    repl__access *access = &tier->access;
+    repl_error error = REPL__ERROR_INIT;
+    int rc;
+    while (!(rc = take_step(tier, &error)))
+        access->step++;
+    if (rc == REPL_EAGAIN)
+        return;
+    access->error = rc == REPL_EEND ? REPL__ERROR_INIT : error;
+    if (!access->settled)
+        access->found.layout = 0;
+    access->step = FIND_DATA;
+    access->wants_claim = false;
+    repl__waits_answer(tier->engine, &access->waits);
+}
+
+static int wait_for_look(repl_tier *tier, repl__wait *wait)
+{
+    repl__list_append(&tier->access.waits, &wait->link);
+    if (!repl__call_busy(&tier->access.call))
+        repl__task_post(tier->engine, &tier->access.task);
+    return REPL_EAGAIN;
+}
+
+int repl__access_check_owner(const repl_tier *tier, repl_error *err)
+{
+    const char *recorded = tier->access.recorded_owner;
+    if (!*recorded || !*tier->owner || is_claimed(tier) || may_never_write(tier))
+        return 0;
+    return repl__fail(err, REPL_ELOCKED,
+                      "the tier belongs to %s, not to %s: use another prefix, or once that owner "
+                      "is gone for good, delete its object \"" REPL__OWNER_KEY "\"",
+                      recorded, tier->owner);
+}
+
+int repl__access_read(repl_tier *tier, repl__wait *wait, repl__place *place, repl_error *err)
+{
+    repl__access *access = &tier->access;
+    bool answered = repl__wait_take(wait);
+    /* A refusal is not final, since the owner's record may be removed. */
+    if (!answered && (!access->settled || repl__access_check_owner(tier, NULL)))
+        return wait_for_look(tier, wait);
+    repl__wait_cancel(wait);
+    if (!access->settled && access->error.code)
+        return repl__error_copy(err, &access->error);
+    place->layout = access->settled ? access->found.layout : REPL_TIER_LAYOUT_LIBREPL;
+    place->nested = access->found.nested;
+    return 0;
+}
+
+int repl__access_write(repl_tier *tier, repl__wait *wait, repl_error *err)
+{
+    repl__access *access = &tier->access;
+    bool answered = repl__wait_take(wait);
+    if (repl__access_read_only(tier))
+        return repl__fail(err, REPL_EUNSUPPORTED, "the tier is read only%s",
+                          is_foreign(access) ? ", because Kafka wrote it" : "");
+    if (!*tier->owner)
+        return repl__fail(err, REPL_EMISUSE, "the tier was opened with no owner");
+    if (is_claimed(tier)) {
+        repl__wait_cancel(wait);
+        return 0;
+    }
+    if (answered && access->error.code)
+        return repl__error_copy(err, &access->error);
+    if (answered && *access->recorded_owner)
+        return repl__access_check_owner(tier, err);
+    access->wants_claim = true;
+    return wait_for_look(tier, wait);
+}
+
+void repl__access_init(repl_tier *tier)
+{
+    repl__access *access = &tier->access;
+    access->task.run = look;
+    access->call = repl__call_on(&tier->scheduler, REPL__LANE_CATALOG, &access->task);
+    access->error = REPL__ERROR_INIT;
+    repl__list_init(&access->waits);
+}
+
+void repl__access_release(repl_tier *tier)
+{
+    repl__call_reset(&tier->access.call);
+    repl__task_cancel(&tier->access.task);
+}

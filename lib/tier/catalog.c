@@ -1,0 +1,346 @@
+#include "tier/catalog.h"
+
+repl__catalog repl__catalog_on(const repl_allocator *mem, uint64_t hash_seed)
+{
+    return (repl__catalog){
+        .mem = mem, .hash_seed = hash_seed, .generation = 1, .newest_writer = -1};
+}
+
+void repl__segment_hold(const repl_allocator *mem, repl__remote_segment **holder,
+                        repl__remote_segment *segment)
+{
+    repl__remote_segment *old = *holder;
+    *holder = segment;
+    if (segment)
+        segment->holders++;
+    if (old && --old->holders == 0) {
+        repl__epochs_release(&old->epochs, mem);
+        repl__free(mem, old);
+    }
+}
+
+void repl__catalog_release(repl__catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        repl__segment_hold(catalog->mem, &catalog->segments[i], NULL);
+    repl__table_release(&catalog->by_id, catalog->mem);
+    repl__free(catalog->mem, catalog->segments);
+    repl__free(catalog->mem, catalog->floors);
+    repl__free(catalog->mem, catalog->route);
+    *catalog = repl__catalog_on(catalog->mem, catalog->hash_seed);
+}
+
+void repl__catalog_changed(repl__catalog *catalog)
+{
+    catalog->routed = false;
+    catalog->route_count = 0;
+}
+
+static uint64_t hash_of(const repl__catalog *catalog, const repl_uuid *id)
+{
+    return repl__hash_bytes(catalog->hash_seed, id->bytes, sizeof id->bytes);
+}
+
+repl__remote_segment *repl__catalog_get(const repl__catalog *catalog, const repl_uuid *id)
+{
+    for (repl__table_node *node = repl__table_find(&catalog->by_id, hash_of(catalog, id)); node;
+         node = repl__table_find_next(node)) {
+        repl__remote_segment *segment = REPL__OWNER(node, repl__remote_segment, node);
+        if (repl__uuid_equal(&segment->facts.id, id))
+            return segment;
+    }
+    return NULL;
+}
+
+repl__remote_segment *repl__catalog_enter(repl__catalog *catalog, const repl__facts *facts)
+{
+    repl__remote_segment *segment = repl__catalog_get(catalog, &facts->id);
+    if (segment)
+        return segment;
+    segment = repl__calloc(catalog->mem, 1, sizeof *segment);
+    if (!segment ||
+        repl__grow(catalog->mem, &catalog->segments, &catalog->capacity, catalog->count + 1,
+                   sizeof(repl__remote_segment *)) ||
+        repl__table_insert(&catalog->by_id, catalog->mem, &segment->node,
+                           hash_of(catalog, &facts->id))) {
+        repl__free(catalog->mem, segment);
+        return NULL;
+    }
+    segment->holders = 1;
+    segment->facts = *facts;
+    catalog->segments[catalog->count++] = segment;
+    catalog->newest_writer = REPL__MAX(catalog->newest_writer, facts->writer_epoch);
+    repl__catalog_changed(catalog);
+    return segment;
+}
+
+static void drop(repl__catalog *catalog, repl__remote_segment *segment)
+{
+    repl__table_remove(&catalog->by_id, &segment->node);
+    repl__segment_hold(catalog->mem, &segment, NULL);
+    repl__catalog_changed(catalog);
+}
+
+void repl__catalog_remove(repl__catalog *catalog, repl__remote_segment *segment)
+{
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->segments[i] != segment)
+            continue;
+        catalog->count--;
+        memmove(catalog->segments + i, catalog->segments + i + 1,
+                (catalog->count - i) * sizeof(repl__remote_segment *));
+        drop(catalog, segment);
+        return;
+    }
+}
+
+static repl__floor *find_floor(const repl__catalog *catalog, const repl__facts *facts)
+{
+    for (size_t i = 0; i < catalog->floor_count; i++) {
+        const repl__facts *other = &catalog->floors[i].facts;
+        if (other->start == facts->start && other->writer_epoch == facts->writer_epoch &&
+            other->first_epoch == facts->first_epoch)
+            return &catalog->floors[i];
+    }
+    return NULL;
+}
+
+int repl__catalog_add_floor(repl__catalog *catalog, const repl__facts *facts, repl_error *err)
+{
+    repl__floor *floor = find_floor(catalog, facts);
+    if (!floor) {
+        if (repl__grow(catalog->mem, &catalog->floors, &catalog->floor_capacity,
+                       catalog->floor_count + 1, sizeof *floor))
+            return repl__fail_memory(err);
+        floor = &catalog->floors[catalog->floor_count++];
+        repl__catalog_changed(catalog);
+    }
+    *floor = (repl__floor){*facts, catalog->generation};
+    catalog->newest_writer = REPL__MAX(catalog->newest_writer, facts->writer_epoch);
+    return 0;
+}
+
+void repl__catalog_remove_floor(repl__catalog *catalog, const repl__facts *facts)
+{
+    repl__floor *floor = find_floor(catalog, facts);
+    if (floor)
+        *floor = catalog->floors[--catalog->floor_count];
+}
+
+/* Returns whether any of its objects is left. */
+static bool forget_unseen(repl__remote_segment *segment, uint64_t generation)
+{
+    bool any = false;
+    for (size_t object = 0; object < REPL__COUNT(segment->seen); object++) {
+        if (segment->seen[object] < generation)
+            segment->seen[object] = 0;
+        any |= segment->seen[object] != 0;
+    }
+    segment->contested = false;
+    return any;
+}
+
+void repl__catalog_prune(repl__catalog *catalog)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
+        repl__remote_segment *segment = catalog->segments[i];
+        if (forget_unseen(segment, catalog->generation) || segment->uploading || segment->unsent)
+            catalog->segments[kept++] = segment;
+        else
+            drop(catalog, segment);
+    }
+    catalog->count = kept;
+    kept = 0;
+    for (size_t i = 0; i < catalog->floor_count; i++)
+        if (catalog->floors[i].seen == catalog->generation)
+            catalog->floors[kept++] = catalog->floors[i];
+    catalog->floor_count = kept;
+    repl__catalog_changed(catalog);
+}
+
+/* A floor has no say over the segments of a later leader, whose log may be shorter. */
+bool repl__segment_expired(const repl__catalog *catalog, const repl__remote_segment *segment)
+{
+    for (size_t i = 0; i < catalog->floor_count; i++) {
+        const repl__facts *floor = &catalog->floors[i].facts;
+        if (segment->facts.end <= floor->start &&
+            segment->facts.writer_epoch <= floor->writer_epoch)
+            return true;
+    }
+    return false;
+}
+
+bool repl__segment_readable(const repl__catalog *catalog, const repl__remote_segment *segment)
+{
+    return segment->finished && segment->has_epochs && !repl__segment_expired(catalog, segment);
+}
+
+bool repl__segment_holds(const repl__remote_segment *segment, int32_t epoch, int64_t offset)
+{
+    return segment->facts.start <= offset && offset < segment->facts.end &&
+           repl__epochs_at(&segment->epochs, offset) == epoch;
+}
+
+static int64_t next_epoch_start(const repl__epochs *epochs, int64_t offset)
+{
+    size_t low = 0;
+    size_t high = epochs->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (epochs->entries[middle].start_offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < epochs->count ? epochs->entries[low].start_offset : INT64_MAX;
+}
+
+int64_t repl__segment_agreement(const repl__remote_segment *segment, const repl__lineage *lineage)
+{
+    int64_t end = REPL__MIN(segment->facts.end, lineage->end);
+    /* Below either's first entry nothing is known: it was trimmed, or predates epochs. */
+    int64_t offset = REPL__MAX(next_epoch_start(&segment->epochs, -1),
+                               next_epoch_start(lineage->epochs, -1));
+    offset = REPL__MAX(offset, lineage->start);
+    while (offset < end) {
+        if (repl__epochs_at(&segment->epochs, offset) != repl__epochs_at(lineage->epochs, offset))
+            return offset;
+        offset = REPL__MIN(next_epoch_start(&segment->epochs, offset),
+                           next_epoch_start(lineage->epochs, offset));
+    }
+    return end;
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+    const repl__facts *a = &(*(repl__remote_segment *const *)left)->facts;
+    const repl__facts *b = &(*(repl__remote_segment *const *)right)->facts;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    if (a->writer_epoch != b->writer_epoch)
+        return a->writer_epoch > b->writer_epoch ? -1 : 1;
+    return memcmp(a->id.bytes, b->id.bytes, sizeof a->id.bytes);
+}
+
+/* The segments that reach farthest, of those that start at or below some offset. */
+typedef struct sweep {
+    size_t next;
+    repl__stretch valid, agreeing;
+} sweep;
+
+static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__lineage *lineage,
+                     int64_t offset)
+{
+    for (; best->next < catalog->count; best->next++) {
+        repl__remote_segment *segment = catalog->segments[best->next];
+        if (segment->facts.start > offset)
+            return;
+        if (!repl__segment_readable(catalog, segment))
+            continue;
+        repl__stretch stretch = {segment, 0, repl__segment_agreement(segment, lineage)};
+        repl__stretch *kind = stretch.end == segment->facts.end ? &best->valid : &best->agreeing;
+        if (stretch.end > kind->end)
+            *kind = stretch;
+    }
+}
+
+static int64_t gapless_end(const repl__catalog *catalog, const repl__lineage *lineage)
+{
+    sweep best = {0};
+    for (int64_t offset = lineage->local_start;; offset = best.valid.end) {
+        sweep_to(&best, catalog, lineage, offset);
+        if (best.valid.end <= offset)
+            return offset;
+    }
+}
+
+int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, repl_error *err)
+{
+    if (catalog->routed)
+        return 0;
+    /* A segment gives at most one stretch, since each is used to its end. */
+    if (repl__grow(catalog->mem, &catalog->route, &catalog->route_capacity, catalog->count,
+                   sizeof *catalog->route))
+        return repl__fail_memory(err);
+    repl__sort(catalog->segments, catalog->count, sizeof(repl__remote_segment *),
+               compare_segments);
+    for (size_t i = 0; i < catalog->count; i++)
+        catalog->segments[i]->in_use = false;
+
+    sweep best = {0};
+    for (int64_t offset = lineage->start;;) {
+        sweep_to(&best, catalog, lineage, offset);
+        repl__stretch stretch = best.valid.end > offset ? best.valid : best.agreeing;
+        if (stretch.end > offset) {
+            stretch.start = offset;
+            stretch.segment->in_use = true;
+            catalog->route[catalog->route_count++] = stretch;
+            offset = stretch.end;
+        } else if (best.next < catalog->count) {
+            offset = catalog->segments[best.next]->facts.start;
+        } else {
+            break;
+        }
+    }
+    catalog->covered = gapless_end(catalog, lineage);
+    catalog->routed = true;
+    return 0;
+}
+
+static size_t route_index(const repl__catalog *catalog, int64_t offset)
+{
+    size_t low = 0;
+    size_t high = catalog->route_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (catalog->route[middle].end <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const repl__stretch *repl__route_from(const repl__catalog *catalog, int64_t offset)
+{
+    size_t index = route_index(catalog, offset);
+    return index < catalog->route_count ? &catalog->route[index] : NULL;
+}
+
+int64_t repl__route_reach(const repl__catalog *catalog, int64_t offset)
+{
+    for (size_t i = route_index(catalog, offset);
+         i < catalog->route_count && catalog->route[i].start <= offset; i++)
+        offset = catalog->route[i].end;
+    return offset;
+}
+
+/* The lowest offset from which the tier and the local log together lack nothing. */
+static int64_t unbroken_start(const repl__catalog *catalog, const repl__lineage *lineage)
+{
+    int64_t offset = lineage->local_start;
+    for (size_t i = catalog->route_count; i-- > 0 && catalog->route[i].end >= offset;)
+        offset = REPL__MIN(offset, catalog->route[i].start);
+    return offset;
+}
+
+/* A floor names the epoch on one side of it. Two logs that have one epoch at that point agree on
+ * all below it. */
+static bool floor_fits(const repl__facts *floor, const repl__lineage *lineage)
+{
+    return floor->start <= lineage->end &&
+           (repl__epochs_at(lineage->epochs, floor->start - 1) == floor->first_epoch ||
+            repl__epochs_at(lineage->epochs, floor->start) == floor->first_epoch);
+}
+
+int64_t repl__catalog_floor(const repl__catalog *catalog, const repl__lineage *lineage)
+{
+    int64_t start = lineage->start;
+    for (size_t i = 0; i < catalog->floor_count; i++) {
+        const repl__facts *floor = &catalog->floors[i].facts;
+        int64_t allowed = floor_fits(floor, lineage) ? INT64_MAX : unbroken_start(catalog, lineage);
+        start = REPL__MAX(start, REPL__MIN(floor->start, allowed));
+    }
+    return start;
+}

@@ -1,0 +1,16 @@
+/* The built-in object store: each key is a file under one directory, and each request a job. */
+#ifndef REPL_TIER_DIRECTORY_H
+#define REPL_TIER_DIRECTORY_H
+
+#include "tier/transfer.h"
+
+typedef struct repl__directory_store {
+    repl_engine *engine;
+    char *root;
+    bool read_only;
+} repl__directory_store;
+
+/* The store must outlive every request. */
+repl_tier_hooks repl__directory_hooks(repl__directory_store *store);
+
+#endif

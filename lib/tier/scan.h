@@ -1,0 +1,31 @@
+/* Walks the batches of a remote segment through the cache, one block at a time. */
+#ifndef REPL_TIER_SCAN_H
+#define REPL_TIER_SCAN_H
+
+#include "tier/state.h"
+
+typedef struct repl__remote_scan {
+    repl_tier_log *remote;
+    repl__remote_segment *segment;
+    uint64_t position;     /* Of the next batch. */
+    int64_t least_offset;  /* That the next batch may have. */
+    uint32_t blocks_ahead; /* How far to read ahead. */
+    /* Private. */
+    repl__hold hold;
+    const uint8_t *block;
+    uint64_t block_position, block_length;
+    repl__buffer joined; /* The start of a batch that crosses blocks. */
+} repl__remote_scan;
+
+repl__remote_scan repl__remote_scan_on(repl_tier_log *remote, repl__task *waiter);
+void repl__remote_scan_release(repl__remote_scan *scan);
+void repl__remote_scan_seek(repl__remote_scan *scan, repl__remote_segment *segment,
+                            uint64_t position);
+/* Lets the cache have its block back. */
+void repl__remote_scan_pause(repl__remote_scan *scan);
+
+/* Lends the next batch, checked, until the next call. REPL_EEND after the last. After
+ * REPL_ECORRUPT, the same bytes are downloaded again if they are asked for. */
+int repl__remote_scan_next(repl__remote_scan *scan, const uint8_t **batch, repl_error *err);
+
+#endif

@@ -1,0 +1,223 @@
+/* The two handles, and the activities that each partition runs. One file has each activity:
+ *
+ *   access.c    whose prefix it is            copy.c     closed segments go up
+ *   listing.c   the catalog, from listings    expiry.c   floors, retention and orphans
+ *   describe.c  what a name does not tell     purge.c    everything under a prefix
+ *   read.c      records and times             rebuild.c  a follower's epochs and producers
+ *   upkeep.c    roles, modes, and how far the local log may be deleted */
+#ifndef REPL_TIER_STATE_H
+#define REPL_TIER_STATE_H
+
+#include "base/pacing.h"
+#include "log/log.h"
+#include "tier/cache.h"
+#include "tier/catalog.h"
+#include "tier/chore.h"
+#include "tier/directory.h"
+#include "tier/replicated.h"
+
+#define REPL__OWNER_BYTES 128
+
+typedef struct repl__access {
+    repl__task task;
+    repl__call call;
+    repl__link waits;
+    int step;
+    repl__place found; /* Its layout is 0 while the prefix is empty. */
+    char recorded_owner[REPL__OWNER_BYTES];
+    bool settled; /* found.layout is known and will not change. */
+    bool wants_claim;
+    repl_error error; /* Of the last look. */
+} repl__access;
+
+struct repl_tier {
+    repl_engine *engine;
+    uint32_t flags;
+    char owner[REPL__OWNER_BYTES];
+    repl__directory_store directory;
+    repl__scheduler scheduler;
+    repl__range_cache cache;
+    repl__access access;
+    repl__link logs, purges;
+
+    size_t uploads;
+    repl__link upload_waits;
+    repl__rate copy_rate;
+    repl__timer copy_quota_timer;
+
+    size_t reading_count;
+    repl__link resting_readings; /* Finished or idle; oldest first. */
+    repl__link reading_waits;
+    repl__rate fetch_rate;
+    repl__timer fetch_quota_timer, reading_expiry;
+
+    /* For the public calls. */
+    repl__task wake, free_when_drained;
+    repl__event ready;
+    repl__wait check_wait, scan_wait;
+    repl__call scan_call;
+    repl_tier_partition *partitions;
+    size_t partition_count, partition_capacity;
+    bool closed;
+};
+
+typedef enum repl__listing_kind {
+    REPL__LIST_NOTHING,
+    REPL__LIST_NEW, /* Only the markers that sort after the last commit seen. */
+    REPL__LIST_ALL
+} repl__listing_kind;
+
+typedef enum repl__tier_mode {
+    REPL__TIER_OFF,
+    REPL__TIER_ON,
+    REPL__TIER_NO_COPY,
+    REPL__TIER_DRAINING /* Turned off, and its remote data is to be deleted. */
+} repl__tier_mode;
+
+struct repl_tier_log {
+    repl_tier *tier;
+    repl_engine *engine;
+    repl__link link;
+    repl__place place;
+    repl__catalog catalog;
+    repl__task *wake;
+
+    /* The catalog. */
+    struct repl__lister *lister; /* While a listing runs. */
+    repl__link listing_waits;    /* For the listing after that. */
+    repl__listing_kind next_listing;
+    repl__task listing_task;
+    repl_error *listing_error; /* Of the last listing, if listing_code is not 0 and memory lasted. */
+    int listing_code;
+    repl_error *damage; /* A description that the last listing could not use, or NULL. */
+    char *last_commit;
+    int64_t listed_ms;
+    bool loaded;
+    repl__epochs own_epochs; /* With no log: the lineage of the newest segment. */
+    int64_t own_end;
+
+    /* The log, which is NULL for a partition that is read from the store alone. */
+    repl_log *log;
+    repl__log_watcher watcher;
+    bool has_log, bare, leading;
+    int32_t leader_epoch;
+    repl__tier_mode mode;
+    repl__timer interval;
+    repl__chore survey, copy, expiry;
+    repl__listing_kind survey_listing;
+    repl__wait survey_wait;
+    uint32_t fruitless_listings;
+    bool surveyed; /* Listed in full since the role began, and no hole was found. */
+    repl__wait copy_wait;
+    struct repl__upload *upload;
+    struct repl__sweep *sweep;
+    struct repl__purge *drain;
+    int64_t strays_due_ms;
+    bool strays_possible;
+
+    repl__link readings;
+    repl__wait reading_wait, offsets_wait;
+    struct repl__rebuild *rebuild;
+
+    /* For the public calls. */
+    repl__task notify;
+    repl__event ready, fault;
+    repl__wait public_wait;
+    repl__hold index_hold;
+    repl__buffer lent;
+    bool syncing;
+    struct {
+        int64_t offset, hole;
+        bool begun, has_batches;
+    } restore;
+};
+
+/* access.c */
+void repl__access_init(repl_tier *tier);
+void repl__access_release(repl_tier *tier);
+/* Finds the layout. An empty prefix counts as librepl's, and is looked at again each time. */
+int repl__access_read(repl_tier *tier, repl__wait *wait, repl__place *place, repl_error *err);
+/* After repl__access_read: REPL_ELOCKED if the prefix is recorded as someone else's. */
+int repl__access_check_owner(const repl_tier *tier, repl_error *err);
+/* Records the owner if there is none. */
+int repl__access_write(repl_tier *tier, repl__wait *wait, repl_error *err);
+bool repl__access_read_only(const repl_tier *tier);
+int repl__owner_check(const char *owner, repl_error *err);
+
+/* listing.c */
+void repl__listing_init(repl_tier_log *remote);
+/* Forgets the catalog. Those who wait get REPL_ECANCELED. */
+void repl__listing_stop(repl_tier_log *remote);
+/* Waits for a listing that starts after the first such call. */
+int repl__list(repl_tier_log *remote, repl__listing_kind kind, repl__wait *wait, repl_error *err);
+/* Lists if that was never done, then routes. */
+int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err);
+int repl__route(repl_tier_log *remote, repl_error *err);
+repl__lineage repl__lineage_of(const repl_tier_log *remote);
+int repl__fail_hole(const repl_tier_log *remote, int64_t offset, repl_error *err);
+
+/* describe.c */
+typedef struct repl__describer {
+    repl__call call;
+    repl__remote_segment *segment;
+    repl__buffer content;
+    uint32_t tail_position;
+    int step;
+} repl__describer;
+
+/* Learns the epochs of describer->segment, and the facts that its names do not tell. */
+int repl__describe(repl_tier_log *remote, repl__describer *describer, repl_error *err);
+/* Lends one index through hold, whose lane it is fetched in. */
+int repl__segment_index(repl_tier_log *remote, repl__remote_segment *segment, uint32_t kind,
+                        repl__lane lane, repl__hold *hold, repl__cursor *index, repl_error *err);
+
+/* read.c */
+void repl__readings_init(repl_tier *tier);
+void repl__readings_release(repl_tier *tier);
+void repl__readings_drop(repl_tier_log *remote);
+/* Lets those go on that wait for the log. */
+void repl__readings_resume(repl_tier_log *remote);
+/* As repl__tier_find_time, but through all that the tier holds. */
+int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset,
+                    int64_t *found_offset, int64_t *found_timestamp, repl_error *err);
+
+/* upkeep.c */
+int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out, repl_error *err);
+void repl__tier_log_free(repl_tier_log *remote);
+int repl__tier_log_join(repl_tier_log *remote, repl_log *log, repl_error *err);
+void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind);
+int32_t repl__writer_epoch(const repl_tier_log *remote);
+/* local.retention.ms or .bytes, with -2 resolved. */
+int64_t repl__local_retention(const repl_log *log, repl__setting_id local, repl__setting_id total);
+/* The time that retention ages a segment by. */
+int64_t repl__segment_time(const repl__segment_info *info);
+
+/* copy.c */
+void repl__uploads_init(repl_tier *tier);
+int repl__copy_run(repl__chore *chore, repl_error *err);
+void repl__copy_stop(repl_tier_log *remote);
+
+/* expiry.c */
+int repl__expiry_run(repl__chore *chore, repl_error *err);
+void repl__expiry_stop(repl_tier_log *remote);
+
+/* purge.c */
+/* Deletes all under place, the catalog first. *purge is NULL before and after. */
+int repl__purge_run(repl_tier *tier, const repl__place *place, repl__task *waiter,
+                    struct repl__purge **purge, repl_error *err);
+void repl__purge_stop(struct repl__purge **purge);
+void repl__topic_purges_release(repl_tier *tier);
+
+/* rebuild.c */
+void repl__rebuild_stop(repl_tier_log *remote);
+
+/* tier.c */
+void repl__tier_free_if_done(repl_tier *tier);
+int repl__partition_check(const repl_tier_partition *partition, repl_error *err);
+
+static inline const repl_allocator *repl__tier_memory(const repl_tier *tier)
+{
+    return &tier->engine->env.mem;
+}
+
+#endif
