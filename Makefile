@@ -45,7 +45,7 @@ UV_PACKAGE := $(call found,libuv)
 RDKAFKA_PACKAGE := $(call found,rdkafka)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
-	-Wno-format-truncation -Wundef -Wpointer-arith $(if $(WERROR),-Werror)
+	-Wno-format-truncation -Wno-missing-field-initializers -Wundef -Wpointer-arith $(if $(WERROR),-Werror)
 ifneq ($(findstring clang,$(shell $(CC) --version 2>/dev/null)),)
 WARNINGS := $(filter-out -Wno-format-truncation,$(WARNINGS))
 endif
