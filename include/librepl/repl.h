@@ -8,6 +8,7 @@
 #include <librepl/fetch_handler.h>
 #include <librepl/quorum.h>
 #include <librepl/reader.h>
+#include <librepl/meta.h>
 #include <librepl/record.h>
 #include <librepl/store.h>
 

@@ -10,10 +10,8 @@
 int repl__meta_loader_add(repl_meta_loader *loader, const repl_meta_publisher *publisher,
                           repl_error *err);
 
-/* Like repl_meta_loader_read, but its end posts the task (which must last until then, or until the
- * loader is closed) in place of the event. */
-int repl__meta_loader_read(repl_meta_loader *loader, const char *path, int64_t last_offset,
-                           repl__task *done, repl_error *err);
+/* The end of each repl_meta_loader_read posts this task in place of the event. NULL undoes it. */
+void repl__meta_loader_notify(repl_meta_loader *loader, repl__task *task);
 
 /* The value of the last Voters control record up to the image's offset, or NULL. */
 const uint8_t *repl__meta_image_voters(const repl_meta_image *image, size_t *length);

@@ -1,0 +1,14 @@
+/* The snapshot writer, for library code. Safe on job threads. */
+#ifndef REPL_META_WRITER_H
+#define REPL_META_WRITER_H
+
+#include <librepl/meta.h>
+
+#include "meta/snapshot_files.h"
+
+/* Appends the next batch to the part. After the footer, commits the part and gives REPL_EEND. */
+int repl__meta_writer_step(repl_meta_writer *writer, repl__snapshot_part *part, repl_error *err);
+/* Writes the whole snapshot over whatever is at the path. */
+int repl__meta_writer_replace(repl_meta_writer *writer, const char *path, repl_error *err);
+
+#endif
