@@ -11,5 +11,6 @@
 #include <librepl/meta.h>
 #include <librepl/record.h>
 #include <librepl/store.h>
+#include <librepl/verify.h>
 
 #endif

@@ -73,8 +73,8 @@ void repl__checkpoint_put_header(repl__buffer *out, size_t entry_count)
     repl__put_format(out, "0\n%zu\n", entry_count);
 }
 
-void repl__checkpoint_put_offset(repl__buffer *out, const char *topic, int32_t partition,
-                                 int64_t offset)
+void repl__checkpoint_put_offset(repl__buffer *out, const repl__offset_entry *entry)
 {
-    repl__put_format(out, "%s %" PRId32 " %" PRId64 "\n", topic, partition, offset);
+    repl__put_format(out, "%.*s %" PRId32 " %" PRId64 "\n", (int)entry->topic.length,
+                     entry->topic.data, entry->partition, entry->offset);
 }

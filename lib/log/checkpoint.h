@@ -30,8 +30,7 @@ int repl__checkpoint_next_offset(repl__checkpoint_reader *reader, repl__offset_e
                                  repl_error *err);
 
 void repl__checkpoint_put_header(repl__buffer *out, size_t entry_count);
-void repl__checkpoint_put_offset(repl__buffer *out, const char *topic, int32_t partition,
-                                 int64_t offset);
+void repl__checkpoint_put_offset(repl__buffer *out, const repl__offset_entry *entry);
 
 static inline repl__span repl__text_of(const repl__buffer *buffer)
 {

@@ -58,8 +58,8 @@ static void format_file(const repl_store *store, int file, repl__buffer *text)
     for (size_t i = 0; i < store->entry_count; i++) {
         const repl__store_entry *entry = store->entries[i];
         if (has_line(entry, file))
-            repl__checkpoint_put_offset(text, entry->topic.data, entry->partition,
-                                        entry->offsets[file]);
+            repl__checkpoint_put_offset(
+                text, &(repl__offset_entry){entry->topic, entry->partition, entry->offsets[file]});
     }
 }
 

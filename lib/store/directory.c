@@ -187,6 +187,44 @@ repl__offset_entry *repl__offset_table_find(const repl__offset_table *table, rep
     return NULL;
 }
 
+int repl__offset_table_set(repl__offset_table *table, const repl__env *env,
+                           repl__offset_entry entry, repl_error *err)
+{
+    repl__offset_entry *found = repl__offset_table_find(table, entry.topic, entry.partition);
+    if (found) {
+        found->offset = entry.offset;
+        return 0;
+    }
+    if (repl__grow(&env->mem, &table->entries, &table->capacity, table->count + 1, sizeof entry))
+        return repl__fail_memory(err);
+    size_t at = table->count++;
+    for (; at > 0 && compare_entries(&table->entries[at - 1], &entry) > 0; at--)
+        table->entries[at] = table->entries[at - 1];
+    table->entries[at] = entry;
+    return 0;
+}
+
+int repl__offset_table_write(const repl__offset_table *table, const repl__env *env, const char *dir,
+                             repl__offset_file file, repl_error *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < table->count; i++)
+        count += table->entries[i].offset >= 0;
+    repl__buffer text = repl__buffer_on(&env->mem);
+    repl__checkpoint_put_header(&text, count);
+    for (size_t i = 0; i < table->count; i++) {
+        if (table->entries[i].offset >= 0)
+            repl__checkpoint_put_offset(&text, &table->entries[i]);
+    }
+    char path[REPL__PATH_BYTES];
+    int rc = text.failed ? repl__fail_memory(err)
+                         : repl__path(path, dir, err, "%s", repl__offset_file_name(file));
+    if (!rc)
+        rc = repl__fs_replace_file(env, path, text.data, text.length, err);
+    repl__buffer_release(&text);
+    return rc;
+}
+
 static repl__entry_role role_of_file(const char *name)
 {
     repl__segment_name segment;

@@ -51,6 +51,11 @@ void repl__offset_table_release(repl__offset_table *table, const repl__env *env)
 /* NULL if there is none. */
 repl__offset_entry *repl__offset_table_find(const repl__offset_table *table, repl__span topic,
                                             int32_t partition);
+/* The topic is borrowed. An offset of -1 leaves the entry out of the file. */
+int repl__offset_table_set(repl__offset_table *table, const repl__env *env,
+                           repl__offset_entry entry, repl_error *err);
+int repl__offset_table_write(const repl__offset_table *table, const repl__env *env, const char *dir,
+                             repl__offset_file file, repl_error *err);
 /* Orders partitions by topic, then number. */
 int repl__partition_compare(repl__span topic_a, int32_t partition_a, repl__span topic_b,
                             int32_t partition_b);
