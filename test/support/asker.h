@@ -56,6 +56,7 @@ const char *asker_outcome(asker *a);
  * replica. A top-level error is "!70" alone. */
 const char *asker_summary(asker *a);
 /* Fails the test if the response lacks it. */
-const repl__fetch_response_partition *asker_result(const asker *a, const char *label, int32_t index);
+const repl__fetch_response_partition *asker_result(const asker *a, const char *label,
+                                                   int32_t index);
 
 #endif

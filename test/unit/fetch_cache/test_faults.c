@@ -7,7 +7,8 @@ TEST(wrong_arguments_are_named)
     repl_uuid id = asker_topic_id("t");
     FAILS(repl_fetch_partition_new(h->cache, "t", NULL, 0, NULL, &partition, ERR), REPL_EEXIST,
           "t-0");
-    FAILS(repl_fetch_partition_new(h->cache, "u", &id, 0, NULL, &partition, ERR), REPL_EEXIST, "u-0");
+    FAILS(repl_fetch_partition_new(h->cache, "u", &id, 0, NULL, &partition, ERR), REPL_EEXIST,
+          "u-0");
     FAILS(repl_fetch_partition_new(h->cache, "a/b", NULL, 0, NULL, &partition, ERR), REPL_EINVAL,
           "topic name");
     FAILS(repl_fetch_partition_new(h->cache, "t", NULL, -1, NULL, &partition, ERR), REPL_EINVAL,
@@ -27,7 +28,8 @@ TEST(a_cut_or_foreign_frame_is_refused_and_harms_no_session)
     const repl__buffer *frame = asker_frame(a);
     for (size_t length = 4; length < frame->length; length++) {
         repl__store_i32(frame->data, (int32_t)length - 4);
-        FAILS(repl_fetch_channel_serve(a->channel, frame->data, length, 0, ERR), REPL_EPROTOCOL, "");
+        FAILS(repl_fetch_channel_serve(a->channel, frame->data, length, 0, ERR), REPL_EPROTOCOL,
+              "");
     }
     repl__store_i32(frame->data, (int32_t)frame->length - 4);
     repl__store_i16(frame->data + 6, 3);

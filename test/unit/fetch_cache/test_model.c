@@ -71,8 +71,8 @@ static void expect_listed(client *c, slot *at, reading r, char *text, size_t cap
     ck_assert_int_eq(result->high_watermark, at->sent_watermark);
     ck_assert_int_eq(result->log_start_offset, at->sent_start);
     size_t length = strlen(text);
-    length += (size_t)snprintf(text + length, capacity - length, "%st-%d", length ? " " : "",
-                               at->index);
+    length +=
+        (size_t)snprintf(text + length, capacity - length, "%st-%d", length ? " " : "", at->index);
     if (r.error)
         snprintf(text + length, capacity - length, "!%d", r.error);
     else if (r.batches)

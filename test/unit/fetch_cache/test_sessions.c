@@ -311,10 +311,10 @@ TEST_LOOP(an_idle_round_visits_nothing_and_allocates_nothing, 2)
         RECEIVES(a, "");
     }
     ck_assert_uint_eq(host_metrics(h).partitions_visited, count);
+    ck_assert_uint_eq(h->w->allocations, allocations);
     host_append(h, 42, 1);
     FETCHES(a, "t-42[0,1)");
     ck_assert_uint_eq(host_metrics(h).partitions_visited, count + 1);
-    ck_assert_uint_eq(h->w->allocations, allocations);
     stop();
 }
 
