@@ -18,25 +18,25 @@ extern "C" {
 const char *repl_version(void);
 
 /* Calls return 0 or one of these. */
-#define REPL_EINVAL (-1)        /* An argument or setting is wrong. */
-#define REPL_ENOMEM (-2)        /* The allocator refused. */
-#define REPL_EIO (-3)           /* A file call failed; see os_errno. */
-#define REPL_ENOSPC (-4)        /* The disk, or the configured cap, is full. */
-#define REPL_ECORRUPT (-5)      /* Stored or received data is damaged. */
-#define REPL_ENOTFOUND (-6)     /* No such file, partition or entry. */
-#define REPL_EEXIST (-7)        /* It exists already. */
-#define REPL_ELOCKED (-8)       /* Someone else holds the directory. */
-#define REPL_EAGAIN (-9)        /* Not now: repeat the call after the next event. */
-#define REPL_ERANGE (-10)       /* The offset is outside the log. */
-#define REPL_ELIMIT (-11)       /* Past a limit of size, count or depth. */
-#define REPL_EUNSUPPORTED (-12) /* A version, codec or feature that this build lacks. */
-#define REPL_EMISUSE (-13)      /* Wrong state for this call, or re-entry from a callback. */
-#define REPL_ECANCELED (-14)    /* The host canceled the work. */
-#define REPL_EOFFLINE (-15)     /* An earlier fault took the partition out of service. */
-#define REPL_EPROTOCOL (-16)    /* The peer broke the wire protocol. */
-#define REPL_EREJECTED (-17)    /* Refused by one of Kafka's rules; see kafka_code. */
-#define REPL_ETIMEDOUT (-18)    /* A deadline passed. */
-#define REPL_EEND (-19)         /* No more items; not a failure. */
+#define REPL_EINVAL -1        /* An argument or setting is wrong. */
+#define REPL_ENOMEM -2        /* The allocator refused. */
+#define REPL_EIO -3           /* A file call failed; see os_errno. */
+#define REPL_ENOSPC -4        /* The disk, or the configured cap, is full. */
+#define REPL_ECORRUPT -5      /* Stored or received data is damaged. */
+#define REPL_ENOTFOUND -6     /* No such file, partition or entry. */
+#define REPL_EEXIST -7        /* It exists already. */
+#define REPL_ELOCKED -8       /* Someone else holds the directory. */
+#define REPL_EAGAIN -9        /* Not now: repeat the call after the next event. */
+#define REPL_ERANGE -10       /* The offset is outside the log. */
+#define REPL_ELIMIT -11       /* Past a limit of size, count or depth. */
+#define REPL_EUNSUPPORTED -12 /* A version, codec or feature that this build lacks. */
+#define REPL_EMISUSE -13      /* Wrong state for this call, or re-entry from a callback. */
+#define REPL_ECANCELED -14    /* The host canceled the work. */
+#define REPL_EOFFLINE -15     /* An earlier fault took the partition out of service. */
+#define REPL_EPROTOCOL -16    /* The peer broke the wire protocol. */
+#define REPL_EREJECTED -17    /* Refused by one of Kafka's rules; see kafka_code. */
+#define REPL_ETIMEDOUT -18    /* A deadline passed. */
+#define REPL_EEND -19         /* No more items; not a failure. */
 
 typedef struct repl_error {
     uint32_t size;

@@ -70,6 +70,7 @@ int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
     engine->hash_seed = repl__random(engine);
     engine->scratch = repl__buffer_on(&engine->env.mem);
     repl__settings_init(&engine->settings);
+    repl__list_init(&engine->compactions);
     repl__list_init(&engine->jobs);
     repl__list_init(&engine->tasks);
     repl__list_init(&engine->events);

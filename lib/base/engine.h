@@ -24,6 +24,7 @@ struct repl_engine {
     /* The record layer's compression state, made on first use and shared by all logs. */
     void *codecs;
     void (*release_codecs)(repl_engine *engine);
+    repl__link compactions; /* Logs compact one at a time, so that one key map is in memory. */
     /* Private to lib/base. */
     repl_env host;
     uint64_t random_key, random_count;
