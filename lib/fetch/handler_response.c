@@ -156,7 +156,7 @@ int repl__fetch_handler_accept(repl_fetch_handler *handler, const repl__fetch_re
     int rc = 0;
     if (response->error && handler->in_flight != REPL__ROUND_CLOSE)
         rc = fail_round(handler, response->error != KAFKA_FETCH_SESSION_ID_NOT_FOUND,
-                        repl__reject(err, response->error, "the fetch was refused"));
+                        repl__refusal(&repl__fetch_api, response->error, err));
     else if (handler->in_flight == REPL__ROUND_PROBE)
         accept_probe(handler, response);
     else if (handler->in_flight != REPL__ROUND_CLOSE)

@@ -95,7 +95,7 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
         return;
     }
     if (result->kafka_code) {
-        repl__reader_refused(partition, result->kafka_code, "Fetch");
+        repl__reader_refused(partition, result->kafka_code, &repl__fetch_api);
         return;
     }
     partition->trouble.code = 0;
@@ -107,7 +107,7 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
             partition->preferred_id = result->preferred_replica;
             repl__reader_restart(partition);
         } else {
-            repl__reader_refused(partition, KAFKA_REPLICA_NOT_AVAILABLE, "Fetch");
+            repl__reader_refused(partition, KAFKA_REPLICA_NOT_AVAILABLE, &repl__fetch_api);
         }
     }
 }

@@ -124,7 +124,7 @@ static void reset_done(repl__call *call, const void *answer, const repl_error *f
             const repl__list_offsets_response_partition *told = &topic->partitions.items[j];
             part *partition = find_asked(lookup, topic->name, told->index);
             if (partition && told->error) {
-                repl__reader_refused(partition, told->error, call->api->name);
+                repl__reader_refused(partition, told->error, call->api);
             } else if (partition && told->offset >= 0) {
                 partition->position = told->offset;
                 partition->position_epoch = told->leader_epoch;
@@ -192,7 +192,7 @@ static void validation_done(repl__call *call, const void *answer, const repl_err
             const repl__epoch_end_response_partition *told = &topic->partitions.items[j];
             part *partition = find_asked(lookup, topic->name, told->index);
             if (partition && told->error)
-                repl__reader_refused(partition, told->error, call->api->name);
+                repl__reader_refused(partition, told->error, call->api);
             else if (partition)
                 check_position(partition, told);
         }

@@ -160,10 +160,9 @@ static bool is_lasting(int kafka_code)
            kafka_code == KAFKA_UNSUPPORTED_COMPRESSION_TYPE;
 }
 
-void repl__reader_refused(part *partition, int kafka_code, const char *request)
+void repl__reader_refused(part *partition, int kafka_code, const repl__api *api)
 {
-    repl__error_set_kafka(&partition->trouble, kafka_code, "%s was answered with an error",
-                          request);
+    (void)repl__refusal(api, kafka_code, &partition->trouble);
     if (is_lasting(kafka_code)) {
         repl__reader_fail(partition);
         return;
@@ -210,7 +209,7 @@ static void learn_topic(repl_reader *reader, const repl__metadata_topic *topic)
     REPL__LIST_EACH (link, &reader->partitions) {
         part *partition = REPL__OWNER(link, part, link);
         if (!partition->failed && repl__span_is(topic->name, partition->topic))
-            repl__reader_refused(partition, topic->error, "Metadata");
+            repl__reader_refused(partition, topic->error, &repl__metadata_api);
     }
 }
 

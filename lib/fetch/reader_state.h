@@ -99,7 +99,7 @@ void repl__reader_retry_later(repl__read_partition *partition);
 void repl__reader_fail(repl__read_partition *partition);
 void repl__reader_reset_or_fail(repl__read_partition *partition);
 /* Retries or fails, as the code deserves. */
-void repl__reader_refused(repl__read_partition *partition, int kafka_code, const char *request);
+void repl__reader_refused(repl__read_partition *partition, int kafka_code, const repl__api *api);
 /* Puts the partition's position in its server's next fetch. */
 void repl__reader_want(repl__read_partition *partition);
 void repl__reader_drop_buffer(repl__read_partition *partition);

@@ -1,5 +1,10 @@
 #include "wire/address.h"
 
+#include "base/memory.h"
+
+#define IPV4_BYTES 4
+#define IPV6_BYTES 16
+
 bool repl__address_set(repl__address *address, repl__span host, int32_t port)
 {
     if (!host.length || host.length >= sizeof address->host || port < 1 || port > UINT16_MAX)
@@ -47,4 +52,66 @@ int repl__address_parse(repl__span text, repl__address *address, repl_error *err
     if (split(without_listener(text), address))
         return 0;
     return repl__fail(err, REPL_EINVAL, "\"%.*s\" is not HOST:PORT", (int)text.length, text.data);
+}
+
+/* Takes a number of at most `digits` digits off the front; -1 if there is none. */
+static int32_t take_number(const char **text, int base, int digits)
+{
+    static const char alphabet[] = "0123456789abcdef";
+    int32_t value = -1;
+    for (; digits && **text; digits--, ++*text) {
+        int lower = **text >= 'A' && **text <= 'F' ? **text - 'A' + 'a' : **text;
+        const char *digit = memchr(alphabet, lower, (size_t)base);
+        if (!digit)
+            break;
+        value = REPL__MAX(value, 0) * base + (int32_t)(digit - alphabet);
+    }
+    return value;
+}
+
+static bool parse_ipv4(const char *text, uint8_t *bytes)
+{
+    for (int i = 0; i < IPV4_BYTES; i++) {
+        int32_t value = take_number(&text, 10, 3);
+        if (value < 0 || value > UINT8_MAX || *text++ != (i < IPV4_BYTES - 1 ? '.' : '\0'))
+            return false;
+        bytes[i] = (uint8_t)value;
+    }
+    return true;
+}
+
+static bool parse_ipv6(const char *text, uint8_t *bytes)
+{
+    size_t length = 0;
+    size_t gap_at = SIZE_MAX;
+    while (*text && *text != '%') {
+        if (gap_at == SIZE_MAX && strncmp(text, "::", 2) == 0) {
+            gap_at = length;
+            text += 2;
+            continue;
+        }
+        if (length && length != gap_at && *text++ != ':')
+            return false;
+        if (length <= IPV6_BYTES - IPV4_BYTES && parse_ipv4(text, bytes + length)) {
+            length += IPV4_BYTES;
+            break;
+        }
+        int32_t group = take_number(&text, 16, 4);
+        if (group < 0 || length == IPV6_BYTES)
+            return false;
+        repl__store_i16(bytes + length, (int16_t)group);
+        length += 2;
+    }
+    if (gap_at == SIZE_MAX)
+        return length == IPV6_BYTES;
+    memmove(bytes + IPV6_BYTES - (length - gap_at), bytes + gap_at, length - gap_at);
+    memset(bytes + gap_at, 0, IPV6_BYTES - length);
+    return true;
+}
+
+size_t repl__address_bytes(const char *host, uint8_t bytes[16])
+{
+    if (parse_ipv4(host, bytes))
+        return IPV4_BYTES;
+    return parse_ipv6(host, bytes) ? IPV6_BYTES : 0;
 }

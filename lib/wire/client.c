@@ -118,7 +118,7 @@ static int learn_versions(repl__client *client, repl__cursor in, repl_error *err
     if (rc)
         return rc;
     if (response.error)
-        return repl__reject(err, response.error, "ApiVersions was refused");
+        return repl__refusal(&repl__api_versions_api, response.error, err);
     memset(client->apis, 0, sizeof client->apis);
     for (size_t i = 0; i < response.apis.count; i++) {
         repl__api_range range = response.apis.items[i];
@@ -341,6 +341,16 @@ void repl__client_free(repl__client *client)
 const repl__address *repl__client_address(const repl__client *client)
 {
     return &client->server;
+}
+
+bool repl__client_versions(const repl__client *client, int16_t key, int16_t *min_version,
+                           int16_t *max_version)
+{
+    if (key < 0 || key >= KNOWN_API_KEYS || !client->apis[key].offered)
+        return false;
+    *min_version = client->apis[key].min_version;
+    *max_version = client->apis[key].max_version;
+    return true;
 }
 
 void repl__client_move(repl__client *client, const repl__address *server)

@@ -32,6 +32,9 @@ int repl__client_new(repl_engine *engine, const repl__address *server, repl__cli
 /* Cancels its calls. Accepts NULL. */
 void repl__client_free(repl__client *client);
 const repl__address *repl__client_address(const repl__client *client);
+/* What the server last said that it serves. */
+bool repl__client_versions(const repl__client *client, int16_t key, int16_t *min_version,
+                           int16_t *max_version);
 /* If the address is another, fails the call in flight and dials that one from now on. */
 void repl__client_move(repl__client *client, const repl__address *server);
 

@@ -59,7 +59,7 @@ static int learn_brokers(repl__finder *finder, const repl__metadata_response *re
                          repl_error *err)
 {
     if (response->error)
-        return repl__reject(err, response->error, "Metadata was refused");
+        return repl__refusal(&repl__metadata_api, response->error, err);
     if (!response->brokers.count)
         return repl__reject(err, KAFKA_BROKER_NOT_AVAILABLE, "Metadata lists no broker");
     if (repl__grow(&finder->engine->env.mem, &finder->brokers, &finder->broker_capacity,

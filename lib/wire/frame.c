@@ -1,11 +1,18 @@
 #include "wire/frame.h"
 
+#include "base/kafka_errors.h"
 #include "wire/api_versions.h"
 
 /* A client reads this response before it knows the server's versions, so its header never grew. */
 static bool response_header_has_tags(const repl__api *api, int16_t version)
 {
     return version >= api->flexible_since && api != &repl__api_versions_api;
+}
+
+int repl__refusal(const repl__api *api, int kafka_code, repl_error *err)
+{
+    return repl__reject(err, kafka_code, "%s was answered with %s (%d)", api->name,
+                        repl__kafka_error_name(kafka_code), kafka_code);
 }
 
 static void skip_tags(repl__cursor *in)

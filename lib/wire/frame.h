@@ -27,6 +27,9 @@ static inline repl__format repl__api_format(const repl__api *api, int16_t versio
     return (repl__format){version, version >= api->flexible_since};
 }
 
+/* REPL_EREJECTED: "API was answered with ERROR_NAME". */
+int repl__refusal(const repl__api *api, int kafka_code, repl_error *err);
+
 /* Reading. The cursor starts after the length, and is what a connection delivers. */
 
 /* Stops before the header's tags, whose presence depends on the API. */

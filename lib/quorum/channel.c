@@ -1,0 +1,63 @@
+#include "quorum/channel.h"
+
+#include "base/kafka_errors.h"
+
+void repl__channel_update(repl__channel *channel)
+{
+    const repl__address *leader = repl__observer_leader(channel->observer);
+    if (!leader)
+        return;
+    repl__client_move(channel->client, leader);
+    for (repl__link *link; !channel->backoff.armed && (link = repl__list_pop(&channel->waiting));)
+        repl__client_submit(channel->client, &REPL__OWNER(link, repl__errand, link)->call);
+}
+
+static void backoff_ended(repl__timer *timer)
+{
+    repl__channel_update(REPL__OWNER(timer, repl__channel, backoff));
+}
+
+int repl__channel_open(repl__channel *channel, repl_observer *observer, repl_error *err)
+{
+    *channel = (repl__channel){.observer = observer, .backoff = {.fire = backoff_ended}};
+    repl__list_init(&channel->waiting);
+    return repl__client_new(observer->engine, repl__client_address(observer->client),
+                            &channel->client, err);
+}
+
+void repl__channel_close(repl__channel *channel)
+{
+    if (!channel->client)
+        return;
+    while (repl__list_pop(&channel->waiting))
+        continue;
+    repl__timer_stop(channel->observer->engine, &channel->backoff);
+    repl__client_free(channel->client);
+    channel->client = NULL;
+}
+
+void repl__channel_send(repl__channel *channel, repl__errand *errand)
+{
+    if (!channel->client || repl__errand_pending(errand))
+        return;
+    repl__list_append(&channel->waiting, &errand->link);
+    repl__channel_update(channel);
+}
+
+bool repl__channel_retried(repl__channel *channel, repl__errand *errand, const repl_error *failure,
+                           int kafka_code)
+{
+    if (!failure && kafka_code != KAFKA_NOT_CONTROLLER)
+        return false;
+    repl_engine *engine = channel->observer->engine;
+    repl__observer_doubt(channel->observer);
+    repl__timer_start(engine, &channel->backoff, repl__setting(engine, REPL__RETRY_BACKOFF_MS));
+    repl__channel_send(channel, errand);
+    return true;
+}
+
+void repl__errand_cancel(repl__errand *errand)
+{
+    repl__unlink(&errand->link);
+    repl__call_cancel(&errand->call);
+}

@@ -1,0 +1,75 @@
+/* The observer's state, and what a broker needs of it beyond the public calls. */
+#ifndef REPL_QUORUM_OBSERVER_H
+#define REPL_QUORUM_OBSERVER_H
+
+#include <librepl/quorum.h>
+
+#include "quorum/copy.h"
+#include "wire/client.h"
+
+typedef struct repl__controller {
+    int32_t id; /* -1 if unknown. */
+    repl__address address;
+} repl__controller;
+
+typedef struct repl__download {
+    repl_meta_reader *reader; /* NULL unless one is under way. */
+    repl__fetch_snapshot_id id;
+    int64_t position;
+} repl__download;
+
+struct repl_observer {
+    repl_engine *engine;
+    repl_meta_loader *loader;
+    repl__copy *copy; /* NULL while it only looks for the leader. */
+    char *cluster_id;
+    int32_t replica_id;
+    repl_uuid directory_id;
+    repl__controller *controllers; /* Those configured, then the leaders that it was sent to. */
+    size_t controller_count, controller_capacity, turn;
+    repl__client *client;
+    repl__call fetch, fetch_snapshot;
+    repl__download download;
+    repl_observer_state state;
+    int64_t committed_offset; /* Below it the copy is known to be committed. */
+    int64_t told_watermark;   /* To the loader. */
+    int32_t told_leader_id, told_epoch;
+    uint32_t failures;
+    int64_t next_warning_ms;
+    repl_error trouble;
+    repl__task work;
+    repl__timer delay;
+    repl__task *changed; /* Posted in place of the event. */
+    repl__event event;
+    bool answering, stopped, closed;
+};
+
+/* It starts by only finding the leader. changed may be NULL. */
+int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
+                       const char *cluster_id, repl__task *changed, repl_observer **out,
+                       repl_error *err);
+/* Starts following the log into the data directory, as this broker. */
+int repl__observer_follow_on_disk(repl_observer *observer, const char *data_directory,
+                                  int32_t node_id, const repl_uuid *directory_id, repl_error *err);
+/* The loader is not used afterward. closed may be NULL. */
+void repl__observer_close(repl_observer *observer, repl__task *closed);
+/* The address at which the leader answers, or NULL. */
+const repl__address *repl__observer_leader(const repl_observer *observer);
+/* That address did not work for another request. */
+void repl__observer_doubt(repl_observer *observer);
+
+/* Between observer.c, which decides whom to ask and when, and observer_fetch.c. */
+
+void repl__observer_init_calls(repl_observer *observer);
+void repl__observer_end_download(repl_observer *observer);
+/* The server answered as the leader. */
+void repl__observer_confirm(repl_observer *observer, repl__leader_and_epoch leader);
+/* Asks again after a back-off: the leader that the server named, if any, or else the next
+ * controller. The address is that leader's, or NULL if the server did not give it. */
+void repl__observer_redirect(repl_observer *observer, repl__leader_and_epoch leader,
+                             const repl__address *address, const repl_error *cause);
+void repl__observer_stop(repl_observer *observer, const repl_error *cause);
+/* For a result of the copy or the loader: waits, tries again later, or stops. */
+void repl__observer_local_result(repl_observer *observer, int rc, const repl_error *cause);
+
+#endif
