@@ -3,8 +3,6 @@
  * between the two. */
 #include "quorum/copy.h"
 
-#include <stdio.h>
-
 #include "log/epochs.h"
 #include "log/log.h"
 #include "meta/snapshot_files.h"
@@ -37,7 +35,7 @@ typedef struct disk_copy {
     repl_log *log;
     repl__log_watcher watcher;
     repl_meta_generator *generator;
-    repl__snapshot_id snapshot; /* The one to start from; its end is 0 if there is none. */
+    repl__snapshot_id snapshot; /* The one to start from. */
     repl_meta_image *image;     /* What it holds, if it was just downloaded. */
     save_job save;
     repl__buffer batches;
@@ -62,67 +60,30 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
     repl__task_post(self->base.engine, self->closing ? &self->release : self->wake);
 }
 
-/* Only snapshots may release this log's segments, whatever the engine's defaults are. */
-static int configure_log(disk_copy *self, repl_error *err)
-{
-    char segment_bytes[24];
-    (void)snprintf(segment_bytes, sizeof segment_bytes, "%lld",
-                   (long long)repl__setting(self->base.engine, REPL__METADATA_SEGMENT_BYTES));
-    const char *const settings[][2] = {{"cleanup.policy", "delete"},
-                                       {"retention.ms", "-1"},
-                                       {"retention.bytes", "-1"},
-                                       {"segment.ms", "604800000"},
-                                       {"segment.bytes", segment_bytes}};
-    const repl_allocator *mem = &self->base.engine->env.mem;
-    repl__overrides overrides = {0};
-    int rc = 0;
-    for (size_t i = 0; i < REPL__COUNT(settings) && !rc; i++)
-        rc = repl__overrides_set(&overrides, mem, settings[i][0], settings[i][1], err);
-    if (!rc)
-        repl__log_replace_settings(self->log, &overrides);
-    repl__overrides_release(&overrides, mem);
-    return rc;
-}
-
 static int open_log(disk_copy *self, repl_error *err)
 {
-    if (!self->log) {
-        repl__log_options options = REPL__LOG_OPTIONS_INIT;
-        options.create = options.owned = true;
-        options.topic_id = REPL__METADATA_TOPIC_ID;
-        int rc = repl__path(self->directory, self->data_directory, err, REPL__METADATA_DIRECTORY);
-        if (rc || (rc = repl__log_new(self->base.engine, self->directory, &options, &self->log, err)))
-            return rc;
-        repl__log_watch(self->log, &self->watcher);
-    }
-    int rc = configure_log(self, err);
-    if (!rc)
-        self->step = STEP_FIND_SNAPSHOT;
-    return rc;
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.create = options.owned = true;
+    options.topic_id = REPL__METADATA_TOPIC_ID;
+    int rc = repl__path(self->directory, self->data_directory, err, REPL__METADATA_DIRECTORY);
+    if (rc || (rc = repl__log_new(self->base.engine, self->directory, &options, &self->log, err)))
+        return rc;
+    repl__log_watch(self->log, &self->watcher);
+    self->step = STEP_FIND_SNAPSHOT;
+    return 0;
 }
 
+/* The generator also sets the log's retention, and finishes a reset that a crash cut short. */
 static int find_snapshot(disk_copy *self, repl_error *err)
 {
-    const repl__env *env = &self->base.engine->env;
     repl__log_control_watermark(self->log);
-    repl__listing listing = {0};
-    int rc = repl__fs_list(env, self->directory, &listing, err);
+    int rc = repl_meta_generator_open(self->base.loader, self->directory, self->log,
+                                      &self->generator, err);
     if (rc)
         return rc;
-    self->snapshot = repl__snapshot_newest(&listing, INT64_MAX);
-    repl__listing_release(env, &listing);
-    rc = repl_meta_generator_open(self->base.loader, self->directory, self->log, &self->generator,
-                                  err);
-    if (rc)
-        return rc;
-    const repl__log_offsets *offsets = repl__log_offsets_of(self->log);
-    int32_t epoch = repl__epochs_at(repl__log_epochs(self->log), offsets->end - 1);
-    bool log_is_behind = self->snapshot.end_offset > offsets->end ||
-                         (offsets->end > offsets->start && self->snapshot.epoch > epoch);
-    if (!self->snapshot.end_offset)
-        self->step = STEP_READY;
-    else
-        self->step = log_is_behind ? STEP_RESET_LOG : STEP_LOAD_SNAPSHOT;
+    (void)repl_meta_generator_status(self->generator, &self->snapshot.end_offset,
+                                     &self->snapshot.epoch, NULL);
+    self->step = self->snapshot.end_offset > 0 ? STEP_LOAD_SNAPSHOT : STEP_READY;
     return 0;
 }
 
@@ -147,7 +108,8 @@ static int load_snapshot(disk_copy *self, repl_error *err)
     }
     char path[REPL__PATH_BYTES];
     int rc = repl__snapshot_path(path, self->directory, self->snapshot, err);
-    if (!rc && !(rc = repl__meta_loader_read(self->base.loader, path, -1, self->wake, err)))
+    repl__meta_loader_notify(self->base.loader, self->wake);
+    if (!rc && !(rc = repl_meta_loader_read(self->base.loader, path, -1, err)))
         self->step = STEP_CHECK_LOAD;
     return rc;
 }
@@ -235,7 +197,8 @@ static int deliver(repl__copy *copy, int64_t offset, repl_error *err)
         return REPL_EEND;
     repl__buffer_clear(&self->batches);
     rc = repl__log_copy(self->log, &range, &self->batches, err);
-    if (rc || (rc = repl_meta_loader_feed(copy->loader, self->batches.data, self->batches.length, err)))
+    if (rc ||
+        (rc = repl_meta_loader_feed(copy->loader, self->batches.data, self->batches.length, err)))
         return rc;
     return range.next_offset < offset ? 0 : REPL_EEND;
 }
@@ -307,6 +270,7 @@ static void close_copy(repl__copy *copy, repl__task *closed)
     disk_copy *self = self_of(copy);
     self->closing = true;
     self->closed = closed;
+    repl__meta_loader_notify(copy->loader, NULL);
     repl_meta_generator_close(self->generator);
     if (self->log)
         repl__log_close(self->log, false);

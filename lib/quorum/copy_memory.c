@@ -35,8 +35,8 @@ static prefix prefix_within(const memory_copy *self, int64_t most_offset, int32_
             repl__batch_leader_epoch(batch) > most_epoch)
             break;
         found.length += repl__batch_size(batch);
-        found.end =
-            (repl__diverging_epoch){repl__batch_leader_epoch(batch), repl__batch_next_offset(batch)};
+        found.end = (repl__diverging_epoch){repl__batch_leader_epoch(batch),
+                                            repl__batch_next_offset(batch)};
     }
     return found;
 }

@@ -141,7 +141,8 @@ static void registration_refused(repl__member *member, int kafka_code)
         else
             (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
         if (is_new)
-            repl__say(member->engine, REPL_LEVEL_WARNING, "cannot register yet: %s", trouble->message);
+            repl__say(member->engine, REPL_LEVEL_WARNING, "cannot register yet: %s",
+                      trouble->message);
         repl__timer_start(member->engine, &member->pulse, REGISTRATION_RETRY_MS);
         return;
     }

@@ -45,8 +45,8 @@ typedef struct repl__member_options {
 /* The loader must be new. Add the broker's publisher to it. */
 int repl__member_open(repl_engine *engine, repl_meta_loader *loader,
                       const repl__member_options *options, repl__member **out, repl_error *err);
-/* Cancels every operation and starts closing the metadata log. Close the loader as soon as
- * this returns. closed (may be NULL) is posted when no file is in use any more. */
+/* Cancels every operation and starts closing the metadata log. The loader may be closed as soon
+ * as this returns. closed (may be NULL) is posted when no file is in use any more. */
 void repl__member_close(repl__member *member, repl__task *closed);
 
 repl__member_state repl__member_state_of(const repl__member *member);

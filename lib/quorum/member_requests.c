@@ -9,7 +9,8 @@ static repl__isr_change *change_of(repl__link *link)
     return REPL__OWNER(link, repl__isr_change, link);
 }
 
-/* A proposal always says that the leader has recovered, as a leader here has nothing to wait for. */
+/* A proposal always says that the leader has recovered, as a leader here has nothing to wait for.
+ */
 static void describe_change(repl__arena *arena, const repl__isr_change *change,
                             const repl__isr_proposal *proposal, repl__alter_request_topic *topic)
 {
@@ -175,7 +176,8 @@ static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
     repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
     repl__buffer *principal = &forward->member->engine->scratch;
     repl__buffer_clear(principal);
-    int rc = repl__encode(&repl__principal_layout, (repl__format){0, true}, &anonymous, principal, err);
+    int rc =
+        repl__encode(&repl__principal_layout, (repl__format){0, true}, &anonymous, principal, err);
     if (rc)
         return rc;
     repl__envelope_request request = {{forward->request, forward->request_length},
@@ -212,8 +214,8 @@ int repl__member_forward(repl__member *member, repl__bytes request, const char *
     *out = forward;
     if (!forward)
         return repl__fail_memory(err);
-    forward->errand.call =
-        (repl__call){.api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
+    forward->errand.call = (repl__call){
+        .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
     forward->member = member;
     forward->deadline.fire = forward_expired;
     forward->done = done;
@@ -234,8 +236,9 @@ void repl__member_init_requests(repl__member *member)
     repl__list_init(&member->isr_waiting);
     repl__list_init(&member->isr_sent);
     repl__list_init(&member->forwards);
-    member->isr_errand.call = (repl__call){
-        .api = &repl__alter_partition_api, .write = write_isr_changes, .done = isr_changes_answered};
+    member->isr_errand.call = (repl__call){.api = &repl__alter_partition_api,
+                                           .write = write_isr_changes,
+                                           .done = isr_changes_answered};
     member->ids_errand.call =
         (repl__call){.api = &repl__allocate_ids_api, .write = write_ids, .done = ids_answered};
 }

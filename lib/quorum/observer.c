@@ -1,5 +1,6 @@
 /* Finding the leader and keeping one request in flight to it. Publishers may close the observer
- * from inside a call to the loader, so it is freed from its task, and checks after each such call. */
+ * from inside a call to the loader, so it is freed from its task, and checks after each such call.
+ */
 #include "quorum/observer.h"
 
 #include "base/pacing.h"
@@ -14,7 +15,8 @@ static void announce(repl_observer *observer)
     if (observer->changed)
         repl__task_post(observer->engine, observer->changed);
     else
-        repl__event_raise(observer->engine, &observer->event, REPL_EVENT_OBSERVER_CHANGED, observer);
+        repl__event_raise(observer->engine, &observer->event, REPL_EVENT_OBSERVER_CHANGED,
+                          observer);
 }
 
 static void halt(repl_observer *observer)
@@ -77,7 +79,8 @@ static repl__controller *add_controller(repl_observer *observer)
 }
 
 /* Remembers where a controller is, or with no address recalls that. */
-static const repl__address *locate(repl_observer *observer, int32_t id, const repl__address *address)
+static const repl__address *locate(repl_observer *observer, int32_t id,
+                                   const repl__address *address)
 {
     for (size_t i = 0; i < observer->controller_count; i++) {
         repl__controller *known = &observer->controllers[i];
@@ -154,10 +157,12 @@ static int inform_loader(repl_observer *observer, repl_error *err)
             return rc;
         observer->told_watermark = state->high_watermark;
     }
-    if (state->leader_id != observer->told_leader_id || state->leader_epoch != observer->told_epoch) {
+    if (state->leader_id != observer->told_leader_id ||
+        state->leader_epoch != observer->told_epoch) {
         observer->told_leader_id = state->leader_id;
         observer->told_epoch = state->leader_epoch;
-        rc = repl_meta_loader_set_leader(observer->loader, state->leader_id, state->leader_epoch, err);
+        rc = repl_meta_loader_set_leader(observer->loader, state->leader_id, state->leader_epoch,
+                                         err);
     }
     return rc;
 }
@@ -201,8 +206,8 @@ static void work(repl__task *task)
     if (observer->stopped)
         return;
     if (rc == REPL_EEND)
-        repl__client_submit(observer->client,
-                            observer->download.reader ? &observer->fetch_snapshot : &observer->fetch);
+        repl__client_submit(observer->client, observer->download.reader ? &observer->fetch_snapshot
+                                                                        : &observer->fetch);
     else if (rc)
         repl__observer_local_result(observer, rc, &error);
     else
@@ -295,7 +300,8 @@ int repl__observer_follow_on_disk(repl_observer *observer, const char *data_dire
 {
     int rc = follow(
         observer,
-        repl__copy_on_disk(observer->engine, observer->loader, data_directory, &observer->work), err);
+        repl__copy_on_disk(observer->engine, observer->loader, data_directory, &observer->work),
+        err);
     if (!rc) {
         observer->replica_id = node_id;
         observer->directory_id = *directory_id;
@@ -327,8 +333,8 @@ static int open_observer(repl_engine *engine, repl_meta_loader *loader,
     if (repl__loader_next_offset(loader) > 0)
         return repl__fail(err, REPL_EMISUSE, "the loader has been fed before");
     repl_observer *observer = NULL;
-    rc = repl__observer_new(engine, loader, options.controllers, options.cluster_id, NULL, &observer,
-                            err);
+    rc = repl__observer_new(engine, loader, options.controllers, options.cluster_id, NULL,
+                            &observer, err);
     if (rc)
         return rc;
     rc = follow(observer, repl__copy_in_memory(engine, loader), err);

@@ -35,7 +35,8 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
                                                .log_start_offset = -1,
                                                .directory_id = observer->directory_id,
                                                .high_watermark = observer->state.high_watermark};
-    repl__fetch_request_topic topic = {.id = REPL__METADATA_TOPIC_ID, .partitions = {&partition, 1}};
+    repl__fetch_request_topic topic = {.id = REPL__METADATA_TOPIC_ID,
+                                       .partitions = {&partition, 1}};
     repl__fetch_request request = {.replica_id = observer->replica_id,
                                    .replica = {observer->replica_id, -1},
                                    .max_wait_ms = copy && observer->answering ? FETCH_WAIT_MS : 0,
@@ -86,7 +87,8 @@ static int diverge(repl_observer *observer, repl__diverging_epoch leaders, repl_
         offset = own.epoch == leaders.epoch ? REPL__MIN(own.end_offset, offset) : own.end_offset;
     }
     offset = REPL__MIN(offset, copy->end_offset);
-    int64_t committed = REPL__MAX(observer->committed_offset, repl__loader_next_offset(copy->loader));
+    int64_t committed =
+        REPL__MAX(observer->committed_offset, repl__loader_next_offset(copy->loader));
     if (offset < committed || offset == copy->end_offset)
         return repl__fail_at(err, REPL_EPROTOCOL, NULL, -1, offset,
                              "the leader's metadata log contradicts what was committed up to %lld",
@@ -213,12 +215,13 @@ void repl__observer_end_download(repl_observer *observer)
 static int write_fetch_snapshot(repl__call *call, repl_output *out, repl_error *err)
 {
     repl_observer *observer = REPL__OWNER(call, repl_observer, fetch_snapshot);
-    repl__fetch_snapshot_request_partition partition = {
-        .current_leader_epoch = observer->state.leader_epoch,
-        .snapshot = observer->download.id,
-        .position = observer->download.position,
-        .directory_id = observer->directory_id};
-    repl__fetch_snapshot_request_topic topic = {repl__span_of(REPL__METADATA_TOPIC), {&partition, 1}};
+    repl__fetch_snapshot_request_partition partition = {.current_leader_epoch =
+                                                            observer->state.leader_epoch,
+                                                        .snapshot = observer->download.id,
+                                                        .position = observer->download.position,
+                                                        .directory_id = observer->directory_id};
+    repl__fetch_snapshot_request_topic topic = {repl__span_of(REPL__METADATA_TOPIC),
+                                                {&partition, 1}};
     repl__fetch_snapshot_request request = {.replica_id = observer->replica_id,
                                             .max_bytes = fetch_bytes(observer),
                                             .topics = {&topic, 1},
@@ -227,7 +230,8 @@ static int write_fetch_snapshot(repl__call *call, repl_output *out, repl_error *
 }
 
 /* Each piece is parsed before it is saved, so a damaged snapshot never reaches the disk whole. */
-static void take_piece(repl_observer *observer, const repl__fetch_snapshot_response_partition *answer)
+static void take_piece(repl_observer *observer,
+                       const repl__fetch_snapshot_response_partition *answer)
 {
     repl__download *download = &observer->download;
     repl__snapshot_piece piece = {

@@ -1,4 +1,5 @@
-/* What a running broker asks of the controller: AlterPartition, AllocateProducerIds and Envelope. */
+/* What a running broker asks of the controller: AlterPartition, AllocateProducerIds and Envelope.
+ */
 #ifndef REPL_WIRE_CONTROLLER_H
 #define REPL_WIRE_CONTROLLER_H
 

@@ -11,7 +11,6 @@ typedef struct decoder {
     repl_error *err;
 } decoder;
 
-/* NOLINTBEGIN(misc-no-recursion) */
 static int read_struct(decoder *dec, const repl__layout *layout, uint8_t *value);
 
 static inline void set_number(repl__field_kind kind, uint8_t *member, int64_t number)
@@ -193,7 +192,6 @@ static int read_struct(decoder *dec, const repl__layout *layout, uint8_t *value)
     }
     return dec->format.flexible ? read_tags(dec, layout, value) : 0;
 }
-/* NOLINTEND(misc-no-recursion) */
 
 int repl__decode(const repl__layout *layout, repl__format format, repl__cursor *in,
                  repl__arena *arena, void *value, repl_error *err)

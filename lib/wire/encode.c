@@ -9,7 +9,6 @@ typedef struct encoder {
     repl_error *err;
 } encoder;
 
-/* NOLINTBEGIN(misc-no-recursion) */
 static int write_struct(encoder *enc, const repl__layout *layout, const uint8_t *value);
 
 static bool is_default(const repl__field *field, repl__format format, const uint8_t *value)
@@ -161,7 +160,6 @@ static int write_struct(encoder *enc, const repl__layout *layout, const uint8_t 
             rc = write_tagged(enc, &layout->fields[i], value);
     return rc;
 }
-/* NOLINTEND(misc-no-recursion) */
 
 static int write_message(encoder *enc, const repl__layout *layout, const void *value)
 {

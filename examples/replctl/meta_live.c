@@ -1,0 +1,70 @@
+#include "replctl/meta_live.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/loop.h"
+
+static int fail(repl_error *err, int code, const char *what, const char *cause)
+{
+    err->code = code;
+    (void)snprintf(err->message, sizeof err->message, "%s: %.400s", what, cause);
+    return code;
+}
+
+static bool has_caught_up(const repl_meta_loader *loader)
+{
+    repl_meta_loader_state state = {.size = sizeof state};
+    (void)repl_meta_loader_status(loader, &state, NULL);
+    return state.flags & REPL_META_CAUGHT_UP;
+}
+
+static int run(loop *io, const repl_observer *observer, const repl_meta_loader *loader,
+               int64_t timeout_ms, const bool *done, repl_error *err)
+{
+    int64_t deadline_ms = loop_now_ms() + timeout_ms;
+    int64_t end_offset = 0;
+    while (!*done && !loop_signal_count(io)) {
+        repl_observer_state state = {.size = sizeof state};
+        repl_error trouble = {.size = sizeof trouble, .message = "its leader commits nothing"};
+        int rc = repl_observer_status(observer, &state, &trouble);
+        if (rc && rc != REPL_EAGAIN) {
+            *err = trouble;
+            return rc;
+        }
+        if (state.end_offset > end_offset) {
+            end_offset = state.end_offset;
+            deadline_ms = loop_now_ms() + timeout_ms;
+        }
+        int64_t wait_ms = -1;
+        if (!has_caught_up(loader) && (wait_ms = deadline_ms - loop_now_ms()) <= 0)
+            return fail(err, REPL_ETIMEDOUT, "cannot follow the controller quorum",
+                        trouble.message);
+        int failure = loop_turn(io, wait_ms);
+        if (failure)
+            return fail(err, REPL_EIO, "cannot wait for sockets", strerror(failure));
+    }
+    if (!has_caught_up(loader))
+        return fail(err, REPL_ECANCELED, "no image was read", "interrupted");
+    return 0;
+}
+
+int meta_follow(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
+                int64_t timeout_ms, const bool *done, repl_error *err)
+{
+    loop *io = loop_new(engine, 0);
+    int failure = io ? loop_catch_signals(io) : errno;
+    if (!io || failure) {
+        loop_free(io);
+        return fail(err, REPL_EIO, "cannot wait for sockets", strerror(failure));
+    }
+    repl_observer_options options = {.size = sizeof options, .controllers = controllers};
+    repl_observer *observer = NULL;
+    int rc = repl_observer_open(engine, loader, &options, &observer, err);
+    if (!rc)
+        rc = run(io, observer, loader, timeout_ms, done, err);
+    (void)repl_observer_close(observer, NULL);
+    loop_free(io);
+    return rc;
+}
