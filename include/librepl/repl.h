@@ -6,11 +6,14 @@
 #include <librepl/env.h>
 #include <librepl/fetch.h>
 #include <librepl/fetch_handler.h>
+#include <librepl/log.h>
+#include <librepl/meta.h>
+#include <librepl/node.h>
 #include <librepl/quorum.h>
 #include <librepl/reader.h>
-#include <librepl/meta.h>
 #include <librepl/record.h>
 #include <librepl/store.h>
+#include <librepl/tier.h>
 #include <librepl/verify.h>
 
 #endif

@@ -6,8 +6,27 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERS = "base record wire log store tier fetch meta replica quorum node".split()
-PUBLIC_HEADER_LAYERS = {"env": "base", "conn": "wire", "reader": "fetch", "repl": "node"}
+LAYERS = [
+    "base",
+    "record",
+    "wire",
+    "log",
+    "store",
+    "tier",
+    "fetch",
+    "meta",
+    "replica",
+    "quorum",
+    "node",
+]
+PUBLIC_HEADER_LAYERS = {
+    "env": "base",
+    "conn": "wire",
+    "reader": "fetch",
+    "dump": "log",
+    "verify": "store",
+    "repl": "node",
+}
 # The auxiliary vector is process memory: reading it for CPU features is no system call.
 SYSTEM_HEADERS = re.compile(r"sys/(?!auxv).*|(unistd|fcntl|dirent|pthread|signal|time|stdlib)\.h")
 

@@ -8,19 +8,21 @@ SINCE ?= HEAD
 
 SHELL_FILES = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci examples test)
 JAVA_FILES = $(shell find test -name '*.java')
-GO_MODULES = $(dir $(shell find test -name go.mod))
+GO_MODULES = $(dir $(shell find test examples -name go.mod))
 
-.PHONY: lint lint-c lint-layers lint-python lint-shell lint-java lint-go
+.PHONY: lint lint-c lint-layers lint-python lint-shell lint-java lint-go lint-rust
 .PHONY: lint-changed format format-changed
 
-lint: lint-c lint-layers lint-python lint-shell lint-java lint-go
+lint: lint-c lint-layers lint-python lint-shell lint-java lint-go lint-rust
 
 lint-layers:
 	python3 test/lint/layers.py
 
 lint-python: $(VENV)/ready
 	cd test && $(VENV)/bin/ruff format --check . && $(VENV)/bin/ruff check . && \
-		$(VENV)/bin/mypy --cache-dir=../build/mypy .
+		$(VENV)/bin/mypy --cache-dir=../build/mypy . ../examples/ffi/python/librepl
+	cd examples/ffi/python && $(VENV)/bin/ruff format --no-cache --check . && \
+		$(VENV)/bin/ruff check --no-cache .
 
 lint-shell:
 	shellcheck $(SHELL_FILES)
@@ -28,12 +30,15 @@ lint-shell:
 lint-java:
 	checkstyle -c test/lint/checkstyle.xml $(JAVA_FILES)
 
-lint-go:
+lint-go: staged
 	@set -e; for module in $(GO_MODULES); do (set -x; cd $$module; \
-		test -z "$$(gofmt -l . 2>&1)"; go vet ./...); done
+		test -z "$$(gofmt -l . 2>&1)"; $(STAGED_ENV) go vet ./...); done
 
 lint-c: $(call tidy_stamps,$(C_FILES))
 	clang-format --dry-run --Werror $(C_FILES)
+
+lint-rust: staged
+	cd examples/ffi/rust && cargo fmt --check && $(STAGED_ENV) cargo clippy -q --locked -- -D warnings
 
 format:
 	clang-format -i $(C_FILES)

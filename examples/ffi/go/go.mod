@@ -1,0 +1,3 @@
+module librepl/example
+
+go 1.19
