@@ -12,6 +12,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"dump", command_dump, "PATH", "print the records of a partition or segment"},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #define LIBREPL_REPL_H
 
 #include <librepl/conn.h>
+#include <librepl/dump.h>
 #include <librepl/env.h>
 #include <librepl/fetch.h>
 #include <librepl/fetch_handler.h>

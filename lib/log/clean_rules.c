@@ -113,7 +113,7 @@ static int start_walk(repl__clean_rules *rules, const uint8_t *batch, ordered_wa
                                 : REPL__MAX(records->last_offset - INT32_MAX, 0);
     int rc = repl__walk_start(&records->walk, &rules->codecs, batch, err);
     if (repl__batch_codec(batch) != REPL_CODEC_NONE)
-        rules->expanded_bytes += rules->codecs.plain.length;
+        rules->work_bytes += rules->codecs.plain.length;
     return rc;
 }
 

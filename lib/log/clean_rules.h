@@ -24,7 +24,7 @@ typedef struct repl__clean_rules {
     /* Results of the first pass. */
     int64_t mapped_offset; /* Batches below it are compacted. */
     bool map_is_full;
-    uint64_t expanded_bytes; /* Decompressed so far in either pass, as a measure of work. */
+    uint64_t work_bytes; /* Both passes add what they decompress. */
     /* Private. */
     repl__table open_txns;
     repl__buffer verdicts;

@@ -1,0 +1,189 @@
+/* replctl dump: prints the records or batch headers of a partition or segment. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "replctl/commands.h"
+
+typedef struct dump_job {
+    repl_dump *dump;
+    bool as_json, as_batches;
+    int64_t left; /* Records or batches still to print. */
+} dump_job;
+
+static const struct {
+    uint32_t flag;
+    const char *name;
+} batch_flags[] = {{REPL_BATCH_TRANSACTIONAL, "transactional"},
+                   {REPL_BATCH_CONTROL, "control"},
+                   {REPL_BATCH_LOG_APPEND_TIME, "log_append_time"},
+                   {REPL_BATCH_DELETE_HORIZON, "delete_horizon"}};
+
+#define BATCH_FLAG_COUNT (sizeof batch_flags / sizeof batch_flags[0])
+
+static void print_record_json(const repl_record *record)
+{
+    json out = json_on(stdout);
+    json_object(&out, NULL);
+    json_int(&out, "offset", record->offset);
+    json_int(&out, "timestamp", record->timestamp);
+    json_bytes(&out, "key", record->key, record->key_length);
+    json_bytes(&out, "value", record->value, record->value_length);
+    json_array(&out, "headers");
+    for (size_t i = 0; i < record->header_count; i++) {
+        const repl_header *header = &record->headers[i];
+        json_object(&out, NULL);
+        json_bytes(&out, "key", header->key, header->key_length);
+        json_bytes(&out, "value", header->value, header->value_length);
+        json_end_object(&out);
+    }
+    json_end_array(&out);
+    json_end_object(&out);
+}
+
+static void print_record_text(const repl_record *record)
+{
+    printf("%" PRId64 " %s key=", record->offset, time_text(record->timestamp).text);
+    print_quoted(stdout, record->key, record->key_length);
+    fputs(" value=", stdout);
+    print_quoted(stdout, record->value, record->value_length);
+    for (size_t i = 0; i < record->header_count; i++) {
+        fputs(i ? "," : " headers=", stdout);
+        print_quoted(stdout, record->headers[i].key, record->headers[i].key_length);
+        putchar(':');
+        print_quoted(stdout, record->headers[i].value, record->headers[i].value_length);
+    }
+    putchar('\n');
+}
+
+/* What the first record of a control batch says, or NULL. */
+static const char *control_type(repl_dump *dump, const repl_batch_info *batch)
+{
+    static const char *const names[] = {"abort",           "commit",          "leader_change",
+                                        "snapshot_header", "snapshot_footer", "kraft_version",
+                                        "voters"};
+    repl_record record = {.size = sizeof record};
+    if (!(batch->flags & REPL_BATCH_CONTROL) || repl_dump_next_record(dump, &record, NULL))
+        return NULL;
+    size_t type = record.key_length < 4 ? SIZE_MAX : (size_t)record.key[2] << 8 | record.key[3];
+    return type < sizeof names / sizeof names[0] ? names[type] : "unknown";
+}
+
+static const char *file_name(const repl_dump *dump)
+{
+    const char *slash = strrchr(repl_dump_path(dump), '/');
+    return slash ? slash + 1 : repl_dump_path(dump);
+}
+
+static void print_batch_json(repl_dump *dump, const repl_batch_info *batch)
+{
+    json out = json_on(stdout);
+    json_object(&out, NULL);
+    json_int(&out, "base_offset", batch->base_offset);
+    json_int(&out, "last_offset", batch->last_offset);
+    json_int(&out, "count", batch->record_count);
+    json_int(&out, "base_timestamp", batch->base_timestamp);
+    json_int(&out, "max_timestamp", batch->max_timestamp);
+    json_int(&out, "leader_epoch", batch->leader_epoch);
+    json_int(&out, "producer_id", batch->producer_id);
+    json_int(&out, "producer_epoch", batch->producer_epoch);
+    json_int(&out, "base_sequence", batch->base_sequence);
+    json_int(&out, "magic", batch->magic);
+    json_string(&out, "codec", repl_codec_name(batch->codec));
+    for (size_t i = 0; i < BATCH_FLAG_COUNT; i++)
+        json_bool(&out, batch_flags[i].name, batch->flags & batch_flags[i].flag);
+    json_string(&out, "control_type", control_type(dump, batch));
+    json_int(&out, "crc", batch->crc);
+    json_int(&out, "bytes", batch->length_bytes);
+    json_string(&out, "file", file_name(dump));
+    json_int(&out, "position", (int64_t)repl_dump_position(dump));
+    json_end_object(&out);
+}
+
+static void print_batch_text(repl_dump *dump, const repl_batch_info *batch)
+{
+    printf("%" PRId64 "-%" PRId64 " %s count=%" PRId32 " bytes=%" PRIu32 " magic=%" PRId32
+           " codec=%s epoch=%" PRId32,
+           batch->base_offset, batch->last_offset, time_text(batch->max_timestamp).text,
+           batch->record_count, batch->length_bytes, batch->magic, repl_codec_name(batch->codec),
+           batch->leader_epoch);
+    if (batch->producer_id >= 0)
+        printf(" producer=%" PRId64 "/%" PRId32 " sequence=%" PRId32, batch->producer_id,
+               batch->producer_epoch, batch->base_sequence);
+    for (size_t i = 0; i < BATCH_FLAG_COUNT; i++) {
+        if (batch->flags & batch_flags[i].flag)
+            printf(" %s", batch_flags[i].name);
+    }
+    const char *type = control_type(dump, batch);
+    print_line(stdout, "%s%s at=%s:%" PRIu64, type ? " type=" : "", type ? type : "",
+               file_name(dump), repl_dump_position(dump));
+}
+
+static int print_batch(dump_job *job, const repl_batch_info *batch, repl_error *err)
+{
+    if (job->as_batches) {
+        (job->as_json ? print_batch_json : print_batch_text)(job->dump, batch);
+        job->left--;
+        return 0;
+    }
+    for (; job->left && !(batch->flags & REPL_BATCH_CONTROL); job->left--) {
+        repl_record record = {.size = sizeof record};
+        int rc = repl_dump_next_record(job->dump, &record, err);
+        if (rc)
+            return rc == REPL_EEND ? 0 : rc;
+        (job->as_json ? print_record_json : print_record_text)(&record);
+    }
+    return 0;
+}
+
+static int print_all(dump_job *job)
+{
+    int status = STATUS_OK;
+    while (job->left && status != STATUS_FAILED && !ferror(stdout)) {
+        repl_error err = {.size = sizeof err};
+        repl_batch_info batch = {.size = sizeof batch};
+        int rc = repl_dump_next_batch(job->dump, &batch, &err);
+        if (rc == REPL_EEND)
+            break;
+        if (rc || print_batch(job, &batch, &err))
+            status = command_failed(&err);
+    }
+    return status;
+}
+
+int command_dump(int argc, char **argv)
+{
+    dump_job job = {.left = INT64_MAX};
+    repl_dump_options options = {.size = sizeof options};
+    bool committed = false;
+    const flag flags[] = {
+        {"--from-offset", "N", "start at this offset", .number = &options.first_offset},
+        {"--from-time", "MS", "start at the first record this late, in ms since 1970",
+         .number = &options.first_timestamp},
+        {"--max", "N", "stop after this many records or batches", .number = &job.left},
+        {"--committed", NULL, "show only what a read_committed consumer gets", .on = &committed},
+        {"--batches", NULL, "show batch headers in place of records", .on = &job.as_batches},
+        {"--json", NULL, "print one JSON object a line", .on = &job.as_json},
+        {0}};
+    const usage spec = {.name = "replctl dump",
+                        .operands = "PATH",
+                        .summary = "Print the records of a partition directory or segment file.",
+                        .flags = flags,
+                        .least_operands = 1,
+                        .most_operands = 1};
+    int status = flags_parse(&spec, argc, argv, NULL);
+    if (status != FLAGS_GO_ON)
+        return status;
+    options.flags = committed ? REPL_DUMP_COMMITTED : 0;
+
+    repl_error err = {.size = sizeof err};
+    repl_engine *engine = NULL;
+    if (command_engine(0, &engine, &err) ||
+        repl_dump_open(engine, argv[1], &options, &job.dump, &err))
+        status = command_failed(&err);
+    else
+        status = print_all(&job);
+    repl_dump_free(job.dump);
+    repl_engine_free(engine);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* Compaction, as the rest of the log sees it. One log of an engine is compacted at a time. */
+#ifndef REPL_LOG_CLEAN_H
+#define REPL_LOG_CLEAN_H
+
+#include <librepl/log.h>
+
+/* Starts a round if the log's settings call for one. Failures are reported as messages. */
+void repl__clean_check(repl_log *log);
+/* The log is being cut or closed: nothing that a round has read so far will be installed. */
+void repl__clean_abort(repl_log *log);
+
+#endif
