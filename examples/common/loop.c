@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "loop.h"
 
 #include <errno.h>
@@ -296,7 +295,7 @@ void loop_adopt(loop *io, int fd, repl_conn *conn)
     sockets_adopt(&io->sockets, fd, conn);
 }
 
-size_t loop_socket_count(const loop *io)
+size_t loop_socket_count(const loop *io, const char *host)
 {
-    return io->sockets.count;
+    return host ? sockets_count_with(&io->sockets, host) : io->sockets.count;
 }

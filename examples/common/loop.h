@@ -59,7 +59,7 @@ void loop_timer_stop(loop *io, loop_timer *timer);
 /* Takes over a connected, non-blocking socket and moves conn's bytes through it. If that fails, it
  * closes the socket and reports conn as lost. */
 void loop_adopt(loop *io, int fd, repl_conn *conn);
-/* How many sockets serve connections now. */
-size_t loop_socket_count(const loop *io);
+/* How many sockets serve connections with this repl_conn_host now; NULL counts all. */
+size_t loop_socket_count(const loop *io, const char *host);
 
 #endif

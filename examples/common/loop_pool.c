@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "loop_pool.h"
 
 #include <pthread.h>

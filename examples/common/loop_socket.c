@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "loop_socket.h"
 
 #include <errno.h>
@@ -306,6 +305,14 @@ void sockets_adopt(socket_set *sockets, int fd, repl_conn *conn)
         start_traffic(self);
     else
         close(fd);
+}
+
+size_t sockets_count_with(const socket_set *sockets, const char *host)
+{
+    size_t count = 0;
+    for (const channel *self = sockets->first; self; self = self->next)
+        count += strcmp(repl_conn_host(self->conn), host) == 0;
+    return count;
 }
 
 static void close_as_asked(repl_conn *conn)

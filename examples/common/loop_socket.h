@@ -13,6 +13,7 @@ typedef struct socket_set {
 } socket_set;
 
 void sockets_adopt(socket_set *sockets, int fd, repl_conn *conn);
+size_t sockets_count_with(const socket_set *sockets, const char *host);
 /* False if the event is not about a connection. */
 bool sockets_handle_event(socket_set *sockets, const repl_event *event);
 /* Goes on with the connections whose names have been looked up. */

@@ -47,6 +47,7 @@ typedef struct repl_node_options {
     int32_t port;   /* With host: where clients reach this node. */
     const char *host;
     const char *source;              /* FOLLOW and MIRROR: HOST:PORT, or several with commas. */
+    const char *cluster_id;          /* HOSTED: NULL keeps the directory's, or makes one. */
     const repl_store_options *store; /* May be NULL. */
     repl_tier *tier;                 /* May be NULL. It must outlive the node. */
     void *user;
@@ -75,11 +76,9 @@ repl_store *repl_node_store(const repl_node *node);
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */
 
 /* Serves a connection that the host accepted from host (may be NULL) and port. user becomes its
- * repl_conn_user. */
+ * repl_conn_user. REPL_EAGAIN until the node runs. */
 int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
                      repl_conn **out, repl_error *err);
-/* Call when the answers of the authorization callback change, so that sessions ask again. */
-int repl_node_reauthorize(repl_node *node, repl_error *err);
 
 /* STANDALONE: creates those of the topic's first `partitions` partitions that are missing.
  * MIRROR: copies all of the topic, and ignores partitions. Allowed while the node starts. */
@@ -137,7 +136,7 @@ typedef struct repl_partition_stats {
     int64_t end_offset;
     int64_t high_watermark;
     int64_t durable_offset;
-    int64_t lag; /* Offsets behind the source, or on a leader, of its slowest follower. */
+    int64_t lag; /* Behind the source, or on a leader of its slowest follower; or -1. */
     char topic[256];
 } repl_partition_stats;
 
@@ -153,6 +152,7 @@ typedef struct repl_node_stats {
     uint64_t partitions;
     uint64_t leaders;
     uint64_t under_replicated;
+    uint64_t under_min_isr;
     uint64_t failed;
     uint64_t max_lag;
     uint64_t sessions;
@@ -163,15 +163,18 @@ typedef struct repl_node_stats {
     uint64_t bad_requests;
     uint64_t denials;
     uint64_t produced_bytes;
-    uint64_t served_bytes;
-    uint64_t replicated_bytes;
+    uint64_t consumed_bytes;
+    uint64_t replicated_in_bytes;
+    uint64_t replicated_out_bytes;
     uint64_t isr_expands;
     uint64_t isr_shrinks;
-    uint64_t full_fetches;
+    uint64_t full_fetches; /* Served, as are the next. */
     uint64_t incremental_fetches;
-    /* The size of the latest Fetch request of each kind. */
+    uint64_t session_drifts;
+    uint64_t truncations;
+    /* The sizes of the latest full Fetch request that this node sent, and of its latest. */
     uint64_t full_fetch_bytes;
-    uint64_t incremental_fetch_bytes;
+    uint64_t last_fetch_bytes;
 } repl_node_stats;
 
 int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err);

@@ -1,0 +1,272 @@
+#include "config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/flags.h"
+
+#define MOST_VALUE_BYTES (1 << 20)
+#define LIST_SEPARATORS ", \t"
+
+static const char notes[] =
+    "Examples:\n"
+    "  repld --dir a --topic events:3 --peers 127.0.0.1\n"
+    "      Lead what a holds and the topic events, and take followers from this machine.\n"
+    "  repld --dir b --listen 127.0.0.1:9093 --follow 127.0.0.1:9092\n"
+    "      Be its in-sync replica. To promote b, restart it without --follow.\n"
+    "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --topic orders\n"
+    "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
+    "  repld --config server.properties --set retention.ms=86400000\n"
+    "\n"
+    "Flags override --set, which overrides --config. See repld(1) and repl.conf(5).";
+
+typedef struct command_line {
+    const char *dir, *listen, *follow, *mirror, *peers, *node_id, *metrics, *tier_url, *file;
+    text_list topics, settings;
+    bool version;
+} command_line;
+
+/* Each step is skipped once one has failed, so that the first fault is the one reported. */
+typedef struct reader {
+    const usage *spec;
+    repl_engine *engine;
+    config *result;
+    int status;
+} reader;
+
+static void fail(reader *in, int status, const char *message)
+{
+    if (in->status != FLAGS_GO_ON)
+        return;
+    if (status == STATUS_USAGE)
+        usage_error(in->spec, "%s", message);
+    else
+        print_line(stderr, "repld: error: %s", message);
+    in->status = status;
+}
+
+static void check_value(reader *in, const char *name, const char *value, const char *problem)
+{
+    if (problem && in->status == FLAGS_GO_ON)
+        in->status = usage_error(in->spec, "%s is \"%s\": %s", name, value, problem);
+}
+
+static void *need(reader *in, void *memory)
+{
+    if (!memory)
+        fail(in, STATUS_FAILED, "out of memory");
+    return memory;
+}
+
+static void set(reader *in, const char *name, const char *value)
+{
+    repl_error err = {.size = sizeof err};
+    if (value && repl_engine_set(in->engine, name, value, &err))
+        fail(in, STATUS_USAGE, err.message);
+}
+
+static void set_pair(reader *in, const char *pair)
+{
+    const char *equals = strchr(pair, '=');
+    check_value(in, "--set", pair, equals ? NULL : "expected KEY=VALUE");
+    char *name = equals ? need(in, strndup(pair, (size_t)(equals - pair))) : NULL;
+    if (name)
+        set(in, name, equals + 1);
+    free(name);
+}
+
+static void apply(reader *in, const command_line *given)
+{
+    repl_error err = {.size = sizeof err};
+    /* With no controller to say which topics are tiered, a tier is for all of them. */
+    set(in, "remote.storage.enable", "true");
+    if (given->file && repl_engine_load_properties(in->engine, given->file, &err))
+        fail(in, err.code == REPL_EINVAL ? STATUS_USAGE : STATUS_FAILED, err.message);
+    for (size_t i = 0; i < given->settings.count; i++)
+        set_pair(in, given->settings.items[i]);
+    set(in, "listeners", given->listen);
+    set(in, "repl.follow", given->follow);
+    set(in, "repl.mirror", given->mirror);
+    set(in, "repl.peers", given->peers);
+    set(in, "node.id", given->node_id);
+    set(in, "repl.metrics.listener", given->metrics);
+    set(in, "repl.tier.url", given->tier_url);
+}
+
+/* The caller frees it. NULL after a failure. */
+static char *get(reader *in, const char *name)
+{
+    repl_error err = {.size = sizeof err};
+    char *value = in->status == FLAGS_GO_ON ? need(in, malloc(MOST_VALUE_BYTES)) : NULL;
+    if (value && repl_engine_get(in->engine, name, value, MOST_VALUE_BYTES, &err))
+        fail(in, STATUS_USAGE, err.message);
+    char *copy = value && in->status == FLAGS_GO_ON ? need(in, strdup(value)) : NULL;
+    free(value);
+    return copy;
+}
+
+static size_t get_number(reader *in, const char *name)
+{
+    char *text = get(in, name);
+    size_t number = text ? strtoul(text, NULL, 10) : 0;
+    free(text);
+    return number;
+}
+
+static bool get_endpoint(reader *in, const char *name, endpoint *result)
+{
+    char *text = get(in, name);
+    bool is_set = text && text[0];
+    if (is_set)
+        check_value(in, name, text, endpoint_parse(text, result));
+    free(text);
+    return is_set;
+}
+
+static void for_each_item(reader *in, const char *name, void (*use)(reader *, const char *))
+{
+    char *list = get(in, name);
+    char *rest = NULL;
+    for (char *item = list ? strtok_r(list, LIST_SEPARATORS, &rest) : NULL; item;
+         item = strtok_r(NULL, LIST_SEPARATORS, &rest))
+        use(in, item);
+    free(list);
+}
+
+static void add_peer(reader *in, const char *text)
+{
+    check_value(in, "a peer", text, address_set_add(&in->result->peers, text));
+}
+
+static void add_topic(reader *in, const char *text)
+{
+    config *result = in->result;
+    size_t name_length = strcspn(text, ":");
+    char *end = NULL;
+    long partitions = text[name_length] ? strtol(text + name_length + 1, &end, 10) : 1;
+    if (partitions < 1 || partitions > INT32_MAX || (end && *end))
+        check_value(in, "a topic", text, "expected NAME or NAME:PARTITIONS");
+    if (end && result->mode == REPL_NODE_MIRROR)
+        check_value(in, "a topic", text, "a mirror copies all of a topic's partitions");
+    topic_choice *topics =
+        need(in, realloc(result->topics, (result->topic_count + 1) * sizeof *topics));
+    if (!topics)
+        return;
+    result->topics = topics;
+    topics[result->topic_count++] =
+        (topic_choice){need(in, strndup(text, name_length)), (int32_t)partitions};
+}
+
+/* A name from the command line is taken whole; only Kafka's setting is a list. */
+static void read_dir(reader *in, const char *given)
+{
+    char *dir = given ? need(in, strdup(given)) : get(in, "log.dirs");
+    if (dir && !given && strchr(dir, ','))
+        check_value(in, "log.dirs", dir, "repld serves one directory");
+    if (dir && !given && !dir[0]) {
+        free(dir);
+        dir = get(in, "log.dir");
+    }
+    if (dir && !dir[0])
+        fail(in, STATUS_USAGE, "name the data directory with --dir or log.dirs");
+    in->result->dir = dir;
+}
+
+static void read_mode(reader *in)
+{
+    char *follow = get(in, "repl.follow");
+    char *mirror = get(in, "repl.mirror");
+    bool follows = follow && follow[0];
+    bool mirrors = mirror && mirror[0];
+    if (follows && mirrors)
+        fail(in, STATUS_USAGE, "choose one of --follow and --mirror");
+    in->result->mode = follows   ? REPL_NODE_FOLLOW
+                       : mirrors ? REPL_NODE_MIRROR
+                                 : REPL_NODE_STANDALONE;
+    in->result->source = follows ? follow : mirror;
+    free(follows ? mirror : follow);
+}
+
+static void read_topics(reader *in, const command_line *given, char **operands)
+{
+    if (operands[0] && given->topics.count == 0)
+        check_value(in, "an argument", operands[0], "expected a flag");
+    for (size_t i = 0; i < given->topics.count; i++)
+        add_topic(in, given->topics.items[i]);
+    for (size_t i = 0; operands[i]; i++)
+        add_topic(in, operands[i]);
+    if (given->topics.count == 0)
+        for_each_item(in, "repl.topics", add_topic);
+    if (in->result->mode == REPL_NODE_MIRROR && in->result->topic_count == 0)
+        fail(in, STATUS_USAGE, "name the topics to mirror with --topic");
+}
+
+static void read_settings(reader *in, const command_line *given, char **operands)
+{
+    config *result = in->result;
+    read_dir(in, given->dir);
+    read_mode(in);
+    read_topics(in, given, operands);
+    if (result->take_over && result->mode != REPL_NODE_STANDALONE)
+        fail(in, STATUS_USAGE, "--take-over is for leading, not for --follow or --mirror");
+    if (!get_endpoint(in, "listeners", &result->listen))
+        fail(in, STATUS_USAGE, "the address to listen on is empty");
+    result->has_advertised = get_endpoint(in, "advertised.listeners", &result->advertised);
+    result->has_metrics = get_endpoint(in, "repl.metrics.listener", &result->metrics);
+    for_each_item(in, "repl.peers", add_peer);
+    result->tier_url = get(in, "repl.tier.url");
+    result->io_threads = get_number(in, "num.io.threads");
+    result->connections_per_address = get_number(in, "max.connections.per.ip");
+}
+
+int config_read(config *settings, repl_engine *engine, int argc, char **argv)
+{
+    command_line given = {0};
+    const flag flags[] = {
+        {"--dir", "DIR", "the data directory; made if it is missing", .text = &given.dir},
+        {"--listen", "HOST:PORT", "where to serve (127.0.0.1:9092)", .text = &given.listen},
+        {"--topic", "NAME[:N]", "create with N partitions, or mirror", .list = &given.topics},
+        {"--follow", "HOST:PORT", "be that repld's in-sync replica", .text = &given.follow},
+        {"--mirror", "HOST:PORT", "copy topics of that Kafka cluster", .text = &given.mirror},
+        {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
+        {"--node-id", "N", "this node's id", .text = &given.node_id},
+        {"--take-over", NULL, "lead a directory of Kafka or a mirror", .on = &settings->take_over},
+        {"--tier", "URL", "move old segments to file:DIR or s3://BUCKET", .text = &given.tier_url},
+        {"--metrics", "HOST:PORT", "serve Prometheus text there", .text = &given.metrics},
+        {"--config", "FILE", "read settings from a Kafka properties file", .text = &given.file},
+        {"--set", "KEY=VALUE", "change one setting", .list = &given.settings},
+        {"--version", NULL, "print the version", .on = &given.version},
+        {0},
+    };
+    const usage spec = {
+        .name = "repld",
+        .summary = "Serves a data directory to Kafka clients, as a leader, follower or mirror.",
+        .notes = notes,
+        .flags = flags,
+        .most_operands = ANY_OPERANDS,
+    };
+    reader in = {&spec, engine, settings, flags_parse(&spec, argc, argv, NULL)};
+    if (in.status != FLAGS_GO_ON)
+        return in.status;
+    if (given.version) {
+        print_line(stdout, "repld %s", repl_version());
+        in.status = STATUS_OK;
+    } else {
+        apply(&in, &given);
+        read_settings(&in, &given, argv + 1);
+    }
+    free(given.topics.items);
+    free(given.settings.items);
+    return in.status;
+}
+
+void config_release(config *settings)
+{
+    for (size_t i = 0; i < settings->topic_count; i++)
+        free(settings->topics[i].name);
+    free(settings->topics);
+    free(settings->dir);
+    free(settings->source);
+    free(settings->tier_url);
+    address_set_release(&settings->peers);
+}

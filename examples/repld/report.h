@@ -1,0 +1,26 @@
+/* What repld prints on standard error: messages, and the progress of recovery. */
+#ifndef REPLD_REPORT_H
+#define REPLD_REPORT_H
+
+#include <librepl/store.h>
+
+#include "common/progress.h"
+#include "common/text.h"
+
+typedef struct reporter {
+    progress_bar bar;
+    repl_progress recovery; /* The latest. */
+    int64_t window_start_ms;
+    unsigned complaints_in_window;
+} reporter;
+
+/* level is a REPL_LEVEL_*. */
+void report(reporter *out, int32_t level, const char *format, ...) TEXT_PRINTF(3, 4);
+/* A warning about a client. Only a few are printed each second, as clients decide how many. */
+void report_client(reporter *out, const char *host, int32_t port, const char *problem);
+
+/* The library's callbacks, with the reporter as user. */
+void report_message(void *user, int32_t level, const char *text);
+int report_progress(void *user, const repl_store *store, const repl_progress *progress);
+
+#endif

@@ -1,0 +1,21 @@
+/* The requests that every node serves. Fetch has no handler: it goes to the session cache. */
+#ifndef REPL_NODE_HANDLERS_H
+#define REPL_NODE_HANDLERS_H
+
+#include "node/request.h"
+
+extern const repl__handler repl__metadata_handler;
+extern const repl__handler repl__produce_handler;
+extern const repl__handler repl__init_producer_id_handler;
+extern const repl__handler repl__find_coordinator_handler;
+extern const repl__handler repl__list_offsets_handler;
+extern const repl__handler repl__epoch_end_handler;
+extern const repl__handler repl__delete_records_handler;
+
+/* The authority's own come first. NULL if there is none. */
+const repl__handler *repl__handler_for(const repl_node *node, int16_t key);
+
+/* Answers an ApiVersions request that is too new to be read. */
+int repl__refuse_api_versions(int32_t correlation_id, repl_output *out, repl_error *err);
+
+#endif

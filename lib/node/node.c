@@ -1,0 +1,386 @@
+/* A node's life: open, recover, run, stop. */
+#include "node/node.h"
+
+#include <stdio.h>
+
+#include "node/caller.h"
+#include "node/placement.h"
+#include "node/producer_ids.h"
+#include "store/store.h"
+#include "tier/replicated.h"
+
+#define DEFAULT_HOST "127.0.0.1"
+#define DEFAULT_PORT 9092
+
+static const repl__authority_ops *const authorities[] = {
+    [REPL_NODE_STANDALONE] = &repl__standalone_authority,
+    [REPL_NODE_FOLLOW] = &repl__follow_authority,
+    [REPL_NODE_MIRROR] = &repl__mirror_authority,
+    [REPL_NODE_HOSTED] = &repl__hosted_authority,
+};
+
+typedef struct repl__claim_job {
+    repl_job job;
+    repl_node *node;
+    repl__claim claim;
+    char dir[];
+} repl__claim_job;
+
+static void set_state(repl_node *node, uint32_t state)
+{
+    if (node->state == state)
+        return;
+    node->state = state;
+    if (!node->closed)
+        repl__event_raise(node->engine, &node->state_event, REPL_EVENT_NODE_STATE, node);
+}
+
+void repl__node_ready(repl_node *node)
+{
+    node->ready = true;
+    repl__task_post(node->engine, &node->advance);
+}
+
+void repl__node_halt(repl_node *node, const repl_error *cause)
+{
+    if (node->state == REPL_NODE_STOPPED)
+        return;
+    if (cause && !node->fault.code)
+        repl__error_copy(&node->fault, cause);
+    node->halted = true;
+    set_state(node, REPL_NODE_STOPPING);
+    repl__task_post(node->engine, &node->advance);
+}
+
+int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err)
+{
+    repl_identity identity = {.size = sizeof identity};
+    int rc = repl_store_format(node->store, cluster_id, err);
+    if (!rc)
+        rc = repl_store_identity(node->store, &identity, err);
+    if (!rc && node->tier)
+        rc = repl__tier_set_owner(node->tier, identity.cluster_id, err);
+    if (!rc)
+        memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
+    return rc;
+}
+
+int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t fresh_id,
+                         repl_error *err)
+{
+    bool is_set = repl__setting_was_set(node->engine, REPL__NODE_ID);
+    node->id = (int32_t)repl__setting(node->engine, REPL__NODE_ID);
+    if (is_set && identity->node_id >= 0 && identity->node_id != node->id)
+        return repl__fail(err, REPL_EINVAL, "node.id is %d, but meta.properties says %d", node->id,
+                          identity->node_id);
+    if (is_set)
+        return 0;
+    node->id = identity->node_id >= 0 ? identity->node_id : fresh_id;
+    char text[16];
+    (void)snprintf(text, sizeof text, "%d", node->id);
+    return repl_engine_set(node->engine, "node.id", text, err);
+}
+
+static int write_claim(repl_job *job)
+{
+    repl__claim_job *self = REPL__OWNER(job, repl__claim_job, job);
+    return repl__claim_write(job->env, self->dir, &self->claim, &job->error);
+}
+
+static void finish_claim(repl_job *job, int code)
+{
+    repl__claim_job *self = REPL__OWNER(job, repl__claim_job, job);
+    repl_node *node = self->node;
+    node->claim_job = NULL;
+    if (!code)
+        node->claim = self->claim;
+    if (!code && !node->halted)
+        code = node->authority->ops->claim_saved(node->authority, &job->error);
+    if (code == REPL_ECANCELED)
+        repl__error_set(&job->error, code, "the write of repl.node was canceled");
+    if (code)
+        repl__node_halt(node, &job->error);
+    repl__task_post(node->engine, &node->advance);
+    repl__free(node->mem, self);
+}
+
+int repl__node_save_claim(repl_node *node, const repl__claim *claim, repl_error *err)
+{
+    const char *dir = repl__store_path(node->store);
+    size_t dir_bytes = strlen(dir) + 1;
+    repl__claim_job *self = repl__calloc(node->mem, 1, sizeof *self + dir_bytes);
+    if (!self)
+        return repl__fail_memory(err);
+    self->node = node;
+    self->claim = *claim;
+    memcpy(self->dir, dir, dir_bytes);
+    node->claim_job = self;
+    repl__job_submit(node->engine, &self->job, write_claim, finish_claim);
+    return 0;
+}
+
+static void on_isr_proposed(void *user, repl__replica *replica)
+{
+    repl__authority *authority = ((repl_node *)user)->authority;
+    if (authority->ops->isr_proposed)
+        authority->ops->isr_proposed(authority, repl__replica_user(replica));
+}
+
+static void on_leader_doubted(void *user)
+{
+    repl__authority *authority = ((repl_node *)user)->authority;
+    if (authority->ops->leader_doubted)
+        authority->ops->leader_doubted(authority);
+}
+
+static void on_retry(repl__timer *timer)
+{
+    repl__node_settle_partitions(REPL__OWNER(timer, repl_node, retry));
+}
+
+static void on_store_ready(repl__task *task)
+{
+    repl_node *node = REPL__OWNER(task, repl_node, store_ready);
+    repl__node_settle_partitions(node);
+    repl__node_wake_producers(node);
+    repl__task_post(node->engine, &node->advance);
+}
+
+/* Frees all that stands on the store. It may be repeated. */
+static void dismantle(repl_node *node)
+{
+    repl__node_drop_callers(node);
+    if (node->authority && node->authority->ops->release)
+        node->authority->ops->release(node->authority);
+    while (!repl__list_empty(&node->catalog.topics))
+        repl__topic_retire(REPL__OWNER(node->catalog.topics.next, repl__topic, link));
+    repl__catalog_release(node);
+    repl__replicas_free(node->replicas);
+    node->replicas = NULL;
+    repl__free(node->mem, node->authority);
+    node->authority = NULL;
+    repl__timer_stop(node->engine, &node->retry);
+}
+
+static void destroy(repl_node *node)
+{
+    dismantle(node);
+    repl__task_cancel(&node->advance);
+    repl__task_cancel(&node->store_ready);
+    repl__event_cancel(&node->state_event);
+    repl__free(node->mem, node);
+}
+
+static void advance_stop(repl_node *node)
+{
+    dismantle(node);
+    /* The directory stays locked for as long as a job may write to it. */
+    if (node->claim_job)
+        return;
+    repl_error err = REPL__ERROR_INIT;
+    int rc = node->store ? repl_store_stop(node->store, &err) : 0;
+    if (rc == REPL_EAGAIN)
+        return;
+    if (rc && !node->fault.code)
+        repl__error_copy(&node->fault, &err);
+    repl_store_close(node->store, NULL);
+    node->store = NULL;
+    set_state(node, REPL_NODE_STOPPED);
+    if (node->closed)
+        destroy(node);
+}
+
+static int advance_start(repl_node *node, repl_error *err)
+{
+    if (!node->started) {
+        int rc = repl_store_status(node->store, err);
+        if (rc)
+            return rc == REPL_EAGAIN ? 0 : rc;
+        node->started = true;
+        rc = node->authority->ops->start(node->authority, err);
+        if (rc)
+            return rc;
+    }
+    if (node->ready && !node->halted && repl__list_empty(&node->unsettled))
+        set_state(node, REPL_NODE_RUNNING);
+    return 0;
+}
+
+static void advance(repl__task *task)
+{
+    repl_node *node = REPL__OWNER(task, repl_node, advance);
+    repl_error err = REPL__ERROR_INIT;
+    if (node->halted)
+        advance_stop(node);
+    else if (node->state == REPL_NODE_STARTING && advance_start(node, &err))
+        repl__node_halt(node, &err);
+}
+
+static repl_node *node_new(repl_engine *engine, const repl_node_options *options)
+{
+    repl_node *node = repl__calloc(&engine->env.mem, 1, sizeof *node);
+    if (!node)
+        return NULL;
+    node->engine = engine;
+    node->mem = &engine->env.mem;
+    node->authorize = options->authorize;
+    node->user = options->user;
+    node->tier = options->tier;
+    node->state = REPL_NODE_STARTING;
+    node->fault = REPL__ERROR_INIT;
+    node->advance.run = advance;
+    node->store_ready.run = on_store_ready;
+    node->retry.fire = on_retry;
+    repl__catalog_init(&node->catalog);
+    repl__conn_pool_init(&node->pool);
+    repl__list_init(&node->unsettled);
+    repl__list_init(&node->callers);
+    repl__list_init(&node->spare_requests);
+    repl__list_init(&node->producer_id_waits);
+    return node;
+}
+
+static int create_authority(repl_node *node, const char *dir, const repl_node_options *options,
+                            repl_error *err)
+{
+    repl_identity identity = {.size = sizeof identity};
+    int rc = repl_identity_read(node->engine, dir, &identity, err);
+    if (!rc)
+        rc = repl__claim_read(&node->engine->env, dir, &node->claim, err);
+    if (rc)
+        return rc;
+    memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
+    const repl__authority_ops *ops = authorities[options->mode];
+    node->authority = repl__calloc(node->mem, 1, ops->state_bytes);
+    if (!node->authority)
+        return repl__fail_memory(err);
+    node->authority->ops = ops;
+    node->authority->node = node;
+    rc = ops->create(node->authority, options, &identity, err);
+    if (rc && rc != REPL_ENOMEM)
+        repl__error_prefix(err, "%s", dir);
+    return rc;
+}
+
+static int assemble(repl_node *node, const char *dir, const repl_node_options *options,
+                    repl_error *err)
+{
+    const char *host = options->host ? options->host : DEFAULT_HOST;
+    int32_t port = options->port ? options->port : DEFAULT_PORT;
+    if (!repl__address_set(&node->address, repl__span_of(host), port))
+        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
+    repl__replica_hooks hooks = {
+        .user = node,
+        .may_read = node->authorize ? repl__caller_may_read : NULL,
+        .explain_missing = repl__caller_explain_missing,
+        .isr_proposed = on_isr_proposed,
+        .leader_doubted = on_leader_doubted,
+    };
+    int rc = create_authority(node, dir, options, err);
+    if (!rc)
+        rc = repl__replicas_new(node->engine, &hooks, &node->replicas, err);
+    if (!rc)
+        rc = repl__node_set_broker(node, node->id, &node->address, err);
+    if (!rc)
+        rc = repl_store_open(node->engine, dir, options->store, &node->store, err);
+    if (rc)
+        return rc;
+    repl__replicas_set_tier(node->replicas, node->tier);
+    repl__store_watch(node->store, &node->store_ready);
+    repl__task_post(node->engine, &node->advance);
+    return 0;
+}
+
+static int open_node(repl_engine *engine, const char *dir, const repl_node_options *given,
+                     repl_node **out, repl_error *err)
+{
+    repl_node_options options;
+    int rc =
+        repl__struct_in(&options, sizeof options, given, sizeof options, "repl_node_options", err);
+    if (rc)
+        return rc;
+    if (!dir || !out)
+        return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
+    if (options.mode >= REPL__COUNT(authorities) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER)
+        return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
+    repl_node *node = node_new(engine, &options);
+    if (!node)
+        return repl__fail_memory(err);
+    rc = assemble(node, dir, &options, err);
+    if (!rc)
+        repl__settle(engine);
+    if (!rc && node->state == REPL_NODE_STOPPED)
+        rc = repl__error_copy(err, &node->fault);
+    if (rc)
+        destroy(node);
+    else
+        *out = node;
+    return rc;
+}
+
+int repl_node_open(repl_engine *engine, const char *dir, const repl_node_options *options,
+                   repl_node **out, repl_error *err)
+{
+    if (out)
+        *out = NULL;
+    int rc = repl__enter(engine, err);
+    return rc ? rc : repl__leave(engine, open_node(engine, dir, options, out, err));
+}
+
+int repl_node_state(const repl_node *node, uint32_t *state, repl_error *err)
+{
+    *state = node->state;
+    return node->fault.code ? repl__error_copy(err, &node->fault) : 0;
+}
+
+int repl_node_stop(repl_node *node, repl_error *err)
+{
+    int rc = repl__enter(node->engine, err);
+    if (rc)
+        return rc;
+    if (node->state == REPL_NODE_RUNNING && node->authority->ops->stop) {
+        set_state(node, REPL_NODE_STOPPING);
+        node->authority->ops->stop(node->authority);
+    } else {
+        repl__node_halt(node, NULL);
+    }
+    return repl__leave(node->engine, 0);
+}
+
+int repl_node_close(repl_node *node, repl_error *err)
+{
+    if (!node)
+        return 0;
+    repl_engine *engine = node->engine;
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl__node_halt(node, NULL);
+    repl__settle(engine);
+    if (node->fault.code)
+        rc = repl__error_copy(err, &node->fault);
+    node->closed = true;
+    repl__event_cancel(&node->state_event);
+    if (node->state == REPL_NODE_STOPPED)
+        destroy(node);
+    return repl__leave(engine, rc);
+}
+
+repl_store *repl_node_store(const repl_node *node)
+{
+    return node->halted ? NULL : node->store;
+}
+
+static int add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)
+{
+    if (node->halted || !node->authority->ops->add_topic)
+        return repl__fail(err, REPL_EMISUSE, "only a live standalone node or mirror adds topics");
+    int rc = repl__check_topic_name(repl__span_of(topic ? topic : ""), err);
+    return rc ? rc : node->authority->ops->add_topic(node->authority, topic, partitions, err);
+}
+
+int repl_node_add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)
+{
+    int rc = repl__enter(node->engine, err);
+    return rc ? rc : repl__leave(node->engine, add_topic(node, topic, partitions, err));
+}

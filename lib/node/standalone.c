@@ -1,0 +1,148 @@
+/* A leader with no controller. Each start is a new leader epoch, which is on disk before any
+ * batch bears it. */
+#include "node/placement.h"
+#include "node/producer_ids.h"
+
+typedef struct wanted_topic {
+    struct wanted_topic *next;
+    int32_t partitions;
+    char name[];
+} wanted_topic;
+
+typedef struct standalone {
+    repl__authority base;
+    wanted_topic *wanted; /* Those that were added before it led. */
+    bool leads;
+} standalone;
+
+static int create(repl__authority *base, const repl_node_options *options,
+                  const repl_identity *identity, repl_error *err)
+{
+    repl_node *node = base->node;
+    const char *owner = NULL;
+    if (node->claim.kind == REPL__CLAIM_MIRROR)
+        owner = "a mirror";
+    else if (identity->flags & REPL_IDENTITY_KAFKA || node->claim.kind == REPL__CLAIM_CLUSTER)
+        owner = "a Kafka cluster";
+    if (owner && !(options->flags & REPL_NODE_TAKE_OVER))
+        return repl__fail(err, REPL_EEXIST,
+                          "the directory belongs to %s, and leading it would part the two "
+                          "histories; take it over if that is what you want",
+                          owner);
+    int rc = repl__node_choose_id(node, identity, 0, err);
+    return rc ? rc : repl__check_own_numbers(node, err);
+}
+
+static int32_t highest_epoch(const repl_node *node)
+{
+    int32_t highest = REPL__MAX(node->claim.leader_epoch, 0);
+    repl_store_partition stored = {.size = sizeof stored};
+    for (size_t i = 0; !repl_store_partition_at(node->store, i, &stored, NULL); i++) {
+        repl_log_info info = {.size = sizeof info};
+        if (!repl_log_describe(stored.log, &info, NULL))
+            highest = REPL__MAX(highest, info.leader_epoch);
+    }
+    return highest;
+}
+
+static int start(repl__authority *base, repl_error *err)
+{
+    repl_node *node = base->node;
+    int64_t epoch = repl__own_number_above(highest_epoch(node), node->id);
+    if (epoch > INT32_MAX)
+        return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
+    repl__claim claim = {.kind = REPL__CLAIM_STANDALONE, .leader_epoch = (int32_t)epoch};
+    int rc = repl__node_join(node, NULL, err);
+    return rc ? rc : repl__node_save_claim(node, &claim, err);
+}
+
+static int lead(repl__partition *partition, repl_error *err)
+{
+    const repl_node *node = partition->topic->node;
+    repl__assignment assignment = {
+        .role = REPL__ROLE_LEADER,
+        .leader_id = node->id,
+        .leader_epoch = node->claim.leader_epoch,
+        .partition_epoch = -1,
+        .replicas = &node->id,
+        .replica_count = 1,
+        .isr = &node->id,
+        .isr_count = 1,
+        .standalone = true,
+    };
+    return repl__partition_place(partition, &assignment, err);
+}
+
+static int create_topic(repl_node *node, const char *name, int32_t partitions, repl_error *err)
+{
+    repl__topic *topic = repl__topic_named(node, repl__span_of(name));
+    int rc = 0;
+    if (!topic) {
+        repl_uuid id;
+        repl__random_uuid(node->engine, &id);
+        rc = repl__topic_enter(node, repl__span_of(name), &id, &topic, err);
+    }
+    for (int32_t index = 0; !rc && index < partitions; index++) {
+        repl__partition *partition = NULL;
+        rc = repl__partition_enter(topic, index, &partition, err);
+        if (!rc && partition->assignment.role != REPL__ROLE_LEADER)
+            rc = lead(partition, err);
+    }
+    return rc;
+}
+
+static int claim_saved(repl__authority *base, repl_error *err)
+{
+    standalone *self = REPL__OWNER(base, standalone, base);
+    repl_node *node = base->node;
+    node->catalog.controller_id = node->id;
+    int rc = repl__node_enter_logs(node, true, err);
+    if (!rc)
+        rc = repl__node_each_partition(node, lead, err);
+    for (const wanted_topic *topic = self->wanted; !rc && topic; topic = topic->next)
+        rc = create_topic(node, topic->name, topic->partitions, err);
+    self->leads = true;
+    repl__node_ready(node);
+    return rc;
+}
+
+static int add_topic(repl__authority *base, const char *name, int32_t partitions, repl_error *err)
+{
+    standalone *self = REPL__OWNER(base, standalone, base);
+    if (partitions < 1 || partitions > REPL__MOST_PARTITIONS)
+        return repl__fail(err, REPL_EINVAL, "topic %s: %d partitions is not between 1 and %d", name,
+                          partitions, REPL__MOST_PARTITIONS);
+    if (!strcmp(name, "__cluster_metadata"))
+        return repl__fail(err, REPL_EINVAL, "the topic name %s is reserved", name);
+    if (self->leads)
+        return create_topic(base->node, name, partitions, err);
+    size_t name_bytes = strlen(name) + 1;
+    wanted_topic *topic = repl__alloc(base->node->mem, sizeof *topic + name_bytes);
+    if (!topic)
+        return repl__fail_memory(err);
+    topic->next = self->wanted;
+    topic->partitions = partitions;
+    memcpy(topic->name, name, name_bytes);
+    self->wanted = topic;
+    return 0;
+}
+
+static void release(repl__authority *base)
+{
+    standalone *self = REPL__OWNER(base, standalone, base);
+    while (self->wanted) {
+        wanted_topic *topic = self->wanted;
+        self->wanted = topic->next;
+        repl__free(base->node->mem, topic);
+    }
+}
+
+const repl__authority_ops repl__standalone_authority = {
+    .state_bytes = sizeof(standalone),
+    .create = create,
+    .start = start,
+    .claim_saved = claim_saved,
+    .release = release,
+    .add_topic = add_topic,
+    .next_producer_id = repl__next_own_producer_id,
+};

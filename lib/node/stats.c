@@ -1,0 +1,125 @@
+/* Counters, gathered from the layers below when they are asked for. */
+#include <stdio.h>
+
+#include "node/node.h"
+#include "node/placement.h"
+
+static bool has_partitions(const repl_node *node)
+{
+    return node->started && !node->halted;
+}
+
+/* NULL for a log that the catalog does not serve. */
+static const repl__partition *partition_for(const repl_node *node,
+                                            const repl_store_partition *stored)
+{
+    const repl__topic *topic = repl__topic_named(node, repl__span_of(stored->topic));
+    return repl__partition_of(topic, stored->partition);
+}
+
+static void describe_replica(const repl__partition *partition, repl_partition_stats *stats)
+{
+    static const uint32_t public_roles[] = {
+        [REPL__ROLE_NONE] = REPL_ROLE_NONE,
+        [REPL__ROLE_LEADER] = REPL_ROLE_LEADER,
+        [REPL__ROLE_FOLLOWER] = REPL_ROLE_FOLLOWER,
+        [REPL__ROLE_MIRROR] = REPL_ROLE_MIRROR,
+    };
+    const repl__assignment *assignment = &partition->assignment;
+    stats->leader = assignment->leader_id;
+    stats->leader_epoch = assignment->leader_epoch;
+    stats->replica_count = (uint32_t)assignment->replica_count;
+    stats->isr_count = (uint32_t)assignment->isr_count;
+    if (partition->replica) {
+        repl__replica_state state;
+        repl__replica_state_of(partition->replica, &state);
+        stats->role = public_roles[state.role];
+        stats->lag = state.lag;
+        if (state.role == REPL__ROLE_LEADER) {
+            stats->replica_count = (uint32_t)state.replica_count;
+            stats->isr_count = (uint32_t)state.isr_count;
+        }
+    }
+    if (repl__partition_has_failed(partition))
+        stats->role = REPL_ROLE_FAILED;
+}
+
+int repl_node_partition_stats(const repl_node *node, size_t index, repl_partition_stats *stats,
+                              repl_error *err)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = has_partitions(node) ? repl_store_partition_at(node->store, index, &stored, err)
+                                  : REPL_EEND;
+    if (rc)
+        return rc;
+    const repl__log_offsets *offsets = repl__log_offsets_of(stored.log);
+    repl_partition_stats result = {
+        .partition = stored.partition,
+        .leader = -1,
+        .leader_epoch = -1,
+        .start_offset = offsets->start,
+        .end_offset = offsets->end,
+        .high_watermark = offsets->watermark,
+        .durable_offset = offsets->durable,
+        .lag = -1,
+    };
+    (void)snprintf(result.topic, sizeof result.topic, "%s", stored.topic);
+    const repl__partition *partition = partition_for(node, &stored);
+    if (partition)
+        describe_replica(partition, &result);
+    return repl__struct_out(stats, &result, sizeof result, err);
+}
+
+static void count_partitions(const repl_node *node, repl_node_stats *stats)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    while (!repl_store_partition_at(node->store, stats->partitions, &stored, NULL)) {
+        const repl__partition *partition = partition_for(node, &stored);
+        stats->partitions++;
+        stats->failed += partition && repl__partition_has_failed(partition);
+    }
+}
+
+static void count_replication(const repl_node *node, repl_node_stats *stats)
+{
+    repl__replica_counters counters;
+    repl__replicas_count(node->replicas, &counters);
+    stats->leaders = counters.leaders;
+    stats->under_replicated = counters.under_replicated;
+    stats->under_min_isr = counters.under_min_isr;
+    stats->max_lag = (uint64_t)REPL__MAX(counters.max_lag, 0);
+    stats->produced_bytes = counters.produced_bytes;
+    stats->consumed_bytes = counters.consumed_bytes;
+    stats->replicated_in_bytes = counters.replicated_in_bytes;
+    stats->replicated_out_bytes = counters.replicated_out_bytes;
+    stats->isr_expands = counters.isr_expands;
+    stats->isr_shrinks = counters.isr_shrinks;
+    stats->session_drifts = counters.session_drifts;
+    stats->truncations = counters.truncations;
+    stats->full_fetch_bytes = counters.full_request_bytes;
+    stats->last_fetch_bytes = counters.last_request_bytes;
+
+    repl_fetch_metrics sessions = {.size = sizeof sessions};
+    repl_fetch_cache_metrics(repl__replicas_cache(node->replicas), &sessions, NULL);
+    stats->sessions = sessions.sessions;
+    stats->session_partitions = sessions.cached_partitions;
+    stats->session_evictions = sessions.evictions;
+    stats->full_fetches = sessions.full_requests;
+    stats->incremental_fetches = sessions.incremental_requests;
+}
+
+int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err)
+{
+    repl_node_stats result = {
+        .state = node->state,
+        .connections = node->pool.count,
+        .requests = node->requests,
+        .bad_requests = node->bad_requests,
+        .denials = node->denials,
+    };
+    if (has_partitions(node)) {
+        count_partitions(node, &result);
+        count_replication(node, &result);
+    }
+    return repl__struct_out(stats, &result, sizeof result, err);
+}
