@@ -1,0 +1,18 @@
+/* The demo's own work on data directories, while no repld holds them. */
+#ifndef DEMO_DATA_H
+#define DEMO_DATA_H
+
+#include <stdint.h>
+
+/* Writes about this many bytes of records, over a few partitions. */
+void data_make(const char *dir, uint64_t bytes);
+
+typedef struct data_totals {
+    uint64_t partitions, batches, bytes;
+} data_totals;
+
+/* Counts the batches that can be read in dir. If other is not NULL, ends the demo unless that
+ * holds the same ones, byte for byte. */
+data_totals data_survey(const char *dir, const char *other);
+
+#endif
