@@ -221,6 +221,13 @@ void repl__cache_forget(repl__range_cache *cache, const repl__range *range)
     shelve(item);
 }
 
+void repl__hold_forget(repl__hold *hold)
+{
+    if (hold->entry)
+        repl__cache_forget(hold->cache, &hold->entry->range);
+    repl__hold_release(hold);
+}
+
 void repl__cache_read_ahead(repl__range_cache *cache, const repl__range *range)
 {
     if (find(cache, range) || !repl__list_empty(&cache->room_waits))

@@ -171,9 +171,14 @@ bool repl__segment_expired(const repl__catalog *catalog, const repl__remote_segm
     return false;
 }
 
+static bool is_described(const repl__remote_segment *segment)
+{
+    return segment->finished && segment->has_epochs;
+}
+
 bool repl__segment_readable(const repl__catalog *catalog, const repl__remote_segment *segment)
 {
-    return segment->finished && segment->has_epochs && !repl__segment_expired(catalog, segment);
+    return is_described(segment) && !repl__segment_expired(catalog, segment);
 }
 
 bool repl__segment_holds(const repl__remote_segment *segment, int32_t epoch, int64_t offset)
@@ -200,8 +205,8 @@ int64_t repl__segment_agreement(const repl__remote_segment *segment, const repl_
 {
     int64_t end = REPL__MIN(segment->facts.end, lineage->end);
     /* Below either's first entry nothing is known: it was trimmed, or predates epochs. */
-    int64_t offset = REPL__MAX(next_epoch_start(&segment->epochs, -1),
-                               next_epoch_start(lineage->epochs, -1));
+    int64_t offset =
+        REPL__MAX(next_epoch_start(&segment->epochs, -1), next_epoch_start(lineage->epochs, -1));
     offset = REPL__MAX(offset, lineage->start);
     while (offset < end) {
         if (repl__epochs_at(&segment->epochs, offset) != repl__epochs_at(lineage->epochs, offset))
@@ -214,8 +219,12 @@ int64_t repl__segment_agreement(const repl__remote_segment *segment, const repl_
 
 static int compare_segments(const void *left, const void *right)
 {
-    const repl__facts *a = &(*(repl__remote_segment *const *)left)->facts;
-    const repl__facts *b = &(*(repl__remote_segment *const *)right)->facts;
+    const repl__remote_segment *first = *(repl__remote_segment *const *)left;
+    const repl__remote_segment *second = *(repl__remote_segment *const *)right;
+    const repl__facts *a = &first->facts;
+    const repl__facts *b = &second->facts;
+    if (is_described(first) != is_described(second))
+        return is_described(first) ? -1 : 1;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
     if (a->writer_epoch != b->writer_epoch)
@@ -232,7 +241,7 @@ typedef struct sweep {
 static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__lineage *lineage,
                      int64_t offset)
 {
-    for (; best->next < catalog->count; best->next++) {
+    for (; best->next < catalog->finished_count; best->next++) {
         repl__remote_segment *segment = catalog->segments[best->next];
         if (segment->facts.start > offset)
             return;
@@ -263,10 +272,12 @@ int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, re
     if (repl__grow(catalog->mem, &catalog->route, &catalog->route_capacity, catalog->count,
                    sizeof *catalog->route))
         return repl__fail_memory(err);
-    repl__sort(catalog->segments, catalog->count, sizeof(repl__remote_segment *),
-               compare_segments);
-    for (size_t i = 0; i < catalog->count; i++)
+    repl__sort(catalog->segments, catalog->count, sizeof(repl__remote_segment *), compare_segments);
+    catalog->finished_count = 0;
+    for (size_t i = 0; i < catalog->count; i++) {
         catalog->segments[i]->in_use = false;
+        catalog->finished_count += is_described(catalog->segments[i]);
+    }
 
     sweep best = {0};
     for (int64_t offset = lineage->start;;) {
@@ -277,7 +288,7 @@ int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, re
             stretch.segment->in_use = true;
             catalog->route[catalog->route_count++] = stretch;
             offset = stretch.end;
-        } else if (best.next < catalog->count) {
+        } else if (best.next < catalog->finished_count) {
             offset = catalog->segments[best.next]->facts.start;
         } else {
             break;

@@ -56,7 +56,7 @@ typedef struct repl__catalog {
     uint64_t hash_seed;
     uint64_t generation; /* Rises when a full listing starts. */
     repl__table by_id;
-    repl__remote_segment **segments; /* By start, after repl__catalog_route. */
+    repl__remote_segment **segments;
     size_t count, capacity;
     repl__floor *floors;
     size_t floor_count, floor_capacity;
@@ -64,6 +64,7 @@ typedef struct repl__catalog {
 
     /* Set by repl__catalog_route. A change to segments or floors empties the route. */
     bool routed;
+    size_t finished_count; /* These come first in segments, by start. */
     repl__stretch *route;
     size_t route_count, route_capacity;
     int64_t covered; /* From the local start to here, wholly valid segments leave no gap. */

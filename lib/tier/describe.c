@@ -127,8 +127,7 @@ int repl__describe(repl_tier_log *remote, repl__describer *describer, repl_error
 
 static int refuse(repl__hold *hold, const repl__range *range, int rc, repl_error *err)
 {
-    repl__cache_forget(hold->cache, range);
-    repl__hold_release(hold);
+    repl__hold_forget(hold);
     return blame(range->key, rc, err);
 }
 

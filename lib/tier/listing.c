@@ -116,6 +116,8 @@ static int find_layout(lister *list, repl_error *err)
 {
     repl_tier_log *remote = list->remote;
     uint32_t old_layout = remote->place.layout;
+    if (remote->log)
+        remote->place.name.topic_id = *repl__log_topic_id(remote->log);
     int rc = repl__access_read(remote->tier, &list->access_wait, &remote->place, err);
     /* Another owner's segments may have this log's ids and epochs, and other records. */
     if (!rc && remote->has_log)
@@ -231,6 +233,7 @@ static int find_lineage(lister *list, repl_error *err)
                             (repl__span){(const char *)text.at, repl__cursor_left(&text)}, err);
     if (rc) {
         remote->loaded = false;
+        repl__hold_forget(&list->hold);
         repl__error_prefix(err, "the epochs of the newest segment in the tier");
     }
     return rc;
@@ -403,6 +406,11 @@ int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err)
 {
     if (remote->has_log && !remote->log)
         return repl__fail(err, REPL_EMISUSE, "the log that was attached to the tier is closed");
+    if (remote->has_log && !remote->log_loaded) {
+        int state = repl_log_check(remote->log, err);
+        if (state)
+            return state;
+    }
     int rc = remote->loaded ? 0 : repl__list(remote, REPL__LIST_ALL, wait, err);
     if (rc)
         return rc;

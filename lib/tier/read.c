@@ -105,8 +105,8 @@ static void expire_readings(repl__timer *timer)
 
 static int fail_below_start(int64_t offset, int64_t start, repl_error *err)
 {
-    return repl__fail_at(err, REPL_ERANGE, NULL, -1, offset,
-                         "the log starts at offset %" PRId64, start);
+    return repl__fail_at(err, REPL_ERANGE, NULL, -1, offset, "the log starts at offset %" PRId64,
+                         start);
 }
 
 /* The stretch that holds offset. REPL_EEND if the tier need not hold it. */
@@ -271,9 +271,9 @@ static int scan(reading *read, repl_error *err)
         if (rc)
             break;
     }
-    /* What comes before damage is still served; the next read meets it. */
+    /* What comes before lasting damage is still served; the next read meets it. */
     bool has_records = read->records.length && !read->records.failed;
-    if (rc == REPL_EAGAIN || (rc && rc != REPL_EEND && !has_records))
+    if (rc && rc != REPL_EEND && !(rc == REPL_ECORRUPT && read->refetched && has_records))
         return rc;
     repl__remote_scan_pause(&read->scan);
     if (has_records) {
@@ -516,12 +516,15 @@ static void hand_over(reading *read, const repl__tier_query *query, repl__tier_r
     out->abort_count = read->aborts.length / sizeof *out->aborts;
     read->wanted = out->next_offset;
     repl__remote_scan_seek(&read->scan, read->scan.segment, read->records_position + out->length);
+    read->scan.least_offset = out->next_offset;
     rest(read, IDLE);
 }
 
-int repl__tier_read(repl_tier_log *remote, const repl__tier_query *query,
-                    repl__tier_records *records, repl_error *err)
+int repl__read_into(repl_tier_log *remote, const repl__tier_query *query,
+                    repl__tier_records *records, repl__buffer *batches, repl_error *err)
 {
+    if (batches)
+        repl__buffer_clear(batches);
     int64_t start = remote->log ? repl__log_offsets_of(remote->log)->start : 0;
     if (query->offset < start)
         return fail_below_start(query->offset, start, err);
@@ -541,11 +544,23 @@ int repl__tier_read(repl_tier_log *remote, const repl__tier_query *query,
         return REPL_EAGAIN;
     if (!read->error.code) {
         hand_over(read, query, records);
+        if (batches && records->length) {
+            repl__buffer spare = *batches;
+            *batches = read->records;
+            batches->length = records->length;
+            read->records = spare;
+        }
         return 0;
     }
     *records = (repl__tier_records){.next_offset = read->offset};
     int rc = take_failure(read, err);
     return rc == REPL_EEND ? 0 : rc;
+}
+
+int repl__tier_read(repl_tier_log *remote, const repl__tier_query *query,
+                    repl__tier_records *records, repl_error *err)
+{
+    return repl__read_into(remote, query, records, NULL, err);
 }
 
 int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset,

@@ -15,6 +15,7 @@
 #include "tier/chore.h"
 #include "tier/directory.h"
 #include "tier/replicated.h"
+#include "tier/side_files.h"
 
 #define REPL__OWNER_BYTES 128
 
@@ -87,7 +88,8 @@ struct repl_tier_log {
     repl__link listing_waits;    /* For the listing after that. */
     repl__listing_kind next_listing;
     repl__task listing_task;
-    repl_error *listing_error; /* Of the last listing, if listing_code is not 0 and memory lasted. */
+    repl_error
+        *listing_error; /* Of the last listing, if listing_code is not 0 and memory lasted. */
     int listing_code;
     repl_error *damage; /* A description that the last listing could not use, or NULL. */
     char *last_commit;
@@ -99,17 +101,20 @@ struct repl_tier_log {
     /* The log, which is NULL for a partition that is read from the store alone. */
     repl_log *log;
     repl__log_watcher watcher;
-    bool has_log, bare, leading;
+    bool has_log, log_loaded, bare, leading;
+    repl__task configure;
+    int64_t deletion_limit;
     int32_t leader_epoch;
     repl__tier_mode mode;
     repl__timer interval;
     repl__chore survey, copy, expiry;
-    repl__listing_kind survey_listing;
+    repl__listing_kind survey_listing, running_listing;
     repl__wait survey_wait;
     uint32_t fruitless_listings;
     bool surveyed; /* Listed in full since the role began, and no hole was found. */
     repl__wait copy_wait;
     struct repl__upload *upload;
+    repl__replayed replayed;
     struct repl__sweep *sweep;
     struct repl__purge *drain;
     int64_t strays_due_ms;
@@ -126,10 +131,7 @@ struct repl_tier_log {
     repl__hold index_hold;
     repl__buffer lent;
     bool syncing;
-    struct {
-        int64_t offset, hole;
-        bool begun, has_batches;
-    } restore;
+    struct repl__restoring *restoring;
 };
 
 /* access.c */
@@ -177,6 +179,9 @@ void repl__readings_release(repl_tier *tier);
 void repl__readings_drop(repl_tier_log *remote);
 /* Lets those go on that wait for the log. */
 void repl__readings_resume(repl_tier_log *remote);
+/* As repl__tier_read, but the batches replace the content of a buffer that the caller keeps. */
+int repl__read_into(repl_tier_log *remote, const repl__tier_query *query,
+                    repl__tier_records *records, repl__buffer *batches, repl_error *err);
 /* As repl__tier_find_time, but through all that the tier holds. */
 int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset,
                     int64_t *found_offset, int64_t *found_timestamp, repl_error *err);
@@ -184,7 +189,7 @@ int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset
 /* upkeep.c */
 int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out, repl_error *err);
 void repl__tier_log_free(repl_tier_log *remote);
-int repl__tier_log_join(repl_tier_log *remote, repl_log *log, repl_error *err);
+bool repl__log_is_compacted(const repl_log *log);
 void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind);
 int32_t repl__writer_epoch(const repl_tier_log *remote);
 /* local.retention.ms or .bytes, with -2 resolved. */
@@ -211,8 +216,12 @@ void repl__topic_purges_release(repl_tier *tier);
 /* rebuild.c */
 void repl__rebuild_stop(repl_tier_log *remote);
 
+/* restore.c */
+int repl__restore(repl_tier_log *remote, repl_log *target, int64_t end, repl_error *err);
+void repl__restore_stop(repl_tier_log *remote);
+
 /* tier.c */
-void repl__tier_free_if_done(repl_tier *tier);
+void repl__tier_close_if_unused(repl_tier *tier);
 int repl__partition_check(const repl_tier_partition *partition, repl_error *err);
 
 static inline const repl_allocator *repl__tier_memory(const repl_tier *tier)
