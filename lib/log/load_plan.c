@@ -220,7 +220,7 @@ static int choose_trusted(repl__load *load, repl_error *err)
 {
     const repl__resume *resume = &load->resume;
     repl__log_options *options = &load->options;
-    if (options->recovery_point <= resume->retracted_end)
+    if (options->recovery_point <= resume->retracted_end && !load->reloads)
         options->recovery_point = -1;
     load->synced_offset = options->recovery_point;
     load->trusted = repl__segments_at(&load->segments, options->recovery_point);

@@ -15,7 +15,7 @@
 #define OVERFLOW_GAP (INT32_MAX / 2)
 
 /* One step's hold on the current segment. */
-typedef struct pass {
+typedef struct scan_pass {
     repl__load *load;
     repl__segment *segment;
     repl__fd fd;
@@ -23,7 +23,7 @@ typedef struct pass {
     uint8_t *window;
     size_t window_bytes;
     uint64_t budget_bytes;
-} pass;
+} scan_pass;
 
 static bool is_last(const repl__load *load)
 {
@@ -171,7 +171,7 @@ static int take_batch(repl__load *load, const uint8_t *batch, repl_error *err)
 }
 
 /* Gives 0 when the budget is spent, REPL_EEND, or REPL_ECORRUPT for the batch at load->end. */
-static int take_batches(pass *pass, repl_error *err)
+static int take_batches(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     int64_t base_offset = pass->segment->base_offset;
@@ -200,7 +200,7 @@ static int take_batches(pass *pass, repl_error *err)
     return 0;
 }
 
-static int write_again(pass *pass, uint32_t position, uint32_t end, repl_error *err)
+static int write_again(scan_pass *pass, uint32_t position, uint32_t end, repl_error *err)
 {
     int rc = 0;
     for (uint64_t at = position; at < end && !rc; at += pass->window_bytes) {
@@ -229,7 +229,7 @@ static int drop_later_segments(repl__load *load, repl_error *err)
 }
 
 /* Later segments go first: a crash in between must not leave a hole. */
-static int cut_tail(pass *pass, bool is_padding, repl_error *err)
+static int cut_tail(scan_pass *pass, bool is_padding, repl_error *err)
 {
     repl__load *load = pass->load;
     uint32_t cut_bytes = pass->segment->size - load->end.position;
@@ -246,7 +246,7 @@ static int cut_tail(pass *pass, bool is_padding, repl_error *err)
 }
 
 /* err describes the bad batch at load->end. */
-static int judge_bad_batch(pass *pass, repl_error *err)
+static int judge_bad_batch(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     const repl_error cause = *err;
@@ -278,7 +278,7 @@ static int judge_bad_batch(pass *pass, repl_error *err)
 }
 
 /* A power cut can lose the end of one segment and keep the next. */
-static int judge_gap(pass *pass, repl_error *err)
+static int judge_gap(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     int64_t offset = load->end.next_offset;
@@ -328,7 +328,7 @@ static int replace_indexes(repl__load *load, repl__segment *segment, repl_error 
     return rc;
 }
 
-static int sync_segment(pass *pass, repl_error *err)
+static int sync_segment(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     repl__segment *segment = pass->segment;
@@ -341,7 +341,7 @@ static int sync_segment(pass *pass, repl_error *err)
     return rc;
 }
 
-static int seal_segment(pass *pass, repl_error *err)
+static int seal_segment(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     repl__segment *segment = pass->segment;
@@ -392,7 +392,7 @@ static int write_record(repl__load *load, const repl__segment *segment, repl__bu
 }
 
 /* Makes all before load->end durable and records that, so that no later load reads it. */
-static int keep_work(pass *pass, repl_error *err)
+static int keep_work(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     repl__buffer content = repl__buffer_on(&load->dir.env->mem);
@@ -437,7 +437,7 @@ static void settle_start(repl__load *load)
         repl__epochs_cut_end(&load->epochs, end + 1);
 }
 
-static int finish_load(pass *pass, repl_error *err)
+static int finish_load(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     pass->segment->max_timestamp = load->indexer.state.max_timestamp;
@@ -466,7 +466,7 @@ static int finish_load(pass *pass, repl_error *err)
 }
 
 /* Gives REPL_EEND once the segment has no more batches. */
-static int read_segment(pass *pass, repl_error *err)
+static int read_segment(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     uint32_t position = load->end.position;
@@ -494,7 +494,7 @@ static int read_segment(pass *pass, repl_error *err)
     return rc;
 }
 
-static int end_segment(pass *pass, repl_error *err)
+static int end_segment(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     load->progress.segments_done += load->counted;
@@ -509,7 +509,7 @@ static int end_segment(pass *pass, repl_error *err)
 }
 
 /* Opens the next segment that has work. The last one always has. */
-static int enter_segment(pass *pass, repl_error *err)
+static int enter_segment(scan_pass *pass, repl_error *err)
 {
     repl__load *load = pass->load;
     for (; !load->segments.items[load->current].work; load->current++)
@@ -526,7 +526,7 @@ static int enter_segment(pass *pass, repl_error *err)
 
 int repl__load_scan(repl__load *load, repl_error *err)
 {
-    pass pass = {.load = load, .budget_bytes = load->stop ? 0 : STEP_BYTES};
+    scan_pass pass = {.load = load, .budget_bytes = load->stop ? 0 : STEP_BYTES};
     int rc = enter_segment(&pass, err);
     for (int ended = 0; !rc && pass.budget_bytes && ended < STEP_SEGMENTS; ended++) {
         rc = read_segment(&pass, err);

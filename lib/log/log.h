@@ -27,6 +27,8 @@ const struct repl__producers *repl__log_producers(const repl_log *log);
 int64_t repl__log_setting(const repl_log *log, repl__setting_id id);
 /* Takes over the overrides in place of the log's own, and zeroes them. */
 void repl__log_replace_settings(repl_log *log, repl__overrides *overrides);
+int64_t repl__log_first_base(const repl_log *log); /* Of the first segment; -1 before a load. */
+bool repl__log_watermark_is_controlled(const repl_log *log);
 /* Whether all that was appended or set, the leader epoch too, is durable. */
 bool repl__log_is_synced(const repl_log *log);
 /* For a log that has none. It is durable after the next sync, which this starts. */
@@ -67,6 +69,7 @@ typedef struct repl__disk_budget {
     uint64_t used_bytes;
     /* Private. */
     uint64_t freeing_bytes;
+    size_t log_count;
     repl__link logs, waiters;
 } repl__disk_budget;
 

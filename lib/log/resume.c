@@ -132,6 +132,24 @@ int repl__hints_read(const repl__dir *dir, repl__hints *hints, repl_error *err)
     return 0;
 }
 
+int repl__resume_read(const repl__dir *dir, repl__resume *resume, repl_error *err)
+{
+    repl__buffer content = repl__buffer_on(&dir->env->mem);
+    repl__cursor in;
+    int rc = repl__dir_read_sealed(dir, REPL__RESUME_FILE, &content, &in, err);
+    bool found = !rc && repl__resume_take(&in, resume);
+    repl__buffer_release(&content);
+    if (!found) {
+        *resume = REPL__RESUME_INIT;
+        return rc == REPL_ENOTFOUND || rc == REPL_ECORRUPT ? 0 : rc;
+    }
+    repl__hints hints;
+    rc = repl__hints_read(dir, &hints, err);
+    if (!rc && hints.sequence == resume->sequence)
+        resume->synced = hints.synced;
+    return rc;
+}
+
 static int write_hint(const repl__dir *dir, uint64_t position, uint8_t *hint, size_t length,
                       repl_error *err)
 {

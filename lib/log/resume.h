@@ -39,6 +39,10 @@ bool repl__resume_take(repl__cursor *in, repl__resume *resume);
 void repl__resume_format(const repl__resume *resume, const repl__producers *producers,
                          repl__buffer *out);
 
+/* For tools: the directory's record, with `synced` raised by the hints, and not checked against the
+ * segments. Its sequence is 0 if there is none or it is unreadable as a record. */
+int repl__resume_read(const repl__dir *dir, repl__resume *resume, repl_error *err);
+
 typedef struct repl__hints {
     int64_t sequence;    /* Of the record that `synced` extends, or 0. */
     repl__anchor synced; /* The latest sync. */

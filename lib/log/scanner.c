@@ -1,5 +1,7 @@
 #include "log/scanner.h"
 
+#include "base/memory.h"
+
 void repl__scanner_start(repl__scanner *scanner, const repl__fd *fd, uint64_t position,
                          uint64_t end, uint8_t *window, size_t capacity)
 {

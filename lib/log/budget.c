@@ -1,0 +1,157 @@
+/* repl.disk.max.bytes. A log counts for its segments and an upper estimate of their indexes,
+ * snapshots and its small files. Deleted segments count until their files are gone. */
+#include <inttypes.h>
+
+#include "log/state.h"
+
+#define BYTES_PER_LOG 2048
+#define BYTES_PER_SEGMENT 64
+#define SNAPSHOT_BYTES_PER_PRODUCER 46
+/* The resume record holds all of a producer's batches, and exists twice while it is replaced. */
+#define RECORD_ENTRIES_PER_PRODUCER (2 * REPL__PRODUCER_BATCHES + 2)
+#define POLICY_DROP_OLDEST 1
+
+void repl__disk_budget_init(repl__disk_budget *budget)
+{
+    *budget = (repl__disk_budget){0};
+    repl__list_init(&budget->logs);
+    repl__list_init(&budget->waiters);
+}
+
+void repl__budget_join(repl_log *log, repl__disk_budget *budget)
+{
+    repl__disk_budget_init(&log->own_budget);
+    log->budget = budget ? budget : &log->own_budget;
+    log->budget->log_count++;
+    repl__list_append(&log->budget->logs, &log->budget_link);
+}
+
+void repl__budget_wake(repl_log *log)
+{
+    REPL__LIST_EACH (link, &log->budget->waiters)
+        repl__task_post(log->engine, REPL__OWNER(link, repl__task, link));
+}
+
+void repl__budget_leave(repl_log *log)
+{
+    repl__disk_budget *budget = log->budget;
+    budget->used_bytes -= log->disk_bytes;
+    budget->freeing_bytes -= log->doomed_bytes;
+    budget->log_count--;
+    repl__unlink(&log->budget_link);
+    repl__budget_wake(log);
+}
+
+static uint64_t with_indexes(const repl_log *log, uint64_t bytes)
+{
+    uint64_t spacing = (uint64_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES);
+    spacing = REPL__MAX(spacing, REPL__BATCH_HEADER_BYTES);
+    return bytes + bytes * (REPL__OFFSET_ENTRY_BYTES + REPL__TIME_ENTRY_BYTES) / spacing;
+}
+
+uint64_t repl__budget_footprint(const repl_log *log)
+{
+    uint64_t snapshot_bytes = (uint64_t)log->producers.count * SNAPSHOT_BYTES_PER_PRODUCER;
+    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + 2 * log->cursors.length +
+           log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
+           RECORD_ENTRIES_PER_PRODUCER * snapshot_bytes;
+}
+
+void repl__budget_update(repl_log *log)
+{
+    uint64_t bytes = repl__budget_footprint(log) + log->doomed_bytes;
+    log->budget->used_bytes += bytes - log->disk_bytes;
+    log->disk_bytes = bytes;
+}
+
+void repl__budget_freeing(repl_log *log, uint64_t bytes)
+{
+    log->doomed_bytes += bytes;
+    log->budget->freeing_bytes += bytes;
+}
+
+void repl__budget_freed(repl_log *log)
+{
+    log->budget->freeing_bytes -= log->doomed_bytes;
+    log->doomed_bytes = 0;
+    if (!log->offline)
+        repl__budget_update(log);
+    repl__budget_wake(log);
+}
+
+/* The log whose first segment was written longest ago. Of two as old, a closed one goes first. */
+static repl_log *find_oldest(const repl__disk_budget *budget)
+{
+    repl_log *oldest = NULL;
+    REPL__LIST_EACH (link, &budget->logs) {
+        repl_log *log = REPL__OWNER(link, repl_log, budget_link);
+        if (!repl__log_is_ready(log) || !repl__log_may_delete(log, 0) ||
+            (log->sync_failed && log->segments.items[0].base_offset >= log->unsealed_base))
+            continue;
+        int64_t age = oldest ? oldest->segments.items[0].modified_ms -
+                                   log->segments.items[0].modified_ms
+                             : 1;
+        if (age > 0 || (age == 0 && log->segments.count > oldest->segments.count))
+            oldest = log;
+    }
+    return oldest;
+}
+
+/* REPL_EAGAIN if the segment must be sealed first, and REPL_ENOSPC if none can go. */
+static int drop_oldest(repl__disk_budget *budget, repl_error *err)
+{
+    repl_log *log = find_oldest(budget);
+    if (!log)
+        return REPL_ENOSPC;
+    int rc = log->segments.count == 1 ? repl__log_roll(log, err) : 0;
+    if (rc || log->segments.items[0].base_offset >= log->unsealed_base)
+        return rc ? rc : REPL_EAGAIN;
+    if (!log->tiered && repl__log_segment_end(log, 0) > log->offsets.start)
+        repl__say(log->engine, REPL_LEVEL_WARNING,
+                  "%s: dropping the records below offset %" PRId64
+                  " to stay within repl.disk.max.bytes",
+                  log->dir.path, repl__log_segment_end(log, 0));
+    return repl__log_doom(log, 1) ? repl__fail_memory(err) : 0;
+}
+
+/* Whether some log is about to delete segments that are below its start or past retention. */
+static bool is_about_to_free(const repl__disk_budget *budget)
+{
+    REPL__LIST_EACH (link, &budget->logs) {
+        const repl_log *log = REPL__OWNER(link, repl_log, budget_link);
+        if (log->retention_waits && !log->offline && !log->sync_failed &&
+            (log->working || log->sync_wanted))
+            return true;
+    }
+    return false;
+}
+
+int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
+{
+    int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    if (setting < 0)
+        return 0;
+    repl__disk_budget *budget = log->budget;
+    uint64_t cap = (uint64_t)setting;
+    uint64_t needed = with_indexes(log, length) + BYTES_PER_SEGMENT;
+    if (budget->used_bytes + needed <= cap)
+        return 0;
+    bool drops = repl__setting(log->engine, REPL__DISK_FULL_POLICY) == POLICY_DROP_OLDEST &&
+                 needed + budget->log_count * (BYTES_PER_LOG + BYTES_PER_SEGMENT) <= cap;
+    int rc = 0;
+    while (!rc && budget->used_bytes - budget->freeing_bytes + needed > cap) {
+        if (drops)
+            rc = drop_oldest(budget, err);
+        else
+            rc = is_about_to_free(budget) ? REPL_EAGAIN : REPL_ENOSPC;
+    }
+    if (rc == REPL_ENOSPC)
+        return repl__fail(err, REPL_ENOSPC,
+                          "%s: %zu more bytes would exceed repl.disk.max.bytes, which is %" PRId64,
+                          log->dir.path, length, setting);
+    if (rc && rc != REPL_EAGAIN)
+        return rc;
+    if (!repl__linked(&log->wake.link))
+        repl__list_append(&budget->waiters, &log->wake.link);
+    return repl__fail(err, REPL_EAGAIN, "room is being made within repl.disk.max.bytes");
+}

@@ -1,0 +1,461 @@
+/* A log's life: opening, the pump that orders its jobs, faults and closing. */
+#include "log/clean.h"
+#include "log/state.h"
+
+/* Where a close that ends inside its call leaves the result. */
+typedef struct repl__close_report {
+    repl_error *err;
+    int code;
+    bool done;
+} repl__close_report;
+
+void repl__log_watch(repl_log *log, repl__log_watcher *watcher)
+{
+    repl__list_append(&log->watchers, &watcher->link);
+}
+
+void repl__log_unwatch(repl__log_watcher *watcher)
+{
+    repl__unlink(&watcher->link);
+}
+
+void repl__log_notify(repl_log *log, uint32_t changes)
+{
+    if (changes & REPL__LOG_READY && !log->closing)
+        repl__event_raise(log->engine, &log->ready_event, REPL_EVENT_LOG_READY, log);
+    if (changes & REPL__LOG_DURABLE && !log->closing)
+        repl__event_raise(log->engine, &log->durable_event, REPL_EVENT_LOG_DURABLE, log);
+    if (changes & REPL__LOG_OFFLINE && !log->closing)
+        repl__event_raise(log->engine, &log->offline_event, REPL_EVENT_LOG_OFFLINE, log);
+    REPL__LIST_EACH (link, &log->watchers) {
+        repl__log_watcher *watcher = REPL__OWNER(link, repl__log_watcher, link);
+        if (watcher->mask & changes)
+            watcher->changed(watcher, log, watcher->mask & changes);
+    }
+}
+
+static void stop_timers(repl_log *log)
+{
+    repl__timer_stop(log->engine, &log->sync_timer);
+    repl__timer_stop(log->engine, &log->upkeep_timer);
+    repl__timer_stop(log->engine, &log->cleaner_timer);
+}
+
+int repl__log_fail(repl_log *log, const repl_error *cause)
+{
+    if (log->offline)
+        return cause->code;
+    log->offline = true;
+    log->fault = *cause;
+    stop_timers(log);
+    repl__say(log->engine, REPL_LEVEL_ERROR, "%s is offline: %s", log->dir.path, cause->message);
+    repl__log_notify(log, REPL__LOG_OFFLINE);
+    repl__budget_wake(log);
+    repl__log_pump(log);
+    return cause->code;
+}
+
+int repl__log_usable(const repl_log *log, repl_error *err)
+{
+    if (repl__log_is_ready(log))
+        return 0;
+    if (log->closing)
+        return repl__fail(err, REPL_EMISUSE, "%s is closed", log->dir.path);
+    if (log->offline)
+        return repl__fail(err, REPL_EOFFLINE, "the log is offline: %s", log->fault.message);
+    return repl__fail(err, REPL_EAGAIN, "%s is %s", log->dir.path,
+                      log->loaded ? "being changed" : "loading");
+}
+
+int repl_log_check(const repl_log *log, repl_error *err)
+{
+    if (!log)
+        return repl__fail(err, REPL_EINVAL, "the log is NULL");
+    return log->offline ? repl__error_copy(err, &log->fault) : repl__log_usable(log, err);
+}
+
+void repl__log_hold(repl_log *log)
+{
+    log->holds++;
+}
+
+void repl__log_release(repl_log *log)
+{
+    if (--log->holds == 0 && log->closing)
+        repl__log_pump(log);
+}
+
+int repl__log_enter(repl_log *log, repl_error *err)
+{
+    if (!log)
+        return repl__fail(err, REPL_EINVAL, "the log is NULL");
+    int rc = repl__enter(log->engine, err);
+    if (!rc)
+        repl__log_hold(log);
+    return rc;
+}
+
+int repl__log_leave(repl_log *log, int rc, repl_error *err)
+{
+    repl_engine *engine = log->engine;
+    bool was_offline = log->offline;
+    repl__settle(engine);
+    if (!rc && log->offline && !was_offline)
+        rc = repl__error_copy(err, &log->fault);
+    repl__log_release(log);
+    return repl__leave(engine, rc);
+}
+
+bool repl__log_retries(repl_log *log, int rc)
+{
+    return rc == REPL_EAGAIN && repl__settle(log->engine);
+}
+
+static void file_sync_failed(void *owner, const repl_error *cause)
+{
+    repl_log *log = owner;
+    repl__dir_note_failed_sync(&log->dir);
+    repl__log_fail(log, cause);
+}
+
+int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_error *err)
+{
+    if (segment->file)
+        return 0;
+    char path[REPL__PATH_BYTES];
+    int rc = repl__segment_path(path, log->dir.path, segment->base_offset, REPL__PART_LOG,
+                                REPL__STAGE_LIVE, err);
+    if (rc)
+        return rc;
+    segment->file = repl__file_new(log->engine, path, REPL_OPEN_WRITE | flags);
+    if (!segment->file)
+        return repl__fail_memory(err);
+    segment->file->sync_failed = file_sync_failed;
+    segment->file->owner = log;
+    return 0;
+}
+
+void repl__log_pump(repl_log *log)
+{
+    repl__task_post(log->engine, &log->pump);
+}
+
+void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
+                      void (*finish)(repl_job *, int))
+{
+    log->working = true;
+    repl__job_submit(log->engine, job, run, finish);
+}
+
+void repl__log_job_ended(repl_log *log)
+{
+    log->working = false;
+    repl__log_pump(log);
+}
+
+void repl__log_start_barrier(repl_log *log, repl__barrier *barrier)
+{
+    barrier->log = log;
+    log->barrier = barrier;
+    repl__log_pump(log);
+}
+
+void repl__log_free_barrier(repl__barrier *barrier, int code)
+{
+    (void)code;
+    repl__free(&barrier->log->engine->env.mem, barrier);
+}
+
+static void end_barrier(repl_log *log, int code, const repl_error *cause)
+{
+    repl__barrier *barrier = log->barrier;
+    repl_error error = REPL__ERROR_INIT;
+    if (cause)
+        repl__log_fail(log, cause);
+    if (!code && barrier->reloads && repl__log_begin_reload(log, barrier->suspect_base, &error))
+        code = repl__log_fail(log, &error);
+    log->barrier = NULL;
+    repl__log_forget_reads(log);
+    barrier->finish(barrier, code);
+    repl__log_pump(log);
+    if (repl__log_is_ready(log))
+        repl__log_publish(log, REPL__LOG_READY);
+}
+
+static void finish_barrier_job(repl_job *job, int code)
+{
+    repl_log *log = REPL__OWNER(job, repl__barrier, job)->log;
+    repl__log_job_ended(log);
+    if (code != REPL_EAGAIN)
+        end_barrier(log, code, code ? &job->error : NULL);
+}
+
+static void pump_barrier(repl_log *log)
+{
+    repl__barrier *barrier = log->barrier;
+    if (!barrier->synced && !barrier->skips_sync) {
+        barrier->synced = true;
+        repl__log_want_sync(log, REPL__SYNC_DATA);
+        repl__log_start_sync(log);
+        return;
+    }
+    repl_error error = REPL__ERROR_INIT;
+    if (log->sync_failed && !barrier->skips_sync)
+        repl__error_copy(&error, &log->fault);
+    else if (!barrier->prepared && barrier->prepare)
+        barrier->prepare(barrier, &error);
+    barrier->prepared = true;
+    if (error.code || !barrier->run)
+        end_barrier(log, error.code, error.code ? &error : NULL);
+    else
+        repl__log_submit(log, &barrier->job, barrier->run, finish_barrier_job);
+}
+
+int repl__log_close_result(const repl_log *log, repl_error *err)
+{
+    if (log->offline || log->sync_failed)
+        return repl__error_copy(err, &log->fault);
+    if (log->discarding || !log->loaded)
+        return repl__fail(err, REPL_ECANCELED, "%s was closed unfinished", log->dir.path);
+    return 0;
+}
+
+static void free_log(repl_log *log)
+{
+    const repl_allocator *mem = &log->engine->env.mem;
+    stop_timers(log);
+    repl__task_cancel(&log->pump);
+    repl__task_cancel(&log->wake);
+    while (repl__list_pop(&log->watchers))
+        continue;
+    repl__budget_leave(log);
+    repl__log_drop_load(log);
+    repl__log_drop_segments(log);
+    repl__record_io_release(log);
+    repl__epochs_release(&log->epochs, mem);
+    repl__producers_release(&log->producers);
+    repl__indexer_release(&log->indexer);
+    repl__buffer_release(&log->cursors);
+    repl__buffer_release(&log->doomed);
+    repl__overrides_release(&log->overrides, mem);
+    repl__free(mem, (char *)log->dir.path);
+    repl__free(mem, log);
+}
+
+static void end_close(repl_log *log)
+{
+    if (log->holds)
+        return;
+    repl__close_report *report = log->close_report;
+    if (report) {
+        report->code = repl__log_close_result(log, report->err);
+        report->done = true;
+    }
+    repl__log_notify(log, REPL__LOG_CLOSED);
+    free_log(log);
+}
+
+static void pump_closing(repl_log *log)
+{
+    if (log->close_synced || !log->loaded) {
+        end_close(log);
+        return;
+    }
+    log->close_synced = true;
+    repl__log_want_sync(log, REPL__SYNC_CLOSE);
+    repl__log_start_sync(log);
+}
+
+static void pump_stopped(repl_log *log)
+{
+    repl__clean_abort(log);
+    if (log->barrier)
+        end_barrier(log, REPL_ECANCELED, NULL);
+    repl__log_drop_load(log);
+    /* Unsynced files would keep their descriptors. */
+    for (size_t i = 0; i < log->segments.count; i++) {
+        repl__file_release(log->segments.items[i].file);
+        log->segments.items[i].file = NULL;
+    }
+    if (log->closing)
+        end_close(log);
+}
+
+static void run_pump(repl__task *task)
+{
+    repl_log *log = REPL__OWNER(task, repl_log, pump);
+    if (log->retention_wanted && repl__log_is_ready(log))
+        repl__log_retain(log);
+    if (log->working)
+        return;
+    /* Deletions and syncs take turns, so that neither starves the other. */
+    bool syncs_next = log->sync_wanted && log->deleted_last && !log->barrier && !log->closing;
+    if (log->offline || log->discarding)
+        pump_stopped(log);
+    else if (log->load)
+        repl__log_pump_load(log);
+    else if (log->doomed.length && !syncs_next)
+        repl__log_start_deletion(log);
+    else if (log->barrier)
+        pump_barrier(log);
+    else if (log->closing)
+        pump_closing(log);
+    else if (log->sync_wanted)
+        repl__log_start_sync(log);
+}
+
+static void run_wake(repl__task *task)
+{
+    repl_log *log = REPL__OWNER(task, repl_log, wake);
+    if (repl__log_is_ready(log))
+        repl__log_notify(log, REPL__LOG_READY);
+}
+
+int repl__log_new(repl_engine *engine, const char *path, const repl__log_options *options,
+                  repl_log **out, repl_error *err)
+{
+    const repl_allocator *mem = &engine->env.mem;
+    *out = NULL;
+    repl_log *log = repl__alloc(mem, sizeof *log);
+    if (!log)
+        return repl__fail_memory(err);
+    *log = (repl_log){.engine = engine,
+                      .dir = {&engine->env, repl__path_copy(mem, path)},
+                      .producers = repl__producers_on(mem, engine->hash_seed),
+                      .indexer = repl__indexer_on(mem, 0, 0),
+                      .sync_timer.fire = repl__log_sync_due,
+                      .cursors = repl__buffer_on(mem),
+                      .upkeep_timer.fire = repl__log_upkeep_due,
+                      .cleaner_timer.fire = repl__log_cleaner_due,
+                      .doomed = repl__buffer_on(mem),
+                      .first_dirty_offset = options->first_dirty_offset,
+                      .pump.run = run_pump,
+                      .wake.run = run_wake,
+                      .saved_watermark = options->watermark,
+                      .owned = options->owned,
+                      .fault = REPL__ERROR_INIT};
+    repl__list_init(&log->watchers);
+    repl__budget_join(log, options->budget);
+    int rc = log->dir.path ? repl__log_begin_load(log, options, err) : repl__fail_memory(err);
+    if (rc)
+        free_log(log);
+    else
+        *out = log;
+    return rc;
+}
+
+void repl__log_close(repl_log *log, bool discard)
+{
+    log->discarding |= discard;
+    repl__log_pump(log);
+    if (log->closing)
+        return;
+    log->closing = true;
+    stop_timers(log);
+    repl__event_cancel(&log->ready_event);
+    repl__event_cancel(&log->durable_event);
+    repl__event_cancel(&log->offline_event);
+    repl__clean_abort(log);
+    repl__log_notify(log, REPL__LOG_CLOSING);
+}
+
+int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_log **out,
+                  repl_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !path || !path[0])
+        return repl__fail(err, REPL_EINVAL, "a log needs a path and a place for its handle");
+    if (flags & ~(uint32_t)REPL_LOG_CREATE)
+        return repl__fail(err, REPL_EINVAL, "repl_log_open was given an unknown flag");
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.create = flags & REPL_LOG_CREATE;
+    repl_log *log;
+    rc = repl__log_new(engine, path, &options, &log, err);
+    if (rc)
+        return repl__leave(engine, rc);
+    repl__settle(engine);
+    if (log->offline) {
+        rc = repl__error_copy(err, &log->fault);
+        repl__log_close(log, true);
+    } else {
+        *out = log;
+    }
+    return repl__leave(engine, rc);
+}
+
+int repl_log_close(repl_log *log, repl_error *err)
+{
+    if (!log)
+        return 0;
+    if (log->owned || log->closing)
+        return repl__fail(err, REPL_EMISUSE, "%s is %s", log->dir.path,
+                          log->owned ? "closed by its store" : "closed already");
+    repl_engine *engine = log->engine;
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl__close_report report = {.err = err};
+    log->close_report = &report;
+    repl__log_close(log, false);
+    repl__settle(engine);
+    if (!report.done)
+        log->close_report = NULL;
+    return repl__leave(engine, report.code);
+}
+
+int repl_log_set(repl_log *log, const char *name, const char *value, repl_error *err)
+{
+    if (!name)
+        return repl__fail(err, REPL_EINVAL, "the setting's name is NULL");
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    rc = repl__overrides_set(&log->overrides, &log->engine->env.mem, name, value, err);
+    repl__log_arm_upkeep(log);
+    return repl__log_leave(log, rc, err);
+}
+
+void repl__log_replace_settings(repl_log *log, repl__overrides *overrides)
+{
+    repl__overrides_release(&log->overrides, &log->engine->env.mem);
+    log->overrides = *overrides;
+    *overrides = (repl__overrides){0};
+    repl__log_arm_upkeep(log);
+}
+
+int64_t repl__log_setting(const repl_log *log, repl__setting_id id)
+{
+    return id < REPL__TOPIC_SETTING_COUNT ? repl__log_option(log, id)
+                                          : repl__setting(log->engine, id);
+}
+
+const char *repl__log_path(const repl_log *log)
+{
+    return log->dir.path;
+}
+
+const repl_uuid *repl__log_topic_id(const repl_log *log)
+{
+    return &log->topic_id;
+}
+
+void repl__log_set_topic_id(repl_log *log, const repl_uuid *id)
+{
+    log->topic_id = *id;
+    log->dirty |= REPL__DIRTY_TOPIC_ID;
+    repl__log_want_sync(log, REPL__SYNC_DATA);
+}
+
+const struct repl__producers *repl__log_producers(const repl_log *log)
+{
+    return &log->producers;
+}
+
+int64_t repl__log_first_dirty_offset(const repl_log *log)
+{
+    return log->first_dirty_offset;
+}

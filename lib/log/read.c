@@ -1,0 +1,376 @@
+/* Finding batches by offset. A reader that goes on where it stopped, and one that reads to the end,
+ * needs no file call to find its range. */
+#include <inttypes.h>
+
+#include "log/state.h"
+
+#define LEAST_READ_AHEAD_BYTES (1 << 20)
+#define MOST_READ_AHEAD_BYTES (8 << 20)
+#define READ_AHEAD_WINDOW_BYTES (128 << 10)
+
+typedef struct read_ahead {
+    repl_job job;
+    repl_log *log;
+    repl__file *file;
+    repl__fd fd;
+    uint64_t position, end;
+    uint8_t window[READ_AHEAD_WINDOW_BYTES];
+} read_ahead;
+
+int repl__log_close_view(repl_log *log, const repl__view *view, int rc, repl_error *err)
+{
+    repl__file_unpin(view->segment->file);
+    return rc == REPL_ECORRUPT ? repl__log_doubt(log, view->segment, err) : rc;
+}
+
+int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_error *err)
+{
+    repl__segment *segment = &log->segments.items[index];
+    int rc = repl__log_file(log, segment, 0, err);
+    if (!rc)
+        rc = repl__file_pin(segment->file, err);
+    if (rc)
+        return rc;
+    bool is_active = segment == repl__log_active(log);
+    *view = (repl__view){log->dir, segment, &segment->file->fd, is_active ? &log->indexer : NULL};
+    if (segment->checked)
+        return 0;
+    repl__inspection inspection = {
+        .limit = repl__segments_limit(&log->segments, index),
+        .interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
+    rc = repl__segment_inspect(&log->dir, segment, view->fd, &inspection, err);
+    return rc ? repl__log_close_view(log, view, rc, err) : 0;
+}
+
+int repl__log_check_segment(repl_log *log, size_t index, repl_error *err)
+{
+    if (log->segments.items[index].checked)
+        return 0;
+    repl__view view;
+    int rc = repl__log_open_view(log, index, &view, err);
+    return rc ? rc : repl__log_close_view(log, &view, 0, err);
+}
+
+void repl__log_forget_reads(repl_log *log)
+{
+    memset(log->hints, 0, sizeof log->hints);
+    repl__record_io_forget(log);
+}
+
+/* An unused hint says that offset 0 is at the start of the segment with base 0, which is true. */
+static const repl__read_hint *find_hint(const repl_log *log, int64_t base_offset, int64_t offset)
+{
+    for (size_t i = 0; i < REPL__READ_HINTS; i++) {
+        if (log->hints[i].offset == offset && log->hints[i].base_offset == base_offset)
+            return &log->hints[i];
+    }
+    return NULL;
+}
+
+static void remember(repl_log *log, const repl__anchor *place)
+{
+    if (!find_hint(log, place->base_offset, place->next_offset))
+        log->hints[log->next_hint++ % REPL__READ_HINTS] =
+            (repl__read_hint){place->next_offset, place->base_offset, place->position};
+}
+
+/* The place in a segment before its first batch that reaches offset. */
+static int find_place(repl_log *log, size_t index, int64_t offset, repl__anchor *place,
+                      repl_error *err)
+{
+    const repl__segment *segment = &log->segments.items[index];
+    *place = repl__anchor_at_base(segment->base_offset);
+    if (offset <= segment->base_offset)
+        return 0;
+    int64_t end = repl__log_segment_end(log, index);
+    const repl__read_hint *hint =
+        offset < end ? find_hint(log, segment->base_offset, offset) : NULL;
+    if (offset >= end || hint) {
+        place->position = hint ? hint->position : segment->size;
+        place->next_offset = hint ? offset : end;
+        return 0;
+    }
+    repl__view view;
+    int rc = repl__log_open_view(log, index, &view, err);
+    if (rc)
+        return rc;
+    rc = repl__view_seek(&view, offset, place, err);
+    if (!rc)
+        remember(log, place);
+    return repl__log_close_view(log, &view, rc, err);
+}
+
+static int run_read_ahead(repl_job *job)
+{
+    read_ahead *work = REPL__OWNER(job, read_ahead, job);
+    int rc = 0;
+    size_t done = 1;
+    for (uint64_t at = work->position; at < work->end && done && !rc; at += done)
+        rc = repl__fd_read_some(&work->fd, at, work->window, sizeof work->window, &done,
+                                &job->error);
+    return rc;
+}
+
+/* An error needs no handling: the read that follows meets it too. */
+static void finish_read_ahead(repl_job *job, int code)
+{
+    (void)code;
+    read_ahead *work = REPL__OWNER(job, read_ahead, job);
+    repl_log *log = work->log;
+    repl__file_return(work->file);
+    repl__free(&log->engine->env.mem, work);
+    log->reading_ahead = false;
+    repl__task_post(log->engine, &log->wake);
+    repl__log_release(log);
+}
+
+static bool is_cached(const repl_fs *fs, const repl__file *file, uint64_t position, uint64_t length)
+{
+    return fs->is_cached(fs->user, file->fd.handle, position) &&
+           fs->is_cached(fs->user, file->fd.handle, position + length - 1);
+}
+
+/* Gives REPL_EAGAIN if a job is fetching the bytes. Any trouble just leaves the read to block. */
+static int warm(repl_log *log, repl__segment *segment, uint32_t position, size_t most_bytes,
+                repl_error *err)
+{
+    const repl_fs *fs = &log->engine->env.fs;
+    bool was_warmed = log->read_ahead.base_offset == segment->base_offset &&
+                      log->read_ahead.position == position && !log->reading_ahead;
+    bool is_fresh = segment == repl__log_active(log) &&
+                    segment->size - position <= REPL__MIN(log->unrecorded_bytes,
+                                                          LEAST_READ_AHEAD_BYTES);
+    if (!log->engine->host_jobs || !fs->is_cached || was_warmed || is_fresh ||
+        repl__log_file(log, segment, 0, NULL) || repl__file_lend(segment->file, NULL))
+        return 0;
+    repl__file *file = segment->file;
+    uint64_t length = REPL__MIN(REPL__MAX(most_bytes, 1U), segment->size - position);
+    bool is_cold = !is_cached(fs, file, position, length);
+    read_ahead *work = NULL;
+    if (is_cold && !log->reading_ahead)
+        work = repl__alloc(&log->engine->env.mem, sizeof *work);
+    if (work) {
+        length = REPL__MIN(REPL__MAX(2 * length, LEAST_READ_AHEAD_BYTES), MOST_READ_AHEAD_BYTES);
+        work->log = log;
+        work->file = file;
+        work->fd = file->fd;
+        work->position = position;
+        work->end = position + length;
+        log->reading_ahead = true;
+        log->read_ahead = (repl__read_hint){0, segment->base_offset, position};
+        repl__log_hold(log);
+        repl__job_submit(log->engine, &work->job, run_read_ahead, finish_read_ahead);
+    } else {
+        repl__file_return(file);
+    }
+    if (is_cold && log->reading_ahead)
+        return repl__fail(err, REPL_EAGAIN, "%s is being read ahead", file->path);
+    return 0;
+}
+
+/* Moves `end` back so that the range from `begin` fits. */
+static int shorten(repl_log *log, size_t index, const repl__log_query *query,
+                   const repl__anchor *begin, repl__anchor *end, uint64_t *first_bytes,
+                   repl_error *err)
+{
+    repl__view view;
+    int rc = repl__log_open_view(log, index, &view, err);
+    if (rc)
+        return rc;
+    *end = *begin;
+    rc = repl__view_advance(&view, begin->position + (uint64_t)query->most_bytes, end, err);
+    if (!rc && end->position == begin->position) {
+        uint8_t header[REPL__BATCH_HEADER_BYTES];
+        rc = repl__view_header(&view, begin->position, header, err);
+        if (!rc && query->at_least_one)
+            repl__anchor_pass(end, header);
+        else if (!rc)
+            *first_bytes = repl__batch_size(header);
+    }
+    return repl__log_close_view(log, &view, rc, err);
+}
+
+int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, repl_error *err)
+{
+    const repl__log_offsets *offsets = &log->offsets;
+    const int64_t bounds[] = {[REPL_READ_UNCOMMITTED] = offsets->watermark,
+                              [REPL_READ_COMMITTED] = offsets->stable,
+                              [REPL_READ_APPENDED] = offsets->end,
+                              [REPL_READ_DURABLE] = REPL__MIN(offsets->watermark, offsets->durable)};
+    if (isolation >= REPL__COUNT(bounds))
+        return repl__fail(err, REPL_EINVAL, "%" PRIu32 " is no isolation level", isolation);
+    *bound = bounds[isolation];
+    return repl__log_usable(log, err);
+}
+
+int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err)
+{
+    if (offset >= log->offsets.local_start && offset <= log->offsets.end)
+        return 0;
+    return repl__fail_at(err, REPL_ERANGE, log->dir.path, -1, offset,
+                         "the offset is outside the log, which runs from %" PRId64 " to %" PRId64,
+                         log->offsets.local_start, log->offsets.end);
+}
+
+/* Compaction can leave nothing at or after the offset in its own segment. */
+static int find_begin(repl_log *log, int64_t offset, size_t *index, repl__anchor *begin,
+                      repl_error *err)
+{
+    *index = repl__segments_at(&log->segments, offset);
+    for (;; ++*index) {
+        int rc = find_place(log, *index, offset, begin, err);
+        if (rc || begin->position < log->segments.items[*index].size ||
+            *index + 1 == log->segments.count)
+            return rc ? rc : repl__log_check_segment(log, *index, err);
+    }
+}
+
+int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_range *range,
+                         repl_error *err)
+{
+    *range = (repl__log_range){.next_offset = query->offset, .committed = true};
+    int64_t bound;
+    int rc = repl__log_bound(log, query->isolation, &bound, err);
+    if (!rc)
+        rc = repl__log_in_range(log, query->offset, err);
+    if (rc || query->offset >= bound)
+        return rc;
+    size_t index;
+    repl__anchor begin;
+    repl__anchor end;
+    rc = find_begin(log, query->offset, &index, &begin, err);
+    if (!rc)
+        rc = find_place(log, index, bound, &end, err);
+    if (rc || end.position <= begin.position)
+        return rc;
+    repl__segment *segment = &log->segments.items[index];
+    rc = query->read_ahead ? warm(log, segment, begin.position, query->most_bytes, err) : 0;
+    if (!rc && end.position - begin.position > query->most_bytes)
+        rc = shorten(log, index, query, &begin, &end, &range->first_bytes, err);
+    if (!rc)
+        rc = repl__log_file(log, segment, 0, err);
+    if (rc || end.position == begin.position)
+        return rc;
+    remember(log, &end);
+    *range = (repl__log_range){.file = segment->file,
+                               .position = begin.position,
+                               .length = end.position - begin.position,
+                               .next_offset = end.next_offset,
+                               .committed = end.next_offset <= log->offsets.watermark};
+    return 0;
+}
+
+int repl__log_locate(repl_log *log, const repl__log_query *query, repl__log_range *range,
+                     repl_error *err)
+{
+    int rc = repl__log_find_range(log, query, range, err);
+    if (rc || !range->length || !range->committed)
+        return rc;
+    repl__segment *segment =
+        &log->segments.items[repl__segments_at(&log->segments, range->next_offset - 1)];
+    segment->shared_bytes =
+        REPL__MAX(segment->shared_bytes, (uint32_t)(range->position + range->length));
+    return 0;
+}
+
+int repl__log_output(repl_log *log, const repl__log_range *range, repl_output *output,
+                     repl_error *err)
+{
+    (void)log;
+    if (!range->length)
+        return 0;
+    return range->committed
+               ? repl__output_add_range(output, range->file, range->position, range->length, err)
+               : repl__output_add_copy(output, range->file, range->position, range->length, err);
+}
+
+static int read_range(const repl__log_range *range, void *data, repl_error *err)
+{
+    int rc = repl__file_pin(range->file, err);
+    if (rc)
+        return rc;
+    rc = repl__fd_read(&range->file->fd, range->position, data, (size_t)range->length, err);
+    repl__file_unpin(range->file);
+    return rc;
+}
+
+int repl__log_copy(repl_log *log, const repl__log_range *range, repl__buffer *out, repl_error *err)
+{
+    (void)log;
+    if (!range->length)
+        return 0;
+    uint8_t *data = repl__buffer_extend(out, (size_t)range->length);
+    if (!data)
+        return repl__fail_memory(err);
+    int rc = read_range(range, data, err);
+    if (rc)
+        out->length -= (size_t)range->length;
+    return rc;
+}
+
+int repl_log_read(repl_log *log, int64_t *offset, uint32_t isolation, void *data, size_t capacity,
+                  size_t *length, repl_error *err)
+{
+    if (!offset || !length || (!data && capacity))
+        return repl__fail(err, REPL_EINVAL, "the offset, the buffer or the length is NULL");
+    *length = 0;
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    const repl__log_query query = {*offset, isolation, capacity, false, true};
+    repl__log_range range;
+    do
+        rc = repl__log_find_range(log, &query, &range, err);
+    while (repl__log_retries(log, rc));
+    if (!rc && range.first_bytes) {
+        *length = (size_t)range.first_bytes;
+        rc = repl__fail_at(err, REPL_ELIMIT, log->dir.path, -1, *offset,
+                           "the batch needs %zu bytes, and the buffer has %zu", *length, capacity);
+    } else if (!rc && !range.length) {
+        rc = repl__fail(err, REPL_EEND, "there is nothing more to read yet");
+    } else if (!rc && !(rc = read_range(&range, data, err))) {
+        *length = (size_t)range.length;
+        *offset = range.next_offset;
+    }
+    return repl__log_leave(log, rc, err);
+}
+
+size_t repl__log_segment_count(const repl_log *log)
+{
+    return log->segments.count;
+}
+
+size_t repl__log_segment_at(const repl_log *log, int64_t offset)
+{
+    return repl__segments_at(&log->segments, offset);
+}
+
+int repl__log_segment(repl_log *log, size_t index, repl__segment_info *info, repl_error *err)
+{
+    int rc = repl__log_usable(log, err);
+    if (!rc)
+        rc = repl__log_check_segment(log, index, err);
+    if (rc)
+        return rc;
+    const repl__segment *segment = &log->segments.items[index];
+    *info = (repl__segment_info){.base_offset = segment->base_offset,
+                                 .next_offset = repl__log_segment_end(log, index),
+                                 .max_timestamp = segment->max_timestamp,
+                                 .modified_ms = segment->modified_ms,
+                                 .length_bytes = segment->size,
+                                 .has_aborts = repl__segment_has(segment, REPL__PART_TXN_INDEX),
+                                 .sealed = segment->base_offset < log->unsealed_base};
+    return 0;
+}
+
+int repl__log_segment_file(repl_log *log, size_t index, repl__file **file, repl_error *err)
+{
+    int rc = repl__log_usable(log, err);
+    if (rc)
+        return rc;
+    repl__segment *segment = &log->segments.items[index];
+    segment->shared_bytes = segment->size;
+    rc = repl__log_file(log, segment, 0, err);
+    *file = segment->file;
+    return rc;
+}

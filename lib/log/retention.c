@@ -1,0 +1,273 @@
+/* Deleting a log's oldest segments, and the timers of its upkeep. */
+#include <inttypes.h>
+
+#include "log/clean.h"
+#include "log/state.h"
+
+#define SEGMENTS_PER_JOB 32
+#define USE_TOTAL_LIMIT (-2)
+
+typedef struct deletion {
+    repl_job job;
+    repl_log *log;
+    repl__dir dir;
+    size_t count;
+    int64_t bases[SEGMENTS_PER_JOB];
+} deletion;
+
+/* Each .log is durably gone before the next one goes, so a power cut leaves no hole. */
+static int run_deletion(repl_job *job)
+{
+    const deletion *work = REPL__OWNER(job, deletion, job);
+    const repl__dir *dir = &work->dir;
+    const uint8_t log_part = REPL__PART_BIT(REPL__PART_LOG);
+    int rc = 0;
+    for (size_t i = 0; i < work->count && !rc; i++) {
+        rc = repl__parts_remove(dir, work->bases[i], log_part, &job->error);
+        if (!rc)
+            rc = repl__dir_sync(dir, &job->error);
+        if (!rc)
+            rc = repl__parts_remove(dir, work->bases[i], (uint8_t)~log_part, &job->error);
+    }
+    return rc;
+}
+
+static void finish_deletion(repl_job *job, int code)
+{
+    deletion *work = REPL__OWNER(job, deletion, job);
+    repl_log *log = work->log;
+    repl__log_job_ended(log);
+    if (code)
+        repl__log_fail(log, &job->error);
+    repl__buffer_drop(&log->doomed, work->count * sizeof *work->bases);
+    repl__free(&log->engine->env.mem, work);
+    if (log->doomed.length && !code)
+        return;
+    repl__buffer_release(&log->doomed);
+    repl__budget_freed(log);
+    /* A sync that found the disk full may work now. */
+    if (log->sync_failed)
+        repl__log_want_sync(log, REPL__SYNC_DATA);
+}
+
+void repl__log_start_deletion(repl_log *log)
+{
+    deletion *work = repl__alloc(&log->engine->env.mem, sizeof *work);
+    if (!work) {
+        repl_error error = REPL__ERROR_INIT;
+        (void)repl__fail_memory(&error);
+        repl__log_fail(log, &error);
+        return;
+    }
+    work->log = log;
+    work->dir = log->dir;
+    work->count = REPL__MIN(log->doomed.length / sizeof *work->bases, SEGMENTS_PER_JOB);
+    memcpy(work->bases, log->doomed.data, work->count * sizeof *work->bases);
+    log->deleted_last = true;
+    repl__log_submit(log, &work->job, run_deletion, finish_deletion);
+}
+
+int repl__log_doom(repl_log *log, size_t count)
+{
+    repl__segments *segments = &log->segments;
+    if (!repl__buffer_reserve(&log->doomed, count * sizeof(int64_t))) {
+        log->doomed.failed = false;
+        return REPL_ENOMEM;
+    }
+    uint64_t footprint = repl__budget_footprint(log);
+    for (size_t i = 0; i < count; i++) {
+        const repl__segment *segment = &segments->items[i];
+        repl__put(&log->doomed, &segment->base_offset, sizeof segment->base_offset);
+        log->total_bytes -= segment->size;
+        repl__file_release(segment->file);
+    }
+    segments->count -= count;
+    memmove(segments->items, segments->items + count, segments->count * sizeof *segments->items);
+    repl__budget_freeing(log, footprint - repl__budget_footprint(log));
+    repl__log_pump(log);
+    repl__log_publish(log, repl__log_move_start(log, repl__log_first_base(log), log->tiered));
+    return 0;
+}
+
+bool repl__log_may_delete(const repl_log *log, size_t index)
+{
+    int64_t end = repl__log_segment_end(log, index);
+    bool is_empty_active = index + 1 == log->segments.count && !log->tip.position;
+    if (is_empty_active || end > log->offsets.watermark)
+        return false;
+    return !log->tiered || end <= log->offsets.start ||
+           (end <= log->deletion_limit && log->tiered_is_durable);
+}
+
+static int64_t limit_of(const repl_log *log, repl__setting_id total, repl__setting_id local)
+{
+    int64_t limit = log->tiered ? repl__log_option(log, local) : USE_TOTAL_LIMIT;
+    return limit == USE_TOTAL_LIMIT ? repl__log_option(log, total) : limit;
+}
+
+/* bytes is what the log holds from this segment on. */
+static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired, repl_error *err)
+{
+    const repl__segment *segment = &log->segments.items[index];
+    *expired = repl__log_segment_end(log, index) <= log->offsets.start;
+    if (*expired || !(repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_DELETE))
+        return 0;
+    int64_t most_bytes = limit_of(log, REPL__RETENTION_BYTES, REPL__LOCAL_RETENTION_BYTES);
+    int64_t most_ms = limit_of(log, REPL__RETENTION_MS, REPL__LOCAL_RETENTION_MS);
+    *expired = most_bytes >= 0 && bytes - segment->size >= (uint64_t)most_bytes;
+    if (*expired || most_ms < 0)
+        return 0;
+    int rc = repl__log_check_segment(log, index, err);
+    int64_t now_ms = repl__wall_ms(log->engine);
+    int64_t newest_ms = segment->max_timestamp;
+    /* The tier has the records, so a time in the future need not hold up the local copy. */
+    if (newest_ms < 0 || (log->tiered && newest_ms > now_ms))
+        newest_ms = segment->modified_ms;
+    *expired = !rc && now_ms - newest_ms > most_ms;
+    return rc;
+}
+
+/* Counts the segments that can go now. REPL_EAGAIN if more will after a roll, sync or reload. */
+static int count_expired(repl_log *log, size_t *count, repl_error *err)
+{
+    uint64_t bytes = log->total_bytes;
+    for (*count = 0;; ++*count) {
+        const repl__segment *segment = &log->segments.items[*count];
+        bool is_active = segment == repl__log_active(log);
+        /* A tiered log's active segment must be closed before the tier can take it. */
+        bool rolls_for_tier = is_active && log->tiered && segment->size;
+        if (!repl__log_may_delete(log, *count) && !rolls_for_tier)
+            return 0;
+        bool expired;
+        int rc = is_expired(log, *count, bytes, &expired, err);
+        if (rc || !expired)
+            return rc;
+        if (is_active && (rc = repl__log_roll(log, err)))
+            return rc;
+        if (log->segments.items[*count].base_offset >= log->unsealed_base)
+            return REPL_EAGAIN;
+        bytes -= log->segments.items[*count].size;
+    }
+}
+
+void repl__log_retain(repl_log *log)
+{
+    repl_error error = REPL__ERROR_INIT;
+    size_t count;
+    int rc = count_expired(log, &count, &error);
+    log->retention_wanted = false;
+    log->retention_waits = rc == REPL_EAGAIN;
+    if (count && repl__log_doom(log, count))
+        rc = repl__fail_memory(&error);
+    if (rc && rc != REPL_EAGAIN)
+        repl__say(log->engine, REPL_LEVEL_WARNING, "retention of %s is put off: %s", log->dir.path,
+                  error.message);
+}
+
+static void want_retention(repl_log *log)
+{
+    log->retention_wanted = true;
+    repl__log_pump(log);
+}
+
+void repl__log_arm_upkeep(repl_log *log)
+{
+    repl_engine *engine = log->engine;
+    bool holds_anything = log->total_bytes || log->segments.count > 1 || log->producers.count;
+    if (!holds_anything || log->offline || log->closing)
+        return;
+    if (!log->upkeep_timer.armed)
+        repl__timer_start(engine, &log->upkeep_timer,
+                          repl__setting(engine, REPL__RETENTION_CHECK_MS));
+    if (!log->cleaner_timer.armed &&
+        repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
+        repl__timer_start(engine, &log->cleaner_timer,
+                          REPL__MAX(repl__setting(engine, REPL__CLEANER_BACKOFF_MS), 1));
+}
+
+static void keep_up(repl_log *log)
+{
+    repl__producers_expire(&log->producers, repl__wall_ms(log->engine),
+                           repl__setting(log->engine, REPL__PRODUCER_EXPIRATION_MS));
+    want_retention(log);
+}
+
+static void clean_if_compacted(repl_log *log)
+{
+    if (repl__log_is_ready(log) &&
+        repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
+        repl__clean_check(log);
+}
+
+void repl__log_upkeep_due(repl__timer *timer)
+{
+    repl_log *log = REPL__OWNER(timer, repl_log, upkeep_timer);
+    keep_up(log);
+    repl__record_io_release(log);
+    repl__log_arm_upkeep(log);
+}
+
+void repl__log_cleaner_due(repl__timer *timer)
+{
+    repl_log *log = REPL__OWNER(timer, repl_log, cleaner_timer);
+    clean_if_compacted(log);
+    repl__log_arm_upkeep(log);
+}
+
+int repl_log_maintain(repl_log *log, repl_error *err)
+{
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    rc = repl__log_usable(log, err);
+    if (!rc) {
+        keep_up(log);
+        repl__settle(log->engine);
+        clean_if_compacted(log);
+    }
+    return repl__log_leave(log, rc, err);
+}
+
+static int delete_before(repl_log *log, int64_t offset, repl_error *err)
+{
+    int rc = repl__log_usable(log, err);
+    if (rc)
+        return rc;
+    if (offset < 0 || offset > log->offsets.watermark)
+        return repl__fail_at(err, REPL_ERANGE, log->dir.path, -1, offset,
+                             "the start must lie between 0 and the high watermark, %" PRId64,
+                             log->offsets.watermark);
+    repl__log_raise_start(log, offset);
+    want_retention(log);
+    return 0;
+}
+
+int repl_log_delete_before(repl_log *log, int64_t offset, repl_error *err)
+{
+    int rc = repl__log_enter(log, err);
+    return rc ? rc : repl__log_leave_synced(log, delete_before(log, offset, err), err);
+}
+
+void repl__log_set_tiered(repl_log *log, bool tiered)
+{
+    if (log->tiered == tiered && log->loaded)
+        return;
+    log->tiered = tiered;
+    log->tiered_is_durable = false;
+    log->deletion_limit = 0;
+    log->dirty |= REPL__DIRTY_TIERED;
+    repl__log_want_sync(log, REPL__SYNC_DATA);
+    if (!tiered)
+        repl__log_raise_start(log, log->offsets.local_start);
+}
+
+bool repl__log_is_tiered(const repl_log *log)
+{
+    return log->tiered;
+}
+
+void repl__log_set_deletion_limit(repl_log *log, int64_t offset)
+{
+    log->deletion_limit = offset;
+    want_retention(log);
+}

@@ -1,0 +1,188 @@
+/* Searches through the time index and the index of aborted transactions. */
+#include "log/scanner.h"
+#include "log/state.h"
+#include "record/walk.h"
+
+#define ABORTS_PER_READ 128
+
+typedef struct time_search {
+    int64_t timestamp;
+    int64_t found_offset, found_timestamp;
+    bool found;
+    int record_code; /* A fault inside a batch, which no index rebuild would mend. */
+} time_search;
+
+repl__codecs *repl__log_codecs(repl_log *log)
+{
+    repl__codecs *codecs = repl__engine_codecs(log->engine);
+    if (codecs)
+        codecs->most_bytes = (size_t)repl__log_option(log, REPL__MAX_DECOMPRESSED_BYTES);
+    return codecs;
+}
+
+/* The offset from which a record of that time may appear. */
+static int look_up_time(const repl__view *view, int64_t timestamp, int64_t *offset, repl_error *err)
+{
+    repl__index index;
+    repl__view_index(view, REPL__TIME_INDEX, &index);
+    uint8_t entry[REPL__TIME_ENTRY_BYTES] = {0};
+    uint32_t rank = 0;
+    int rc = repl__index_rank(&index, REPL__KEY_TIME, timestamp, &rank, err);
+    if (!rc && rank)
+        rc = repl__index_read(&index, rank - 1, 1, entry, err);
+    repl__index_close(&index);
+    *offset = (int64_t)((uint64_t)view->segment->base_offset + repl__load_u32(entry + 8));
+    return rc;
+}
+
+static int search_batch(repl_log *log, const repl__view *view, uint64_t position, size_t size,
+                        time_search *search, repl_error *err)
+{
+    repl__buffer *scratch = &log->engine->scratch;
+    repl__buffer_clear(scratch);
+    repl__codecs *codecs = repl__log_codecs(log);
+    uint8_t *batch = repl__buffer_extend(scratch, size);
+    if (!codecs || !batch)
+        return repl__fail_memory(err);
+    int rc = repl__fd_read(view->fd, position, batch, size, err);
+    if (rc)
+        return rc;
+    rc = repl__batch_find_time(codecs, batch, search->timestamp, log->offsets.local_start,
+                               &search->found_offset, &search->found_timestamp, err);
+    search->found = !rc;
+    if (rc && rc != REPL_EEND) {
+        repl__error_locate(err, view->fd->path, (int64_t)position, repl__batch_base_offset(batch));
+        search->record_code = rc;
+    }
+    return 0;
+}
+
+static int search_segment(repl_log *log, const repl__view *view, time_search *search,
+                          repl_error *err)
+{
+    int64_t offset;
+    repl__anchor place;
+    int rc = look_up_time(view, search->timestamp, &offset, err);
+    if (!rc)
+        rc = repl__view_seek(view, REPL__MAX(offset, log->offsets.local_start), &place, err);
+    if (rc)
+        return rc;
+    uint8_t window[REPL__HEADER_WINDOW_BYTES];
+    repl__scanner scanner;
+    repl__scanner_start(&scanner, view->fd, place.position, view->segment->size, window,
+                        sizeof window);
+    while (!rc && !search->found && !search->record_code) {
+        uint64_t position = scanner.position;
+        const uint8_t *header;
+        rc = repl__scanner_skip(&scanner, &header, err);
+        if (!rc && repl__batch_max_timestamp(header) >= search->timestamp)
+            rc = search_batch(log, view, position, repl__batch_size(header), search, err);
+    }
+    return rc == REPL_EEND ? 0 : rc;
+}
+
+static int find_greatest_time(repl_log *log, size_t first, int64_t *timestamp, repl_error *err)
+{
+    *timestamp = 0;
+    for (size_t i = first; i < log->segments.count; i++) {
+        int rc = repl__log_check_segment(log, i, err);
+        if (rc)
+            return rc;
+        *timestamp = REPL__MAX(*timestamp, log->segments.items[i].max_timestamp);
+    }
+    return 0;
+}
+
+static int find_time(repl_log *log, uint32_t isolation, time_search *search, repl_error *err)
+{
+    int64_t bound;
+    int rc = repl__log_bound(log, isolation, &bound, err);
+    size_t first = repl__segments_at(&log->segments, log->offsets.local_start);
+    if (!rc && search->timestamp == REPL_TIME_GREATEST)
+        rc = find_greatest_time(log, first, &search->timestamp, err);
+    for (size_t i = first; !rc && i < log->segments.count && !search->found; i++) {
+        rc = repl__log_check_segment(log, i, err);
+        if (rc || log->segments.items[i].max_timestamp < search->timestamp)
+            continue;
+        repl__view view;
+        rc = repl__log_open_view(log, i, &view, err);
+        if (!rc)
+            rc = repl__log_close_view(log, &view, search_segment(log, &view, search, err), err);
+        rc = rc ? rc : search->record_code;
+    }
+    if (!rc && (!search->found || search->found_offset >= bound))
+        return repl__fail(err, REPL_EEND, "no record is that new");
+    return rc;
+}
+
+int repl_log_find_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
+                       int64_t *found_timestamp, repl_error *err)
+{
+    if (!offset || (timestamp < 0 && timestamp != REPL_TIME_GREATEST))
+        return repl__fail(err, REPL_EINVAL, "the timestamp is negative, or the offset is NULL");
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    time_search search;
+    do {
+        search = (time_search){.timestamp = timestamp};
+        rc = find_time(log, isolation, &search, err);
+    } while (repl__log_retries(log, rc));
+    if (!rc)
+        *offset = search.found_offset;
+    if (!rc && found_timestamp)
+        *found_timestamp = search.found_timestamp;
+    return repl__log_leave(log, rc, err);
+}
+
+typedef struct abort_search {
+    int64_t offset, next_offset;
+    repl__log_abort_fn visit;
+    void *context;
+    bool complete; /* Every transaction that began below next_offset has been seen. */
+} abort_search;
+
+static int search_aborts(repl__index *index, abort_search *search, repl_error *err)
+{
+    uint8_t entries[ABORTS_PER_READ * REPL__ABORT_ENTRY_BYTES];
+    uint32_t total = repl__index_count(index);
+    uint32_t next = 0;
+    int rc = repl__index_rank(index, REPL__KEY_MARKER, search->offset - 1, &next, err);
+    for (; !rc && next < total && !search->complete; next += ABORTS_PER_READ) {
+        uint32_t count = REPL__MIN(total - next, ABORTS_PER_READ);
+        rc = repl__index_read(index, next, count, entries, err);
+        for (size_t i = 0; !rc && i < count && !search->complete; i++) {
+            repl__abort aborted;
+            if (!repl__abort_decode(entries + i * REPL__ABORT_ENTRY_BYTES, &aborted))
+                return repl__fail_at(err, REPL_ECORRUPT, index->path, -1, -1,
+                                     "an entry has an unknown version");
+            if (aborted.first_offset < search->next_offset)
+                rc = search->visit(search->context, aborted.producer_id, aborted.first_offset);
+            search->complete = aborted.stable_offset >= search->next_offset;
+        }
+    }
+    return rc;
+}
+
+int repl__log_aborts(repl_log *log, int64_t offset, int64_t next_offset, repl__log_abort_fn visit,
+                     void *context, repl_error *err)
+{
+    abort_search search = {offset, next_offset, visit, context, false};
+    int rc = repl__log_usable(log, err);
+    for (size_t i = repl__segments_at(&log->segments, offset);
+         !rc && !search.complete && i < log->segments.count; i++) {
+        const repl__segment *segment = &log->segments.items[i];
+        bool is_active = segment == repl__log_active(log);
+        if (!is_active && !repl__segment_has(segment, REPL__PART_TXN_INDEX))
+            continue;
+        rc = repl__log_check_segment(log, i, err);
+        if (rc)
+            break;
+        const repl__view view = {log->dir, segment, NULL, is_active ? &log->indexer : NULL};
+        repl__index index;
+        repl__view_index(&view, REPL__ABORT_INDEX, &index);
+        rc = search_aborts(&index, &search, err);
+        repl__index_close(&index);
+    }
+    return rc;
+}

@@ -1,0 +1,294 @@
+/* The inside of a log, shared by the files of lib/log.
+ *
+ * Appends and reads run on the owner thread, on the page cache. All that waits for the disk is done
+ * by one job at a time, which the log's pump task chooses: a load step, a sync, a deletion, or a
+ * barrier. A barrier (truncation, reset, swap, reload) first waits for all the rest, and no append
+ * or read runs until it ends, so no job's result can be stale. */
+#ifndef REPL_LOG_STATE_H
+#define REPL_LOG_STATE_H
+
+#include "base/engine.h"
+#include "log/epochs.h"
+#include "log/log.h"
+#include "log/resume.h"
+#include "record/codec.h"
+
+/* What the next sync must write, besides segments, indexes and epochs. */
+enum {
+    REPL__DIRTY_DIR = 1,
+    REPL__DIRTY_STATE = 2, /* The resume record is behind. It is written when that pays. */
+    REPL__DIRTY_CURSORS = 4,
+    REPL__DIRTY_TOPIC_ID = 8,
+    REPL__DIRTY_TIERED = 16
+};
+
+/* In rising order of what they do. */
+typedef enum repl__sync_level {
+    REPL__SYNC_NONE,
+    REPL__SYNC_DATA,
+    REPL__SYNC_STATE, /* Also brings the resume record up to date. */
+    REPL__SYNC_ROLL,  /* Also writes a record that allows rolling, even if nothing has changed. */
+    REPL__SYNC_CLOSE
+} repl__sync_level;
+
+/* Where an earlier read ended: the next batch at or after offset is at this position. */
+typedef struct repl__read_hint {
+    int64_t offset;
+    int64_t base_offset;
+    uint32_t position;
+} repl__read_hint;
+
+#define REPL__READ_HINTS 8
+
+/* A change that needs the log to stand still. Embed it in a struct with the change's inputs. */
+typedef struct repl__barrier {
+    repl_job job;
+    repl_log *log;
+    /* Owner thread, when all is synced; may be NULL. An error takes the log offline. */
+    int (*prepare)(struct repl__barrier *barrier, repl_error *err);
+    int (*run)(repl_job *job); /* Repeated while it returns REPL_EAGAIN. NULL for no job. */
+    /* Exactly once. It frees the barrier. */
+    void (*finish)(struct repl__barrier *barrier, int code);
+    bool reloads;         /* The log is loaded again afterwards. */
+    int64_t suspect_base; /* For that load; -1 if none. */
+    bool skips_sync;
+    bool cuts; /* A truncation or reset, of a log that had these offsets: */
+    int64_t old_start, old_end;
+    bool synced, prepared;
+} repl__barrier;
+
+struct repl_log {
+    repl_engine *engine;
+    repl__dir dir;
+    repl__overrides overrides;
+    repl_uuid topic_id;
+    repl__log_offsets offsets;
+    repl__segments segments; /* Never empty once loaded; the last is active. */
+    repl__epochs epochs;
+    repl__producers producers;
+    uint64_t total_bytes;
+
+    /* Appending. */
+    repl__indexer indexer;
+    repl__anchor tip;        /* The end of the active segment. */
+    int64_t first_timestamp; /* Of its first batch; INT64_MIN until that is read. */
+    int64_t opened_ms;       /* When it became active. */
+    uint64_t jitter;
+    int32_t most_epoch; /* These two are as the tail hint says. */
+    bool irregular;
+
+    /* Syncing. */
+    repl__resume resume; /* As it is on disk. */
+    repl__anchor synced;
+    int64_t unsealed_base; /* Segments from this base on may have unsynced files. */
+    int64_t end_snapshot;  /* The snapshot that the last close wrote, or -1. */
+    uint64_t unrecorded_bytes, record_bytes;
+    uint32_t dirty; /* REPL__DIRTY_* */
+    repl__sync_level sync_wanted;
+    bool may_roll;    /* A durable record says that librepl is writing. */
+    bool record_failed; /* Which of two records is on disk is not known. */
+    bool roll_has_waited;
+    bool syncing;     /* The job at work is a sync. */
+    bool sync_failed; /* The last one did, as fault says, in a way that a retry can mend. */
+    repl__timer sync_timer;
+
+    /* Reading. */
+    repl__read_hint hints[REPL__READ_HINTS];
+    unsigned next_hint;
+    repl__read_hint read_ahead; /* The last range that was read ahead; its offset is unused. */
+    bool reading_ahead;
+    struct repl__record_io *record_io;
+    repl__buffer cursors;
+
+    /* Retention and compaction. */
+    repl__timer upkeep_timer, cleaner_timer;
+    repl__buffer doomed;   /* The int64_t bases of segments whose files are yet to be removed. */
+    uint64_t doomed_bytes; /* Their share of disk_bytes. */
+    uint64_t disk_bytes;   /* This log's share of the budget. */
+    repl__disk_budget *budget, own_budget;
+    repl__link budget_link;
+    int64_t deletion_limit;
+    bool tiered, tiered_is_durable;
+    bool retention_wanted, retention_waits, deleted_last;
+    struct repl__cleaner *cleaner;
+    int64_t first_dirty_offset;
+
+    /* Life. */
+    struct repl__load *load;
+    repl__barrier *barrier;
+    repl__log_progress progress;
+    repl__link watchers;
+    repl__task pump, wake;
+    repl__event ready_event, durable_event, offline_event;
+    int64_t saved_watermark;
+    unsigned holds;
+    bool owned, loaded, step_wanted, working, controls_watermark;
+    bool offline, closing, discarding, close_synced;
+    struct repl__close_report *close_report;
+    repl_error fault;
+};
+
+static inline repl__segment *repl__log_active(const repl_log *log)
+{
+    return &log->segments.items[log->segments.count - 1];
+}
+
+/* The next segment's base, or the end. */
+static inline int64_t repl__log_segment_end(const repl_log *log, size_t index)
+{
+    return index + 1 < log->segments.count ? log->segments.items[index + 1].base_offset
+                                           : log->offsets.end;
+}
+
+static inline bool repl__log_is_ready(const repl_log *log)
+{
+    return log->loaded && !log->barrier && !log->load && !log->offline && !log->closing;
+}
+
+/* The bits of cleanup.policy. */
+enum {
+    REPL__POLICY_DELETE = 1,
+    REPL__POLICY_COMPACT = 2
+};
+
+static inline int64_t repl__log_option(const repl_log *log, repl__setting_id id)
+{
+    return repl__topic_setting(log->engine, &log->overrides, id);
+}
+
+/* log.c */
+
+/* The bracket of a public call. Leaving reports a fault that the call's own jobs met. */
+int repl__log_enter(repl_log *log, repl_error *err);
+int repl__log_leave(repl_log *log, int rc, repl_error *err);
+/* Whether a call that gave rc should be tried again at once, its jobs having run. */
+bool repl__log_retries(repl_log *log, int rc);
+/* 0, REPL_EAGAIN, REPL_EOFFLINE or REPL_EMISUSE. */
+int repl__log_usable(const repl_log *log, repl_error *err);
+void repl__log_notify(repl_log *log, uint32_t changes);
+/* Takes the log offline, and returns the cause's code. */
+int repl__log_fail(repl_log *log, const repl_error *cause);
+/* Has the pump look for work. */
+void repl__log_pump(repl_log *log);
+void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
+                      void (*finish)(repl_job *, int));
+/* Every finish function of a job from repl__log_submit calls this. */
+void repl__log_job_ended(repl_log *log);
+void repl__log_start_barrier(repl_log *log, repl__barrier *barrier);
+/* A finish function for a barrier that is the first member of its struct. */
+void repl__log_free_barrier(repl__barrier *barrier, int code);
+/* Makes the segment's repl__file if it has none. */
+int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_error *err);
+
+/* offsets.c */
+
+/* Brings the watermark, the stable offset and the budget up to date, and tells the watchers. */
+void repl__log_publish(repl_log *log, uint32_t changes);
+/* Raises the start, or with local_only just the local start. Returns the changes to publish. */
+uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only);
+
+/* load.c */
+
+int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_error *err);
+int repl__log_begin_reload(repl_log *log, int64_t suspect_base, repl_error *err);
+void repl__log_pump_load(repl_log *log);
+void repl__log_drop_load(repl_log *log);
+/* Releases the segments' files and the list. */
+void repl__log_drop_segments(repl_log *log);
+/* For REPL_ECORRUPT from a view: starts rebuilding the segment's indexes, and gives REPL_EAGAIN. */
+int repl__log_doubt(repl_log *log, const repl__segment *segment, repl_error *err);
+
+/* sync.c */
+
+void repl__log_want_sync(repl_log *log, repl__sync_level level);
+/* Arms the background sync after a change. */
+void repl__log_sync_later(repl_log *log);
+void repl__log_sync_due(repl__timer *timer);
+/* Submits the job, if anything needs one. */
+void repl__log_start_sync(repl_log *log);
+/* For a public call that started a sync: its failure, if it has run. */
+int repl__log_leave_synced(repl_log *log, int rc, repl_error *err);
+
+/* roll.c */
+
+/* Rolls if the batches may not join the active segment. */
+int repl__log_roll_for(repl_log *log, const uint8_t *first_batch, int64_t last_offset,
+                       int64_t max_timestamp, size_t length, int64_t now_ms, repl_error *err);
+/* Writes the active segment's pending index entries to the page cache. */
+int repl__log_flush_indexes(repl_log *log, repl_error *err);
+/* Resets what belongs to the active segment's age. */
+void repl__log_activate(repl_log *log);
+
+/* read.c */
+
+/* Pins a segment for searching, and checks its indexes on first use. */
+int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_error *err);
+/* Unpins it. Returns rc, or for REPL_ECORRUPT what repl__log_doubt does. */
+int repl__log_close_view(repl_log *log, const repl__view *view, int rc, repl_error *err);
+int repl__log_check_segment(repl_log *log, size_t index, repl_error *err);
+/* REPL_EINVAL for an unknown isolation. */
+int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, repl_error *err);
+/* repl__log_locate, for a range that is only ever copied. */
+int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_range *range,
+                         repl_error *err);
+int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err);
+void repl__log_forget_reads(repl_log *log);
+
+/* search.c */
+
+/* The engine's, with this log's limit; NULL if out of memory. */
+repl__codecs *repl__log_codecs(repl_log *log);
+
+/* append.c */
+
+/* One try of a leader's append. producer_flags are REPL__PRODUCERS_*. */
+int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
+                     repl_append_info *info, repl_error *err);
+
+/* truncate.c */
+
+/* Starts the barrier of a truncation or reset, and lowers the offsets. */
+void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, int64_t local_start,
+                         int64_t end);
+/* The resume record that must be durable before that cut is made. */
+repl__resume repl__log_lowered_record(const repl_log *log, const repl__anchor *cut);
+/* With no replica layer to raise the epoch, offsets that a tier may hold must not be reused. */
+int repl__log_guard_tier(const repl_log *log, int64_t offset, repl_error *err);
+
+/* records.c */
+
+void repl__record_io_forget(repl_log *log);
+void repl__record_io_release(repl_log *log);
+
+/* cursors.c */
+
+void repl__cursors_lower(repl_log *log, int64_t offset);
+
+/* retention.c */
+
+void repl__log_arm_upkeep(repl_log *log);
+void repl__log_upkeep_due(repl__timer *timer);
+void repl__log_cleaner_due(repl__timer *timer);
+void repl__log_retain(repl_log *log);
+/* Whether the first segments up to this one may go, whatever the settings say. */
+bool repl__log_may_delete(const repl_log *log, size_t index);
+/* Takes the first count segments out of the log, and has their files removed. */
+int repl__log_doom(repl_log *log, size_t count);
+void repl__log_start_deletion(repl_log *log);
+
+/* budget.c */
+
+void repl__budget_join(repl_log *log, repl__disk_budget *budget);
+void repl__budget_leave(repl_log *log);
+/* What the log's segments count for. */
+uint64_t repl__budget_footprint(const repl_log *log);
+void repl__budget_update(repl_log *log);
+/* Bytes of doomed segments stay counted from the first of these calls to the second. */
+void repl__budget_freeing(repl_log *log, uint64_t bytes);
+void repl__budget_freed(repl_log *log);
+/* Wakes the logs that wait for room. */
+void repl__budget_wake(repl_log *log);
+/* 0 if length more bytes fit; REPL_EAGAIN while room is being made; else REPL_ENOSPC. */
+int repl__budget_admit(repl_log *log, size_t length, repl_error *err);
+
+#endif

@@ -1,0 +1,452 @@
+/* Making a log durable. One sync runs at a time, and vouches only for what the log held when its
+ * job was made. The order is: segments, small files, the directory, and last what relies on those.
+ */
+#include "log/producer_snapshot.h"
+#include "log/state.h"
+
+/* A restart after a kill rereads about this much synced data at most. */
+#define RECORD_EVERY_BYTES (4 << 20)
+/* A record that holds many producers is written less often. */
+#define RECORD_COST_RATIO 8
+#define RETRY_MS 1000
+#define DIRTY_FILES (REPL__DIRTY_CURSORS | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED)
+
+typedef struct sync_item {
+    int64_t base_offset;
+    repl__file *file; /* Pinned, or NULL if it is synced. */
+    repl__fd fd;
+    uint64_t writes;
+    uint8_t parts;
+} sync_item;
+
+typedef struct sync_job {
+    repl_job job;
+    repl_log *log;
+    repl__dir dir;
+    repl__anchor tip;
+    repl__resume resume; /* The new record if `record` has bytes, else the old one. */
+    int64_t start_offset;
+    int64_t old_snapshot;
+    uint64_t unrecorded_bytes;
+    uint32_t dirty;
+    bool tiered, first_record;
+    bool cannot_retry; /* An fsync failed. */
+    repl__buffer epochs, topic_id, cursors, snapshot, record;
+    size_t count;
+    sync_item items[];
+} sync_job;
+
+static int sync_segments(sync_job *sync, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < sync->count && !rc; i++) {
+        const sync_item *item = &sync->items[i];
+        if (item->file)
+            rc = repl__dir_sync_log(&sync->dir, &item->fd, err);
+        if (!rc)
+            rc = repl__parts_sync(&sync->dir, item->base_offset, item->parts, err);
+    }
+    sync->cannot_retry = rc != 0;
+    return rc;
+}
+
+static int write_snapshot(const sync_job *sync, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int64_t offset = sync->tip.next_offset;
+    int rc =
+        repl__segment_path(path, sync->dir.path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE, err);
+    if (!rc)
+        rc = repl__dir_put(&sync->dir, repl__path_name(path), &sync->snapshot, err);
+    if (!rc && sync->old_snapshot >= 0)
+        rc = repl__part_remove(&sync->dir, sync->old_snapshot, REPL__PART_SNAPSHOT,
+                               REPL__STAGE_LIVE, err);
+    return rc;
+}
+
+static int write_tiered(const sync_job *sync, repl_error *err)
+{
+    if (!sync->tiered)
+        return repl__dir_remove(&sync->dir, REPL__TIERED_FILE, err);
+    uint8_t mark[REPL__SEAL_BYTES];
+    repl__seal(mark, sizeof mark);
+    const repl__buffer content = {.data = mark, .length = sizeof mark};
+    return repl__dir_put(&sync->dir, REPL__TIERED_FILE, &content, err);
+}
+
+static int write_small_files(const sync_job *sync, repl_error *err)
+{
+    const repl__dir *dir = &sync->dir;
+    int rc = 0;
+    if (sync->epochs.length)
+        rc = repl__dir_put(dir, REPL__EPOCHS_FILE, &sync->epochs, err);
+    if (!rc && sync->topic_id.length)
+        rc = repl__dir_put(dir, REPL__PARTITION_METADATA_FILE, &sync->topic_id, err);
+    if (!rc && sync->dirty & REPL__DIRTY_TIERED)
+        rc = write_tiered(sync, err);
+    if (!rc && sync->snapshot.length)
+        rc = write_snapshot(sync, err);
+    if (!rc && sync->first_record)
+        rc = repl__dir_sync_parent(dir, err);
+    bool dir_changed = sync->epochs.length || sync->snapshot.length ||
+                       sync->dirty & (REPL__DIRTY_DIR | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED);
+    return rc || !dir_changed ? rc : repl__dir_sync(dir, err);
+}
+
+static int run_sync(repl_job *job)
+{
+    sync_job *sync = REPL__OWNER(job, sync_job, job);
+    const repl__dir *dir = &sync->dir;
+    repl_error *err = &job->error;
+    int rc = sync_segments(sync, err);
+    if (!rc)
+        rc = write_small_files(sync, err);
+    if (!rc && sync->record.length)
+        rc = repl__dir_put(dir, REPL__RESUME_FILE, &sync->record, err);
+    if (!rc && sync->cursors.length)
+        rc = repl__dir_put(dir, REPL__CURSORS_FILE, &sync->cursors, err);
+    if (!rc && (sync->record.length || sync->cursors.length))
+        rc = repl__dir_sync(dir, err);
+    if (!rc && repl__anchor_before(&sync->resume.synced, &sync->tip) && sync->resume.sequence) {
+        rc = repl__hints_write_synced(dir, sync->resume.sequence, &sync->tip, err);
+        rc = rc == REPL_ENOSPC ? 0 : rc;
+    }
+    return rc;
+}
+
+static void free_sync(sync_job *sync)
+{
+    for (size_t i = 0; i < sync->count; i++) {
+        if (sync->items[i].file)
+            repl__file_unpin(sync->items[i].file);
+    }
+    repl__buffer_release(&sync->epochs);
+    repl__buffer_release(&sync->topic_id);
+    repl__buffer_release(&sync->cursors);
+    repl__buffer_release(&sync->snapshot);
+    repl__buffer_release(&sync->record);
+    repl__free(&sync->dir.env->mem, sync);
+}
+
+/* A full disk or a lack of memory leaves the log in service, so that room can be made. */
+static void note_failure(repl_log *log, const repl_error *cause, bool cannot_retry)
+{
+    bool may_pass =
+        cause->code == REPL_ENOSPC || cause->code == REPL_ENOMEM || cause->code == REPL_ECANCELED;
+    if (cannot_retry || !may_pass || log->offline) {
+        repl__log_fail(log, cause);
+        return;
+    }
+    if (!log->sync_failed)
+        repl__say(log->engine, REPL_LEVEL_WARNING, "%s was not synced: %s", log->dir.path,
+                  cause->message);
+    log->sync_failed = true;
+    log->fault = *cause;
+    if (!log->closing)
+        repl__timer_start(log->engine, &log->sync_timer, RETRY_MS);
+    repl__budget_wake(log);
+    repl__task_post(log->engine, &log->wake);
+}
+
+static void take_back(repl_log *log, const sync_job *sync)
+{
+    log->dirty |= sync->dirty;
+    log->epochs.changed |= sync->epochs.length > 0;
+    for (size_t i = 0; i < sync->count; i++) {
+        repl__segment *segment = repl__segments_find(&log->segments, sync->items[i].base_offset);
+        segment->unsynced_parts |= sync->items[i].parts;
+    }
+    /* The new record may be on disk, so no hint may extend the old one. */
+    if (sync->record.length) {
+        log->resume.sequence = sync->resume.sequence;
+        log->record_failed = true;
+    }
+}
+
+static void note_success(repl_log *log, const sync_job *sync)
+{
+    uint32_t changes = REPL__LOG_DURABLE;
+    for (size_t i = 0; i < sync->count; i++) {
+        if (sync->items[i].file)
+            repl__file_mark_synced(sync->items[i].file, sync->items[i].writes);
+    }
+    if (sync->record.length) {
+        log->resume = sync->resume;
+        log->record_failed = false;
+        log->record_bytes = sync->record.length;
+        log->unrecorded_bytes -= sync->unrecorded_bytes;
+        if (!log->may_roll)
+            repl__task_post(log->engine, &log->wake);
+        log->may_roll = sync->resume.flags & REPL__RESUME_OPEN;
+        log->offsets.durable_start = sync->start_offset;
+    }
+    if (sync->dirty & REPL__DIRTY_TIERED && !(log->dirty & REPL__DIRTY_TIERED)) {
+        log->tiered_is_durable = sync->tiered;
+        log->retention_wanted |= log->deletion_limit > 0;
+    }
+    if (log->unsealed_base != sync->tip.base_offset)
+        changes |= REPL__LOG_ROLLED;
+    log->unsealed_base = sync->tip.base_offset;
+    log->synced = sync->tip;
+    log->offsets.durable = REPL__MIN(sync->tip.next_offset, log->offsets.end);
+    log->sync_failed = false;
+    log->retention_wanted |= log->retention_waits;
+    repl__budget_wake(log);
+    repl__log_notify(log, changes);
+}
+
+static void finish_sync(repl_job *job, int code)
+{
+    sync_job *sync = REPL__OWNER(job, sync_job, job);
+    repl_log *log = sync->log;
+    log->syncing = false;
+    repl__log_job_ended(log);
+    if (code) {
+        take_back(log, sync);
+        note_failure(log, &job->error, sync->cannot_retry);
+    } else if (!log->offline) {
+        note_success(log, sync);
+    }
+    free_sync(sync);
+}
+
+static uint32_t wanted_flags(const repl_log *log, repl__sync_level level)
+{
+    if (level == REPL__SYNC_CLOSE)
+        return 0;
+    return REPL__RESUME_OPEN | (log->irregular ? REPL__RESUME_IRREGULAR : 0);
+}
+
+static bool has_unsynced_data(const repl_log *log)
+{
+    return repl__anchor_before(&log->synced, &log->tip);
+}
+
+/* During a cut the offsets already describe the log after it, which only the cut may record. */
+static int64_t start_to_record(const repl_log *log)
+{
+    return log->barrier && log->barrier->cuts ? log->barrier->old_start : log->offsets.start;
+}
+
+static bool needs_record(const repl_log *log, repl__sync_level level)
+{
+    if (log->record_failed || log->unsealed_base != log->tip.base_offset ||
+        start_to_record(log) != log->offsets.durable_start || log->dirty & REPL__DIRTY_TIERED)
+        return true;
+    if (level >= REPL__SYNC_STATE && log->dirty & REPL__DIRTY_STATE)
+        return true;
+    if (level == REPL__SYNC_CLOSE)
+        return log->resume.flags != 0;
+    if (level == REPL__SYNC_ROLL && !log->may_roll)
+        return true;
+    uint64_t due_bytes = REPL__MAX(RECORD_EVERY_BYTES, RECORD_COST_RATIO * log->record_bytes);
+    return has_unsynced_data(log) &&
+           (log->resume.flags != wanted_flags(log, level) || log->unrecorded_bytes >= due_bytes);
+}
+
+/* Kafka trusts a cleanly closed log to have its producers in a snapshot at the end. */
+static bool needs_snapshot(const repl_log *log, repl__sync_level level)
+{
+    if (level != REPL__SYNC_CLOSE || log->end_snapshot == log->offsets.end)
+        return false;
+    if (log->tip.position)
+        return true;
+    return !repl__segment_has(repl__log_active(log), REPL__PART_SNAPSHOT) &&
+           (log->producers.count || log->segments.count > 1);
+}
+
+static bool needs_job(const repl_log *log, repl__sync_level level)
+{
+    if (has_unsynced_data(log) || log->epochs.changed || log->dirty & DIRTY_FILES ||
+        needs_record(log, level) || needs_snapshot(log, level))
+        return true;
+    return level == REPL__SYNC_CLOSE &&
+           (log->dirty & REPL__DIRTY_DIR || repl__log_active(log)->unsynced_parts);
+}
+
+static void format_record(repl_log *log, repl__sync_level level, sync_job *sync)
+{
+    repl__resume *resume = &sync->resume;
+    sync->first_record = !resume->sequence || log->record_failed;
+    resume->sequence++;
+    resume->flags = wanted_flags(log, level);
+    resume->topic_id = log->topic_id;
+    resume->start_offset = sync->start_offset;
+    resume->synced = resume->resumed = log->tip;
+    resume->has_state = true;
+    resume->index_state = log->indexer.state;
+    memcpy(resume->entries, repl__log_active(log)->entries, sizeof resume->entries);
+    repl__resume_format(resume, &log->producers, &sync->record);
+}
+
+static bool format_files(repl_log *log, repl__sync_level level, bool with_record, sync_job *sync)
+{
+    if (log->epochs.changed)
+        repl__epochs_format(&log->epochs, &sync->epochs);
+    if (log->dirty & REPL__DIRTY_TOPIC_ID)
+        repl__partition_metadata_format(&log->topic_id, &sync->topic_id);
+    if (log->dirty & REPL__DIRTY_CURSORS) {
+        repl__seal_begin(&sync->cursors);
+        repl__put(&sync->cursors, log->cursors.data, log->cursors.length);
+        repl__seal_end(&sync->cursors);
+    }
+    if (needs_snapshot(log, level)) {
+        repl__producer_snapshot_format(&log->producers, false, &sync->snapshot);
+        if (!repl__segments_find(&log->segments, log->end_snapshot))
+            sync->old_snapshot = log->end_snapshot;
+    }
+    if (with_record)
+        format_record(log, level, sync);
+    return !(sync->epochs.failed || sync->topic_id.failed || sync->cursors.failed ||
+             sync->snapshot.failed || sync->record.failed);
+}
+
+/* From here on the job answers for the changes. A failure gives them back. */
+static void hand_over(repl_log *log, size_t first, bool with_indexes, sync_job *sync)
+{
+    for (size_t i = first; i < log->segments.count; i++) {
+        repl__segment *segment = &log->segments.items[i];
+        sync_item *item = &sync->items[sync->count++];
+        *item = (sync_item){.base_offset = segment->base_offset};
+        if (with_indexes) {
+            item->parts = segment->unsynced_parts;
+            segment->unsynced_parts = 0;
+        }
+        /* An unsynced file is open, so pinning it cannot fail. */
+        repl__file *file = segment->file;
+        if (file && repl__file_unsynced(file) && !repl__file_pin(file, NULL)) {
+            item->file = file;
+            item->fd = file->fd;
+            item->writes = file->writes;
+        }
+    }
+    uint32_t kept = sync->record.length ? 0 : log->dirty & REPL__DIRTY_STATE;
+    sync->dirty = log->dirty & ~kept;
+    log->dirty = kept;
+    log->epochs.changed = false;
+}
+
+static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
+{
+    const repl_allocator *mem = &log->engine->env.mem;
+    bool with_record = needs_record(log, level);
+    bool with_indexes = with_record || level == REPL__SYNC_CLOSE;
+    int rc = with_indexes ? repl__log_flush_indexes(log, err) : 0;
+    if (rc)
+        return rc;
+    size_t first = repl__segments_at(&log->segments, log->unsealed_base);
+    sync_job *sync =
+        repl__alloc(mem, sizeof *sync + (log->segments.count - first) * sizeof(sync_item));
+    if (!sync)
+        return repl__fail_memory(err);
+    *sync = (sync_job){.log = log,
+                       .dir = log->dir,
+                       .tip = log->tip,
+                       .resume = log->resume,
+                       .start_offset = start_to_record(log),
+                       .old_snapshot = -1,
+                       .unrecorded_bytes = log->unrecorded_bytes,
+                       .tiered = log->tiered};
+    sync->epochs = sync->topic_id = sync->cursors = sync->snapshot = sync->record =
+        repl__buffer_on(mem);
+    if (!format_files(log, level, with_record, sync)) {
+        free_sync(sync);
+        return repl__fail_memory(err);
+    }
+    hand_over(log, first, with_indexes, sync);
+    log->syncing = true;
+    repl__log_submit(log, &sync->job, run_sync, finish_sync);
+    return 0;
+}
+
+/* Gives the time index its last entry, which Kafka takes for the segment's greatest time. */
+static int finish_indexes(repl_log *log, repl_error *err)
+{
+    repl__buffer *entries = &log->indexer.pending[REPL__TIME_INDEX];
+    if (log->indexer.state.max_timestamp <= log->indexer.state.indexed_timestamp)
+        return 0;
+    if (!repl__buffer_reserve(entries, REPL__TIME_ENTRY_BYTES))
+        return repl__fail_memory(err);
+    repl__indexer_finish(&log->indexer);
+    log->dirty |= REPL__DIRTY_STATE;
+    return 0;
+}
+
+void repl__log_start_sync(repl_log *log)
+{
+    repl__sync_level level = log->sync_wanted;
+    log->sync_wanted = REPL__SYNC_NONE;
+    log->deleted_last = false;
+    repl__log_pump(log);
+    repl_error error = REPL__ERROR_INIT;
+    int rc = level == REPL__SYNC_CLOSE ? finish_indexes(log, &error) : 0;
+    if (!rc && !needs_job(log, level)) {
+        log->sync_failed = false;
+        repl__log_notify(log, REPL__LOG_DURABLE);
+    } else if (rc || submit_sync(log, level, &error)) {
+        note_failure(log, &error, false);
+    }
+    if (level == REPL__SYNC_STATE && log->working)
+        repl__indexer_release(&log->indexer);
+}
+
+void repl__log_want_sync(repl_log *log, repl__sync_level level)
+{
+    log->sync_wanted = REPL__MAX(log->sync_wanted, level);
+    repl__log_pump(log);
+}
+
+void repl__log_sync_later(repl_log *log)
+{
+    int64_t delay_ms = repl__log_option(log, REPL__FLUSH_MS);
+    if ((log->sync_timer.armed && delay_ms == INT64_MAX) || log->closing || log->offline)
+        return;
+    int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
+    if (interval_ms >= 0)
+        delay_ms = REPL__MIN(delay_ms, interval_ms);
+    if (delay_ms == INT64_MAX ||
+        (log->sync_timer.armed && log->sync_timer.due_ms - repl__now_ms(log->engine) <= delay_ms))
+        return;
+    repl__timer_start(log->engine, &log->sync_timer, delay_ms);
+}
+
+void repl__log_sync_due(repl__timer *timer)
+{
+    repl_log *log = REPL__OWNER(timer, repl_log, sync_timer);
+    int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
+    /* A short flush.ms must not cost a record each time: the record waits for a pause. */
+    if (has_unsynced_data(log) && repl__log_option(log, REPL__FLUSH_MS) < interval_ms) {
+        repl__log_want_sync(log, REPL__SYNC_DATA);
+        repl__timer_start(log->engine, timer, interval_ms);
+        return;
+    }
+    repl__log_want_sync(log, REPL__SYNC_STATE);
+    repl__record_io_release(log);
+}
+
+bool repl__log_is_synced(const repl_log *log)
+{
+    return log->loaded && !log->offline && !log->syncing && !has_unsynced_data(log) &&
+           !log->epochs.changed && !(log->dirty & DIRTY_FILES) &&
+           log->offsets.start == log->offsets.durable_start;
+}
+
+int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)
+{
+    if (rc)
+        return repl__log_leave(log, rc, err);
+    repl__log_want_sync(log, REPL__SYNC_DATA);
+    repl__settle(log->engine);
+    if (log->offline || (log->sync_failed && !log->sync_wanted && !log->working))
+        rc = repl__error_copy(err, &log->fault);
+    return repl__log_leave(log, rc, err);
+}
+
+int repl_log_sync(repl_log *log, repl_error *err)
+{
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    rc = repl__log_usable(log, err);
+    return repl__log_leave_synced(log, rc == REPL_EAGAIN ? 0 : rc, err);
+}

@@ -1,0 +1,245 @@
+/* Cutting a log's end. The resume record is lowered durably first, so that whatever a crash leaves
+ * above it is scanned; the load that follows rebuilds indexes, epochs and producers. */
+#include <inttypes.h>
+
+#include "log/clean.h"
+#include "log/state.h"
+
+#define COPY_STEP_BYTES (16 << 20)
+#define COPY_WINDOW_BYTES (256 << 10)
+
+typedef struct truncation {
+    repl__barrier barrier;
+    repl__dir dir;
+    repl__anchor cut;
+    repl__resume resume;
+    /* Bytes that may still be on their way to a peer must not change, so the kept ones move to a
+     * new file. */
+    bool replaces_file;
+    bool lowered;
+    uint32_t copied_bytes;
+    size_t later_count;
+    int64_t later_bases[];
+} truncation;
+
+/* The old record's state is kept if it lies below the cut, which saves most of the scan. */
+static int lower_record(truncation *work, repl_error *err)
+{
+    repl__resume *resume = &work->resume;
+    repl__buffer old = repl__buffer_on(&work->dir.env->mem);
+    repl__buffer content = old;
+    repl__cursor snapshot = repl__cursor_over(NULL, 0);
+    int rc = 0;
+    if (resume->has_state) {
+        repl__resume stored;
+        rc = repl__dir_read_sealed(&work->dir, REPL__RESUME_FILE, &old, &snapshot, err);
+        resume->has_state =
+            !rc && repl__resume_take(&snapshot, &stored) && stored.sequence + 1 == resume->sequence;
+    }
+    repl__seal_begin(&content);
+    repl__resume_put(resume, &content);
+    if (resume->has_state)
+        repl__put(&content, snapshot.at, repl__cursor_left(&snapshot));
+    repl__seal_end(&content);
+    if (!rc)
+        rc = repl__dir_put(&work->dir, REPL__RESUME_FILE, &content, err);
+    repl__buffer_release(&old);
+    repl__buffer_release(&content);
+    return rc ? rc : repl__dir_sync(&work->dir, err);
+}
+
+static int remove_later_segments(const truncation *work, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = work->later_count; i-- > 0 && !rc;)
+        rc = repl__part_remove(&work->dir, work->later_bases[i], REPL__PART_LOG, REPL__STAGE_LIVE,
+                               err);
+    return rc || !work->later_count ? rc : repl__dir_sync(&work->dir, err);
+}
+
+static int copy_step(truncation *work, const repl__fd *source, const repl__fd *copy,
+                     repl_error *err)
+{
+    uint8_t *window = repl__alloc(&work->dir.env->mem, COPY_WINDOW_BYTES);
+    if (!window)
+        return repl__fail_memory(err);
+    uint64_t stop = REPL__MIN(work->cut.position, (uint64_t)work->copied_bytes + COPY_STEP_BYTES);
+    int rc = 0;
+    while (work->copied_bytes < stop && !rc) {
+        size_t length = (size_t)REPL__MIN(stop - work->copied_bytes, COPY_WINDOW_BYTES);
+        rc = repl__fd_read(source, work->copied_bytes, window, length, err);
+        if (!rc)
+            rc = repl__fd_write(copy, work->copied_bytes, window, length, err);
+        work->copied_bytes += (uint32_t)length;
+    }
+    repl__free(&work->dir.env->mem, window);
+    return rc ? rc : repl__fd_sync(copy, err);
+}
+
+static int replace_file(truncation *work, const repl__fd *source, repl_error *err)
+{
+    const repl__env *env = work->dir.env;
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, work->dir.path, err, "%s.tmp", repl__path_name(source->path));
+    if (rc)
+        return rc;
+    repl__fd copy = {0};
+    uint32_t flags = work->copied_bytes ? 0 : REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE;
+    rc = repl__fd_open(&copy, env, path, REPL_OPEN_WRITE | flags, err);
+    if (!rc)
+        rc = copy_step(work, source, &copy, err);
+    repl__fd_close(&copy);
+    if (!rc && work->copied_bytes < work->cut.position)
+        return REPL_EAGAIN;
+    if (!rc)
+        rc = repl__fs_rename(env, path, source->path, err);
+    if (rc)
+        (void)repl__fs_remove(env, path, NULL);
+    return rc ? rc : repl__dir_sync(&work->dir, err);
+}
+
+static int run_truncation(repl_job *job)
+{
+    truncation *work = REPL__OWNER(job, truncation, barrier.job);
+    repl_error *err = &job->error;
+    int rc = 0;
+    if (!work->lowered) {
+        work->lowered = true;
+        rc = lower_record(work, err);
+        if (!rc)
+            rc = remove_later_segments(work, err);
+    }
+    char path[REPL__PATH_BYTES];
+    repl__fd fd = {0};
+    if (!rc)
+        rc = repl__part_open(&work->dir, work->cut.base_offset, REPL__PART_LOG, REPL_OPEN_WRITE,
+                             &fd, path, err);
+    if (!rc && work->replaces_file)
+        rc = replace_file(work, &fd, err);
+    else if (!rc && !(rc = repl__fd_truncate(&fd, work->cut.position, err)))
+        rc = repl__fd_sync(&fd, err);
+    repl__fd_close(&fd);
+    return rc;
+}
+
+repl__resume repl__log_lowered_record(const repl_log *log, const repl__anchor *cut)
+{
+    int64_t old_start = log->barrier->old_start;
+    repl__resume resume = log->resume;
+    resume.sequence++;
+    resume.flags = REPL__RESUME_OPEN | (log->irregular ? REPL__RESUME_IRREGULAR : 0);
+    resume.topic_id = log->topic_id;
+    resume.start_offset = log->offsets.start;
+    resume.retracted_end = REPL__MAX(resume.retracted_end, log->barrier->old_end);
+    if (log->offsets.start < old_start)
+        resume.retracted_start = REPL__MAX(resume.retracted_start, old_start);
+    resume.synced = *cut;
+    resume.has_state = resume.has_state && resume.resumed.base_offset == cut->base_offset &&
+                       resume.resumed.position <= cut->position;
+    return resume;
+}
+
+static int prepare_truncation(repl__barrier *barrier, repl_error *err)
+{
+    (void)err;
+    truncation *work = REPL__OWNER(barrier, truncation, barrier);
+    repl_log *log = barrier->log;
+    work->resume = repl__log_lowered_record(log, &work->cut);
+    for (size_t i = repl__segments_at(&log->segments, work->cut.base_offset);
+         work->replaces_file && i < log->segments.count; i++)
+        log->segments.items[i].shared_bytes = 0;
+    return 0;
+}
+
+void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, int64_t local_start,
+                         int64_t end)
+{
+    repl__log_offsets *offsets = &log->offsets;
+    repl__clean_abort(log);
+    barrier->finish = repl__log_free_barrier;
+    barrier->reloads = barrier->cuts = true;
+    barrier->old_start = offsets->start;
+    barrier->old_end = offsets->end;
+    barrier->suspect_base = -1;
+    repl__log_start_barrier(log, barrier);
+    uint32_t changes = REPL__LOG_TRUNCATED | REPL__LOG_END;
+    if (start != offsets->start || local_start != offsets->local_start)
+        changes |= REPL__LOG_START;
+    offsets->start = start;
+    offsets->local_start = local_start;
+    offsets->end = end;
+    offsets->durable = REPL__MIN(offsets->durable, end);
+    log->deletion_limit = 0;
+    repl__cursors_lower(log, end);
+    repl__log_publish(log, changes);
+}
+
+static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut, repl_error *err)
+{
+    size_t later_count = log->segments.count - index - 1;
+    truncation *work =
+        repl__alloc(&log->engine->env.mem, sizeof *work + later_count * sizeof(int64_t));
+    if (!work)
+        return repl__fail_memory(err);
+    const repl__log_offsets *offsets = &log->offsets;
+    *work = (truncation){.barrier = {.prepare = prepare_truncation, .run = run_truncation},
+                         .dir = log->dir,
+                         .cut = *cut,
+                         .replaces_file = log->segments.items[index].shared_bytes > cut->position,
+                         .later_count = later_count};
+    for (size_t i = 0; i < later_count; i++)
+        work->later_bases[i] = log->segments.items[index + 1 + i].base_offset;
+    int64_t end = cut->next_offset;
+    log->first_dirty_offset = REPL__MIN(log->first_dirty_offset, cut->base_offset);
+    repl__log_begin_cut(log, &work->barrier, REPL__MIN(offsets->start, end),
+                        REPL__MIN(offsets->local_start, end), end);
+    return 0;
+}
+
+int repl__log_guard_tier(const repl_log *log, int64_t offset, repl_error *err)
+{
+    if (!log->tiered || log->controls_watermark || offset >= log->tip.base_offset)
+        return 0;
+    return repl__fail_at(err, REPL_EINVAL, log->dir.path, -1, offset,
+                         "the tier may hold this offset already, so it cannot be written again");
+}
+
+static int truncate_at(repl_log *log, int64_t offset, repl_error *err)
+{
+    int rc = repl__log_usable(log, err);
+    if (rc)
+        return rc;
+    if (offset >= log->offsets.end) {
+        repl__epochs_cut_end(&log->epochs, log->offsets.end);
+        if (log->epochs.changed)
+            repl__log_sync_later(log);
+        return 0;
+    }
+    rc = repl__log_guard_tier(log, offset, err);
+    if (rc)
+        return rc;
+    if (offset < repl__log_first_base(log)) {
+        const repl__log_reset_plan plan = {.offset = offset, .start_offset = offset};
+        return repl__log_reset(log, &plan, err);
+    }
+    size_t index = repl__segments_at(&log->segments, offset);
+    repl__view view;
+    repl__anchor cut;
+    rc = repl__log_open_view(log, index, &view, err);
+    if (!rc)
+        rc = repl__log_close_view(log, &view, repl__view_seek(&view, offset, &cut, err), err);
+    return rc ? rc : start_truncation(log, index, &cut, err);
+}
+
+int repl_log_truncate(repl_log *log, int64_t offset, repl_error *err)
+{
+    if (offset < 0)
+        return repl__fail(err, REPL_EINVAL, "cannot truncate to offset %" PRId64, offset);
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    do
+        rc = truncate_at(log, offset, err);
+    while (repl__log_retries(log, rc));
+    return repl__log_leave(log, rc, err);
+}
