@@ -405,7 +405,8 @@ int repl__log_replicate(repl_log *log, const uint8_t *data, size_t length, int32
             break;
         if (state != REPL__BATCH_GOOD)
             return repl__fail_at(err, REPL_ECORRUPT, log->dir.path, -1, run.next_offset,
-                                 "cannot store what was received: %s", repl__batch_state_text(state));
+                                 "cannot store what was received: %s",
+                                 repl__batch_state_text(state));
         if (repl__batch_leader_epoch(batch) > most_epoch)
             break;
         int64_t base_offset = repl__batch_base_offset(batch);

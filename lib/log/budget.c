@@ -88,9 +88,8 @@ static repl_log *find_oldest(const repl__disk_budget *budget)
         if (!repl__log_is_ready(log) || !repl__log_may_delete(log, 0) ||
             (log->sync_failed && log->segments.items[0].base_offset >= log->unsealed_base))
             continue;
-        int64_t age = oldest ? oldest->segments.items[0].modified_ms -
-                                   log->segments.items[0].modified_ms
-                             : 1;
+        int64_t age =
+            oldest ? oldest->segments.items[0].modified_ms - log->segments.items[0].modified_ms : 1;
         if (age > 0 || (age == 0 && log->segments.count > oldest->segments.count))
             oldest = log;
     }

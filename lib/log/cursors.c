@@ -58,8 +58,9 @@ static int set_cursor(repl_log *log, const char *name, int64_t offset, repl_erro
     if (rc)
         return rc;
     if (offset < 0 || offset > log->offsets.end)
-        return repl__fail(err, REPL_ERANGE, "offset %" PRId64 " is not between 0 and the end, %" PRId64,
-                          offset, log->offsets.end);
+        return repl__fail(err, REPL_ERANGE,
+                          "offset %" PRId64 " is not between 0 and the end, %" PRId64, offset,
+                          log->offsets.end);
     size_t count;
     uint8_t *entry = find(log, name, &count);
     if (entry && repl__load_i64(offset_field(entry)) == offset)

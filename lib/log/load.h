@@ -39,7 +39,7 @@ typedef struct repl__load {
     /* Inputs. */
     repl__dir dir;
     repl__log_options options;
-    bool reloads; /* The options come from the live log, not from Kafka's checkpoints. */
+    bool reloads;         /* The options come from the live log, not from Kafka's checkpoints. */
     int64_t suspect_base; /* A segment whose indexes are known to be wrong, or -1. */
     bool keep_work;       /* End this step by recording how far the scan has come. */
     bool stop;            /* Do nothing but that. */

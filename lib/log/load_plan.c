@@ -15,8 +15,8 @@ int repl__load_snapshot(repl__load *load, int64_t offset, repl__producers *produ
     const repl__env *env = load->dir.env;
     char path[REPL__PATH_BYTES];
     repl__buffer content = repl__buffer_on(&env->mem);
-    int rc =
-        repl__segment_path(path, load->dir.path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE, err);
+    int rc = repl__segment_path(path, load->dir.path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE,
+                                err);
     if (!rc)
         rc = repl__fs_read_file(env, path, REPL__SNAPSHOT_MOST_BYTES, &content, err);
     if (!rc && (rc = repl__producer_snapshot_parse(producers, content.data, content.length, err)))

@@ -53,8 +53,9 @@ static int trim_index(repl__load *load, repl__segment *segment, repl__index_kind
     if (kind == REPL__ABORT_INDEX && !wanted) {
         segment->parts &= (uint8_t)~REPL__PART_BIT(part);
         load->dir_changed |= exists;
-        return exists ? repl__parts_remove(&load->dir, segment->base_offset, REPL__PART_BIT(part), err)
-                      : 0;
+        return exists
+                   ? repl__parts_remove(&load->dir, segment->base_offset, REPL__PART_BIT(part), err)
+                   : 0;
     }
     char path[REPL__PATH_BYTES];
     repl__fd fd;
@@ -88,7 +89,8 @@ static int begin_segment(repl__load *load, repl__segment *segment, repl_error *e
         load->indexer.state = load->resumed_index;
         repl__producers_release(&load->producers);
         load->producers = load->resumed_producers;
-        load->resumed_producers = repl__producers_on(load->producers.mem, load->producers.hash_seed);
+        load->resumed_producers =
+            repl__producers_on(load->producers.mem, load->producers.hash_seed);
     } else {
         if (segment->work == REPL__WORK_REINDEX)
             memset(segment->entries, 0, sizeof segment->entries);
@@ -454,8 +456,8 @@ static int finish_load(scan_pass *pass, repl_error *err)
                                err);
         load->dir_changed = true;
     }
-    bool found_unsynced = load->unkept_bytes && !load->options.clean &&
-                          load->end.next_offset > load->synced_offset;
+    bool found_unsynced =
+        load->unkept_bytes && !load->options.clean && load->end.next_offset > load->synced_offset;
     if (!rc && (load->must_keep || found_unsynced || load->unkept_bytes >= KEEP_BYTES))
         rc = keep_work(pass, err);
     if (!rc)

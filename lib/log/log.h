@@ -45,9 +45,9 @@ enum {
     REPL__LOG_TRUNCATED = 32, /* A truncation or reset has started; READY follows. */
     REPL__LOG_READY = 64,
     REPL__LOG_OFFLINE = 128,
-    REPL__LOG_ROLLED = 256,   /* A closed segment and the snapshot after it are durable. */
-    REPL__LOG_CLOSING = 512,  /* Stop using the log. */
-    REPL__LOG_CLOSED = 1024,  /* It is freed next; repl__log_close_result says how it went. */
+    REPL__LOG_ROLLED = 256,    /* A closed segment and the snapshot after it are durable. */
+    REPL__LOG_CLOSING = 512,   /* Stop using the log. */
+    REPL__LOG_CLOSED = 1024,   /* It is freed next; repl__log_close_result says how it went. */
     REPL__LOG_LOAD_STEP = 2048 /* A step of a stepwise load has ended, and more remain. */
 };
 
@@ -133,8 +133,8 @@ void repl__log_raise_start(repl_log *log, int64_t offset);
 /* Starts a reset that a crash leaves either undone or, after the next load, done. */
 typedef struct repl__log_reset_plan {
     int64_t offset;
-    int64_t start_offset;    /* Below offset only for a tiered log. */
-    const uint8_t *epochs;   /* The text of a leader-epoch-checkpoint, or NULL. */
+    int64_t start_offset;  /* Below offset only for a tiered log. */
+    const uint8_t *epochs; /* The text of a leader-epoch-checkpoint, or NULL. */
     size_t epochs_length;
     const uint8_t *snapshot; /* A producer snapshot at offset, or NULL. */
     size_t snapshot_length;

@@ -35,9 +35,9 @@ int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_erro
     *view = (repl__view){log->dir, segment, &segment->file->fd, is_active ? &log->indexer : NULL};
     if (segment->checked)
         return 0;
-    repl__inspection inspection = {
-        .limit = repl__segments_limit(&log->segments, index),
-        .interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
+    repl__inspection inspection = {.limit = repl__segments_limit(&log->segments, index),
+                                   .interval_bytes =
+                                       (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
     rc = repl__segment_inspect(&log->dir, segment, view->fd, &inspection, err);
     return rc ? repl__log_close_view(log, view, rc, err) : 0;
 }
@@ -137,9 +137,9 @@ static int warm(repl_log *log, repl__segment *segment, uint32_t position, size_t
     const repl_fs *fs = &log->engine->env.fs;
     bool was_warmed = log->read_ahead.base_offset == segment->base_offset &&
                       log->read_ahead.position == position && !log->reading_ahead;
-    bool is_fresh = segment == repl__log_active(log) &&
-                    segment->size - position <= REPL__MIN(log->unrecorded_bytes,
-                                                          LEAST_READ_AHEAD_BYTES);
+    bool is_fresh =
+        segment == repl__log_active(log) &&
+        segment->size - position <= REPL__MIN(log->unrecorded_bytes, LEAST_READ_AHEAD_BYTES);
     if (!log->engine->host_jobs || !fs->is_cached || was_warmed || is_fresh ||
         repl__log_file(log, segment, 0, NULL) || repl__file_lend(segment->file, NULL))
         return 0;
@@ -196,7 +196,8 @@ int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, rep
     const int64_t bounds[] = {[REPL_READ_UNCOMMITTED] = offsets->watermark,
                               [REPL_READ_COMMITTED] = offsets->stable,
                               [REPL_READ_APPENDED] = offsets->end,
-                              [REPL_READ_DURABLE] = REPL__MIN(offsets->watermark, offsets->durable)};
+                              [REPL_READ_DURABLE] =
+                                  REPL__MIN(offsets->watermark, offsets->durable)};
     if (isolation >= REPL__COUNT(bounds))
         return repl__fail(err, REPL_EINVAL, "%" PRIu32 " is no isolation level", isolation);
     *bound = bounds[isolation];

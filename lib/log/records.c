@@ -43,11 +43,12 @@ static repl__record_io *io_of(repl_log *log)
 {
     const repl_allocator *mem = &log->engine->env.mem;
     if (!log->record_io && (log->record_io = repl__alloc(mem, sizeof *log->record_io)))
-        *log->record_io = (repl__record_io){.codecs = repl__codecs_on(mem),
-                                            .aborted = repl__aborted_on(mem, log->engine->hash_seed),
-                                            .batches = repl__buffer_on(mem),
-                                            .headers = repl__buffer_on(mem),
-                                            .offset = -1};
+        *log->record_io =
+            (repl__record_io){.codecs = repl__codecs_on(mem),
+                              .aborted = repl__aborted_on(mem, log->engine->hash_seed),
+                              .batches = repl__buffer_on(mem),
+                              .headers = repl__buffer_on(mem),
+                              .offset = -1};
     return log->record_io;
 }
 

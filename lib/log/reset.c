@@ -58,7 +58,8 @@ static int create_files(const repl__dir *dir, const repl__resume *resume, const 
     if (!rc)
         rc = put_bytes(dir, REPL__EPOCHS_FILE, epochs, epochs_length, err);
     if (!rc)
-        rc = repl__segment_path(path, dir->path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE, err);
+        rc =
+            repl__segment_path(path, dir->path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE, err);
     if (!rc && repl__cursor_left(snapshot))
         rc = put_bytes(dir, repl__path_name(path), snapshot->at, repl__cursor_left(snapshot), err);
     repl__resume_format(resume, NULL, &record);

@@ -27,9 +27,10 @@ static int write_snapshot(repl_log *log, repl__segment *segment, repl_error *err
 {
     repl__buffer snapshot = repl__buffer_on(&log->engine->env.mem);
     repl__producer_snapshot_format(&log->producers, false, &snapshot);
-    int rc = snapshot.failed ? repl__fail_memory(err)
-                             : repl__part_write(&log->dir, segment->base_offset, REPL__PART_SNAPSHOT,
-                                                REPL_OPEN_TRUNCATE, 0, &snapshot, err);
+    int rc = snapshot.failed
+                 ? repl__fail_memory(err)
+                 : repl__part_write(&log->dir, segment->base_offset, REPL__PART_SNAPSHOT,
+                                    REPL_OPEN_TRUNCATE, 0, &snapshot, err);
     repl__buffer_release(&snapshot);
     segment->parts |= REPL__PART_BIT(REPL__PART_SNAPSHOT);
     segment->unsynced_parts |= REPL__PART_BIT(REPL__PART_SNAPSHOT);
@@ -78,8 +79,8 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
         return wait_for_record(log, err);
     repl__segments *segments = &log->segments;
     repl__buffer *times = &log->indexer.pending[REPL__TIME_INDEX];
-    if (repl__grow(&log->engine->env.mem, &segments->items, &segments->capacity, segments->count + 1,
-                   sizeof *segments->items) ||
+    if (repl__grow(&log->engine->env.mem, &segments->items, &segments->capacity,
+                   segments->count + 1, sizeof *segments->items) ||
         !repl__buffer_reserve(times, REPL__TIME_ENTRY_BYTES)) {
         times->failed = false;
         return repl__fail_memory(err);

@@ -109,7 +109,8 @@ int repl__segment_create_indexes(const repl__dir *dir, repl__segment *segment, r
     const repl__buffer nothing = {0};
     int rc = 0;
     for (repl__segment_part part = REPL__PART_INDEX; part <= REPL__PART_TIME_INDEX && !rc; part++) {
-        rc = repl__part_write(dir, segment->base_offset, part, REPL_OPEN_TRUNCATE, 0, &nothing, err);
+        rc =
+            repl__part_write(dir, segment->base_offset, part, REPL_OPEN_TRUNCATE, 0, &nothing, err);
         segment->parts |= REPL__PART_BIT(part);
     }
     return rc;
@@ -199,7 +200,8 @@ int repl__view_seek(const repl__view *view, int64_t offset, repl__anchor *found,
     repl__index index;
     repl__view_index(view, REPL__OFFSET_INDEX, &index);
     uint32_t rank = 0;
-    int rc = repl__index_rank(&index, REPL__KEY_OFFSET, offset - found->base_offset - 1, &rank, err);
+    int rc =
+        repl__index_rank(&index, REPL__KEY_OFFSET, offset - found->base_offset - 1, &rank, err);
     if (!rc && rank)
         rc = go_to_entry(view, &index, rank, found, err);
     repl__index_close(&index);
@@ -315,9 +317,9 @@ static int inspect_aborts(const repl__view *view, repl__index *index, repl__insp
     if (rc)
         return rc;
     repl__abort aborted;
-    bool fits = repl__abort_decode(entry, &aborted) &&
-                aborted.first_offset < aborted.marker_offset &&
-                aborted.marker_offset >= index->base_offset && aborted.marker_offset < result->limit;
+    bool fits =
+        repl__abort_decode(entry, &aborted) && aborted.first_offset < aborted.marker_offset &&
+        aborted.marker_offset >= index->base_offset && aborted.marker_offset < result->limit;
     return fits ? 0 : disagree(view, "transaction", err);
 }
 

@@ -85,7 +85,7 @@ struct repl_log {
     uint64_t unrecorded_bytes, record_bytes;
     uint32_t dirty; /* REPL__DIRTY_* */
     repl__sync_level sync_wanted;
-    bool may_roll;    /* A durable record says that librepl is writing. */
+    bool may_roll;      /* A durable record says that librepl is writing. */
     bool record_failed; /* Which of two records is on disk is not known. */
     bool roll_has_waited;
     bool syncing;     /* The job at work is a sync. */

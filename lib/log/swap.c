@@ -1,6 +1,6 @@
 /* Putting compacted segments in place of their inputs, with Kafka's suffixes so that either program
- * can finish after a crash. While any .cleaned file exists the swap is undone; once all are .swap it
- * is completed. */
+ * can finish after a crash. While any .cleaned file exists the swap is undone; once all are .swap
+ * it is completed. */
 #include "log/load.h"
 #include "log/scanner.h"
 #include "log/state.h"
@@ -151,7 +151,8 @@ static int find_swap_end(const repl__dir *dir, int64_t base_offset, int64_t *end
     char path[REPL__PATH_BYTES];
     repl__fd fd = {0};
     uint64_t length = 0;
-    int rc = repl__segment_path(path, dir->path, base_offset, REPL__PART_LOG, REPL__STAGE_SWAP, err);
+    int rc =
+        repl__segment_path(path, dir->path, base_offset, REPL__PART_LOG, REPL__STAGE_SWAP, err);
     if (!rc)
         rc = repl__fd_open(&fd, dir->env, path, 0, err);
     if (!rc)

@@ -54,8 +54,8 @@ static int write_snapshot(const sync_job *sync, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     int64_t offset = sync->tip.next_offset;
-    int rc =
-        repl__segment_path(path, sync->dir.path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE, err);
+    int rc = repl__segment_path(path, sync->dir.path, offset, REPL__PART_SNAPSHOT, REPL__STAGE_LIVE,
+                                err);
     if (!rc)
         rc = repl__dir_put(&sync->dir, repl__path_name(path), &sync->snapshot, err);
     if (!rc && sync->old_snapshot >= 0)
