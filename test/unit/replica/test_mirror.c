@@ -1,0 +1,101 @@
+#include "cluster.h"
+#include "wire/list_offsets.h"
+
+#define SOURCE 1
+#define MIRROR 3
+
+static void mirror_from(int32_t leader_id, int32_t epoch)
+{
+    site_copy(sites[MIRROR], 0, REPL__ROLE_MIRROR, leader_id, epoch);
+    cluster_settle();
+}
+
+static void delete_at_source(int64_t offset)
+{
+    pending deletion;
+    ck_assert_int_eq(site_delete_records(sites[SOURCE], 0, offset, &deletion), KAFKA_NONE);
+}
+
+static void expect_stop(const char *reason, int64_t end)
+{
+    const char *fault = repl__replica_fault(sites[MIRROR]->replicas[0]);
+    ck_assert_msg(fault && strstr(fault, reason), "the fault is: %s", fault);
+    ck_assert_int_eq(sites[MIRROR]->stops, 1);
+    ck_assert_int_eq(end_of(MIRROR, 0), end);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->start, 0);
+}
+
+TEST_LOOP(a_mirror_copies_what_is_committed_and_keeps_what_the_source_drops, 2)
+{
+    cluster_start(_i, NULL);
+    cluster_elect(0, 1, "1");
+    site_append(sites[SOURCE], 0, 6);
+    delete_at_source(2);
+    mirror_from(SOURCE, 1);
+    expect_same_log(sites[SOURCE], sites[MIRROR], 0);
+    delete_at_source(5);
+    site_lead(sites[SOURCE], 0, 2, "12", "12");
+    site_append(sites[SOURCE], 0, 1);
+    mirror_from(SOURCE, 2);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->start, 2);
+    ck_assert_int_eq(end_of(MIRROR, 0), 6);
+    ck_assert_int_eq(sites[SOURCE]->proposals, 0);
+    cluster_stop();
+}
+
+TEST(a_mirror_serves_its_copy_with_no_source_and_refuses_writes)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    site_append(sites[SOURCE], 0, 3);
+    mirror_from(SOURCE, 1);
+    cluster_crash(SOURCE);
+    OK(repl_log_sync(sites[MIRROR]->logs[0], ERR));
+    cluster_crash(MIRROR);
+    mirror_from(-1, 7);
+    site *mirror = sites[MIRROR];
+    asker *consumer = asker_new(mirror->w, repl__replicas_cache(mirror->set), -1);
+    consumer->version = 4;
+    asker_want(consumer, "t", 0, 0);
+    FETCHES(consumer, "t-0[0,3)");
+    asker_free(consumer);
+    pending p;
+    repl__offset_query latest = {11, -1, -1, REPL__QUERY_LATEST, false};
+    ck_assert_int_eq(site_list_offset(mirror, 0, latest, &p), KAFKA_NONE);
+    ck_assert(p.op.offset == 3 && p.op.leader_epoch == 1);
+    ck_assert_int_eq(site_produce(mirror, 0, (batch_spec){.records = 1}, 1, &p),
+                     KAFKA_POLICY_VIOLATION);
+    ck_assert_int_eq(site_delete_records(mirror, 0, 1, &p), KAFKA_POLICY_VIOLATION);
+    cluster_stop();
+}
+
+TEST(a_divergence_stops_the_mirror_for_good_and_cuts_nothing)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    site_append(sites[SOURCE], 0, 3);
+    mirror_from(SOURCE, 1);
+    cluster_elect(0, 2, "2");
+    site_append(sites[2], 0, 9);
+    mirror_from(2, 2);
+    expect_stop("diverged", 3);
+    cluster_elect(0, 3, "1");
+    site_append(sites[SOURCE], 0, 1);
+    mirror_from(SOURCE, 3);
+    expect_stop("diverged", 3);
+    cluster_stop();
+}
+
+TEST(records_that_expired_before_they_were_copied_stop_the_mirror)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    site_append(sites[SOURCE], 0, 3);
+    mirror_from(SOURCE, 1);
+    mirror_from(-1, 1);
+    site_append(sites[SOURCE], 0, 5);
+    delete_at_source(6);
+    mirror_from(SOURCE, 1);
+    expect_stop("offsets 3 to 5 expired", 3);
+    cluster_stop();
+}
