@@ -13,6 +13,10 @@ typedef struct command {
 
 static const command commands[] = {
     {"dump", command_dump, "PATH", "print the records of a partition or segment"},
+    {"verify", command_verify, "PATH...", "check a data directory, partition or file"},
+    {"recover", command_recover, "DIR...",
+     "recover a stopped broker's directory and mark it clean"},
+    {"repair", command_repair, "PATH", "show what would mend it; change it only with --apply"},
     {0},
 };
 

@@ -125,23 +125,6 @@ static int find_segments(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static int read_resume(repl__audit_log *log, repl_error *err)
-{
-    const repl__dir dir = {log->audit->env, log->dir};
-    repl__buffer content = repl__buffer_on(mem_of(log));
-    repl__cursor body;
-    repl__hints hints = {0};
-    int rc = repl__dir_read_sealed(&dir, REPL__RESUME_FILE, &content, &body, err);
-    if (!rc && repl__resume_take(&body, &log->resume))
-        rc = repl__hints_read(&dir, &hints, err);
-    else
-        log->resume = REPL__RESUME_INIT;
-    if (hints.sequence && hints.sequence == log->resume.sequence)
-        log->resume.synced = hints.synced;
-    repl__buffer_release(&content);
-    return rc == REPL_ENOTFOUND || rc == REPL_ECORRUPT ? 0 : rc;
-}
-
 static int read_context(repl__audit_log *log, repl_error *err)
 {
     const repl__audit *audit = log->audit;
@@ -155,7 +138,7 @@ static int read_context(repl__audit_log *log, repl_error *err)
         log->checkpoints[file] = entry ? entry->offset : -1;
     }
     log->looks_compacted = log->checkpoints[REPL__DIRTY_OFFSETS] >= 0;
-    return read_resume(log, err);
+    return repl__resume_read(&(repl__dir){audit->env, log->dir}, &log->resume, err);
 }
 
 /* Kafka may have run since the record was written; if the log is now shorter, it has. */

@@ -5,9 +5,6 @@
 #define WATERMARK_FILES (1U << REPL__WATERMARKS)
 #define SLOW_FILES (REPL__ALL_OFFSET_FILES & ~WATERMARK_FILES)
 
-int64_t repl__log_first_base(const repl_log *log);
-bool repl__log_watermark_is_controlled(const repl_log *log);
-
 static int64_t start_entry(const repl__store_entry *entry, const repl__log_offsets *offsets)
 {
     if (repl__log_is_tiered(entry->log) || offsets->start > repl__log_first_base(entry->log))
