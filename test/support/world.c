@@ -8,7 +8,6 @@
 #include "support/random.h"
 #include "support/test.h"
 
-#define MOST_JOBS_AT_ONCE 8
 #define MOST_TICKS_AT_ONE_TIME 100000
 
 /* Blocks are chained so that world_kill can free them without the library's help. */
@@ -149,38 +148,45 @@ void world_kill(world *w, uint32_t env_flags)
         free(block);
     }
     w->blocks = NULL;
+    w->job_count = 0;
     w->live_blocks = w->live_bytes = 0;
     memfs_drop_handles(w->disk);
     start_engine(w, env_flags);
 }
 
-static void shuffle(world *w, repl_job **jobs, size_t count)
+static int64_t job_due_ms(world *w)
 {
-    for (size_t i = count; i > 1; i--) {
-        size_t other = (size_t)world_random(w, i);
-        repl_job *job = jobs[i - 1];
-        jobs[i - 1] = jobs[other];
-        jobs[other] = job;
+    return w->now_ms + (int64_t)world_random(w, (uint64_t)w->job_delay_ms + 1);
+}
+
+static world_job *pick_due_job(world *w)
+{
+    for (repl_job *job; w->job_count < WORLD_MOST_JOBS && (job = repl_engine_take_job(w->engine));)
+        w->jobs[w->job_count++] = (world_job){job, job_due_ms(w), false};
+    size_t first = w->job_count ? (size_t)world_random(w, w->job_count) : 0;
+    for (size_t i = 0; i < w->job_count; i++) {
+        world_job *held = &w->jobs[(first + i) % w->job_count];
+        if (held->due_ms <= w->now_ms)
+            return held;
     }
+    return NULL;
 }
 
 size_t world_run_jobs(world *w)
 {
-    for (size_t total = 0;;) {
-        repl_job *jobs[MOST_JOBS_AT_ONCE];
-        size_t count = 0;
-        while (count < MOST_JOBS_AT_ONCE && (jobs[count] = repl_engine_take_job(w->engine)))
-            count++;
-        if (!count)
-            return total;
-        shuffle(w, jobs, count);
-        for (size_t i = 0; i < count; i++)
-            repl_job_run(jobs[i]);
-        shuffle(w, jobs, count);
-        for (size_t i = 0; i < count; i++)
-            OK(repl_engine_finish_job(w->engine, jobs[i], ERR));
-        total += count;
+    size_t finished = 0;
+    for (world_job *held; !w->paused && (held = pick_due_job(w));) {
+        repl_job *job = held->job;
+        if (held->ran) {
+            *held = w->jobs[--w->job_count];
+            OK(repl_engine_finish_job(w->engine, job, ERR));
+            finished++;
+        } else {
+            repl_job_run(job);
+            *held = (world_job){job, job_due_ms(w), true};
+        }
     }
+    return finished;
 }
 
 void world_advance(world *w, int64_t ms)

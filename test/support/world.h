@@ -7,6 +7,14 @@
 
 #include "support/memfs.h"
 
+#define WORLD_MOST_JOBS 8
+
+typedef struct world_job {
+    repl_job *job;
+    int64_t due_ms;
+    bool ran;
+} world_job;
+
 typedef struct world {
     repl_engine *engine;
     memfs *disk;
@@ -18,7 +26,11 @@ typedef struct world {
     uint64_t fail_allocation; /* Fail the call that makes allocations reach this; 0 for none. */
     bool keep_failing;        /* And all after it. */
     char messages[8192];      /* The latest ones, a line each. */
+    int64_t job_delay_ms;     /* A job waits up to this long to run, and again to finish. */
+    bool paused;              /* No job runs. */
     struct world_block *blocks;
+    world_job jobs[WORLD_MOST_JOBS];
+    size_t job_count;
 } world;
 
 /* env_flags are REPL_ENV_*. */
@@ -31,7 +43,7 @@ void world_restart(world *w, uint32_t env_flags);
  * does, and makes a new one. Call memfs_power_cut next for a power cut. */
 void world_kill(world *w, uint32_t env_flags);
 
-/* Runs host jobs until none is left, finishing them in a seeded order. Returns how many ran. */
+/* Runs host jobs until none is due, in a seeded order. Returns how many it finished. */
 size_t world_run_jobs(world *w);
 /* Moves the clocks, ticking at each deadline on the way and running jobs. */
 void world_advance(world *w, int64_t ms);
