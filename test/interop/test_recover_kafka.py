@@ -1,0 +1,127 @@
+"""A real broker and librepl take turns on one data directory."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import Any
+
+from confluent_kafka import Producer
+
+from harness.clients import Admin, consume, produce
+from harness.kafka import KafkaCluster, KafkaNode
+from harness.process import PATIENCE_SECONDS, run
+from harness.repld import Repld
+from harness.store import DRIVER, MARKER, batches_in, events, findings, flip
+from harness.tools import dump, java, replctl
+
+PARTITIONS = 3
+
+
+def start_without_recovery(node: KafkaNode) -> None:
+    node.start()
+    output = node.process.output()
+    assert "Skipping recovery of" in output
+    scans = re.findall(r".*(?:Recovering unflushed segment|Could not find offset index).*", output)
+    assert [line for line in scans if "__cluster_metadata" not in line] == []
+
+
+def kill_under_load(node: KafkaNode, acknowledged_count: int) -> dict[tuple[int, int], bytes]:
+    """Returns the acknowledged values by partition and offset."""
+    acknowledged: dict[tuple[int, int], bytes] = {}
+
+    def note(error: object, message: Any) -> None:
+        if error is None:
+            acknowledged[message.partition(), message.offset()] = message.value()
+
+    settings = {"bootstrap.servers": node.address, "enable.idempotence": True, "log_level": 0}
+    producer = Producer({**settings, "batch.size": 16384})
+    for number in itertools.count():
+        producer.produce(
+            "load", b"%0500d" % number, partition=number % PARTITIONS, on_delivery=note
+        )
+        producer.poll(PATIENCE_SECONDS if len(producer) > 5000 else 0)
+        if len(acknowledged) >= acknowledged_count:
+            break
+    node.kill()
+    producer.purge()
+    producer.flush(PATIENCE_SECONDS)
+    return acknowledged
+
+
+def test_kafka_killed_under_load_restarts_without_recovery(kafka: KafkaCluster, full: bool) -> None:
+    node = kafka.nodes[0]
+    admin = Admin(kafka.bootstrap)
+    admin.create_topic("load", [[1]] * PARTITIONS, {"segment.bytes": 1 << 20})
+    admin.create_topic("sparse", config={"preallocate": "true", "segment.bytes": 1 << 20})
+    admin.create_topic("txn")
+    produce(kafka.bootstrap, "sparse", [b"only"])
+    writer = Producer({"bootstrap.servers": node.address, "transactional.id": "t", "log_level": 0})
+    writer.init_transactions(PATIENCE_SECONDS)
+    for value, end in ((b"no", writer.abort_transaction), (b"yes", writer.commit_transaction)):
+        writer.begin_transaction()
+        writer.produce("txn", value)
+        writer.flush(PATIENCE_SECONDS)
+        end(PATIENCE_SECONDS)
+
+    assert "locked" in replctl("recover", node.data, status=3).stderr
+    assert "locked" in replctl("repair", "--apply", node.data, status=3).stderr
+    replctl("verify", node.data)
+
+    acknowledged = kill_under_load(node, 500_000 if full else 20_000)
+    with max(node.data.glob("load-0/*.log")).open("ab") as log:
+        log.write(b"\0\0\0\0\0\0\0\1 a torn batch")
+    replctl("verify", node.data)
+    assert events("recover", "--threads", 2, node.data)[-1]["bytes_cut"] > 0
+    assert [one for one in findings(node.data) if "__cluster_metadata" not in one["file"]] == []
+
+    start_without_recovery(node)
+    for partition in range(PARTITIONS):
+        admin.wait_for_leader("load", partition)
+        (last,) = produce(kafka.bootstrap, "load", [b"after"], partition)
+        served = dict(consume(kafka.bootstrap, "load", partition))
+        assert list(served) == list(range(last + 1))
+        assert all(served[at] == value for (p, at), value in acknowledged.items() if p == partition)
+    assert consume(kafka.bootstrap, "sparse") == [(0, b"only")]
+    assert consume(kafka.bootstrap, "txn", isolation="read_committed") == [(2, b"yes")]
+
+
+def test_kafka_serves_what_librepl_wrote_and_repaired(kafka: KafkaCluster) -> None:
+    node = kafka.nodes[0]
+    admin = Admin(kafka.bootstrap)
+    admin.create_topic("written")
+    admin.create_topic("mended")
+    values = [b"%0200d" % number for number in range(300)]
+    produce(kafka.bootstrap, "mended", values, config={"batch.num.messages": 10})
+    node.stop()
+
+    holder = Repld(node.data).start("--take-over", "--set", "node.id=1")
+    node.launch()
+    assert node.process.wait() != 0
+    assert "Failed to acquire lock" in node.process.output()
+    holder.stop()
+
+    run([DRIVER, "history", node.data, "written"])
+    written = dump(node.data / "written-0")
+    assert len(written) < 600 and written[-1]["offset"] == 1199
+    segment = node.data / "mended-0/00000000000000000000.log"
+    lost = batches_in(segment)[5]
+    flip(segment, lost.position + 100)
+    replctl("repair", "--apply", node.data)
+    assert (node.data / MARKER).read_bytes() == b""
+
+    files = [path for name in ("written-0", "mended-0") for path in (node.data / name).glob("0*")]
+    tool = java("org.apache.kafka.tools.DumpLogSegments", "--files", ",".join(map(str, files)))
+    report = run(tool)
+    assert report.stdout.count("isvalid: true") > len(written) / 2
+    faults = r"isvalid: false|[Mm]ismatch|[Oo]ut of order|invalid bytes|Exception"
+    assert re.findall(faults, report.stdout + report.stderr) == []
+
+    start_without_recovery(node)
+    admin.wait_for_leader("written")
+    assert consume(kafka.bootstrap, "written") == [
+        (record["offset"], record["value"].encode()) for record in written
+    ]
+    assert consume(kafka.bootstrap, "mended") == [
+        (at, value) for at, value in enumerate(values) if not lost.first <= at <= lost.last
+    ]
