@@ -9,6 +9,9 @@ typedef struct tier_url tier_url;
 /* file:PATH, file:///PATH or s3://BUCKET[/PREFIX]. flags are those of repl_tier_options. */
 int tier_url_open(repl_engine *engine, const char *url, uint32_t flags, tier_url **out,
                   repl_error *err);
+/* With an owner, for a program that tiers logs with no node. */
+int tier_url_open_as(repl_engine *engine, const char *url, uint32_t flags, const char *owner,
+                     tier_url **out, repl_error *err);
 /* Closes the tier and ends its requests; the engine may still have jobs to run. Accepts NULL. */
 void tier_url_close(tier_url *location);
 

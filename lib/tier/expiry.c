@@ -197,7 +197,8 @@ static bool strays_due(const repl_tier_log *remote)
 static bool is_stray(const repl_tier_log *remote, const char *key)
 {
     repl__facts facts;
-    return repl__data_key_parse(key, &facts) != REPL__OBJECT_NONE &&
+    repl__place place;
+    return repl__key_place(key, &place) && repl__data_key_parse(key, &facts) != REPL__OBJECT_NONE &&
            facts.start < repl__log_offsets_of(remote->log)->start &&
            !repl__catalog_get(&remote->catalog, &facts.id);
 }

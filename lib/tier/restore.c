@@ -1,8 +1,6 @@
 /* Writes a remote partition into a local log, as a follower would. The log makes its own indexes,
  * epochs and producer state, so overlapping segments and doubtful indexes do not matter, and a
  * restore that was cut short goes on from the log's end. */
-#include <inttypes.h>
-
 #include "tier/state.h"
 
 #define STEP_BYTES ((size_t)4 << 20)
@@ -10,6 +8,7 @@
 typedef struct repl__restoring {
     int64_t offset; /* Of the next read. */
     int64_t hole;
+    int64_t start;        /* For a target that was empty; it may lie inside the first batch. */
     repl__buffer batches; /* Read, and not yet taken by the target. */
 } restoring;
 
@@ -57,8 +56,10 @@ static int begin(repl_tier_log *remote, repl_log *target, repl_error *err)
     remote->restoring = repl__alloc(remote->catalog.mem, sizeof *remote->restoring);
     if (!remote->restoring)
         return repl__fail_memory(err);
-    *remote->restoring =
-        (restoring){REPL__MAX(start, offsets->end), -1, repl__buffer_on(remote->catalog.mem)};
+    *remote->restoring = (restoring){.offset = REPL__MAX(start, offsets->end),
+                                     .hole = -1,
+                                     .start = offsets->start == offsets->end ? start : 0,
+                                     .batches = repl__buffer_on(remote->catalog.mem)};
     return 0;
 }
 
@@ -98,6 +99,8 @@ int repl__restore(repl_tier_log *remote, repl_log *target, int64_t end, repl_err
         else if (!(rc = repl_log_replicate(target, work->batches.data, work->batches.length, err)))
             repl__buffer_clear(&work->batches);
     }
+    if (!rc)
+        repl__log_raise_start(target, work->start);
     if (rc || (rc = repl_log_sync(target, err)))
         return rc;
     if (work->hole >= 0)

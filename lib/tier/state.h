@@ -59,7 +59,6 @@ struct repl_tier {
     repl__call scan_call;
     repl_tier_partition *partitions;
     size_t partition_count, partition_capacity;
-    bool closed;
 };
 
 typedef enum repl__listing_kind {

@@ -23,7 +23,7 @@ static void free_if_drained(repl__task *task)
 
 void repl__tier_close_if_unused(repl_tier *tier)
 {
-    if (!tier->closed || !repl__list_empty(&tier->logs))
+    if (!tier->scheduler.stopped || !repl__list_empty(&tier->logs))
         return;
     repl__topic_purges_release(tier);
     repl__call_reset(&tier->scan_call);
@@ -120,7 +120,7 @@ void repl_tier_close(repl_tier *tier)
 {
     if (!tier || repl__enter(tier->engine, NULL))
         return;
-    tier->closed = true;
+    tier->scheduler.stopped = true;
     repl__tier_close_if_unused(tier);
     repl__leave(tier->engine, 0);
 }

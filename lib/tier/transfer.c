@@ -201,6 +201,10 @@ static void send_request(repl__transfer *transfer)
     repl__scheduler *scheduler = transfer->scheduler;
     repl_engine *engine = scheduler->engine;
     const repl_allocator *mem = memory_of(scheduler);
+    if (scheduler->stopped) {
+        conclude(transfer, REPL_ECANCELED, "the tier is closed");
+        return;
+    }
     repl__buffer data = repl__buffer_on(mem);
     if (transfer->verb == REPL__VERB_GET) {
         data.capacity = (size_t)transfer->length;

@@ -31,6 +31,7 @@ typedef struct repl__scheduler {
     repl_engine *engine;
     repl_tier_hooks hooks;
     bool has_deadlines;
+    bool stopped; /* The host is sent nothing new. */
     struct {
         repl__link queue;
         size_t live;    /* Requests whose result is awaited. */

@@ -1,0 +1,488 @@
+#include "s3/s3.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "s3/config.h"
+#include "s3/reply.h"
+
+#define BUFFER_BYTES 524288L
+#define CONNECT_TIMEOUT_MS 10000L
+#define MOST_EVENTS 32
+
+typedef enum s3_verb {
+    S3_PUT,
+    S3_GET,
+    S3_LIST,
+    S3_DELETE
+} s3_verb;
+
+typedef struct exchange {
+    struct exchange *next;
+    s3_store *store;
+    repl_tier_request *request;
+    s3_verb verb;
+    CURL *easy;
+    struct curl_slist *headers;
+    bool unusable; /* It could not be set up. */
+    uint64_t position, length, done_bytes;
+    uint8_t *data;
+    int64_t range_start; /* From Content-Range, or -1. */
+    bool has_enough, wrong_range;
+    repl_error local_error;
+    char curl_error[CURL_ERROR_SIZE];
+    s3_reply reply;
+} exchange;
+
+struct s3_store {
+    s3_config config;
+    CURLM *multi;
+    int poll_fd, timer_fd;
+    exchange *exchanges;
+};
+
+static long status_of(const exchange *call)
+{
+    long status = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t take_header(char *line, size_t size, size_t count, void *user)
+{
+    static const char name[] = "content-range: bytes ";
+    exchange *call = user;
+    /* The line ends in a newline, which stops strtoll. */
+    if (size * count > sizeof name && line[size * count - 1] == '\n' &&
+        strncasecmp(line, name, sizeof name - 1) == 0 && line[sizeof name - 1] >= '0' &&
+        line[sizeof name - 1] <= '9')
+        call->range_start = strtoll(line + sizeof name - 1, NULL, 10);
+    return size * count;
+}
+
+/* A server that ignores the range sends the object from its start. */
+static size_t take_object_bytes(exchange *call, long status, const char *data, size_t length)
+{
+    call->wrong_range = (status == 206 ? call->range_start : 0) != (int64_t)call->position;
+    if (call->wrong_range)
+        return 0;
+    uint64_t room = call->length - call->done_bytes;
+    size_t taken = length < room ? length : (size_t)room;
+    memcpy(call->data + call->done_bytes, data, taken);
+    call->done_bytes += taken;
+    call->has_enough = taken < length;
+    return taken;
+}
+
+static size_t take_body(char *data, size_t size, size_t count, void *user)
+{
+    exchange *call = user;
+    long status = status_of(call);
+    if (call->verb == S3_GET && (status == 200 || status == 206))
+        return take_object_bytes(call, status, data, size * count);
+    return s3_reply_feed(&call->reply, data, size * count) ? size * count : 0;
+}
+
+static size_t give_body(char *data, size_t size, size_t count, void *user)
+{
+    exchange *call = user;
+    uint64_t left = call->length - call->done_bytes;
+    size_t length = size * count < left ? size * count : (size_t)left;
+    if (repl_tier_request_read(call->request, call->done_bytes, data, length, &call->local_error))
+        return CURL_READFUNC_ABORT;
+    call->done_bytes += length;
+    return length;
+}
+
+/* libcurl starts again when a connection that it kept turns out to be dead. */
+static int rewind_body(void *user, curl_off_t position, int origin)
+{
+    exchange *call = user;
+    if (origin != SEEK_SET || position < 0 || (uint64_t)position > call->length)
+        return CURL_SEEKFUNC_FAIL;
+    call->done_bytes = (uint64_t)position;
+    return CURL_SEEKFUNC_OK;
+}
+
+static void complete(exchange *call, int32_t result, const char *cause)
+{
+    exchange **link = &call->store->exchanges;
+    while (*link != call)
+        link = &(*link)->next;
+    *link = call->next;
+    if (call->easy)
+        curl_multi_remove_handle(call->store->multi, call->easy);
+    curl_easy_cleanup(call->easy);
+    curl_slist_free_all(call->headers);
+    s3_reply_release(&call->reply);
+    repl_tier_request_complete(call->request, result, call->done_bytes, cause);
+    free(call);
+}
+
+/* Only S3's own word for it makes a key absent: a bare 404 may be a proxy's, or the bucket's. */
+static int32_t result_of_refusal(const exchange *call, long status)
+{
+    const char *code = call->reply.code;
+    if (status == 404 && strcmp(code, "NoSuchKey") == 0 && call->verb != S3_LIST)
+        return REPL_TIER_NOT_FOUND;
+    if (status == 412 && call->verb == S3_PUT)
+        return REPL_TIER_EXISTS;
+    if (status == 429 || strcmp(code, "SlowDown") == 0)
+        return REPL_TIER_THROTTLED;
+    if ((status >= 500 && status != 501) || status == 408 || status == 409 ||
+        strcmp(code, "RequestTimeout") == 0)
+        return REPL_TIER_RETRY;
+    return REPL_TIER_FATAL;
+}
+
+static int32_t judge(exchange *call, CURLcode outcome, char *cause, size_t capacity)
+{
+    long status = status_of(call);
+    if (call->verb == S3_GET && (status == 416 || call->has_enough))
+        return REPL_TIER_OK;
+    if (status >= 300 || call->reply.code[0]) {
+        snprintf(cause, capacity, "HTTP %ld%s%s%s%s", status, call->reply.code[0] ? " " : "",
+                 call->reply.code, call->reply.message[0] ? ": " : "", call->reply.message);
+        return status < 300 ? REPL_TIER_RETRY : result_of_refusal(call, status);
+    }
+    if (call->local_error.code || call->wrong_range) {
+        snprintf(cause, capacity, "%s",
+                 call->wrong_range ? "the server sent another range than was asked for"
+                                   : call->local_error.message);
+        return REPL_TIER_FATAL;
+    }
+    if (outcome != CURLE_OK && !call->reply.failed) {
+        snprintf(cause, capacity, "%s",
+                 call->curl_error[0] ? call->curl_error : curl_easy_strerror(outcome));
+        bool is_lasting =
+            outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
+        return is_lasting ? REPL_TIER_FATAL : REPL_TIER_RETRY;
+    }
+    bool is_whole = call->verb == S3_LIST ? s3_reply_end_page(&call->reply) : !call->reply.failed;
+    if (is_whole && (call->verb != S3_PUT || call->done_bytes == call->length))
+        return REPL_TIER_OK;
+    snprintf(cause, capacity, "the reply is not what S3 would send");
+    return REPL_TIER_RETRY;
+}
+
+static void finish(exchange *call, CURLcode outcome)
+{
+    char cause[S3_TEXT_BYTES + 128] = "";
+    int32_t result = judge(call, outcome, cause, sizeof cause);
+    s3_config_redact(&call->store->config, cause);
+    complete(call, result, cause);
+}
+
+static void add_header(exchange *call, const char *name, const char *value)
+{
+    char *line = NULL;
+    struct curl_slist *headers = NULL;
+    if (asprintf(&line, "%s: %s", name, value) >= 0) {
+        headers = curl_slist_append(call->headers, line);
+        free(line);
+    }
+    if (headers)
+        call->headers = headers;
+    call->unusable |= !headers;
+}
+
+#define SET(call, option, value)                                                                   \
+    ((call)->unusable |= curl_easy_setopt((call)->easy, option, value) != CURLE_OK)
+
+static void set_signing(exchange *call, const s3_config *config)
+{
+    SET(call, CURLOPT_AWS_SIGV4, config->provider);
+    SET(call, CURLOPT_USERNAME, config->access_key);
+    SET(call, CURLOPT_PASSWORD, config->secret_key);
+    /* libcurl before 8 leaves this header out, and would sign an upload as if it were empty. */
+    add_header(call, "x-amz-content-sha256", "UNSIGNED-PAYLOAD");
+    if (config->session_token)
+        add_header(call, "x-amz-security-token", config->session_token);
+    if (config->ca_bundle)
+        SET(call, CURLOPT_CAINFO, config->ca_bundle);
+}
+
+/* NULL if the request had to be completed already. */
+static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb)
+{
+    exchange *call = calloc(1, sizeof *call);
+    if (!call || !(call->easy = curl_easy_init())) {
+        free(call);
+        repl_tier_request_complete(request, REPL_TIER_RETRY, 0, "out of memory");
+        return NULL;
+    }
+    call->next = store->exchanges;
+    store->exchanges = call;
+    call->store = store;
+    call->request = request;
+    call->verb = verb;
+    call->range_start = -1;
+    call->local_error.size = sizeof call->local_error;
+    SET(call, CURLOPT_PRIVATE, call);
+    SET(call, CURLOPT_ERRORBUFFER, call->curl_error);
+    SET(call, CURLOPT_PROXY, ""); /* Overrides http_proxy and the like. */
+    SET(call, CURLOPT_FOLLOWLOCATION, 0L);
+    SET(call, CURLOPT_PATH_AS_IS, 1L);
+    SET(call, CURLOPT_NOSIGNAL, 1L);
+    SET(call, CURLOPT_TCP_KEEPALIVE, 1L);
+    SET(call, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(call, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
+    SET(call, CURLOPT_WRITEFUNCTION, take_body);
+    SET(call, CURLOPT_WRITEDATA, call);
+    set_signing(call, &store->config);
+    return call;
+}
+
+/* As signature version 4 wants it, since libcurl signs the URL exactly as it is written. */
+static void put_encoded(FILE *url, const char *text, bool keep_slashes)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
+    for (; *text; text++) {
+        if (strchr(plain, *text) || (keep_slashes && *text == '/'))
+            fputc(*text, url);
+        else
+            fprintf(url, "%%%02X", (unsigned char)*text);
+    }
+}
+
+/* The parameters are in the sorted order that the signature needs. */
+static void put_list_query(FILE *url, const char *root, const char *prefix, const char *start_after,
+                           const char *page)
+{
+    fputc('?', url);
+    if (*page) {
+        fputs("continuation-token=", url);
+        put_encoded(url, page, false);
+        fputc('&', url);
+    }
+    fputs("list-type=2&prefix=", url);
+    put_encoded(url, root, false);
+    put_encoded(url, prefix, false);
+    if (*start_after && !*page) {
+        fputs("&start-after=", url);
+        put_encoded(url, root, false);
+        put_encoded(url, start_after, false);
+    }
+}
+
+/* For a list, key is the prefix. */
+static void send_exchange(exchange *call, const char *key, const char *start_after,
+                          const char *page)
+{
+    const s3_config *config = &call->store->config;
+    char *text = NULL;
+    size_t length = 0;
+    FILE *url = open_memstream(&text, &length);
+    if (url) {
+        fputs(config->bucket_url, url);
+        if (call->verb == S3_LIST) {
+            put_list_query(url, config->prefix, key, start_after, page);
+        } else {
+            fputs(config->prefix, url);
+            put_encoded(url, key, true);
+        }
+    }
+    call->unusable |= !url || fclose(url) != 0;
+    SET(call, CURLOPT_URL, text);
+    SET(call, CURLOPT_HTTPHEADER, call->headers);
+    free(text);
+    if (call->unusable || curl_multi_add_handle(call->store->multi, call->easy) != CURLM_OK)
+        complete(call, REPL_TIER_FATAL,
+                 "libcurl cannot make the request (it must be 7.86 or later)");
+}
+
+static void put_object(void *user, repl_tier_request *request, const char *key, uint64_t length,
+                       uint32_t flags)
+{
+    exchange *call = begin(user, request, S3_PUT);
+    if (!call)
+        return;
+    call->length = length;
+    SET(call, CURLOPT_UPLOAD, 1L);
+    SET(call, CURLOPT_INFILESIZE_LARGE, (curl_off_t)length);
+    SET(call, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
+    SET(call, CURLOPT_READFUNCTION, give_body);
+    SET(call, CURLOPT_READDATA, call);
+    SET(call, CURLOPT_SEEKFUNCTION, rewind_body);
+    SET(call, CURLOPT_SEEKDATA, call);
+    if (flags & REPL_TIER_PUT_IF_ABSENT)
+        add_header(call, "If-None-Match", "*");
+    send_exchange(call, key, "", "");
+}
+
+static void get_object(void *user, repl_tier_request *request, const char *key, uint64_t position,
+                       void *data, size_t length)
+{
+    exchange *call = begin(user, request, S3_GET);
+    if (!call)
+        return;
+    call->position = position;
+    call->data = data;
+    call->length = length;
+    char range[48];
+    snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, position, position + length - 1);
+    SET(call, CURLOPT_RANGE, range);
+    SET(call, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
+    SET(call, CURLOPT_HEADERFUNCTION, take_header);
+    SET(call, CURLOPT_HEADERDATA, call);
+    send_exchange(call, key, "", "");
+}
+
+static void list_objects(void *user, repl_tier_request *request, const char *prefix,
+                         const char *start_after, const char *page)
+{
+    exchange *call = begin(user, request, S3_LIST);
+    if (!call)
+        return;
+    call->reply.request = request;
+    call->reply.prefix = call->store->config.prefix;
+    send_exchange(call, prefix, start_after, page);
+}
+
+static void remove_object(void *user, repl_tier_request *request, const char *key)
+{
+    exchange *call = begin(user, request, S3_DELETE);
+    if (!call)
+        return;
+    SET(call, CURLOPT_CUSTOMREQUEST, "DELETE");
+    send_exchange(call, key, "", "");
+}
+
+static void cancel(void *user, repl_tier_request *request)
+{
+    exchange *call = ((s3_store *)user)->exchanges;
+    while (call && call->request != request)
+        call = call->next;
+    if (call)
+        complete(call, REPL_TIER_RETRY, "the request was canceled");
+}
+
+repl_tier_hooks s3_hooks(s3_store *store)
+{
+    return (repl_tier_hooks){.size = sizeof(repl_tier_hooks),
+                             .flags = store->config.conditional_put ? REPL_TIER_HOOKS_IF_ABSENT : 0,
+                             .user = store,
+                             .put_object = put_object,
+                             .get_object = get_object,
+                             .list_objects = list_objects,
+                             .remove_object = remove_object,
+                             .cancel = cancel};
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *user, void *socket_user)
+{
+    (void)easy, (void)socket_user;
+    const s3_store *store = user;
+    struct epoll_event event = {.data.fd = fd};
+    if (wanted == CURL_POLL_REMOVE) {
+        epoll_ctl(store->poll_fd, EPOLL_CTL_DEL, fd, &event);
+        return 0;
+    }
+    event.events =
+        (wanted & CURL_POLL_IN ? EPOLLIN : 0U) | (wanted & CURL_POLL_OUT ? EPOLLOUT : 0U);
+    /* If neither works the request stands still, and the library's deadline ends it. */
+    if (epoll_ctl(store->poll_fd, EPOLL_CTL_MOD, fd, &event) != 0)
+        epoll_ctl(store->poll_fd, EPOLL_CTL_ADD, fd, &event);
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long timeout_ms, void *user)
+{
+    (void)multi;
+    struct itimerspec timer = {0};
+    /* All zeros would stop the timer. */
+    if (timeout_ms >= 0)
+        timer.it_value = (struct timespec){timeout_ms / 1000, timeout_ms % 1000 * 1000000 + 1};
+    return timerfd_settime(((const s3_store *)user)->timer_fd, 0, &timer, NULL);
+}
+
+int s3_fd(const s3_store *store)
+{
+    return store->poll_fd;
+}
+
+void s3_run(s3_store *store)
+{
+    struct epoll_event events[MOST_EVENTS];
+    int count = epoll_wait(store->poll_fd, events, MOST_EVENTS, 0);
+    int left = 0;
+    for (int i = 0; i < count; i++) {
+        uint32_t ready = events[i].events;
+        uint64_t expirations = 0;
+        if (events[i].data.fd != store->timer_fd)
+            curl_multi_socket_action(store->multi, events[i].data.fd,
+                                     (ready & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+                                         (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
+                                         (ready & EPOLLERR ? CURL_CSELECT_ERR : 0),
+                                     &left);
+        else if (read(store->timer_fd, &expirations, sizeof expirations) > 0)
+            curl_multi_socket_action(store->multi, CURL_SOCKET_TIMEOUT, 0, &left);
+    }
+    for (CURLMsg *message; (message = curl_multi_info_read(store->multi, &left));) {
+        char *call = NULL;
+        if (message->msg == CURLMSG_DONE &&
+            curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call) == CURLE_OK)
+            finish((exchange *)(void *)call, message->data.result);
+    }
+}
+
+static bool start_polling(s3_store *store)
+{
+    store->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+    store->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    store->multi = curl_multi_init();
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = store->timer_fd};
+    return store->multi && epoll_ctl(store->poll_fd, EPOLL_CTL_ADD, store->timer_fd, &event) == 0 &&
+           curl_multi_setopt(store->multi, CURLMOPT_SOCKETFUNCTION, watch_socket) == CURLM_OK &&
+           curl_multi_setopt(store->multi, CURLMOPT_SOCKETDATA, store) == CURLM_OK &&
+           curl_multi_setopt(store->multi, CURLMOPT_TIMERFUNCTION, set_timer) == CURLM_OK &&
+           curl_multi_setopt(store->multi, CURLMOPT_TIMERDATA, store) == CURLM_OK &&
+           curl_multi_setopt(store->multi, CURLMOPT_MAXCONNECTS, 32L) == CURLM_OK;
+}
+
+int s3_open(const char *location, s3_store **out, repl_error *err)
+{
+    *out = NULL;
+    s3_config config;
+    int rc = s3_config_load(&config, location, err);
+    if (rc)
+        return rc;
+    s3_store *store = calloc(1, sizeof *store);
+    if (!store || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        free(store);
+        return set_error(err, REPL_ENOMEM, "cannot start libcurl");
+    }
+    store->config = config;
+    if (!start_polling(store)) {
+        rc = set_error(err, REPL_EIO, "cannot start the S3 client: %s", strerror(errno));
+        s3_close(store);
+        return rc;
+    }
+    *out = store;
+    return 0;
+}
+
+void s3_close(s3_store *store)
+{
+    if (!store)
+        return;
+    while (store->exchanges)
+        complete(store->exchanges, REPL_TIER_RETRY, "the store is closed");
+    curl_multi_cleanup(store->multi);
+    curl_global_cleanup();
+    if (store->timer_fd >= 0)
+        close(store->timer_fd);
+    if (store->poll_fd >= 0)
+        close(store->poll_fd);
+    free(store);
+}
