@@ -1,5 +1,5 @@
 /* The source of a node's knowledge about its cluster. An authority enters brokers, topics and
- * roles with node/catalog.h and node/placement.h; the rest of the node reads only the catalog.
+ * roles with node/roster.h and node/placement.h; the rest of the node reads only the roster.
  *
  * To add one, embed repl__authority in its state and list its ops in node.c. */
 #ifndef REPL_NODE_AUTHORITY_H

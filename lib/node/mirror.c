@@ -121,7 +121,7 @@ static int claim_saved(repl__authority *base, repl_error *err)
     repl__source_refresh(base);
     if (node->ready)
         return 0;
-    node->catalog.controller_id = node->id;
+    node->roster.controller_id = node->id;
     int rc = repl__node_join(node, NULL, err);
     if (!rc)
         rc = repl__node_enter_logs(node, true, err);

@@ -152,9 +152,9 @@ static void dismantle(repl_node *node)
     repl__node_drop_callers(node);
     if (node->authority && node->authority->ops->release)
         node->authority->ops->release(node->authority);
-    while (!repl__list_empty(&node->catalog.topics))
-        repl__topic_retire(REPL__OWNER(node->catalog.topics.next, repl__topic, link));
-    repl__catalog_release(node);
+    while (!repl__list_empty(&node->roster.topics))
+        repl__topic_retire(REPL__OWNER(node->roster.topics.next, repl__topic, link));
+    repl__roster_release(node);
     repl__replicas_free(node->replicas);
     node->replicas = NULL;
     repl__free(node->mem, node->authority);
@@ -231,7 +231,7 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     node->advance.run = advance;
     node->store_ready.run = on_store_ready;
     node->retry.fire = on_retry;
-    repl__catalog_init(&node->catalog);
+    repl__roster_init(&node->roster);
     repl__conn_pool_init(&node->pool);
     repl__list_init(&node->unsettled);
     repl__list_init(&node->callers);

@@ -3,7 +3,7 @@
 #define REPL_NODE_NODE_H
 
 #include "node/authority.h"
-#include "node/catalog.h"
+#include "node/roster.h"
 #include "wire/conn.h"
 
 struct repl_node {
@@ -16,7 +16,7 @@ struct repl_node {
     void *user;
 
     repl__authority *authority;
-    repl__catalog catalog;
+    repl__roster roster;
     repl_store *store;
     repl__replicas *replicas;
     repl_tier *tier;

@@ -1,9 +1,9 @@
-/* Brings the local logs and replicas in line with the catalog. A log may still be loading, or its
+/* Brings the local logs and replicas in line with the roster. A log may still be loading, or its
  * name still be taken, so a partition settles in the background after it is placed. */
 #ifndef REPL_NODE_PLACEMENT_H
 #define REPL_NODE_PLACEMENT_H
 
-#include "node/catalog.h"
+#include "node/roster.h"
 
 /* Enters every partition in the store with no role. A topic with no id gets a new one with
  * name_topics, and is otherwise left out until it is entered. */
@@ -18,7 +18,7 @@ bool repl__partition_has_failed(const repl__partition *partition);
 /* Tries again with the partitions that are not settled. */
 void repl__node_settle_partitions(repl_node *node);
 
-/* Takes the topic out of service and out of the catalog, and leaves its logs alone. */
+/* Takes the topic out of service and out of the roster, and leaves its logs alone. */
 void repl__topic_retire(repl__topic *topic);
 /* The same, and removes its logs with repl_store_remove's flags. */
 int repl__topic_remove(repl__topic *topic, uint32_t flags, repl_error *err);

@@ -1,4 +1,4 @@
-/* Metadata, answered from the catalog. */
+/* Metadata, answered from the roster. */
 #include "node/caller.h"
 #include "node/handlers.h"
 #include "node/placement.h"
@@ -16,7 +16,7 @@ enum {
     ACL_IDEMPOTENT_WRITE = 12
 };
 
-/* A leader knows its ISR better than the catalog, and a standalone one its replicas too. */
+/* A leader knows its ISR better than the roster, and a standalone one its replicas too. */
 static bool list_own_members(repl__arena *arena, const repl__replica *replica,
                              repl__metadata_partition *entry)
 {
@@ -98,8 +98,8 @@ static bool describe_topic(repl__request *request, const repl__topic *topic)
 
 static bool describe_all(repl__request *request)
 {
-    const repl__catalog *catalog = &request->node->catalog;
-    REPL__LIST_EACH (link, &catalog->topics) {
+    const repl__roster *roster = &request->node->roster;
+    REPL__LIST_EACH (link, &roster->topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
         if (repl__caller_may(request->caller, REPL_ACCESS_DESCRIBE, topic->name) &&
             !describe_topic(request, topic))
@@ -153,26 +153,26 @@ static bool describe_cluster(repl__request *request)
     repl__metadata_response *reply = request->reply;
     if (node->cluster_id[0])
         reply->cluster_id = repl__span_of(node->cluster_id);
-    reply->controller_id = node->catalog.controller_id;
+    reply->controller_id = node->roster.controller_id;
     reply->authorized_operations = NOT_ASKED;
     if (asked->include_cluster_operations)
         reply->authorized_operations =
             1 << ACL_DESCRIBE |
             operation_bit(request, REPL_ACCESS_IDEMPOTENT, NULL, ACL_IDEMPOTENT_WRITE);
-    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->catalog.broker_count))
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->roster.broker_count))
         return false;
     for (size_t i = 0; i < reply->brokers.count; i++)
-        reply->brokers.items[i] = repl__broker_endpoint_of(&node->catalog.brokers[i]);
+        reply->brokers.items[i] = repl__broker_endpoint_of(&node->roster.brokers[i]);
     return true;
 }
 
-/* The reply points into the catalog: it is written before anything can change that. */
+/* The reply points into the roster: it is written before anything can change that. */
 static int serve_metadata(repl__request *request, repl_error *err)
 {
     const repl__metadata_request *asked = request->body;
     repl__metadata_response *reply = request->reply;
     bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
-    size_t most_topics = wants_all ? request->node->catalog.by_name.count : asked->topics.count;
+    size_t most_topics = wants_all ? request->node->roster.by_name.count : asked->topics.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, most_topics);
     reply->topics.count = 0;
     if (fits && describe_cluster(request) &&

@@ -155,7 +155,7 @@ static bool add_endpoint(repl__request *request, const repl__broker *broker)
             return true;
     if (!reply->endpoints.items)
         reply->endpoints.items = repl__arena_alloc(
-            &request->arena, request->node->catalog.broker_count, sizeof(repl__broker_endpoint));
+            &request->arena, request->node->roster.broker_count, sizeof(repl__broker_endpoint));
     if (reply->endpoints.items)
         reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(broker);
     return reply->endpoints.items != NULL;

@@ -95,7 +95,7 @@ static int claim_saved(repl__authority *base, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     repl_node *node = base->node;
-    node->catalog.controller_id = node->id;
+    node->roster.controller_id = node->id;
     int rc = repl__node_enter_logs(node, true, err);
     if (!rc)
         rc = repl__node_each_partition(node, lead, err);

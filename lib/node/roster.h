@@ -1,6 +1,6 @@
 /* What a node knows of its cluster: brokers, topics, and who holds each partition. */
-#ifndef REPL_NODE_CATALOG_H
-#define REPL_NODE_CATALOG_H
+#ifndef REPL_NODE_ROSTER_H
+#define REPL_NODE_ROSTER_H
 
 #include <librepl/node.h>
 
@@ -46,17 +46,17 @@ typedef struct repl__broker {
     repl__address address;
 } repl__broker;
 
-typedef struct repl__catalog {
+typedef struct repl__roster {
     repl__table by_name, by_id;
     repl__link topics;
     repl__broker *brokers;
     size_t broker_count, broker_capacity;
     int32_t controller_id; /* Where clients send admin requests, or -1. */
-} repl__catalog;
+} repl__roster;
 
-void repl__catalog_init(repl__catalog *catalog);
+void repl__roster_init(repl__roster *roster);
 /* Remove every topic first. */
-void repl__catalog_release(repl_node *node);
+void repl__roster_release(repl_node *node);
 
 /* Lookups give NULL for what is not known. */
 repl__topic *repl__topic_named(const repl_node *node, repl__span name);
