@@ -17,6 +17,7 @@ static const command commands[] = {
     {"recover", command_recover, "DIR...",
      "recover a stopped broker's directory and mark it clean"},
     {"repair", command_repair, "PATH", "show what would mend it; change it only with --apply"},
+    {"tier", command_tier, "ls|restore URL", "list a tier, or write it out as a data directory"},
     {0},
 };
 
