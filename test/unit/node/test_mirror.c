@@ -1,0 +1,82 @@
+#include "rig.h"
+
+static site *mirror_of(site *source)
+{
+    site *s = site_new(source->rig, 1);
+    OK(site_start(s, REPL_NODE_MIRROR, source));
+    OK(repl_node_add_topic(s->node, "t", 0, ERR));
+    rig_converge(source->rig);
+    return s;
+}
+
+TEST(a_mirror_copies_only_its_topics_and_their_new_partitions)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 1);
+    source->accept_flags = 0;
+    OK(repl_node_add_topic(source->node, "other", 1, ERR));
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    site *mirror = mirror_of(source);
+    expect_same_log(source, mirror, "t");
+    ck_assert_uint_eq(site_stats(mirror).partitions, 1);
+    ck_assert_uint_eq(site_partition(source, "t").replica_count, 1);
+    OK(repl_node_add_topic(source->node, "t", 3, ERR));
+    OK(repl_node_add_topic(mirror->node, "absent", 0, ERR));
+    rig_converge(r);
+    ck_assert_uint_eq(site_stats(mirror).partitions, 3);
+    site_expect_message(mirror, "waiting for topic absent");
+    rig_free(r);
+}
+
+TEST(a_mirror_serves_reads_without_its_source_and_refuses_writes)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    site *mirror = mirror_of(source);
+    site_stop(source);
+    site_stop(mirror);
+    OK(site_start(mirror, REPL_NODE_MIRROR, source));
+    guest *g = guest_new(mirror);
+    ck_assert_int_eq(guest_metadata(g, "t").topics.items->partitions.items->leader_id, 1);
+    ck_assert_int_eq(guest_fetch(g, "t", 0, -1).high_watermark, 3);
+    ck_assert_int_eq(guest_produce(g, "t", 1), KAFKA_POLICY_VIOLATION);
+    ck_assert_int_eq(guest_producer_id(g), -KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+    rig_free(r);
+}
+
+TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    site *mirror = mirror_of(source);
+    site_stop(source);
+    OK(repl__fs_remove_tree(&source->w->engine->env, _i ? DIR : DIR "/t-0", ERR));
+    OK(site_start(source, REPL_NODE_STANDALONE, NULL));
+    OK(repl_node_add_topic(source->node, "t", 1, ERR));
+    guest *g = guest_new(source);
+    ck_assert_int_eq(guest_produce(g, "t", 3) | guest_produce(g, "t", 5), 0);
+    rig_converge(r);
+    site_expect_message(mirror, _i ? "the cluster id changed" : "the topic id changed");
+    ck_assert_uint_eq(site_partition(mirror, "t").role, REPL_ROLE_FAILED);
+    ck_assert_int_eq(guest_fetch(guest_new(mirror), "t", 0, -1).high_watermark, 3);
+    rig_free(r);
+}
+
+TEST(a_mirror_is_led_only_when_taken_over_and_is_then_no_mirror)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    site *mirror = mirror_of(source);
+    site_stop(mirror);
+    FAILS(site_start(mirror, REPL_NODE_STANDALONE, NULL), REPL_EEXIST, "belongs to a mirror");
+    mirror->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(mirror, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(mirror), "t", 1), 0);
+    ck_assert_int_eq(site_partition(mirror, "t").end_offset, 4);
+    site_stop(mirror);
+    FAILS(site_start(mirror, REPL_NODE_MIRROR, source), REPL_EEXIST, "one of its own");
+    rig_free(r);
+}
