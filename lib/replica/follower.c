@@ -80,6 +80,11 @@ static int64_t throttle_ms(repl__replica *replica)
                               repl__setting(set->engine, REPL__FOLLOWER_THROTTLED_RATE));
 }
 
+static int64_t fetch_offset(const repl__replica *replica)
+{
+    return REPL__MAX(replica->offsets->end, replica->follow.straddled_offset);
+}
+
 static void fetch_on(repl__replica *replica)
 {
     repl__following *follow = &replica->follow;
@@ -94,7 +99,7 @@ static void fetch_on(repl__replica *replica)
         .topic = replica->topic,
         .user = replica,
         .topic_id = replica->topic_id,
-        .fetch_offset = replica->offsets->end,
+        .fetch_offset = fetch_offset(replica),
         .log_start_offset = is_mirror(replica) ? -1 : replica->offsets->start,
         .current_leader_epoch = replica->leader_epoch,
         .last_fetched_epoch = repl__follower_last_epoch(replica),
@@ -183,6 +188,7 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
             .fetcher = fetcher, .leader_watermark = -1, .leader_start_offset = -1};
     follow->failures = 0;
     follow->has_matched = false;
+    follow->straddled_offset = 0;
     if (fetcher && !replica->stopped)
         resume(replica);
 }
@@ -258,6 +264,8 @@ static int store(repl__replica *replica, const repl_fetch_handler_result *result
     int32_t most_epoch = replica->leader_epoch >= 0 ? replica->leader_epoch : INT32_MAX;
     int rc =
         repl__log_replicate(replica->log, result->records, result->records_length, most_epoch, err);
+    replica->follow.straddled_offset =
+        replica->offsets->end < result->fetch_offset ? result->fetch_offset : 0;
     if (rc)
         return rc;
     set->counters.replicated_in_bytes += result->records_length;
@@ -270,7 +278,7 @@ static void take_records(repl__replica *replica, const repl_fetch_handler_result
 {
     repl_error cause = REPL__ERROR_INIT;
     int rc = result->records_length ? store(replica, result, &cause) : 0;
-    if (!rc && result->records_length && replica->offsets->end == result->fetch_offset) {
+    if (!rc && result->records_length && replica->offsets->end <= result->fetch_offset) {
         /* Its first batch is of a later epoch than the one that was fetched under. */
         repl__follower_refused(replica, KAFKA_FENCED_LEADER_EPOCH);
         return;
@@ -296,7 +304,7 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
         follow->leader_watermark = result->high_watermark;
         follow->leader_start_offset = result->log_start_offset;
     }
-    if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != replica->offsets->end)
+    if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != fetch_offset(replica))
         repl__follower_proceed(replica, 0, NULL);
     else if (result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
         repl__realign_start(replica, false);

@@ -22,6 +22,7 @@ void repl__realign_start(repl__replica *replica, bool sent_to_tier)
     int32_t last_epoch = repl__follower_last_epoch(replica);
     replica->follow.sent_to_tier = sent_to_tier;
     replica->follow.offsets_unapplied = false;
+    replica->follow.straddled_offset = 0;
     if (replica->leader_epoch >= 0 && last_epoch > replica->leader_epoch)
         repl__replica_stop(replica,
                            "the log has records of epoch %d, but node %d leads in epoch %d",

@@ -104,6 +104,9 @@ typedef struct repl__following {
     bool asked;             /* Its question is in the request in flight. */
     bool sent_to_tier;
     bool has_matched; /* In this term, the leader has accepted the log's end. */
+    /* An offset inside the leader's first batch, or 0. The empty log has gone back to where that
+     * batch begins, which the leader would call out of range, so this is asked for instead. */
+    int64_t straddled_offset;
     int64_t resume_offset;
     repl__tier_plan plan;
 } repl__following;
