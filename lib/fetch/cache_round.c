@@ -119,6 +119,9 @@ static void read_entry(repl__fetch_read *read, const repl_fetch_channel *channel
         answer->kafka_code = channel->refusal;
     else if (entry->key->plausible)
         cache->source.read(cache->source.user, read);
+    if (answer->flags & REPL_FETCH_PENDING && !answer->kafka_code)
+        answer->kafka_code = entry->measured_error;
+    entry->measured_error = KAFKA_NONE;
     if (!read->file && answer->records && answer->records_bytes)
         trim_records(read);
     else if (!read->file)
@@ -175,6 +178,7 @@ void repl__fetch_round_measure(repl_fetch_channel *channel)
         repl__fetch_read read;
         read_entry(&read, channel, entry, REPL_FETCH_MEASURE, channel->min_bytes, true);
         count_entry(tally, entry, &read);
+        entry->measured_error = (int16_t)read.answer.kafka_code;
         tally->urgent |= read.answer.kafka_code != KAFKA_NONE;
         if (is_last)
             break;

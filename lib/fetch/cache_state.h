@@ -62,6 +62,7 @@ typedef struct repl__cache_entry {
     int64_t sent_high_watermark, sent_log_start_offset;
     /* What it counts for in the request that waits. */
     int32_t available_bytes;
+    int16_t measured_error; /* What ended the wait: the next read might not meet it again. */
     bool pending;
     uint8_t state;
 } repl__cache_entry;

@@ -4,6 +4,8 @@
  * or its unused records would end every long poll at once. */
 #include "replica/state.h"
 
+#define FAILURES_BEFORE_WARNING 5
+
 static bool is_mirror(const repl__replica *replica)
 {
     return replica->role == REPL__ROLE_MIRROR;
@@ -49,7 +51,7 @@ void repl__follower_back_off(repl__replica *replica)
 void repl__follower_refused(repl__replica *replica, int kafka_code)
 {
     /* A few refusals are normal while an election's news spreads. */
-    if (replica->follow.failures == REPL__FAILURES_BEFORE_WARNING)
+    if (replica->follow.failures >= FAILURES_BEFORE_WARNING && repl__replica_may_complain(replica))
         repl__replica_say(replica, REPL_LEVEL_WARNING, "node %d keeps answering %s",
                           replica->leader_id, repl__kafka_error_name(kafka_code));
     repl__task_post(repl__replica_engine(replica), &replica->set->doubt);
@@ -135,7 +137,7 @@ void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *ca
         await_log(replica);
     } else if (!replica->offline &&
                (rc == REPL_ECORRUPT || rc == REPL_ENOMEM || rc == REPL_ENOSPC || rc == REPL_EIO)) {
-        if (!replica->follow.failures)
+        if (repl__replica_may_complain(replica))
             repl__replica_say(replica, REPL_LEVEL_WARNING, "cannot store what node %d sent: %s",
                               replica->leader_id, cause->message);
         repl__follower_back_off(replica);

@@ -40,13 +40,14 @@ static bool found(const repl__replica *replica, repl__replica_op *op, int64_t of
     return repl__op_complete(op, KAFKA_NONE);
 }
 
-static bool failed(const repl__replica *replica, repl__replica_op *op, int rc,
-                   const repl_error *cause)
+static bool failed(repl__replica *replica, repl__replica_op *op, int rc, const repl_error *cause)
 {
     op->timestamp = -1;
     if (rc == REPL_EAGAIN)
         return false;
-    repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot look up an offset: %s", cause->message);
+    if (repl__replica_may_complain(replica))
+        repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot look up an offset: %s",
+                          cause->message);
     return repl__op_complete(op, rc == REPL_EUNSUPPORTED ? KAFKA_UNSUPPORTED_COMPRESSION_TYPE
                                                          : KAFKA_KAFKA_STORAGE_ERROR);
 }
@@ -67,7 +68,7 @@ static bool look_up_latest(const repl__replica *replica, repl__replica_op *op)
     return repl__op_complete(op, KAFKA_NONE);
 }
 
-static bool look_up_tiered(const repl__replica *replica, repl__replica_op *op)
+static bool look_up_tiered(repl__replica *replica, repl__replica_op *op)
 {
     int64_t last_tiered = -1;
     int64_t first_pending = -1;
@@ -81,7 +82,7 @@ static bool look_up_tiered(const repl__replica *replica, repl__replica_op *op)
                  op->target == REPL__QUERY_LATEST_TIERED ? last_tiered : first_pending);
 }
 
-static bool look_up_time(const repl__replica *replica, repl__replica_op *op)
+static bool look_up_time(repl__replica *replica, repl__replica_op *op)
 {
     int64_t offset = -1;
     repl_error cause = REPL__ERROR_INIT;

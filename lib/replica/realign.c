@@ -86,7 +86,7 @@ static void take_start(repl__replica *replica, int64_t leader_start)
 
 static void wait_for_tier(repl__replica *replica, const char *reason)
 {
-    if (replica->follow.failures % REPL__FAILURES_BETWEEN_WARNINGS == REPL__FAILURES_BEFORE_WARNING)
+    if (repl__replica_may_complain(replica))
         repl__replica_say(replica, REPL_LEVEL_WARNING, "cannot rebuild from the tier yet: %s",
                           reason);
     repl__follower_back_off(replica);

@@ -5,6 +5,7 @@
 #include "replica/state.h"
 
 #define MESSAGE_BYTES 640
+#define COMPLAINT_INTERVAL_MS 60000
 #define WATCHED_CHANGES                                                                            \
     (REPL__LOG_END | REPL__LOG_WATERMARK | REPL__LOG_STABLE | REPL__LOG_START |                    \
      REPL__LOG_DURABLE | REPL__LOG_TRUNCATED | REPL__LOG_READY | REPL__LOG_OFFLINE)
@@ -18,6 +19,15 @@ void repl__replica_say(const repl__replica *replica, int level, const char *form
     va_end(arguments);
     repl__say(repl__replica_engine(replica), level, "%s-%d: %s", replica->topic, replica->index,
               text);
+}
+
+bool repl__replica_may_complain(repl__replica *replica)
+{
+    int64_t now_ms = repl__now_ms(repl__replica_engine(replica));
+    if (now_ms - replica->complained_ms < COMPLAINT_INTERVAL_MS)
+        return false;
+    replica->complained_ms = now_ms;
+    return true;
 }
 
 void repl__replica_review_soon(repl__replica *replica)
@@ -98,6 +108,7 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
                                .leader_id = -1,
                                .leader_epoch = -1,
                                .partition_epoch = -1,
+                               .complained_ms = REPL__LONG_AGO_MS,
                                .watcher = {.mask = WATCHED_CHANGES, .changed = on_log_change},
                                .review = {.run = review},
                                .timer = {.fire = on_timer}};

@@ -231,9 +231,10 @@ static void read_records(repl__replica *replica, repl__fetch_read *read)
     } else if (rc == REPL_ERANGE) {
         read->answer.kafka_code = KAFKA_OFFSET_OUT_OF_RANGE;
     } else if (rc) {
-        repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot read offset %lld: %s",
-                          (long long)query->offset,
-                          rc == REPL_ENOMEM ? repl_strerror(rc) : cause.message);
+        if (repl__replica_may_complain(replica))
+            repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot read offset %lld: %s",
+                              (long long)query->offset,
+                              rc == REPL_ENOMEM ? repl_strerror(rc) : cause.message);
         read->answer.kafka_code = KAFKA_KAFKA_STORAGE_ERROR;
     }
 }

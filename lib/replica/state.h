@@ -20,8 +20,6 @@
 /* A time that no allowance reaches back to, and that is safe to subtract. */
 #define REPL__LONG_AGO_MS (INT64_MIN / 4)
 #define REPL__FIRST_BACKOFF_MS 50
-#define REPL__FAILURES_BEFORE_WARNING 5
-#define REPL__FAILURES_BETWEEN_WARNINGS 60
 #define REPL__DEBUGGING_REPLICA_ID (-2)
 
 typedef struct repl__fetcher repl__fetcher;
@@ -141,6 +139,7 @@ struct repl__replica {
     bool awaits_first_record; /* The log has never held one, so a mirror may begin anywhere. */
     bool stopped, stop_unreported;
     char *fault;
+    int64_t complained_ms;
 };
 
 /* The connection to one leader. */
@@ -188,6 +187,8 @@ void repl__replica_review_soon(repl__replica *replica);
 /* A message that starts with the partition's name. */
 void repl__replica_say(const repl__replica *replica, int level, const char *format, ...)
     REPL__PRINTF(3, 4);
+/* Whether to report a fault that may recur on every try. True at most once a minute. */
+bool repl__replica_may_complain(repl__replica *replica);
 /* The wire error for a request that names this leader epoch (or -1), or NONE. */
 int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch,
                               bool follower_may_answer);

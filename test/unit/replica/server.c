@@ -1,4 +1,5 @@
 /* The least server that a follower can talk to. */
+#include "fetch/cache.h"
 #include "site.h"
 #include "wire/api_versions.h"
 #include "wire/epoch_end.h"

@@ -217,6 +217,7 @@ TEST(below_min_isr_writes_are_refused_and_the_watermark_stands)
     site_judge(leader, 0, KAFKA_NONE);
     ck_assert_int_eq(site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &refused),
                      KAFKA_NOT_ENOUGH_REPLICAS);
+    fetch_from(two, 1);
     site_append(leader, 0, 1);
     fetch_from(two, 2);
     ck_assert_int_eq(offsets->end, 2);

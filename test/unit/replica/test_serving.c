@@ -128,7 +128,9 @@ TEST_LOOP(a_committed_read_that_waited_stops_at_the_stable_offset_with_its_abort
     FROM(consumer, 0, "waiting");
     pending write;
     for (int64_t producer = 7; producer <= 8; producer++)
-        site_produce(leader, 0, (batch_spec){1, producer, .transactional = true}, 1, &write);
+        site_produce(leader, 0,
+                     (batch_spec){.records = 1, .producer_id = producer, .transactional = true}, 1,
+                     &write);
     RECEIVES(consumer, "waiting");
     ck_assert_int_eq(site_end_transaction(leader, 0, 7, false, &write), KAFKA_NONE);
     RECEIVES(consumer, "t-0[0,1)");
@@ -190,7 +192,7 @@ TEST(a_zstd_topic_needs_version_ten)
     leader_stop();
 }
 
-TEST(a_failed_read_at_any_point_harms_its_own_partition_alone)
+TEST(a_failed_read_harms_its_own_partition_alone)
 {
     leader_start(0, "1");
     site_lead(leader, 1, 1, "1", "1");
@@ -219,7 +221,8 @@ TEST_LOOP(list_offsets_answers_within_what_the_asker_may_see, 2)
     pending write;
     const int64_t ages_ms[] = {300, 100, 200, 0};
     for (size_t i = 0; i < REPL__COUNT(ages_ms); i++)
-        site_produce(leader, 0, (batch_spec){1, .timestamp = now_ms - ages_ms[i]}, 1, &write);
+        site_produce(leader, 0, (batch_spec){.records = 1, .timestamp = now_ms - ages_ms[i]}, 1,
+                     &write);
     fetch_from(two, 3);
     ck_assert_int_eq(offset_at(REPL__QUERY_LATEST, -1, 0), 3);
     ck_assert_int_eq(offset_at(REPL__QUERY_LATEST, 2, 0), 4);
