@@ -1,7 +1,6 @@
 /* Feeding a loader from files, without writing any. One job is submitted again and again: it lists
  * the directory, builds the snapshot's image piece by piece, and then reads pieces of the log,
  * which its finish function replays. */
-#include "log/names.h"
 #include "meta/loader.h"
 #include "meta/reader.h"
 
@@ -22,20 +21,6 @@ typedef struct reading {
     repl_meta_reader *reader; /* While the file is a snapshot. */
     repl_meta_image *image;   /* Its result, until the loader has it. */
 } reading;
-
-/* The index of the first segment from this entry on, or the listing's count. */
-static size_t find_segment(const repl__listing *listing, size_t index, int64_t *base_offset)
-{
-    repl__segment_name name;
-    for (; index < listing->count; index++) {
-        if (repl__segment_name_parse(listing->entries[index].name, &name) &&
-            name.part == REPL__PART_LOG && name.stage == REPL__STAGE_LIVE) {
-            *base_offset = name.base_offset;
-            break;
-        }
-    }
-    return index;
-}
 
 static int open_snapshot(reading *work, const char *path, repl__snapshot_id id, repl_error *err)
 {
@@ -78,7 +63,8 @@ static int plan(reading *work, repl_error *err)
     int64_t most_end_offset = work->last_offset + (work->last_offset < INT64_MAX);
     repl__snapshot_id id = repl__snapshot_newest(&work->listing, most_end_offset);
     int64_t base_offset;
-    if (!id.end_offset && find_segment(&work->listing, 0, &base_offset) == work->listing.count)
+    if (!id.end_offset &&
+        repl__next_segment(&work->listing, 0, &base_offset) == work->listing.count)
         return repl__fail(err, REPL_ENOTFOUND, "%s holds no metadata log, and no snapshot of one",
                           work->path);
     if (id.end_offset <= work->next_offset)
@@ -107,10 +93,11 @@ static int open_next_segment(reading *work, repl_error *err)
 {
     const repl__listing *listing = &work->listing;
     int64_t base_offset = 0;
-    size_t index = find_segment(listing, work->next_entry, &base_offset);
+    size_t index = repl__next_segment(listing, work->next_entry, &base_offset);
     if (index == listing->count)
         return REPL_EEND;
-    while ((work->next_entry = find_segment(listing, index + 1, &base_offset)) < listing->count &&
+    while ((work->next_entry = repl__next_segment(listing, index + 1, &base_offset)) <
+               listing->count &&
            base_offset <= work->next_offset)
         index = work->next_entry;
     work->in_last_segment = work->next_entry == listing->count;

@@ -3,18 +3,7 @@
 #include <stdio.h>
 
 #include "log/log.h"
-#include "log/names.h"
 #include "meta/reader.h"
-
-static int64_t first_segment_offset(const repl__listing *listing)
-{
-    repl__segment_name name;
-    for (size_t i = 0; i < listing->count; i++)
-        if (repl__segment_name_parse(listing->entries[i].name, &name) &&
-            name.part == REPL__PART_LOG && name.stage == REPL__STAGE_LIVE)
-            return name.base_offset;
-    return 0;
-}
 
 static int remove_leftovers(const repl__env *env, const char *dir, const repl__listing *listing,
                             int64_t start_offset, repl_error *err)
@@ -70,7 +59,9 @@ int repl__retention_prepare(repl_engine *engine, const char *dir, repl_log *log,
     repl__listing listing = {0};
     if ((rc = repl__fs_list(&engine->env, dir, &listing, err)))
         return rc;
-    int64_t start_offset = log ? info.start_offset : first_segment_offset(&listing);
+    int64_t start_offset = info.start_offset;
+    if (!log)
+        repl__next_segment(&listing, 0, &start_offset);
     *newest = repl__snapshot_newest(&listing, INT64_MAX);
     if (newest->end_offset < start_offset)
         rc =

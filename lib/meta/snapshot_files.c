@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
+#include "log/names.h"
 
 #define OFFSET_DIGITS 20
 #define EPOCH_DIGITS 10
@@ -40,6 +40,19 @@ repl__snapshot_id repl__snapshot_newest(const repl__listing *listing, int64_t mo
             id.end_offset <= most_end_offset)
             return id;
     return (repl__snapshot_id){0};
+}
+
+size_t repl__next_segment(const repl__listing *listing, size_t index, int64_t *base_offset)
+{
+    repl__segment_name name;
+    for (; index < listing->count; index++) {
+        if (repl__segment_name_parse(listing->entries[index].name, &name) &&
+            name.part == REPL__PART_LOG && name.stage == REPL__STAGE_LIVE) {
+            *base_offset = name.base_offset;
+            break;
+        }
+    }
+    return index;
 }
 
 int repl__snapshot_part_open(repl__snapshot_part *part, const repl__env *env, const char *path,

@@ -17,6 +17,9 @@ int repl__snapshot_path(char *path, const char *dir, repl__snapshot_id id, repl_
 /* The newest snapshot that ends at or below most_end_offset; end_offset 0 if there is none. */
 repl__snapshot_id repl__snapshot_newest(const repl__listing *listing, int64_t most_end_offset);
 
+/* The index of the first segment from this entry on, or the listing's count. */
+size_t repl__next_segment(const repl__listing *listing, size_t index, int64_t *base_offset);
+
 /* A snapshot being written under a temporary name. Zeroed is closed. */
 typedef struct repl__snapshot_part {
     repl__fd fd;

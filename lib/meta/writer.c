@@ -12,17 +12,6 @@
 #define BATCH_BYTES ((size_t)1 << 20)
 #define LOSS_TEXT_BYTES 400
 
-/* The first level that can hold each. */
-enum {
-    LEVEL_ZK_MIGRATION = 8,
-    LEVEL_SCRAM = 11,
-    LEVEL_TOKENS = 14,
-    LEVEL_CONTROLLERS = 15,
-    LEVEL_DIRECTORIES = 17,
-    LEVEL_ELR = 23,
-    LEVEL_CORDONS = 30
-};
-
 typedef enum stage {
     AT_HEADER,
     AT_VERSION,
@@ -162,14 +151,15 @@ static int emit_version(repl_meta_writer *writer, repl_error *err)
 
 static int emit_broker(repl_meta_writer *writer, const repl__broker_record *broker, repl_error *err)
 {
-    int version = 1 + has_level(writer, LEVEL_ZK_MIGRATION) + has_level(writer, LEVEL_DIRECTORIES) +
-                  has_level(writer, LEVEL_CORDONS);
+    int version = 1 + has_level(writer, REPL__LEVEL_ZK_MIGRATION) +
+                  has_level(writer, REPL__LEVEL_DIRECTORIES) +
+                  has_level(writer, REPL__LEVEL_CORDONS);
     int rc = 0;
-    if (broker->is_migrating_zk_broker && !has_level(writer, LEVEL_ZK_MIGRATION))
+    if (broker->is_migrating_zk_broker && !has_level(writer, REPL__LEVEL_ZK_MIGRATION))
         rc = lose(writer, err, "the ZooKeeper migration state of broker %d", broker->broker_id);
-    if (!rc && broker->log_dirs.count && !has_level(writer, LEVEL_DIRECTORIES))
+    if (!rc && broker->log_dirs.count && !has_level(writer, REPL__LEVEL_DIRECTORIES))
         rc = lose(writer, err, "the log directories of broker %d", broker->broker_id);
-    if (!rc && broker->cordoned_log_dirs.items && !has_level(writer, LEVEL_CORDONS))
+    if (!rc && broker->cordoned_log_dirs.items && !has_level(writer, REPL__LEVEL_CORDONS))
         rc = lose(writer, err, "the cordoned directories of broker %d", broker->broker_id);
     return rc ? rc : emit(writer, REPL_META_REGISTER_BROKER, version, broker, err);
 }
@@ -182,13 +172,13 @@ static int emit_entry(repl_meta_writer *writer, const repl_meta_record *entry, r
         return 0;
     if (entry->kind == REPL_META_REGISTER_BROKER)
         return emit_broker(writer, body, err);
-    if (entry->kind == REPL_META_REGISTER_CONTROLLER && !has_level(writer, LEVEL_CONTROLLERS))
+    if (entry->kind == REPL_META_REGISTER_CONTROLLER && !has_level(writer, REPL__LEVEL_CONTROLLERS))
         return lose(writer, err, "the registration of controller %d",
                     ((const repl__controller_record *)body)->controller_id);
-    if (entry->kind == REPL_META_USER_SCRAM_CREDENTIAL && !has_level(writer, LEVEL_SCRAM))
+    if (entry->kind == REPL_META_USER_SCRAM_CREDENTIAL && !has_level(writer, REPL__LEVEL_SCRAM))
         return lose(writer, err, "the SCRAM credential of user %s",
                     ((const repl__scram_record *)body)->name.data);
-    if (entry->kind == REPL_META_DELEGATION_TOKEN && !has_level(writer, LEVEL_TOKENS))
+    if (entry->kind == REPL_META_DELEGATION_TOKEN && !has_level(writer, REPL__LEVEL_TOKENS))
         return lose(writer, err, "the delegation token %s",
                     ((const repl__token_record *)body)->token_id.data);
     return emit(writer, entry->kind, 0, body, err);
@@ -205,10 +195,10 @@ static int emit_partition(repl_meta_writer *writer, const repl__meta_partition *
     if (!record.last_known_elr.count)
         record.last_known_elr.items = NULL;
     int rc = 0;
-    if (partition->has_directories && !has_level(writer, LEVEL_DIRECTORIES))
+    if (partition->has_directories && !has_level(writer, REPL__LEVEL_DIRECTORIES))
         rc = lose(writer, err, "the directory assignment of partition %s-%u", name, index);
     bool has_elr = record.eligible_leader_replicas.count || record.last_known_elr.count;
-    if (!rc && has_elr && !has_level(writer, LEVEL_ELR))
+    if (!rc && has_elr && !has_level(writer, REPL__LEVEL_ELR))
         rc = lose(writer, err, "the eligible leader replicas of partition %s-%u", name, index);
     if (rc)
         return rc;
@@ -221,7 +211,7 @@ static int emit_partition(repl_meta_writer *writer, const repl__meta_partition *
         return repl__fail_memory(err);
     record.directories.items = (repl_uuid *)writer->directories.data;
     record.directories.count = record.replicas.count;
-    int version = has_level(writer, LEVEL_DIRECTORIES) + has_level(writer, LEVEL_ELR);
+    int version = has_level(writer, REPL__LEVEL_DIRECTORIES) + has_level(writer, REPL__LEVEL_ELR);
     return emit(writer, REPL_META_PARTITION, version, &record, err);
 }
 

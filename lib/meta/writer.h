@@ -6,6 +6,17 @@
 
 #include "meta/snapshot_files.h"
 
+/* The first level of metadata.version that can hold each. */
+enum {
+    REPL__LEVEL_ZK_MIGRATION = 8,
+    REPL__LEVEL_SCRAM = 11,
+    REPL__LEVEL_TOKENS = 14,
+    REPL__LEVEL_CONTROLLERS = 15,
+    REPL__LEVEL_DIRECTORIES = 17,
+    REPL__LEVEL_ELR = 23,
+    REPL__LEVEL_CORDONS = 30
+};
+
 /* Appends the next batch to the part. After the footer, commits the part and gives REPL_EEND. */
 int repl__meta_writer_step(repl_meta_writer *writer, repl__snapshot_part *part, repl_error *err);
 /* Writes the whole snapshot over whatever is at the path. */
