@@ -18,6 +18,8 @@ static const command commands[] = {
      "recover a stopped broker's directory and mark it clean"},
     {"repair", command_repair, "PATH", "show what would mend it; change it only with --apply"},
     {"tier", command_tier, "ls|restore URL", "list a tier, or write it out as a data directory"},
+    {"meta", command_meta, "[PATH]", "show the metadata of a snapshot, a log or a live quorum"},
+    {"adopt", command_adopt, "DIR", "enter a backup's partitions in a freshly formatted cluster"},
     {0},
 };
 
