@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import re
+from pathlib import Path
 from typing import Any
 
+import pytest
 from confluent_kafka import Producer
 
 from harness.clients import Admin, consume, produce
@@ -16,6 +18,13 @@ from harness.store import DRIVER, MARKER, batches_in, events, findings, flip
 from harness.tools import dump, java, replctl
 
 PARTITIONS = 3
+
+
+@pytest.fixture
+def kafka(tmp_path: Path) -> KafkaCluster:
+    """A broker for one test, which may register again soon after it is killed."""
+    settings = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
+    return KafkaCluster(tmp_path, settings=settings).start()
 
 
 def start_without_recovery(node: KafkaNode) -> None:

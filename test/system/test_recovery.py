@@ -58,7 +58,7 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_lines(data: Path) -> None:
     assert "\033" not in piped.stderr and "recovered 1 partition" in piped.stdout
 
     ours, theirs = pty.openpty()
-    command = [REPLCTL, "recover", data / "shown"]
+    command = [str(REPLCTL), "recover", str(data / "shown")]
     shown = b""
     with subprocess.Popen(command, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as process:
         os.close(theirs)
