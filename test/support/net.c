@@ -44,7 +44,8 @@ struct net {
     size_t member_count, listener_count, piece_bytes;
     net_pipe *pipes;
     net_event_fn handle;
-    void *context;
+    net_gate_fn gate;
+    void *context, *gate_context;
     uint64_t random_state, bytes_moved;
 };
 
@@ -103,6 +104,17 @@ void net_set_piece_bytes(net *n, size_t most_bytes)
 void net_hold(net *n, world *w, bool held)
 {
     member_of(n, w)->held = held;
+}
+
+void net_set_gate(net *n, net_gate_fn gate, void *context)
+{
+    n->gate = gate;
+    n->gate_context = context;
+}
+
+static bool is_open(net *n, const member *from, const member *to)
+{
+    return !n->gate || n->gate(n->gate_context, from->w, to->w);
 }
 
 static void lose(end *side, const char *reason)
@@ -181,7 +193,8 @@ static bool take_events(net *n, member *home)
 static bool finish_dial(net *n, net_pipe *p)
 {
     listener *target = listener_at(n, repl_conn_port(p->ends[0].conn));
-    if (p->ends[0].home->held || (target && target->home->held))
+    if (p->ends[0].home->held ||
+        (target && (target->home->held || !is_open(n, p->ends[0].home, target->home))))
         return false;
     p->dialing = false;
     if (!target || !target->accept || target->accept(target->context, &p->ends[1].conn)) {
@@ -195,7 +208,8 @@ static bool finish_dial(net *n, net_pipe *p)
 
 static bool move_bytes(net *n, end *from, end *to)
 {
-    if (!to->conn)
+    bool has_news = from->length || from->writable || !from->conn;
+    if (!to->conn || !has_news || !is_open(n, from->home, to->home))
         return false;
     if (!from->length && !from->conn) {
         lose(to, NULL);

@@ -27,6 +27,9 @@ void net_listen(net *n, world *w, int32_t port, net_accept_fn accept, void *cont
 void net_set_piece_bytes(net *n, size_t most_bytes);
 /* While held, no byte moves to or from the world, and dials to it get no answer. */
 void net_hold(net *n, world *w, bool held);
+/* Asked before a dial completes, and before bytes or a close move; false means not now. */
+typedef bool (*net_gate_fn)(void *context, world *from, world *to);
+void net_set_gate(net *n, net_gate_fn gate, void *context);
 /* Loses the world's connections, at both ends. */
 void net_cut(net *n, world *w);
 /* For a world that is about to be killed: only its peers hear of the loss. It stops listening. */
