@@ -57,6 +57,7 @@ void repl__handler_drop(repl_fetch_handler *handler, entry *item)
     repl__unlink(&item->order);
     repl__unlink(&item->dirty);
     repl__unlink(&item->suspect);
+    repl__unlink(&item->owed);
     repl__free(&handler->engine->env.mem, item);
 }
 
@@ -78,6 +79,7 @@ static void set_wanted(repl_fetch_handler *handler, entry *item, bool wanted)
         handler->without_id_count -= without_id;
     }
     item->wanted = wanted;
+    item->wanted_again = wanted && item->in_session;
     item->stale = true;
     handler->set_changed = true;
     mark_dirty(handler, item);
@@ -234,6 +236,7 @@ int repl_fetch_handler_new(repl_engine *engine, repl_fetch_handler **out, repl_e
     repl__list_init(&handler->order);
     repl__list_init(&handler->dirty);
     repl__list_init(&handler->suspects);
+    repl__list_init(&handler->owed);
     return 0;
 }
 

@@ -150,6 +150,9 @@ static void update_mirror(repl_fetch_handler *handler, repl__round_kind kind)
         }
         repl__unlink(&item->dirty);
         repl__unlink(&item->suspect);
+        if (item->wanted_again)
+            repl__list_append(&handler->owed, &item->owed);
+        item->wanted_again = false;
         item->in_session = true;
         item->stale = false;
         item->sent_offset = item->fetch_offset;
@@ -204,7 +207,7 @@ int repl__fetch_handler_write(repl_fetch_handler *handler, const repl_fetch_hand
     int rc = check_round(handler, round, err);
     if (rc)
         return rc;
-    handler->response.topics.count = 0;
+    repl__handler_clear_results(handler);
     repl__arena_reset(&handler->arena);
     repl__round_kind kind = choose_kind(handler, round);
     repl__fetch_request request = describe(handler, round, kind);

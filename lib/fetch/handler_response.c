@@ -26,8 +26,16 @@ static void restart(repl_fetch_handler *handler, bool session_may_exist)
     handler->metrics.session_epoch = 0;
 }
 
+void repl__handler_clear_results(repl_fetch_handler *handler)
+{
+    handler->response.topics.count = 0;
+    while (repl__list_pop(&handler->owed))
+        continue;
+}
+
 static int fail_round(repl_fetch_handler *handler, bool session_may_exist, int rc)
 {
+    repl__handler_clear_results(handler);
     restart(handler, session_may_exist);
     handler->metrics.session_resets++;
     handler->in_flight = REPL__ROUND_NONE;
@@ -80,7 +88,9 @@ static void note_result(repl_fetch_handler *handler, entry *item,
 {
     item->seen_round = handler->round;
     item->seen_high_watermark = result->high_watermark;
+    item->seen_stable_offset = result->last_stable_offset;
     item->seen_log_start = result->log_start_offset;
+    repl__unlink(&item->owed);
     repl__unlink(&item->suspect);
     /* A server with no session reads in request order, so the others go first next time. */
     if (result->records.length)
@@ -120,6 +130,7 @@ static int accept_session_round(repl_fetch_handler *handler, const repl__fetch_r
     repl_fetch_handler_metrics *metrics = &handler->metrics;
     bool is_full = handler->in_flight == REPL__ROUND_FULL;
     if (is_full && !response->topics.count && response->throttle_ms > 0) {
+        repl__handler_clear_results(handler);
         restart(handler, false);
         return 0;
     }
@@ -189,7 +200,6 @@ int repl_fetch_handler_abandon(repl_fetch_handler *handler, repl_error *err)
 {
     if (!handler)
         return repl__fail(err, REPL_EINVAL, "the handler is NULL");
-    handler->response.topics.count = 0;
     return fail_round(handler, true, 0);
 }
 
@@ -225,6 +235,24 @@ static repl_fetch_handler_result describe(const entry *item,
     return result;
 }
 
+static int next_owed(repl_fetch_handler *handler, repl_fetch_handler_result *result,
+                     repl_error *err)
+{
+    while (handler->in_flight == REPL__ROUND_NONE && !repl__list_empty(&handler->owed)) {
+        const entry *item = REPL__OWNER(repl__list_pop(&handler->owed), entry, owed);
+        if (!item->wanted || !item->seen_round || item->seen_high_watermark < 0)
+            continue;
+        repl__fetch_response_partition known;
+        repl__codec_init(&repl__fetch_response_partition_layout, &known);
+        known.high_watermark = item->seen_high_watermark;
+        known.last_stable_offset = item->seen_stable_offset;
+        known.log_start_offset = item->seen_log_start;
+        repl_fetch_handler_result local = describe(item, &known);
+        return repl__struct_out(result, &local, sizeof local, err);
+    }
+    return REPL_EEND;
+}
+
 int repl_fetch_handler_next(repl_fetch_handler *handler, repl_fetch_handler_result *result,
                             repl_error *err)
 {
@@ -246,5 +274,5 @@ int repl_fetch_handler_next(repl_fetch_handler *handler, repl_fetch_handler_resu
             return repl__struct_out(result, &local, sizeof local, err);
         }
     }
-    return REPL_EEND;
+    return next_owed(handler, result, err);
 }

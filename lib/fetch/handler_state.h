@@ -23,15 +23,15 @@ typedef enum repl__round_kind {
 
 typedef struct repl__handler_entry {
     repl__table_node name_node, id_node;
-    repl__link order, dirty, suspect;
+    repl__link order, dirty, suspect, owed;
     void *user;
     repl_uuid topic_id;
     int64_t fetch_offset, log_start_offset;
     int64_t sent_offset;
-    int64_t seen_high_watermark, seen_log_start;
+    int64_t seen_high_watermark, seen_stable_offset, seen_log_start;
     uint64_t seen_round;
     int32_t partition, current_leader_epoch, last_fetched_epoch, max_bytes;
-    bool wanted, in_session, stale;
+    bool wanted, in_session, stale, wanted_again;
     bool has_name_node, has_id_node;
     bool only_records_suspect; /* Which a spent byte budget would excuse. */
     char topic[];
@@ -41,6 +41,9 @@ struct repl_fetch_handler {
     repl_engine *engine;
     repl__table by_name, by_id;
     repl__link order, dirty, suspects;
+    /* Removed and set again between two requests. The server, which never saw them go, will not
+     * repeat their offsets, so the handler does. */
+    repl__link owed;
     size_t without_id_count;
     repl_fetch_handler_metrics metrics; /* Also holds the session's id and next epoch. */
     repl__round_kind in_flight;
@@ -59,6 +62,7 @@ repl__handler_entry *repl__handler_find_name(const repl_fetch_handler *handler, 
                                              int32_t partition);
 repl__handler_entry *repl__handler_find_id(const repl_fetch_handler *handler, const repl_uuid *id,
                                            int32_t partition);
+void repl__handler_clear_results(repl_fetch_handler *handler);
 void repl__handler_drop(repl_fetch_handler *handler, repl__handler_entry *entry);
 
 #endif
