@@ -258,7 +258,7 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
     replica->leader_epoch = assignment->leader_epoch;
     replica->standalone = leads && assignment->standalone;
     replica->lead.epoch_start_offset = -1;
-    if (replica->tier && !(same_role && replica->role != REPL__ROLE_FOLLOWER))
+    if (replica->tier && (!same_role || replica->role == REPL__ROLE_FOLLOWER))
         tell_tier(replica);
     repl__follower_restart(replica, fetcher);
     if (leads && !repl__leader_open_epoch(replica, NULL))

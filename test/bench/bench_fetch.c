@@ -1,6 +1,6 @@
 /* One incremental fetch round, long poll included, between a session handler and a session cache.
  * "librepl" is the server's share, "both sides" adds the client's, and "scan all" is the server
- * made to read every partition in every round. The counts go to standard error. */
+ * made to read every partition in an idle round. The counts go to standard error. */
 #include <librepl/repl.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -11,7 +11,7 @@
 
 #define WAIT_MS 500
 #define WARM_UP_ROUNDS 4
-#define VISITS_PER_RUN 200000
+#define VISITS_PER_RUN 100000
 #define FRAME_BYTES (32 << 20)
 #define ERR (&bench_error)
 
@@ -235,17 +235,19 @@ static void compare(size_t count, size_t changed)
     rig lazy;
     rig eager;
     rig_open(&lazy, count, false);
-    rig_open(&eager, count, true);
-    lazy.changed = eager.changed = changed;
+    if (!changed)
+        rig_open(&eager, count, true);
+    lazy.changed = changed;
     bench_side sides[] = {{"librepl", measure_server, &lazy},
                           {"both sides", measure_both, &lazy},
                           {"scan all", measure_server, &eager}};
-    bench_compare(work, "us", sides, changed == count ? 2 : 3);
+    bench_compare(work, "us", sides, changed ? 2 : 3);
     fprintf(stderr, "  each round: %.0f visited, %.0f allocations, %.0f bytes\n", lazy.visits_each,
             lazy.allocations_each, lazy.bytes_each);
     BENCH_CHECK(lazy.visits_each <= 2.0 * (double)changed);
     rig_close(&lazy);
-    rig_close(&eager);
+    if (!changed)
+        rig_close(&eager);
 }
 
 int main(void)
