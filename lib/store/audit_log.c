@@ -253,6 +253,16 @@ static int check_segments(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
+static void end_log_at(repl__audit_log *log, repl__offset_range gap)
+{
+    log->ended = true;
+    log->next_offset = gap.first;
+    for (size_t i = 0; i < log->segment_count; i++)
+        log->segments[i].drop |= log->segments[i].base_offset > gap.last;
+    while (log->edit_count && log->segments[log->edits[log->edit_count - 1].segment].drop)
+        log->edit_count--;
+}
+
 static int check_gaps(repl__audit_log *log, repl_error *err)
 {
     int rc = 0;
@@ -263,9 +273,15 @@ static int check_gaps(repl__audit_log *log, repl_error *err)
         repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "gap", log->dir);
         finding.first_offset = gap.first;
         finding.last_offset = gap.last;
-        finding.remedy = "record the gap as known, so that the log is served with it";
+        bool cut = log->audit->options.flags & REPL_REPAIR_CUT;
+        finding.remedy = cut ? "end the log here, and keep the later segments aside"
+                             : "record the gap as known, so that the log is served with it";
         repl__audit_report(log->audit, log, finding,
                            "no segment holds these offsets, and the log was never compacted");
+        if (cut) {
+            end_log_at(log, gap);
+            break;
+        }
         rc = repl__ranges_add(&log->gaps_to_accept, mem_of(log), gap.first, gap.last, err);
     }
     return rc;

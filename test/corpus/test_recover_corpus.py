@@ -65,6 +65,7 @@ def test_derived_files_are_rebuilt_as_kafka_wrote_them(corpus: Path, tmp_path: P
     aborts = fingerprint(source / "txn-0", "*.txnindex")
     assert aborts and fingerprint(data / "txn-0", "*.txnindex") == aborts
     assert fingerprint(data / METADATA_LOG) == fingerprint(source / METADATA_LOG)
+    assert (data / "txn-0/00000000000000000671.snapshot").exists()
     for checkpoint in source.glob("*-checkpoint"):
         assert entries(data / checkpoint.name) == entries(checkpoint)
 

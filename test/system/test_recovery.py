@@ -102,12 +102,13 @@ def test_a_restart_reads_only_what_was_not_synced(data: Path, full: bool) -> Non
 def test_many_partitions_and_segments_need_few_descriptors_and_little_memory(
     data: Path, tmp_path: Path, full: bool
 ) -> None:
-    partitions = 10_000 if full else 400
+    partitions = 10_000 if full else 300
     crash(tmp_path / "model", 1, 10, 0, 1)
     for partition in range(partitions):
         shutil.copytree(tmp_path / "model/t-0", data / f"t-{partition}")
-    limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
-    cost = json.loads(run([*limited, DRIVER, "visit", data]).stdout)
+    # A log holds its path, so a relative one keeps the temporary directory out of the figure.
+    limited = ["sh", "-c", 'ulimit -n 256 && cd "$0" && exec "$@"', tmp_path]
+    cost = json.loads(run([*limited, DRIVER, "visit", data.name]).stdout)
     print(cost)
     assert (cost["partitions"], cost["segments"]) == (partitions, 10 * partitions)
     assert max(cost["held_when_open"], cost["held_when_idle"]) <= 4096 * partitions

@@ -205,7 +205,7 @@ TEST(what_a_crash_leaves_is_only_noted)
     expect_log_and_free(w, RECORDS, RECORDS);
 }
 
-TEST(a_missing_segment_is_a_gap)
+TEST_LOOP(a_missing_segment_is_a_gap, 2)
 {
     world *w = clean_world();
     memfs_remove(w->disk, segment_file(10, ".log"));
@@ -213,8 +213,8 @@ TEST(a_missing_segment_is_a_gap)
     put_text(w, DATA "/cleaner-offset-checkpoint", "0\n1\nt 0 30\n");
     ck_assert_uint_eq(verify(w, DATA).summary.damaged, 0);
     put_text(w, DATA "/cleaner-offset-checkpoint", "");
-    repair(w, 0);
-    expect_log_and_free(w, RECORDS - 10, RECORDS);
+    repair(w, _i ? REPL_REPAIR_CUT : 0);
+    expect_log_and_free(w, _i ? 10 : RECORDS - 10, _i ? 10 : RECORDS);
 }
 
 TEST_LOOP(synced_offsets_that_are_gone_are_not_given_out_again, 2)
