@@ -288,7 +288,6 @@ static void take_records(repl__replica *replica, const repl_fetch_handler_result
     if (!rc) {
         replica->follow.has_matched = true;
         replica->follow.failures = 0;
-        replica->awaits_first_record &= !result->records_length;
         rc = apply_offsets(replica, &cause);
     }
     repl__follower_proceed(replica, rc, &cause);

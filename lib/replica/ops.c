@@ -82,15 +82,13 @@ static bool deletion_is_done(const repl__replica *replica, repl__replica_op *op)
     return op->offset >= op->target;
 }
 
-static void review_wait(repl__replica *replica, repl__replica_op *op)
+static bool wait_is_over(repl__replica *replica, repl__replica_op *op)
 {
-    if (op->kind == REPL__OP_DELETE && deletion_is_done(replica, op)) {
-        finish(replica, op, KAFKA_NONE);
-    } else if (op->kind == REPL__OP_LOOKUP && repl__offsets_look_up(replica, op)) {
-        finish(replica, op, op->kafka_code);
-    } else if (op->kind == REPL__OP_AGAIN && replica->log_was_ready) {
-        finish(replica, op, op->kafka_code);
-    }
+    if (op->kind == REPL__OP_LOOKUP)
+        return repl__offsets_look_up(replica, op);
+    if (op->kind == REPL__OP_DELETE)
+        return deletion_is_done(replica, op) && repl__op_complete(op, KAFKA_NONE);
+    return replica->log_was_ready;
 }
 
 void repl__ops_review(repl__replica *replica)
@@ -103,8 +101,11 @@ void repl__ops_review(repl__replica *replica)
             break;
         finish(replica, op, acknowledgement(replica));
     }
-    REPL__LIST_EACH (link, &replica->waits)
-        review_wait(replica, REPL__OWNER(link, repl__replica_op, link));
+    REPL__LIST_EACH (link, &replica->waits) {
+        repl__replica_op *op = REPL__OWNER(link, repl__replica_op, link);
+        if (wait_is_over(replica, op))
+            finish(replica, op, op->kafka_code);
+    }
 }
 
 static int16_t write_refusal(const repl__replica *replica)

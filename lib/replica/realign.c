@@ -66,6 +66,12 @@ static bool starts_from_last_tiered(const repl__replica *replica)
            repl__setting(repl__replica_engine(replica), REPL__FOLLOWER_FROM_LAST_TIERED);
 }
 
+/* The newest epoch outlives its records, so retention does not make a log look new. */
+static bool has_ever_stored(const repl__replica *replica)
+{
+    return replica->offsets->end > replica->offsets->start || repl__log_epochs(replica->log)->count;
+}
+
 static void take_start(repl__replica *replica, int64_t leader_start)
 {
     int64_t end = replica->offsets->end;
@@ -76,7 +82,7 @@ static void take_start(repl__replica *replica, int64_t leader_start)
         ask(replica, REPL__FOLLOW_ASKING_LOCAL_START);
     else if (leader_start <= end)
         repl__follower_refused(replica, KAFKA_OFFSET_OUT_OF_RANGE);
-    else if (replica->role == REPL__ROLE_MIRROR && !replica->awaits_first_record)
+    else if (replica->role == REPL__ROLE_MIRROR && has_ever_stored(replica))
         repl__replica_stop(replica,
                            "offsets %lld to %lld expired at the source before being copied",
                            (long long)end, (long long)leader_start - 1);

@@ -125,7 +125,6 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
     int health = repl_log_check(log, NULL);
     replica->offline = health && health != REPL_EAGAIN;
     replica->topic = repl__fetch_partition_topic(replica->served);
-    replica->awaits_first_record = !replica->offsets->end;
     repl__list_append(&set->replicas, &replica->link);
     repl__log_control_watermark(log);
     repl__log_watch(log, &replica->watcher);

@@ -135,8 +135,7 @@ struct repl__replica {
     repl__task review;
     repl__timer timer;
     bool offline, read_pending;
-    bool log_was_ready;       /* The log has said READY since it last said REPL_EAGAIN. */
-    bool awaits_first_record; /* The log has never held one, so a mirror may begin anywhere. */
+    bool log_was_ready; /* The log has said READY since it last said REPL_EAGAIN. */
     bool stopped, stop_unreported;
     char *fault;
     int64_t complained_ms;

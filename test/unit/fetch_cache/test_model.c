@@ -206,9 +206,9 @@ static void change_partition(int32_t index)
 TEST_LOOP(responses_and_their_timing_match_the_model, 20)
 {
     h = host_new((uint64_t)_i + 1, PARTITIONS);
-    client clients[CLIENTS] = {0};
+    client clients[CLIENTS];
     for (int i = 0; i < CLIENTS; i++) {
-        clients[i].asker = asker_new(h->w, h->cache, i ? -1 : 2);
+        clients[i] = (client){.asker = asker_new(h->w, h->cache, i ? -1 : 2)};
         clients[i].asker->version = (int16_t)(9 + pick(10));
     }
     for (int step = 0; step < STEPS; step++) {

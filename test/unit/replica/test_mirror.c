@@ -99,3 +99,34 @@ TEST(records_that_expired_before_they_were_copied_stop_the_mirror)
     expect_stop("offsets 3 to 5 expired", 3);
     cluster_stop();
 }
+
+TEST(a_mirror_that_has_stored_nothing_begins_wherever_the_source_does)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    pending write;
+    for (int i = 0; i < 3; i++)
+        site_produce(sites[SOURCE], 0, (batch_spec){.records = 4}, 1, &write);
+    delete_at_source(6);
+    OK(repl_log_reset(sites[MIRROR]->logs[0], 4, ERR));
+    cluster_crash(MIRROR);
+    mirror_from(SOURCE, 1);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->start, 4);
+    expect_same_log(sites[SOURCE], sites[MIRROR], 0);
+    cluster_stop();
+}
+
+TEST(a_mirror_emptied_by_its_own_retention_still_reports_a_gap)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    site_append(sites[SOURCE], 0, 3);
+    mirror_from(SOURCE, 1);
+    OK(repl_log_delete_before(sites[MIRROR]->logs[0], 3, ERR));
+    cluster_crash(MIRROR);
+    site_append(sites[SOURCE], 0, 5);
+    delete_at_source(6);
+    mirror_from(SOURCE, 1);
+    expect_message(MIRROR, "offsets 3 to 5 expired");
+    cluster_stop();
+}
