@@ -238,6 +238,7 @@ TEST(a_segment_of_a_lost_lineage_goes_when_it_is_past_retention)
 {
     site_free(site_with_segments(&store, 0, 2));
     site *s = site_new(&store, 2, 0);
+    site_set(s, "local.retention.bytes", "-1");
     world_advance(s->w, 1000000);
     site_write(s, 0, 5);
     site_lead(s, 1);
@@ -255,6 +256,7 @@ TEST(a_slow_leader_s_upload_is_aborted_before_its_data_is_swept)
     client_fail(&slow->user, PUTS, "-commit-", FAULT_HOLD, 1);
     site_segment(slow, 0, 10);
     site *s = site_new(&store, 2, 0);
+    site_set(s, "local.retention.bytes", "-1");
     site_write(s, 0, 10);
     site_lead(s, 1);
     ck_assert_uint_eq(bucket_count(&store, ".log"), 0);
