@@ -8,7 +8,7 @@
 
 #define MOST_TESTS 4096
 /* Only a guard against hangs: no test may depend on speed. */
-#define TIMEOUT_SECONDS 600
+#define TIMEOUT_SECONDS 180
 
 static struct {
     const char *file;
