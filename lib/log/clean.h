@@ -4,6 +4,10 @@
 
 #include <librepl/log.h>
 
+/* An empty file, durable before the first swap, which says that gaps between offsets are no loss.
+ * Kafka's checkpoint says so too, but only later, and not for a log outside a store. */
+#define REPL__COMPACTED_FILE "repl.compacted"
+
 /* Starts a round if the log's settings call for one. Failures are reported as messages. */
 void repl__clean_check(repl_log *log);
 /* The log is being cut or closed: nothing that a round has read so far will be installed. */

@@ -1,5 +1,6 @@
 #include "log/clean_round.h"
 
+#include "log/clean.h"
 #include "log/scanner.h"
 
 #define WINDOW_BYTES ((size_t)256 << 10)
@@ -98,6 +99,16 @@ static int write_index(const repl__clean_round *round, repl__index_kind kind, re
     return repl__fs_write_file(round->dir.env, path, entries->data, entries->length, err);
 }
 
+static int mark_compacted(const repl__clean_round *round, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, round->dir.path, err, REPL__COMPACTED_FILE);
+    repl_file_info info = {.size = sizeof info};
+    if (rc || !repl__fs_stat(round->dir.env, path, &info, NULL))
+        return rc;
+    return repl__fs_write_file(round->dir.env, path, "", 0, err);
+}
+
 void repl__clean_round_pass_group(repl__clean_round *round)
 {
     round->has_files = false;
@@ -124,6 +135,8 @@ static int end_group(repl__clean_round *round, repl_error *err)
     repl__fd_close(&round->output);
     for (int kind = 0; kind < REPL__INDEX_KINDS && !rc; kind++)
         rc = write_index(round, (repl__index_kind)kind, err);
+    if (!rc)
+        rc = mark_compacted(round, err);
     /* A load tells an unfinished swap by the .cleaned names that remain, so all must be there. */
     if (!rc)
         rc = repl__fs_sync_dir(round->dir.env, round->dir.path, err);
