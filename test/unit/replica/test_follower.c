@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "cluster.h"
+#include "record/build.h"
 
 static int64_t watermark_of(int32_t id)
 {
@@ -133,6 +134,39 @@ TEST(a_leader_that_wrote_nothing_follows_with_no_cut)
     cluster_settle();
     expect_same_log(sites[1], sites[2], 0);
     ck_assert_uint_eq(site_counters(sites[2]).truncations, 0);
+    cluster_stop();
+}
+
+TEST(with_no_epochs_a_follower_first_cuts_to_its_watermark)
+{
+    cluster_start(0, NULL);
+    write_alone(1, 1, 3);
+    uint8_t storage[BATCH_BYTES];
+    repl__buffer batch = {.data = storage, .capacity = sizeof storage};
+    repl__build build = repl__build_on(&batch);
+    repl__build_add(&build, 1, NULL, 0, "stray", 5);
+    OK(repl__build_finish(&build, NULL, ERR));
+    OK(repl_log_replicate(sites[2]->logs[0], batch.data, batch.length, ERR));
+    cluster_elect(0, 1, "12");
+    cluster_settle();
+    expect_same_log(sites[1], sites[2], 0);
+    cluster_stop();
+}
+
+TEST(a_replica_elected_during_a_cut_leads_from_where_that_ends)
+{
+    cluster_start(1, NULL);
+    write_alone(1, 1, 5);
+    site_copy(sites[1], 0, REPL__ROLE_FOLLOWER, -1, 2);
+    OK(repl_log_truncate(sites[1]->logs[0], 2, ERR));
+    ck_assert_int_eq(repl_log_check(sites[1]->logs[0], NULL), REPL_EAGAIN);
+    write_alone(1, 3, 1);
+    int32_t epoch;
+    int64_t end;
+    ck_assert_int_eq(repl__replica_epoch_end(sites[1]->replicas[0], 3, 1, &epoch, &end),
+                     KAFKA_NONE);
+    ck_assert_int_eq(end, 2);
+    ck_assert_int_eq(watermark_of(1), 3);
     cluster_stop();
 }
 

@@ -130,3 +130,19 @@ TEST(a_mirror_emptied_by_its_own_retention_still_reports_a_gap)
     expect_message(MIRROR, "offsets 3 to 5 expired");
     cluster_stop();
 }
+
+/* Another mirror is the source here, because it does not fence. */
+TEST(batches_of_a_later_epoch_than_was_fetched_under_wait_for_that_epoch)
+{
+    cluster_start(0, NULL);
+    for (int32_t epoch = 1; epoch <= 2; epoch++) {
+        cluster_elect(0, epoch, "1");
+        site_append(sites[SOURCE], 0, 2);
+    }
+    site_copy(sites[2], 0, REPL__ROLE_MIRROR, SOURCE, 2);
+    mirror_from(2, 1);
+    ck_assert_int_eq(end_of(MIRROR, 0), 2);
+    mirror_from(2, 2);
+    expect_same_log(sites[SOURCE], sites[MIRROR], 0);
+    cluster_stop();
+}

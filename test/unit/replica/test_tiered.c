@@ -294,6 +294,22 @@ TEST(a_rebuild_that_waits_for_the_store_changes_nothing_and_stalls_nothing)
     cluster_stop();
 }
 
+TEST(a_rebuild_passes_over_the_segments_of_a_deposed_leader)
+{
+    start_tiered(0, 0);
+    size_t rightful_objects = object_count;
+    cluster_elect(0, 6, "3");
+    site_append(sites[3], 0, RECORDS);
+    net_advance(cluster, TIER_ROUND_MS);
+    ck_assert_uint_gt(object_count, rightful_objects);
+    cluster_elect(0, 7, "12");
+    cluster_settle();
+    ck_assert_uint_eq(site_counters(sites[2]).rebuilds, 1);
+    ck_assert_uint_eq(site_counters(sites[2]).truncations, 0);
+    expect_rebuilt_leader(2);
+    cluster_stop();
+}
+
 TEST(a_rebuild_survives_a_power_cut_at_every_file_call)
 {
     bool reached = true;
