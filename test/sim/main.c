@@ -1,0 +1,195 @@
+/* One run for each seed: faults for a while, then calm, then the final checks.
+ * SEED is the first seed and SEEDS how many; TRACE=1 tells what happens. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "sim/sim.h"
+#include "support/random.h"
+
+#define FAULTY_MS 15000
+#define MOST_CALM_MS 120000
+#define SEEDS_TO_REACH_ALL_PATHS 200
+
+/* Shared, because Check runs each seed in a process of its own. */
+static uint64_t *path_counts;
+static const char *const path_names[] = {
+#define X(name, text) text,
+    SIM_PATHS(X)
+#undef X
+};
+
+static uint64_t number_from_environment(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+    return text && *text ? strtoull(text, NULL, 10) : fallback;
+}
+
+void sim_count(sim_path path)
+{
+    path_counts[path]++;
+}
+
+uint64_t sim_random(sim *s, uint64_t bound)
+{
+    return random_below(&s->random_state, bound);
+}
+
+bool sim_one_in(sim *s, uint64_t n)
+{
+    return sim_random(s, n) == 0;
+}
+
+void sim_trace(const sim *s, const char *format, ...)
+{
+    if (!number_from_environment("TRACE", 0))
+        return;
+    va_list args;
+    va_start(args, format);
+    fprintf(stderr, "%6lld ms: ", (long long)s->now_ms);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+}
+
+void sim_fail(const sim *s, const char *check, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    ck_abort_msg("SEED=%llu at %lld ms, policy %d: [%s] %s", (unsigned long long)s->seed,
+                 (long long)s->now_ms, s->policy, check, text);
+    abort();
+}
+
+static void tick(world *w)
+{
+    w->now_ms += STEP_MS;
+    w->wall_ms += STEP_MS;
+    if (!w->paused && repl_engine_timeout_ms(w->engine) == 0)
+        OK(repl_engine_tick(w->engine, ERR));
+}
+
+static void step(sim *s)
+{
+    s->now_ms += STEP_MS;
+    tick(s->clients);
+    for (int i = 0; i < s->node_count; i++)
+        tick(s->nodes[i].w);
+    faults_step(s);
+    controller_step(s);
+    bucket_step(s);
+    producers_step(s);
+    net_run(s->net);
+    for (int i = 0; i < s->node_count; i++)
+        node_step(&s->nodes[i]);
+    readers_step(s);
+}
+
+static bool has_settled(const sim *s)
+{
+    return producers_idle(s) && replicas_caught_up(s);
+}
+
+static bool has_stopped(const sim *s)
+{
+    for (int i = 0; i < s->node_count; i++)
+        if (s->nodes[i].state != NODE_DOWN)
+            return false;
+    return true;
+}
+
+static void run_until(sim *s, bool (*done)(const sim *), const char *what)
+{
+    sim_trace(s, "waiting until %s", what);
+    for (int64_t deadline_ms = s->now_ms + MOST_CALM_MS; !done(s); step(s))
+        if (s->now_ms > deadline_ms)
+            sim_fail(s, "catches up", "with no faults, it never came about that %s", what);
+}
+
+static void set_up(sim *s, uint64_t seed)
+{
+    *s = (sim){.seed = seed, .random_state = seed};
+    s->policy = (policy)sim_random(s, POLICY_COUNT);
+    s->allows_unclean = sim_one_in(s, 4);
+    s->node_count = REPLICAS + (int)sim_random(s, MOST_NODES - REPLICAS + 1);
+    s->net = net_new(random_next(&s->random_state));
+    net_set_gate(s->net, faults_gate, s);
+    net_set_piece_bytes(s->net, sim_one_in(s, 4) ? 200 : 0);
+    s->clients = world_new(random_next(&s->random_state), 0);
+    net_join(s->net, s->clients);
+    for (int i = 0; i < s->node_count; i++) {
+        uint32_t flags = sim_one_in(s, 4) ? 0 : REPL_ENV_HOST_JOBS;
+        s->nodes[i] =
+            (node){.sim = s, .id = i, .w = world_new(random_next(&s->random_state), flags)};
+        s->nodes[i].w->job_delay_ms = sim_one_in(s, 3) ? 60 : 10;
+        net_join(s->net, s->nodes[i].w);
+    }
+    s->history = history_new();
+    s->bucket = bucket_new();
+    s->controller = controller_new(s);
+    s->producers = producers_new(s);
+    s->readers = readers_new(s);
+}
+
+static void tear_down(sim *s)
+{
+    for (int i = 0; i < s->node_count; i++) {
+        s->nodes[i].down_until_ms = INT64_MAX;
+        node_stop(&s->nodes[i]);
+    }
+    run_until(s, has_stopped, "every node has stopped");
+    readers_free(s->readers);
+    producers_free(s->producers);
+    controller_free(s->controller);
+    net_free(s->net);
+    bucket_free(s->bucket);
+    history_free(s->history);
+    for (int i = 0; i < s->node_count; i++)
+        world_free(s->nodes[i].w);
+    world_free(s->clients);
+}
+
+static void run_seed(int index)
+{
+    static sim s;
+    set_up(&s, number_from_environment("SEED", 1) + (uint64_t)index);
+    while (s.now_ms < FAULTY_MS)
+        step(&s);
+    s.calm = true;
+    run_until(&s, has_settled, "all replicas are in sync and all batches acknowledged");
+    run_until(&s, readers_caught_up, "the readers are at the end");
+    readers_rewind(&s);
+    run_until(&s, readers_caught_up, "the readers have read everything again");
+    replicas_check_final(&s);
+    tear_down(&s);
+}
+
+static void report_paths(int index)
+{
+    (void)index;
+    uint64_t seeds = number_from_environment("SEEDS", 1);
+    printf("Over %llu seeds:\n", (unsigned long long)seeds);
+    for (int path = 0; path < PATH_COUNT; path++)
+        printf("%12llu  %s\n", (unsigned long long)path_counts[path], path_names[path]);
+    fflush(stdout);
+    for (int path = 0; path < PATH_COUNT; path++)
+        ck_assert_msg(path_counts[path] || seeds < SEEDS_TO_REACH_ALL_PATHS, "no run had any %s",
+                      path_names[path]);
+}
+
+__attribute__((constructor)) static void register_runs(void)
+{
+    static const TTest runs = {"seed", run_seed, __FILE__, __LINE__};
+    static const TTest report = {"rare_paths_are_reached", report_paths, __FILE__, __LINE__};
+    path_counts = mmap(NULL, PATH_COUNT * sizeof *path_counts, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (path_counts == MAP_FAILED)
+        abort();
+    test_register(__FILE__, &runs, (int)number_from_environment("SEEDS", 1));
+    test_register(__FILE__, &report, 1);
+}

@@ -1,0 +1,240 @@
+/* The host around one node: it starts it, stops it, lets it die, and carries its ISR proposals. */
+#include <stdio.h>
+
+#include "sim/sim.h"
+
+typedef const char *const setting[2];
+
+/* Small segments and short times, so that everything happens within seconds. */
+static setting common_settings[] = {
+    {"min.insync.replicas", "2"},
+    {"segment.bytes", "4000"},
+    {"index.interval.bytes", "500"},
+    {"replica.lag.time.max.ms", "1000"},
+    {"replica.fetch.wait.max.ms", "200"},
+    {"replica.fetch.backoff.ms", "100"},
+    {"replica.fetch.max.bytes", "3000"},
+    {"replica.socket.timeout.ms", "1500"},
+    {"request.timeout.ms", "1500"},
+    {"socket.connection.setup.timeout.ms", "1000"},
+    {"replica.high.watermark.checkpoint.interval.ms", "1000"},
+    {"log.flush.offset.checkpoint.interval.ms", "2000"},
+    {"log.retention.check.interval.ms", "500"},
+    {"log.cleaner.backoff.ms", "500"},
+    {"log.cleaner.dedupe.buffer.size", "4096"},
+    {"repl.sync.interval.ms", "1500"},
+    {"remote.log.manager.task.interval.ms", "300"},
+    {"remote.log.manager.task.retry.backoff.ms", "50"},
+    {"remote.log.manager.task.retry.backoff.max.ms", "500"},
+    {"repl.tier.request.timeout.ms", "1000"},
+    {"metadata.log.max.record.bytes.between.snapshots", "1000"},
+    {"metadata.max.retention.bytes", "1"},
+    {NULL, NULL},
+};
+
+static setting policy_settings[POLICY_COUNT][4] = {
+    [EXPIRE] = {{"retention.bytes", "10000"}},
+    [COMPACT] = {{"cleanup.policy", "compact"}, {"min.cleanable.dirty.ratio", "0.1"}},
+    [TIER] = {{"remote.storage.enable", "true"}, {"local.retention.bytes", "5000"}},
+    [TIER_AND_EXPIRE] = {{"remote.storage.enable", "true"},
+                         {"local.retention.bytes", "5000"},
+                         {"retention.bytes", "20000"}},
+};
+
+static void apply(repl_engine *engine, const setting *settings)
+{
+    for (; (*settings)[0]; settings++)
+        OK(repl_engine_set(engine, (*settings)[0], (*settings)[1], ERR));
+}
+
+static void configure(node *n)
+{
+    sim *s = n->sim;
+    repl_engine *engine = n->w->engine;
+    char id[16];
+    snprintf(id, sizeof id, "%d", n->id);
+    OK(repl_engine_set(engine, "node.id", id, ERR));
+    apply(engine, common_settings);
+    apply(engine, policy_settings[s->policy]);
+    if (sim_one_in(s, 4))
+        OK(repl_engine_set(engine, "repl.max.open.files", "8", ERR));
+    if (sim_one_in(s, 4))
+        OK(repl_engine_set(engine, "flush.messages", "5", ERR));
+    if (sim_one_in(s, 4))
+        OK(repl_engine_set(engine, "follower.fetch.last.tiered.offset.enable", "true", ERR));
+}
+
+static int accept_peer(void *context, repl_conn **out)
+{
+    node *n = context;
+    return repl_node_accept(n->handle, NULL, 0, REPL_ACCEPT_PEER, NULL, out, NULL);
+}
+
+bool node_disk_has_stopped(const node *n)
+{
+    return memfs_count(n->w->disk)->faults > n->faults_before;
+}
+
+static void start(node *n)
+{
+    sim_trace(n->sim, "node %d starts", n->id);
+    configure(n);
+    if (n->sim->policy >= TIER) {
+        repl_tier_hooks hooks = bucket_hooks(n);
+        repl_tier_options tier = {.size = sizeof tier, .hooks = &hooks, .owner = "sim"};
+        OK(repl_tier_open(n->w->engine, &tier, &n->tier, ERR));
+    }
+    repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
+    repl_node_options options = {.size = sizeof options,
+                                 .mode = REPL_NODE_HOSTED,
+                                 .host = "node",
+                                 .port = FIRST_PORT + n->id,
+                                 .store = &store,
+                                 .tier = n->tier};
+    n->state = NODE_STARTING;
+    int rc = repl_node_open(n->w->engine, "/data", &options, &n->handle, ERR);
+    if (!node_disk_has_stopped(n))
+        OK(rc);
+}
+
+static void begin_running(node *n)
+{
+    n->state = NODE_RUNNING;
+    n->started_ms = n->sim->now_ms;
+    replicas_check_recovery(n);
+    controller_on_restart(n->sim, n, false);
+    for (int32_t id = 0; id < n->sim->node_count; id++)
+        OK(repl_node_set_broker(n->handle, id, "node", FIRST_PORT + id, ERR));
+    net_listen(n->sim->net, n->w, FIRST_PORT + n->id, accept_peer, n);
+    n->learner = learner_open(n);
+}
+
+static uint32_t env_flags(node *n)
+{
+    return sim_one_in(n->sim, 4) ? 0 : REPL_ENV_HOST_JOBS;
+}
+
+static void go_down(node *n)
+{
+    n->state = NODE_DOWN;
+    n->handle = NULL;
+    n->tier = NULL;
+    n->dies_by_ms = 0;
+    n->faults_before = memfs_count(n->w->disk)->faults;
+    if (n->down_until_ms != INT64_MAX)
+        n->down_until_ms = n->sim->now_ms + (int64_t)sim_random(n->sim, 3000);
+}
+
+void node_crash(node *n)
+{
+    sim *s = n->sim;
+    bool loses_power = n->loses_power && (s->allows_unclean || controller_can_spare(s, n));
+    sim_trace(s, "node %d %s", n->id, loses_power ? "loses power" : "is killed");
+    sim_count(loses_power ? PATH_POWER_CUT : PATH_KILLED);
+    if (node_disk_has_stopped(n))
+        sim_count(PATH_DIED_IN_FILE_CALL);
+    replicas_watch(n);
+    learner_close(n, false);
+    net_abandon(s->net, n->w);
+    bucket_abandon(n);
+    world_kill(n->w, env_flags(n));
+    if (loses_power) {
+        memfs_power_cut(n->w->disk, sim_one_in(s, 3) ? MEMFS_LOSE_ALL : MEMFS_LOSE_SOME);
+        controller_on_restart(s, n, true);
+    }
+    go_down(n);
+}
+
+void node_stop(node *n)
+{
+    if (n->state != NODE_RUNNING)
+        return;
+    sim_trace(n->sim, "node %d stops", n->id);
+    sim_count(PATH_STOPPED);
+    replicas_watch(n);
+    n->state = NODE_STOPPING;
+    learner_close(n, true);
+    net_listen(n->sim->net, n->w, FIRST_PORT + n->id, NULL, NULL);
+    OK(repl_node_stop(n->handle, ERR));
+}
+
+/* Everything is freed here, so that a leak or a lost job shows. */
+static void finish_stopping(node *n)
+{
+    sim *s = n->sim;
+    int64_t job_delay_ms = n->w->job_delay_ms;
+    memfs_fail(n->w->disk, 0, 0, false);
+    net_cut(s->net, n->w);
+    OK(repl_node_close(n->handle, ERR));
+    repl_tier_close(n->tier);
+    n->state = NODE_DOWN;
+    n->w->job_delay_ms = 0;
+    n->w->now_ms += job_delay_ms;
+    world_run_jobs(n->w);
+    bucket_step(s);
+    world_run_jobs(n->w);
+    n->w->job_delay_ms = job_delay_ms;
+    world_restart(n->w, env_flags(n));
+    go_down(n);
+}
+
+repl_log *node_log(const node *n, int32_t partition)
+{
+    repl_log *log = NULL;
+    if (n->state == NODE_RUNNING)
+        (void)repl_store_get(repl_node_store(n->handle), TOPIC, partition, &log, NULL);
+    return log;
+}
+
+uint32_t node_role(const node *n, int32_t partition)
+{
+    repl_partition_stats stats = {.size = sizeof stats};
+    if (n->state != NODE_RUNNING)
+        return REPL_ROLE_NONE;
+    for (size_t i = 0; repl_node_partition_stats(n->handle, i, &stats, NULL) == 0; i++)
+        if (stats.partition == partition)
+            return stats.role;
+    return REPL_ROLE_NONE;
+}
+
+bool node_leads(const node *n, int32_t partition)
+{
+    return !n->w->paused && node_role(n, partition) == REPL_ROLE_LEADER;
+}
+
+static void serve(node *n)
+{
+    replicas_watch(n);
+    if (n->sim->now_ms < n->deaf_until_ms)
+        return;
+    learner_step(n);
+    repl_assignment proposal = {.size = sizeof proposal};
+    while (!node_disk_has_stopped(n) && repl_node_next_proposal(n->handle, &proposal, ERR) == 0)
+        controller_propose(n->sim, n, &proposal);
+}
+
+void node_step(node *n)
+{
+    sim *s = n->sim;
+    if (n->state == NODE_DOWN && s->now_ms >= n->down_until_ms && !n->w->paused)
+        start(n);
+    if (n->state == NODE_DOWN)
+        return;
+    if (node_disk_has_stopped(n) || (n->dies_by_ms && s->now_ms >= n->dies_by_ms)) {
+        node_crash(n);
+        return;
+    }
+    if (n->w->paused)
+        return;
+    uint32_t state = 0;
+    if (repl_node_state(n->handle, &state, ERR))
+        sim_fail(s, "recovers", "node %d failed: %s", n->id, test_error.message);
+    if (n->state == NODE_STARTING && state == REPL_NODE_RUNNING)
+        begin_running(n);
+    else if (n->state == NODE_STOPPING && state == REPL_NODE_STOPPED)
+        finish_stopping(n);
+    else if (n->state == NODE_RUNNING)
+        serve(n);
+    if (node_disk_has_stopped(n))
+        node_crash(n);
+}

@@ -1,0 +1,195 @@
+/* Checks on the nodes' own logs: after each step, after each restart, and at the end. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sim/sim.h"
+
+#define READ_BYTES 16384
+
+static const char *const names[MOST_NODES] = {"node 0", "node 1", "node 2", "node 3", "node 4"};
+
+typedef void (*record_fn)(node *n, int32_t partition, int64_t offset, record_id id, void *context);
+
+static void visit_batch(node *n, int32_t partition, const uint8_t *bytes,
+                        const repl_batch_info *batch, record_fn visit, void *context)
+{
+    if (batch->flags & REPL_BATCH_CONTROL) {
+        record_id marker = {(uint32_t)batch->producer_id, MARKER_NUMBER};
+        visit(n, partition, batch->base_offset, marker, context);
+        return;
+    }
+    repl_records *records = NULL;
+    repl_record record = {.size = sizeof record};
+    OK(repl_records_new(n->sim->clients->engine, 0, &records, ERR));
+    OK(repl_records_load(records, bytes, batch->length_bytes, 0, ERR));
+    while (repl_records_next(records, &record, ERR) == 0)
+        visit(n, partition, record.offset, id_of(n->sim, &record), context);
+    repl_records_free(records);
+}
+
+/* Visits the records from *offset up to the watermark. False if the log is busy. */
+static bool scan(node *n, int32_t partition, int64_t *offset, record_fn visit, void *context)
+{
+    static uint8_t bytes[READ_BYTES];
+    size_t length = 0;
+    int rc = 0;
+    while (!(rc = repl_log_read(node_log(n, partition), offset, REPL_READ_UNCOMMITTED, bytes,
+                                sizeof bytes, &length, ERR))) {
+        repl_batch_info batch = {.size = sizeof batch};
+        for (size_t at = 0; at < length; at += batch.length_bytes) {
+            if (repl_batch_parse(bytes + at, length - at, &batch, ERR))
+                sim_fail(n->sim, "records are intact", "node %d: %s", n->id, test_error.message);
+            visit_batch(n, partition, bytes + at, &batch, visit, context);
+        }
+    }
+    if (rc != REPL_EEND && rc != REPL_EAGAIN && !node_disk_has_stopped(n))
+        sim_fail(n->sim, "records are intact", "node %d: %s", n->id, test_error.message);
+    return rc == REPL_EEND;
+}
+
+static void claim(node *n, int32_t partition, int64_t offset, record_id id, void *context)
+{
+    (void)context;
+    history_claim(n->sim, partition, offset, id, names[n->id]);
+}
+
+static void note_changes(node *n, int32_t partition, const repl_log_info *was,
+                         const repl_log_info *is)
+{
+    if (is->end_offset < was->end_offset) {
+        sim_trace(n->sim, "node %d cuts partition %d from %lld to %lld", n->id, partition,
+                  (long long)was->end_offset, (long long)is->end_offset);
+        sim_count(is->end_offset < was->high_watermark ? PATH_TRUNCATED_COMMITTED : PATH_TRUNCATED);
+    }
+    if (is->local_start_offset > was->end_offset)
+        sim_count(is->start_offset < is->local_start_offset ? PATH_REBUILT : PATH_RESTARTED_LOG);
+    else if (is->start_offset > was->start_offset)
+        sim_count(PATH_EXPIRED);
+    else if (is->local_start_offset > was->local_start_offset)
+        sim_count(PATH_TIERED);
+}
+
+static void check_offsets(node *n, int32_t partition, const repl_log_info *is)
+{
+    policy p = n->sim->policy;
+    if (is->start_offset > is->stable_offset || is->stable_offset > is->high_watermark ||
+        is->high_watermark > is->end_offset || is->durable_offset > is->end_offset)
+        sim_fail(n->sim, "offsets are ordered", "node %d, partition %d: %lld %lld %lld %lld %lld",
+                 n->id, partition, (long long)is->start_offset, (long long)is->stable_offset,
+                 (long long)is->high_watermark, (long long)is->durable_offset,
+                 (long long)is->end_offset);
+    if (is->start_offset > 0 && p != EXPIRE && p != TIER_AND_EXPIRE &&
+        history_holds(n->sim, partition))
+        sim_fail(n->sim, "nothing expires unasked", "node %d, partition %d starts at %lld", n->id,
+                 partition, (long long)is->start_offset);
+}
+
+void replicas_watch(node *n)
+{
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        replica_view *view = &n->views[partition];
+        repl_log *log = node_log(n, partition);
+        repl_log_info info = {.size = sizeof info};
+        int rc = log ? repl_log_check(log, ERR) : 0;
+        if (rc && rc != REPL_EAGAIN && !node_disk_has_stopped(n))
+            sim_fail(n->sim, "stays online", "node %d: %s", n->id, test_error.message);
+        if (!log || rc || repl_log_describe(log, &info, ERR)) {
+            /* A cut may be under way, so the last durable offset no longer binds. */
+            view->seen = view->seen && !log;
+            continue;
+        }
+        check_offsets(n, partition, &info);
+        if (view->info.size)
+            note_changes(n, partition, &view->info, &info);
+        if (info.start_offset > n->highest_starts[partition])
+            n->highest_starts[partition] = info.start_offset;
+        view->info = info;
+        view->seen = true;
+        if (view->checked_offset > info.high_watermark ||
+            view->checked_offset < info.local_start_offset)
+            view->checked_offset = info.local_start_offset;
+        /* Until a log has a role, its watermark only follows its end. */
+        if (view->checked_offset < info.high_watermark && !node_disk_has_stopped(n) &&
+            node_role(n, partition) != REPL_ROLE_NONE)
+            scan(n, partition, &view->checked_offset, claim, NULL);
+    }
+}
+
+void replicas_check_recovery(node *n)
+{
+    repl_store_partition entry = {.size = sizeof entry};
+    for (size_t i = 0; !repl_store_partition_at(repl_node_store(n->handle), i, &entry, NULL); i++)
+        if (entry.cut_bytes)
+            sim_count(PATH_TORN_TAIL);
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        replica_view *view = &n->views[partition];
+        repl_log *log = node_log(n, partition);
+        repl_log_info info = {.size = sizeof info};
+        if (log && repl_log_describe(log, &info, ERR) && !node_disk_has_stopped(n))
+            sim_fail(n->sim, "recovers", "node %d: %s", n->id, test_error.message);
+        if (view->seen && info.end_offset < view->info.durable_offset && !node_disk_has_stopped(n))
+            sim_fail(n->sim, "durable records survive",
+                     "node %d, partition %d: %lld was durable, and it ends at %lld", n->id,
+                     partition, (long long)view->info.durable_offset, (long long)info.end_offset);
+        *view = (replica_view){0};
+    }
+}
+
+bool replicas_caught_up(const sim *s)
+{
+    for (int i = 0; i < s->node_count; i++)
+        if (s->nodes[i].state != NODE_RUNNING || s->nodes[i].dies_by_ms)
+            return false;
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        const partition_state *state = controller_state(s, partition);
+        if (state->leader < 0 || __builtin_popcount(state->isr) != REPLICAS ||
+            !node_leads(&s->nodes[state->leader], partition))
+            return false;
+        int64_t end_offset = s->nodes[state->leader].views[partition].info.end_offset;
+        for (int i = 0; i < REPLICAS; i++) {
+            const replica_view *view = &s->nodes[state->replicas[i]].views[partition];
+            if (!view->seen || view->info.end_offset != end_offset ||
+                view->info.stable_offset != end_offset)
+                return false;
+        }
+    }
+    return true;
+}
+
+typedef struct comparison {
+    record_id *ids; /* By offset, from the replicas before this one. */
+    bool *known;
+    int64_t next_offset;
+} comparison;
+
+static void compare(node *n, int32_t partition, int64_t offset, record_id id, void *context)
+{
+    comparison *c = context;
+    if (c->known[offset] && memcmp(&c->ids[offset], &id, sizeof id) != 0)
+        sim_fail(n->sim, "replicas agree", "node %d differs at offset %lld of partition %d", n->id,
+                 (long long)offset, partition);
+    c->ids[offset] = id;
+    c->known[offset] = true;
+    history_claim(n->sim, partition, offset, id, names[n->id]);
+    history_check_gap(n->sim, partition, c->next_offset, offset, false, names[n->id]);
+    c->next_offset = offset + 1;
+}
+
+void replicas_check_final(sim *s)
+{
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        const partition_state *state = controller_state(s, partition);
+        size_t count = (size_t)s->nodes[state->leader].views[partition].info.end_offset + 1;
+        comparison c = {calloc(count, sizeof *c.ids), calloc(count, sizeof *c.known), 0};
+        for (int i = 0; i < REPLICAS; i++) {
+            node *n = &s->nodes[state->replicas[i]];
+            int64_t offset = c.next_offset = n->views[partition].info.local_start_offset;
+            if (n->views[partition].seen && scan(n, partition, &offset, compare, &c))
+                history_check_gap(s, partition, c.next_offset, history_end(s, partition), false,
+                                  names[n->id]);
+        }
+        free(c.ids);
+        free(c.known);
+        history_check_sequences(s, partition);
+    }
+}
