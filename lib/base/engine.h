@@ -42,7 +42,8 @@ void repl__enter_from_callback(repl_engine *engine);
 /* Returns rc. The outermost call settles first, which may free any handle that is closing. */
 int repl__leave(repl_engine *engine, int rc);
 /* Inside the outermost call, runs tasks and (without host jobs) jobs until none is left; in a
- * nested one, nothing. Returns whether anything ran. It makes a call block by default:
+ * nested one, nothing. Returns whether that may have unblocked a call, which it never has with
+ * host jobs. So this makes a call block by default:
  *
  *     while ((rc = try_it()) == REPL_EAGAIN && repl__settle(engine))
  *         continue;

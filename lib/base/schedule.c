@@ -140,7 +140,8 @@ bool repl__settle(repl_engine *engine)
     bool ran = false;
     while (run_one(engine))
         ran = true;
-    return ran;
+    /* With host jobs, a retry that posts a task again would never end. */
+    return ran && !engine->host_jobs;
 }
 
 void repl__event_raise(repl_engine *engine, repl__event *event, uint32_t kind, void *subject)
