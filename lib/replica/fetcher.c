@@ -73,6 +73,8 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
     repl_error cause = REPL__ERROR_INIT;
     int rc = repl__fetch_handler_accept(fetcher->handler, response, &cause);
     count_round(fetcher);
+    if (((const repl__fetch_response *)response)->error == KAFKA_CLUSTER_AUTHORIZATION_FAILED)
+        repl__error_prefix(&cause, "it does not take this node as a peer (see its repl.peers)");
     if (rc) {
         pause_after_failure(fetcher, &cause);
         return;

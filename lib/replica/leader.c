@@ -241,9 +241,9 @@ static void commit_isr(repl__replica *replica, int32_t partition_epoch)
         member->in_isr = member->proposed;
         counters->isr_expands += member->in_isr;
         counters->isr_shrinks += !member->in_isr;
-        repl__replica_say(replica, member->in_isr ? REPL_LEVEL_INFO : REPL_LEVEL_WARNING,
-                          "replica %d has %s the ISR at offset %lld", member->id,
-                          member->in_isr ? "joined" : "left", (long long)member->end_offset);
+        repl__replica_say(replica, REPL_LEVEL_INFO, "replica %d has %s the ISR at offset %lld",
+                          member->id, member->in_isr ? "joined" : "left",
+                          (long long)member->end_offset);
     }
     replica->partition_epoch = partition_epoch;
     replica->lead.proposal_state = REPL__PROPOSAL_NONE;

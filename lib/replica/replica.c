@@ -12,6 +12,8 @@
 
 void repl__replica_say(const repl__replica *replica, int level, const char *format, ...)
 {
+    if (level == REPL_LEVEL_INFO && !repl__replicas_admit_note(replica->set))
+        return;
     char text[MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);

@@ -1,6 +1,31 @@
 /* The set of replicas, and what it knows of other brokers. */
 #include "replica/state.h"
 
+#define NOTES_PER_BURST 20
+#define BURST_MS 5000
+
+static void summarize_burst(repl__timer *timer)
+{
+    repl__replicas *set = REPL__OWNER(timer, repl__replicas, summary);
+    repl__say(set->engine, REPL_LEVEL_INFO, "%llu more notes about partitions were left out",
+              (unsigned long long)(set->notes_in_burst - NOTES_PER_BURST));
+    set->notes_in_burst = 0;
+}
+
+bool repl__replicas_admit_note(repl__replicas *set)
+{
+    int64_t now_ms = repl__now_ms(set->engine);
+    if (!set->summary.armed && (!set->notes_in_burst || now_ms - set->burst_start_ms >= BURST_MS)) {
+        set->burst_start_ms = now_ms;
+        set->notes_in_burst = 0;
+    }
+    if (++set->notes_in_burst <= NOTES_PER_BURST)
+        return true;
+    if (!set->summary.armed)
+        repl__timer_start(set->engine, &set->summary, set->burst_start_ms + BURST_MS - now_ms);
+    return false;
+}
+
 static void report_doubt(repl__task *task)
 {
     repl__replicas *set = REPL__OWNER(task, repl__replicas, doubt);
@@ -20,6 +45,7 @@ int repl__replicas_new(repl_engine *engine, const repl__replica_hooks *hooks, re
         set->hooks = *hooks;
     set->broker_epoch = -1;
     set->doubt.run = report_doubt;
+    set->summary.fire = summarize_burst;
     repl__list_init(&set->replicas);
     repl__fetch_source source = repl__replicas_fetch_source(set);
     int rc = repl__fetch_cache_new(engine, &source, &set->cache, err);
@@ -43,6 +69,7 @@ void repl__replicas_free(repl__replicas *set)
         repl__free(mem, REPL__OWNER(node, repl__peer, node));
     repl__table_release(&set->peers, mem);
     repl__task_cancel(&set->doubt);
+    repl__timer_stop(set->engine, &set->summary);
     repl__free(mem, set->aborted);
     repl__free(mem, set);
 }

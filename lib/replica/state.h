@@ -44,6 +44,9 @@ struct repl__replicas {
     int64_t broker_epoch;
     repl__rate leader_rate, follower_rate;
     repl__task doubt;
+    repl__timer summary; /* Armed while notes are being left out. */
+    int64_t burst_start_ms;
+    uint64_t notes_in_burst;
     repl_fetch_aborted *aborted; /* Of the read in progress. */
     size_t aborted_count, aborted_capacity;
     repl__replica_counters counters;
@@ -176,6 +179,8 @@ static inline repl__replica *repl__queued_replica(repl__link *link)
 
 /* set.c */
 
+/* Whether to print one partition's routine note. A failover would bring one from each. */
+bool repl__replicas_admit_note(repl__replicas *set);
 repl__peer *repl__peer_find(const repl__replicas *set, int32_t id);
 /* Makes it if need be; NULL if memory ran out. */
 repl__peer *repl__peer_take(repl__replicas *set, int32_t id);

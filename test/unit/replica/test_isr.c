@@ -294,3 +294,17 @@ TEST(a_standalone_leader_enrolls_followers_and_commits_its_own_isr)
     ck_assert_int_eq(leader->proposals, 0);
     leader_stop();
 }
+
+TEST(a_burst_of_isr_changes_is_summarized)
+{
+    leader_start(0, "1");
+    for (int i = 0; i < 25; i++) {
+        site_lead(leader, 0, 1, "12", "1");
+        fetch_from(two, 0);
+        site_judge(leader, 0, KAFKA_NONE);
+    }
+    ck_assert_ptr_nonnull(strstr(leader->w->messages, "t-0: replica 2 has joined the ISR"));
+    advance(5000);
+    ck_assert_ptr_nonnull(strstr(leader->w->messages, "5 more notes"));
+    leader_stop();
+}
