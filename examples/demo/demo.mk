@@ -5,5 +5,7 @@ demo: $(BUILD)/demo $(BUILD)/repld
 	@work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && trap 'exit 1' INT TERM && \
 		$(BUILD)/demo $(BUILD)/repld "$$work" $(if $(filter command,$(origin DATA)),"$$DATA")
 
+examples: $(BUILD)/demo
+
 $(BUILD)/demo: $(call objects_of,$(wildcard examples/demo/*.c)) $(HOST_ARCHIVE) $(BUILD)/librepl.a
 	$(link)

@@ -1,11 +1,13 @@
 #include "config.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/flags.h"
 
 #define MOST_VALUE_BYTES (1 << 20)
+#define MOST_TOPIC_BYTES 249
 #define LIST_SEPARATORS ", \t"
 
 static const char notes[] =
@@ -18,7 +20,7 @@ static const char notes[] =
     "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
     "  repld --config server.properties --set retention.ms=86400000\n"
     "\n"
-    "Flags override --set, which overrides --config. See repld(1) and repl.conf(5).";
+    "Flags override --set, which overrides --config. See repld(1) and librepl.conf(5).";
 
 typedef struct command_line {
     const char *dir, *listen, *follow, *mirror, *peers, *node_id, *metrics, *tier_url, *file;
@@ -138,6 +140,15 @@ static void add_peer(reader *in, const char *text)
     check_value(in, "a peer", text, address_set_add(&in->result->peers, text));
 }
 
+/* The library checks names too, but only once the directory has been made. */
+static bool is_topic_name(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (!isalnum((unsigned char)text[i]) && !strchr("._-", text[i]))
+            return false;
+    return length > 0 && length <= MOST_TOPIC_BYTES;
+}
+
 static void add_topic(reader *in, const char *text)
 {
     config *result = in->result;
@@ -146,6 +157,10 @@ static void add_topic(reader *in, const char *text)
     long partitions = text[name_length] ? strtol(text + name_length + 1, &end, 10) : 1;
     if (partitions < 1 || partitions > INT32_MAX || (end && *end))
         check_value(in, "a topic", text, "expected NAME or NAME:PARTITIONS");
+    check_value(in, "a topic", text,
+                is_topic_name(text, name_length)
+                    ? NULL
+                    : "not a topic name; use 1 to 249 letters, digits, '.', '_' or '-'");
     if (end && result->mode == REPL_NODE_MIRROR)
         check_value(in, "a topic", text, "a mirror copies all of a topic's partitions");
     topic_choice *topics =
@@ -172,6 +187,12 @@ static void read_dir(reader *in, const char *given)
     in->result->dir = dir;
 }
 
+static void check_source(reader *in, const char *text)
+{
+    endpoint unused;
+    check_value(in, "a source", text, endpoint_parse(text, &unused));
+}
+
 static void read_mode(reader *in)
 {
     char *follow = get(in, "repl.follow");
@@ -185,6 +206,7 @@ static void read_mode(reader *in)
                                  : REPL_NODE_STANDALONE;
     in->result->source = follows ? follow : mirror;
     free(follows ? mirror : follow);
+    for_each_item(in, follows ? "repl.follow" : "repl.mirror", check_source);
 }
 
 static void read_topics(reader *in, const command_line *given, char **operands)

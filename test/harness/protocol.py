@@ -57,7 +57,9 @@ def batch(values: Sequence[bytes], codec: int = 0, producer: int = -1, sequence:
     time = 1_700_000_000_000
     epoch = -1 if producer < 0 else 0
     count = len(values)
-    checked = struct.pack(">hiqqqhii", codec, count - 1, time, time, producer, epoch, sequence, count)
+    checked = struct.pack(
+        ">hiqqqhii", codec, count - 1, time, time, producer, epoch, sequence, count
+    )
     checked += gzip.compress(records) if codec == GZIP else records
     return bytes(8) + sized(struct.pack(">ibI", -1, 2, crc32c(checked)) + checked)
 
@@ -81,9 +83,10 @@ def produce_request(topic: str, records: bytes, partition: int = 0, acks: int = 
 
 
 def fetch_request(
-    topic: str, offset: int, partition: int = 0, replica: int = -1, most_bytes: int = 1 << 24
+    topic: str, offset: int, partition: int = 0, replica: int = -1, wait_ms: int = 0
 ) -> bytes:
-    head = struct.pack(">iiiib", replica, 0, 0, most_bytes, 0)
+    most_bytes = 1 << 24
+    head = struct.pack(">iiiib", replica, wait_ms, 1, most_bytes, 0)
     wanted = struct.pack(">qi", offset, most_bytes)
     return request(FETCH, 4, head + one_partition(topic, partition) + wanted)
 
@@ -152,6 +155,9 @@ class Client:
 
     def fetch(self, topic: str, offset: int, partition: int = 0, replica: int = -1) -> Fetched:
         self.send(fetch_request(topic, offset, partition, replica))
+        return self.receive_fetched()
+
+    def receive_fetched(self) -> Fetched:
         (error, watermark, *_), records = self._receive_partition(4, ">hqqii")
         return Fetched(error, watermark, split_batches(records))
 
