@@ -107,8 +107,10 @@ static void run_until(sim *s, bool (*done)(const sim *), const char *what)
 {
     sim_trace(s, "waiting until %s", what);
     for (int64_t deadline_ms = s->now_ms + MOST_CALM_MS; !done(s); step(s))
-        if (s->now_ms > deadline_ms)
+        if (s->now_ms > deadline_ms) {
+            replicas_trace(s);
             sim_fail(s, "catches up", "with no faults, it never came about that %s", what);
+        }
 }
 
 static void set_up(sim *s, uint64_t seed)

@@ -156,6 +156,24 @@ bool replicas_caught_up(const sim *s)
     return true;
 }
 
+void replicas_trace(const sim *s)
+{
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        for (int i = 0; i < REPLICAS; i++) {
+            const node *n = &s->nodes[controller_state(s, partition)->replicas[i]];
+            const replica_view *view = &n->views[partition];
+            const repl_log_info *is = &view->info;
+            sim_trace(s,
+                      "partition %d on node %d: role %u%s, starts %lld and %lld, stable %lld, "
+                      "watermark %lld, end %lld",
+                      partition, n->id, node_role(n, partition), view->seen ? "" : " (busy)",
+                      (long long)is->start_offset, (long long)is->local_start_offset,
+                      (long long)is->stable_offset, (long long)is->high_watermark,
+                      (long long)is->end_offset);
+        }
+    }
+}
+
 typedef struct comparison {
     record_id *ids; /* By offset, from the replicas before this one. */
     bool *known;

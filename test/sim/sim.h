@@ -193,6 +193,7 @@ record_id id_of(const sim *s, const repl_record *record);
 void replicas_watch(node *n);
 void replicas_check_recovery(node *n);
 bool replicas_caught_up(const sim *s);
+void replicas_trace(const sim *s);
 void replicas_check_final(sim *s);
 
 /* producers.c and readers.c */
