@@ -101,7 +101,8 @@ def consume(
                 records.append((message.offset() or 0, message.value()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 return records
-            else:
+            # librdkafka looks for a coordinator even so, and repld has none.
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
                 raise KafkaException(error)
         raise TimeoutError(f"gave up reading {topic}-{partition} after {len(records)} records")
     finally:

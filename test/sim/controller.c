@@ -213,6 +213,8 @@ void controller_propose(sim *s, const node *leader, const repl_assignment *given
     p->due_ms = s->now_ms + (int64_t)sim_random(s, MOST_PROPOSAL_DELAY_MS);
     for (uint32_t i = 0; i < given->isr_count; i++)
         p->asked.isr |= bit(given->isr[i]);
+    sim_trace(s, "partition %d: node %d proposes ISR %#x at epoch %d", p->partition, leader->id,
+              p->asked.isr, p->asked.partition_epoch);
 }
 
 static void refuse(sim *s, const proposal *p)
@@ -226,6 +228,7 @@ static void refuse(sim *s, const proposal *p)
                                .leader_epoch = p->asked.leader_epoch,
                                .partition_epoch = p->asked.partition_epoch};
     sim_count(PATH_REFUSED);
+    sim_trace(s, "partition %d: the proposal is refused", p->partition);
     if (leader->state == NODE_RUNNING)
         (void)repl_node_refuse(leader->handle, &refused, NULL);
 }
