@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from confluent_kafka import admin as kafka_admin
+from confluent_kafka.admin import _acl, _resource
 
 from harness.clients import Admin
 from harness.kafka import KafkaCluster, KafkaNode, random_id, write_properties
@@ -20,6 +20,8 @@ CREATE_TOPICS = 19
 STALE_PARTITION_EPOCH = 95
 SETTINGS = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 5000,
     "super.users": "User:ANONYMOUS",
     "metadata.log.max.record.bytes.between.snapshots": 2048,
 }
@@ -58,7 +60,9 @@ class Member:
         self.data = home / "data"
         self.data.mkdir(parents=True)
         identity = {"cluster.id": cluster_id or cluster.cluster_id, "directory.id": random_id()}
-        write_properties(self.data / "meta.properties", {**identity, "node.id": node_id, "version": 1})
+        write_properties(
+            self.data / "meta.properties", {**identity, "node.id": node_id, "version": 1}
+        )
         self.command = [
             BUILD / "tools/join_cluster",
             self.data,
@@ -110,14 +114,14 @@ def test_the_observer_tracks_changes_through_a_leader_kill(
     admin.create_topic("before", [[1]] * 20, {"retention.ms": 1234567})
     change(action="added", kind="partition", topic="before", partition=19)
     change("1234567", action="added", kind="config")
-    acl = kafka_admin.AclBinding(
-        kafka_admin.ResourceType.TOPIC,
+    acl = _acl.AclBinding(
+        _resource.ResourceType.TOPIC,
         "before",
-        kafka_admin.ResourcePatternType.LITERAL,
+        _resource.ResourcePatternType.LITERAL,
         "User:alice",
         "*",
-        kafka_admin.AclOperation.READ,
-        kafka_admin.AclPermissionType.ALLOW,
+        _acl.AclOperation.READ,
+        _acl.AclPermissionType.ALLOW,
     )
     admin.client.create_acls([acl])[acl].result(PATIENCE_SECONDS)
     change("User:alice", action="added")
@@ -188,11 +192,13 @@ def test_a_member_lives_a_brokers_life_and_leaves_kafka_its_directory(
     follower.stop()
     assert all(broker["fenced"] for broker in live_image(quorum)["brokers"] if broker["id"] > 10)
 
+    newest = max(leader.data.glob("__cluster_metadata-0/*.checkpoint"))
     successor = quorum.add(11)
     successor.data = leader.data
     successor.start()
     assert Admin(successor.address).wait_for_leader("members") == 11
-    assert "FetchSnapshot" not in successor.process.output()
+    assert f"handleLoadSnapshot({newest.stem})" in successor.process.output()
+    assert "Fetching snapshot" not in successor.process.output()
 
 
 def test_a_refused_member_names_the_cause_and_touches_nothing(

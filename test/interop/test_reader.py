@@ -111,6 +111,7 @@ def test_goes_on_in_order_after_the_broker_is_killed(kafka: KafkaCluster, tmp_pa
     produce(kafka.bootstrap, "restarted", [b"before"] * 100)
     reader.wait_for_output(r"(?m)^99 ")
     kafka.nodes[0].kill()
+    kafka.settings |= {"broker.heartbeat.interval.ms": 500, "broker.session.timeout.ms": 3000}
     kafka.nodes[0].start()
     produce(kafka.bootstrap, "restarted", [b"after"] * 100)
     assert reader.wait() == 0
