@@ -58,4 +58,11 @@ static inline int64_t repl__loader_next_offset(const repl_meta_loader *loader)
     return state.next_offset;
 }
 
+static inline repl_meta_provenance repl__loader_provenance(const repl_meta_loader *loader)
+{
+    repl_meta_provenance provenance = {.size = sizeof provenance};
+    (void)repl_meta_image_provenance(repl_meta_loader_image(loader), &provenance);
+    return provenance;
+}
+
 #endif

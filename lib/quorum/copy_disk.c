@@ -153,9 +153,8 @@ static int32_t last_epoch(const repl__copy *copy)
     const repl__log_offsets *offsets = repl__log_offsets_of(log);
     if (offsets->end > offsets->start)
         return REPL__MAX(repl__epochs_at(repl__log_epochs(log), offsets->end - 1), 0);
-    repl_meta_provenance provenance = {.size = sizeof provenance};
-    (void)repl_meta_image_provenance(repl_meta_loader_image(copy->loader), &provenance);
-    return REPL__MAX(provenance.epoch, 0);
+    int32_t epoch = repl__loader_provenance(copy->loader).epoch;
+    return REPL__MAX(epoch, 0);
 }
 
 static repl__diverging_epoch find_epoch(const repl__copy *copy, int32_t epoch)

@@ -1,9 +1,9 @@
-/* The copy of an observer with no disk: only the batches that the loader has not had. */
+/* The copy of an observer with no disk: only the batches that no image holds yet. */
 #include "quorum/copy.h"
 
 #include "record/batch.h"
 
-/* A leader that cannot commit has far less than this outstanding. */
+/* Far more than a leader has uncommitted, or in one transaction. */
 #define MOST_TAIL_BYTES ((size_t)256 << 20)
 
 typedef struct memory_copy {
@@ -85,18 +85,23 @@ static int append(repl__copy *copy, repl__bytes batches, repl_error *err)
     return 0;
 }
 
+/* A feed that fails goes back to the last image, so batches stay until an image holds them. */
 static int deliver(repl__copy *copy, int64_t offset, repl_error *err)
 {
     memory_copy *self = self_of(copy);
+    prefix fed = prefix_within(self, repl__loader_next_offset(copy->loader), INT32_MAX);
     prefix committed = prefix_within(self, offset, INT32_MAX);
-    if (!committed.length)
+    if (committed.length <= fed.length)
         return REPL_EEND;
-    int rc = repl_meta_loader_feed(copy->loader, self->tail.data, committed.length, err);
+    int rc = repl_meta_loader_feed(copy->loader, self->tail.data + fed.length,
+                                   committed.length - fed.length, err);
     if (rc)
         return rc;
-    repl__buffer_drop(&self->tail, committed.length);
-    self->tail_offset = committed.end.end_offset;
-    self->epoch_before = committed.end.epoch;
+    prefix imaged =
+        prefix_within(self, repl__loader_provenance(copy->loader).offset + 1, INT32_MAX);
+    repl__buffer_drop(&self->tail, imaged.length);
+    self->tail_offset = imaged.end.end_offset;
+    self->epoch_before = imaged.end.epoch;
     return REPL_EEND;
 }
 

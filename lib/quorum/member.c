@@ -180,10 +180,12 @@ static void registered(repl__call *call, const void *body, const repl_error *fai
 static int64_t published_offset(const repl__member *member)
 {
     repl_meta_loader_state state = {.size = sizeof state};
-    repl_meta_provenance provenance = {.size = sizeof provenance};
+
     (void)repl_meta_loader_status(member->observer->loader, &state, NULL);
-    (void)repl_meta_image_provenance(repl_meta_loader_image(member->observer->loader), &provenance);
-    return state.flags & REPL_META_CAUGHT_UP ? provenance.offset : -1;
+
+    return state.flags & REPL_META_CAUGHT_UP
+               ? repl__loader_provenance(member->observer->loader).offset
+               : -1;
 }
 
 static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)

@@ -7,6 +7,9 @@
 /* Sets metadata.version to 21. */
 static const char version_record[] = "\1\x0c\0\x11metadata.version\0\x15";
 
+static const uint8_t begin_record[] = {1, REPL_META_BEGIN_TRANSACTION, 0, 0};
+static const uint8_t end_record[] = {1, REPL_META_END_TRANSACTION, 0, 0};
+
 stage the;
 
 static int publish(void *user, const repl_meta_delta *delta, const repl_meta_image *image,
@@ -149,7 +152,13 @@ void stage_write_batches(int64_t offset, const char *epochs)
         repl__build build = repl__build_on(&the.batches);
         build.base_offset = offset++;
         build.leader_epoch = *epochs - '0';
-        repl__build_add(&build, the.far->wall_ms, NULL, 0, version_record, sizeof version_record);
+        if (build.base_offset && build.base_offset == the.begin_at)
+            repl__build_add(&build, the.far->wall_ms, NULL, 0, begin_record, sizeof begin_record);
+        else if (build.base_offset && build.base_offset == the.end_at)
+            repl__build_add(&build, the.far->wall_ms, NULL, 0, end_record, sizeof end_record);
+        else
+            repl__build_add(&build, the.far->wall_ms, NULL, 0, version_record,
+                            sizeof version_record);
         OK(repl__build_finish(&build, NULL, ERR));
     }
 }

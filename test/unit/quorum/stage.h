@@ -17,8 +17,9 @@ typedef struct stage {
     repl_observer *observer;
     repl__member *member;
     repl__buffer batches, snapshot;
-    int64_t published; /* The offset of the last image, or -1. */
-    int32_t epoch;     /* That answers bear. */
+    int64_t published;        /* The offset of the last image, or -1. */
+    int64_t begin_at, end_at; /* Offsets of a transaction's markers; 0 for none. */
+    int32_t epoch;            /* That answers bear. */
 } stage;
 
 extern stage the;

@@ -194,7 +194,7 @@ TEST(a_power_cut_at_any_call_of_a_download_leaves_the_old_log_or_the_new)
     }
 }
 
-/* A leader whose log is a snapshot up to 50 and one committed record. */
+/* A leader whose log is a snapshot up to 50 and a transaction of three batches, sent singly. */
 static void serve_whatever_is_asked(int controller)
 {
     puppet_request *fetch = puppet_waiting(the.controllers[controller], &repl__fetch_api);
@@ -204,7 +204,7 @@ static void serve_whatever_is_asked(int controller)
         const repl__fetch_request *asked = fetch->body;
         int64_t offset = asked->topics.items->partitions.items->fetch_offset;
         if (offset)
-            stage_records(fetch, offset == 50 ? "3" : "", 51);
+            stage_records(fetch, offset < 53 ? "3" : "", 53);
         else
             stage_offer_snapshot(fetch, 50);
     }
@@ -215,13 +215,15 @@ TEST(a_failed_allocation_anywhere_only_delays_it)
     bool reached = true;
     for (uint64_t nth = 1; reached; nth++) {
         follow(0);
+        the.begin_at = 50;
+        the.end_at = 52;
         uint64_t failing = the.near->fail_allocation = the.near->allocations + nth;
-        for (int step = 0; step < 100 && the.published < 50; step++) {
+        for (int step = 0; step < 100 && the.published < 52; step++) {
             net_advance(the.n, 50);
             serve_whatever_is_asked(1);
             serve_whatever_is_asked(2);
         }
-        ck_assert_int_eq(the.published, 50);
+        ck_assert_int_eq(the.published, 52);
         reached = the.near->allocations >= failing;
         stage_finish();
     }
