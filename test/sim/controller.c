@@ -226,11 +226,15 @@ static void refuse(sim *s, const proposal *p)
                                .partition = p->partition,
                                .leader = leader->id,
                                .leader_epoch = p->asked.leader_epoch,
-                               .partition_epoch = p->asked.partition_epoch};
+                               .partition_epoch = p->asked.partition_epoch,
+                               .replicas = controller_state(s, p->partition)->replicas,
+                               .replica_count = REPLICAS,
+                               .isr = &p->asked.leader,
+                               .isr_count = 1};
     sim_count(PATH_REFUSED);
     sim_trace(s, "partition %d: the proposal is refused", p->partition);
     if (leader->state == NODE_RUNNING)
-        (void)repl_node_refuse(leader->handle, &refused, NULL);
+        OK(repl_node_refuse(leader->handle, &refused, ERR));
 }
 
 static void judge(sim *s, const proposal *p)
