@@ -3,7 +3,7 @@
 #include "log/clean.h"
 #include "log/scanner.h"
 
-#define WINDOW_BYTES ((size_t)256 << 10)
+#define WINDOW_BYTES ((size_t)2 << 20) /* Holds any batch under the default max.message.bytes. */
 #define WRITE_BYTES ((size_t)256 << 10)
 #define SEGMENT_COST_BYTES 4096 /* Opening a file is work too, even an empty one. */
 

@@ -1,0 +1,292 @@
+/* Rounds that are interrupted, and the bounds on their work. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/engine.h"
+#include "fixture.h"
+#include "log/clean_round.h"
+
+#define KEY_COUNT 6
+
+/* Each key's value as a read_committed reader ends up with it; 0 for none. */
+typedef struct table {
+    long values[KEY_COUNT];
+} table;
+
+/* Aborted records have negative values. */
+static void expect_table(fixture *f, const table *expected)
+{
+    table found = {{0}};
+    const char *text = committed(f);
+    for (const char *at = strchr(text, ':'); at; at = strchr(at + 1, ':')) {
+        long value = at[2] == '=' ? strtol(at + 3, NULL, 10) : 0;
+        if (value < 0)
+            ck_abort_msg("an aborted record is visible: %s", text);
+        found.values[at[1] - 'a'] = value;
+    }
+    ck_assert_msg(memcmp(&found, expected, sizeof found) == 0, "wrong values: %s", text);
+}
+
+static const table scenario_table = {{4, 0, 3, 2, 0, 1}};
+
+/* Three groups, with an expired tombstone, and transactions that span groups. */
+static fixture *new_scenario(uint64_t seed, uint32_t env_flags)
+{
+    fixture *f = fixture_new(seed, env_flags);
+    OK(repl_engine_set(f->world->engine, "segment.bytes", "400", ERR));
+    OK(repl_engine_set(f->world->engine, "delete.retention.ms", "0", ERR));
+    write_steps(f, "e=1 e |");
+    compact(f);
+    write_steps(f, "a=1,b=1 1(c=-1 | a=2,c=2 2(d=1 | 1(a=-2 1! c=3 | 2(d=2 2) | 3(f=-1 b | a=4,f=1 "
+                   "| 3(a=-3 3!");
+    return f;
+}
+
+static void expect_recovery(fixture *f)
+{
+    open_log(f);
+    expect_table(f, &scenario_table);
+    expect_sound(f);
+    compact(f);
+    /* The tombstone goes if two rounds have reached it. */
+    bool has_tombstone = strstr(committed(f), "14:b") != NULL;
+    ck_assert_str_eq(f->text, has_tombstone ? "10:c=3 11:d=2 14:b 15:a=4 16:f=1"
+                                            : "10:c=3 11:d=2 15:a=4 16:f=1");
+    expect_sound(f);
+}
+
+TEST_LOOP(power_may_go_at_any_file_call, 3)
+{
+    bool was_cut = true;
+    for (uint64_t nth = 1; was_cut; nth++) {
+        fixture *f = new_scenario(nth * 3 + (uint64_t)_i, 0);
+        uint64_t calls = memfs_count(f->world->disk)->calls;
+        memfs_stop_at(f->world->disk, nth);
+        repl_log_maintain(f->log, ERR);
+        was_cut = memfs_count(f->world->disk)->calls >= calls + nth;
+        ck_assert(was_cut || nth > 100);
+        world_kill(f->world, 0);
+        memfs_power_cut(f->world->disk, _i ? MEMFS_LOSE_SOME : MEMFS_LOSE_ALL);
+        expect_recovery(f);
+        fixture_free(f);
+    }
+}
+
+/* Either the log goes on, or it says why it is offline. */
+static void expect_failure_to_pass(fixture *f)
+{
+    if (!repl_log_check(f->log, ERR)) {
+        expect_table(f, &scenario_table);
+        compact(f);
+        expect_table(f, &scenario_table);
+    }
+    repl_log_close(f->log, ERR);
+    world_restart(f->world, 0);
+    expect_recovery(f);
+    fixture_free(f);
+}
+
+TEST_LOOP(any_file_call_may_fail, 3)
+{
+    bool has_failed = true;
+    for (uint64_t nth = 1; has_failed; nth++) {
+        fixture *f = new_scenario(nth, 0);
+        memfs_fail(f->world->disk, nth, _i == 2 ? MEMFS_SHORT_WRITE : EIO, _i == 1);
+        repl_log_maintain(f->log, ERR);
+        has_failed = memfs_count(f->world->disk)->faults > 0;
+        ck_assert(has_failed || nth > 100);
+        memfs_fail(f->world->disk, 0, 0, false);
+        expect_failure_to_pass(f);
+    }
+}
+
+TEST_LOOP(any_allocation_may_fail, 2)
+{
+    bool has_failed = true;
+    for (uint64_t nth = 1; has_failed; nth++) {
+        fixture *f = new_scenario(nth, 0);
+        f->world->fail_allocation = f->world->allocations + nth;
+        f->world->keep_failing = _i;
+        repl_log_maintain(f->log, ERR);
+        has_failed = f->world->allocations >= f->world->fail_allocation;
+        ck_assert(has_failed || nth > 10);
+        f->world->fail_allocation = 0;
+        expect_failure_to_pass(f);
+    }
+}
+
+TEST_LOOP(a_round_may_be_interrupted_after_any_job, 4)
+{
+    enum {
+        CLOSE,
+        TRUNCATE,
+        DELETE,
+        CANCEL
+    };
+    bool was_running = true;
+    for (int jobs = 0; was_running; jobs++) {
+        fixture *f = new_scenario(1, REPL_ENV_HOST_JOBS);
+        OK(repl_log_maintain(f->log, ERR));
+        for (int i = 0; i < jobs; i++)
+            was_running = run_one_job(f);
+        repl_job *job = repl_engine_take_job(f->world->engine);
+        int rc = 0;
+        if (_i == CLOSE)
+            OK(repl_log_close(f->log, ERR));
+        else if (_i == TRUNCATE)
+            rc = repl_log_truncate(f->log, 17, ERR);
+        else if (_i == DELETE)
+            rc = repl_log_delete_before(f->log, 8, ERR);
+        ck_assert(!rc || rc == REPL_EAGAIN);
+        if (job && _i != CANCEL)
+            repl_job_run(job);
+        if (job)
+            OK(repl_engine_finish_job(f->world->engine, job, ERR));
+        world_run_jobs(f->world);
+        if (_i != CLOSE) {
+            ck_assert(_i == CANCEL || !strstr(f->world->messages, "compaction"));
+            repl_log_close(f->log, ERR);
+            world_run_jobs(f->world);
+        }
+        open_log(f);
+        /* The truncation reopens a transaction. */
+        write_steps(f, "3!");
+        expect_table(f, &scenario_table);
+        expect_sound(f);
+        fixture_free(f);
+    }
+}
+
+/* Producers 1 to 3 have one key each, so the order of their commits does not matter. */
+typedef struct model {
+    table committed;
+    long pending[4];
+    long next_value;
+} model;
+
+static void write_random_step(fixture *f, model *m)
+{
+    char step[64] = "|";
+    int producer = (int)world_random(f->world, 5);
+    long value = ++m->next_value;
+    if (producer == 0) {
+        int key = (int)world_random(f->world, 2) * 4;
+        m->committed.values[5] = value;
+        m->committed.values[key] = world_random(f->world, 3) ? value : 0;
+        sprintf(step, "f=%ld,%c", value, 'a' + key);
+        if (m->committed.values[key])
+            sprintf(step + strlen(step), "=%ld", value);
+    } else if (producer < 4 && m->pending[producer] && world_random(f->world, 2)) {
+        sprintf(step, "%d%c", producer, m->pending[producer] > 0 ? ')' : '!');
+        if (m->pending[producer] > 0)
+            m->committed.values[producer] = m->pending[producer];
+        m->pending[producer] = 0;
+    } else if (producer < 4) {
+        bool aborts = m->pending[producer] ? m->pending[producer] < 0 : world_random(f->world, 2);
+        m->pending[producer] = aborts ? -value : value;
+        sprintf(step, "%d(%c=%ld", producer, 'a' + producer, m->pending[producer]);
+    }
+    write_steps(f, step);
+}
+
+TEST_LOOP(random_histories_keep_each_keys_committed_value, 20)
+{
+    fixture *f = fixture_new((uint64_t)_i, REPL_ENV_HOST_JOBS);
+    OK(repl_engine_set(f->world->engine, "segment.bytes", "600", ERR));
+    OK(repl_engine_set(f->world->engine, "delete.retention.ms", "5", ERR));
+    model m = {0};
+    for (int step = 0; step < 400; step++) {
+        f->world->wall_ms++;
+        f->codec = step % 3 ? REPL_CODEC_NONE : REPL_CODEC_LZ4;
+        write_random_step(f, &m);
+        if (step % 7 == 0)
+            OK(repl_log_maintain(f->log, ERR));
+        if (!m.pending[1] && !m.pending[2] && !m.pending[3])
+            expect_table(f, &m.committed);
+    }
+    world_run_jobs(f->world);
+    ck_assert_ptr_null(strstr(f->world->messages, "compaction"));
+    ck_assert_uint_lt(strlen(stored(f)), 1000);
+    expect_sound(f);
+    fixture_free(f);
+}
+
+static void append_numbered(const fixture *f, repl_log *log, int count, int keys,
+                            size_t value_bytes)
+{
+    uint8_t *value = calloc(1, value_bytes);
+    for (int i = 0; i < count; i++) {
+        int key = i % keys;
+        repl_record record = {sizeof record, .key = (uint8_t *)&key, .key_length = sizeof key,
+                              .value = value, .value_length = value_bytes};
+        int rc;
+        while ((rc = repl_log_append_record(log, &record, NULL, ERR)) == REPL_EAGAIN &&
+               world_run_jobs(f->world))
+            continue;
+        if (rc)
+            ck_abort_msg("%s", test_error.message);
+    }
+    OK(repl_log_sync(log, ERR));
+    world_run_jobs(f->world);
+    free(value);
+}
+
+TEST(a_job_reads_a_bounded_number_of_bytes)
+{
+    fixture *f = fixture_new(1, REPL_ENV_HOST_JOBS);
+    append_numbered(f, f->log, 40, 3, 300000);
+    write_steps(f, "|");
+    OK(repl_log_maintain(f->log, ERR));
+    const memfs_counts *counts = memfs_count(f->world->disk);
+    for (uint64_t before = counts->bytes_read; run_one_job(f); before = counts->bytes_read)
+        ck_assert_uint_lt(counts->bytes_read - before, 2 * REPL__CLEAN_STEP_BYTES);
+    repl_log_info info = {.size = sizeof info};
+    OK(repl_log_describe(f->log, &info, ERR));
+    ck_assert_uint_eq(info.length_bytes / 300000, 3);
+    fixture_free(f);
+}
+
+TEST(a_batch_may_be_larger_than_the_read_window)
+{
+    fixture *f = fixture_new(1, 0);
+    OK(repl_log_set(f->log, "max.message.bytes", "4000000", ERR));
+    append_numbered(f, f->log, 2, 1, 3000000);
+    write_steps(f, "|");
+    compact(f);
+    ck_assert_str_eq(stored(f), "1:=");
+    expect_sound(f);
+    fixture_free(f);
+}
+
+TEST(logs_share_one_bound_on_memory)
+{
+    enum {
+        LOG_COUNT = 4,
+        KEYS = 12000,
+        MAP_BYTES = 300000,
+        BUFFER_BYTES = 500000
+    };
+    fixture *f = fixture_new(1, REPL_ENV_HOST_JOBS);
+    OK(repl_engine_set(f->world->engine, "log.cleaner.dedupe.buffer.size", "300000", ERR));
+    OK(repl_engine_set(f->world->engine, "segment.bytes", "100000", ERR));
+    repl_log *logs[LOG_COUNT];
+    for (int i = 0; i < LOG_COUNT; i++) {
+        char path[32];
+        sprintf(path, "/data/other-%d", i);
+        OK(repl_log_open(f->world->engine, path, REPL_LOG_CREATE, &logs[i], ERR));
+        append_numbered(f, logs[i], 2 * KEYS, KEYS, 1);
+    }
+    size_t before = f->world->peak_bytes = f->world->live_bytes;
+    for (int i = 0; i < LOG_COUNT; i++)
+        OK(repl_log_maintain(logs[i], ERR));
+    world_run_jobs(f->world);
+    ck_assert_uint_lt(f->world->peak_bytes - before, MAP_BYTES + BUFFER_BYTES);
+    for (int i = 0; i < LOG_COUNT; i++) {
+        repl_log_info info = {.size = sizeof info};
+        OK(repl_log_describe(logs[i], &info, ERR));
+        ck_assert_uint_lt(info.length_bytes, KEYS * 73 + 200000);
+        OK(repl_log_close(logs[i], ERR));
+    }
+    fixture_free(f);
+}
