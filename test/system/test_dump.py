@@ -53,7 +53,8 @@ def test_flags_choose_the_records(partition: Path) -> None:
     batch = dump(partition, "--batches", "--from-offset", 6)[0]
     assert (batch["file"], batch["position"], batch["magic"]) == (f"{5:020}.log", MESSAGE_BYTES, 1)
     assert replctl("dump", partition, "--batches", "--max", 1).stdout == (
-        f"0-0 2023-11-14T22:13:20.000Z count=1 bytes=40 magic=1 codec=none epoch=-1 at={0:020}.log:0\n"
+        "0-0 2023-11-14T22:13:20.000Z count=1 bytes=40 magic=1 codec=none epoch=-1 "
+        f"at={0:020}.log:0\n"
     )
 
 
