@@ -153,7 +153,7 @@ repl__store_entry *repl__store_find(const repl_store *store, repl__span topic, i
                                     size_t *index);
 
 /* removal.c */
-void repl__store_removal_resume(struct repl__store_removal *removal); /* Its log has closed. */
+void repl__store_removal_resume(struct repl__store_removal *work); /* Its log has closed. */
 /* Deletes a "-delete" directory in the background. */
 void repl__store_purge(repl_store *store, const char *dir_name);
 /* Tries the failed renames again, and returns why one of them failed, or 0. */
