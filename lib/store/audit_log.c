@@ -335,7 +335,9 @@ static int check_snapshots(repl__audit_log *log, repl_error *err)
 static int check_end(repl__audit_log *log, repl_error *err)
 {
     int64_t start = log->checkpoints[REPL__START_OFFSETS];
-    int64_t end = log->segment_count ? log->next_offset : REPL__MAX(start, 0);
+    if (!log->segment_count)
+        log->next_offset = REPL__MAX(start, 0);
+    int64_t end = log->next_offset;
     if (end < 0 || log->ended)
         return 0;
     bool cut = log->audit->options.flags & REPL_REPAIR_CUT;

@@ -280,7 +280,7 @@ static int write_checkpoints(repl__audit_log *log, repl_error *err)
         log->checkpoints[REPL__START_OFFSETS] = -1;
     int rc = 0;
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT && !rc; file++) {
-        if (log->segment_count)
+        if (log->next_offset >= 0)
             log->checkpoints[file] = REPL__MIN(log->checkpoints[file], end);
         if (!log->named)
             continue;

@@ -106,14 +106,16 @@ static int judge(const repl__salvage *search, const repl__probe *candidate, uint
     *skip_to = 0;
     if (bad->framed && candidate->position == declared_end)
         return 0;
-    bool header_is_credible = bad->framed && offset_fits(search, bad->header, search->least_offset);
-    if (header_is_credible && candidate->position < declared_end &&
+    if (bad->framed && candidate->position < declared_end &&
         repl__batch_base_offset(candidate->header) != repl__batch_next_offset(bad->header) &&
         !is_indexed(search, candidate->position)) {
+        /* If the bad batch does end where it says, the candidate is part of it. */
+        repl__probe after;
+        int rc = repl__window_peek(search->window, declared_end, &after, err);
         *skip_to = candidate->position + candidate->size;
-        /* Inside a batch that the file cannot hold, the length is no better than the rest. */
-        if (bad->state != REPL__BATCH_PARTIAL)
-            return 0;
+        if (rc || declared_end == search->window->length ||
+            (after.framed && offset_fits(search, after.header, search->least_offset)))
+            return rc;
     }
     bool real = false;
     int rc = check_run(search, *candidate, &real, skip_to, err);

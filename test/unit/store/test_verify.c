@@ -188,6 +188,27 @@ TEST_LOOP(a_batch_inside_a_value_is_not_salvaged, 2)
     expect_log_and_free(w, RECORDS + 2, RECORDS + 3);
 }
 
+TEST(batches_after_bytes_that_dropped_out_are_salvaged)
+{
+    world *w = clean_world();
+    uint8_t *log = bytes_of(w, 10, ".log");
+    memmove(log + 265, log + 385, 615);
+    shorten(w, segment_file(10, ".log"), 880);
+    expect_damage(w, "bad-batch", 12, 13);
+    repair(w, 0);
+    expect_log_and_free(w, RECORDS - 2, RECORDS);
+}
+
+TEST_LOOP(a_partition_that_lost_every_segment_is_usable_again, 2)
+{
+    world *w = clean_world();
+    for (int64_t base = 0; base < RECORDS; base += 10)
+        memfs_remove(w->disk, segment_file(base, ".log"));
+    expect_damage(w, "missing-records", 0, RECORDS - 1);
+    repair(w, _i ? REPL_REPAIR_CUT : 0);
+    expect_log_and_free(w, 0, _i ? 0 : RECORDS);
+}
+
 TEST(what_a_crash_leaves_is_only_noted)
 {
     world *w = clean_world();
