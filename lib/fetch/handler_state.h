@@ -63,6 +63,6 @@ repl__handler_entry *repl__handler_find_name(const repl_fetch_handler *handler, 
 repl__handler_entry *repl__handler_find_id(const repl_fetch_handler *handler, const repl_uuid *id,
                                            int32_t partition);
 void repl__handler_clear_results(repl_fetch_handler *handler);
-void repl__handler_drop(repl_fetch_handler *handler, repl__handler_entry *entry);
+void repl__handler_drop(repl_fetch_handler *handler, repl__handler_entry *item);
 
 #endif

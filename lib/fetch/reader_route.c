@@ -47,7 +47,7 @@ void repl__reader_drop_buffer(part *partition)
     repl__unlink(&partition->ready);
     if (partition->reader->delivering == partition)
         partition->reader->delivering = NULL;
-    if (partition->buffer.data)
+    if (partition->server && partition->buffer.data)
         partition->server->buffered_count--;
     partition->buffer = (repl__bytes){0};
 }
