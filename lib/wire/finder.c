@@ -75,15 +75,22 @@ static int learn_brokers(repl__finder *finder, const repl__metadata_response *re
     return 0;
 }
 
-static void try_another(repl__finder *finder, const repl_error *cause)
+/* Returns how many servers there are to turn to. */
+static size_t turn_to_next(repl__finder *finder)
 {
-    repl_engine *engine = finder->engine;
     size_t choices = finder->bootstrap_count + finder->broker_count;
     finder->turn = (finder->turn + 1) % choices;
     repl__client_move(finder->client,
                       finder->turn < finder->bootstrap_count
                           ? &finder->bootstrap[finder->turn]
                           : &finder->brokers[finder->turn - finder->bootstrap_count].address);
+    return choices;
+}
+
+static void try_another(repl__finder *finder, const repl_error *cause)
+{
+    repl_engine *engine = finder->engine;
+    size_t choices = turn_to_next(finder);
     int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(finder->failures++ / choices),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MS),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MAX_MS));
@@ -136,6 +143,12 @@ void repl__finder_refresh(repl__finder *finder)
         repl__timer_stop(finder->engine, &finder->timer);
         ask(&finder->timer);
     }
+}
+
+void repl__finder_move_on(repl__finder *finder)
+{
+    turn_to_next(finder);
+    repl__finder_refresh(finder);
 }
 
 static int parse_bootstrap(repl__finder *finder, const char *text, repl_error *err)

@@ -27,6 +27,8 @@ int repl__finder_add_topic(repl__finder *finder, const char *name, repl_error *e
 void repl__finder_remove_topic(repl__finder *finder, const char *name);
 /* Asks again soon: no sooner than retry.backoff.ms after the last answer. */
 void repl__finder_refresh(repl__finder *finder);
+/* The same, but asks another server. */
+void repl__finder_move_on(repl__finder *finder);
 /* From the latest answer; NULL if that did not list the broker. */
 const repl__address *repl__finder_broker(const repl__finder *finder, int32_t node_id);
 

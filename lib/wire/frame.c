@@ -15,12 +15,12 @@ int repl__refusal(const repl__api *api, int kafka_code, repl_error *err)
                         repl__kafka_error_name(kafka_code), kafka_code);
 }
 
+/* No header has a tag that means anything yet. A fault is left in the cursor. */
 static void skip_tags(repl__cursor *in)
 {
-    for (uint32_t left = repl__take_uvarint(in); left && !in->failed; left--) {
-        repl__take_uvarint(in);
-        repl__take(in, repl__take_uvarint(in));
-    }
+    static const repl__layout no_fields = {0};
+    char nothing = 0;
+    (void)repl__decode(&no_fields, (repl__format){0, true}, in, NULL, &nothing, NULL);
 }
 
 int repl__request_header_read(repl__cursor *in, repl__request_header *header, repl_error *err)

@@ -191,6 +191,8 @@ TEST(the_finder_outlives_its_bootstrap_servers_and_creates_no_topic)
     puppet_answer(request, &(repl__metadata_response){.brokers = {&broker, 1}});
     net_run(n);
     ck_assert(found == 1 && repl__finder_broker(finder, 7)->port == 5);
+    repl__finder_move_on(finder);
+    puppet_hang_up(puppet_expect(other, &repl__metadata_api));
     puppet_free(server);
     server = other;
     repl__finder_remove_topic(finder, "t");
