@@ -61,3 +61,10 @@ $(BUILD)/bench/%: EXTRA_LIBS = $(CHECK_LIBS) -lm
 $(BUILD)/bench/crc: EXTRA_LIBS = -lisal -lm
 $(BUILD)/bench/%: $(BUILD)/obj/test/bench/bench_%.o $(BUILD)/obj/test/bench/bench.o $(TEST_ARCHIVES)
 	$(link)
+
+# The line coverage of lib/ from the tests that need no Java.
+.PHONY: coverage
+coverage:
+	rm -f build/coverage/obj/*/*/*.gcda
+	$(MAKE) COVERAGE=1 check sim SEEDS=50
+	python3 test/lint/coverage.py build/coverage 90
