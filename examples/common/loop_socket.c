@@ -54,7 +54,7 @@ static void close_socket(channel *self)
 static void channel_lose(channel *self, const char *reason)
 {
     close_socket(self);
-    if (self->resolving)
+    if (self->name && self->resolving)
         self->name->channel = NULL;
     else
         lookup_free(self->name);

@@ -13,6 +13,7 @@
 
 #include <librepl/node.h>
 
+#define FIXED_WORDS 5
 #define MOST_WORDS 32
 #define POLL_MICROSECONDS 2000
 
@@ -121,11 +122,8 @@ void server_start(server *self, const char *program, const char *dir, const char
     (void)snprintf(listen, sizeof listen, "--listen=127.0.0.1:%d", self->port);
     (void)snprintf(metrics, sizeof metrics, "--metrics=127.0.0.1:%d", self->metrics_port);
     const char *words[MOST_WORDS] = {program, "--dir", dir, listen, metrics};
-    size_t count = 0;
-    while (words[count])
-        count++;
-    while (*flags && count < MOST_WORDS - 1)
-        words[count++] = *flags++;
+    for (size_t i = 0; flags[i] && FIXED_WORDS + i < MOST_WORDS - 1; i++)
+        words[FIXED_WORDS + i] = flags[i];
     self->pid = spawn(words);
     while (server_metric(self, "repl_state") != REPL_NODE_RUNNING)
         server_poll(self);

@@ -67,13 +67,15 @@ static struct in6_addr from_ipv4(const struct in_addr *ipv4)
 void remote_address_from(const struct sockaddr_storage *socket_address, remote_address *result)
 {
     if (socket_address->ss_family == AF_INET) {
-        const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)socket_address;
-        result->ip = from_ipv4(&ipv4->sin_addr);
-        result->port = ntohs(ipv4->sin_port);
+        struct sockaddr_in ipv4;
+        memcpy(&ipv4, socket_address, sizeof ipv4);
+        result->ip = from_ipv4(&ipv4.sin_addr);
+        result->port = ntohs(ipv4.sin_port);
     } else {
-        const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)socket_address;
-        result->ip = ipv6->sin6_addr;
-        result->port = ntohs(ipv6->sin6_port);
+        struct sockaddr_in6 ipv6;
+        memcpy(&ipv6, socket_address, sizeof ipv6);
+        result->ip = ipv6.sin6_addr;
+        result->port = ntohs(ipv6.sin6_port);
     }
     if (IN6_IS_ADDR_V4MAPPED(&result->ip))
         inet_ntop(AF_INET, &result->ip.s6_addr[IPV4_AT], result->host, sizeof result->host);
@@ -114,7 +116,7 @@ const char *endpoint_listen(const endpoint *where, bound_socket *result)
     struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     struct addrinfo *addresses = NULL;
     int rc = getaddrinfo(where->host[0] ? where->host : NULL, port, &hints, &addresses);
-    if (rc)
+    if (rc || !addresses)
         return gai_strerror(rc);
     /* Where a name has both kinds, Java clients dial the IPv4 address. */
     const struct addrinfo *chosen = addresses;

@@ -96,8 +96,7 @@ static int check_leader(const follower *self, const repl__metadata_response *ans
         return repl__fail(err, REPL_EEXIST,
                           "cannot follow cluster %.*s: the directory belongs to cluster %s",
                           (int)cluster_id.length, cluster_id.data, node->cluster_id);
-    /* A follower may still name this node, from the time when it led. */
-    if (led->leader_id == node->id && answer->controller_id == node->id)
+    if (led->leader_id == node->id)
         return repl__fail(err, REPL_EINVAL, "cannot follow a leader that also has node.id %d",
                           node->id);
     return 0;
@@ -134,6 +133,11 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
     follower *self = REPL__OWNER(source, follower, source);
     repl_node *node = source->base.node;
     const repl__metadata_partition *led = find_led_partition(answer);
+    /* Another follower's word may be stale, so the search goes on until a leader answers. */
+    if (answer->controller_id < 0) {
+        repl__finder_move_on(source->finder);
+        return 0;
+    }
     if (!led)
         return 0;
     int rc = check_leader(self, answer, led, err);
@@ -143,7 +147,7 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
         repl__node_halt(node, err);
         return 0;
     }
-    if (rc || led->leader_id == node->id)
+    if (rc)
         return rc;
     if (led->leader_epoch < self->leader_epoch)
         return repl__fail(err, REPL_EREJECTED,

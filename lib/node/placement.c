@@ -135,6 +135,8 @@ static void settle(repl__task *task)
     }
     if (rc)
         repl__partition_fault(partition, err.message);
+    else
+        partition->faulty = false;
     stop_waiting(partition);
     repl__task_post(node->engine, &node->advance);
 }

@@ -82,7 +82,7 @@ def test_garbled_requests_never_stop_it(node: Repld) -> None:
         frame = bytearray(chance.choice(models))
         frame[chance.randrange(4, len(frame))] = chance.choice([0, 1, 0x7F, 0x80, 0xFF])
         with Client(node.port) as client:
-            client.send(frame)
+            client.send(bytes(frame))
     node.process.wait_until(lambda: node.metrics()["bad_requests_total"] > 20, "it refuses some")
 
 

@@ -84,7 +84,7 @@ public final class Clients {
                 }
                 for (int left = CODECS.size() * RECORDS_PER_ROUND; left > 0;) {
                     for (ConsumerRecord<String, String> got : consumer.poll(PATIENCE)) {
-                        System.out.println(got.partition() + " " + got.offset() + " " + got.value());
+                        System.out.printf("%d %d %s%n", got.partition(), got.offset(), got.value());
                         left--;
                     }
                 }

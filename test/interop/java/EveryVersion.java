@@ -106,8 +106,8 @@ public final class EveryVersion {
     }
 
     private List<Object> apiVersions() throws IOException {
-        var request =
-                new ApiVersionsRequestData().setClientSoftwareName("t").setClientSoftwareVersion("1");
+        var request = new ApiVersionsRequestData()
+                .setClientSoftwareName("t").setClientSoftwareVersion("1");
         var answer = call(request, new ApiVersionsResponseData());
         return List.of(answer.errorCode(),
                 APIS.stream().map(key -> answer.apiKeys().find(key.id)).toList());
@@ -165,7 +165,8 @@ public final class EveryVersion {
         var entry = new ListOffsetsRequestData.ListOffsetsTopic().setName(topic)
                 .setPartitions(List.of(part));
         var request = new ListOffsetsRequestData().setReplicaId(-1).setTopics(List.of(entry));
-        var answer = call(request, new ListOffsetsResponseData()).topics().get(0).partitions().get(0);
+        var answer = call(request, new ListOffsetsResponseData())
+                .topics().get(0).partitions().get(0);
         return List.of(answer.errorCode(), answer.offset(), answer.timestamp(),
                 answer.leaderEpoch() == leaderEpoch);
     }
@@ -193,9 +194,9 @@ public final class EveryVersion {
 
     private List<Object> findCoordinator() throws IOException {
         boolean isBatched = version >= 4;
-        var request = new FindCoordinatorRequestData();
-        var answer = call(isBatched ? request.setCoordinatorKeys(List.of("g")) : request.setKey("g"),
-                new FindCoordinatorResponseData());
+        var request = new FindCoordinatorRequestData().setKey(isBatched ? "" : "g")
+                .setCoordinatorKeys(isBatched ? List.of("g") : List.of());
+        var answer = call(request, new FindCoordinatorResponseData());
         return List.of(isBatched ? answer.coordinators().get(0).errorCode() : answer.errorCode());
     }
 }

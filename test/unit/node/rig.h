@@ -21,7 +21,7 @@ typedef struct site {
     repl_node *node; /* NULL while it is down. */
     repl_node_options options;
     uint32_t env_flags, accept_flags;
-    char id[16], address[32];
+    char id[16], address[64];
 } site;
 
 typedef struct guest {

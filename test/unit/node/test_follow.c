@@ -1,5 +1,7 @@
 #include "rig.h"
 
+#include <stdio.h>
+
 static site *follower_of(site *leader, int32_t id)
 {
     site *s = site_new(leader->rig, id);
@@ -143,6 +145,28 @@ TEST(a_rejoining_node_sheds_later_epochs_that_hold_no_record)
     OK(site_start(old, REPL_NODE_FOLLOW, promoted));
     rig_converge(r);
     expect_same_log(promoted, old, "t");
+    rig_free(r);
+}
+
+TEST(a_follower_finds_the_new_leader_past_nodes_that_do_not_lead)
+{
+    rig *r = rig_new();
+    site *old = site_leading(r, 1);
+    site *promoted = follower_of(old, 2);
+    site *third = site_new(r, 3);
+    site all = {0};
+    (void)snprintf(all.address, sizeof all.address, "%s,%s,%s", third->address, old->address,
+                   promoted->address);
+    OK(site_start(third, REPL_NODE_FOLLOW, &all));
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(old, "t").isr_count, 3);
+    site_stop(old);
+    rig_converge(r);
+    site_stop(promoted);
+    OK(site_start(promoted, REPL_NODE_STANDALONE, NULL));
+    produce_at(promoted, 2);
+    rig_converge(r);
+    expect_same_log(promoted, third, "t");
     rig_free(r);
 }
 
