@@ -1,6 +1,7 @@
 /* Checks one partition: its segments in order, and then what they imply for the other files. */
 #include <inttypes.h>
 
+#include "log/clean.h"
 #include "log/producer_snapshot.h"
 #include "store/audit.h"
 
@@ -78,6 +79,7 @@ static int note_kept_file(repl__audit_log *log, const char *name, repl_error *er
 
 static int check_other_file(repl__audit_log *log, const char *name, repl_error *err)
 {
+    log->looks_compacted |= strcmp(name, REPL__COMPACTED_FILE) == 0;
     if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
         return note_kept_file(log, name, err);
     char path[REPL__PATH_BYTES];

@@ -26,6 +26,9 @@ void repl__store_entry_refresh(repl__store_entry *entry, uint32_t files)
 {
     if (!entry->log || !entry->loaded)
         return;
+    /* Until a truncation or reset is done a crash may bring the old log back, so offsets only fall.
+     * While the store closes, this is called only for logs that have closed in order. */
+    bool settled = entry->store->stage == REPL__STORE_CLOSING || !repl_log_check(entry->log, NULL);
     const repl__log_offsets *offsets = repl__log_offsets_of(entry->log);
     const int64_t values[REPL__OFFSET_FILE_COUNT] = {
         [REPL__RECOVERY_POINTS] = offsets->durable,
@@ -33,8 +36,9 @@ void repl__store_entry_refresh(repl__store_entry *entry, uint32_t files)
         [REPL__WATERMARKS] = watermark_entry(entry, offsets),
         [REPL__DIRTY_OFFSETS] = repl__log_first_dirty_offset(entry->log)};
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++) {
-        if (files >> file & 1 && entry->offsets[file] != values[file]) {
-            entry->offsets[file] = values[file];
+        int64_t value = settled ? values[file] : REPL__MIN(values[file], entry->offsets[file]);
+        if (files >> file & 1 && entry->offsets[file] != value) {
+            entry->offsets[file] = value;
             entry->store->checkpoints.changed |= 1U << file;
         }
     }
@@ -139,9 +143,9 @@ void repl__store_checkpoints_schedule(repl_store *store, uint32_t changes)
 {
     if (store->stage != REPL__STORE_OPEN)
         return;
-    if (changes & REPL__LOG_WATERMARK)
+    if (changes & (REPL__LOG_WATERMARK | REPL__LOG_READY))
         arm(store, &store->checkpoints.watermark_timer, REPL__WATERMARK_CHECKPOINT_MS);
-    if (changes & (REPL__LOG_DURABLE | REPL__LOG_START))
+    if (changes & (REPL__LOG_DURABLE | REPL__LOG_START | REPL__LOG_READY))
         arm(store, &store->checkpoints.offset_timer, REPL__OFFSET_CHECKPOINT_MS);
     /* Offsets that are too high vouch for data that is gone. */
     if (changes & REPL__LOG_TRUNCATED)

@@ -144,6 +144,30 @@ TEST(checkpoints_follow_changes_and_an_idle_store_writes_nothing)
     world_free(w);
 }
 
+TEST(checkpoints_do_not_run_ahead_of_a_reset)
+{
+    for (int jobs = 0, done = 0; !done; jobs++) {
+        world *w = world_new(1, REPL_ENV_HOST_JOBS);
+        write_clean_log(w, 9);
+        put_text(w, WATERMARKS, "0\n1\nt 0 4\n");
+        repl_store *store = open_store(w, 0);
+        repl_log *log = add_log(w, store, "t", 0);
+        OK(repl_log_reset(log, 100, ERR));
+        repl_job *job;
+        for (int i = 0; i < jobs && (job = repl_engine_take_job(w->engine)); i++) {
+            repl_job_run(job);
+            OK(repl_engine_finish_job(w->engine, job, ERR));
+        }
+        done = repl_log_check(log, NULL) == 0;
+        if (done)
+            world_advance(w, 5000);
+        ck_assert_str_eq(text_of(w, WATERMARKS), done ? "0\n1\nt 0 100\n" : "0\n1\nt 0 4\n");
+        world_run_jobs(w);
+        close_store(w, store);
+        world_free(w);
+    }
+}
+
 TEST(opening_a_replicas_directory_commits_nothing)
 {
     world *w = world_new(1, 0);
