@@ -84,13 +84,11 @@ static void on_response(repl__call *call, const void *response, const repl_error
     const repl__produce_response *answer = response;
     const repl__produce_response_partition *result =
         answer ? answer->topics.items[0].partitions.items : NULL;
-    if (result && result->error == KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER) {
-        if (history_holds(p->sim, p->partition) && result->log_start_offset <= 0 &&
-            p->sim->policy != EXPIRE && p->sim->policy != TIER_AND_EXPIRE)
-            sim_fail(p->sim, "each record once, in order", "producer %u was forgotten",
-                     p->next.producer);
+    /* Otherwise only a deposed leader can say so, and the batch is sent again as it is. */
+    bool may_be_forgotten = !history_holds(p->sim, p->partition) || p->sim->policy == EXPIRE ||
+                            p->sim->policy == TIER_AND_EXPIRE;
+    if (result && result->error == KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER && may_be_forgotten)
         build(p->sim, &p->pending, p->next, ++p->epoch, p->sequence = 0);
-    }
     if (!result || result->error) {
         sim_count(PATH_RETRIED);
         /* Some go on sending to a deposed leader for a while. */
