@@ -187,7 +187,9 @@ int main(int argc, char **argv)
     }
     repl_env env = {.size = sizeof env, .flags = REPL_ENV_HOST_JOBS};
     repl_node_options options = {.size = sizeof options, .mode = REPL_NODE_FOLLOW};
+    repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
     options.source = argv[3];
+    options.store = &store;
     if (!repl_engine_new(&env, &engine, &fault) &&
         !repl_engine_set(engine, "node.id", argv[2], &fault) &&
         !repl_node_open(engine, argv[1], &options, &node, &fault)) {
