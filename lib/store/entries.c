@@ -83,6 +83,8 @@ int repl__store_entry_make_log(repl__store_entry *entry, repl__log_options optio
     if (rc)
         return rc;
     store->open_logs++;
+    if (store->controls_watermarks)
+        repl__log_control_watermark(entry->log);
     entry->watcher.changed = log_changed;
     entry->watcher.mask = REPL__LOG_WATERMARK | REPL__LOG_START | REPL__LOG_DURABLE |
                           REPL__LOG_TRUNCATED | REPL__LOG_READY | REPL__LOG_OFFLINE |

@@ -98,6 +98,7 @@ struct repl_store {
     repl_store_options options;
     repl__store_stage stage;
     bool surveying, opened, stop_wanted, free_wanted;
+    bool controls_watermarks;
     bool unfit;            /* For a clean marker. */
     repl_error open_fault; /* code is 0 for none. */
     repl_error stop_fault;

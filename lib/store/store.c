@@ -290,6 +290,11 @@ void repl__store_watch(repl_store *store, repl__task *task)
     store->watcher = task;
 }
 
+void repl__store_control_watermarks(repl_store *store)
+{
+    store->controls_watermarks = true;
+}
+
 const char *repl__store_path(const repl_store *store)
 {
     return store->path;

@@ -12,6 +12,11 @@
  * does repl_store_close. */
 void repl__store_watch(repl_store *store, repl__task *task);
 
+/* Call it right after a nested repl_store_open. Each log's high watermark then starts at its
+ * checkpoint and does not follow its end, so that nothing uncommitted is compacted or expires
+ * before the log has a role. */
+void repl__store_control_watermarks(repl_store *store);
+
 const char *repl__store_path(const repl_store *store);
 
 /* The broker epoch in the clean marker that the store found, or -1. */

@@ -144,6 +144,24 @@ TEST(checkpoints_follow_changes_and_an_idle_store_writes_nothing)
     world_free(w);
 }
 
+TEST(a_replicas_logs_load_at_their_checkpointed_watermarks)
+{
+    world *w = world_new(1, 0);
+    write_clean_log(w, 9);
+    put_text(w, WATERMARKS, "0\n1\nt 0 4\n");
+    repl_store *store;
+    OK(repl__enter(w->engine, ERR));
+    OK(repl_store_open(w->engine, DATA, NULL, &store, ERR));
+    repl__store_control_watermarks(store);
+    OK(repl__leave(w->engine, 0));
+    ck_assert_int_eq(describe(add_log(w, store, "t", 0)).high_watermark, 4);
+    repl_log *fresh = add_log(w, store, "t", 1);
+    append_records(w, fresh, 1);
+    ck_assert_int_eq(describe(fresh).high_watermark, 0);
+    close_store(w, store);
+    world_free(w);
+}
+
 TEST(checkpoints_do_not_run_ahead_of_a_reset)
 {
     for (int jobs = 0, done = 0; !done; jobs++) {
