@@ -46,5 +46,6 @@ extern const repl__authority_ops repl__standalone_authority;
 extern const repl__authority_ops repl__follow_authority;
 extern const repl__authority_ops repl__mirror_authority;
 extern const repl__authority_ops repl__hosted_authority;
+extern const repl__authority_ops repl__broker_authority;
 
 #endif

@@ -1,0 +1,40 @@
+/* A broker under KRaft controllers: the authority that takes its knowledge from the metadata log.
+ * broker.c is its life in the cluster, broker_image.c applies each image to the node, and
+ * broker_handlers.c lists the requests that only a broker serves. */
+#ifndef REPL_NODE_BROKER_H
+#define REPL_NODE_BROKER_H
+
+#include <librepl/meta.h>
+
+#include "node/request.h"
+#include "quorum/member.h"
+
+typedef struct repl__kraft {
+    repl__authority base;
+    repl__member *member;
+    repl_meta_loader *loader;
+    repl_meta_image *image; /* The one in force. Never NULL while requests are served. */
+    char listener[256];     /* The name under which this node and its peers are reached. */
+    char cluster_id[REPL__CLUSTER_ID_BYTES];
+    int64_t next_producer_id, producer_id_end;
+    int16_t producer_id_refusal;
+    bool has_warned_of_acls;
+} repl__kraft;
+
+/* NULL if the node is not a broker. */
+static inline repl__kraft *repl__kraft_of(const repl_node *node)
+{
+    bool is_broker = node->authority->ops == &repl__broker_authority;
+    return is_broker ? REPL__OWNER(node->authority, repl__kraft, base) : NULL;
+}
+
+/* Brings the roster, the replicas and their settings from the delta's base to self->image. */
+int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_first,
+                      repl_error *err);
+/* Gives a local log its topic's settings. */
+int repl__kraft_configure(repl__authority *base, repl__partition *partition, repl_error *err);
+
+extern const repl__handler repl__describe_cluster_handler;
+extern const repl__handler *const repl__broker_handlers[];
+
+#endif
