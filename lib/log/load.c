@@ -127,6 +127,7 @@ static void adopt(repl_log *log, repl__load *load)
         repl__epochs_cut_end(&log->epochs, offsets->end);
     repl__cursors_lower(log, offsets->end);
 
+    log->doubted_base = load->suspect_base;
     log->resume = load->resume;
     log->end_snapshot = load->end_snapshot;
     log->unrecorded_bytes = load->unkept_bytes;
@@ -204,6 +205,9 @@ const repl__log_progress *repl__log_progress_of(const repl_log *log)
 
 int repl__log_doubt(repl_log *log, const repl__segment *segment, repl_error *err)
 {
+    /* If new indexes did not help, newer ones will not. */
+    if (segment->base_offset == log->doubted_base)
+        return REPL_ECORRUPT;
     repl__barrier *barrier = repl__alloc(&log->engine->env.mem, sizeof *barrier);
     if (!barrier)
         return repl__fail_memory(err);

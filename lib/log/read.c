@@ -4,23 +4,16 @@
 
 #include "log/state.h"
 
-#define LEAST_READ_AHEAD_BYTES (1 << 20)
-#define MOST_READ_AHEAD_BYTES (8 << 20)
-#define READ_AHEAD_WINDOW_BYTES (128 << 10)
-
-typedef struct read_ahead {
-    repl_job job;
-    repl_log *log;
-    repl__file *file;
-    repl__fd fd;
-    uint64_t position, end;
-    uint8_t window[READ_AHEAD_WINDOW_BYTES];
-} read_ahead;
-
 int repl__log_close_view(repl_log *log, const repl__view *view, int rc, repl_error *err)
 {
     repl__file_unpin(view->segment->file);
     return rc == REPL_ECORRUPT ? repl__log_doubt(log, view->segment, err) : rc;
+}
+
+repl__inspection repl__log_inspection(const repl_log *log, size_t index)
+{
+    return (repl__inspection){.limit = repl__segments_limit(&log->segments, index),
+    .interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
 }
 
 int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_error *err)
@@ -35,9 +28,7 @@ int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_erro
     *view = (repl__view){log->dir, segment, &segment->file->fd, is_active ? &log->indexer : NULL};
     if (segment->checked)
         return 0;
-    repl__inspection inspection = {.limit = repl__segments_limit(&log->segments, index),
-                                   .interval_bytes =
-                                       (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
+    repl__inspection inspection = repl__log_inspection(log, index);
     rc = repl__segment_inspect(&log->dir, segment, view->fd, &inspection, err);
     return rc ? repl__log_close_view(log, view, rc, err) : 0;
 }
@@ -100,74 +91,6 @@ static int find_place(repl_log *log, size_t index, int64_t offset, repl__anchor 
     return repl__log_close_view(log, &view, rc, err);
 }
 
-static int run_read_ahead(repl_job *job)
-{
-    read_ahead *work = REPL__OWNER(job, read_ahead, job);
-    int rc = 0;
-    size_t done = 1;
-    for (uint64_t at = work->position; at < work->end && done && !rc; at += done)
-        rc = repl__fd_read_some(&work->fd, at, work->window, sizeof work->window, &done,
-                                &job->error);
-    return rc;
-}
-
-/* An error needs no handling: the read that follows meets it too. */
-static void finish_read_ahead(repl_job *job, int code)
-{
-    (void)code;
-    read_ahead *work = REPL__OWNER(job, read_ahead, job);
-    repl_log *log = work->log;
-    repl__file_return(work->file);
-    repl__free(&log->engine->env.mem, work);
-    log->reading_ahead = false;
-    repl__task_post(log->engine, &log->wake);
-    repl__log_release(log);
-}
-
-static bool is_cached(const repl_fs *fs, const repl__file *file, uint64_t position, uint64_t length)
-{
-    return fs->is_cached(fs->user, file->fd.handle, position) &&
-           fs->is_cached(fs->user, file->fd.handle, position + length - 1);
-}
-
-/* Gives REPL_EAGAIN if a job is fetching the bytes. Any trouble just leaves the read to block. */
-static int warm(repl_log *log, repl__segment *segment, uint32_t position, size_t most_bytes,
-                repl_error *err)
-{
-    const repl_fs *fs = &log->engine->env.fs;
-    bool was_warmed = log->read_ahead.base_offset == segment->base_offset &&
-                      log->read_ahead.position == position && !log->reading_ahead;
-    bool is_fresh =
-        segment == repl__log_active(log) &&
-        segment->size - position <= REPL__MIN(log->unrecorded_bytes, LEAST_READ_AHEAD_BYTES);
-    if (!log->engine->host_jobs || !fs->is_cached || was_warmed || is_fresh ||
-        repl__log_file(log, segment, 0, NULL) || repl__file_lend(segment->file, NULL))
-        return 0;
-    repl__file *file = segment->file;
-    uint64_t length = REPL__MIN(REPL__MAX(most_bytes, 1U), segment->size - position);
-    bool is_cold = !is_cached(fs, file, position, length);
-    read_ahead *work = NULL;
-    if (is_cold && !log->reading_ahead)
-        work = repl__alloc(&log->engine->env.mem, sizeof *work);
-    if (work) {
-        length = REPL__MIN(REPL__MAX(2 * length, LEAST_READ_AHEAD_BYTES), MOST_READ_AHEAD_BYTES);
-        work->log = log;
-        work->file = file;
-        work->fd = file->fd;
-        work->position = position;
-        work->end = position + length;
-        log->reading_ahead = true;
-        log->read_ahead = (repl__read_hint){0, segment->base_offset, position};
-        repl__log_hold(log);
-        repl__job_submit(log->engine, &work->job, run_read_ahead, finish_read_ahead);
-    } else {
-        repl__file_return(file);
-    }
-    if (is_cold && log->reading_ahead)
-        return repl__fail(err, REPL_EAGAIN, "%s is being read ahead", file->path);
-    return 0;
-}
-
 /* Moves `end` back so that the range from `begin` fits. */
 static int shorten(repl_log *log, size_t index, const repl__log_query *query,
                    const repl__anchor *begin, repl__anchor *end, uint64_t *first_bytes,
@@ -213,13 +136,29 @@ int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err)
                          log->offsets.local_start, log->offsets.end);
 }
 
+/* Where the offset probably lies, found without a file call. */
+static uint32_t guess_position(const repl_log *log, size_t index, int64_t offset)
+{
+    const repl__segment *segment = &log->segments.items[index];
+    const repl__read_hint *hint = find_hint(log, segment->base_offset, offset);
+    if (hint || offset <= segment->base_offset)
+        return hint ? hint->position : 0;
+    uint64_t span = (uint64_t)(repl__log_segment_end(log, index) - segment->base_offset);
+    uint64_t passed = REPL__MIN((uint64_t)(offset - segment->base_offset), INT32_MAX);
+    return (uint32_t)(passed * segment->size / span);
+}
+
 /* Compaction can leave nothing at or after the offset in its own segment. */
-static int find_begin(repl_log *log, int64_t offset, size_t *index, repl__anchor *begin,
+static int find_begin(repl_log *log, const repl__log_query *query, size_t *index, repl__anchor *begin,
                       repl_error *err)
 {
-    *index = repl__segments_at(&log->segments, offset);
-    for (;; ++*index) {
-        int rc = find_place(log, *index, offset, begin, err);
+    int64_t offset = query->offset;
+    for (*index = repl__segments_at(&log->segments, offset);; ++*index) {
+        int rc = 0;
+        if (query->read_ahead)
+            rc = repl__log_read_ahead(log, *index, query, guess_position(log, *index, offset), err);
+        if (!rc)
+            rc = find_place(log, *index, offset, begin, err);
         if (rc || begin->position < log->segments.items[*index].size ||
             *index + 1 == log->segments.count)
             return rc ? rc : repl__log_check_segment(log, *index, err);
@@ -239,14 +178,13 @@ int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_
     size_t index;
     repl__anchor begin;
     repl__anchor end;
-    rc = find_begin(log, query->offset, &index, &begin, err);
+    rc = find_begin(log, query, &index, &begin, err);
     if (!rc)
         rc = find_place(log, index, bound, &end, err);
     if (rc || end.position <= begin.position)
         return rc;
     repl__segment *segment = &log->segments.items[index];
-    rc = query->read_ahead ? warm(log, segment, begin.position, query->most_bytes, err) : 0;
-    if (!rc && end.position - begin.position > query->most_bytes)
+    if (end.position - begin.position > query->most_bytes)
         rc = shorten(log, index, query, &begin, &end, &range->first_bytes, err);
     if (!rc)
         rc = repl__log_file(log, segment, 0, err);

@@ -39,6 +39,7 @@ typedef struct repl__read_hint {
 } repl__read_hint;
 
 #define REPL__READ_HINTS 8
+#define REPL__WARMED_OFFSETS 4
 
 /* A change that needs the log to stand still. Embed it in a struct with the change's inputs. */
 typedef struct repl__barrier {
@@ -95,8 +96,10 @@ struct repl_log {
     /* Reading. */
     repl__read_hint hints[REPL__READ_HINTS];
     unsigned next_hint;
-    repl__read_hint read_ahead; /* The last range that was read ahead; its offset is unused. */
+    int64_t warmed_offsets[REPL__WARMED_OFFSETS]; /* The latest that were read ahead. */
+    size_t warmed_count;
     bool reading_ahead;
+    int64_t doubted_base; /* The segment whose indexes were last rebuilt for a search, or -1. */
     struct repl__record_io *record_io;
     repl__buffer cursors;
 
@@ -221,6 +224,7 @@ void repl__log_activate(repl_log *log);
 
 /* read.c */
 
+repl__inspection repl__log_inspection(const repl_log *log, size_t index);
 /* Pins a segment for searching, and checks its indexes on first use. */
 int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_error *err);
 /* Unpins it. Returns rc, or for REPL_ECORRUPT what repl__log_doubt does. */
@@ -233,6 +237,12 @@ int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_
                          repl_error *err);
 int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err);
 void repl__log_forget_reads(repl_log *log);
+
+/* read_ahead.c */
+
+/* REPL_EAGAIN while a job fetches the query's bytes, which lie at about that position. */
+int repl__log_read_ahead(repl_log *log, size_t index, const repl__log_query *query,
+                         uint32_t position, repl_error *err);
 
 /* search.c */
 
