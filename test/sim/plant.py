@@ -1,0 +1,130 @@
+"""Plants bugs in a copy of the tree, one at a time, and shows which check catches each."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+SEEDS_PER_ROUND = 25
+MOST_SEEDS = 1000
+
+
+class Bug(NamedTuple):
+    name: str
+    file: str
+    right: str
+    wrong: str
+
+
+BUGS = [
+    Bug(
+        "a segment's fsync is skipped",
+        "log/sync.c",
+        "rc = repl__dir_sync_log(&sync->dir, &item->fd, err);",
+        "rc = 0;",
+    ),
+    Bug(
+        "a partition's directory is never synced",
+        "log/private.c",
+        "return repl__fs_sync_dir(dir->env, dir->path, err);",
+        "return 0;",
+    ),
+    Bug(
+        "the durable offset covers appends made during the sync",
+        "log/sync.c",
+        "REPL__MIN(sync->tip.next_offset, log->offsets.end)",
+        "log->offsets.end",
+    ),
+    Bug(
+        "the watermark does not wait for followers",
+        "replica/leader.c",
+        "            watermark = member->end_offset;",
+        "            continue;",
+    ),
+    Bug(
+        "acks=all is answered before the watermark",
+        "replica/ops.c",
+        "replica->offsets->watermark >= next_offset",
+        "replica->offsets->end >= next_offset",
+    ),
+    Bug(
+        "a follower joins the ISR before it has caught up",
+        "replica/leader.c",
+        "    consider_expanding(replica, member, now_ms);",
+        "    member->end_offset = leader_end;\n"
+        "    consider_expanding(replica, member, now_ms);\n"
+        "    member->end_offset = query->offset;",
+    ),
+    Bug(
+        "a diverging follower is not told",
+        "replica/serve.c",
+        "(epoch < query->last_fetched_epoch || end < query->offset)",
+        "0",
+    ),
+    Bug(
+        "a producer's retry is not recognized",
+        "log/producers.c",
+        "producer ? find_duplicate(producer, batch) : NULL",
+        "NULL",
+    ),
+    Bug(
+        "local data is deleted before its commit marker",
+        "log/retention.c",
+        "end <= log->deletion_limit && log->tiered_is_durable",
+        "log->tiered_is_durable",
+    ),
+    Bug(
+        "compaction reaches past the stable offset",
+        "log/clean_plan.c",
+        "segment.next_offset > repl__log_offsets_of(log)->stable",
+        "0",
+    ),
+    Bug(
+        "the reader delivers aborted records",
+        "fetch/reader_deliver.c",
+        "if (!aborted && ",
+        "if (",
+    ),
+    Bug(
+        "the reader accepts a reply from before a seek",
+        "fetch/reader_fetch.c",
+        "result->flags & REPL_FETCH_HANDLER_STALE",
+        "0",
+    ),
+]
+
+
+def first_failure(tree: Path) -> str | None:
+    subprocess.run(["make", "-s", "build/sim"], cwd=tree, check=True, capture_output=True)
+    for first in range(1, MOST_SEEDS, SEEDS_PER_ROUND):
+        seeds = {"SEED": str(first), "SEEDS": str(SEEDS_PER_ROUND)}
+        done = subprocess.run([tree / "build/sim"], env=seeds, capture_output=True, text=True)
+        if done.returncode != 0:
+            check = re.search(r"SEED=(\d+) .*?\[(.*?)\]", done.stdout)
+            return f'"{check[2]}", seed {check[1]}' if check else done.stdout.splitlines()[-1]
+    return None
+
+
+def main(tree: Path) -> str | None:
+    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".git", "build"))
+    missed = 0
+    for bug in BUGS:
+        source = tree / "lib" / bug.file
+        text = source.read_text()
+        if text.count(bug.right) != 1:
+            return f"lib/{bug.file} does not have exactly one {bug.right!r}"
+        source.write_text(text.replace(bug.right, bug.wrong))
+        failure = first_failure(tree)
+        source.write_text(text)
+        print(f"{bug.name}: {failure or 'NOT CAUGHT'}", flush=True)
+        missed += failure is None
+    return f"{missed} bugs were not caught" if missed else None
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch) / "tree"))
