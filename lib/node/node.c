@@ -286,6 +286,7 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
     if (rc)
         return rc;
     repl__replicas_set_tier(node->replicas, node->tier);
+    repl__store_control_watermarks(node->store);
     repl__store_watch(node->store, &node->store_ready);
     repl__task_post(node->engine, &node->advance);
     return 0;
