@@ -108,7 +108,7 @@ int repl__log_leave(repl_log *log, int rc, repl_error *err)
 
 bool repl__log_retries(repl_log *log, int rc)
 {
-    return rc == REPL_EAGAIN && repl__settle(log->engine);
+    return rc == REPL_EAGAIN && !log->engine->host_jobs && repl__settle(log->engine);
 }
 
 static void file_sync_failed(void *owner, const repl_error *cause)

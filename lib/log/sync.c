@@ -393,7 +393,8 @@ void repl__log_start_sync(repl_log *log)
 void repl__log_want_sync(repl_log *log, repl__sync_level level)
 {
     log->sync_wanted = REPL__MAX(log->sync_wanted, level);
-    repl__log_pump(log);
+    if (!log->working)
+        repl__log_pump(log);
 }
 
 void repl__log_sync_later(repl_log *log)
