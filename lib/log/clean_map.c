@@ -111,8 +111,8 @@ static int grow(repl__key_map *map)
 int repl__key_map_put(repl__key_map *map, const uint8_t *key, size_t length, int64_t offset)
 {
     repl__key_hash hash = repl__key_hash_of(map->secret, key, length);
-    key_slot *slot = map->slots ? find_slot(map->slots, map->capacity, hash) : NULL;
-    if (!slot || (!slot->next_offset && map->count >= map->capacity - map->capacity / 8)) {
+    key_slot *slot = map->capacity ? find_slot(map->slots, map->capacity, hash) : NULL;
+    if (!map->capacity || (!slot->next_offset && map->count >= map->capacity - map->capacity / 8)) {
         int rc = grow(map);
         if (rc)
             return rc;

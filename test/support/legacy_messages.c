@@ -7,7 +7,8 @@
 static void put_bytes(repl__buffer *out, const void *data, size_t length)
 {
     repl__put_i32(out, data ? (int32_t)length : -1);
-    repl__put(out, data, length);
+    if (data)
+        repl__put(out, data, length);
 }
 
 static void put_message(repl__buffer *out, legacy_message message, const void *value, size_t length)

@@ -1,0 +1,101 @@
+#include "fuzz/samples.h"
+
+#include "wire/api_versions.h"
+#include "wire/controller.h"
+#include "wire/delete_records.h"
+#include "wire/epoch_end.h"
+#include "wire/fetch.h"
+#include "wire/fetch_snapshot.h"
+#include "wire/find_coordinator.h"
+#include "wire/init_producer_id.h"
+#include "wire/list_offsets.h"
+#include "wire/metadata.h"
+#include "wire/produce.h"
+#include "wire/registration.h"
+
+#define LARGEST_VALUE_BYTES 32
+
+const repl__api *const sample_apis[] = {
+    &repl__allocate_ids_api,     &repl__alter_partition_api, &repl__api_versions_api,
+    &repl__delete_records_api,   &repl__describe_quorum_api, &repl__envelope_api,
+    &repl__epoch_end_api,        &repl__fetch_api,           &repl__fetch_snapshot_api,
+    &repl__find_coordinator_api, &repl__heartbeat_api,       &repl__init_producer_id_api,
+    &repl__list_offsets_api,     &repl__metadata_api,        &repl__produce_api,
+    &repl__registration_api};
+const size_t sample_api_count = REPL__COUNT(sample_apis);
+
+void sample_batch(const world *w, int codec, int64_t producer_id, repl__buffer *out)
+{
+    const uint8_t *text = (const uint8_t *)"abababababababababab";
+    const repl_header header = {text, 1, text, 2};
+    const repl_record records[] = {
+        {sizeof(repl_record), .key = text, .key_length = 1, .value = text, .value_length = 20},
+        {sizeof(repl_record), .key = text, .key_length = 2, .value = text, .headers = &header,
+         .header_count = 1},
+        {sizeof(repl_record), .key = text, .key_length = 1}};
+    repl_builder *builder;
+    REQUIRE(!repl_builder_new(w->engine, repl_codec_available(codec) ? codec : 0, &builder, ERR));
+    if (producer_id >= 0)
+        REQUIRE(
+            !repl_builder_set_producer(builder, producer_id, 0, 0, REPL_BATCH_TRANSACTIONAL, ERR));
+    for (size_t i = 0; i < REPL__COUNT(records); i++)
+        REQUIRE(!repl_builder_add(builder, &records[i], ERR));
+    const uint8_t *data;
+    size_t length;
+    REQUIRE(!repl_builder_finish(builder, &data, &length, ERR));
+    repl__put(out, data, length);
+    repl_builder_free(builder);
+}
+
+repl_node *sample_leader(const world *w)
+{
+    repl_node_options options = {sizeof options, .host = "127.0.0.1", .port = 9092};
+    repl_node *node;
+    REQUIRE(!repl_engine_set(w->engine, "segment.bytes", "1024", ERR));
+    REQUIRE(!repl__fs_make_dirs(&w->engine->env, "/data", ERR));
+    REQUIRE(!repl_node_open(w->engine, "/data", &options, &node, ERR));
+    REQUIRE(!repl_node_add_topic(node, SAMPLE_TOPIC, 2, ERR));
+    return node;
+}
+
+static void fill_struct(const repl__layout *layout, uint8_t *value, repl__arena *arena,
+                        const repl__buffer *records);
+
+static void fill_value(const repl__field *field, void *value, repl__arena *arena,
+                       const repl__buffer *records)
+{
+    if (field->layout)
+        fill_struct(field->layout, value, arena, records);
+    else if (field->kind == REPL__FIELD_STRING &&
+             (!field->nullable || !strcmp(field->name, "name")))
+        *(repl__span *)value = repl__span_of(SAMPLE_TOPIC);
+    else if (field->kind == REPL__FIELD_RECORDS)
+        *(repl__record_set *)value =
+            (repl__record_set){.data = records->data, .length = records->length};
+}
+
+static void fill_struct(const repl__layout *layout, uint8_t *value, repl__arena *arena,
+                        const repl__buffer *records)
+{
+    repl__codec_init(layout, value);
+    for (const repl__field *field = layout->fields; field < layout->fields + layout->field_count;
+         field++) {
+        void *member = value + field->offset;
+        if (field->is_array) {
+            size_t bytes = field->layout ? field->layout->struct_bytes : LARGEST_VALUE_BYTES;
+            repl__i32_array one = {repl__arena_alloc(arena, 1, bytes), 1};
+            REQUIRE(one.items);
+            memcpy(member, &one, sizeof one);
+            member = one.items;
+        }
+        fill_value(field, member, arena, records);
+    }
+}
+
+void *sample_message(const repl__layout *layout, repl__arena *arena, const repl__buffer *records)
+{
+    void *message = repl__arena_alloc(arena, 1, layout->struct_bytes);
+    REQUIRE(message);
+    fill_struct(layout, message, arena, records);
+    return message;
+}
