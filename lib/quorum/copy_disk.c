@@ -124,6 +124,16 @@ static int check_load(disk_copy *self, repl_error *err)
     return rc;
 }
 
+/* These faults last, so none may pass for a lack of memory that is worth waiting out. */
+static int check_files(const disk_copy *self, repl_error *err)
+{
+    const repl_error *saved = &self->save.job.error;
+    int rc = saved->code ? repl__error_copy(err, saved) : repl_log_check(self->log, err);
+    if (rc == REPL_ENOMEM)
+        return repl__fail(err, REPL_EOFFLINE, "%s is offline: out of memory", self->directory);
+    return rc;
+}
+
 static int prepare(repl__copy *copy, repl_error *err)
 {
     static int (*const steps[])(disk_copy *, repl_error *) = {[STEP_OPEN_LOG] = open_log,
@@ -135,9 +145,7 @@ static int prepare(repl__copy *copy, repl_error *err)
     for (;;) {
         if (self->saving || self->closing)
             return REPL_EAGAIN;
-        if (self->save.job.error.code)
-            return repl__error_copy(err, &self->save.job.error);
-        int rc = self->step == STEP_OPEN_LOG ? 0 : repl_log_check(self->log, err);
+        int rc = self->step == STEP_OPEN_LOG ? 0 : check_files(self, err);
         if (!rc && self->step == STEP_READY) {
             copy->end_offset = repl__log_offsets_of(self->log)->end;
             return 0;

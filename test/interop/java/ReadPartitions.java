@@ -36,7 +36,8 @@ public final class ReadPartitions {
         out.println();
     }
 
-    private static void read(PrintStream out, KafkaConsumer<byte[], byte[]> consumer, String range) {
+    private static void read(PrintStream out, KafkaConsumer<byte[], byte[]> consumer,
+                             String range) {
         String[] words = range.split(":");
         TopicPartition partition = new TopicPartition(words[0], Integer.parseInt(words[1]));
         List<TopicPartition> only = List.of(partition);

@@ -198,8 +198,12 @@ TEST(a_power_cut_at_any_call_of_a_download_leaves_the_old_log_or_the_new)
 static void serve_whatever_is_asked(int controller)
 {
     puppet_request *fetch = puppet_waiting(the.controllers[controller], &repl__fetch_api);
+    puppet_request *registration =
+        puppet_waiting(the.controllers[controller], &repl__registration_api);
     if (puppet_waiting(the.controllers[controller], &repl__fetch_snapshot_api)) {
         stage_send_piece(controller);
+    } else if (registration) {
+        puppet_answer(registration, &(repl__registration_response){.broker_epoch = 40});
     } else if (fetch) {
         const repl__fetch_request *asked = fetch->body;
         int64_t offset = asked->topics.items->partitions.items->fetch_offset;
@@ -224,6 +228,34 @@ TEST(a_failed_allocation_anywhere_only_delays_it)
             serve_whatever_is_asked(2);
         }
         ck_assert_int_eq(the.published, 52);
+        reached = the.near->allocations >= failing;
+        stage_finish();
+    }
+}
+
+static bool broker_failed(void)
+{
+    return repl__member_state_of(the.member) == REPL__MEMBER_FAILED;
+}
+
+TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
+{
+    bool reached = true;
+    for (uint64_t nth = 1; reached; nth++) {
+        stage_start(0);
+        the.epoch = 3;
+        puppet_answer(stage_join(), &(repl__registration_response){.broker_epoch = 40});
+        uint64_t failing = the.near->fail_allocation = the.near->allocations + nth;
+        for (int step = 0; step < 100 && the.published < 52 && !broker_failed(); step++) {
+            net_advance(the.n, 50);
+            serve_whatever_is_asked(1);
+            serve_whatever_is_asked(2);
+        }
+        if (repl__member_fault(the.member, ERR))
+            ck_assert_ptr_nonnull(strstr(test_error.message, "memory"));
+        else
+            ck_assert_msg(the.published == 52, "stuck after allocation %d failed: %s", (int)nth,
+                          the.near->messages);
         reached = the.near->allocations >= failing;
         stage_finish();
     }
