@@ -173,6 +173,13 @@ static int compare_directories(const void *a, const void *b)
     return 0;
 }
 
+/* Kafka keeps them in a hash map, so its snapshots list them in another order than its log. */
+static int compare_ranges(const void *a, const void *b)
+{
+    return repl__span_order(((const repl__meta_feature_range *)a)->name,
+                            ((const repl__meta_feature_range *)b)->name);
+}
+
 repl_meta_record *repl__entry_new(const repl_allocator *mem, int32_t kind, const void *body)
 {
     repl_meta_record view = {.kind = (int16_t)kind,
@@ -180,8 +187,16 @@ repl_meta_record *repl__entry_new(const repl_allocator *mem, int32_t kind, const
                              .body = (void *)body};
     repl_meta_record *entry = repl__meta_record_clone(mem, &view, sizeof *entry);
     if (entry && kind == REPL_META_REGISTER_BROKER) {
-        repl__uuid_array *dirs = &((repl__broker_record *)entry->body)->log_dirs;
-        repl__sort(dirs->items, dirs->count, sizeof(repl_uuid), compare_directories);
+        repl__broker_record *broker = entry->body;
+        repl__sort(broker->log_dirs.items, broker->log_dirs.count, sizeof(repl_uuid),
+                   compare_directories);
+        repl__sort(broker->features.items, broker->features.count, sizeof(repl__meta_feature_range),
+                   compare_ranges);
+    }
+    if (entry && kind == REPL_META_REGISTER_CONTROLLER) {
+        repl__controller_record *controller = entry->body;
+        repl__sort(controller->features.items, controller->features.count,
+                   sizeof(repl__meta_feature_range), compare_ranges);
     }
     if (entry && kind == REPL_META_CLIENT_QUOTA) {
         repl__quota_record *quota = entry->body;
