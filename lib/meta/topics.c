@@ -273,6 +273,7 @@ static int own_topic(const target *to, const repl_uuid *id, repl__meta_topic **o
     repl__meta_topic *topic = *out = *slot;
     if (repl__is_sole_holder(topic))
         return 0;
+    __builtin_prefetch(topic->partitions.root, 1);
     *out = topic_new(to->mem, id, topic->name);
     if (!*out)
         return repl__fail_memory(to->err);

@@ -1,5 +1,6 @@
 /* Metadata images: memory, loading a snapshot, and a delta that changes one partition.
- * Partitions have three replicas with directories, on 30 brokers. */
+ * Partitions have three replicas with directories, on 30 brokers. Nothing waits, so the times are
+ * CPU times. */
 #include <fcntl.h>
 #include <librepl/meta.h>
 #include <malloc.h>
@@ -15,7 +16,7 @@
 
 #define BROKERS 30
 #define REPLICAS 3
-#define DELTAS 200000
+#define DELTAS 100000
 #define CHANGES 65536
 #define SNAPSHOT_NAME "00000000000000000100-0000000001.checkpoint"
 
@@ -127,9 +128,9 @@ static double load_ms(void *context)
 {
     cluster *shape = context;
     unload(shape);
-    double start = bench_seconds();
+    double start = bench_cpu_seconds();
     BENCH_CHECK(!repl_meta_image_load(shape->engine, shape->path, &shape->image, &bench_error));
-    double seconds = bench_seconds() - start;
+    double seconds = bench_cpu_seconds() - start;
     BENCH_CHECK(repl_meta_image_count(shape->image, REPL_META_PARTITION) ==
                 shape->topic_count * shape->partitions_per_topic);
     return 1000 * seconds;
@@ -139,14 +140,14 @@ static double read_and_check_ms(void *context)
 {
     const cluster *shape = context;
     static uint8_t piece[1 << 20];
-    double start = bench_seconds();
+    double start = bench_cpu_seconds();
     int fd = open(shape->path, O_RDONLY);
     uint32_t crc = 0;
     ssize_t length;
     while ((length = read(fd, piece, sizeof piece)) > 0)
         crc = repl__crc32c(crc, piece, (size_t)length);
     BENCH_CHECK(length == 0 && close(fd) == 0);
-    return 1000 * (bench_seconds() - start);
+    return 1000 * (bench_cpu_seconds() - start);
 }
 
 /* With malloc's own overhead. */
@@ -173,24 +174,36 @@ static int64_t sum_of_epochs(const repl_meta_image *image)
 }
 
 /* The whole cycle: a new delta, one record, the next image, and freeing the one before. */
-static double delta_ns(void *context)
+static double delta_ns(cluster *shape, size_t distinct_changes)
 {
-    cluster *shape = context;
     size_t count = bench_scaled(DELTAS);
     int64_t epochs_before = sum_of_epochs(shape->image);
-    double start = bench_seconds();
+    double start = bench_cpu_seconds();
     for (size_t i = 0; i < count; i++) {
+        const repl_meta_record *change = shape->changes[i % distinct_changes];
         repl_meta_delta *delta;
         repl_meta_image *old = shape->image;
         BENCH_CHECK(!repl_meta_delta_new(old, NULL, &delta, &bench_error));
-        BENCH_CHECK(!repl_meta_delta_replay(delta, shape->changes[i % CHANGES], &bench_error));
+        BENCH_CHECK(!repl_meta_delta_replay(delta, change, &bench_error));
         BENCH_CHECK(!repl_meta_delta_apply(delta, NULL, &shape->image, &bench_error));
         repl_meta_delta_free(delta);
         repl_meta_image_release(old);
     }
-    double seconds = bench_seconds() - start;
+    double seconds = bench_cpu_seconds() - start;
     BENCH_CHECK(sum_of_epochs(shape->image) == epochs_before + (int64_t)count);
     return 1e9 * seconds / (double)count;
+}
+
+/* In a large image nearly every piece on the path is a cache miss. */
+static double scattered_delta_ns(void *context)
+{
+    return delta_ns(context, CHANGES);
+}
+
+/* Shows the cost of the longer path alone. */
+static double repeated_delta_ns(void *context)
+{
+    return delta_ns(context, 1);
 }
 
 static void pick_changes(cluster *shape)
@@ -220,10 +233,13 @@ static void measure(const char *name, cluster small, cluster large)
     char memory[80];
     char load[80];
     char delta[80];
+    char repeat[80];
     snprintf(memory, sizeof memory, "metadata memory, %s", name);
     snprintf(load, sizeof load, "metadata snapshot load, %s", name);
-    snprintf(delta, sizeof delta, "metadata one-partition delta, %s", name);
-    if (!bench_wanted(memory) && !bench_wanted(load) && !bench_wanted(delta))
+    snprintf(delta, sizeof delta, "metadata delta of a random partition, %s", name);
+    snprintf(repeat, sizeof repeat, "metadata delta of the same partition, %s", name);
+    if (!bench_wanted(memory) && !bench_wanted(load) && !bench_wanted(delta) &&
+        !bench_wanted(repeat))
         return;
     write_snapshot(&small);
     load_ms(&small);
@@ -235,9 +251,12 @@ static void measure(const char *name, cluster small, cluster large)
     load_ms(&large);
     pick_changes(&small);
     pick_changes(&large);
-    const bench_side deltas[] = {{"librepl", delta_ns, &large},
-                                 {"librepl at 1,000 partitions", delta_ns, &small}};
+    const bench_side deltas[] = {{"librepl", scattered_delta_ns, &large},
+                                 {"librepl at 1,000 partitions", scattered_delta_ns, &small}};
     bench_compare(delta, "ns", deltas, 2);
+    const bench_side repeats[] = {{"librepl", repeated_delta_ns, &large},
+                                  {"librepl at 1,000 partitions", repeated_delta_ns, &small}};
+    bench_compare(repeat, "ns", repeats, 2);
     cluster_free(&small);
     cluster_free(&large);
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster
@@ -20,6 +21,10 @@ def test_kafka_loads_every_kind_of_record_at_every_level(tmp_path: Path) -> None
     log = scripted_log(tmp_path / "log")
     replctl("meta", log, "--write", log)
     check_every_level(next(log.glob("*.checkpoint")), set(LOSSES), tmp_path)
+
+
+def orders_in(data: Path) -> Any:
+    return next(topic for topic in image(data)["topics"] if topic["name"] == "orders")
 
 
 def restart_from_our_snapshot(source: KafkaCluster) -> None:
@@ -52,13 +57,13 @@ def test_kafka_boots_from_our_snapshot_and_from_an_adopted_mirror(tmp_path: Path
     source = KafkaCluster(tmp_path / "source").start()
     Admin(source.bootstrap).create_topic("orders", config={"retention.ms": 123456789})
     produce(source.bootstrap, "orders", VALUES[:100])
-    before = image(source.nodes[0].data)
+    before = orders_in(source.nodes[0].data)
     restart_from_our_snapshot(source)
     assert produce(source.bootstrap, "orders", VALUES[100:])[0] == 100
-    after = image(source.nodes[0].data)
-    assert after["topics"][0]["id"] == before["topics"][0]["id"]
-    assert after["topics"][0]["configs"] == {"retention.ms": "123456789"}
-    assert after["topics"][0]["partitions"][0]["leader_epoch"] > 0
+    after = orders_in(source.nodes[0].data)
+    assert after["id"] == before["id"]
+    assert after["configs"] == {"retention.ms": "123456789"}
+    assert after["partitions"][0]["leader_epoch"] > 0
     back_up(source, tmp_path / "backup")
     source.nodes[0].kill()
     assert "has already run" in replctl("adopt", source.nodes[0].data, status=3).stderr
@@ -79,4 +84,4 @@ def test_kafka_boots_from_our_snapshot_and_from_an_adopted_mirror(tmp_path: Path
     admin.wait_for_isr("orders", [1, 2])
     assert consume(restored.bootstrap, "orders") == list(enumerate([*VALUES, b"new"]))
     assert stored_batches(second.data / "orders-0") == stored_batches(first.data / "orders-0")
-    assert image(first.data)["topics"][0]["id"] == before["topics"][0]["id"]
+    assert orders_in(first.data)["id"] == before["id"]
