@@ -80,14 +80,14 @@ TEST(cold_records_are_read_ahead_by_a_job_while_others_are_served)
     asker *lagging = new_asker(-1);
     asker *current = new_asker(-1);
     cache_is_cold = true;
-    asker_want(lagging, "t", 0, 1)->max_bytes = BATCHES * BATCH_BYTES;
+    asker_want(lagging, "t", 0, 0)->max_bytes = BATCHES * BATCH_BYTES;
     FETCHES(lagging, "waiting");
     cache_is_cold = false;
     asker_want(current, "t", 1, 0);
     FETCHES(current, "t-1[0,1)");
     RECEIVES(lagging, "waiting");
     ck_assert_uint_gt(world_run_jobs(leader->w), 0);
-    RECEIVES(lagging, "t-0[1,301)");
+    RECEIVES(lagging, "t-0[0,300)");
     asker_free(lagging);
     asker_free(current);
     site_free(leader);
