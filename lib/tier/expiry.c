@@ -142,6 +142,7 @@ static int delete_objects(sweep *work, repl_error *err)
             return rc;
     }
     segment->seen[REPL__OBJECT_INTENT] = 0;
+    segment->unsent = false;
     remote->strays_possible |= work->verdict != REPL__DELETE_INTENT;
     bool keeps_commit = work->verdict == REPL__DELETE_INTENT ||
                         (work->verdict == REPL__DELETE_ORPHAN && segment->aborted);

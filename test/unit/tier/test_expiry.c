@@ -272,6 +272,21 @@ TEST(a_slow_leader_s_upload_is_aborted_before_its_data_is_swept)
     finish(s);
 }
 
+TEST(a_failed_upload_that_a_successor_aborted_is_cleaned_up_once)
+{
+    site *slow = site_with_segments(&store, 0, 1);
+    client_fail(&slow->user, PUTS | REMOVES, ".rsm-manifest", FAULT_FATAL, 2);
+    site_segment(slow, 0, 10);
+    site *s = site_new(&store, 2, 0);
+    site_write(s, 0, 10);
+    site_lead(s, 0);
+    site_free(s);
+    site_lead(slow, 1);
+    site_wait(slow);
+    ck_assert_uint_eq(bucket_count(&store, ".log"), 2);
+    finish(slow);
+}
+
 TEST(without_put_if_absent_an_orphan_waits_for_the_floor)
 {
     site *slow = site_with_segments(&store, 0, 0);

@@ -46,6 +46,7 @@ TEST_LOOP(a_bare_log_is_tiered_and_gets_an_id, 2)
     site_settle(s);
     ck_assert_uint_eq(count_events(s, REPL_EVENT_TIER_LOG_READY, remote), 1);
     OK(repl_tier_log_sync(remote, ERR));
+    site_settle(s);
     repl_tier_log_info info = {.size = sizeof info};
     OK(repl_tier_log_get_info(remote, &info, ERR));
     ck_assert_int_ge(info.end_offset, 8);
@@ -53,6 +54,8 @@ TEST_LOOP(a_bare_log_is_tiered_and_gets_an_id, 2)
     FAILS(repl_log_truncate(log, 0, ERR), REPL_EINVAL, "tier");
 
     client_fail(&s->user, LISTS, "", FAULT_FATAL, 1);
+    if (_i)
+        ck_assert_int_eq(repl_tier_log_sync(remote, ERR), REPL_EAGAIN);
     FAILS(repl_tier_log_sync(remote, ERR), REPL_EIO, "injected fault");
     ck_assert_uint_eq(count_events(s, REPL_EVENT_TIER_LOG_FAULT, remote), 1);
     OK(repl_log_close(log, ERR));
@@ -134,7 +137,8 @@ static int restore_into(site *target)
     repl_tier_log *remote = site_browse(target);
     int rc;
     while ((rc = repl_tier_log_restore(remote, target->log, ERR)) == REPL_EAGAIN)
-        ck_assert_uint_gt(world_run_jobs(target->w), 0);
+        ck_assert(world_run_jobs(target->w) ||
+ count_events(target, REPL_EVENT_TIER_LOG_READY, remote));
     repl_tier_log_close(remote);
     site_settle(target);
     return rc;

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "base/engine.h"
 #include "record/batch.h"
 #include "site.h"
@@ -62,19 +64,22 @@ TEST(an_offset_below_the_start_is_out_of_range)
 
 TEST(a_gap_at_a_segment_s_end_leads_on_to_the_next_batch)
 {
-    site *s = site_with_segments(&store, 0, 0);
+    site *s = site_new(&store, 1, 0);
     site_write(s, 0, 1);
     uint8_t batch[BATCH_BYTES];
     size_t length = 0;
     int64_t offset = 0;
     OK(repl_log_read(s->log, &offset, REPL_READ_APPENDED, batch, sizeof batch, &length, ERR));
-    site_set(s, "local.retention.bytes", "-1");
-    site_set(s, "segment.bytes", "200");
+    site_close(s);
     for (offset = 10; offset <= 30; offset += 10) {
         repl__batch_stamp(batch, offset, 0);
-        OK(repl_log_replicate(s->log, batch, length, ERR));
+        char path[50];
+        snprintf(path, sizeof path, "/data/t-0/%020d.log", (int)offset);
+        memfs_put(s->w->disk, path, batch, length);
     }
+    site_open(s);
     site_set(s, "local.retention.bytes", "170");
+    site_lead(s, 0);
     ck_assert_int_eq(offsets(s)->local_start, 30);
     repl__tier_records records;
     OK(site_read(s, 15, 1000, &records));
