@@ -79,8 +79,8 @@ static int begin_put(operation *op)
         return rc;
     repl__path_parent(parent, op->path);
     rc = repl__fs_make_dirs(env, parent, err);
-    if (rc || (rc = repl__fd_open(&op->temp, env, op->temp_path,
-                                  REPL_OPEN_WRITE | REPL_OPEN_CREATE, err)))
+    if (rc || (rc = repl__fd_open(&op->temp, env, op->temp_path, REPL_OPEN_WRITE | REPL_OPEN_CREATE,
+                                  err)))
         return rc;
     int lock_error = env->fs.lock_file(env->fs.user, op->temp.handle);
     if (lock_error) {
@@ -148,8 +148,8 @@ static int run_get(repl_job *job)
         return check_root(op);
     }
     if (!rc)
-        rc = repl__fd_read_some(&fd, op->position, op->data, (size_t)op->length, &done,
-                                &job->error);
+        rc =
+            repl__fd_read_some(&fd, op->position, op->data, (size_t)op->length, &done, &job->error);
     repl__fd_close(&fd);
     op->done_bytes = done;
     return rc;

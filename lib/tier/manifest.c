@@ -12,8 +12,8 @@ static const uint8_t commit_frame[] = {1, 0, 0};
 static const uint8_t no_tags[] = {0};
 static const uint8_t no_aborts_tag[] = {1, 0, 1, 1};
 
-static const char *const part_names[REPL__INDEX_KINDS] = {
-    "offset", "timestamp", "producerSnapshot", "leaderEpoch", "transaction"};
+static const char *const part_names[REPL__INDEX_KINDS] = {"offset", "timestamp", "producerSnapshot",
+                                                          "leaderEpoch", "transaction"};
 
 /* Kafka's map of epochs is never empty, so data from before epochs is entered under -1. */
 static repl__epochs written_epochs(const repl__remote_segment *segment, repl__epoch_entry *none)

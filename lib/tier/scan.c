@@ -97,8 +97,8 @@ static int fail_batch(repl__remote_scan *scan, size_t length, const char *cause,
         position = range.position + range.length;
     }
     repl__object_key(key, &scan->remote->place, &scan->segment->facts, REPL__OBJECT_LOG);
-    return repl__fail_at(err, REPL_ECORRUPT, key, (int64_t)scan->position, -1,
-                         "in the tier, %s", cause);
+    return repl__fail_at(err, REPL_ECORRUPT, key, (int64_t)scan->position, -1, "in the tier, %s",
+                         cause);
 }
 
 /* Finds the bytes of the next batch: in one block, or else copied together. */

@@ -105,8 +105,8 @@ static double read_remote(void *context)
     uint64_t bytes = 0;
     double began = bench_seconds();
     open_tier(run);
-    int rc = repl_tier_log_open(tier_url_tier(run->location), &run->place.name, &remote,
-                                &bench_error);
+    int rc =
+        repl_tier_log_open(tier_url_tier(run->location), &run->place.name, &remote, &bench_error);
     for (int64_t offset = 0; !rc;) {
         const uint8_t *data = NULL;
         size_t length = 0;

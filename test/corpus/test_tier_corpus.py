@@ -16,7 +16,14 @@ def test_it_restores_to_the_records_that_kafka_read(
     url = f"file:{corpus / 'kafka-4.4' / folder}"
     expected = corpus / "kafka-4.4/expected/tier"
     (listed,) = json_lines(replctl("tier", "ls", "--json", url).stdout)
-    assert [segment["start_offset"] for segment in listed["segments"]] == [0, 30, 261, 265, 524, 530]
+    assert [segment["start_offset"] for segment in listed["segments"]] == [
+        0,
+        30,
+        261,
+        265,
+        524,
+        530,
+    ]
     assert (listed["topic"], listed["end_offset"], listed["hole_offset"]) == ("tiered", 771, -1)
 
     for _ in range(2):  # The second run finds nothing left to do.

@@ -98,7 +98,8 @@ static void do_list(const client *user, const client_request *call)
                                     strcmp(store->objects[first].key, call->key) < 0))
         first++;
     size_t end = first;
-    while (end < store->count && strstr(store->objects[end].key, call->key) == store->objects[end].key)
+    while (end < store->count &&
+           strstr(store->objects[end].key, call->key) == store->objects[end].key)
         end++;
     if (end - first > user->page_keys) {
         end = first + user->page_keys;

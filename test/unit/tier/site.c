@@ -54,8 +54,8 @@ void site_open(site *s)
     hooks.flags = s->lacks_if_absent ? 0 : hooks.flags;
     repl_tier_options options = {.size = sizeof options, .owner = s->owner, .hooks = &hooks};
     if (!s->user.store)
-        options = (repl_tier_options){sizeof options, REPL_TIER_CREATE, NULL, TIER_DIRECTORY,
-                                      s->owner};
+        options =
+            (repl_tier_options){sizeof options, REPL_TIER_CREATE, NULL, TIER_DIRECTORY, s->owner};
     OK(repl_tier_open(engine, &options, &s->tier, ERR));
     OK(repl_log_open(engine, "/data/t-0", REPL_LOG_CREATE, &s->log, ERR));
     site_settle(s);
@@ -305,8 +305,8 @@ static int64_t check_batches(site *s, const uint8_t *data, size_t length, int64_
     for (; repl_records_next(records, &record, ERR) == 0; offset++) {
         uint8_t expected[VALUE_BYTES];
         fill_value(expected, repl__epochs_at(repl__log_epochs(s->log), offset), offset);
-        if (record.offset != offset ||
-            (!(record.flags & REPL_BATCH_CONTROL) && memcmp(record.value, expected, VALUE_BYTES) != 0))
+        if (record.offset != offset || (!(record.flags & REPL_BATCH_CONTROL) &&
+                                        memcmp(record.value, expected, VALUE_BYTES) != 0))
             ck_abort_msg("expected \"%s\", read \"%s\"", expected, record.value);
     }
     repl_records_free(records);

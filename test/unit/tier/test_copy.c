@@ -64,8 +64,9 @@ TEST(a_segment_dated_in_the_future_leaves_the_disk_by_its_file_time)
     site_set(s, "local.retention.ms", "60000");
     s->timestamp = s->w->wall_ms + 1000000000;
     site_segment(s, 0, 5);
-    OK(memfs_hooks(s->w->disk)->set_modified(memfs_hooks(s->w->disk)->user,
-                                             "/data/t-0/00000000000000000000.log", s->w->wall_ms));
+    OK(memfs_hooks(s->w->disk)
+           ->set_modified(memfs_hooks(s->w->disk)->user, "/data/t-0/00000000000000000000.log",
+                          s->w->wall_ms));
     world_advance(s->w, 1000000);
     ck_assert_int_eq(offsets(s)->local_start, 5);
     finish(s);

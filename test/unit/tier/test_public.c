@@ -122,8 +122,8 @@ TEST(a_committed_read_leaves_out_aborted_batches)
     size_t length = 0;
     int64_t offset = 0;
     int rc;
-    while (!(rc = repl_tier_log_read(remote, offset, 10000, REPL_TIER_READ_COMMITTED, &data, &length,
-                                     &offset, ERR)))
+    while (!(rc = repl_tier_log_read(remote, offset, 10000, REPL_TIER_READ_COMMITTED, &data,
+                                     &length, &offset, ERR)))
         for (size_t at = 0; at < length; at += repl__batch_size(data + at))
             seen[strlen(seen)] = (char)('0' + repl__batch_base_offset(data + at));
     ck_assert_int_eq(rc, REPL_EEND);
@@ -138,7 +138,7 @@ static int restore_into(site *target)
     int rc;
     while ((rc = repl_tier_log_restore(remote, target->log, ERR)) == REPL_EAGAIN)
         ck_assert(world_run_jobs(target->w) ||
- count_events(target, REPL_EVENT_TIER_LOG_READY, remote));
+                  count_events(target, REPL_EVENT_TIER_LOG_READY, remote));
     repl_tier_log_close(remote);
     site_settle(target);
     return rc;

@@ -206,9 +206,11 @@ TEST(any_allocation_may_fail)
         repl__tier_records records;
         repl__tier_plan plan;
         int rc = offsets(s)->local_start > 5 ? site_read(s, 5, 400, &records) : 0;
-        ck_assert_msg(rc == 0 || rc == REPL_ENOMEM || rc == REPL_EOFFLINE, "%s", test_error.message);
+        ck_assert_msg(rc == 0 || rc == REPL_ENOMEM || rc == REPL_EOFFLINE, "%s",
+                      test_error.message);
         rc = site_prepare(s, 7, &plan);
-        ck_assert_msg(rc == 0 || rc == REPL_ENOMEM || rc == REPL_ENOTFOUND, "%s", test_error.message);
+        ck_assert_msg(rc == 0 || rc == REPL_ENOMEM || rc == REPL_ENOTFOUND, "%s",
+                      test_error.message);
         struck = s->w->allocations >= s->w->fail_allocation;
         s->w->fail_allocation = 0;
         if (repl_log_check(s->log, NULL)) {
