@@ -177,14 +177,17 @@ static void learn_leader(part *partition, const repl__metadata_topic *topic,
     bool same_id = repl__uuid_equal(&partition->topic_id, &topic->id);
     bool recreated =
         !same_id && !repl__uuid_is_zero(&partition->topic_id) && !repl__uuid_is_zero(&topic->id);
-    bool outdated = told->leader_epoch >= 0 && told->leader_epoch < partition->leader_epoch;
+    /* A deposed leader may still name itself, and would take the position for out of range. */
+bool outdated = told->leader_epoch >= 0 && (told->leader_epoch < partition->highest_epoch || told->leader_epoch < partition->position_epoch);
     if (same_id && (outdated || (told->leader_epoch == partition->leader_epoch &&
                                  told->leader_id == partition->leader_id)))
         return;
     if (partition->phase == REPL__READ_FETCHING && partition->position_epoch >= 0 &&
         told->leader_epoch > partition->leader_epoch)
         partition->phase = REPL__READ_VALIDATING;
-    partition->topic_id = topic->id;
+    if (!same_id || told->leader_epoch >= 0)
+partition->highest_epoch = told->leader_epoch;
+partition->topic_id = topic->id;
     partition->leader_id = told->leader_id;
     partition->leader_epoch = told->leader_epoch;
     partition->preferred_id = -1;

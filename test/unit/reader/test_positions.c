@@ -167,3 +167,21 @@ TEST(it_waits_for_a_topic_and_reads_from_a_server_without_ids)
     ck_assert_int_eq(puppet_expect(the.brokers[1], &repl__fetch_api)->header.version, 12);
     cluster_finish();
 }
+
+TEST(a_deposed_leader_is_not_believed_even_after_an_answer_with_no_epoch)
+{
+    cluster_start(REPL_READER_RESET_EARLIEST);
+    the.leader = 2;
+    the.epoch = 5;
+    cluster_append(REPL_CODEC_NONE, 4);
+    OK(repl_reader_assign(the.reader, "t", 0, 0, ERR));
+    READS("0 1 2 3");
+    the.leader = the.epoch = -1;
+    READS("");
+    the.leader = 1;
+    the.epoch = 4;
+    the.end = 2;
+    READS("");
+    ck_assert_int_eq(the.fetches[1], 0);
+    cluster_finish();
+}
