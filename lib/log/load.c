@@ -122,7 +122,7 @@ static void adopt(repl_log *log, repl__load *load)
     offsets->start = REPL__MIN(REPL__MAX(offsets->start, load->start_offset), offsets->end);
     offsets->local_start = REPL__MAX(offsets->start, repl__log_first_base(log));
     offsets->durable_start = load->start_offset;
-    repl__epochs_cut_front(&log->epochs, offsets->start);
+
     if (was_cut)
         repl__epochs_cut_end(&log->epochs, offsets->end);
     repl__cursors_lower(log, offsets->end);

@@ -64,7 +64,7 @@ uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only)
     offsets->local_start = REPL__MAX(offsets->local_start, offset);
     if (!local_only) {
         offsets->start = offset;
-        repl__epochs_cut_front(&log->epochs, offset);
+
         repl__log_sync_later(log);
     }
     return REPL__LOG_START;

@@ -13,7 +13,8 @@ int repl__log_close_view(repl_log *log, const repl__view *view, int rc, repl_err
 repl__inspection repl__log_inspection(const repl_log *log, size_t index)
 {
     return (repl__inspection){.limit = repl__segments_limit(&log->segments, index),
-    .interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
+                              .interval_bytes =
+                                  (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES)};
 }
 
 int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_error *err)
@@ -149,8 +150,8 @@ static uint32_t guess_position(const repl_log *log, size_t index, int64_t offset
 }
 
 /* Compaction can leave nothing at or after the offset in its own segment. */
-static int find_begin(repl_log *log, const repl__log_query *query, size_t *index, repl__anchor *begin,
-                      repl_error *err)
+static int find_begin(repl_log *log, const repl__log_query *query, size_t *index,
+                      repl__anchor *begin, repl_error *err)
 {
     int64_t offset = query->offset;
     for (*index = repl__segments_at(&log->segments, offset);; ++*index) {

@@ -179,6 +179,11 @@ static void note_success(repl_log *log, const sync_job *sync)
             repl__task_post(log->engine, &log->wake);
         log->may_roll = sync->resume.flags & REPL__RESUME_OPEN;
         log->offsets.durable_start = sync->start_offset;
+        /* Not sooner: a crash may bring back records that the start had passed. A load repeats
+         * the cut, so the file can wait. */
+        bool epochs_changed = log->epochs.changed;
+        repl__epochs_cut_front(&log->epochs, sync->start_offset);
+        log->epochs.changed = epochs_changed;
     }
     if (sync->dirty & REPL__DIRTY_TIERED && !(log->dirty & REPL__DIRTY_TIERED)) {
         log->tiered_is_durable = sync->tiered;
