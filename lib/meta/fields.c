@@ -54,7 +54,7 @@ static void *store(storage *room, const void *data, size_t length)
     room->used += (length + ALIGNMENT) / ALIGNMENT * ALIGNMENT;
     if (!copy)
         return (void *)data;
-    if (length)
+    if (data)
         memcpy(copy, data, length);
     copy[length] = 0;
     return copy;

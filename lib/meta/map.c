@@ -6,6 +6,7 @@
 
 #define FAN_OUT 16
 #define MOST_LEVELS 24
+#define CACHE_LINE_BYTES 64
 
 typedef struct repl__map_node {
     repl__shared shared;
@@ -79,7 +80,10 @@ static size_t child_for(const node *at, const key *wanted)
 {
     bool exact;
     size_t count = slots_up_to(at, wanted, &exact);
-    return count ? count - 1 : 0;
+    size_t slot = count ? count - 1 : 0;
+    for (size_t line = 0; line < sizeof *at; line += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)at->slots[slot] + line);
+    return slot;
 }
 
 static size_t items_in_slots(const node *at, size_t end)
@@ -307,7 +311,7 @@ static int descend_to_put(repl__map *map, const repl_allocator *mem, const key *
     return 0;
 }
 
-int repl__map_put(repl__map *map, const repl_allocator *mem, void *item)
+static int insert(repl__map *map, const repl_allocator *mem, void *item, bool may_replace)
 {
     key wanted = key_of(map, item);
     path way;
@@ -319,6 +323,10 @@ int repl__map_put(repl__map *map, const repl_allocator *mem, void *item)
     }
     bool exact;
     size_t slot = slots_up_to(leaf, &wanted, &exact);
+    if (exact && !may_replace) {
+        map->type->release(mem, item);
+        return REPL_EEXIST;
+    }
     if (exact) {
         map->type->release(mem, leaf->slots[slot - 1]);
         leaf->slots[slot - 1] = item;
@@ -332,6 +340,16 @@ int repl__map_put(repl__map *map, const repl_allocator *mem, void *item)
         way.steps[i].at->item_count++;
     }
     return 0;
+}
+
+int repl__map_put(repl__map *map, const repl_allocator *mem, void *item)
+{
+    return insert(map, mem, item, true);
+}
+
+int repl__map_add(repl__map *map, const repl_allocator *mem, void *item)
+{
+    return insert(map, mem, item, false);
 }
 
 /* The last step of the way is the item's own. */

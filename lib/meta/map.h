@@ -30,6 +30,8 @@ size_t repl__map_position(const repl__map *map, const void *probe);
 
 /* Adds or replaces. It takes over the caller's hold on the item, also when it fails. */
 int repl__map_put(repl__map *map, const repl_allocator *mem, void *item);
+/* The same, but REPL_EEXIST in place of replacing. */
+int repl__map_add(repl__map *map, const repl_allocator *mem, void *item);
 /* REPL_ENOTFOUND if it is absent. The probe may be the item itself. */
 int repl__map_remove(repl__map *map, const repl_allocator *mem, const void *probe);
 /* Gives the item's slot in a leaf that only this map holds; REPL_ENOTFOUND if it is absent. */

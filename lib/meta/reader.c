@@ -139,8 +139,10 @@ static int feed_some(repl_meta_reader *reader, repl__cursor *in, repl_error *err
     repl__buffer *partial = &reader->partial_batch;
     size_t size;
     if (!partial->length &&
-        repl__batch_frame(in->at, repl__cursor_left(in), &size) == REPL__BATCH_GOOD)
-        return take_batch(reader, repl__take(in, size), size, err);
+        repl__batch_frame(in->at, repl__cursor_left(in), &size) == REPL__BATCH_GOOD) {
+        in->at += size;
+        return take_batch(reader, in->at - size, size, err);
+    }
     repl__batch_state state;
     while ((state = repl__batch_frame(partial->data, partial->length, &size)) ==
            REPL__BATCH_PARTIAL) {

@@ -222,11 +222,6 @@ static int add_topic(const target *to, const repl__topic_record *record)
     /* Hosts make paths of these names. */
     if (!repl__topic_name_valid(text))
         return repl__fail(to->err, REPL_ECORRUPT, "the topic's name is not a legal one");
-    if (repl__topics_by_id(to->topics, &record->topic_id))
-        return fail_about_id(to, &record->topic_id, "is in use");
-    if (repl__topics_by_name(to->topics, text))
-        return repl__fail(to->err, REPL_ECORRUPT, "topic %.*s exists already", (int)text.length,
-                          text.data);
     repl__topic_name *name = repl__alloc(to->mem, sizeof *name + text.length + 1);
     if (!name)
         return repl__fail_memory(to->err);
@@ -236,10 +231,15 @@ static int add_topic(const target *to, const repl__topic_record *record)
     name->length = (uint32_t)text.length;
     name->text = copy;
     name->id = record->topic_id;
-    if (repl__map_put(&to->topics->by_name, to->mem, name))
-        return repl__fail_memory(to->err);
-    repl__meta_topic *topic = topic_new(to->mem, &record->topic_id, name);
-    if (!topic || repl__map_put(&to->topics->by_id, to->mem, topic))
+    int rc = repl__map_add(&to->topics->by_name, to->mem, name);
+    if (rc == REPL_EEXIST)
+        return repl__fail(to->err, REPL_ECORRUPT, "topic %.*s exists already", (int)text.length,
+                          text.data);
+    repl__meta_topic *topic = rc ? NULL : topic_new(to->mem, &record->topic_id, name);
+    rc = topic ? repl__map_add(&to->topics->by_id, to->mem, topic) : REPL_ENOMEM;
+    if (rc == REPL_EEXIST && !repl__map_remove(&to->topics->by_name, to->mem, name))
+        return fail_about_id(to, &record->topic_id, "is in use");
+    if (rc)
         return repl__fail_memory(to->err);
     if (to->cache)
         to->cache->last_topic = topic;

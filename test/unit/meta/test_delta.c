@@ -333,6 +333,7 @@ TEST(a_refused_record_names_its_cause_and_changes_nothing)
               cases[i].cause);
     trace_changes(&s.notes, s.delta);
     EXPECT_TRACE(&s.notes, "");
+    OK(script_replay(s.w->engine, s.delta, "TOPIC name=other topic_id=#2", ERR));
     end(&s);
 }
 
