@@ -149,6 +149,7 @@ repl__buffer snapshot_of(repl_engine *engine, const repl_meta_image *image,
     while (!(rc = repl_meta_writer_next(writer, &data, &length, ERR)))
         repl__put(&bytes, data, length);
     FAILS(rc, REPL_EEND, "");
+    ck_assert_ptr_nonnull(bytes.data);
     repl_meta_writer_free(writer);
     return bytes;
 }
