@@ -1,6 +1,7 @@
 #include "address.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -25,19 +26,11 @@ static long parse_number(const char *text, long most)
     return text[0] >= '0' && text[0] <= '9' && !*end && number <= most ? number : -1;
 }
 
-static bool names_secure_protocol(const char *text, const char *name_end)
-{
-    size_t length = (size_t)(name_end - text);
-    return memmem(text, length, "SSL", 3) || memmem(text, length, "SASL", 4);
-}
-
 const char *endpoint_parse(const char *text, endpoint *result)
 {
     if (strchr(text, ','))
-        return "give one address";
+        return "repld takes only one address here";
     const char *name_end = strstr(text, "://");
-    if (name_end && names_secure_protocol(text, name_end))
-        return "TLS and SASL are not supported";
     const char *host = name_end ? name_end + 3 : text;
     const char *colon = strrchr(host, ':');
     long port = colon ? parse_number(colon + 1, UINT16_MAX) : -1;
@@ -50,10 +43,13 @@ const char *endpoint_parse(const char *text, endpoint *result)
     } else if (memchr(host, ':', length)) {
         return "an IPv6 address goes in brackets";
     }
-    if (length >= sizeof result->host)
-        return "the host name is too long";
+    size_t name_length = name_end ? (size_t)(name_end - text) : 0;
+    if (length >= sizeof result->host || name_length >= sizeof result->name)
+        return "a name is too long";
     *result = (endpoint){.port = (int32_t)port};
     memcpy(result->host, host, length);
+    for (size_t i = 0; i < name_length; i++)
+        result->name[i] = (char)toupper((unsigned char)text[i]);
     return NULL;
 }
 

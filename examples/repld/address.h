@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 typedef struct endpoint {
+    char name[256]; /* Of the listener; may be empty. */
     char host[256]; /* Empty for every interface. */
     int32_t port;
 } endpoint;

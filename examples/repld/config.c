@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/flags.h"
 
@@ -18,7 +19,8 @@ static const char notes[] =
     "      Be its in-sync replica. To promote b, restart it without --follow.\n"
     "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --topic orders\n"
     "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
-    "  repld --config server.properties --set retention.ms=86400000\n"
+    "  repld --config server.properties --peers 10.1.0.0/16\n"
+    "      Be a broker under the KRaft controllers that the file names.\n"
     "\n"
     "Flags override --set, which overrides --config. See repld(1) and librepl.conf(5).";
 
@@ -118,11 +120,11 @@ static size_t get_number(reader *in, const char *name)
 static bool get_endpoint(reader *in, const char *name, endpoint *result)
 {
     char *text = get(in, name);
-    bool is_set = text && text[0];
-    if (is_set)
+    bool has_value = text && text[0];
+    if (has_value)
         check_value(in, name, text, endpoint_parse(text, result));
     free(text);
-    return is_set;
+    return has_value;
 }
 
 static void for_each_item(reader *in, const char *name, void (*use)(reader *, const char *))
@@ -193,17 +195,81 @@ static void check_source(reader *in, const char *text)
     check_value(in, "a source", text, endpoint_parse(text, &unused));
 }
 
+static bool is_set(reader *in, const char *name)
+{
+    char *text = get(in, name);
+    bool has_value = text && text[0];
+    free(text);
+    return has_value;
+}
+
+static void check_role(reader *in, const char *role)
+{
+    if (strcmp(role, "broker") != 0)
+        check_value(in, "a process role", role, "repld can be a broker, but no controller");
+    if (in->result->mode != REPL_NODE_BROKER)
+        fail(in, STATUS_USAGE, "a broker needs controller.quorum.bootstrap.servers or .voters");
+}
+
+/* A listener's protocol is its name, unless the map gives another. */
+static void check_protocol(reader *in, const char *listener)
+{
+    char *map = get(in, "listener.security.protocol.map");
+    const char *protocol = listener;
+    size_t length = strlen(listener);
+    char *rest = NULL;
+    for (char *item = map ? strtok_r(map, LIST_SEPARATORS, &rest) : NULL; item;
+         item = strtok_r(NULL, LIST_SEPARATORS, &rest))
+        if (!strncasecmp(item, listener, length) && item[length] == ':')
+            protocol = item + length + 1;
+    if (in->status == FLAGS_GO_ON && (strcasestr(protocol, "SSL") || strcasestr(protocol, "SASL")))
+        in->status = usage_error(in->spec, "listener %s uses %s: TLS and SASL are not supported",
+                                 listener, protocol);
+    free(map);
+}
+
+static void check_listener(reader *in, const char *text)
+{
+    endpoint listener;
+    if (!endpoint_parse(text, &listener))
+        check_protocol(in, listener.name);
+}
+
+static void check_broker_listener(reader *in, const char *name)
+{
+    const char *own = in->result->listen.name;
+    if (strcasecmp(name, own[0] ? own : "PLAINTEXT") != 0)
+        check_value(in, "inter.broker.listener.name", name, "it must be repld's one listener");
+}
+
+static void read_listeners(reader *in)
+{
+    config *result = in->result;
+    for_each_item(in, "listeners", check_listener);
+    for_each_item(in, "advertised.listeners", check_listener);
+    for_each_item(in, "controller.listener.names", check_protocol);
+    if (!get_endpoint(in, "listeners", &result->listen))
+        fail(in, STATUS_USAGE, "the address to listen on is empty");
+    for_each_item(in, "inter.broker.listener.name", check_broker_listener);
+    result->has_advertised = get_endpoint(in, "advertised.listeners", &result->advertised);
+    result->has_metrics = get_endpoint(in, "repl.metrics.listener", &result->metrics);
+}
+
 static void read_mode(reader *in)
 {
     char *follow = get(in, "repl.follow");
     char *mirror = get(in, "repl.mirror");
     bool follows = follow && follow[0];
     bool mirrors = mirror && mirror[0];
-    if (follows && mirrors)
-        fail(in, STATUS_USAGE, "choose one of --follow and --mirror");
-    in->result->mode = follows   ? REPL_NODE_FOLLOW
-                       : mirrors ? REPL_NODE_MIRROR
-                                 : REPL_NODE_STANDALONE;
+    bool is_broker =
+        is_set(in, "controller.quorum.bootstrap.servers") || is_set(in, "controller.quorum.voters");
+    if (follows + mirrors + is_broker > 1)
+        fail(in, STATUS_USAGE, "choose one of --follow, --mirror and a controller quorum");
+    in->result->mode = follows     ? REPL_NODE_FOLLOW
+                       : mirrors   ? REPL_NODE_MIRROR
+                       : is_broker ? REPL_NODE_BROKER
+                                   : REPL_NODE_STANDALONE;
+    for_each_item(in, "process.roles", check_role);
     in->result->source = follows ? follow : mirror;
     free(follows ? mirror : follow);
     for_each_item(in, follows ? "repl.follow" : "repl.mirror", check_source);
@@ -221,6 +287,8 @@ static void read_topics(reader *in, const command_line *given, char **operands)
         for_each_item(in, "repl.topics", add_topic);
     if (in->result->mode == REPL_NODE_MIRROR && in->result->topic_count == 0)
         fail(in, STATUS_USAGE, "name the topics to mirror with --topic");
+    if (in->result->mode == REPL_NODE_BROKER && in->result->topic_count > 0)
+        fail(in, STATUS_USAGE, "a broker takes no --topic: create topics with Kafka's tools");
 }
 
 static void read_settings(reader *in, const command_line *given, char **operands)
@@ -229,12 +297,10 @@ static void read_settings(reader *in, const command_line *given, char **operands
     read_dir(in, given->dir);
     read_mode(in);
     read_topics(in, given, operands);
-    if (result->take_over && result->mode != REPL_NODE_STANDALONE)
+    if (result->take_over && result->source && result->source[0])
         fail(in, STATUS_USAGE, "--take-over is for leading, not for --follow or --mirror");
-    if (!get_endpoint(in, "listeners", &result->listen))
-        fail(in, STATUS_USAGE, "the address to listen on is empty");
-    result->has_advertised = get_endpoint(in, "advertised.listeners", &result->advertised);
-    result->has_metrics = get_endpoint(in, "repl.metrics.listener", &result->metrics);
+    read_listeners(in);
+    result->cluster_id = get(in, "cluster.id");
     for_each_item(in, "repl.peers", add_peer);
     result->tier_url = get(in, "repl.tier.url");
     result->io_threads = get_number(in, "num.io.threads");
@@ -262,7 +328,8 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
     };
     const usage spec = {
         .name = "repld",
-        .summary = "Serves a data directory to Kafka clients, as a leader, follower or mirror.",
+        .summary =
+            "Serves a data directory to Kafka clients, as leader, follower, mirror or broker.",
         .notes = notes,
         .flags = flags,
         .most_operands = ANY_OPERANDS,
@@ -290,5 +357,6 @@ void config_release(config *settings)
     free(settings->dir);
     free(settings->source);
     free(settings->tier_url);
+    free(settings->cluster_id);
     address_set_release(&settings->peers);
 }

@@ -17,6 +17,7 @@ typedef struct config {
     char *dir;
     char *source;
     char *tier_url;
+    char *cluster_id;
     uint32_t mode; /* REPL_NODE_* */
     bool take_over;
     endpoint listen, advertised, metrics;

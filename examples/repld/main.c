@@ -189,6 +189,8 @@ static bool open_node(server *self)
         .host = advertised.host,
         .port = advertised.port,
         .source = settings->source,
+        .cluster_id = settings->cluster_id[0] ? settings->cluster_id : NULL,
+        .listener = settings->listen.name[0] ? settings->listen.name : NULL,
         .store = &store,
         .tier = self->tier ? tier_url_tier(self->tier) : NULL,
     };
@@ -212,6 +214,10 @@ static bool start(server *self)
     if (!self->io)
         return check_os(self, errno, "start the event loop");
     loop_on_event(self->io, on_event, self);
+    if (settings->mode == REPL_NODE_BROKER && settings->peers.count == 0)
+        report(
+            &self->out, REPL_LEVEL_WARNING,
+            "repl.peers is empty, so no other broker can follow a partition that this one leads");
     self->door.accepted = on_accepted;
     self->door.context = self;
     return bind_door(self, &settings->listen, "read, write and delete records", &self->door) &&
@@ -226,6 +232,7 @@ static bool begin_serving(server *self)
         [REPL_NODE_STANDALONE] = "leader",
         [REPL_NODE_FOLLOW] = "follower",
         [REPL_NODE_MIRROR] = "mirror",
+        [REPL_NODE_BROKER] = "broker",
     };
     char id[16] = "";
     repl_engine_get(self->engine, "node.id", id, sizeof id, NULL);
@@ -245,7 +252,9 @@ static bool run(server *self, bool is_well)
     for (;;) {
         if (!is_stopping && (!is_well || loop_signal_count(self->io) > 0)) {
             is_stopping = true;
-            acceptor_close(&self->door);
+            /* A broker goes on serving until its leaderships have moved. */
+            if (self->settings.mode != REPL_NODE_BROKER)
+                acceptor_close(&self->door);
             repl_node_stop(self->node, NULL);
         }
         if (loop_signal_count(self->io) > 1) {

@@ -23,6 +23,7 @@ typedef struct repl_node repl_node;
 #define REPL_NODE_FOLLOW 1     /* An in-sync replica of the standalone node at source. */
 #define REPL_NODE_MIRROR 2     /* A copy of chosen topics of the cluster at source. */
 #define REPL_NODE_HOSTED 3     /* The host, through repl_node_assign. */
+#define REPL_NODE_BROKER 4     /* The KRaft controllers that the settings name. */
 
 /* Lead a directory even though it belongs to a Kafka cluster or to a mirror. */
 #define REPL_NODE_TAKE_OVER 1
@@ -46,8 +47,9 @@ typedef struct repl_node_options {
     uint32_t mode;  /* REPL_NODE_* */
     int32_t port;   /* With host: where clients reach this node. */
     const char *host;
-    const char *source;              /* FOLLOW and MIRROR: HOST:PORT, or several with commas. */
-    const char *cluster_id;          /* HOSTED: NULL keeps the directory's, or makes one. */
+    const char *source;     /* FOLLOW and MIRROR: HOST:PORT, or several with commas. */
+    const char *cluster_id; /* HOSTED and BROKER: NULL keeps the directory's. */
+    const char *listener;   /* BROKER: the name of the one that it serves; NULL for PLAINTEXT. */
     const repl_store_options *store; /* May be NULL. */
     repl_tier *tier;                 /* May be NULL. It must outlive the node. */
     void *user;

@@ -34,6 +34,8 @@ typedef struct repl__authority_ops {
     /* Called once, before the replicas go, even if create failed. */
     void (*release)(repl__authority *self);
     int (*add_topic)(repl__authority *self, const char *topic, int32_t partitions, repl_error *err);
+    /* The partition has a log, and is about to get a replica. */
+    int (*configure)(repl__authority *self, struct repl__partition *partition, repl_error *err);
     /* Answer with repl__replica_verdict, or by placing the partition anew. */
     void (*isr_proposed)(repl__authority *self, struct repl__partition *partition);
     /* A leader refused a fetch or cannot be reached. */

@@ -1,6 +1,7 @@
 /* A broker under KRaft controllers: the authority that takes its knowledge from the metadata log.
- * broker.c is its life in the cluster, broker_image.c applies each image to the node, and
- * broker_handlers.c lists the requests that only a broker serves. */
+ * broker.c is its life in the cluster, broker_image.c applies each image to the node,
+ * broker_settings.c finds a topic's settings in it, and broker_handlers.c lists the requests that
+ * only a broker serves. */
 #ifndef REPL_NODE_BROKER_H
 #define REPL_NODE_BROKER_H
 
@@ -17,7 +18,6 @@ typedef struct repl__kraft {
     char listener[256];     /* The name under which this node and its peers are reached. */
     char cluster_id[REPL__CLUSTER_ID_BYTES];
     int64_t next_producer_id, producer_id_end;
-    int16_t producer_id_refusal;
     bool has_warned_of_acls;
 } repl__kraft;
 
@@ -31,10 +31,18 @@ static inline repl__kraft *repl__kraft_of(const repl_node *node)
 /* Brings the roster, the replicas and their settings from the delta's base to self->image. */
 int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_first,
                       repl_error *err);
-/* Gives a local log its topic's settings. */
+/* What a topic's logs are given over the engine's settings. Release them even after a failure. */
+int repl__kraft_topic_settings(const repl__kraft *self, const char *topic,
+                               repl__overrides *settings, repl_error *err);
+/* Takes the throttled rates, which are the broker's and not a topic's. */
+void repl__kraft_apply_rates(const repl__kraft *self);
+/* Whether a topic's list of throttled replicas, which has this name, holds this node's. */
+bool repl__kraft_is_throttled(const repl__kraft *self, const repl__partition *partition,
+                              const char *list_name);
 int repl__kraft_configure(repl__authority *base, repl__partition *partition, repl_error *err);
 
 extern const repl__handler repl__describe_cluster_handler;
+extern const repl__handler repl__describe_configs_handler;
 extern const repl__handler *const repl__broker_handlers[];
 
 #endif

@@ -57,7 +57,7 @@ static void release(repl__authority *base)
 static void isr_proposed(repl__authority *base, repl__partition *partition)
 {
     hosted *self = REPL__OWNER(base, hosted, base);
-    repl__list_append(&self->proposals, &partition->authority_link);
+    repl__list_append(&self->proposals, &partition->proposal_link);
     repl__event_raise(base->node->engine, &self->proposal_event, REPL_EVENT_NODE_PROPOSAL,
                       base->node);
 }
@@ -184,7 +184,7 @@ static int delete_topic(repl_node *node, const char *name, repl_error *err)
     repl__topic *topic = name ? repl__topic_named(node, repl__span_of(name)) : NULL;
     if (!topic)
         return repl__fail(err, REPL_ENOTFOUND, "there is no topic %s", name ? name : "");
-    return repl__topic_remove(topic, 0, err);
+    return repl__topic_delete(topic, err);
 }
 
 int repl_node_delete_topic(repl_node *node, const char *topic, repl_error *err)
@@ -219,7 +219,7 @@ static int hand_out(hosted *self, const repl__partition *partition,
 static int next_proposal(hosted *self, repl_assignment *out, repl_error *err)
 {
     REPL__LIST_EACH (link, &self->proposals) {
-        repl__partition *partition = REPL__OWNER(link, repl__partition, authority_link);
+        repl__partition *partition = REPL__OWNER(link, repl__partition, proposal_link);
         repl__isr_proposal proposal;
         bool still_stands = repl__replica_proposal(partition->replica, &proposal);
         int rc = still_stands ? hand_out(self, partition, &proposal, out, err) : 0;

@@ -17,6 +17,7 @@ static const repl__authority_ops *const authorities[] = {
     [REPL_NODE_FOLLOW] = &repl__follow_authority,
     [REPL_NODE_MIRROR] = &repl__mirror_authority,
     [REPL_NODE_HOSTED] = &repl__hosted_authority,
+    [REPL_NODE_BROKER] = &repl__broker_authority,
 };
 
 typedef struct repl__claim_job {
@@ -81,6 +82,16 @@ int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t
     return repl_engine_set(node->engine, "node.id", text, err);
 }
 
+int repl__node_suspend_expiry(repl_node *node, repl_error *err)
+{
+    int rc = repl_engine_get(node->engine, "cleanup.policy", node->cleanup_policy,
+                             sizeof node->cleanup_policy, err);
+    if (!rc)
+        rc = repl_engine_set(node->engine, "cleanup.policy", "", err);
+    node->expiry_is_suspended = !rc;
+    return rc;
+}
+
 static int write_claim(repl_job *job)
 {
     repl__claim_job *self = REPL__OWNER(job, repl__claim_job, job);
@@ -94,7 +105,7 @@ static void finish_claim(repl_job *job, int code)
     node->claim_job = NULL;
     if (!code)
         node->claim = self->claim;
-    if (!code && !node->halted)
+    if (!code && !node->halted && node->authority->ops->claim_saved)
         code = node->authority->ops->claim_saved(node->authority, &job->error);
     if (code == REPL_ECANCELED)
         repl__error_set(&job->error, code, "the write of repl.node was canceled");
@@ -146,6 +157,13 @@ static void on_store_ready(repl__task *task)
     repl__task_post(node->engine, &node->advance);
 }
 
+static void on_authority_closed(repl__task *task)
+{
+    repl_node *node = REPL__OWNER(task, repl_node, authority_closed);
+    node->authority_has_files = false;
+    repl__task_post(node->engine, &node->advance);
+}
+
 /* Frees all that stands on the store. It may be repeated. */
 static void dismantle(repl_node *node)
 {
@@ -165,6 +183,8 @@ static void dismantle(repl_node *node)
 static void destroy(repl_node *node)
 {
     dismantle(node);
+    if (node->expiry_is_suspended)
+        repl_engine_set(node->engine, "cleanup.policy", node->cleanup_policy, NULL);
     repl__task_cancel(&node->advance);
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
@@ -175,7 +195,7 @@ static void advance_stop(repl_node *node)
 {
     dismantle(node);
     /* The directory stays locked for as long as a job may write to it. */
-    if (node->claim_job)
+    if (node->claim_job || node->authority_has_files)
         return;
     repl_error err = REPL__ERROR_INIT;
     int rc = node->store ? repl_store_stop(node->store, &err) : 0;
@@ -230,6 +250,7 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     node->fault = REPL__ERROR_INIT;
     node->advance.run = advance;
     node->store_ready.run = on_store_ready;
+    node->authority_closed.run = on_authority_closed;
     node->retry.fire = on_retry;
     repl__roster_init(&node->roster);
     repl__conn_pool_init(&node->pool);
@@ -339,6 +360,8 @@ int repl_node_stop(repl_node *node, repl_error *err)
     int rc = repl__enter(node->engine, err);
     if (rc)
         return rc;
+    if (node->state == REPL_NODE_STOPPING)
+        return repl__leave(node->engine, 0);
     if (node->state == REPL_NODE_RUNNING && node->authority->ops->stop) {
         set_state(node, REPL_NODE_STOPPING);
         node->authority->ops->stop(node->authority);

@@ -30,6 +30,11 @@ struct repl_node {
     repl__link unsettled; /* Partitions. */
     repl__timer retry;    /* For those. */
 
+    bool authority_has_files;    /* They are in the directory, which must stay locked. */
+    repl__task authority_closed; /* Post it when they are closed. */
+    char cleanup_policy[32];     /* The engine's, while expiry is suspended. */
+    bool expiry_is_suspended;
+
     repl__claim claim; /* As it is on disk. */
     struct repl__claim_job *claim_job;
 
@@ -51,6 +56,10 @@ int repl__node_save_claim(repl_node *node, const repl__claim *claim, repl_error 
 void repl__node_ready(repl_node *node);
 /* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */
 void repl__node_halt(repl_node *node, const repl_error *cause);
+
+/* Call it before the store opens. Until the node is closed, only a log with a cleanup.policy of its
+ * own expires or is compacted. */
+int repl__node_suspend_expiry(repl_node *node, repl_error *err);
 
 /* Sets node.id from the directory if the host has not, and refuses one that differs from it.
  * fresh_id is for a directory that has none. */

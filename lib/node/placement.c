@@ -99,6 +99,8 @@ static int open_replica(repl__partition *partition, repl_error *err)
                             err);
     if (!rc)
         rc = prepare_log(partition, err);
+    if (!rc && node->authority->ops->configure)
+        rc = node->authority->ops->configure(node->authority, partition, err);
     if (!rc)
         rc = repl__replica_new(node->replicas, topic->name, &topic->id, partition->index,
                                partition->log, partition, &partition->replica, err);
@@ -115,7 +117,8 @@ static void stop_waiting(repl__partition *partition)
 static void close_replica(repl__partition *partition)
 {
     stop_waiting(partition);
-    repl__unlink(&partition->authority_link);
+    repl__unlink(&partition->proposal_link);
+    repl__isr_change_cancel(&partition->isr_change);
     repl__replica_free(partition->replica);
     partition->replica = NULL;
 }
@@ -217,22 +220,28 @@ void repl__topic_retire(repl__topic *topic)
     repl__topic_forget(topic);
 }
 
-int repl__topic_remove(repl__topic *topic, uint32_t flags, repl_error *err)
+int repl__partition_delete_log(repl__partition *partition, repl_error *err)
 {
-    for (size_t i = 0; i < topic->partition_count; i++) {
-        repl__partition *partition = topic->partitions[i];
-        if (!partition)
-            continue;
-        close_replica(partition);
-        int rc = partition->log
-                     ? repl_store_remove(topic->node->store, topic->name, (int32_t)i, flags, err)
-                     : 0;
-        if (rc)
-            return rc;
+    const repl__topic *topic = partition->topic;
+    close_replica(partition);
+    if (!partition->log)
+        return 0;
+    int rc = repl_store_remove(topic->node->store, topic->name, partition->index, 0, err);
+    if (!rc) {
         partition->log = NULL;
+        partition->faulty = false;
     }
-    repl__topic_forget(topic);
-    return 0;
+    return rc;
+}
+
+int repl__topic_delete(repl__topic *topic, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < topic->partition_count; i++)
+        rc = topic->partitions[i] ? repl__partition_delete_log(topic->partitions[i], err) : 0;
+    if (!rc)
+        repl__topic_forget(topic);
+    return rc;
 }
 
 int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
@@ -251,5 +260,5 @@ int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *addr
                           repl_error *err)
 {
     int rc = repl__node_set_source(node, id, address, err);
-    return rc ? rc : repl__broker_enter(node, id, address, err);
+    return rc ? rc : repl__broker_enter(node, id, address, NULL, err);
 }

@@ -20,8 +20,9 @@ void repl__node_settle_partitions(repl_node *node);
 
 /* Takes the topic out of service and out of the roster, and leaves its logs alone. */
 void repl__topic_retire(repl__topic *topic);
-/* The same, and removes its logs with repl_store_remove's flags. */
-int repl__topic_remove(repl__topic *topic, uint32_t flags, repl_error *err);
+/* The same, but deletes its logs. */
+int repl__topic_delete(repl__topic *topic, repl_error *err);
+int repl__partition_delete_log(repl__partition *partition, repl_error *err);
 
 /* Tells clients and fetchers where a broker is. */
 int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,

@@ -1,5 +1,7 @@
 #include "node/roster.h"
 
+#include <stdio.h>
+
 #include "node/node.h"
 
 void repl__roster_init(repl__roster *roster)
@@ -217,7 +219,8 @@ const repl__broker *repl__broker_with_id(const repl_node *node, int32_t id)
     return find_broker(&node->roster, id);
 }
 
-int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, repl_error *err)
+int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, const char *rack,
+                       repl_error *err)
 {
     repl__roster *roster = &node->roster;
     repl__broker *broker = find_broker(roster, id);
@@ -227,7 +230,9 @@ int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address
             return repl__fail_memory(err);
         broker = &roster->brokers[roster->broker_count++];
     }
-    *broker = (repl__broker){id, *address};
+    broker->id = id;
+    broker->address = *address;
+    (void)snprintf(broker->rack, sizeof broker->rack, "%s", rack ? rack : "");
     return 0;
 }
 
@@ -244,5 +249,6 @@ repl__broker_endpoint repl__broker_endpoint_of(const repl__broker *broker)
         .node_id = broker->id,
         .host = repl__span_of(broker->address.host),
         .port = broker->address.port,
+        .rack = broker->rack[0] ? repl__span_of(broker->rack) : (repl__span){0},
     };
 }

@@ -6,6 +6,7 @@
 
 #include "base/table.h"
 #include "log/log.h"
+#include "quorum/member.h"
 #include "replica/replica.h"
 #include "wire/address.h"
 #include "wire/metadata.h"
@@ -27,7 +28,8 @@ typedef struct repl__partition {
     repl__log_watcher watcher;
     repl__task settle;
     repl__link unsettled;
-    repl__link authority_link;
+    repl__link proposal_link;    /* While its ISR proposal waits for the host. */
+    repl__isr_change isr_change; /* Or for a controller. */
 } repl__partition;
 
 typedef struct repl__topic {
@@ -44,6 +46,7 @@ typedef struct repl__topic {
 typedef struct repl__broker {
     int32_t id;
     repl__address address;
+    char rack[256]; /* Empty for none. */
 } repl__broker;
 
 typedef struct repl__roster {
@@ -52,6 +55,7 @@ typedef struct repl__roster {
     repl__broker *brokers;
     size_t broker_count, broker_capacity;
     int32_t controller_id; /* Where clients send admin requests, or -1. */
+    bool has_every_live_broker;
 } repl__roster;
 
 void repl__roster_init(repl__roster *roster);
@@ -84,7 +88,9 @@ int repl__node_each_partition(repl_node *node, int (*visit)(repl__partition *, r
 /* The node that clients should turn to, and the epoch that they should name; -1 for none. */
 int32_t repl__partition_server(const repl__partition *partition, int32_t *leader_epoch);
 
-int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, repl_error *err);
+/* rack may be NULL. */
+int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, const char *rack,
+                       repl_error *err);
 void repl__broker_forget(repl_node *node, int32_t id);
 repl__broker_endpoint repl__broker_endpoint_of(const repl__broker *broker);
 

@@ -35,6 +35,23 @@ static bool list_own_members(repl__arena *arena, const repl__replica *replica,
     return true;
 }
 
+static bool list_offline(repl__request *request, repl__metadata_partition *entry)
+{
+    const repl_node *node = request->node;
+    repl__i32_array *offline = &entry->offline_replicas;
+    for (size_t i = 0; node->roster.has_every_live_broker && i < entry->replicas.count; i++) {
+        if (repl__broker_with_id(node, entry->replicas.items[i]))
+            continue;
+        if (!offline->items)
+            offline->items =
+                repl__arena_alloc(&request->arena, entry->replicas.count, sizeof(int32_t));
+        if (!offline->items)
+            return false;
+        offline->items[offline->count++] = entry->replicas.items[i];
+    }
+    return true;
+}
+
 static bool describe_partition(repl__request *request, const repl__partition *partition,
                                repl__metadata_partition *entry)
 {
@@ -90,8 +107,10 @@ static bool describe_topic(repl__request *request, const repl__topic *topic)
     entry->authorized_operations = topic_operations(request, topic->name);
     bool fits = REPL__ARRAY_ALLOC(&request->arena, entry->partitions, topic->partition_count);
     for (size_t i = 0; fits && i < topic->partition_count; i++) {
-        entry->partitions.items[i].index = (int32_t)i;
-        fits = describe_partition(request, topic->partitions[i], &entry->partitions.items[i]);
+        repl__metadata_partition *part = &entry->partitions.items[i];
+        part->index = (int32_t)i;
+        fits =
+            describe_partition(request, topic->partitions[i], part) && list_offline(request, part);
     }
     return fits;
 }

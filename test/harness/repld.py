@@ -7,6 +7,7 @@ import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from harness.kafka import KafkaCluster, write_properties
 from harness.process import PATIENCE_SECONDS, Process, free_port
 from harness.tools import REPLD
 
@@ -82,6 +83,32 @@ class Repld:
 
     def batches(self, topic: str, partition: int = 0) -> list[bytes]:
         return stored_batches(self.data / f"{topic}-{partition}")
+
+
+class RepldBroker(Repld):
+    """A broker of a KRaft cluster, configured by a properties file as Kafka is."""
+
+    def __init__(self, cluster: KafkaCluster, node_id: int, data: Path | None = None) -> None:
+        super().__init__(data or cluster.home / f"repld-{node_id}")
+        self.node_id = node_id
+        self.settings |= {
+            "process.roles": "broker",
+            "node.id": node_id,
+            "cluster.id": cluster.cluster_id,
+            "log.dirs": self.data,
+            "listeners": f"PLAINTEXT://{self.address}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": cluster.voters,
+            "broker.heartbeat.interval.ms": 200,
+            "log.retention.ms": -1,
+            "repl.metrics.listener": f"127.0.0.1:{self.metrics_port}",
+        }
+
+    def command(self, *flags: object) -> list[object]:
+        """A setting of None is left out."""
+        kept = {name: value for name, value in self.settings.items() if value is not None}
+        file = write_properties(self.data.with_name(f"repld-{self.port}.properties"), kept)
+        return [REPLD, "--config", file, *flags]
 
 
 def split_batches(data: bytes) -> list[bytes]:
