@@ -113,14 +113,14 @@ static int rewind_body(void *user, curl_off_t position, int origin)
     return CURL_SEEKFUNC_OK;
 }
 
-static void complete(exchange *call, int32_t result, const char *cause)
+static void complete(s3_store *store, exchange *call, int32_t result, const char *cause)
 {
-    exchange **link = &call->store->exchanges;
+    exchange **link = &store->exchanges;
     while (*link != call)
         link = &(*link)->next;
     *link = call->next;
     if (call->easy)
-        curl_multi_remove_handle(call->store->multi, call->easy);
+        curl_multi_remove_handle(store->multi, call->easy);
     curl_easy_cleanup(call->easy);
     curl_slist_free_all(call->headers);
     s3_reply_release(&call->reply);
@@ -179,7 +179,7 @@ static void finish(exchange *call, CURLcode outcome)
     char cause[S3_TEXT_BYTES + 128] = "";
     int32_t result = judge(call, outcome, cause, sizeof cause);
     s3_config_redact(&call->store->config, cause);
-    complete(call, result, cause);
+    complete(call->store, call, result, cause);
 }
 
 static void add_header(exchange *call, const char *name, const char *value)
@@ -297,7 +297,7 @@ static void send_exchange(exchange *call, const char *key, const char *start_aft
     SET(call, CURLOPT_HTTPHEADER, call->headers);
     free(text);
     if (call->unusable || curl_multi_add_handle(call->store->multi, call->easy) != CURLM_OK)
-        complete(call, REPL_TIER_FATAL,
+        complete(call->store, call, REPL_TIER_FATAL,
                  "libcurl cannot make the request (it must be 7.86 or later)");
 }
 
@@ -364,7 +364,7 @@ static void cancel(void *user, repl_tier_request *request)
     while (call && call->request != request)
         call = call->next;
     if (call)
-        complete(call, REPL_TIER_RETRY, "the request was canceled");
+        complete(user, call, REPL_TIER_RETRY, "the request was canceled");
 }
 
 repl_tier_hooks s3_hooks(s3_store *store)
@@ -477,7 +477,7 @@ void s3_close(s3_store *store)
     if (!store)
         return;
     while (store->exchanges)
-        complete(store->exchanges, REPL_TIER_RETRY, "the store is closed");
+        complete(store, store->exchanges, REPL_TIER_RETRY, "the store is closed");
     curl_multi_cleanup(store->multi);
     curl_global_cleanup();
     if (store->timer_fd >= 0)

@@ -283,7 +283,7 @@ int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, re
     for (int64_t offset = lineage->start;;) {
         sweep_to(&best, catalog, lineage, offset);
         repl__stretch stretch = best.valid.end > offset ? best.valid : best.agreeing;
-        if (stretch.end > offset) {
+        if (stretch.segment && stretch.end > offset) {
             stretch.start = offset;
             stretch.segment->in_use = true;
             catalog->route[catalog->route_count++] = stretch;

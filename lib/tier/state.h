@@ -206,10 +206,10 @@ int repl__expiry_run(repl__chore *chore, repl_error *err);
 void repl__expiry_stop(repl_tier_log *remote);
 
 /* purge.c */
-/* Deletes all under place, the catalog first. *purge is NULL before and after. */
+/* Deletes all under place, the catalog first. *work is NULL before and after. */
 int repl__purge_run(repl_tier *tier, const repl__place *place, repl__task *waiter,
-                    struct repl__purge **purge, repl_error *err);
-void repl__purge_stop(struct repl__purge **purge);
+                    struct repl__purge **work, repl_error *err);
+void repl__purge_stop(struct repl__purge **work);
 void repl__topic_purges_release(repl_tier *tier);
 
 /* rebuild.c */

@@ -1,3 +1,4 @@
+#include "base/engine.h"
 #include "log/epochs.h"
 #include "site.h"
 
@@ -190,6 +191,29 @@ TEST_LOOP(a_crash_at_any_step_of_copy_and_expiry_ends_in_the_same_tier, 8)
         finish(s);
     }
     ck_assert_uint_gt(nth, 30);
+}
+
+/* Segments below a raised start are never copied, so the start must outlast their files. */
+TEST_LOOP(a_crash_after_the_start_rises_past_uncopied_segments_leaves_no_hole, 4)
+{
+    uint64_t nth = 1;
+    for (bool struck = true; struck; nth++) {
+        site *s = site_new(&store, nth, _i / 2 ? REPL_ENV_HOST_JOBS : 0);
+        for (int i = 0; i < 3; i++)
+            site_segment(s, 0, 4);
+        arm_crash(s, 0, nth);
+        OK(repl__enter(s->w->engine, ERR));
+        repl__log_raise_start(s->log, 6);
+        repl__tier_lead(s->remote, 0);
+        repl__leave(s->w->engine, 0);
+        site_settle(s);
+        struck = crashed(s, _i);
+        site_lead(s, 1);
+        OK(repl_tier_log_fault(s->remote, ERR));
+        site_expect_whole(s);
+        finish(s);
+    }
+    ck_assert_uint_gt(nth, 20);
 }
 
 TEST(any_allocation_may_fail)
