@@ -136,7 +136,7 @@ static void adopt(repl_log *log, repl__load *load)
     /* A process that was killed may have left directory entries unsynced. */
     bool was_closed =
         load->options.clean || (load->resume.sequence && !(load->resume.flags & REPL__RESUME_OPEN));
-    log->dirty |= load->dir_changed || !was_closed ? REPL__DIRTY_DIR : 0;
+    log->dirty |= load->dir_changed || !was_closed || log->cursors.length ? REPL__DIRTY_DIR : 0;
     log->may_roll &= (load->resume.flags & REPL__RESUME_OPEN) != 0;
     log->retention_wanted |= log->retention_waits;
     log->loaded = true;

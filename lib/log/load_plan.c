@@ -361,6 +361,7 @@ int repl__load_plan(repl__load *load, repl_error *err)
     }
     rc = extend_to_snapshots(load, err);
     count_work(load);
+    load->must_keep = load->resume.flags & REPL__RESUME_CUTTING;
     load->most_epoch = REPL__MAX(load->hints.most_epoch, repl__epochs_newest(&load->epochs));
     return rc;
 }

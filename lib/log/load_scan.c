@@ -335,7 +335,7 @@ static int sync_segment(scan_pass *pass, repl_error *err)
     repl__load *load = pass->load;
     repl__segment *segment = pass->segment;
     int rc = repl__segment_flush(&load->dir, segment, &load->indexer, err);
-    if (!rc && segment->size)
+    if (!rc && pass->fd.env)
         rc = repl__dir_sync_log(&load->dir, &pass->fd, err);
     if (!rc)
         rc = repl__parts_sync(&load->dir, segment->base_offset, segment->unsynced_parts, err);
@@ -381,6 +381,8 @@ static int write_record(repl__load *load, const repl__segment *segment, repl__bu
     if (!resume->sequence || load->done || repl__anchor_before(&load->synced, &load->end))
         load->synced = load->end;
     resume->sequence++;
+    if (load->done)
+        resume->flags &= ~(uint32_t)REPL__RESUME_CUTTING;
     resume->topic_id = load->topic_id;
     resume->start_offset = REPL__MAX(load->start_offset, 0);
     resume->synced = load->synced;
@@ -411,7 +413,8 @@ static int keep_work(scan_pass *pass, repl_error *err)
     if (!rc)
         rc = write_record(load, pass->segment, &content, err);
     repl__buffer_release(&content);
-    load->dir_changed = load->must_keep = false;
+    load->dir_changed = false;
+    load->must_keep = load->resume.flags & REPL__RESUME_CUTTING;
     load->unkept_bytes = 0;
     return rc;
 }
@@ -520,7 +523,7 @@ static int enter_segment(scan_pass *pass, repl_error *err)
     int rc = load->in_segment ? 0 : begin_segment(load, segment, err);
     repl__fd_close(&pass->fd);
     pass->path[0] = '\0';
-    if (rc || (!segment->size && is_last(load)))
+    if (rc || (!segment->size && is_last(load) && !load->must_keep))
         return rc;
     return repl__part_open(&load->dir, segment->base_offset, REPL__PART_LOG, REPL_OPEN_WRITE,
                            &pass->fd, pass->path, err);

@@ -11,6 +11,9 @@
 #define REPL__RESUME_OPEN 1
 /* Unsynced batches may skip offsets or lower the leader epoch. */
 #define REPL__RESUME_IRREGULAR 2
+/* A cut was begun. Until it is synced, a power cut can bring the old batches back among new ones.
+ */
+#define REPL__RESUME_CUTTING 4
 
 typedef struct repl__resume {
     int64_t sequence; /* Rises with each record; 0 for none. */

@@ -262,11 +262,11 @@ static bool needs_snapshot(const repl_log *log, repl__sync_level level)
 
 static bool needs_job(const repl_log *log, repl__sync_level level)
 {
-    if (has_unsynced_data(log) || log->epochs.changed || log->dirty & DIRTY_FILES ||
-        needs_record(log, level) || needs_snapshot(log, level))
+    if (has_unsynced_data(log) || log->epochs.changed ||
+        log->dirty & (DIRTY_FILES | REPL__DIRTY_DIR) || needs_record(log, level) ||
+        needs_snapshot(log, level))
         return true;
-    return level == REPL__SYNC_CLOSE &&
-           (log->dirty & REPL__DIRTY_DIR || repl__log_active(log)->unsynced_parts);
+    return level == REPL__SYNC_CLOSE && repl__log_active(log)->unsynced_parts;
 }
 
 static void format_record(repl_log *log, repl__sync_level level, sync_job *sync)

@@ -1,5 +1,6 @@
 /* Cutting a log's end. The resume record is lowered durably first, so that whatever a crash leaves
- * above it is scanned; the load that follows rebuilds indexes, epochs and producers. */
+ * above it is scanned; the load that follows syncs the cut, and rebuilds indexes, epochs and
+ * producers. */
 #include <inttypes.h>
 
 #include "log/clean.h"
@@ -116,8 +117,8 @@ static int run_truncation(repl_job *job)
                              &fd, path, err);
     if (!rc && work->replaces_file)
         rc = replace_file(work, &fd, err);
-    else if (!rc && !(rc = repl__fd_truncate(&fd, work->cut.position, err)))
-        rc = repl__fd_sync(&fd, err);
+    else if (!rc)
+        rc = repl__fd_truncate(&fd, work->cut.position, err);
     repl__fd_close(&fd);
     return rc;
 }
@@ -145,6 +146,7 @@ static int prepare_truncation(repl__barrier *barrier, repl_error *err)
     truncation *work = REPL__OWNER(barrier, truncation, barrier);
     repl_log *log = barrier->log;
     work->resume = repl__log_lowered_record(log, &work->cut);
+    work->resume.flags |= REPL__RESUME_CUTTING;
     for (size_t i = repl__segments_at(&log->segments, work->cut.base_offset);
          work->replaces_file && i < log->segments.count; i++)
         log->segments.items[i].shared_bytes = 0;
