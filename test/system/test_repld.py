@@ -26,6 +26,15 @@ NOT_LEADER = 6
         ("--dir d --listen 9092", "expected HOST:PORT"),
         ("--dir d --listen 127.0.0.1:65536", "expected HOST:PORT"),
         ("--dir d --listen SASL_SSL://127.0.0.1:0", "TLS and SASL are not supported"),
+        (
+            "--dir d --listen IN://127.0.0.1:0 --set listener.security.protocol.map=A:B,IN:SSL",
+            "listener IN uses SSL",
+        ),
+        ("--dir d --set controller.listener.names=SASL_PLAINTEXT", "listener SASL_PLAINTEXT"),
+        ("--dir d --listen A://127.0.0.1:0,B://127.0.0.1:0", "only one address"),
+        ("--dir d --set process.roles=broker", "controller.quorum"),
+        ("--dir d --set process.roles=controller", "no controller"),
+        ("--dir d --set controller.quorum.voters=1@127.0.0.1:1 --topic t", "Kafka's tools"),
         ("--dir d --topic t:0", "NAME:PARTITIONS"),
         ("--dir d --topic ../t", "not a topic name"),
         ("--dir d --peers 10.0.0.0/33", "numeric address"),
@@ -67,6 +76,20 @@ def test_a_directory_of_kafka_needs_take_over(tmp_path: Path) -> None:
     assert "--take-over" in run(node.command(), status=3).stderr
     assert [path.name for path in node.data.iterdir()] == ["meta.properties"]
     assert "node 3, leader" in node.start("--take-over").process.output()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--node-id 1", "there is no meta.properties"),
+        ("--set cluster.id=c", "needs a node.id"),
+        ("--set cluster.id=c --node-id 1 --set authorizer.class.name=Any", "repl.ignore.acls"),
+    ],
+)
+def test_a_broker_that_cannot_join_makes_nothing(tmp_path: Path, flags: str, cause: str) -> None:
+    node = Repld(tmp_path / "a", {"controller.quorum.voters": f"1@127.0.0.1:{free_port()}"})
+    assert cause in run(node.command(*flags.split()), status=3).stderr
+    assert not node.data.exists()
 
 
 def test_a_properties_file_is_read_as_people_write_it(tmp_path: Path) -> None:
