@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "meta/internal.h"
+#include "node/enlist.h"
 #include "node/producer_ids.h"
 #include "store/store.h"
 
@@ -189,6 +190,7 @@ static void release(repl__authority *base)
     repl__kraft *self = kraft(base);
     if (self->member)
         repl__member_close(self->member, &base->node->authority_closed);
+    repl__enlist_release(self);
     repl_meta_loader_close(self->loader);
     repl_meta_image_release(self->image);
 }

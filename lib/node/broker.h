@@ -19,6 +19,7 @@ typedef struct repl__kraft {
     char cluster_id[REPL__CLUSTER_ID_BYTES];
     int64_t next_producer_id, producer_id_end;
     bool has_warned_of_acls;
+    struct repl__enlistments *enlistments; /* See node/enlist.h. */
 } repl__kraft;
 
 /* NULL if the node is not a broker. */

@@ -1,6 +1,9 @@
 #include "node/broker.h"
+#include "node/handlers.h"
 
 const repl__handler *const repl__broker_handlers[] = {
     &repl__describe_cluster_handler,
+    &repl__describe_configs_handler,
+    &repl__write_markers_handler,
     NULL,
 };

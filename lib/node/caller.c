@@ -54,6 +54,11 @@ bool repl__caller_is_replica(repl__caller *caller)
     return caller->is_peer && repl__caller_may(caller, REPL_ACCESS_REPLICATE, NULL);
 }
 
+const char *repl__caller_host(const repl__caller *caller)
+{
+    return repl_conn_host(caller->conn);
+}
+
 bool repl__caller_may_read(void *user, void *channel_user, const char *topic)
 {
     (void)user;
@@ -182,13 +187,15 @@ static bool may_start(const repl__caller *caller, const repl__handler *handler)
 }
 
 static int serve_request(repl__caller *caller, const repl__handler *handler,
-                         const repl__request_header *header, repl__cursor *in, repl_error *err)
+                         const repl__request_header *header, const uint8_t *frame, repl__cursor *in,
+                         repl_error *err)
 {
     repl__request *request = repl__request_new(caller->node);
     if (!request)
         return repl__fail_memory(err);
     request->caller = caller;
     request->handler = handler;
+    request->frame = (repl__bytes){frame, (size_t)(in->end - frame)};
     request->version = header->version;
     request->correlation_id = header->correlation_id;
     repl__list_append(&caller->requests, &request->link);
@@ -225,7 +232,7 @@ static int serve_frame(repl__caller *caller, const uint8_t *frame, size_t length
         repl__conn_flush(caller->conn);
         return rc;
     }
-    return serve_request(caller, handler, &header, &in, err);
+    return serve_request(caller, handler, &header, frame, &in, err);
 }
 
 static int on_frame(void *owner, uint8_t *data, size_t length, repl_error *err)

@@ -13,6 +13,8 @@ int16_t repl__caller_check_topic(repl__caller *caller, uint32_t operation, repl_
 /* Whether the host marked it as a peer, and allows it to act as one. */
 bool repl__caller_is_replica(repl__caller *caller);
 
+const char *repl__caller_host(const repl__caller *caller); /* Empty if unknown. */
+
 /* One of its requests has made progress. */
 void repl__caller_wake(repl__caller *caller);
 

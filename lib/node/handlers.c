@@ -1,11 +1,13 @@
 /* The table of handlers, and ApiVersions, which lists it. */
 #include "node/handlers.h"
 
+#include "node/broker.h"
 #include "wire/api_versions.h"
 #include "wire/fetch.h"
 #include "wire/produce.h"
 
 #define KEY_LIMIT 128
+#define ZERO_LEVELS_SINCE 4
 
 static int serve_api_versions(repl__request *request, repl_error *err);
 
@@ -31,6 +33,8 @@ static const repl__handler *find_in(const repl__handler *const *handlers, int16_
 const repl__handler *repl__handler_for(const repl_node *node, int16_t key)
 {
     const repl__handler *own = find_in(node->authority->handlers, key);
+    if (!own && repl__kraft_of(node))
+        own = repl__forward_handler(key);
     return own ? own : find_in(usual_handlers, key);
 }
 
@@ -60,8 +64,38 @@ static int16_t check_expectation(const repl_node *node, const repl__api_versions
     return is_this_node ? KAFKA_NONE : KAFKA_REBOOTSTRAP_REQUIRED;
 }
 
+/* A Java producer picks its transaction protocol by these. */
+static int list_features(repl__request *request, const repl__kraft *kraft, repl_error *err)
+{
+    repl__api_versions_response *reply = request->reply;
+    repl__supported_feature *supported =
+        repl__arena_alloc(&request->arena, REPL__FEATURE_COUNT, sizeof *supported);
+    repl__finalized_feature *finalized =
+        repl__arena_alloc(&request->arena, REPL__FEATURE_COUNT, sizeof *finalized);
+    if (!supported || !finalized)
+        return repl__request_too_large(request, err);
+    reply->supported_features.items = supported;
+    reply->finalized_features.items = finalized;
+    for (size_t i = 0; i < REPL__FEATURE_COUNT; i++) {
+        const repl__feature *feature = &repl__member_features[i];
+        repl__span name = repl__span_of(feature->name);
+        int16_t level = (int16_t)repl_meta_image_feature(kraft->image, feature->name);
+        if (feature->min_level || request->version >= ZERO_LEVELS_SINCE)
+            supported[reply->supported_features.count++] =
+                (repl__supported_feature){name, feature->min_level, feature->max_level};
+        if (level)
+            finalized[reply->finalized_features.count++] =
+                (repl__finalized_feature){name, level, level};
+    }
+    repl_meta_provenance provenance = {.size = sizeof provenance};
+    (void)repl_meta_image_provenance(kraft->image, &provenance);
+    reply->finalized_features_epoch = provenance.offset;
+    return 0;
+}
+
 static int serve_api_versions(repl__request *request, repl_error *err)
 {
+    const repl__kraft *kraft = repl__kraft_of(request->node);
     repl__api_versions_response *reply = request->reply;
     reply->error = check_expectation(request->node, request->body);
     if (reply->error)
@@ -71,9 +105,13 @@ static int serve_api_versions(repl__request *request, repl_error *err)
     reply->apis.count = 0;
     for (int16_t key = 0; key < KEY_LIMIT; key++) {
         const repl__handler *handler = repl__handler_for(request->node, key);
-        if (handler || key == repl__fetch_api.key)
-            reply->apis.items[reply->apis.count++] =
-                range_of(handler ? handler->api : &repl__fetch_api);
+        repl__api_range range = range_of(handler ? handler->api : &repl__fetch_api);
+        bool is_served = handler || key == repl__fetch_api.key;
+        if (kraft && handler && handler->opaque)
+            is_served = repl__member_controller_versions(kraft->member, key, &range.min_version,
+                                                         &range.max_version);
+        if (is_served)
+            reply->apis.items[reply->apis.count++] = range;
     }
-    return 0;
+    return kraft ? list_features(request, kraft, err) : 0;
 }

@@ -12,6 +12,11 @@ extern const repl__handler repl__list_offsets_handler;
 extern const repl__handler repl__epoch_end_handler;
 extern const repl__handler repl__delete_records_handler;
 
+/* Only a broker serves these. */
+extern const repl__handler repl__write_markers_handler;
+/* NULL unless it is an administrative request that goes to the controller. */
+const repl__handler *repl__forward_handler(int16_t key);
+
 /* The authority's own come first. NULL if there is none. */
 const repl__handler *repl__handler_for(const repl_node *node, int16_t key);
 

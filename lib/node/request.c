@@ -89,7 +89,7 @@ static void begin_waiting(repl__request *request)
         repl__timer_start(node->engine, &request->timer, REPL__MAX(request->timeout_ms, 0));
 }
 
-int repl__request_start(repl__request *request, repl__cursor *in, repl_error *err)
+static int read_body(repl__request *request, repl__cursor *in, repl_error *err)
 {
     const repl__api *api = request->handler->api;
     request->body = repl__arena_alloc(&request->arena, 1, api->request->struct_bytes);
@@ -97,7 +97,12 @@ int repl__request_start(repl__request *request, repl__cursor *in, repl_error *er
     if (!request->body || !request->reply)
         return repl__fail_memory(err);
     repl__codec_init(api->response, request->reply);
-    int rc = repl__request_read(api, request->version, in, &request->arena, request->body, err);
+    return repl__request_read(api, request->version, in, &request->arena, request->body, err);
+}
+
+int repl__request_start(repl__request *request, repl__cursor *in, repl_error *err)
+{
+    int rc = request->handler->opaque ? 0 : read_body(request, in, err);
     if (!rc)
         rc = request->handler->start(request, err);
     if (rc)
@@ -115,6 +120,12 @@ int repl__request_reply(repl__request *request, repl_output *out, repl_error *er
     int rc = handler->finish ? handler->finish(request, err) : 0;
     if (rc || request->silent)
         return rc;
+    if (handler->opaque) {
+        repl__output_mark start = repl__output_mark_end(out);
+        repl__put_i32(&out->bytes, 0);
+        repl__put(&out->bytes, request->raw_reply.data, request->raw_reply.length);
+        return repl__frame_end(out, start, 0, err);
+    }
     return repl__response_write(handler->api, request->version, request->correlation_id,
                                 request->reply, out, err);
 }

@@ -15,10 +15,12 @@ typedef struct repl__request {
     int32_t correlation_id;
     uint64_t serial;
     repl__arena arena;
-    void *body;         /* The API's request struct. It points into the frame. */
-    void *reply;        /* Its response struct, at its defaults. */
-    int64_t timeout_ms; /* For the waits. request.timeout.ms unless the handler sets it. */
-    bool silent;        /* No reply is sent. */
+    void *body;            /* The API's request struct. It points into the frame. */
+    void *reply;           /* Its response struct, at its defaults. */
+    int64_t timeout_ms;    /* For the waits. request.timeout.ms unless the handler sets it. */
+    bool silent;           /* No reply is sent. */
+    repl__bytes frame;     /* The header and body as they came. */
+    repl__bytes raw_reply; /* For an opaque handler: the same of the response. */
     /* Private. */
     repl__link link, waits;
     repl__timer timer;
@@ -33,6 +35,8 @@ typedef struct repl__handler {
     /* It may start while earlier requests of this kind wait. Its frame then lasts only while a
      * wait needs it, so neither the reply nor finish may use that. Other frames last to the end. */
     bool pipelined;
+    /* It works on frame and raw_reply. Its API has no layouts, and reply is for its own use. */
+    bool opaque;
 } repl__handler;
 
 /* Zero it and set cancel, which must leave the reply saying that the request timed out. */

@@ -1,5 +1,6 @@
 /* Produce. The log validates the records; this checks what depends on the request. */
 #include "node/caller.h"
+#include "node/enlist.h"
 #include "node/handlers.h"
 #include "node/step.h"
 #include "record/batch.h"
@@ -9,12 +10,17 @@
 #define STORAGE_ERROR_SINCE 4
 #define ZSTD_SINCE 7
 #define LEADER_HINTS_SINCE 10
+#define LEADER_ADDS_PARTITIONS_SINCE 12
 #define TOPIC_IDS_SINCE 13
 
 static bool attempt_append(repl__step *step, repl__replica *replica)
 {
     const repl__produce_request *body = step->request->body;
     const repl__produce_request_partition *asked = step->asked;
+    if (repl__batch_is_transactional(asked->records.data) &&
+        !repl__enlist(step, replica, asked->records.data, body->transactional_id,
+                      step->request->version < LEADER_ADDS_PARTITIONS_SINCE))
+        return !step->op.again;
     repl_error cause;
     cause.size = sizeof cause;
     cause.code = 0;
@@ -33,6 +39,7 @@ static bool attempt_append(repl__step *step, repl__replica *replica)
 static void report_append(repl__step *step)
 {
     repl__produce_response_partition *answer = step->answer;
+    repl__enlist_end(step);
     answer->error = step->op.kafka_code;
     answer->log_start_offset = step->op.log_start_offset;
     if (!answer->error) {
@@ -62,8 +69,12 @@ static int16_t check_batch(const repl__request *request, const repl__record_set 
         return refuse(answer, KAFKA_INVALID_RECORD, "send exactly one batch, with magic 2");
     if (repl__batch_codec(records->data) == REPL_CODEC_ZSTD && request->version < ZSTD_SINCE)
         return refuse(answer, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7");
+    bool is_transactional = repl__batch_is_transactional(records->data);
+    if (is_transactional && !body->transactional_id.data)
+        return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+                      "a transactional batch needs a transactional id");
     /* No coordinator would ever end it, and read_committed consumers would wait for good. */
-    if (body->transactional_id.data || repl__batch_is_transactional(records->data))
+    if (body->transactional_id.data && !repl__kraft_of(request->node))
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                       "this server has no transaction coordinator");
     return KAFKA_NONE;

@@ -20,10 +20,11 @@ struct repl__step {
     const void *asked; /* The partition's part of the request, and of the reply. */
     void *answer;
     repl__replica_op op;
-    /* Private. */
-    repl__wait wait;
+    void *state; /* For the kind; NULL at first. */
     repl_uuid topic_id;
     int32_t index;
+    /* Private. */
+    repl__wait wait;
 };
 
 /* report is called exactly once, now or later, unless this fails. */

@@ -11,16 +11,14 @@
 
 /* The controller refuses a broker that lacks any finalized feature, also those that only
  * coordinators act on. */
-static const struct {
-    const char *name;
-    int16_t min_level, max_level;
-} features[] = {{"metadata.version", REPL_META_VERSION_LOWEST, REPL_META_VERSION_HIGHEST},
-                {"kraft.version", 0, 1},
-                {"group.version", 0, 1},
-                {"transaction.version", 0, 2},
-                {"eligible.leader.replicas.version", 0, 1},
-                {"share.version", 0, 2},
-                {"streams.version", 0, 1}};
+const repl__feature repl__member_features[REPL__FEATURE_COUNT] = {
+    {"metadata.version", REPL_META_VERSION_LOWEST, REPL_META_VERSION_HIGHEST},
+    {"kraft.version", 0, 1},
+    {"group.version", 0, 1},
+    {"transaction.version", 0, 2},
+    {"eligible.leader.replicas.version", 0, 1},
+    {"share.version", 0, 2},
+    {"streams.version", 0, 1}};
 
 static bool has_ended(const repl__member *member)
 {
@@ -90,13 +88,14 @@ static void voters_known(repl__call *call, const void *body, const repl_error *f
 static int write_registration(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__member *member = REPL__OWNER(call, repl__member, registration_errand.call);
-    repl__registration_feature offered[REPL__COUNT(features)];
+    repl__registration_feature offered[REPL__FEATURE_COUNT];
     repl__registration_request request = member->registration;
     request.features.items = offered;
-    for (size_t i = 0; i < REPL__COUNT(features); i++)
-        if (features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
+    for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
+        if (repl__member_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
             offered[request.features.count++] = (repl__registration_feature){
-                repl__span_of(features[i].name), features[i].min_level, features[i].max_level};
+                repl__span_of(repl__member_features[i].name), repl__member_features[i].min_level,
+                repl__member_features[i].max_level};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -104,9 +103,9 @@ static void explain_features(repl__member *member)
 {
     repl__buffer *text = &member->engine->scratch;
     repl__buffer_clear(text);
-    for (size_t i = 0; i < REPL__COUNT(features); i++)
-        repl__put_format(text, "%s %s %d to %d", i ? "," : ":", features[i].name,
-                         features[i].min_level, features[i].max_level);
+    for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
+        repl__put_format(text, "%s %s %d to %d", i ? "," : ":", repl__member_features[i].name,
+                         repl__member_features[i].min_level, repl__member_features[i].max_level);
     repl__error_set_kafka(&member->trouble, KAFKA_UNSUPPORTED_VERSION,
                           "the cluster has a feature level outside those that librepl supports%s",
                           text->failed ? "" : (const char *)text->data);

@@ -24,6 +24,16 @@ typedef enum repl__member_state {
     REPL__MEMBER_FAILED   /* For good: see repl__member_fault. */
 } repl__member_state;
 
+typedef struct repl__feature {
+    const char *name;
+    int16_t min_level, max_level;
+} repl__feature;
+
+#define REPL__FEATURE_COUNT 7
+
+/* The levels that a broker claims. */
+extern const repl__feature repl__member_features[REPL__FEATURE_COUNT];
+
 typedef struct repl__member_listener {
     repl__span name;
     repl__address address; /* As advertised. It is registered as PLAINTEXT. */
