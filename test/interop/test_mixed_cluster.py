@@ -1,0 +1,195 @@
+"""repld and a Java broker in one cluster, under a separate controller."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pytest
+from confluent_kafka import Consumer, ElectionType, KafkaError, Message, Producer, TopicPartition
+
+from harness.clients import Admin, consume, produce
+from harness.kafka import KafkaCluster, KafkaNode
+from harness.process import PATIENCE_SECONDS, run, wait_until
+from harness.repld import RepldBroker, stored_batches
+from harness.tools import java
+
+JAVA, REPLD = 2, 3
+PRODUCER_EPOCH_AT = 51
+SETTINGS = {
+    "auto.leader.rebalance.enable": "false",
+    "broker.heartbeat.interval.ms": 200,
+    "replica.fetch.backoff.ms": 100,
+    "replica.fetch.wait.max.ms": 100,
+}
+
+
+class Mixed(NamedTuple):
+    kafka: KafkaNode
+    repld: RepldBroker
+
+    @property
+    def bootstrap(self) -> str:
+        return f"{self.kafka.address},{self.repld.address}"
+
+    def wait_until_equal(self, topic: str, index: int = 0) -> None:
+        Admin(self.bootstrap).wait_for_isr(topic, [JAVA, REPLD], index)
+        directory = self.kafka.data / f"{topic}-{index}"
+        wait_until(
+            lambda: stored_batches(directory) == self.repld.batches(topic, index) != [],
+            f"both replicas of {topic}-{index} hold the same batches",
+        )
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory: pytest.TempPathFactory) -> Mixed:
+    cluster = KafkaCluster(tmp_path_factory.mktemp("mixed"), ["controller", "broker"], SETTINGS)
+    cluster.start()
+    for topic in "__consumer_offsets", "__transaction_state":
+        Admin(cluster.bootstrap).create_topic(topic, [[JAVA]] * 2, {"cleanup.policy": "compact"})
+    return Mixed(cluster.nodes[1], RepldBroker(cluster, REPLD))
+
+
+@pytest.fixture
+def mixed(running: Mixed) -> Iterator[Mixed]:
+    running.repld.start()
+    yield running
+    running.repld.stop()
+
+
+def elect(address: str, kind: ElectionType, topic: str, leader: int) -> None:
+    admin = Admin(address)
+
+    def elected() -> bool:
+        admin.client.elect_leaders(kind, [TopicPartition(topic, 0)]).exception(PATIENCE_SECONDS)
+        return bool((state := admin.partition(topic)) and state.leader == leader)
+
+    wait_until(elected, f"broker {leader} leads {topic}")
+
+
+def values(address: str, topic: str, index: int = 0, level: str = "read_uncommitted") -> list[str]:
+    return [(value or b"").decode() for _, value in consume(address, topic, index, level)]
+
+
+def test_a_group_and_transactions_work_on_a_repld_leader(mixed: Mixed) -> None:
+    through_repld = mixed.repld.address
+    Admin(through_repld).create_topic("txns", [[REPLD, JAVA]] * 2)
+    run(java("Transactions", through_repld, "txns", 10), timeout=PATIENCE_SECONDS)
+
+    # Unlike Java's producer, this one adds its partitions itself, and the leader only verifies.
+    producer = Producer(
+        {"bootstrap.servers": through_repld, "transactional.id": "r\u00e9d", "log_level": 0}
+    )
+    producer.init_transactions(PATIENCE_SECONDS)
+    for number, end in enumerate([producer.abort_transaction, producer.commit_transaction]):
+        producer.begin_transaction()
+        for index in range(2):
+            producer.produce("txns", f"rdkafka-{number}".encode(), partition=index)
+        assert producer.flush(PATIENCE_SECONDS) == 0
+        end(PATIENCE_SECONDS)
+
+    committed = [f"java-{number}" for number in range(0, 10, 2) for _ in range(3)] + ["rdkafka-1"]
+    for index in range(2):
+        mixed.repld.wait_for("high_watermark", 32 + 12, "txns", index)
+        assert values(through_repld, "txns", index, "read_committed") == committed
+        assert len(values(through_repld, "txns", index)) == 32
+        mixed.wait_until_equal("txns", index)
+    batches = mixed.repld.batches("txns")
+    epochs = {struct.unpack_from(">h", batch, PRODUCER_EPOCH_AT)[0] for batch in batches}
+    assert len(epochs) > 10, "under transaction.version 2 each transaction has its own epoch"
+
+    group = {"group.id": "readers", "auto.offset.reset": "earliest", "enable.auto.commit": False}
+    consumer = Consumer({"bootstrap.servers": through_repld, "log_level": 0, **group})
+    consumer.subscribe(["txns"])
+    messages = consumer.consume(2 * len(committed), PATIENCE_SECONDS)
+    assert sorted((message.value() or b"").decode() for message in messages) == sorted(committed * 2)
+    consumer.commit(asynchronous=False)
+    stored = consumer.committed([TopicPartition("txns", index) for index in range(2)], 60)
+    consumer.close()
+    assert all(partition.offset >= 32 + 11 for partition in stored)
+
+
+@contextmanager
+def steady_load(bootstrap: str, topic: str) -> Iterator[list[int]]:
+    """Produces the numbers from 0 on, and lists the offset of each as it is acknowledged."""
+    offsets: list[int] = []
+    errors: list[KafkaError] = []
+    ending = threading.Event()
+    quick = {"retry.backoff.ms": 20, "reconnect.backoff.max.ms": 200, "log_level": 0}
+    producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True, **quick})
+
+    def report(error: KafkaError | None, message: Message) -> None:
+        errors.extend([error] if error else [])
+        offsets.append(message.offset() or 0)
+
+    def send() -> None:
+        for number in itertools.count():
+            producer.produce(topic, str(number).encode(), partition=0, on_delivery=report)
+            producer.poll(0)
+            if ending.wait(0.002):
+                return
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield offsets
+    finally:
+        ending.set()
+        sender.join()
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    assert errors == []
+
+
+def test_leadership_moves_both_ways_under_load(mixed: Mixed, full: bool) -> None:
+    admin = Admin(mixed.kafka.address)
+    admin.create_topic("moving", [[REPLD, JAVA]])
+    with steady_load(mixed.bootstrap, "moving") as offsets:
+
+        def wait_for_traffic() -> None:
+            goal = len(offsets) + 100
+            wait_until(lambda: len(offsets) > goal, "more records are acknowledged")
+
+        for _ in range(10 if full else 2):
+            wait_for_traffic()
+            mixed.repld.stop()
+            assert admin.wait_for_leader("moving", other_than=REPLD) == JAVA
+            wait_for_traffic()
+            mixed.repld.start()
+            admin.wait_for_isr("moving", [JAVA, REPLD])
+            elect(mixed.repld.address, ElectionType.PREFERRED, "moving", REPLD)
+        wait_for_traffic()
+    mixed.wait_until_equal("moving")
+    expected = [(offset, str(number).encode()) for number, offset in enumerate(offsets)]
+    assert consume(mixed.bootstrap, "moving") == expected
+
+
+def test_each_kind_truncates_behind_the_other_after_an_unclean_election(mixed: Mixed) -> None:
+    kafka, repld = mixed
+    topics = ["java-loses", "repld-loses"]
+    for topic in topics:
+        Admin(kafka.address).create_topic(topic, [[JAVA, REPLD]])
+        produce(kafka.address, topic, [b"shared"] * 5)
+        mixed.wait_until_equal(topic)
+    repld.stop()
+    produce(kafka.address, "java-loses", [b"lost"] * 7)
+    kafka.stop()
+
+    repld.start()
+    for topic in topics:
+        elect(repld.address, ElectionType.UNCLEAN, topic, REPLD)
+    produce(repld.address, "java-loses", [b"kept"] * 3)
+    produce(repld.address, "repld-loses", [b"lost"] * 7)
+    repld.stop()
+
+    kafka.start()
+    elect(kafka.address, ElectionType.UNCLEAN, "repld-loses", JAVA)
+    produce(kafka.address, "repld-loses", [b"kept"] * 3)
+    repld.start()
+    assert Admin(kafka.address).wait_for_leader("java-loses") == REPLD
+    for topic in topics:
+        mixed.wait_until_equal(topic)
+        assert values(mixed.bootstrap, topic) == ["shared"] * 5 + ["kept"] * 3
