@@ -106,7 +106,7 @@ static int gather(repl__remote_scan *scan, const uint8_t **batch, size_t *size, 
 {
     repl__buffer *joined = &scan->joined;
     for (;;) {
-        *batch = joined->data;
+        *batch = repl__cursor_over(joined->data, joined->length).at;
         if (repl__batch_frame(*batch, joined->length, size) != REPL__BATCH_PARTIAL)
             return 0;
         if (scan->position + *size > scan->segment->facts.size_bytes)

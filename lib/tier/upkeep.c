@@ -6,7 +6,7 @@
 #include "log/names.h"
 #include "tier/state.h"
 
-#define POLICY_COMPACT 2
+#define POLICY_COMPACT 2 /* Its bit in cleanup.policy. */
 /* A listing of new markers misses those of a deposed leader, so now and then all are listed. */
 #define FRUITLESS_LISTINGS 8
 

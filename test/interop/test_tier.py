@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from harness.clients import Admin, consume, produce
-from harness.kafka import KafkaCluster, write_properties
-from harness.process import Process, free_port, run, wait_until
+from harness.kafka import KafkaCluster
+from harness.process import run, wait_until
 from harness.protocol import Client, batch
-from harness.repld import Repld, stored_batches
+from harness.repld import Repld, RepldBroker, stored_batches
 from harness.seaweed import SECRET_KEY, Seaweed, s3_environment
-from harness.tools import BUILD, REPLCTL, REPLD, java, json_lines, replctl
+from harness.tools import BUILD, REPLCTL, java, json_lines, replctl
 
 LONE_PRODUCER = 9000
 
@@ -172,29 +172,18 @@ def test_repld_rebuilds_from_a_java_leader_s_tier_and_joins_the_isr(tmp_path: Pa
     cluster = KafkaCluster(tmp_path / "kafka", settings=tiering).start()
     admin = Admin(cluster.bootstrap)
     admin.wait_for_leader("__remote_log_metadata")
-    port = free_port()
-    properties = {
-        "node.id": 2,
-        "process.roles": "broker",
-        "log.dirs": tmp_path / "repld",
-        "listeners": f"PLAINTEXT://127.0.0.1:{port}",
-        "controller.quorum.voters": cluster.voters,
-        "broker.heartbeat.interval.ms": 200,
-        "replica.fetch.backoff.ms": 100,
-        "repl.peers": "127.0.0.1",
-        "repl.tier.read.only": "true",
-    }
-    config = write_properties(tmp_path / "repld.properties", properties)
-    command = [REPLD, "--config", config, "--tier", f"file:{remote}"]
-    broker = Process(command, tmp_path / "repld-1.log")
-    broker.wait_until(lambda: 2 in admin.client.list_topics(timeout=5).brokers, "it is unfenced")
+    broker = RepldBroker(cluster, 2)
+    broker.settings["repl.tier.read.only"] = "true"
+    broker.launch("--tier", f"file:{remote}").process.wait_until(
+        lambda: 2 in admin.client.list_topics(timeout=5).brokers, "it is unfenced"
+    )
     topic = {
         "remote.storage.enable": "true",
         "internal.segment.bytes": 10_000,
         "local.retention.bytes": 20_000,
     }
     admin.create_topic("t", [[1, 2]], topic)
-    assert broker.stop() == 0
+    broker.stop()
     admin.wait_for_isr("t", [1])
 
     values = [b"%05d" % number * 200 for number in range(100)]
@@ -204,12 +193,11 @@ def test_repld_rebuilds_from_a_java_leader_s_tier_and_joins_the_isr(tmp_path: Pa
         lambda: min(int(path.stem) for path in leader_log.glob("*.log")) >= 50,
         "Kafka has deleted tiered segments",
     )
-    broker = Process(command, tmp_path / "repld-2.log")
-    broker.wait_until(
+    broker.launch("--tier", f"file:{remote}").process.wait_until(
         lambda: (state := admin.partition("t")) and set(state.isrs) == {1, 2}, "it joins the ISR"
     )
-    copied = stored_batches(tmp_path / "repld/t-0")
+    copied = stored_batches(broker.data / "t-0")
     assert 0 < len(copied) <= 50
     assert copied[-1] == stored_batches(leader_log)[-1]
-    assert (tmp_path / "repld/t-0/leader-epoch-checkpoint").read_text().split()[3] == "0"
+    assert (broker.data / "t-0/leader-epoch-checkpoint").read_text().split()[3] == "0"
     assert [path.name for path in remote.iterdir()] == ["kafka-tiered-storage"]

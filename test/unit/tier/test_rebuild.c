@@ -255,7 +255,8 @@ TEST_LOOP(leaders_take_turns_over_a_store_that_fails_at_random, 12)
 {
     site *sites[2];
     for (int i = 0; i < 2; i++) {
-        sites[i] = site_new(&store, (uint64_t)(2 * _i + i + 1), _i % 2 ? REPL_ENV_HOST_JOBS : 0);
+        sites[i] =
+            site_new(&store, 2 * (uint64_t)_i + (uint64_t)i, _i % 2 ? REPL_ENV_HOST_JOBS : 0);
         sites[i]->user.fault_percent = 25;
         site_set(sites[i], "retention.bytes", "9000");
     }
