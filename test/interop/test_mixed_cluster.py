@@ -106,7 +106,9 @@ def test_a_group_and_transactions_work_on_a_repld_leader(mixed: Mixed) -> None:
     consumer = Consumer({"bootstrap.servers": through_repld, "log_level": 0, **group})
     consumer.subscribe(["txns"])
     messages = consumer.consume(2 * len(committed), PATIENCE_SECONDS)
-    assert sorted((message.value() or b"").decode() for message in messages) == sorted(committed * 2)
+    assert sorted((message.value() or b"").decode() for message in messages) == sorted(
+        committed * 2
+    )
     consumer.commit(asynchronous=False)
     stored = consumer.committed([TopicPartition("txns", index) for index in range(2)], 60)
     consumer.close()
