@@ -95,8 +95,12 @@ bool repl__log_may_delete(const repl_log *log, size_t index)
     bool is_empty_active = index + 1 == log->segments.count && !log->tip.position;
     if (is_empty_active || end > log->offsets.watermark)
         return false;
-    return !log->tiered || end <= log->offsets.start ||
-           (end <= log->deletion_limit && log->tiered_is_durable);
+    if (!log->tiered)
+        return true;
+    /* Offsets below the start may not be in the tier, so a crash must not lower it again. */
+    if (log->offsets.durable_start < REPL__MIN(log->offsets.start, end))
+        return false;
+    return end <= log->offsets.start || (end <= log->deletion_limit && log->tiered_is_durable);
 }
 
 static int64_t limit_of(const repl_log *log, repl__setting_id total, repl__setting_id local)
@@ -130,8 +134,12 @@ static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired
 /* Counts the segments that can go now. REPL_EAGAIN if more will after a roll, sync or reload. */
 static int count_expired(repl_log *log, size_t *count, repl_error *err)
 {
-    uint64_t bytes = log->total_bytes;
-    for (*count = 0;; ++*count) {
+    *count = 0;
+    if (log->tiered && log->offsets.durable_start < log->offsets.start) {
+        repl__log_want_sync(log, REPL__SYNC_DATA);
+        return REPL_EAGAIN;
+    }
+    for (uint64_t bytes = log->total_bytes;; ++*count) {
         const repl__segment *segment = &log->segments.items[*count];
         bool is_active = segment == repl__log_active(log);
         /* A tiered log's active segment must be closed before the tier can take it. */
