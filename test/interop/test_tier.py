@@ -143,6 +143,18 @@ def test_a_mirror_is_tiered_and_its_retention_deletes_from_s3(
     mirror.stop()
 
 
+def test_kafka_decodes_the_record_in_a_commit(tmp_path: Path) -> None:
+    node = Repld(tmp_path / "data", {"segment.bytes": 1000})
+    node.start("--topic", "t", "--tier", f"file:{tmp_path / 'tier'}")
+    with Client(node.port) as client:
+        for _ in range(2):
+            assert client.produce("t", batch([bytes(300)] * 2)).error == 0
+    (commit,) = node.process.wait_until(
+        lambda: list((tmp_path / "tier").rglob("[0-9]*-commit-*")), "a segment is copied"
+    )
+    assert run(java("ReadCommit", commit)).stdout == "t-0 0 1 COPY_SEGMENT_FINISHED true\n"
+
+
 def test_a_wrong_key_or_bucket_is_an_error_and_not_an_empty_tier(seaweed: Seaweed) -> None:
     wrong = s3_environment(seaweed.port, secret="a-wrong-secret")
     refused = run([REPLCTL, "tier", "ls", "s3://tier"], env=wrong, status=3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,7 +12,7 @@ from subprocess import CompletedProcess
 import pytest
 
 from harness.process import run
-from harness.protocol import Client, batch
+from harness.protocol import FETCH, Client, batch, request, string
 from harness.repld import Repld, stored_batches
 from harness.seaweed import SECRET_KEY, s3_environment
 from harness.tools import BUILD, REPLCTL, json_lines, replctl
@@ -136,6 +137,31 @@ def test_a_directory_tier_is_served_listed_and_restored(tmp_path: Path) -> None:
     next((tmp_path / "tier").rglob("*-commit-00000000000000000002-*")).unlink()
     assert "lacks offsets from 2" in replctl("tier", "ls", url, status=1).stderr
     assert "no topic 'u'" in replctl("tier", "ls", url, "--topic", "u", status=3).stderr
+
+
+def test_one_fetch_reads_every_remote_partition_and_only_the_first_may_be_oversized(
+    tmp_path: Path,
+) -> None:
+    node = Repld(tmp_path / "data", {"segment.bytes": 1000, "local.retention.bytes": 0})
+    node.start("--topic", "t:3", "--tier", f"file:{tmp_path / 'tier'}")
+    values = [b"%d" % partition * 600 for partition in range(3)]
+
+    def fetched_values(client: Client, most_bytes: int) -> list[bytes]:
+        head = struct.pack(">iiiibi", -1, 100, 1 << 20, most_bytes, 0, 1) + string("t")
+        wanted = b"".join(struct.pack(">iqi", partition, 0, most_bytes) for partition in range(3))
+        client.send(request(FETCH, 4, head + struct.pack(">i", 3) + wanted))
+        reply = client.receive()
+        return [value for value in values if value in reply]
+
+    with Client(node.port) as client:
+        for partition, value in enumerate(values):
+            for _ in range(2):
+                assert client.produce("t", batch([value]), partition).error == 0
+        node.process.wait_until(
+            lambda: not list(node.data.glob("t-*/00000000000000000000.log")), "they have left"
+        )
+        node.process.wait_until(lambda: fetched_values(client, 1 << 20) == values, "all are read")
+        assert len(node.process.wait_until(lambda: fetched_values(client, 100), "one is read")) == 1
 
 
 def test_a_wrong_url_restores_nothing(tmp_path: Path) -> None:
