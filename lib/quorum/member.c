@@ -133,7 +133,7 @@ static void registration_refused(repl__member *member, int kafka_code)
         (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
         break;
     default:
-        /* After a crash, the duplicate is this node's last run, whose session will lapse. */
+        /* After a restart, the duplicate is this node's last run, whose session will lapse. */
         if (kafka_code == KAFKA_DUPLICATE_BROKER_REGISTRATION)
             repl__error_set_kafka(trouble, kafka_code, "node.id %d is in use by another broker",
                                   member->registration.broker_id);

@@ -23,6 +23,9 @@ PRODUCER_EPOCH_AT = 51
 SETTINGS = {
     "auto.leader.rebalance.enable": "false",
     "broker.heartbeat.interval.ms": 200,
+    "broker.session.timeout.ms": 3000,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.num.partitions": 2,
     "replica.fetch.backoff.ms": 100,
     "replica.fetch.wait.max.ms": 100,
 }
