@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "fixture.h"
 
 TEST_LOOP(expired_segments_go_once_the_watermark_passes_them, BOTH_MODES)
@@ -144,5 +146,40 @@ TEST_LOOP(many_segments_work_with_few_descriptors, BOTH_MODES)
     ck_assert_uint_eq(describe(&f).segment_count, 300);
     expect_records(&f, 0, 300);
     ck_assert_uint_le(memfs_count(f.w->disk)->most_open_files, 12);
+    fixture_end(&f);
+}
+
+TEST(setting_a_cursor_again_syncs_what_an_earlier_process_left_unsynced)
+{
+    fixture f;
+    fixture_open(&f, 0, NULL);
+    append_many(&f, 3);
+    reopen(&f);
+    memfs_fail_only(f.w->disk, "sync_dir", NULL, 1, EIO, true);
+    FAILS(repl_log_set_cursor(f.log, "a", 2, ERR), REPL_EIO, DIR);
+    kill_process(&f);
+    OK(try_open(&f));
+    OK(repl_log_set_cursor(f.log, "a", 2, ERR));
+    cut_power(&f, MEMFS_LOSE_ALL);
+    OK(try_open(&f));
+    int64_t offset;
+    OK(repl_log_get_cursor(f.log, "a", &offset, ERR));
+    ck_assert_int_eq(offset, 2);
+    fixture_end(&f);
+}
+
+TEST(a_cut_whose_sync_was_interrupted_is_synced_by_the_next_load)
+{
+    fixture f;
+    fixture_open(&f, 0, NULL);
+    append_many(&f, 6);
+    sync_log(&f);
+    memfs_fail_only(f.w->disk, "sync_file", ".log", 1, EIO, true);
+    FAILS(repl_log_truncate(f.log, 2, ERR), REPL_EIO, ".log");
+    kill_process(&f);
+    OK(try_open(&f));
+    cut_power(&f, MEMFS_LOSE_ALL);
+    OK(try_open(&f));
+    expect_records(&f, 0, 2);
     fixture_end(&f);
 }
