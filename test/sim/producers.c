@@ -194,6 +194,7 @@ static void step_transaction(sim *s, int32_t partition, transaction *t)
 }
 
 /* An unclean election can take away a marker that was committed. An operator would send it again.
+ * Only some replicas may notice, if the others have compacted or dropped the transaction's data.
  */
 static void end_hanging_transaction(sim *s, int32_t partition)
 {
@@ -201,8 +202,13 @@ static void end_hanging_transaction(sim *s, int32_t partition)
     if (state->leader < 0 || !node_leads(&s->nodes[state->leader], partition))
         return;
     const node *leader = &s->nodes[state->leader];
-    const repl_log_info *info = &leader->views[partition].info;
-    if (info->stable_offset < info->high_watermark && info->high_watermark == info->end_offset)
+    bool hangs = false;
+    for (int i = 0; i < REPLICAS; i++) {
+        const repl_log_info *info = &s->nodes[state->replicas[i]].views[partition].info;
+        hangs |=
+            info->stable_offset < info->high_watermark && info->high_watermark == info->end_offset;
+    }
+    if (hangs)
         for (uint32_t id = FIRST_TRANSACTION; id < s->producers->next_transaction; id++)
             (void)send_marker(node_log(leader, partition), id, NULL);
 }

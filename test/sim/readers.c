@@ -89,8 +89,10 @@ void readers_step(sim *s)
         if (rc && rc != REPL_EAGAIN)
             sim_fail(s, "readers go on", "%s: %s", names[reader], test_error.message);
         int32_t partition = (int32_t)sim_random(s, PARTITIONS);
+        /* Only backwards: an offset that it has not seen is out of range for a deposed leader. */
+        uint64_t seen = (uint64_t)s->readers->next_offsets[reader][partition];
         if (!s->calm && sim_one_in(s, 150))
-            seek(s, reader, partition, (int64_t)sim_random(s, (uint64_t)history_end(s, partition)));
+            seek(s, reader, partition, (int64_t)sim_random(s, seen + 1));
     }
 }
 

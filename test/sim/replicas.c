@@ -108,9 +108,7 @@ void replicas_watch(node *n)
         if (view->checked_offset > info.high_watermark ||
             view->checked_offset < info.local_start_offset)
             view->checked_offset = info.local_start_offset;
-        /* Until a log has a role, its watermark only follows its end. */
-        if (view->checked_offset < info.high_watermark && !node_disk_has_stopped(n) &&
-            node_role(n, partition) != REPL_ROLE_NONE)
+        if (view->checked_offset < info.high_watermark && !node_disk_has_stopped(n))
             scan(n, partition, &view->checked_offset, claim, NULL);
     }
 }
