@@ -1,4 +1,4 @@
-"""repld and a Java broker in one cluster, under a separate controller."""
+"""repld and a Java broker in one cluster, under a controller with a dynamic quorum."""
 
 from __future__ import annotations
 
@@ -51,10 +51,18 @@ class Mixed(NamedTuple):
 @pytest.fixture(scope="module")
 def running(tmp_path_factory: pytest.TempPathFactory) -> Mixed:
     cluster = KafkaCluster(tmp_path_factory.mktemp("mixed"), ["controller", "broker"], SETTINGS)
+    dynamic = {
+        "controller.quorum.voters": None,
+        "controller.quorum.bootstrap.servers": cluster.nodes[0].controller_address,
+    }
+    cluster.settings |= dynamic
+    cluster.nodes[0].format("--standalone")
     cluster.start()
     for topic in "__consumer_offsets", "__transaction_state":
         Admin(cluster.bootstrap).create_topic(topic, [[JAVA]] * 2, {"cleanup.policy": "compact"})
-    return Mixed(cluster.nodes[1], RepldBroker(cluster, REPLD))
+    repld = RepldBroker(cluster, REPLD)
+    repld.settings |= dynamic
+    return Mixed(cluster.nodes[1], repld)
 
 
 @pytest.fixture
