@@ -178,7 +178,8 @@ static void learn_leader(part *partition, const repl__metadata_topic *topic,
     bool recreated =
         !same_id && !repl__uuid_is_zero(&partition->topic_id) && !repl__uuid_is_zero(&topic->id);
     /* A deposed leader may still name itself, and would take the position for out of range. */
-bool outdated = told->leader_epoch >= 0 && (told->leader_epoch < partition->highest_epoch || told->leader_epoch < partition->position_epoch);
+    bool outdated = told->leader_epoch >= 0 && (told->leader_epoch < partition->highest_epoch ||
+                                                told->leader_epoch < partition->position_epoch);
     if (same_id && (outdated || (told->leader_epoch == partition->leader_epoch &&
                                  told->leader_id == partition->leader_id)))
         return;
@@ -186,8 +187,8 @@ bool outdated = told->leader_epoch >= 0 && (told->leader_epoch < partition->high
         told->leader_epoch > partition->leader_epoch)
         partition->phase = REPL__READ_VALIDATING;
     if (!same_id || told->leader_epoch >= 0)
-partition->highest_epoch = told->leader_epoch;
-partition->topic_id = topic->id;
+        partition->highest_epoch = told->leader_epoch;
+    partition->topic_id = topic->id;
     partition->leader_id = told->leader_id;
     partition->leader_epoch = told->leader_epoch;
     partition->preferred_id = -1;

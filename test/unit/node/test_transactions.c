@@ -1,14 +1,10 @@
 /* Broker 1 leads t-0, under a make-believe controller and beside a make-believe coordinator. */
-#include "unit/node/rig.h"
+#include "kraft.h"
 
 #include "node/coordinators.h"
-#include "support/meta_script.h"
-#include "support/puppet.h"
 #include "wire/api_versions.h"
 #include "wire/controller.h"
-#include "wire/fetch.h"
 #include "wire/find_coordinator.h"
-#include "wire/registration.h"
 #include "wire/transactions.h"
 
 #define PRODUCER 77
@@ -31,58 +27,17 @@ static const char cluster[] =
     "PARTITION@0 topic_id=#2 partition_id=1 replicas=[2] isr=[2] leader=-1 leader_epoch=0 "
     "partition_epoch=0";
 
-static rig *r;
-static site *broker;
+static kraft k;
 static guest *producer;
-static puppet *controller, *coordinator;
-static repl__buffer metadata;
-static script_log metadata_end;
-
-static void serve_metadata_log(puppet_request *request)
-{
-    const repl__fetch_request *asked = request->body;
-    repl__fetch_response_partition answer;
-    repl__codec_init(&repl__fetch_response_partition_layout, &answer);
-    answer.high_watermark = metadata_end.next_offset;
-    answer.leader = (repl__leader_and_epoch){100, 0};
-    answer.records = (repl__record_set){.data = metadata.data, .length = metadata.length};
-    repl__fetch_response_topic topic = {.partitions = {&answer, 1}};
-    if (!asked->topics.items->partitions.items->fetch_offset)
-        puppet_answer(request, &(repl__fetch_response){.topics = {&topic, 1}});
-}
-
-static void control(void *context, puppet_request *request)
-{
-    (void)context;
-    if (request->api == &repl__fetch_api)
-        serve_metadata_log(request);
-    else if (request->api == &repl__describe_quorum_api)
-        puppet_answer(request, &(repl__quorum_response){0});
-    else if (request->api == &repl__registration_api)
-        puppet_answer(request, &(repl__registration_response){0});
-    else if (request->api == &repl__heartbeat_api)
-        puppet_answer(request,
-                      &(repl__heartbeat_response){
-                          .is_fenced = ((repl__heartbeat_request *)request->body)->want_fence});
-}
+static puppet *coordinator;
 
 static void start_with(repl_authorize_fn authorize)
 {
-    r = rig_new();
-    metadata = repl__buffer_on(&r->clients->engine->env.mem);
-    metadata_end = (script_log){0};
-    script_batches(r->clients->engine, &metadata_end, cluster, &metadata);
-    controller = puppet_new(r->n, r->clients, 1);
-    controller->on_request = control;
-    coordinator = puppet_new(r->n, r->clients, 2);
-    broker = site_new(r, 1);
-    broker->options.authorize = authorize;
-    broker->options.cluster_id = "MkU3OEVBNTcwNTJENDM2Qg";
-    site_set(broker, "controller.quorum.voters", "100@controller:1");
-    site_set(broker, "controller.quorum.request.timeout.ms", "3600000");
-    OK(site_start(broker, REPL_NODE_BROKER, NULL));
-    net_advance(r->n, 1000);
-    producer = guest_new(broker);
+    kraft_prepare(&k, cluster);
+    coordinator = puppet_new(k.r->n, k.r->clients, 2);
+    k.broker->options.authorize = authorize;
+    OK(kraft_start(&k));
+    producer = guest_new(k.broker);
 }
 
 static void start(void)
@@ -92,17 +47,15 @@ static void start(void)
 
 static void finish(void)
 {
-    puppet_free(controller);
     puppet_free(coordinator);
-    repl__buffer_release(&metadata);
-    rig_free(r);
+    kraft_finish(&k);
 }
 
 static void send_batch(int16_t version, const char *id, int16_t epoch, int32_t sequence)
 {
-    OK(repl_builder_set_producer(r->builder, PRODUCER, epoch, sequence, REPL_BATCH_TRANSACTIONAL,
+    OK(repl_builder_set_producer(k.r->builder, PRODUCER, epoch, sequence, REPL_BATCH_TRANSACTIONAL,
                                  ERR));
-    repl__produce_request_partition partition = {.records = rig_batch(r, 1)};
+    repl__produce_request_partition partition = {.records = rig_batch(k.r, 1)};
     repl__produce_request_topic topic = {.name = repl__span_of("t"), .partitions = {&partition, 1}};
     repl__produce_request request = {repl__span_of(id), ACKS_ALL, 5000, {&topic, 1}};
     guest_send(producer, &repl__produce_api, version, &request);
@@ -125,7 +78,7 @@ static bool coordinate(int16_t kafka_code)
     repl__txn_topic_result topic = {repl__span_of("t"), {&partition, 1}};
     repl__txn_addition_result result = {asked.transactional_id, {&topic, 1}};
     puppet_answer(request, &(repl__add_partitions_response){.transactions = {&result, 1}});
-    net_run(r->n);
+    net_run(k.r->n);
     return asked.verify_only;
 }
 
@@ -140,7 +93,7 @@ static int abort_transaction(guest *from, int16_t epoch)
     return response.markers.items->topics.items->partitions.items->error;
 }
 
-#define ENDS_AT(offset) ck_assert_int_eq(site_partition(broker, "t").end_offset, offset)
+#define ENDS_AT(offset) ck_assert_int_eq(site_partition(k.broker, "t").end_offset, offset)
 
 TEST_LOOP(only_a_transactions_first_batch_waits_for_the_coordinator, 2)
 {
@@ -152,7 +105,7 @@ TEST_LOOP(only_a_transactions_first_batch_waits_for_the_coordinator, 2)
     ENDS_AT(0);
     ck_assert_int_eq(coordinate(KAFKA_NONE), version == VERIFYING);
     ck_assert(outcome(version) == KAFKA_NONE && outcome(version) == KAFKA_NONE);
-    ck_assert_int_eq(abort_transaction(guest_new(broker), 1), KAFKA_NONE);
+    ck_assert_int_eq(abort_transaction(guest_new(k.broker), 1), KAFKA_NONE);
     send_batch(version, "b", 0, 2);
     ck_assert_int_eq(outcome(version), KAFKA_INVALID_PRODUCER_EPOCH);
     send_batch(version, "b", 1, 0);
@@ -167,7 +120,7 @@ TEST(a_marker_that_overtakes_the_answer_leaves_no_transaction_hanging)
     start();
     send_batch(VERIFYING, "b", 0, 0);
     puppet_expect(coordinator, &repl__add_partitions_api);
-    ck_assert_int_eq(abort_transaction(guest_new(broker), 0), KAFKA_NONE);
+    ck_assert_int_eq(abort_transaction(guest_new(k.broker), 0), KAFKA_NONE);
     coordinate(KAFKA_NONE);
     ENDS_AT(1);
     coordinate(KAFKA_TRANSACTION_ABORTABLE);
@@ -199,21 +152,21 @@ TEST(a_missing_or_silent_coordinator_appends_nothing)
     send_batch(ADDING, "a", 0, 0);
     ck_assert_int_eq(outcome(ADDING), KAFKA_NOT_ENOUGH_REPLICAS);
     send_batch(ADDING, "b", 0, 0);
-    net_advance(r->n, 5000);
+    net_advance(k.r->n, 5000);
     ck_assert_int_eq(outcome(ADDING), KAFKA_REQUEST_TIMED_OUT);
     coordinate(KAFKA_NONE);
     ENDS_AT(0);
     send_batch(ADDING, "b", 0, 0);
     puppet_expect(coordinator, &repl__add_partitions_api);
-    site_stop(broker);
+    site_stop(k.broker);
     finish();
 }
 
 TEST(only_a_peer_may_write_markers)
 {
     start();
-    broker->accept_flags = 0;
-    ck_assert_int_eq(abort_transaction(guest_new(broker), 0), KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+    k.broker->accept_flags = 0;
+    ck_assert_int_eq(abort_transaction(guest_new(k.broker), 0), KAFKA_CLUSTER_AUTHORIZATION_FAILED);
     ENDS_AT(0);
     finish();
 }
@@ -263,15 +216,15 @@ TEST(an_administrative_request_is_forwarded_as_it_came_or_its_connection_closed)
 {
     start();
     guest_send_bytes(producer, create_topics, sizeof create_topics - 1);
-    puppet_request *request = puppet_expect(controller, &repl__envelope_api);
+    puppet_request *request = puppet_expect(k.controller, &repl__envelope_api);
     repl__bytes inner = ((const repl__envelope_request *)request->body)->request;
     ck_assert_uint_eq(inner.length, 13);
     ck_assert_mem_eq(inner.data, create_topics + 4, 13);
     puppet_answer(request, &(repl__envelope_response){{(const uint8_t *)"\0\0\0\1ok", 6}, 0});
-    net_run(r->n);
+    net_run(k.r->n);
     ck_assert_mem_eq(producer->frames.data + producer->frames.length - 6, "\0\0\0\1ok", 6);
     guest_send_bytes(producer, create_topics, sizeof create_topics - 1);
-    net_advance(r->n, 30000);
+    net_advance(k.r->n, 30000);
     ck_assert_ptr_null(producer->conn);
     finish();
 }
@@ -280,7 +233,7 @@ TEST(the_host_can_refuse_administration)
 {
     start_with(refuse_administration);
     guest_send_bytes(producer, create_topics, sizeof create_topics - 1);
-    net_run(r->n);
-    ck_assert(!producer->conn && !puppet_waiting(controller, &repl__envelope_api));
+    net_run(k.r->n);
+    ck_assert(!producer->conn && !puppet_waiting(k.controller, &repl__envelope_api));
     finish();
 }
