@@ -72,9 +72,11 @@ int repl__epochs_assign(repl__epochs *epochs, const repl_allocator *mem, int32_t
     if (repl__epochs_reserve(epochs, mem, 1))
         return REPL_ENOMEM;
     repl__epochs_cut_end(epochs, start_offset);
-    while (repl__epochs_newest(epochs) >= epoch)
+    while (repl__epochs_newest(epochs) > epoch)
         epochs->count--;
-    epochs->entries[epochs->count++] = (repl__epoch_entry){epoch, start_offset};
+    /* A leader that wrote nothing can follow its predecessor's epoch again, which began earlier. */
+    if (repl__epochs_newest(epochs) < epoch)
+        epochs->entries[epochs->count++] = (repl__epoch_entry){epoch, start_offset};
     epochs->changed = true;
     return 0;
 }

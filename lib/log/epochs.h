@@ -25,7 +25,8 @@ bool repl__epochs_equal(const repl__epochs *a, const repl__epochs *b);
 /* After this, that many calls of repl__epochs_assign cannot fail. */
 int repl__epochs_reserve(repl__epochs *epochs, const repl_allocator *mem, size_t extra);
 /* Does nothing if epoch is the newest and starts at or below the offset, or if either is negative.
- * Otherwise it drops the entries that conflict, and adds this one. 0 or REPL_ENOMEM. */
+ * Otherwise it drops the entries that conflict, and adds this one unless the epoch has begun
+ * already. 0 or REPL_ENOMEM. */
 int repl__epochs_assign(repl__epochs *epochs, const repl_allocator *mem, int32_t epoch,
                         int64_t start_offset);
 /* Drops the entries that start at or above the offset. */

@@ -79,6 +79,10 @@ TEST(epochs_keep_rising_through_assignments_and_cuts)
     OK(repl__epochs_assign(&epochs, mem, 5, 20));
     OK(repl__epochs_assign(&epochs, mem, 4, 25));
     expect_epochs(&epochs, mem, "0\n3\n0 0\n2 10\n4 25\n");
+    /* An epoch that goes on after an empty later one keeps its start. */
+    OK(repl__epochs_assign(&epochs, mem, 6, 30));
+    OK(repl__epochs_assign(&epochs, mem, 4, 30));
+    expect_epochs(&epochs, mem, "0\n3\n0 0\n2 10\n4 25\n");
     epochs.changed = false;
     OK(repl__epochs_assign(&epochs, mem, 4, 40));
     repl__epochs_cut_front(&epochs, 0);
