@@ -29,11 +29,24 @@ size_t bench_scaled(size_t full)
     return number_from_environment("BENCH_SHORT", 0) ? (full + 15) / 16 : full;
 }
 
+size_t bench_sized(size_t usual, size_t full)
+{
+    return number_from_environment("FULL", 0) ? full : bench_scaled(usual);
+}
+
 static int compare_doubles(const void *a, const void *b)
 {
     double left = *(const double *)a;
     double right = *(const double *)b;
     return (left > right) - (left < right);
+}
+
+static void yield_turn(const char *work)
+{
+    if (!number_from_environment("BENCH_TURNS", 0))
+        return;
+    printf("{\"turn\":\"%s\"}\n", work);
+    BENCH_CHECK(fflush(stdout) == 0 && getchar() == '\n');
 }
 
 void bench_compare(const char *work, const char *unit, const bench_side *sides, size_t count)
@@ -45,9 +58,12 @@ void bench_compare(const char *work, const char *unit, const bench_side *sides, 
         return;
     for (size_t side = 0; side < count; side++)
         sides[side].run(sides[side].context);
-    for (long round = 0; round < rounds; round++)
+    yield_turn(work);
+    for (long round = 0; round < rounds; round++) {
         for (size_t side = 0; side < count; side++)
             figures[side][round] = sides[side].run(sides[side].context);
+        yield_turn(work);
+    }
 
     for (size_t side = 0; side < count; side++) {
         double *own = figures[side];
@@ -111,6 +127,13 @@ const char *bench_dir(void)
         BENCH_CHECK(mkdtemp(scratch) && atexit(remove_scratch) == 0);
     }
     return scratch;
+}
+
+bench_path bench_path_of(const char *name)
+{
+    bench_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", bench_dir(), name);
+    return path;
 }
 
 void bench_fail(const char *condition, const char *file, int line)

@@ -226,6 +226,23 @@ static double measure_both(void *context)
     return measure(context, true);
 }
 
+static double count_allocations(void *context)
+{
+    rig *r = context;
+    measure(r, false);
+    return (double)r->allocations;
+}
+
+static void compare_allocations(void)
+{
+    rig steady;
+    rig_open(&steady, 1000, false);
+    steady.changed = 10;
+    bench_compare("allocations in steady fetch rounds", "calls",
+                  &(bench_side){"librepl", count_allocations, &steady}, 1);
+    rig_close(&steady);
+}
+
 static void compare(size_t count, size_t changed)
 {
     char work[80];
@@ -259,5 +276,6 @@ int main(void)
         compare(counts[i], 10);
         compare(counts[i], counts[i]);
     }
+    compare_allocations();
     return 0;
 }

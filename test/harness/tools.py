@@ -74,8 +74,8 @@ def weed() -> Path:
     return cached("seaweedfs", fetch) / "bin/weed"
 
 
-def _java_classes() -> Path:
-    sources = sorted(JAVA_SOURCES.glob("*.java"))
+def java_classes(folder: Path = JAVA_SOURCES) -> Path:
+    sources = sorted(folder.glob("*.java"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
     def compile_into(place: Path) -> None:
@@ -91,7 +91,7 @@ def java(main: str, *words: object, heap: str = "256m", log_level: str = "WARN")
 
     Tests are short, so the JVM is tuned to start quickly. Kafka's messages go to standard error.
     """
-    class_path = kafka_jars() if "." in main else f"{kafka_jars()}:{_java_classes()}"
+    class_path = kafka_jars() if "." in main else f"{kafka_jars()}:{java_classes()}"
     return [
         "java",
         f"-Xmx{heap}",

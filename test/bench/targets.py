@@ -1,0 +1,89 @@
+"""The rows of the table. A goal is how many times better than another side librepl should be."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bench.figures import KAFKA
+
+SMALLER = "librepl at 1,000 partitions"
+MANY, HUGE = "topics of 10 partitions", "one huge topic"
+SAME, RANDOM = "metadata delta of the same partition", "metadata delta of a random partition"
+
+
+class Row(NamedTuple):
+    label: str
+    work: str
+    # By side. A goal of None shows the side and asks nothing.
+    goals: dict[str, float | None]
+    needs_one_goal: bool = False
+    ceiling: float | None = None
+    # Where the side that is not Kafka is librepl itself on other work.
+    other_work: str | None = None
+
+
+def recovery(size: str, kafka: float | None, loop: float | None) -> Row:
+    return Row(f"Recovery scan, {size}", f"recovery, {size}", {KAFKA: kafka, "pread and CRC": loop})
+
+
+def append(size: str, kafka: float, loop: float | None) -> Row:
+    return Row(f"Leader append, {size}", f"append, {size}", {KAFKA: kafka, "write": loop})
+
+
+def idle_fetch(partitions: str, kafka: float | None) -> Row:
+    work = f"idle fetch, {partitions} partitions"
+    return Row(f"CPU for an {work}", work, {KAFKA: kafka})
+
+
+def copy(shape: str) -> Row:
+    goals: dict[str, float | None] = {KAFKA: 2, "socket to file": 0.8}
+    return Row(f"Follower copy, {shape}", f"follower copy, {shape}", goals, needs_one_goal=True)
+
+
+def metadata(shape: str, label: str, delta: float) -> list[Row]:
+    load, memory = f"metadata snapshot load, {shape}", f"metadata memory, {shape}"
+    return [
+        Row(f"Snapshot load, {label}", load, {KAFKA: 8, "read and CRC": None}),
+        Row(f"Image size, {label}", memory, {KAFKA: None}, ceiling=128),
+        Row(f"Delta, same partition, {label}", f"{SAME}, {shape}", {KAFKA: delta, SMALLER: 1 / 3}),
+        Row(f"Delta, any partition, {label}", f"{RANDOM}, {shape}", {KAFKA: delta, SMALLER: 1 / 3}),
+    ]
+
+
+ROWS = [
+    recovery("170 B", 12, 0.7),
+    recovery("1.1 KB", 5, 0.7),
+    recovery("16 KB", 2.2, 0.7),
+    recovery("cold cache, 16 KB", None, None),
+    Row("Recovery on two threads", "recovery on two threads", {"one thread": 1.7}),
+    append("170 B", 1.5, 0.8),
+    append("1.1 KB", 1.5, 0.8),
+    append("16 KB", 1.5, 0.7),
+    append("64 x 170 B", 10, None),
+    Row("Allocations in steady appends", "allocations in steady appends", {}, ceiling=0),
+    idle_fetch("100", None),
+    idle_fetch("1,000", None),
+    idle_fetch("9,000", 500),
+    Row(
+        "The same in process, 100,000 partitions",
+        "fetch round, 100000 partitions, 0 changed",
+        {"librepl at 100 partitions": 1 / 1.5},
+        other_work="fetch round, 100 partitions, 0 changed",
+    ),
+    Row("Allocations in steady fetch rounds", "allocations in steady fetch rounds", {}, ceiling=0),
+    Row("CPU to take from kcat", "take from kcat", {KAFKA: 3}),
+    Row("CPU to serve to kcat", "serve to kcat", {KAFKA: 1.5, "sendfile": 1 / 1.1}, True),
+    copy("1 partition"),
+    copy("1,000 partitions"),
+    Row("p99 of acks=all, three replicas", "p99 of acks=all", {KAFKA: 2}),
+    Row("64 producers with fsync", "64 producers with fsync", {KAFKA: None, "one producer": 20}),
+    *metadata(MANY, "100,000 topics", 1),
+    *metadata(HUGE, "one topic", 10_000),
+    Row("Load 10,000 partitions after a crash", "load after a crash", {KAFKA: 20}),
+    Row("Resident memory, empty", "resident, empty", {KAFKA: 50}),
+    Row("Resident memory, 10,000 partitions", "resident, 10,000 partitions", {KAFKA: 20}),
+    Row("Start to first answer", "start", {KAFKA: 100}),
+    *(Row(f"CRC-32C, {n}", f"CRC-32C, {n}", {"ISA-L": 0.9}) for n in ("64 B", "1 KB", "1 MB")),
+    Row("Remote read, directory", "sequential remote read, directory", {"read(2)": None}),
+    Row("Remote read, S3", "sequential remote read, S3", {"libcurl": 0.8}),
+]
