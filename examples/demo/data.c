@@ -114,6 +114,7 @@ static void survey_partition(const repl_store_partition *own, const repl_store *
     batch_reader theirs = {.offset = info.local_start_offset};
     if (other)
         check(repl_store_get(other, own->topic, own->partition, &theirs.log, &err));
+    uint64_t bytes = 0;
     for (size_t length = 1; length > 0;) {
         const uint8_t *batch = NULL;
         const uint8_t *copy = NULL;
@@ -122,8 +123,11 @@ static void survey_partition(const repl_store_partition *own, const repl_store *
                       (batch && copy && memcmp(batch, copy, length) != 0)))
             die("the copies of %s-%" PRId32 " differ", own->topic, own->partition);
         totals->batches += length > 0;
-        totals->bytes += length;
+        bytes += length;
     }
+    totals->bytes += bytes;
+    if (bytes > totals->largest_partition_bytes)
+        totals->largest_partition_bytes = bytes;
     totals->partitions++;
     free(ours.data);
     free(theirs.data);

@@ -9,6 +9,7 @@ void data_make(const char *dir, uint64_t bytes);
 
 typedef struct data_totals {
     uint64_t partitions, batches, bytes;
+    uint64_t largest_partition_bytes;
 } data_totals;
 
 /* Counts the batches that can be read in dir. If other is not NULL, ends the demo unless that

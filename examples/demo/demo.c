@@ -61,7 +61,7 @@ static void await(server *node, const char *metric, int64_t goal)
 static uint64_t copy_part_and_crash(demo *self)
 {
     char small_fetches[64];
-    uint64_t step_bytes = self->totals.bytes / self->totals.partitions / 100;
+    uint64_t step_bytes = self->totals.largest_partition_bytes / 100;
     (void)snprintf(small_fetches, sizeof small_fetches, "--set=replica.fetch.max.bytes=%" PRIu64,
                    step_bytes < 1 << 20 ? step_bytes : 1 << 20);
     server_start(&self->follower, self->repld, "follower",
