@@ -35,8 +35,9 @@ typedef struct repl_node repl_node;
 #define REPL_ACCESS_DELETE 5     /* Delete records. */
 #define REPL_ACCESS_REPLICATE 6  /* Act as a replica. No topic; asked only of peers. */
 #define REPL_ACCESS_IDEMPOTENT 7 /* Get a producer id. No topic. */
-#define REPL_ACCESS_ADMINISTER 8 /* Have a broker forward a request to the controller. No topic.   \
-                                  */
+#define REPL_ACCESS_ADMINISTER                                                                     \
+    8 /* Have a broker forward a request to the controller. No topic.                              \
+       */
 
 /* Returns 1 to allow and 0 to refuse; refuse operations that you do not know. topic may be NULL.
  * It runs on the owner thread, and may call only repl_conn_user, _host and _port. */
@@ -88,9 +89,13 @@ int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t f
  * MIRROR: copies all of the topic, and ignores partitions. Allowed while the node starts. */
 int repl_node_add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err);
 
-/* HOSTED: where clients and followers find another node. A NULL host forgets it. */
+/* HOSTED: where clients and followers find a node. A NULL host forgets it. rack may be NULL. */
 int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t port,
-                         repl_error *err);
+                         const char *rack, repl_error *err);
+
+/* On the node that is given the assignment, the partition is subject to a throttled rate. */
+#define REPL_ASSIGN_THROTTLE_LEADER 1   /* leader.replication.throttled.rate */
+#define REPL_ASSIGN_THROTTLE_FOLLOWER 2 /* follower.replication.throttled.rate */
 
 /* What a control plane has decided about one partition. */
 typedef struct repl_assignment {
@@ -102,7 +107,7 @@ typedef struct repl_assignment {
     int32_t partition_epoch; /* Rises with each change, also of the ISR alone. */
     uint32_t replica_count;
     uint32_t isr_count;
-    uint32_t flags;
+    uint32_t flags; /* REPL_ASSIGN_* */
     const char *topic;
     const int32_t *replicas;
     const int32_t *isr;

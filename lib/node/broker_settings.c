@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "node/placement.h"
+
 #define KAFKA_RETENTION_MS "604800000"
 
 typedef struct id_text {
@@ -99,13 +101,5 @@ bool repl__kraft_is_throttled(const repl__kraft *self, const repl__partition *pa
 {
     const char *list = repl_meta_image_config(self->image, REPL_META_RESOURCE_TOPIC,
                                               partition->topic->name, list_name);
-    if (!list)
-        return false;
-    char own[32];
-    (void)snprintf(own, sizeof own, "%d:%d", partition->index, self->base.node->id);
-    repl__span item;
-    for (repl__span rest = repl__span_of(list); repl__next_item(&rest, &item);)
-        if (repl__span_is(item, "*") || repl__span_is(item, own))
-            return true;
-    return false;
+    return repl__partition_is_listed(partition, list);
 }

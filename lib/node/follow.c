@@ -125,7 +125,7 @@ static int adopt_leader(follower *self, const repl__metadata_partition *led, rep
     }
     self->leader_id = led->leader_id;
     self->leader_epoch = led->leader_epoch;
-    return repl__node_set_broker(node, led->leader_id, address, err);
+    return repl__node_set_broker(node, led->leader_id, address, NULL, err);
 }
 
 static int use_answer(repl__source *source, const repl__metadata_response *answer, repl_error *err)

@@ -81,22 +81,26 @@ static int enter_hosted(repl_node *node, repl_error *err)
     return repl__enter(node->engine, err);
 }
 
-static int set_broker(repl_node *node, int32_t id, const char *host, int32_t port, repl_error *err)
+static int set_broker(repl_node *node, int32_t id, const char *host, int32_t port, const char *rack,
+                      repl_error *err)
 {
     repl__address address;
     if (id < 0 || (host && !repl__address_set(&address, repl__span_of(host), port)))
         return repl__fail(err, REPL_EINVAL, "broker %d: the id or the address is not valid", id);
+    if (rack && strlen(rack) >= REPL__RACK_BYTES)
+        return repl__fail(err, REPL_EINVAL, "broker %d: the rack is longer than %d bytes", id,
+                          REPL__RACK_BYTES - 1);
     if (host)
-        return repl__node_set_broker(node, id, &address, err);
+        return repl__node_set_broker(node, id, &address, rack, err);
     repl__broker_forget(node, id);
     return repl__node_set_source(node, id, NULL, err);
 }
 
 int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t port,
-                         repl_error *err)
+                         const char *rack, repl_error *err)
 {
     int rc = enter_hosted(node, err);
-    return rc ? rc : repl__leave(node->engine, set_broker(node, id, host, port, err));
+    return rc ? rc : repl__leave(node->engine, set_broker(node, id, host, port, rack, err));
 }
 
 static bool has_id(const int32_t *ids, size_t count, int32_t id)
@@ -109,7 +113,7 @@ static bool has_id(const int32_t *ids, size_t count, int32_t id)
 
 static const char *find_flaw(const repl_assignment *given)
 {
-    if (given->flags)
+    if (given->flags & ~(uint32_t)(REPL_ASSIGN_THROTTLE_LEADER | REPL_ASSIGN_THROTTLE_FOLLOWER))
         return "it has unknown flags";
     if (!given->topic || repl__uuid_is_zero(&given->topic_id))
         return "it lacks a topic name or id";
@@ -167,6 +171,8 @@ static int assign(repl_node *node, const repl_assignment *assignment, repl_error
         .replica_count = given.replica_count,
         .isr = given.isr,
         .isr_count = given.isr_count,
+        .leader_throttled = given.flags & REPL_ASSIGN_THROTTLE_LEADER,
+        .follower_throttled = given.flags & REPL_ASSIGN_THROTTLE_FOLLOWER,
     };
     if (partition->replica)
         repl__replica_settings_changed(partition->replica);
@@ -209,6 +215,8 @@ static int hand_out(hosted *self, const repl__partition *partition,
         .partition_epoch = proposal->partition_epoch,
         .replica_count = (uint32_t)partition->assignment.replica_count,
         .isr_count = (uint32_t)proposal->count,
+        .flags = (partition->assignment.leader_throttled ? REPL_ASSIGN_THROTTLE_LEADER : 0U) |
+                 (partition->assignment.follower_throttled ? REPL_ASSIGN_THROTTLE_FOLLOWER : 0U),
         .topic = partition->topic->name,
         .replicas = partition->assignment.replicas,
         .isr = self->proposed_isr,

@@ -301,7 +301,7 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
     if (!rc)
         rc = repl__replicas_new(node->engine, &hooks, &node->replicas, err);
     if (!rc)
-        rc = repl__node_set_broker(node, node->id, &node->address, err);
+        rc = repl__node_set_broker(node, node->id, &node->address, NULL, err);
     if (!rc)
         rc = repl_store_open(node->engine, dir, options->store, &node->store, err);
     if (rc)

@@ -1,5 +1,7 @@
 #include "node/placement.h"
 
+#include <stdio.h>
+
 #include "base/kafka_errors.h"
 #include "node/node.h"
 
@@ -123,6 +125,30 @@ static void close_replica(repl__partition *partition)
     partition->replica = NULL;
 }
 
+bool repl__partition_is_listed(const repl__partition *partition, const char *list)
+{
+    if (!list || !list[0])
+        return false;
+    char own[32];
+    (void)snprintf(own, sizeof own, "%d:%d", partition->index, partition->topic->node->id);
+    repl__span item;
+    for (repl__span rest = repl__span_of(list); repl__next_item(&rest, &item);)
+        if (repl__span_is(item, "*") || repl__span_is(item, own))
+            return true;
+    return false;
+}
+
+static int assign_replica(const repl__partition *partition, repl_error *err)
+{
+    const repl_engine *engine = partition->topic->node->engine;
+    repl__assignment assignment = partition->assignment;
+    assignment.leader_throttled |= repl__partition_is_listed(
+        partition, repl__setting_text(engine, REPL__LEADER_THROTTLED_REPLICAS));
+    assignment.follower_throttled |= repl__partition_is_listed(
+        partition, repl__setting_text(engine, REPL__FOLLOWER_THROTTLED_REPLICAS));
+    return repl__replica_assign(partition->replica, &assignment, err);
+}
+
 static void settle(repl__task *task)
 {
     repl__partition *partition = REPL__OWNER(task, repl__partition, settle);
@@ -130,7 +156,7 @@ static void settle(repl__task *task)
     repl_error err = REPL__ERROR_INIT;
     int rc = partition->replica ? 0 : open_replica(partition, &err);
     if (!rc)
-        rc = repl__replica_assign(partition->replica, &partition->assignment, &err);
+        rc = assign_replica(partition, &err);
     if (rc == REPL_EAGAIN || rc == REPL_ENOMEM) {
         if (!node->retry.armed)
             repl__timer_start(node->engine, &node->retry, RETRY_MS);
@@ -244,21 +270,28 @@ int repl__topic_delete(repl__topic *topic, repl_error *err)
     return rc;
 }
 
-int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
-                          repl_error *err)
+static int describe_peer(repl_node *node, int32_t id, const repl__address *address,
+                         const char *rack, repl_error *err)
 {
     repl__peer_info peer = {
         .id = id,
         .host = address ? address->host : NULL,
         .port = address ? address->port : 0,
+        .rack = rack,
         .broker_epoch = -1,
     };
     return repl__replicas_set_peer(node->replicas, &peer, err);
 }
 
-int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,
+int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
                           repl_error *err)
 {
-    int rc = repl__node_set_source(node, id, address, err);
-    return rc ? rc : repl__broker_enter(node, id, address, NULL, err);
+    return describe_peer(node, id, address, NULL, err);
+}
+
+int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,
+                          const char *rack, repl_error *err)
+{
+    int rc = describe_peer(node, id, address, rack, err);
+    return rc ? rc : repl__broker_enter(node, id, address, rack, err);
 }

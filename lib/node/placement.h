@@ -12,6 +12,8 @@ int repl__node_enter_logs(repl_node *node, bool name_topics, repl_error *err);
 /* Records the assignment and acts on it. Any role but NONE creates the log if it is missing. */
 int repl__partition_place(repl__partition *partition, const repl__assignment *assignment,
                           repl_error *err);
+/* Whether a list of throttled replicas ("*", or PARTITION:NODE items) holds this node's. */
+bool repl__partition_is_listed(const repl__partition *partition, const char *list);
 /* Reports, once, why the partition cannot do what it should. */
 void repl__partition_fault(repl__partition *partition, const char *cause);
 bool repl__partition_has_failed(const repl__partition *partition);
@@ -24,9 +26,9 @@ void repl__topic_retire(repl__topic *topic);
 int repl__topic_delete(repl__topic *topic, repl_error *err);
 int repl__partition_delete_log(repl__partition *partition, repl_error *err);
 
-/* Tells clients and fetchers where a broker is. */
+/* Tells clients and fetchers where a broker is. rack may be NULL. */
 int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,
-                          repl_error *err);
+                          const char *rack, repl_error *err);
 /* Tells only fetchers. A NULL address ends their dialing. */
 int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
                           repl_error *err);

@@ -12,6 +12,7 @@
 #include "wire/metadata.h"
 
 #define REPL__MOST_PARTITIONS (1 << 20) /* Of one topic. */
+#define REPL__RACK_BYTES 256
 
 typedef struct repl__partition {
     struct repl__topic *topic;
@@ -46,7 +47,7 @@ typedef struct repl__topic {
 typedef struct repl__broker {
     int32_t id;
     repl__address address;
-    char rack[256]; /* Empty for none. */
+    char rack[REPL__RACK_BYTES]; /* Empty for none. */
 } repl__broker;
 
 typedef struct repl__roster {

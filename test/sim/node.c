@@ -104,7 +104,7 @@ static void begin_running(node *n)
     replicas_check_recovery(n);
     controller_on_restart(n->sim, n, false);
     for (int32_t id = 0; id < n->sim->node_count; id++)
-        OK(repl_node_set_broker(n->handle, id, "node", FIRST_PORT + id, ERR));
+        OK(repl_node_set_broker(n->handle, id, "node", FIRST_PORT + id, NULL, ERR));
     net_listen(n->sim->net, n->w, FIRST_PORT + n->id, accept_peer, n);
     n->learner = learner_open(n);
 }

@@ -1,6 +1,7 @@
 #include "rig.h"
 
 static const int32_t both[] = {1, 2};
+static const char *const racks[] = {"east", "west", NULL};
 
 static repl_assignment led_by(int32_t leader, int32_t epoch, uint32_t isr_count)
 {
@@ -29,7 +30,7 @@ static rig *hosted_nodes(size_t count)
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < count; j++)
             OK(repl_node_set_broker(r->sites[i].node, (int32_t)j + 1, "here",
-                                    r->sites[j].options.port, ERR));
+                                    r->sites[j].options.port, racks[j], ERR));
     return r;
 }
 
@@ -85,6 +86,72 @@ TEST(leadership_moves_and_every_node_directs_clients)
     ck_assert_uint_eq(site_stats(&r->sites[2]).partitions, 0);
     ck_assert_int_eq(guest_fetch(outsider, "t", 0, -1).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
     ck_assert_int_eq(guest_metadata(outsider, "t").topics.items->partitions.items->leader_id, 2);
+    rig_free(r);
+}
+
+static int32_t replica_for_rack(guest *g, const char *rack)
+{
+    repl__fetch_request_partition partition;
+    repl__codec_init(&repl__fetch_request_partition_layout, &partition);
+    repl__fetch_request_topic entry = {.name = repl__span_of("t"), .partitions = {&partition, 1}};
+    repl__fetch_request request;
+    repl__codec_init(repl__fetch_api.request, &request);
+    request.rack = repl__span_of(rack);
+    request.topics.items = &entry;
+    request.topics.count = 1;
+    repl__fetch_response response = {0};
+    guest_call(g, &repl__fetch_api, 12, &request, &response);
+    return response.topics.items->partitions.items->preferred_replica;
+}
+
+TEST(a_consumer_is_sent_to_the_replica_in_the_rack_that_the_host_named)
+{
+    rig *r = hosted_nodes(2);
+    site_set(&r->sites[0], "replica.selector.class", "RackAwareReplicaSelector");
+    assign_all(r, led_by(1, 1, 2));
+    guest *g = guest_new(&r->sites[0]);
+    ck_assert_int_eq(guest_produce(g, "t", 1), 0);
+    rig_converge(r);
+    ck_assert_int_eq(replica_for_rack(g, "east"), -1);
+    ck_assert_int_eq(replica_for_rack(g, "west"), 2);
+    ck_assert_uint_gt(guest_fetch(guest_new(&r->sites[1]), "t", 0, -1).records.length, 0);
+    rig_free(r);
+}
+
+TEST_LOOP(a_flag_or_a_setting_throttles_a_follower_that_is_behind, 4)
+{
+    static const struct {
+        const char *rate;
+        uint32_t flags;
+        const char *list_name, *list;
+    } ways[] = {
+        {"leader.replication.throttled.rate", REPL_ASSIGN_THROTTLE_LEADER, NULL, NULL},
+        {"follower.replication.throttled.rate", REPL_ASSIGN_THROTTLE_FOLLOWER, NULL, NULL},
+        {"leader.replication.throttled.rate", 0, "leader.replication.throttled.replicas", "*"},
+        {"follower.replication.throttled.rate", 0, "follower.replication.throttled.replicas",
+         "1:1, 0:2"},
+    };
+    rig *r = hosted_nodes(2);
+    for (size_t i = 0; i < r->site_count; i++) {
+        site_set(&r->sites[i], "replica.fetch.max.bytes", "1");
+        site_set(&r->sites[i], ways[_i].rate, "1");
+        if (ways[_i].list)
+            site_set(&r->sites[i], ways[_i].list_name, ways[_i].list);
+    }
+    repl_assignment assignment = led_by(1, 1, 1);
+    assignment.flags = ways[_i].flags;
+    OK(repl_node_assign(r->sites[0].node, &assignment, ERR));
+    rig_converge(r);
+    guest *g = guest_new(&r->sites[0]);
+    for (int i = 0; i < 5; i++)
+        ck_assert_int_eq(guest_produce(g, "t", 1), 0);
+    assign_all(r, assignment);
+    ck_assert_int_eq(site_partition(&r->sites[1], "t").end_offset, 1);
+    net_advance(r->n, 60000);
+    expect_same_log(&r->sites[0], &r->sites[1], "t");
+    repl_assignment proposal = {.size = sizeof proposal};
+    OK(repl_node_next_proposal(r->sites[0].node, &proposal, ERR));
+    ck_assert_uint_eq(proposal.flags, assignment.flags);
     rig_free(r);
 }
 
