@@ -16,6 +16,9 @@
 #define RESOLVER_THREADS 2
 
 /* One thread's worth of the engine's work. */
+/* timeout(1) and others signal the process and then its group, and mean one request by that. */
+#define SIGNAL_ECHO_MS 1000
+
 typedef struct job_slot {
     pool_item item;
     repl_job *job;
@@ -27,6 +30,7 @@ struct loop {
     int epoll_fd;
     loop_watch wake, signals;
     unsigned signal_count;
+    int64_t first_signal_ms;
     pool *workers;
     job_slot *slots, *free_slots;
     size_t running_jobs;
@@ -142,8 +146,13 @@ static void on_signal(loop_watch *watch, uint32_t events)
     (void)events;
     loop *io = watch->context;
     struct signalfd_siginfo signal;
-    while (read(watch->fd, &signal, sizeof signal) > 0)
+    while (read(watch->fd, &signal, sizeof signal) > 0) {
+        if (io->signal_count == 0)
+            io->first_signal_ms = loop_now_ms();
+        else if (loop_now_ms() - io->first_signal_ms < SIGNAL_ECHO_MS)
+            continue;
         io->signal_count++;
+    }
 }
 
 /* Returns whether there was news for the host. */

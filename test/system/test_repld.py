@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness.process import Process, free_port, port_is_open, run
+from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run
 from harness.protocol import Client, batch, fill
 from harness.repld import Repld
 from harness.tools import REPLD, ROOT
@@ -124,6 +125,14 @@ def test_sigterm_stops_it_cleanly_with_a_client_connected(tmp_path: Path) -> Non
     assert "warning" not in output
     with Client(node.port) as client:
         assert b"kept" in client.fetch("t", 0).batches[0]
+
+
+def test_signals_that_come_together_are_one_request_to_stop(tmp_path: Path) -> None:
+    node = Repld(tmp_path / "a").start("--topic", "t")
+    for number in (signal.SIGSTOP, signal.SIGTERM, signal.SIGINT, signal.SIGCONT):
+        node.process.popen.send_signal(number)
+    assert node.process.popen.wait(PATIENCE_SECONDS) == 0
+    assert (node.data / ".kafka_cleanshutdown").exists()
 
 
 def test_it_warns_when_it_listens_beyond_loopback(tmp_path: Path) -> None:
