@@ -15,10 +15,10 @@
 #define READY_PER_TURN 256
 #define RESOLVER_THREADS 2
 
-/* One thread's worth of the engine's work. */
 /* timeout(1) and others signal the process and then its group, and mean one request by that. */
 #define SIGNAL_ECHO_MS 1000
 
+/* One thread's worth of the engine's work. */
 typedef struct job_slot {
     pool_item item;
     repl_job *job;
