@@ -10,6 +10,28 @@ static const char *const names[MOST_NODES] = {"node 0", "node 1", "node 2", "nod
 
 typedef void (*record_fn)(node *n, int32_t partition, int64_t offset, record_id id, void *context);
 
+static int64_t end_of_epoch(repl_log *log, int32_t epoch)
+{
+    int64_t end_offset = -1;
+    OK(repl_log_find_epoch(log, epoch, &epoch, &end_offset, ERR));
+    return end_offset;
+}
+
+static void check_epoch(node *n, int32_t partition, const repl_batch_info *batch)
+{
+    repl_log *log = node_log(n, partition);
+    repl_log_info info = {.size = sizeof info};
+    OK(repl_log_describe(log, &info, ERR));
+    int64_t from = end_of_epoch(log, batch->leader_epoch - 1);
+    int64_t to = end_of_epoch(log, batch->leader_epoch);
+    if (batch->base_offset >= info.start_offset &&
+        (from > batch->base_offset || to <= batch->last_offset))
+        sim_fail(n->sim, "epochs match the batches",
+                 "node %d, partition %d: offset %lld has epoch %d, which spans %lld to %lld", n->id,
+                 partition, (long long)batch->base_offset, batch->leader_epoch, (long long)from,
+                 (long long)to);
+}
+
 static void visit_batch(node *n, int32_t partition, const uint8_t *bytes,
                         const repl_batch_info *batch, record_fn visit, void *context)
 {
@@ -39,6 +61,7 @@ static bool scan(node *n, int32_t partition, int64_t *offset, record_fn visit, v
         for (size_t at = 0; at < length; at += batch.length_bytes) {
             if (repl_batch_parse(bytes + at, length - at, &batch, ERR))
                 sim_fail(n->sim, "records are intact", "node %d: %s", n->id, test_error.message);
+            check_epoch(n, partition, &batch);
             visit_batch(n, partition, bytes + at, &batch, visit, context);
         }
     }
