@@ -180,10 +180,6 @@ static void read_dir(reader *in, const char *given)
     char *dir = given ? need(in, strdup(given)) : get(in, "log.dirs");
     if (dir && !given && strchr(dir, ','))
         check_value(in, "log.dirs", dir, "repld serves one directory");
-    if (dir && !given && !dir[0]) {
-        free(dir);
-        dir = get(in, "log.dir");
-    }
     if (dir && !dir[0])
         fail(in, STATUS_USAGE, "name the data directory with --dir or log.dirs");
     in->result->dir = dir;
