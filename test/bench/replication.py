@@ -26,7 +26,7 @@ from bench.servers import (
 )
 from harness.process import wait_until
 from harness.protocol import Client, fill
-from harness.repld import RepldBroker
+from harness.repld import QUICK, RepldBroker
 
 COPY_BYTES = sized(16, 1000, 2000) * MB
 MANY_PARTITIONS = sized(20, 1000, 1000)
@@ -123,7 +123,7 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
     """repld brokers join Kafka's cluster: there acks=all waits for no fsync, as in Kafka."""
     ours = [RepldBroker(brokers[0].node.cluster, node_id) for node_id in (11, 12, 13)]
     for broker in ours:
-        broker.settings = {name: value for name, value in broker.settings.items() if "ms" not in name}
+        broker.settings |= dict.fromkeys([*QUICK, "broker.heartbeat.interval.ms"])
         broker.start()
 
     def prepare(topic: str, replicas: str, port: int) -> Callable[[], float]:
