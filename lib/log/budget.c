@@ -1,5 +1,8 @@
 /* repl.disk.max.bytes. A log counts for its segments and an upper estimate of their indexes,
- * snapshots and its small files. Deleted segments count until their files are gone. */
+ * snapshots and its small files. Deleted segments count until their files are gone.
+ *
+ * Compaction writes a copy before it frees anything, so appends leave it room: a full log could
+ * otherwise never shrink. */
 #include <inttypes.h>
 
 #include "log/state.h"
@@ -10,6 +13,10 @@
 /* The resume record holds all of a producer's batches, and exists twice while it is replaced. */
 #define RECORD_ENTRIES_PER_PRODUCER (2 * REPL__PRODUCER_BATCHES + 2)
 #define POLICY_DROP_OLDEST 1
+/* A segment is at most this part of the cap, so that dropping one leaves most data. */
+#define SEGMENTS_PER_CAP 8
+/* A compacted copy can be longer than its input, and has indexes of its own. */
+#define COPY_GROWTH 2
 
 void repl__disk_budget_init(repl__disk_budget *budget)
 {
@@ -38,6 +45,7 @@ void repl__budget_leave(repl_log *log)
     budget->used_bytes -= log->disk_bytes;
     budget->freeing_bytes -= log->doomed_bytes;
     budget->log_count--;
+    budget->compacted_count -= log->counts_as_compacted;
     repl__unlink(&log->budget_link);
     repl__budget_wake(log);
 }
@@ -52,13 +60,61 @@ static uint64_t with_indexes(const repl_log *log, uint64_t bytes)
 uint64_t repl__budget_footprint(const repl_log *log)
 {
     uint64_t snapshot_bytes = (uint64_t)log->producers.count * SNAPSHOT_BYTES_PER_PRODUCER;
-    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + 2 * log->cursors.length +
+    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + log->abort_bytes + 2 * log->cursors.length +
            log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
            RECORD_ENTRIES_PER_PRODUCER * snapshot_bytes;
 }
 
+void repl__budget_count_aborts(repl_log *log)
+{
+    log->abort_bytes = log->indexer.pending[REPL__ABORT_INDEX].length;
+    for (size_t i = 0; i < log->segments.count; i++)
+        log->abort_bytes +=
+            (uint64_t)log->segments.items[i].entries[REPL__ABORT_INDEX] * REPL__ABORT_ENTRY_BYTES;
+}
+
+static bool is_compacted(const repl_log *log)
+{
+    return repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT;
+}
+
+uint64_t repl__budget_segment_bytes(const repl_log *log)
+{
+    int64_t most_bytes = repl__log_option(log, REPL__SEGMENT_BYTES);
+    int64_t cap = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    if (cap < 0)
+        return (uint64_t)most_bytes;
+    int64_t share = cap / SEGMENTS_PER_CAP / (is_compacted(log) ? COPY_GROWTH : 1);
+    return (uint64_t)REPL__MIN(most_bytes, share);
+}
+
+uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
+{
+    int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    if (setting < 0)
+        return UINT64_MAX;
+    repl__disk_budget *budget = log->budget;
+    uint64_t cap = (uint64_t)setting;
+    uint64_t wanted = REPL__MAX(cap / SEGMENTS_PER_CAP, COPY_GROWTH * first_input_bytes);
+    budget->copy_bytes = REPL__MIN(wanted, cap - REPL__MIN(budget->used_bytes, cap));
+    return budget->copy_bytes;
+}
+
+void repl__budget_end_copy(repl_log *log)
+{
+    log->budget->copy_bytes = 0;
+}
+
+static void note_policy(repl_log *log)
+{
+    log->budget->compacted_count -= log->counts_as_compacted;
+    log->counts_as_compacted = is_compacted(log);
+    log->budget->compacted_count += log->counts_as_compacted;
+}
+
 void repl__budget_update(repl_log *log)
 {
+    note_policy(log);
     uint64_t bytes = repl__budget_footprint(log) + log->doomed_bytes;
     log->budget->used_bytes += bytes - log->disk_bytes;
     log->disk_bytes = bytes;
@@ -132,7 +188,10 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
         return 0;
     repl__disk_budget *budget = log->budget;
     uint64_t cap = (uint64_t)setting;
-    uint64_t needed = with_indexes(log, length) + BYTES_PER_SEGMENT;
+    note_policy(log);
+    uint64_t spared = budget->compacted_count ? cap / SEGMENTS_PER_CAP : 0;
+    uint64_t needed =
+        with_indexes(log, length) + BYTES_PER_SEGMENT + REPL__MAX(spared, budget->copy_bytes);
     if (budget->used_bytes + needed <= cap)
         return 0;
     bool drops = repl__setting(log->engine, REPL__DISK_FULL_POLICY) == POLICY_DROP_OLDEST &&

@@ -31,8 +31,10 @@ static void wake(cleaner *self)
 
 static void drop_work(cleaner *self)
 {
-    if (self->work)
-        repl__clean_round_release(&self->work->round);
+    if (!self->work)
+        return;
+    repl__budget_end_copy(self->log);
+    repl__clean_round_release(&self->work->round);
     repl__free(&self->log->engine->env.mem, self->work);
     self->work = NULL;
 }
@@ -111,6 +113,15 @@ static void submit(cleaner *self, int (*run)(repl_job *))
     repl__job_submit(self->log->engine, &self->work->job, run, finish_job);
 }
 
+static void step(cleaner *self)
+{
+    repl__clean_round *round = &self->work->round;
+    if (round->phase == REPL__CLEAN_COPYING && !round->has_files)
+        round->room_bytes =
+            repl__budget_begin_copy(self->log, round->inputs[round->current].length_bytes);
+    submit(self, run_step);
+}
+
 static void finish_swap(repl_log *log, int code)
 {
     cleaner *self = log->cleaner;
@@ -177,7 +188,7 @@ static void advance(repl__task *task)
     else if (!rc && self->work->round.phase == REPL__CLEAN_INSTALLING)
         rc = install(self, &err);
     else if (!rc)
-        submit(self, run_step);
+        step(self);
     if (rc && rc != REPL_EAGAIN)
         fail(self, rc, &err);
 }

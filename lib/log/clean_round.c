@@ -79,6 +79,11 @@ static int begin_group(repl__clean_round *round, repl_error *err)
 
 static int write_unwritten(repl__clean_round *round, repl_error *err)
 {
+    uint64_t bytes = round->written_bytes + round->unwritten.length;
+    for (int kind = 0; kind < REPL__INDEX_KINDS; kind++)
+        bytes += round->indexer.pending[kind].length;
+    if (bytes > round->room_bytes)
+        return repl__fail(err, REPL_ENOSPC, "its output would exceed repl.disk.max.bytes");
     int rc = repl__fd_write(&round->output, round->written_bytes, round->unwritten.data,
                             round->unwritten.length, err);
     round->written_bytes += round->unwritten.length;

@@ -27,6 +27,7 @@ typedef struct repl__clean_round {
     size_t input_count, input_capacity;
     size_t current; /* The input being read; at first the one that holds rules.dirty_offset. */
     uint64_t most_group_bytes;
+    uint64_t room_bytes; /* For all files of a group; set before its first step. */
     repl__indexer indexer;
     /* Results. */
     repl__clean_phase phase;

@@ -69,7 +69,8 @@ typedef struct repl__disk_budget {
     uint64_t used_bytes;
     /* Private. */
     uint64_t freeing_bytes;
-    size_t log_count;
+    uint64_t copy_bytes; /* Promised to the compaction that is under way. */
+    size_t log_count, compacted_count;
     repl__link logs, waiters;
 } repl__disk_budget;
 

@@ -3,9 +3,6 @@
 #include "log/producer_snapshot.h"
 #include "log/state.h"
 
-/* Under a disk cap, a segment is at most this part of it, so that dropping one leaves most data. */
-#define SEGMENTS_PER_CAP 8
-
 void repl__log_activate(repl_log *log)
 {
     log->first_timestamp = INT64_MIN;
@@ -143,13 +140,9 @@ static uint64_t index_bytes(const repl_log *log, repl__index_kind kind, size_t e
 
 static bool is_full(const repl_log *log, size_t length)
 {
-    int64_t most_bytes = repl__log_option(log, REPL__SEGMENT_BYTES);
-    int64_t cap_bytes = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
-    if (cap_bytes >= 0)
-        most_bytes = REPL__MIN(most_bytes, cap_bytes / SEGMENTS_PER_CAP);
     uint64_t most_index_bytes = (uint64_t)repl__log_option(log, REPL__SEGMENT_INDEX_BYTES);
     /* The time index keeps one slot for its closing entry. */
-    return log->tip.position + (uint64_t)length > (uint64_t)most_bytes ||
+    return log->tip.position + (uint64_t)length > repl__budget_segment_bytes(log) ||
            index_bytes(log, REPL__OFFSET_INDEX, REPL__OFFSET_ENTRY_BYTES) +
                    REPL__OFFSET_ENTRY_BYTES >
                most_index_bytes ||

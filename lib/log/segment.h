@@ -90,6 +90,8 @@ int repl__parts_sync(const repl__dir *dir, int64_t base_offset, uint8_t parts, r
 int repl__parts_remove(const repl__dir *dir, int64_t base_offset, uint8_t parts, repl_error *err);
 /* Fills size and modified_ms. */
 int repl__segment_stat(const repl__dir *dir, repl__segment *segment, repl_error *err);
+/* Takes the number of aborts from the length of the .txnindex, before any check. */
+int repl__segment_count_aborts(const repl__dir *dir, repl__segment *segment, repl_error *err);
 /* Creates both empty indexes. */
 int repl__segment_create_indexes(const repl__dir *dir, repl__segment *segment, repl_error *err);
 /* Appends the pending entries to the index files. Those that were written are cleared. */

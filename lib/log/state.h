@@ -108,10 +108,11 @@ struct repl_log {
     repl__buffer doomed;   /* The int64_t bases of segments whose files are yet to be removed. */
     uint64_t doomed_bytes; /* Their share of disk_bytes. */
     uint64_t disk_bytes;   /* This log's share of the budget. */
+    uint64_t abort_bytes; /* Of all transaction indexes. */
     repl__disk_budget *budget, own_budget;
     repl__link budget_link;
     int64_t deletion_limit;
-    bool tiered, tiered_is_durable;
+    bool tiered, tiered_is_durable, counts_as_compacted;
     bool retention_wanted, retention_waits, deleted_last;
     struct repl__cleaner *cleaner;
     int64_t first_dirty_offset;
@@ -293,6 +294,14 @@ void repl__budget_leave(repl_log *log);
 /* What the log's segments count for. */
 uint64_t repl__budget_footprint(const repl_log *log);
 void repl__budget_update(repl_log *log);
+/* Call it when segments have come or gone, other than by a roll. */
+void repl__budget_count_aborts(repl_log *log);
+/* segment.bytes, or less under a cap. */
+uint64_t repl__budget_segment_bytes(const repl_log *log);
+/* Returns how long the .cleaned files of one group may be. Appends leave that much free until the
+ * next of these two calls. */
+uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes);
+void repl__budget_end_copy(repl_log *log);
 /* Bytes of doomed segments stay counted from the first of these calls to the second. */
 void repl__budget_freeing(repl_log *log, uint64_t bytes);
 void repl__budget_freed(repl_log *log);

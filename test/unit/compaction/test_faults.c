@@ -290,3 +290,49 @@ TEST(logs_share_one_bound_on_memory)
     }
     fixture_free(f);
 }
+
+/* The disk is no larger than the cap, so any byte beyond it would fail a round or a sync. */
+TEST_LOOP(a_log_that_has_filled_the_disk_cap_is_compacted_within_it, 2)
+{
+    fixture *f = fixture_new(1, 0);
+    OK(repl_engine_set(f->world->engine, "repl.disk.max.bytes", "200000", ERR));
+    OK(repl_engine_set(f->world->engine, "index.interval.bytes", "4096", ERR));
+    memfs_set_capacity(f->world->disk, 200000);
+    static const uint8_t value[500];
+    int key = 0;
+    repl_record record = {.size = sizeof record,
+                          .key = (uint8_t *)&key,
+                          .key_length = sizeof key,
+                          .value = value,
+                          .value_length = sizeof value};
+    /* Only the last third repeats a key, so the first groups are copied at full length. */
+    for (int fill = 0; fill < 2; fill++) {
+        int rc;
+        int appended = 0;
+        for (; !(rc = repl_log_append_record(f->log, &record, NULL, ERR)); appended++)
+            key += key < 200;
+        FAILS(rc, REPL_ENOSPC, "repl.disk.max.bytes");
+        ck_assert_int_gt(appended, 50);
+        if (_i) {
+            close_log(f);
+            open_log(f);
+        }
+        compact(f);
+    }
+    expect_sound(f);
+    fixture_free(f);
+}
+
+TEST(a_copy_that_would_pass_the_disk_cap_is_not_written)
+{
+    fixture *f = fixture_new(1, 0);
+    write_steps(f, "a=1 a=2 |");
+    OK(repl_engine_set(f->world->engine, "repl.disk.max.bytes", "2000", ERR));
+    compact(f);
+    ck_assert_str_eq(stored(f), "0:a=1 1:a=2");
+    expect_sound(f);
+    OK(repl_engine_set(f->world->engine, "repl.disk.max.bytes", "4000", ERR));
+    compact(f);
+    ck_assert_str_eq(stored(f), "1:a=2");
+    fixture_free(f);
+}

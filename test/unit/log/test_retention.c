@@ -183,3 +183,19 @@ TEST(a_cut_whose_sync_was_interrupted_is_synced_by_the_next_load)
     expect_records(&f, 0, 2);
     fixture_end(&f);
 }
+
+TEST(the_cap_counts_the_indexes_of_aborted_transactions)
+{
+    fixture f;
+    fixture_open(&f, 0,
+                 SETTINGS("repl.disk.max.bytes", "100000", "repl.disk.full.policy", "drop-oldest"));
+    for (int32_t i = 0; i < 1500; i++) {
+        append(&f, (batch_spec){.producer_id = 1, .sequence = i, .transactional = true});
+        end_transaction(&f, 1, 0);
+        ck_assert_uint_le(memfs_total_bytes(f.w->disk), 100000);
+        if (i == 700)
+            reopen(&f);
+    }
+    ck_assert_uint_gt(memfs_total_bytes(f.w->disk), 75000);
+    fixture_end(&f);
+}
