@@ -44,6 +44,28 @@ static int check_never_ran(const adoption *work, const char *log_dir, repl_error
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
+/* Another controller could win the first election with bootstrap records of its own. The broker
+ * would then set every adopted partition aside as a stray, and delete it. */
+static int check_only_voter(const adoption *work, const repl__voters *voters, repl_error *err)
+{
+    if (!voters) {
+        repl__say(work->engine, REPL_LEVEL_WARNING,
+                  "%s does not record its voters; node %d must be the only controller when Kafka "
+                  "first starts, or the partitions may be deleted as strays",
+                  work->dir, work->identity.node_id);
+        return 0;
+    }
+    /* A version, the count plus 1, and the first voter's id. */
+    repl__cursor in = repl__cursor_over(voters->bytes, voters->length);
+    repl__take_i16(&in);
+    if (repl__take_i8(&in) == 2 && repl__take_i32(&in) == work->identity.node_id && !in.failed)
+        return 0;
+    return repl__fail(err, REPL_EINVAL,
+                      "node %d is not the only voter in %s; format with --standalone, adopt, start "
+                      "Kafka, and only then add controllers",
+                      work->identity.node_id, work->dir);
+}
+
 static int load_bootstrap(adoption *work, repl_meta_image **image, repl_error *err)
 {
     char log_dir[REPL__PATH_BYTES];
@@ -66,7 +88,7 @@ static int load_bootstrap(adoption *work, repl_meta_image **image, repl_error *e
                           "; format it with Kafka 4.4 or later, for a node that is broker and "
                           "controller",
                           work->dir);
-    return rc;
+    return rc ? rc : check_only_voter(work, (*image)->state.quorum.voters, err);
 }
 
 static int enter(adoption *work, int kind, void *body, repl_error *err)

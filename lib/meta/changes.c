@@ -45,9 +45,7 @@ static int walk_topics(walk *pass, int (*visit_topic)(walk *))
 
 static int walk_partitions(walk *pass, repl__vector_diff_fn visit)
 {
-    static const repl__vector none;
-    return repl__vector_diff(pass->before ? &pass->before->partitions : &none,
-                             pass->after ? &pass->after->partitions : &none, visit, pass);
+    return repl__topic_diff(pass->before, pass->after, visit, pass);
 }
 
 static uint32_t action_of(const void *before, const void *after)
@@ -79,8 +77,8 @@ static int report_in_topic(const walk *pass, int32_t partition, uint32_t action)
                                .kind = partition < 0 ? REPL_META_TOPIC : REPL_META_PARTITION,
                                .partition = partition,
                                .topic_id = topic->id,
-                               .topic = topic->name->text,
-                               .topic_length = topic->name->length};
+                               .topic = topic->name,
+                               .topic_length = topic->name_length};
     return pass->report(pass->user, &change);
 }
 
@@ -130,7 +128,7 @@ static int report_replica(const walk *pass, repl_meta_local_change *change,
     repl_meta_partition state;
     repl__partition_describe(partition, (uint32_t)change->partition, &state);
     change->topic_id = topic->id;
-    change->topic = topic->name->text;
+    change->topic = topic->name;
     change->state = &state;
     return pass->report_local(pass->user, change);
 }

@@ -102,7 +102,7 @@ static int entry_compare(const void *a, const void *b)
     }
 }
 
-static const repl__map_type entry_type = {entry_rank, entry_compare, repl__release_flat};
+static const repl__map_type entry_type = {entry_rank, entry_compare, repl__release_flat, 0};
 
 void repl__entries_init(repl__entries *entries)
 {

@@ -1,5 +1,6 @@
 /* The publisher that writes snapshots and cleans up after them. It runs one job at a time, so that
  * cleaning never relies on a snapshot whose name is not durable yet. */
+#include "log/epochs.h"
 #include "log/log.h"
 #include "meta/internal.h"
 #include "meta/loader.h"
@@ -183,13 +184,27 @@ static bool may_write(const repl_meta_generator *generator, const repl_meta_prov
     return provenance->offset < offsets->watermark && provenance->offset >= offsets->start;
 }
 
+/* A snapshot of another history would have the next start empty the log, or go on from it. */
+static int check_epoch(const repl_meta_generator *generator, repl_error *err)
+{
+    if (!generator->log)
+        return 0;
+    repl__snapshot_id id = generator->id;
+    int32_t epoch = repl__epochs_at(repl__log_epochs(generator->log), id.end_offset - 1);
+    if (epoch < 0 || epoch == id.epoch)
+        return 0;
+    return repl__fail_at(err, REPL_EINVAL, generator->dir, -1, id.end_offset - 1,
+                         "the image has epoch %d there, and the log has epoch %d", id.epoch, epoch);
+}
+
 static void start_write(repl_meta_generator *generator, const repl_meta_image *image)
 {
     reset_counters(generator);
     generator->id =
         (repl__snapshot_id){image->provenance.offset + 1, REPL__MAX(image->provenance.epoch, 0)};
     generator->salt = repl__random(generator->engine) >> 1;
-    if (repl_meta_writer_new(generator->engine, image, NULL, &generator->writer,
+    if (check_epoch(generator, &generator->last_result) ||
+        repl_meta_writer_new(generator->engine, image, NULL, &generator->writer,
                              &generator->last_result))
         report_result(generator);
     else

@@ -151,11 +151,11 @@ static int describe_topic(const repl__meta_topic *found, int code_if_none, repl_
     if (!found)
         return code_if_none;
     repl_meta_topic topic = {.size = sizeof topic,
-                             .partition_count = found->partitions.count,
+                             .partition_count = found->partition_count,
                              .id = found->id,
-                             .partition_end = (int32_t)found->partitions.end,
-                             .name = found->name->text,
-                             .name_length = found->name->length};
+                             .partition_end = (int32_t)found->partition_end,
+                             .name = found->name,
+                             .name_length = found->name_length};
     return repl__struct_out(out, &topic, sizeof topic, NULL);
 }
 
@@ -180,7 +180,7 @@ static const repl__meta_partition *find_partition(const repl_meta_image *image,
                                                   const repl_uuid *topic_id, int32_t partition)
 {
     const repl__meta_topic *topic = repl__topics_by_id(&image->state.topics, topic_id);
-    return topic ? repl__vector_get(&topic->partitions, (uint32_t)partition) : NULL;
+    return topic ? repl__topic_partition(topic, (uint32_t)partition) : NULL;
 }
 
 int repl_meta_image_partition(const repl_meta_image *image, const repl_uuid *topic_id,

@@ -4,6 +4,7 @@
 
 #include "meta/internal.h"
 #include "meta/reader.h"
+#include "meta/writer.h"
 #include "record/control.h"
 
 /* Freeing an image this large is worth a job. */
@@ -330,18 +331,43 @@ static int write_and_load(repl_meta_loader *loader, const repl_meta_image *image
     return rc;
 }
 
+/* Exchanges the parts that a snapshot at the level holds just as they are. */
+static void swap_unaffected(repl__meta_state *a, repl__meta_state *b, const repl__meta_state *whole)
+{
+    for (int section = 0; section < REPL__SECTION_COUNT; section++) {
+        if (repl__level_affects_section(whole->entries.metadata_version, section))
+            continue;
+        repl__map held = a->entries.sections[section];
+        a->entries.sections[section] = b->entries.sections[section];
+        b->entries.sections[section] = held;
+    }
+    if (repl__level_affects_topics(whole->entries.metadata_version, &whole->topics))
+        return;
+    repl__topics held = a->topics;
+    a->topics = b->topics;
+    b->topics = held;
+}
+
 /* Makes the state what a snapshot at its new level would load as. This happens at the record, not
- * at the publication, so that the result does not depend on how the log was cut into feeds. */
+ * at the publication, so that the result does not depend on how the log was cut into feeds.
+ * It runs on the owner thread, so what the level cannot affect is set aside and put back. */
 static int change_version(repl_meta_loader *loader, repl_error *err)
 {
     repl__meta_state *state = &loader->pending.delta->state;
     repl_meta_image *before = NULL;
     repl_meta_image *after = NULL;
     int rc = repl__image_new(mem_of(loader), state, &REPL__NO_PROVENANCE, &before, err);
-    if (!rc && !(rc = write_and_load(loader, before, &after, err))) {
+    if (rc)
+        return rc;
+    repl__meta_state aside;
+    repl__state_init(&aside);
+    swap_unaffected(&before->state, &aside, state);
+    if (!(rc = write_and_load(loader, before, &after, err))) {
+        swap_unaffected(&after->state, &aside, state);
         repl__state_release(state, mem_of(loader));
         repl__state_copy(state, &after->state);
     }
+    repl__state_release(&aside, mem_of(loader));
     repl_meta_image_release(before);
     repl_meta_image_release(after);
     return rc;

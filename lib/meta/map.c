@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-#define FAN_OUT 16
+#include "meta/branch.h"
+
+/* Few, wide nodes stay in the processor's caches; this many fit in 1 KiB. */
+#define FAN_OUT 60
 #define MOST_LEVELS 24
-#define CACHE_LINE_BYTES 64
 
 typedef struct repl__map_node {
-    repl__shared shared;
-    uint16_t used;
-    uint16_t height; /* 0 for a leaf, whose slots are items. */
+    repl__branch head;
     size_t item_count;
     uint64_t ranks[FAN_OUT];
     void *slots[FAN_OUT];
@@ -39,7 +39,7 @@ static key key_of(const repl__map *map, const void *probe)
 
 static const void *least_item(const node *at, size_t slot)
 {
-    for (; at->height; slot = 0)
+    for (; at->head.height; slot = 0)
         at = at->slots[slot];
     return at->slots[slot];
 }
@@ -51,15 +51,25 @@ static int compare_to_slot(const key *wanted, const node *at, size_t slot)
     return wanted->type->compare(wanted->probe, least_item(at, slot));
 }
 
+/* A binary search with no branch to mispredict. */
+static size_t ranks_below(const node *at, uint64_t rank)
+{
+    size_t first = 0;
+    size_t count = at->head.width;
+    for (; count > 1; count -= count / 2)
+        first += at->ranks[first + count / 2 - 1] < rank ? count / 2 : 0;
+    return first + (count && at->ranks[first] < rank);
+}
+
 /* How many slots start at or before the key. */
 static size_t slots_up_to(const node *at, const key *wanted, bool *exact)
 {
-    size_t low = 0;
-    size_t high = 0;
-    for (size_t i = 0; i < at->used; i++) {
-        low += at->ranks[i] < wanted->rank;
-        high += at->ranks[i] <= wanted->rank;
-    }
+    size_t low = ranks_below(at, wanted->rank);
+    size_t high = low;
+    while (high < at->head.width && at->ranks[high] == wanted->rank)
+        high++;
+    if (low < high && !at->head.height)
+        repl__prefetch(at->slots[low], wanted->type->prefetch_bytes);
     *exact = false;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -81,14 +91,13 @@ static size_t child_for(const node *at, const key *wanted)
     bool exact;
     size_t count = slots_up_to(at, wanted, &exact);
     size_t slot = count ? count - 1 : 0;
-    for (size_t line = 0; line < sizeof *at; line += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)at->slots[slot] + line);
+    repl__prefetch(at->slots[slot], sizeof *at);
     return slot;
 }
 
 static size_t items_in_slots(const node *at, size_t end)
 {
-    if (!at->height)
+    if (!at->head.height)
         return end;
     size_t count = 0;
     for (size_t i = 0; i < end; i++)
@@ -101,17 +110,20 @@ static node *node_new(const repl_allocator *mem, unsigned height)
     node *fresh = repl__alloc(mem, sizeof *fresh);
     if (!fresh)
         return NULL;
-    repl__shared_init(&fresh->shared);
-    fresh->used = 0;
-    fresh->height = (uint16_t)height;
+    repl__branch_init(&fresh->head, 0, height);
     fresh->item_count = 0;
     return fresh;
 }
 
 static void node_free(const repl__map_type *type, const repl_allocator *mem, node *at)
 {
-    for (size_t i = 0; i < at->used; i++) {
-        if (!at->height)
+    unsigned first;
+    unsigned end;
+    node *heir = repl__branch_end(&at->head, &first, &end);
+    if (heir)
+        node_free(type, mem, heir);
+    for (unsigned i = first; i < end; i++) {
+        if (!at->head.height)
             type->release(mem, at->slots[i]);
         else if (repl__unshare(at->slots[i]))
             node_free(type, mem, at->slots[i]);
@@ -125,26 +137,28 @@ static void node_release(const repl__map_type *type, const repl_allocator *mem, 
         node_free(type, mem, at);
 }
 
-/* Trades a hold on the node for one on an equal node that nobody else holds, or returns NULL. */
-static node *node_own(const repl__map_type *type, const repl_allocator *mem, node *at)
+/* Trades a hold on the node for one on an equal node whose given slot (or REPL__ANY_SLOT) may be
+ * changed, or returns NULL. */
+static node *node_own(const repl__map_type *type, const repl_allocator *mem, node *at,
+                      unsigned slot)
 {
-    if (repl__is_sole_holder(at))
+    if (repl__branch_is_editable(&at->head))
         return at;
-    node *copy = node_new(mem, at->height);
+    node *copy = node_new(mem, at->head.height);
     if (!copy)
         return NULL;
-    copy->used = at->used;
+    copy->head.width = at->head.width;
     copy->item_count = at->item_count;
-    memcpy(copy->ranks, at->ranks, sizeof at->ranks);
-    memcpy((void *)copy->slots, (void *)at->slots, sizeof at->slots);
-    repl__share_all(copy->slots, copy->used);
+    memcpy(copy->ranks, at->ranks, at->head.width * sizeof *at->ranks);
+    memcpy((void *)copy->slots, (void *)at->slots, at->head.width * sizeof *at->slots);
+    repl__branch_hold_children(&copy->head, &at->head, copy->slots, slot);
     node_release(type, mem, at);
     return copy;
 }
 
 static node *own_root(repl__map *map, const repl_allocator *mem)
 {
-    node *root = map->root ? node_own(map->type, mem, map->root) : NULL;
+    node *root = map->root ? node_own(map->type, mem, map->root, REPL__ANY_SLOT) : NULL;
     if (root)
         map->root = root;
     return root;
@@ -152,7 +166,7 @@ static node *own_root(repl__map *map, const repl_allocator *mem)
 
 static node *own_child(const repl__map_type *type, const repl_allocator *mem, node *at, size_t slot)
 {
-    node *child = node_own(type, mem, at->slots[slot]);
+    node *child = node_own(type, mem, at->slots[slot], REPL__ANY_SLOT);
     if (child)
         at->slots[slot] = child;
     return child;
@@ -160,18 +174,17 @@ static node *own_child(const repl__map_type *type, const repl_allocator *mem, no
 
 static void slot_insert(node *at, size_t slot, uint64_t rank, void *content)
 {
-    for (size_t i = at->used++; i > slot; i--) {
-        at->ranks[i] = at->ranks[i - 1];
-        at->slots[i] = at->slots[i - 1];
-    }
+    size_t later = at->head.width++ - slot;
+    memmove(at->ranks + slot + 1, at->ranks + slot, later * sizeof *at->ranks);
+    memmove((void *)(at->slots + slot + 1), (void *)(at->slots + slot), later * sizeof *at->slots);
     at->ranks[slot] = rank;
     at->slots[slot] = content;
 }
 
 static void slot_remove(node *at, size_t slot)
 {
-    at->used--;
-    for (size_t i = slot; i < at->used; i++) {
+    at->head.width--;
+    for (size_t i = slot; i < at->head.width; i++) {
         at->ranks[i] = at->ranks[i + 1];
         at->slots[i] = at->slots[i + 1];
     }
@@ -205,7 +218,7 @@ const void *repl__map_find(const repl__map *map, const void *probe)
     if (!at)
         return NULL;
     key wanted = key_of(map, probe);
-    while (at->height)
+    while (at->head.height)
         at = at->slots[child_for(at, &wanted)];
     bool exact;
     size_t count = slots_up_to(at, &wanted, &exact);
@@ -217,7 +230,7 @@ const void *repl__map_at(const repl__map *map, size_t index)
     const node *at = map->root;
     if (!at || index >= at->item_count)
         return NULL;
-    while (at->height) {
+    while (at->head.height) {
         const node *child = at->slots[0];
         for (size_t slot = 1; index >= child->item_count; slot++) {
             index -= child->item_count;
@@ -235,7 +248,7 @@ size_t repl__map_position(const repl__map *map, const void *probe)
         return 0;
     key wanted = key_of(map, probe);
     size_t position = 0;
-    while (at->height) {
+    while (at->head.height) {
         size_t slot = child_for(at, &wanted);
         position += items_in_slots(at, slot);
         at = at->slots[slot];
@@ -249,13 +262,13 @@ size_t repl__map_position(const repl__map *map, const void *probe)
 static int split_child(const repl_allocator *mem, node *parent, size_t slot, size_t kept)
 {
     node *left = parent->slots[slot];
-    node *right = node_new(mem, left->height);
+    node *right = node_new(mem, left->head.height);
     if (!right)
         return REPL_ENOMEM;
     for (size_t i = kept; i < FAN_OUT; i++)
-        slot_insert(right, right->used, left->ranks[i], left->slots[i]);
-    right->item_count = items_in_slots(right, right->used);
-    left->used = (uint16_t)kept;
+        slot_insert(right, right->head.width, left->ranks[i], left->slots[i]);
+    right->item_count = items_in_slots(right, right->head.width);
+    left->head.width = (uint8_t)kept;
     left->item_count -= right->item_count;
     slot_insert(parent, slot + 1, right->ranks[0], right);
     return 0;
@@ -267,9 +280,9 @@ static int make_room_at_root(repl__map *map, const repl_allocator *mem)
     node *root = own_root(map, mem);
     if (!root)
         return REPL_ENOMEM;
-    if (root->used < FAN_OUT)
+    if (root->head.width < FAN_OUT)
         return 0;
-    node *above = node_new(mem, root->height + 1U);
+    node *above = node_new(mem, root->head.height + 1U);
     if (!above)
         return REPL_ENOMEM;
     slot_insert(above, 0, root->ranks[0], root);
@@ -290,20 +303,20 @@ static int descend_to_put(repl__map *map, const repl_allocator *mem, const key *
         return REPL_ENOMEM;
     node *at = map->root;
     bool at_right_edge = true;
-    while (at->height) {
+    while (at->head.height) {
         size_t slot = child_for(at, wanted);
         node *child = own_child(map->type, mem, at, slot);
         if (!child)
             return REPL_ENOMEM;
-        bool is_last = at_right_edge && slot + 1 == at->used;
-        if (child->used == FAN_OUT) {
+        bool is_last = at_right_edge && slot + 1 == at->head.width;
+        if (child->head.width == FAN_OUT) {
             /* Keys that arrive in order would otherwise leave every node half empty. */
             bool appending = is_last && compare_to_slot(wanted, child, FAN_OUT - 1) > 0;
             if (split_child(mem, at, slot, appending ? FAN_OUT - 1 : FAN_OUT / 2))
                 return REPL_ENOMEM;
             slot += compare_to_slot(wanted, at, slot + 1) >= 0;
         }
-        at_right_edge = is_last && slot + 1 == at->used;
+        at_right_edge = is_last && slot + 1 == at->head.width;
         path_push(way, at, slot);
         at = at->slots[slot];
     }
@@ -360,7 +373,7 @@ static int descend_to_item(repl__map *map, const repl_allocator *mem, const void
         return REPL_ENOTFOUND;
     key wanted = key_of(map, probe);
     node *at = own_root(map, mem);
-    while (at && at->height) {
+    while (at && at->head.height) {
         size_t slot = child_for(at, &wanted);
         path_push(way, at, slot);
         at = own_child(map->type, mem, at, slot);
@@ -377,18 +390,34 @@ static int descend_to_item(repl__map *map, const repl_allocator *mem, const void
 
 int repl__map_edit(repl__map *map, const repl_allocator *mem, const void *probe, void ***slot)
 {
-    path way;
-    int rc = descend_to_item(map, mem, probe, &way);
-    if (!rc)
-        *slot = &way.steps[way.depth - 1].at->slots[way.steps[way.depth - 1].slot];
-    return rc;
+    if (!map->root)
+        return REPL_ENOTFOUND;
+    key wanted = key_of(map, probe);
+    node *parent = NULL;
+    for (node *at = map->root;; at = **slot) {
+        bool exact = true;
+        size_t index =
+            at->head.height ? child_for(at, &wanted) : slots_up_to(at, &wanted, &exact) - 1;
+        if (!exact)
+            return REPL_ENOTFOUND;
+        if (!(at = node_own(map->type, mem, at, (unsigned)index)))
+            return REPL_ENOMEM;
+        if (parent)
+            **slot = at;
+        else
+            map->root = at;
+        *slot = &at->slots[index];
+        if (!at->head.height)
+            return 0;
+        parent = at;
+    }
 }
 
 static void shorten(repl__map *map, const repl_allocator *mem)
 {
     node *root = map->root;
-    while (root && root->used <= (root->height ? 1 : 0)) {
-        map->root = root->used ? repl__share(root->slots[0]) : NULL;
+    while (root && root->head.width <= (root->head.height ? 1 : 0)) {
+        map->root = root->head.width ? repl__share(root->slots[0]) : NULL;
         node_release(map->type, mem, root);
         root = map->root;
     }
@@ -403,9 +432,9 @@ int repl__map_remove(repl__map *map, const repl_allocator *mem, const void *prob
     while (way.depth--) {
         node *at = way.steps[way.depth].at;
         size_t slot = way.steps[way.depth].slot;
-        node *child = at->height ? at->slots[slot] : NULL;
+        node *child = at->head.height ? at->slots[slot] : NULL;
         at->item_count--;
-        if (child && child->used) {
+        if (child && child->head.width) {
             at->ranks[slot] = child->ranks[0];
             continue;
         }
@@ -430,13 +459,13 @@ static const void *place_content(const path *place)
 /* 0 for an item, and at the end. */
 static unsigned place_height(const path *place)
 {
-    return place->depth ? place->steps[place->depth - 1].at->height : 0;
+    return place->depth ? place->steps[place->depth - 1].at->head.height : 0;
 }
 
 static void place_skip(path *place)
 {
     while (place->depth &&
-           ++place->steps[place->depth - 1].slot == place->steps[place->depth - 1].at->used)
+           ++place->steps[place->depth - 1].slot == place->steps[place->depth - 1].at->head.width)
         place->depth--;
 }
 

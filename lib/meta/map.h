@@ -11,6 +11,7 @@ typedef struct repl__map_type {
     uint64_t (*rank)(const void *item);
     int (*compare)(const void *a, const void *b);
     void (*release)(const repl_allocator *mem, void *item);
+    size_t prefetch_bytes; /* Of an item that a search has found. */
 } repl__map_type;
 
 typedef struct repl__map {
@@ -34,7 +35,8 @@ int repl__map_put(repl__map *map, const repl_allocator *mem, void *item);
 int repl__map_add(repl__map *map, const repl_allocator *mem, void *item);
 /* REPL_ENOTFOUND if it is absent. The probe may be the item itself. */
 int repl__map_remove(repl__map *map, const repl_allocator *mem, const void *probe);
-/* Gives the item's slot in a leaf that only this map holds; REPL_ENOTFOUND if it is absent. */
+/* Gives the item's slot, which may be changed until the next call; REPL_ENOTFOUND if it is absent.
+ */
 int repl__map_edit(repl__map *map, const repl_allocator *mem, const void *probe, void ***slot);
 
 /* Visits, in order, each key whose item is not the same object in both maps. One side may be

@@ -8,6 +8,8 @@
 
 #include "base/memory.h"
 
+#define REPL__CACHE_LINE_BYTES 64
+
 typedef struct repl__shared {
     _Atomic uint32_t holders;
 } repl__shared;
@@ -39,6 +41,13 @@ static inline bool repl__unshare(void *piece)
     /* Nobody can race with a sole holder, so that case is spared the locked instruction. */
     return shared && (repl__is_sole_holder(shared) ||
                       atomic_fetch_sub_explicit(&shared->holders, 1, memory_order_acq_rel) == 1);
+}
+
+/* Requests all its cache lines at once. It may reach past the piece's end. */
+static inline void repl__prefetch(const void *piece, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += REPL__CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)piece + at);
 }
 
 /* Locked instructions wait for their cache lines one at a time, so all are requested first. */

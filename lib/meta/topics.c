@@ -4,6 +4,7 @@
 #include "meta/fields.h"
 
 #define MOST_LIST_ITEMS INT16_MAX
+#define USUAL_VALUES 48
 #define KEEP_LEADER (-2)
 #define KEEP_RECOVERY_STATE (-1)
 
@@ -12,6 +13,13 @@ typedef struct repl__directory {
     int32_t number;
     repl_uuid id;
 } directory;
+
+typedef struct topic_name {
+    repl__shared shared;
+    uint32_t length;
+    const char *text;
+    repl_uuid id;
+} topic_name;
 
 static uint64_t topic_rank(const void *item)
 {
@@ -24,28 +32,18 @@ static int topic_compare(const void *a, const void *b)
                   sizeof(repl_uuid));
 }
 
-static void topic_release(const repl_allocator *mem, void *item)
-{
-    repl__meta_topic *topic = item;
-    if (!repl__unshare(topic))
-        return;
-    repl__vector_release(&topic->partitions, mem);
-    repl__release_flat(mem, topic->name);
-    repl__free(mem, topic);
-}
-
 /* Names often share a long prefix, so they are ranked by a hash. It needs no secret seed, because
  * names that collide are still found in logarithmic time. */
 static uint64_t name_rank(const void *item)
 {
-    const repl__topic_name *name = item;
+    const topic_name *name = item;
     return repl__hash_bytes(0, name->text, name->length);
 }
 
 static int name_compare(const void *a, const void *b)
 {
-    const repl__topic_name *left = a;
-    const repl__topic_name *right = b;
+    const topic_name *left = a;
+    const topic_name *right = b;
     return repl__span_order((repl__span){left->text, left->length},
                             (repl__span){right->text, right->length});
 }
@@ -60,10 +58,11 @@ static int directory_compare(const void *a, const void *b)
     return memcmp(&((const directory *)a)->id, &((const directory *)b)->id, sizeof(repl_uuid));
 }
 
-static const repl__map_type topic_type = {topic_rank, topic_compare, topic_release};
-static const repl__map_type name_type = {name_rank, name_compare, repl__release_flat};
-static const repl__map_type directory_type = {directory_rank, directory_compare,
-                                              repl__release_flat};
+static const repl__map_type topic_type = {topic_rank, topic_compare, repl__topic_release,
+                                          REPL__USUAL_GROUP_BYTES};
+static const repl__map_type name_type = {name_rank, name_compare, repl__release_flat, 0};
+static const repl__map_type directory_type = {directory_rank, directory_compare, repl__release_flat,
+                                              0};
 
 void repl__topics_init(repl__topics *topics)
 {
@@ -87,6 +86,7 @@ void repl__topics_release(repl__topics *topics, const repl_allocator *mem)
     repl__map_release(&topics->directory_numbers, mem);
     repl__vector_release(&topics->directories, mem);
     topics->partition_count = 0;
+    topics->may_have_elr = false;
 }
 
 const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const repl_uuid *id)
@@ -96,8 +96,8 @@ const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const rep
 
 const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__span name)
 {
-    repl__topic_name probe = {.length = (uint32_t)name.length, .text = name.data};
-    const repl__topic_name *found = repl__map_find(&topics->by_name, &probe);
+    topic_name probe = {.length = (uint32_t)name.length, .text = name.data};
+    const topic_name *found = repl__map_find(&topics->by_name, &probe);
     return found ? repl__topics_by_id(topics, &found->id) : NULL;
 }
 
@@ -179,6 +179,9 @@ bool repl__partitions_equal(const repl__topics *a_topics, const repl__meta_parti
         memcmp(a->counts, b->counts, sizeof a->counts) != 0 ||
         memcmp(a->values, b->values, list_item_count(a) * sizeof(int32_t)) != 0)
         return false;
+    if (a_topics->directories.root == b_topics->directories.root)
+        return a->length_bytes == b->length_bytes &&
+               memcmp(a->values, b->values, a->length_bytes - sizeof *a) == 0;
     for (size_t i = 0; i < a->counts[REPL__REPLICAS]; i++) {
         repl_uuid left = repl__partition_directory(a_topics, a, i);
         repl_uuid right = repl__partition_directory(b_topics, b, i);
@@ -203,26 +206,13 @@ static int fail_about_id(const target *to, const repl_uuid *id, const char *what
     return repl__fail(to->err, REPL_ECORRUPT, "topic id %s %s", text, what);
 }
 
-static repl__meta_topic *topic_new(const repl_allocator *mem, const repl_uuid *id,
-                                   repl__topic_name *name)
-{
-    repl__meta_topic *topic = repl__alloc(mem, sizeof *topic);
-    if (!topic)
-        return NULL;
-    repl__shared_init(&topic->shared);
-    topic->id = *id;
-    topic->name = repl__share(name);
-    topic->partitions = (repl__vector){0};
-    return topic;
-}
-
 static int add_topic(const target *to, const repl__topic_record *record)
 {
     repl__span text = record->name;
     /* Hosts make paths of these names. */
     if (!repl__topic_name_valid(text))
         return repl__fail(to->err, REPL_ECORRUPT, "the topic's name is not a legal one");
-    repl__topic_name *name = repl__alloc(to->mem, sizeof *name + text.length + 1);
+    topic_name *name = repl__alloc(to->mem, sizeof *name + text.length + 1);
     if (!name)
         return repl__fail_memory(to->err);
     char *copy = memcpy(name + 1, text.data, text.length);
@@ -235,15 +225,13 @@ static int add_topic(const target *to, const repl__topic_record *record)
     if (rc == REPL_EEXIST)
         return repl__fail(to->err, REPL_ECORRUPT, "topic %.*s exists already", (int)text.length,
                           text.data);
-    repl__meta_topic *topic = rc ? NULL : topic_new(to->mem, &record->topic_id, name);
+    repl__meta_topic *topic = rc ? NULL : repl__topic_new(to->mem, &record->topic_id, text);
+    if (to->cache)
+        to->cache->last_topic = NULL;
     rc = topic ? repl__map_add(&to->topics->by_id, to->mem, topic) : REPL_ENOMEM;
     if (rc == REPL_EEXIST && !repl__map_remove(&to->topics->by_name, to->mem, name))
         return fail_about_id(to, &record->topic_id, "is in use");
-    if (rc)
-        return repl__fail_memory(to->err);
-    if (to->cache)
-        to->cache->last_topic = topic;
-    return 0;
+    return rc ? repl__fail_memory(to->err) : 0;
 }
 
 static int remove_topic(const target *to, const repl_uuid *id)
@@ -253,34 +241,25 @@ static int remove_topic(const target *to, const repl_uuid *id)
         return fail_about_id(to, id, "is unknown");
     if (to->cache)
         to->cache->last_topic = NULL;
-    to->topics->partition_count -= topic->partitions.count;
-    if (repl__map_remove(&to->topics->by_name, to->mem, topic->name) ||
+    to->topics->partition_count -= topic->partition_count;
+    topic_name name = {.length = topic->name_length, .text = topic->name};
+    if (repl__map_remove(&to->topics->by_name, to->mem, &name) ||
         repl__map_remove(&to->topics->by_id, to->mem, topic))
         return repl__fail_memory(to->err);
     return 0;
 }
 
-/* Gives the topic in a form that may be changed in place. */
-static int own_topic(const target *to, const repl_uuid *id, repl__meta_topic **out)
+/* Gives the hold on the topic, for repl__topic_put. */
+static int find_to_edit(const target *to, const repl_uuid *id, void ***holder)
 {
-    *out = to->cache ? to->cache->last_topic : NULL;
-    if (*out && memcmp(&(*out)->id, id, sizeof *id) == 0)
+    *holder = to->cache ? to->cache->last_topic : NULL;
+    if (*holder && repl__uuid_equal(&((const repl__meta_topic *)**holder)->id, id))
         return 0;
-    void **slot;
-    int rc = repl__map_edit(&to->topics->by_id, to->mem, &(repl__meta_topic){.id = *id}, &slot);
+    int rc = repl__map_edit(&to->topics->by_id, to->mem, &(repl__meta_topic){.id = *id}, holder);
     if (rc)
         return rc == REPL_ENOMEM ? repl__fail_memory(to->err) : fail_about_id(to, id, "is unknown");
-    repl__meta_topic *topic = *out = *slot;
-    if (repl__is_sole_holder(topic))
-        return 0;
-    __builtin_prefetch(topic->partitions.root, 1);
-    *out = topic_new(to->mem, id, topic->name);
-    if (!*out)
-        return repl__fail_memory(to->err);
-    (*out)->partitions = topic->partitions;
-    repl__vector_share(&topic->partitions);
-    topic_release(to->mem, topic);
-    *slot = *out;
+    if (to->cache)
+        to->cache->last_topic = *holder;
     return 0;
 }
 
@@ -330,9 +309,9 @@ static bool all_migrating(repl__uuid_array directories)
 static int check_partition(const repl__partition_record *record, size_t directory_count,
                            size_t *value_count, repl_error *err)
 {
-    if (record->partition_id < 0 || record->partition_id >= REPL__VECTOR_LIMIT)
+    if (record->partition_id < 0 || record->partition_id >= REPL__PARTITION_LIMIT)
         return repl__fail(err, REPL_ELIMIT, "partition id %d is outside 0 to %d",
-                          record->partition_id, REPL__VECTOR_LIMIT - 1);
+                          record->partition_id, REPL__PARTITION_LIMIT - 1);
     if (record->leader_recovery_state < 0 || record->leader_recovery_state > 1)
         return repl__fail(err, REPL_ECORRUPT, "unknown leader recovery state %d",
                           record->leader_recovery_state);
@@ -354,7 +333,6 @@ static int check_partition(const repl__partition_record *record, size_t director
 static int32_t *fill_partition(repl__meta_partition *partition,
                                const repl__partition_record *record)
 {
-    repl__shared_init(&partition->shared);
     partition->leader = record->leader;
     partition->leader_epoch = record->leader_epoch;
     partition->partition_epoch = record->partition_epoch;
@@ -369,9 +347,34 @@ static int32_t *fill_partition(repl__meta_partition *partition,
     return next;
 }
 
-/* The directories are those of `keep`, if it is given, and else the record's. */
-static int set_partition(const target *to, repl__meta_topic *topic,
-                         const repl__partition_record *record, const repl__meta_partition *keep)
+static int number_directories(const target *to, repl__uuid_array directories, int32_t *numbers)
+{
+    for (size_t i = 0; i < directories.count; i++) {
+        const directory *known = intern_directory(to, &directories.items[i]);
+        if (!known)
+            return REPL_ENOMEM;
+        numbers[i] = known->number;
+    }
+    return 0;
+}
+
+static int put_partition(const target *to, void **holder, int32_t id,
+                         repl__meta_partition *partition)
+{
+    uint32_t count_before = ((const repl__meta_topic *)*holder)->partition_count;
+    if (repl__topic_put(holder, to->mem, (uint32_t)id, partition))
+        return REPL_ENOMEM;
+    to->topics->partition_count +=
+        ((const repl__meta_topic *)*holder)->partition_count - count_before;
+    to->topics->may_have_elr |=
+        partition->counts[REPL__ELR] || partition->counts[REPL__LAST_KNOWN_ELR];
+    return 0;
+}
+
+/* The directories are those of `keep`, if it is given, and else the record's. The partition is
+ * built aside, since the record's lists may be those of the one that it replaces. */
+static int set_partition(const target *to, void **holder, const repl__partition_record *record,
+                         const repl__meta_partition *keep)
 {
     size_t directory_count = all_migrating(record->directories) ? 0 : record->directories.count;
     if (keep && keep->has_directories)
@@ -380,27 +383,26 @@ static int set_partition(const target *to, repl__meta_topic *topic,
     int rc = check_partition(record, directory_count, &value_count, to->err);
     if (rc)
         return rc;
-    repl__meta_partition *partition =
-        repl__alloc(to->mem, sizeof *partition + value_count * sizeof(int32_t));
-    if (!partition)
+    union {
+        repl__meta_partition partition;
+        char room[sizeof(repl__meta_partition) + USUAL_VALUES * sizeof(int32_t)];
+    } usual;
+    size_t length_bytes = sizeof usual.partition + value_count * sizeof(int32_t);
+    void *large = value_count > USUAL_VALUES ? repl__alloc(to->mem, length_bytes) : NULL;
+    if (value_count > USUAL_VALUES && !large)
         return repl__fail_memory(to->err);
+    repl__meta_partition *partition = large ? large : &usual.partition;
     int32_t *numbers = fill_partition(partition, record);
+    partition->length_bytes = (uint32_t)length_bytes;
     partition->has_directories = directory_count > 0;
     if (keep)
         memcpy(numbers, keep->values + list_item_count(keep), directory_count * sizeof *numbers);
-    for (size_t i = 0; !keep && i < directory_count; i++) {
-        const directory *known = intern_directory(to, &record->directories.items[i]);
-        if (!known) {
-            repl__free(to->mem, partition);
-            return repl__fail_memory(to->err);
-        }
-        numbers[i] = known->number;
-    }
-    uint32_t count_before = topic->partitions.count;
-    if (repl__vector_set(&topic->partitions, to->mem, (uint32_t)record->partition_id, partition))
-        return repl__fail_memory(to->err);
-    to->topics->partition_count += topic->partitions.count - count_before;
-    return 0;
+    else if (directory_count)
+        rc = number_directories(to, record->directories, numbers);
+    if (!rc)
+        rc = put_partition(to, holder, record->partition_id, partition);
+    repl__free(to->mem, large);
+    return rc ? repl__fail_memory(to->err) : 0;
 }
 
 /* Epochs wrap as Java's do. */
@@ -409,13 +411,12 @@ static int32_t next_epoch(int32_t epoch)
     return (int32_t)((uint32_t)epoch + 1);
 }
 
-static int change_partition(const target *to, repl__meta_topic *topic,
-                            const repl__partition_record *change)
+static int change_partition(const target *to, void **holder, const repl__partition_record *change)
 {
-    const repl__meta_partition *old =
-        repl__vector_get(&topic->partitions, (uint32_t)change->partition_id);
+    const repl__meta_topic *topic = *holder;
+    const repl__meta_partition *old = repl__topic_partition(topic, (uint32_t)change->partition_id);
     if (!old)
-        return repl__fail(to->err, REPL_ECORRUPT, "topic %s has no partition %d", topic->name->text,
+        return repl__fail(to->err, REPL_ECORRUPT, "topic %s has no partition %d", topic->name,
                           change->partition_id);
     repl__partition_record merged = {.partition_id = change->partition_id,
                                      .directories = change->directories};
@@ -432,7 +433,7 @@ static int change_partition(const target *to, repl__meta_topic *topic,
     if (change->leader_recovery_state != KEEP_RECOVERY_STATE)
         merged.leader_recovery_state = change->leader_recovery_state;
     merged.partition_epoch = next_epoch(merged.partition_epoch);
-    return set_partition(to, topic, &merged, change->directories.items ? NULL : old);
+    return set_partition(to, holder, &merged, change->directories.items ? NULL : old);
 }
 
 static int clear_topic_elr(const target *to, const repl__meta_topic *topic)
@@ -444,15 +445,15 @@ static int clear_topic_elr(const target *to, const repl__meta_topic *topic)
                                      .eligible_leader_replicas = {&none, 0},
                                      .last_known_elr = {&none, 0}};
     const repl__meta_partition *partition;
-    for (uint32_t i = 0; (partition = repl__vector_next(&topic->partitions, &i)); i++) {
+    for (uint32_t i = 0; (partition = repl__topic_next_partition(topic, &i)); i++) {
         if (!partition->counts[REPL__ELR] && !partition->counts[REPL__LAST_KNOWN_ELR])
             continue;
-        repl__meta_topic *owned;
+        void **holder;
         change.partition_id = (int32_t)i;
-        int rc = own_topic(to, &change.topic_id, &owned);
-        if (rc || (rc = change_partition(to, owned, &change)))
+        int rc = find_to_edit(to, &change.topic_id, &holder);
+        if (rc || (rc = change_partition(to, holder, &change)))
             return rc;
-        topic = owned;
+        topic = *holder;
     }
     return 0;
 }
@@ -486,11 +487,11 @@ int repl__topics_replay(repl__topics *topics, const repl_allocator *mem, repl__t
     if (record->kind == REPL_META_CLEAR_ELR)
         return clear_elr(&to, ((const repl__clear_elr_record *)record->body)->topic_name);
     const repl__partition_record *partition = record->body;
-    repl__meta_topic *topic;
-    int rc = own_topic(&to, &partition->topic_id, &topic);
+    void **holder;
+    int rc = find_to_edit(&to, &partition->topic_id, &holder);
     if (rc)
         return rc;
     if (record->kind == REPL_META_PARTITION)
-        return set_partition(&to, topic, partition, NULL);
-    return change_partition(&to, topic, partition);
+        return set_partition(&to, holder, partition, NULL);
+    return change_partition(&to, holder, partition);
 }

@@ -7,51 +7,19 @@
 #include <librepl/meta_image.h>
 
 #include "meta/map.h"
+#include "meta/packed.h"
 #include "meta/schema.h"
-#include "meta/vector.h"
-
-typedef enum repl__replica_list {
-    REPL__REPLICAS,
-    REPL__ISR,
-    REPL__REMOVING,
-    REPL__ADDING,
-    REPL__ELR,
-    REPL__LAST_KNOWN_ELR,
-    REPL__LIST_COUNT
-} repl__replica_list;
-
-typedef struct repl__meta_partition {
-    repl__shared shared;
-    int32_t leader, leader_epoch, partition_epoch;
-    uint16_t counts[REPL__LIST_COUNT];
-    int8_t recovery_state;
-    bool has_directories; /* False if every replica's is MIGRATING, the id of zeros. */
-    int32_t values[];     /* The lists in order, then each replica's directory number. */
-} repl__meta_partition;
-
-typedef struct repl__topic_name {
-    repl__shared shared;
-    uint32_t length;
-    const char *text;
-    repl_uuid id;
-} repl__topic_name;
-
-typedef struct repl__meta_topic {
-    repl__shared shared;
-    repl_uuid id;
-    repl__topic_name *name;
-    repl__vector partitions;
-} repl__meta_topic;
 
 typedef struct repl__topics {
     repl__map by_id, by_name, directory_numbers;
     repl__vector directories;
     size_t partition_count;
+    bool may_have_elr; /* Some partition has had eligible leader replicas. */
 } repl__topics;
 
 /* Spares a bulk load most lookups. Only for topics that nothing else shares. Start it zeroed. */
 typedef struct repl__topics_cache {
-    repl__meta_topic *last_topic;
+    void **last_topic; /* Its slot in by_id. */
     const struct repl__directory *directories[1024];
 } repl__topics_cache;
 
@@ -62,11 +30,6 @@ void repl__topics_release(repl__topics *topics, const repl_allocator *mem);
 
 const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const repl_uuid *id);
 const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__span name);
-
-static inline repl__span repl__topic_name_of(const repl__meta_topic *topic)
-{
-    return (repl__span){topic->name->text, topic->name->length};
-}
 
 /* For TOPIC, REMOVE_TOPIC, PARTITION, PARTITION_CHANGE and CLEAR_ELR. cache may be NULL. */
 int repl__topics_replay(repl__topics *topics, const repl_allocator *mem, repl__topics_cache *cache,

@@ -1,37 +1,41 @@
-/* A node is only as wide as it needs to be, since most topics have few partitions. */
+/* A node is only as wide as it needs to be, since most vectors are short. */
 #include "meta/vector.h"
 
-#define SLOT_BITS 4
+#include "meta/branch.h"
+
+#define SLOT_BITS 6
 #define FAN_OUT (1U << SLOT_BITS)
 
 typedef struct repl__vector_node {
-    repl__shared shared;
-    uint16_t width;
-    uint16_t shift; /* Of an index, to get its slot; 0 for a leaf, whose slots are items. */
+    repl__branch head;
     void *slots[];
 } node;
 
+/* Of an index, to get its slot. */
+static unsigned shift_of(const node *at)
+{
+    return at->head.height * SLOT_BITS;
+}
+
 static uint32_t slot_of(const node *at, uint32_t index)
 {
-    return index >> at->shift & (FAN_OUT - 1);
+    return index >> shift_of(at) & (FAN_OUT - 1);
 }
 
 static const void *slot_content(const node *at, uint32_t slot)
 {
-    return slot < at->width ? at->slots[slot] : NULL;
+    return slot < at->head.width ? at->slots[slot] : NULL;
 }
 
 static node *node_new(const repl_allocator *mem, unsigned shift, uint32_t needed_slot)
 {
     unsigned width = FAN_OUT;
-    if (needed_slot < 3)
-        width = needed_slot ? 3 : 1;
+    while (width / 4 > needed_slot)
+        width /= 4;
     node *fresh = repl__alloc(mem, sizeof *fresh + width * sizeof(void *));
     if (!fresh)
         return NULL;
-    repl__shared_init(&fresh->shared);
-    fresh->width = (uint16_t)width;
-    fresh->shift = (uint16_t)shift;
+    repl__branch_init(&fresh->head, width, shift / SLOT_BITS);
     for (unsigned i = 0; i < width; i++)
         fresh->slots[i] = NULL;
     return fresh;
@@ -39,10 +43,15 @@ static node *node_new(const repl_allocator *mem, unsigned shift, uint32_t needed
 
 static void node_free(const repl_allocator *mem, node *at)
 {
-    for (unsigned i = 0; i < at->width; i++) {
+    unsigned first;
+    unsigned end;
+    node *heir = repl__branch_end(&at->head, &first, &end);
+    if (heir)
+        node_free(mem, heir);
+    for (unsigned i = first; i < end; i++) {
         if (!repl__unshare(at->slots[i]))
             continue;
-        if (at->shift)
+        if (shift_of(at))
             node_free(mem, at->slots[i]);
         else
             repl__free(mem, at->slots[i]);
@@ -50,26 +59,26 @@ static void node_free(const repl_allocator *mem, node *at)
     repl__free(mem, at);
 }
 
-/* Trades a hold on the node (which may be NULL) for one on an equal node that nobody else holds
- * and that has the index's slot. NULL if memory runs out. */
+/* Trades a hold on the node (which may be NULL) for one on an equal node that has the index's slot
+ * and may be changed there. NULL if memory runs out. */
 static node *node_own(const repl_allocator *mem, node *at, unsigned shift, uint32_t index)
 {
     uint32_t slot = index >> shift & (FAN_OUT - 1);
     if (!at)
         return node_new(mem, shift, index < FAN_OUT ? slot : FAN_OUT - 1);
-    bool is_sole = repl__is_sole_holder(at);
-    if (is_sole && slot < at->width)
+    bool is_editable = repl__branch_is_editable(&at->head);
+    if (is_editable && slot < at->head.width)
         return at;
-    node *copy = node_new(mem, shift, REPL__MAX(slot, at->width - 1U));
+    node *copy = node_new(mem, shift, REPL__MAX(slot, at->head.width - 1U));
     if (!copy)
         return NULL;
-    for (unsigned i = 0; i < at->width; i++)
+    for (unsigned i = 0; i < at->head.width; i++)
         copy->slots[i] = at->slots[i];
-    if (is_sole) {
+    if (is_editable) {
         repl__free(mem, at);
         return copy;
     }
-    repl__share_all(copy->slots, at->width);
+    repl__branch_hold_children(&copy->head, &at->head, copy->slots, slot);
     if (repl__unshare(at))
         node_free(mem, at);
     return copy;
@@ -93,10 +102,11 @@ static const void *look_up(const repl__vector *vector, uint32_t index, unsigned 
     const node *at = vector->root;
     for (;;) {
         const void *content = slot_content(at, slot_of(at, index));
-        *gap_shift = at->shift;
-        if (!content || !at->shift)
+        *gap_shift = shift_of(at);
+        if (!content || !shift_of(at))
             return content;
         at = content;
+        repl__prefetch(at, sizeof *at + FAN_OUT * sizeof(void *));
     }
 }
 
@@ -120,7 +130,7 @@ const void *repl__vector_next(const repl__vector *vector, uint32_t *index)
 
 static node *own_leaf(repl__vector *vector, const repl_allocator *mem, uint32_t index)
 {
-    unsigned shift = vector->root ? vector->root->shift : 0;
+    unsigned shift = vector->root ? shift_of(vector->root) : 0;
     while (index >> shift >= FAN_OUT) {
         shift += SLOT_BITS;
         node *above = node_new(mem, shift, 1);
@@ -132,25 +142,31 @@ static node *own_leaf(repl__vector *vector, const repl_allocator *mem, uint32_t 
     node *at = node_own(mem, vector->root, shift, index);
     if (at)
         vector->root = at;
-    while (at && at->shift) {
+    while (at && shift_of(at)) {
         void **slot = &at->slots[slot_of(at, index)];
-        at = node_own(mem, *slot, at->shift - SLOT_BITS, index);
+        at = node_own(mem, *slot, shift_of(at) - SLOT_BITS, index);
         if (at)
             *slot = at;
     }
     return at;
 }
 
-int repl__vector_set(repl__vector *vector, const repl_allocator *mem, uint32_t index, void *item)
+void **repl__vector_edit(repl__vector *vector, const repl_allocator *mem, uint32_t index)
 {
     node *leaf = own_leaf(vector, mem, index);
-    if (!leaf) {
+    if (!leaf)
+        return NULL;
+    vector->end = REPL__MAX(vector->end, index + 1);
+    return &leaf->slots[slot_of(leaf, index)];
+}
+
+int repl__vector_set(repl__vector *vector, const repl_allocator *mem, uint32_t index, void *item)
+{
+    void **slot = repl__vector_edit(vector, mem, index);
+    if (!slot) {
         repl__release_flat(mem, item);
         return REPL_ENOMEM;
     }
-    void **slot = &leaf->slots[slot_of(leaf, index)];
-    vector->count += !*slot;
-    vector->end = REPL__MAX(vector->end, index + 1);
     repl__release_flat(mem, *slot);
     *slot = item;
     return 0;
@@ -166,14 +182,14 @@ static const void *content_at_level(const node *at, unsigned shift, uint32_t slo
 {
     if (!at)
         return NULL;
-    if (at->shift < shift)
+    if (shift_of(at) < shift)
         return slot ? NULL : at;
     return slot_content(at, slot);
 }
 
 static int diff_nodes(const diff *walk, const node *before, const node *after, uint32_t first)
 {
-    unsigned shift = REPL__MAX(before ? before->shift : 0, after ? after->shift : 0);
+    unsigned shift = REPL__MAX(before ? shift_of(before) : 0, after ? shift_of(after) : 0);
     int rc = 0;
     for (uint32_t slot = 0; !rc && slot < FAN_OUT; slot++) {
         const void *left = content_at_level(before, shift, slot);

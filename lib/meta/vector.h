@@ -9,7 +9,6 @@
 
 typedef struct repl__vector {
     struct repl__vector_node *root;
-    uint32_t count;
     uint32_t end; /* The highest index plus 1. */
 } repl__vector;
 
@@ -20,6 +19,8 @@ void repl__vector_release(repl__vector *vector, const repl_allocator *mem);
 const void *repl__vector_get(const repl__vector *vector, uint32_t index);
 /* The first item at or after *index, which is moved to it; NULL if there is none. */
 const void *repl__vector_next(const repl__vector *vector, uint32_t *index);
+/* The item's slot, which may be changed until the next call; NULL if memory runs out. */
+void **repl__vector_edit(repl__vector *vector, const repl_allocator *mem, uint32_t index);
 /* Takes over the caller's hold on the item, also when it fails (REPL_ENOMEM). */
 int repl__vector_set(repl__vector *vector, const repl_allocator *mem, uint32_t index, void *item);
 

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "base/engine.h"
-#include "meta/image.h"
 #include "record/control.h"
 
 #define BATCH_BYTES ((size_t)1 << 20)
@@ -86,6 +85,19 @@ void repl_meta_writer_free(repl_meta_writer *writer)
 static bool has_level(const repl_meta_writer *writer, int level)
 {
     return writer->options.metadata_version >= level;
+}
+
+bool repl__level_affects_section(int32_t level, repl__section section)
+{
+    return section == REPL__FEATURES || section == REPL__BROKERS || section == REPL__CONTROLLERS ||
+           (section == REPL__CREDENTIALS && level < REPL__LEVEL_SCRAM) ||
+           (section == REPL__TOKENS && level < REPL__LEVEL_TOKENS);
+}
+
+bool repl__level_affects_topics(int32_t level, const repl__topics *topics)
+{
+    return (topics->directories.end && level < REPL__LEVEL_DIRECTORIES) ||
+           (topics->may_have_elr && level < REPL__LEVEL_ELR);
 }
 
 /* 0 if the write may go on without it. */
@@ -187,7 +199,7 @@ static int emit_entry(repl_meta_writer *writer, const repl_meta_record *entry, r
 static int emit_partition(repl_meta_writer *writer, const repl__meta_partition *partition,
                           uint32_t index, repl_error *err)
 {
-    const char *name = writer->topic->name->text;
+    const char *name = writer->topic->name;
     repl__partition_record record = {.partition_id = (int32_t)index, .topic_id = writer->topic->id};
     repl__partition_to_record(partition, &record);
     if (!record.eligible_leader_replicas.count)
@@ -218,7 +230,7 @@ static int emit_partition(repl_meta_writer *writer, const repl__meta_partition *
 static int advance_in_topics(repl_meta_writer *writer, repl_error *err)
 {
     const repl__meta_partition *partition =
-        writer->topic ? repl__vector_next(&writer->topic->partitions, &writer->partition) : NULL;
+        writer->topic ? repl__topic_next_partition(writer->topic, &writer->partition) : NULL;
     if (partition)
         return emit_partition(writer, partition, writer->partition++, err);
     writer->partition = 0;

@@ -4,6 +4,7 @@
 
 #include <librepl/meta.h>
 
+#include "meta/image.h"
 #include "meta/snapshot_files.h"
 
 /* The first level of metadata.version that can hold each. */
@@ -16,6 +17,10 @@ enum {
     REPL__LEVEL_ELR = 23,
     REPL__LEVEL_CORDONS = 30
 };
+
+/* False if a snapshot at the level is sure to load that part as it was. */
+bool repl__level_affects_section(int32_t level, repl__section section);
+bool repl__level_affects_topics(int32_t level, const repl__topics *topics);
 
 /* Appends the next batch to the part. After the footer, commits the part and gives REPL_EEND. */
 int repl__meta_writer_step(repl_meta_writer *writer, repl__snapshot_part *part, repl_error *err);

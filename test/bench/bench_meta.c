@@ -272,6 +272,9 @@ int main(void)
     measure("one huge topic",
             (cluster){.engine = engine, .topic_count = 1, .partitions_per_topic = 1000},
             (cluster){.engine = engine, .topic_count = 1, .partitions_per_topic = million});
+    measure("topics of 1 partition",
+            (cluster){.engine = engine, .topic_count = 1000, .partitions_per_topic = 1},
+            (cluster){.engine = engine, .topic_count = million, .partitions_per_topic = 1});
     repl_engine_free(engine);
     return 0;
 }

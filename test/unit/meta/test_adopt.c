@@ -1,6 +1,8 @@
 #include <librepl/store.h>
 
 #include "fixture.h"
+#include "meta/image.h"
+#include "record/control.h"
 
 #define BOOTSTRAP LOG_DIR "/00000000000000000000-0000000000.checkpoint"
 
@@ -9,15 +11,27 @@ static void put_text(world *w, const char *path, const char *text)
     memfs_put(w->disk, path, text, strlen(text));
 }
 
-static void format_as_kafka(world *w)
+/* voters is the start of a Voters record, or NULL for a static quorum. */
+static void format_with_voters(world *w, const char *voters)
 {
     put_text(w, "/data/meta.properties",
              "version=1\nnode.id=7\ncluster.id=c\ndirectory.id=T9mF7LpSQGC9LXIupRKEsw\n");
     repl_meta_image *image = script_image(w->engine, NULL, VERSION_33);
+    if (voters) {
+        repl__record record = {.value = (const uint8_t *)voters, .value_length = 7};
+        image->state.quorum.kraft_version = 1;
+        OK(repl__quorum_replay(&image->state.quorum, &image->mem, REPL__CONTROL_VOTERS, &record,
+                               ERR));
+    }
     repl__buffer snapshot = snapshot_of(w->engine, image, NULL);
     memfs_put(w->disk, BOOTSTRAP, snapshot.data, snapshot.length);
     repl__buffer_release(&snapshot);
     repl_meta_image_release(image);
+}
+
+static void format_as_kafka(world *w)
+{
+    format_with_voters(w, "\0\0\2\0\0\0\7");
 }
 
 /* Topic a has only partition 2, written in epoch 5 by producer 41. */
@@ -82,6 +96,19 @@ TEST(a_partition_without_a_topic_id_gets_that_of_its_topic)
     const uint8_t *expected =
         memfs_bytes(w->disk, "/data/a-2/partition.metadata", &expected_length);
     ck_assert(given && length == expected_length && memcmp(given, expected, length) == 0);
+    world_free(w);
+}
+
+TEST(the_node_must_be_the_only_voter)
+{
+    world *w = backup_new();
+    format_with_voters(w, "\0\0\4\0\0\0\7");
+    FAILS(repl_meta_adopt(w->engine, "/data", NULL, ERR), REPL_EINVAL, "not the only voter");
+    format_with_voters(w, "\0\0\2\0\0\0\6");
+    FAILS(repl_meta_adopt(w->engine, "/data", NULL, ERR), REPL_EINVAL, "not the only voter");
+    format_with_voters(w, NULL);
+    expect_adopted(w);
+    ck_assert_ptr_nonnull(strstr(w->messages, "must be the only controller"));
     world_free(w);
 }
 

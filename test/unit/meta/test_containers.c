@@ -4,7 +4,7 @@
 #include "meta/map.h"
 #include "meta/vector.h"
 
-#define KEYS 3000
+#define KEYS 6000
 #define VERSIONS 4
 
 typedef struct item {
@@ -23,7 +23,7 @@ static int item_compare(const void *a, const void *b)
     return (int)((const item *)a)->key - (int)((const item *)b)->key;
 }
 
-static const repl__map_type item_type = {item_rank, item_compare, repl__release_flat};
+static const repl__map_type item_type = {item_rank, item_compare, repl__release_flat, 0};
 
 static item *item_new(const repl_allocator *mem, uint32_t key)
 {
@@ -42,7 +42,7 @@ typedef struct version {
 /* Spreads the keys over every height of the vector. */
 static uint32_t index_of(uint32_t key)
 {
-    return key < KEYS / 2 ? key : key * key;
+    return key < KEYS / 2 ? key : key * 2777;
 }
 
 typedef struct difference {
@@ -86,7 +86,6 @@ static void check_difference(const version *a, const version *b)
 static void check_content(const version *v)
 {
     size_t position = 0;
-    uint32_t vector_count = 0;
     uint32_t next = 0;
     bool agrees = true;
     for (uint32_t key = 0; key < KEYS; key++) {
@@ -99,12 +98,10 @@ static void check_content(const version *v)
         if (v->in_vector[key]) {
             agrees &= repl__vector_next(&v->vector, &next) == v->in_vector[key];
             agrees &= next++ == index_of(key);
-            vector_count++;
         }
     }
     ck_assert(agrees);
     ck_assert_uint_eq(repl__map_count(&v->map), position);
-    ck_assert_uint_eq(v->vector.count, vector_count);
     ck_assert_ptr_null(repl__vector_next(&v->vector, &next));
 }
 
@@ -115,7 +112,13 @@ static void change(world *w, version *v, uint32_t key, bool removes)
     w->fail_allocation = world_random(w, 8) ? 0 : w->allocations + 1 + world_random(w, 4);
     if (removes && repl__map_remove(&v->map, mem, fresh) == 0)
         v->in_map[key] = NULL;
-    if (!removes && repl__map_put(&v->map, mem, repl__share(fresh)) == 0)
+    void **slot;
+    bool edits = !removes && key % 2 && v->in_map[key];
+    if (edits && repl__map_edit(&v->map, mem, fresh, &slot) == 0) {
+        repl__release_flat(mem, *slot);
+        v->in_map[key] = *slot = repl__share(fresh);
+    }
+    if (!removes && !edits && repl__map_put(&v->map, mem, repl__share(fresh)) == 0)
         v->in_map[key] = fresh;
     if (repl__vector_set(&v->vector, mem, index_of(key), fresh) == 0)
         v->in_vector[key] = fresh;
@@ -128,7 +131,7 @@ static void release(world *w, version *v)
     repl__vector_release(&v->vector, &w->engine->env.mem);
 }
 
-TEST_LOOP(every_version_keeps_its_content_and_differences_are_exact, 4)
+TEST_LOOP(every_version_keeps_its_content_and_differences_are_exact, 2)
 {
     world *w = world_new((uint64_t)_i + 1, 0);
     static version versions[VERSIONS];

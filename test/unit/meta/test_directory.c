@@ -258,6 +258,23 @@ TEST(no_snapshot_is_cut_inside_a_batch)
     site_free(&s);
 }
 
+TEST(no_snapshot_is_written_of_another_history_than_the_logs)
+{
+    site s = site_new(0, 0);
+    script_log same_offset = s.r->log;
+    store(&s, CHANGE_A);
+    s.r->log = same_offset;
+    s.r->log.epoch++;
+    set(&s, "metadata.log.max.record.bytes.between.snapshots", "1");
+    OK(rig_feed(s.r, CHANGE_A));
+    expect_snapshots(&s, "");
+    int64_t end_offset;
+    int32_t epoch;
+    FAILS(repl_meta_generator_status(s.generator, &end_offset, &epoch, ERR), REPL_EINVAL,
+          "the image has epoch 2 there, and the log has epoch 1");
+    site_free(&s);
+}
+
 TEST(no_snapshot_follows_a_fault)
 {
     site s = site_new(0, REPL_META_LOADER_SKIP_FAULTS);

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "fixture.h"
 #include "meta/internal.h"
 #include "record/control.h"
@@ -342,6 +344,50 @@ TEST(a_downgrade_that_loses_something_is_a_fault_unless_the_host_agrees)
     OK(rig_feed(r, VERSION(14)));
     EXPECT_TRACE(&losses, "14: the registration of controller 3; ");
     EXPECT_TRACE(&r->notes, "log@4 ~FEATURE_LEVEL -REGISTER_CONTROLLER ");
+    rig_free(r);
+}
+
+static uint64_t allocations_to_feed(rig *r, const char *script)
+{
+    rig_build(r, script);
+    uint64_t before = r->w->allocations;
+    OK(feed_again(r));
+    return r->w->allocations - before;
+}
+
+TEST(the_work_of_a_version_change_does_not_follow_topics_or_settings)
+{
+    rig *r = rig_started(0, NULL);
+    OK(rig_feed(r, VERSION(30)));
+    uint64_t when_empty = allocations_to_feed(r, VERSION(31));
+    for (int i = 1; i <= 50; i++) {
+        char script[200];
+        snprintf(script, sizeof script,
+                 "TOPIC name=t%d topic_id=#%d;PARTITION topic_id=#%d replicas=[1] directories=[#9];"
+                 "CONFIG resource_type=2 resource_name=t%d value=x",
+                 i, i, i, i);
+        OK(rig_feed(r, script));
+        r->notes.text[0] = '\0';
+    }
+    ck_assert_uint_le(allocations_to_feed(r, VERSION(32)), when_empty);
+    EXPECT_TRACE(&r->notes, "log@153 ~FEATURE_LEVEL ");
+    rig_free(r);
+}
+
+TEST(a_downgrade_reaches_every_part_that_its_level_cannot_hold)
+{
+    trace losses = {""};
+    repl_meta_loader_options options = {sizeof options, 0, &losses, note_loss};
+    rig *r = rig_started(0, &options);
+    OK(rig_feed(r,
+                TOPIC_A ";PARTITION topic_id=#1 replicas=[1] directories=[#9] last_known_elr=[1];"
+                        "USER_SCRAM_CREDENTIAL name=u mechanism=1;DELEGATION_TOKEN token_id=d"));
+    OK(rig_feed(r, VERSION(23) ";" VERSION(22)));
+    EXPECT_TRACE(&losses, "22: the eligible leader replicas of partition a-0; ");
+    OK(rig_feed(r, VERSION(17) ";" VERSION(16)));
+    EXPECT_TRACE(&losses, "16: the directory assignment of partition a-0; ");
+    OK(rig_feed(r, VERSION(14) ";" VERSION(13) ";" VERSION(11) ";" VERSION(10)));
+    EXPECT_TRACE(&losses, "13: the delegation token d; 10: the SCRAM credential of user u; ");
     rig_free(r);
 }
 

@@ -10,7 +10,7 @@
 #include "support/test.h"
 
 #define READERS 3
-#define TOPICS 40
+#define TOPICS 70 /* More than one node holds. */
 #define PARTITIONS 20
 #define CHANGES 1500
 
