@@ -127,7 +127,7 @@ static void finish_job(uv_work_t *work, int status)
 static void on_node_state(void)
 {
     uint32_t state = 0;
-    repl_node_state(node, &state, &fault);
+    repl_node_status(node, &state, &fault);
     if (state != REPL_NODE_STOPPED)
         return;
     /* The loop ends once the last connection and job are done. */

@@ -44,7 +44,7 @@ static int replay(repl_meta_loader *loader, const char *directory, int32_t *brok
         rc = repl_meta_loader_read(loader, directory, from_offset, err);
     /* Nothing is published until the loader has caught up with the high watermark. */
     if (!rc)
-        rc = repl_meta_loader_set_high_watermark(loader, 0, err);
+        rc = repl_meta_loader_set_watermark(loader, 0, err);
     return rc ? rc : repl_meta_loader_read(loader, directory, -1, err);
 }
 
@@ -66,7 +66,7 @@ int main(int argc, char **argv)
         rc = replay(loader, argv[1], &broker_id, from_offset, &err);
     if (rc)
         fprintf(stderr, "metadata_publisher: %s\n", err.message);
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     repl_engine_free(engine);
     return rc ? 1 : 0;
 }

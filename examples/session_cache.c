@@ -41,7 +41,7 @@ static void read_shelf(void *user, const repl_fetch_query *query, repl_fetch_ans
         answer->kafka_code = 1; /* OFFSET_OUT_OF_RANGE */
     } else if (query->offset < s->end_offset) {
         answer->records = s->batch;
-        answer->records_bytes = s->batch_bytes;
+        answer->records_length = s->batch_bytes;
     }
 }
 
@@ -78,9 +78,9 @@ static void fetch(const char *label)
     static uint8_t frame[1 << 16];
     size_t request_bytes;
     size_t response_bytes;
-    repl_fetch_metrics before = {.size = sizeof before};
-    repl_fetch_metrics after = {.size = sizeof after};
-    check(repl_fetch_cache_metrics(cache, &before, &err));
+    repl_fetch_cache_stats before = {.size = sizeof before};
+    repl_fetch_cache_stats after = {.size = sizeof after};
+    check(repl_fetch_cache_get_stats(cache, &before, &err));
 
     /* With a max_wait_ms, the response might come later, with REPL_EVENT_FETCH_ANSWERED. */
     repl_fetch_handler_round round = {.size = sizeof round, .version = 12, .max_bytes = 1 << 15};
@@ -90,7 +90,7 @@ static void fetch(const char *label)
     check(repl_output_copy(pipe_bytes, frame, sizeof frame, &response_bytes, &err));
     check(repl_fetch_handler_response(client, frame, response_bytes, &err));
 
-    check(repl_fetch_cache_metrics(cache, &after, &err));
+    check(repl_fetch_cache_get_stats(cache, &after, &err));
     printf("%-12s request %5zu bytes, response %5zu bytes, %4llu partitions read\n", label,
            request_bytes, response_bytes,
            (unsigned long long)(after.partitions_visited - before.partitions_visited));

@@ -183,7 +183,7 @@ int command_dump(int argc, char **argv)
         status = command_failed(&err);
     else
         status = print_all(&job);
-    repl_dump_free(job.dump);
+    repl_dump_close(job.dump);
     repl_engine_free(engine);
     return status;
 }

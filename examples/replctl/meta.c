@@ -35,7 +35,7 @@ static int load_from_disk(repl_engine *engine, const char *path, int64_t offset,
                        state.next_offset - 1);
         *image = repl_meta_image_retain(repl_meta_loader_image(loader));
     }
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     return rc;
 }
 
@@ -72,7 +72,7 @@ static int follow(repl_engine *engine, const request *wanted, repl_meta_image **
     int rc = repl_meta_loader_new(engine, NULL, &loader, err);
     if (!rc && !(rc = repl_meta_loader_add(loader, &publisher, err)))
         rc = meta_follow(engine, loader, wanted->controllers, wanted->timeout_ms, &self.done, err);
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     *image = self.first_image;
     if (!rc && !*image && !wanted->watch) {
         snprintf(err->message, sizeof err->message, "interrupted before the metadata had arrived");

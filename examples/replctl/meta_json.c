@@ -66,7 +66,7 @@ static void features_to_json(json *out, const repl_meta_image *image)
 {
     json_object(out, "features");
     const repl_meta_record *entry;
-    for (size_t i = 0; (entry = repl_meta_image_entry(image, REPL_META_FEATURE_LEVEL, i)); i++)
+    for (size_t i = 0; (entry = repl_meta_image_entry_at(image, REPL_META_FEATURE_LEVEL, i)); i++)
         json_int(out, field_of(entry, "name").data, field_of(entry, "feature_level").number);
     json_end_object(out);
     json_int(out, "kraft_version", repl_meta_image_feature(image, "kraft.version"));
@@ -93,7 +93,7 @@ static void entries_to_json(json *out, const char *key, const repl_meta_image *i
 {
     json_array(out, key);
     const repl_meta_record *entry;
-    for (size_t i = 0; (entry = repl_meta_image_entry(image, kind, i)); i++) {
+    for (size_t i = 0; (entry = repl_meta_image_entry_at(image, kind, i)); i++) {
         if (is_shown_with_topic(image, entry))
             continue;
         json_object(out, NULL);

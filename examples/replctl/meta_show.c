@@ -210,7 +210,7 @@ static bool print_entries(const repl_meta_image *image, const entry_table *shape
     if (!table_open(&sheet, shape->heading))
         return false;
     const repl_meta_record *entry;
-    for (size_t i = 0; (entry = repl_meta_image_entry(image, shape->kind, i)); i++) {
+    for (size_t i = 0; (entry = repl_meta_image_entry_at(image, shape->kind, i)); i++) {
         for (const char *const *field = shape->fields; *field; field++) {
             print_cell(sheet.rows, entry, *field, style);
             fputc(field[1] ? '\t' : '\n', sheet.rows);

@@ -51,7 +51,7 @@ static void print_workers(json *out, const repl_store *store)
 {
     json_array(out, "workers");
     repl_recovery_worker worker = {.size = sizeof worker};
-    for (size_t i = 0; repl_store_worker(store, i, &worker, NULL) == 0; i++) {
+    for (size_t i = 0; repl_store_worker_at(store, i, &worker, NULL) == 0; i++) {
         json_object(out, NULL);
         json_string(out, "topic", worker.partition < 0 ? NULL : worker.topic);
         json_int(out, "partition", worker.partition);
@@ -132,7 +132,7 @@ static void report_partition(directory *dir, const repl_store_partition *partiti
 {
     repl_error fault = {.size = sizeof fault};
     repl_log_info info = {.size = sizeof info};
-    int rc = repl_log_check(partition->log, &fault);
+    int rc = repl_log_status(partition->log, &fault);
     bool offline = rc && rc != REPL_EAGAIN;
     if (!offline && (!partition->cut_bytes || repl_log_describe(partition->log, &info, NULL)))
         return;

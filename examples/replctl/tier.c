@@ -48,7 +48,7 @@ static bool matches(const partition *part, const char *topic)
 static partition partition_at(const session *work, size_t index)
 {
     partition part = {.name = {.size = sizeof part.name}, .info = {.size = sizeof part.info}};
-    repl_tier_get_partition(work->tier, index, &part.name, NULL);
+    repl_tier_partition_at(work->tier, index, &part.name, NULL);
     repl_uuid_format(&part.name.topic_id, part.id);
     return part;
 }
@@ -114,7 +114,7 @@ static void begin_partition_json(json *out, const partition *part)
     json_int(out, "start_offset", part->info.start_offset);
     json_int(out, "end_offset", part->info.end_offset);
     json_int(out, "hole_offset", part->info.hole_offset);
-    json_int(out, "size_bytes", (int64_t)part->info.size_bytes);
+    json_int(out, "length_bytes", (int64_t)part->info.length_bytes);
 }
 
 static void print_partition(const partition *part)
@@ -126,7 +126,7 @@ static void print_partition(const partition *part)
     else
         printf("no records");
     printf(", %" PRIu64 " segment%s, %s (id %s, %s layout)\n", info->segment_count,
-           info->segment_count == 1 ? "" : "s", size_text(info->size_bytes).text, part->id,
+           info->segment_count == 1 ? "" : "s", size_text(info->length_bytes).text, part->id,
            layout_name(info->layout));
 }
 
@@ -137,16 +137,16 @@ static void print_segment(json *out, const repl_tier_segment *segment)
     bool in_use = segment->flags & REPL_TIER_SEGMENT_IN_USE;
     if (!out) {
         printf("  %12" PRId64 " %12" PRId64 " %10s  %s  %s  epochs %" PRId32 "-%" PRId32 "%s\n",
-               segment->start_offset, segment->end_offset - 1, size_text(segment->size_bytes).text,
-               time_text(segment->max_timestamp).text, id, segment->first_epoch,
-               segment->last_epoch, in_use ? "" : "  (unused)");
+               segment->start_offset, segment->end_offset - 1,
+               size_text(segment->length_bytes).text, time_text(segment->max_timestamp).text, id,
+               segment->first_epoch, segment->last_epoch, in_use ? "" : "  (unused)");
         return;
     }
     json_object(out, NULL);
     json_string(out, "id", id);
     json_int(out, "start_offset", segment->start_offset);
     json_int(out, "end_offset", segment->end_offset);
-    json_int(out, "size_bytes", (int64_t)segment->size_bytes);
+    json_int(out, "length_bytes", (int64_t)segment->length_bytes);
     json_int(out, "max_timestamp", segment->max_timestamp);
     json_int(out, "first_epoch", segment->first_epoch);
     json_int(out, "last_epoch", segment->last_epoch);
@@ -166,14 +166,14 @@ static int list_partition(session *work, partition *part)
     }
     repl_tier_segment segment = {.size = sizeof segment};
     int rc;
-    for (size_t i = 0; !(rc = repl_tier_log_get_segment(part->remote, i, &segment, &work->error));
+    for (size_t i = 0; !(rc = repl_tier_log_segment_at(part->remote, i, &segment, &work->error));
          i++)
         print_segment(work->as_json ? &out : NULL, &segment);
     if (work->as_json) {
         json_end_array(&out);
         json_end_object(&out);
     }
-    if (rc != REPL_EEND || (rc = repl_tier_log_fault(part->remote, &work->error)))
+    if (rc != REPL_EEND || (rc = repl_tier_log_status(part->remote, &work->error)))
         return rc;
     if (part->info.hole_offset < 0)
         return 0;
@@ -193,8 +193,8 @@ static int restore_partition(session *work, partition *part)
         repl_log_info done = {.size = sizeof done};
         rc = repl_tier_log_restore(part->remote, log, &work->error);
         if (rc == REPL_EAGAIN && repl_log_describe(log, &done, NULL) == 0 &&
-            done.length_bytes < part->info.size_bytes)
-            progress_show(&bar, part->name.topic, done.length_bytes, part->info.size_bytes, -1,
+            done.length_bytes < part->info.length_bytes)
+            progress_show(&bar, part->name.topic, done.length_bytes, part->info.length_bytes, -1,
                           NULL);
     } while (waited(work, &rc));
     progress_clear(&bar);
@@ -222,7 +222,7 @@ static int visit_partitions(session *work)
         int rc = repl_tier_log_open(work->tier, &part.name, &part.remote, &work->error);
         if (!rc) {
             do
-                rc = repl_tier_log_get_info(part.remote, &part.info, &work->error);
+                rc = repl_tier_log_describe(part.remote, &part.info, &work->error);
             while (waited(work, &rc));
         }
         if (!rc)

@@ -96,7 +96,7 @@ static void on_event(void *context, const repl_event *event)
     if (event->kind == REPL_EVENT_CONN_CLOSE && repl_conn_close_reason(event->subject)[0])
         report_client(&self->out, repl_conn_host(event->subject), repl_conn_port(event->subject),
                       repl_conn_close_reason(event->subject));
-    if (event->kind == REPL_EVENT_TIER_LOG_FAULT && repl_tier_log_fault(event->subject, &err))
+    if (event->kind == REPL_EVENT_TIER_LOG_FAULT && repl_tier_log_status(event->subject, &err))
         report(&self->out, REPL_LEVEL_WARNING, "%s", err.message);
 }
 
@@ -263,7 +263,7 @@ static bool run(server *self, bool is_well)
         }
         repl_error err = {.size = sizeof err};
         uint32_t state = 0;
-        int rc = repl_node_state(self->node, &state, &err);
+        int rc = repl_node_status(self->node, &state, &err);
         if (state == REPL_NODE_STOPPED)
             return check(self, rc == REPL_ECANCELED && is_stopping ? 0 : rc, &err) && is_well;
         if (state == REPL_NODE_RUNNING && !self->is_serving)

@@ -44,7 +44,7 @@ static void print_recovery(FILE *out, const repl_store *store, const repl_progre
     print_all(out, metrics, COUNT(metrics));
     print_heading(out, "recovery_worker_segments_remaining", "Segments left in a worker's log.");
     repl_recovery_worker worker = {.size = sizeof worker};
-    for (size_t i = 0; store && repl_store_worker(store, i, &worker, NULL) == 0; i++)
+    for (size_t i = 0; store && repl_store_worker_at(store, i, &worker, NULL) == 0; i++)
         (void)fprintf(out, "repl_recovery_worker_segments_remaining{worker=\"%zu\"} %" PRIu64 "\n",
                       i, worker.segments_remaining);
 }
@@ -86,7 +86,7 @@ static void print_node(FILE *out, const repl_node_stats *now)
         print_all(out, &(metric){rows[i].name, rows[i].help, (int64_t)rows[i].value}, 1);
 }
 
-static metric partition_metric(const repl_partition_stats *now, size_t column)
+static metric partition_metric(const repl_node_partition *now, size_t column)
 {
     const metric metrics[] = {
         {"partition_role", "0 none, 1 leader, 2 follower, 3 mirror, 4 failed.", now->role},
@@ -106,11 +106,11 @@ static metric partition_metric(const repl_partition_stats *now, size_t column)
 /* Topic names need no escaping: the library admits none that would. */
 static void print_partitions(FILE *out, const repl_node *node)
 {
-    repl_partition_stats now = {.size = sizeof now};
+    repl_node_partition now = {.size = sizeof now};
     for (size_t column = 0; partition_metric(&now, column).name; column++) {
         metric kind = partition_metric(&now, column);
         print_heading(out, kind.name, kind.help);
-        for (size_t i = 0; repl_node_partition_stats(node, i, &now, NULL) == 0; i++)
+        for (size_t i = 0; repl_node_partition_at(node, i, &now, NULL) == 0; i++)
             (void)fprintf(out, "repl_%s{topic=\"%s\",partition=\"%" PRId32 "\"} %" PRId64 "\n",
                           kind.name, now.topic, now.partition,
                           partition_metric(&now, column).value);

@@ -23,7 +23,7 @@ typedef struct repl_dump repl_dump;
 /* path is a partition directory or one segment file. options may be NULL. */
 int repl_dump_open(repl_engine *engine, const char *path, const repl_dump_options *options,
                    repl_dump **out, repl_error *err);
-void repl_dump_free(repl_dump *dump); /* Accepts NULL. */
+void repl_dump_close(repl_dump *dump); /* Accepts NULL. */
 
 /* Moves to the next batch, or gives REPL_EEND. After REPL_ECORRUPT the next call goes on past the
  * damage. */

@@ -60,7 +60,7 @@ typedef struct repl_fetch_answer {
     const char *leader_host;
     const char *leader_rack;
     const uint8_t *records; /* Whole batches. */
-    size_t records_bytes;
+    size_t records_length;
     const repl_fetch_aborted *aborted;
     size_t aborted_count;
 } repl_fetch_answer;
@@ -83,7 +83,7 @@ int repl_fetch_cache_new(repl_engine *engine, const repl_fetch_storage *storage,
 /* Also frees its partitions and channels. Accepts NULL. */
 void repl_fetch_cache_free(repl_fetch_cache *cache);
 
-typedef struct repl_fetch_metrics {
+typedef struct repl_fetch_cache_stats {
     uint32_t size;
     uint32_t sessions;
     uint64_t cached_partitions;
@@ -95,10 +95,10 @@ typedef struct repl_fetch_metrics {
     uint64_t session_errors;
     uint64_t partitions_visited;
     uint64_t record_bytes;
-} repl_fetch_metrics;
+} repl_fetch_cache_stats;
 
-int repl_fetch_cache_metrics(const repl_fetch_cache *cache, repl_fetch_metrics *metrics,
-                             repl_error *err);
+int repl_fetch_cache_get_stats(const repl_fetch_cache *cache, repl_fetch_cache_stats *stats,
+                               repl_error *err);
 
 /* A partition that the host serves. Any other is answered as unknown. */
 typedef struct repl_fetch_partition repl_fetch_partition;

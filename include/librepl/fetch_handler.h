@@ -3,7 +3,7 @@
 #ifndef LIBREPL_FETCH_HANDLER_H
 #define LIBREPL_FETCH_HANDLER_H
 
-#include <librepl/env.h>
+#include <librepl/fetch.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -67,12 +67,6 @@ int repl_fetch_handler_response(repl_fetch_handler *handler, const void *frame, 
 /* The request timed out or its connection was lost. The next request is a full one. */
 int repl_fetch_handler_abandon(repl_fetch_handler *handler, repl_error *err);
 
-/* Frozen. */
-typedef struct repl_fetch_handler_aborted {
-    int64_t producer_id;
-    int64_t first_offset;
-} repl_fetch_handler_aborted;
-
 /* The partition's offset or epochs were changed, or it was removed and set again, after the
  * request was made. Only the server's three offsets are filled in. */
 #define REPL_FETCH_HANDLER_STALE 1
@@ -85,7 +79,7 @@ typedef struct repl_fetch_handler_result {
     void *user;
     const uint8_t *records; /* The last batch may be cut short. */
     size_t records_length;
-    const repl_fetch_handler_aborted *aborted;
+    const repl_fetch_aborted *aborted;
     size_t aborted_count;
     int32_t partition;
     int32_t kafka_code;
@@ -104,7 +98,7 @@ typedef struct repl_fetch_handler_result {
 int repl_fetch_handler_next(repl_fetch_handler *handler, repl_fetch_handler_result *result,
                             repl_error *err);
 
-typedef struct repl_fetch_handler_metrics {
+typedef struct repl_fetch_handler_stats {
     uint32_t size;
     int32_t session_id; /* 0 if there is none. */
     int32_t session_epoch;
@@ -118,10 +112,10 @@ typedef struct repl_fetch_handler_metrics {
     uint64_t session_resets;     /* Rounds that failed or were abandoned. */
     uint64_t cross_checks;
     uint64_t drifted_partitions; /* Differences that cross-checks found. */
-} repl_fetch_handler_metrics;
+} repl_fetch_handler_stats;
 
-int repl_fetch_handler_get_metrics(const repl_fetch_handler *handler,
-                                   repl_fetch_handler_metrics *metrics, repl_error *err);
+int repl_fetch_handler_get_stats(const repl_fetch_handler *handler, repl_fetch_handler_stats *stats,
+                                 repl_error *err);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -16,7 +16,7 @@ extern "C" {
 /* The subject of each is a repl_log. */
 #define REPL_EVENT_LOG_READY 100   /* It has loaded, or a call that gave REPL_EAGAIN may work. */
 #define REPL_EVENT_LOG_DURABLE 101 /* A sync has finished. */
-#define REPL_EVENT_LOG_OFFLINE 102 /* See repl_log_check. */
+#define REPL_EVENT_LOG_OFFLINE 102 /* See repl_log_status. */
 
 typedef struct repl_log repl_log;
 
@@ -30,7 +30,7 @@ int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_lo
  * belongs to a store. */
 int repl_log_close(repl_log *log, repl_error *err);
 /* 0 if it is ready, REPL_EAGAIN while it is busy, or the fault that took it offline. */
-int repl_log_check(const repl_log *log, repl_error *err);
+int repl_log_status(const repl_log *log, repl_error *err);
 
 /* A topic setting, for this log alone and until it is closed. A NULL value unsets it. */
 int repl_log_set(repl_log *log, const char *name, const char *value, repl_error *err);

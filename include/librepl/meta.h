@@ -34,7 +34,7 @@ typedef struct repl_meta_loader_options {
 int repl_meta_loader_new(repl_engine *engine, const repl_meta_loader_options *options,
                          repl_meta_loader **out, repl_error *err);
 /* Closes every publisher. Allowed in a publisher's callback. Accepts NULL. */
-void repl_meta_loader_close(repl_meta_loader *loader);
+void repl_meta_loader_free(repl_meta_loader *loader);
 
 /* Replays whole, committed batches and publishes once. Offsets that were replayed before are
  * skipped, and a gap is REPL_ERANGE. A failure leaves the last image; go on from next_offset. */
@@ -47,7 +47,7 @@ int repl_meta_loader_reset(repl_meta_loader *loader, const repl_meta_image *imag
 int repl_meta_loader_read(repl_meta_loader *loader, const char *path, int64_t last_offset,
                           repl_error *err);
 /* The leader's high watermark. Nothing is published until the image first reaches it. */
-int repl_meta_loader_set_high_watermark(repl_meta_loader *loader, int64_t offset, repl_error *err);
+int repl_meta_loader_set_watermark(repl_meta_loader *loader, int64_t offset, repl_error *err);
 int repl_meta_loader_set_leader(repl_meta_loader *loader, int32_t leader_id, int32_t epoch,
                                 repl_error *err);
 

@@ -45,8 +45,8 @@ int64_t repl_meta_image_next_producer_id(const repl_meta_image *image);
  * USER_SCRAM_CREDENTIAL and DELEGATION_TOKEN. TOPIC and PARTITION can be counted too. */
 size_t repl_meta_image_count(const repl_meta_image *image, int32_t kind);
 /* In order of key. NULL past the end. */
-const repl_meta_record *repl_meta_image_entry(const repl_meta_image *image, int32_t kind,
-                                              size_t index);
+const repl_meta_record *repl_meta_image_entry_at(const repl_meta_image *image, int32_t kind,
+                                                 size_t index);
 /* The entry with the same kind and key fields as example; else REPL_ENOTFOUND. */
 int repl_meta_image_find(const repl_meta_image *image, const repl_meta_record *example,
                          const repl_meta_record **entry, repl_error *err);

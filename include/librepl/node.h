@@ -15,7 +15,7 @@ extern "C" {
 typedef struct repl_node repl_node;
 
 /* The subject of each is a repl_node. */
-#define REPL_EVENT_NODE_STATE 500    /* repl_node_state has a new answer. */
+#define REPL_EVENT_NODE_STATE 500    /* repl_node_status has a new answer. */
 #define REPL_EVENT_NODE_PROPOSAL 501 /* repl_node_next_proposal has more. */
 
 /* Who decides which partitions exist and who leads them. */
@@ -67,7 +67,7 @@ int repl_node_open(repl_engine *engine, const char *dir, const repl_node_options
 #define REPL_NODE_STOPPED 4
 
 /* Stores a REPL_NODE_* state. The result is the fault that stopped the node, if there is one. */
-int repl_node_state(const repl_node *node, uint32_t *state, repl_error *err);
+int repl_node_status(const repl_node *node, uint32_t *state, repl_error *err);
 /* Starts an orderly stop, which ends in REPL_NODE_STOPPED with the directory synced and closed. */
 int repl_node_stop(repl_node *node, repl_error *err);
 /* Stops it at once if it still runs, and gives up the handle. Accepts NULL. */
@@ -130,7 +130,7 @@ int repl_node_refuse(repl_node *node, const repl_assignment *proposal, repl_erro
 #define REPL_ROLE_MIRROR 3
 #define REPL_ROLE_FAILED 4 /* Offline, or stopped with a report. */
 
-typedef struct repl_partition_stats {
+typedef struct repl_node_partition {
     uint32_t size;
     uint32_t role; /* REPL_ROLE_* */
     int32_t partition;
@@ -145,11 +145,11 @@ typedef struct repl_partition_stats {
     int64_t durable_offset;
     int64_t lag; /* Behind the source, or on a leader of its slowest follower; or -1. */
     char topic[256];
-} repl_partition_stats;
+} repl_node_partition;
 
 /* The partitions that have a log here, by index from 0; REPL_EEND after the last. */
-int repl_node_partition_stats(const repl_node *node, size_t index, repl_partition_stats *stats,
-                              repl_error *err);
+int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partition *stats,
+                           repl_error *err);
 
 typedef struct repl_node_stats {
     uint32_t size;

@@ -63,8 +63,8 @@ int repl_reader_next(repl_reader *reader, repl_record *record, repl_reader_parti
                      repl_error *err);
 /* Fills state. The result is 0; or REPL_EAGAIN, with the cause, while the partition cannot be
  * fetched and the reader keeps trying; or the error that repl_reader_next gives for it. */
-int repl_reader_describe(const repl_reader *reader, const char *topic, int32_t partition,
-                         repl_reader_partition *state, repl_error *err);
+int repl_reader_status(const repl_reader *reader, const char *topic, int32_t partition,
+                       repl_reader_partition *state, repl_error *err);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

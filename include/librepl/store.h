@@ -45,7 +45,7 @@ typedef struct repl_recovery_worker {
     char topic[256];
 } repl_recovery_worker;
 
-/* A result other than 0 cancels. It may call repl_store_worker, and nothing else. */
+/* A result other than 0 cancels. It may call repl_store_worker_at, and nothing else. */
 typedef int (*repl_progress_fn)(void *user, const repl_store *store, const repl_progress *progress);
 
 #define REPL_STORE_CREATE 1 /* Make the directory if it is missing. */
@@ -67,8 +67,8 @@ int repl_store_open(repl_engine *engine, const char *path, const repl_store_opti
 /* 0 once the store is open, REPL_EAGAIN before that, or the reason why it failed. */
 int repl_store_status(const repl_store *store, repl_error *err);
 /* REPL_EEND past the last worker. */
-int repl_store_worker(const repl_store *store, size_t index, repl_recovery_worker *worker,
-                      repl_error *err);
+int repl_store_worker_at(const repl_store *store, size_t index, repl_recovery_worker *worker,
+                         repl_error *err);
 
 /* Closes every log, writes the checkpoints and the clean marker, and unlocks. With host jobs it
  * gives REPL_EAGAIN until that is done. Afterwards the handle can only be closed. */

@@ -16,7 +16,7 @@ struct repl_log;
 
 #define REPL_EVENT_TIER_READY 700     /* repl_tier: repeat the call that gave REPL_EAGAIN. */
 #define REPL_EVENT_TIER_LOG_READY 701 /* repl_tier_log: the same. */
-#define REPL_EVENT_TIER_LOG_FAULT 702 /* repl_tier_log: repl_tier_log_fault has news. */
+#define REPL_EVENT_TIER_LOG_FAULT 702 /* repl_tier_log: repl_tier_log_status has news. */
 
 /* One request to the host's object store. */
 typedef struct repl_tier_request repl_tier_request;
@@ -101,8 +101,8 @@ typedef struct repl_tier_partition {
 /* Lists the store, and counts its partitions. */
 int repl_tier_scan(repl_tier *tier, size_t *count, repl_error *err);
 /* From the last scan, by topic and number. REPL_EEND past the last. */
-int repl_tier_get_partition(const repl_tier *tier, size_t index, repl_tier_partition *partition,
-                            repl_error *err);
+int repl_tier_partition_at(const repl_tier *tier, size_t index, repl_tier_partition *partition,
+                           repl_error *err);
 /* Removes all that the tier holds of a deleted topic. It goes on even if the call is not repeated.
  */
 int repl_tier_purge(repl_tier *tier, const char *topic, const repl_uuid *topic_id, repl_error *err);
@@ -121,7 +121,7 @@ void repl_tier_log_close(repl_tier_log *remote); /* Accepts NULL. */
 /* Lists the partition anew, and copies and expires all that is due. */
 int repl_tier_log_sync(repl_tier_log *remote, repl_error *err);
 /* What stalls work in the background, or 0. */
-int repl_tier_log_fault(const repl_tier_log *remote, repl_error *err);
+int repl_tier_log_status(const repl_tier_log *remote, repl_error *err);
 
 typedef struct repl_tier_log_info {
     uint32_t size;
@@ -130,10 +130,10 @@ typedef struct repl_tier_log_info {
     int64_t end_offset;
     int64_t hole_offset; /* The first offset between them that it lacks, or -1. */
     uint64_t segment_count;
-    uint64_t size_bytes;
+    uint64_t length_bytes;
 } repl_tier_log_info;
 
-int repl_tier_log_get_info(repl_tier_log *remote, repl_tier_log_info *info, repl_error *err);
+int repl_tier_log_describe(repl_tier_log *remote, repl_tier_log_info *info, repl_error *err);
 
 #define REPL_TIER_SEGMENT_IN_USE 1     /* Reads use it: no duplicate, stray or expired segment. */
 #define REPL_TIER_SEGMENT_HAS_ABORTS 2 /* It has a transaction index. */
@@ -145,14 +145,14 @@ typedef struct repl_tier_segment {
     int64_t start_offset;
     int64_t end_offset; /* The next segment's start: one past the last offset. */
     int64_t max_timestamp;
-    uint64_t size_bytes;
+    uint64_t length_bytes;
     int32_t first_epoch;
     int32_t last_epoch;
 } repl_tier_segment;
 
 /* Finished segments by start offset. REPL_EEND past the last. */
-int repl_tier_log_get_segment(repl_tier_log *remote, size_t index, repl_tier_segment *segment,
-                              repl_error *err);
+int repl_tier_log_segment_at(repl_tier_log *remote, size_t index, repl_tier_segment *segment,
+                             repl_error *err);
 /* A segment in which offset has this leader epoch, or REPL_ENOTFOUND. */
 int repl_tier_log_find_segment(repl_tier_log *remote, int32_t leader_epoch, int64_t offset,
                                repl_tier_segment *segment, repl_error *err);

@@ -306,12 +306,12 @@ void repl_fetch_cache_free(repl_fetch_cache *cache)
     repl__leave(engine, 0);
 }
 
-int repl_fetch_cache_metrics(const repl_fetch_cache *cache, repl_fetch_metrics *metrics,
-                             repl_error *err)
+int repl_fetch_cache_get_stats(const repl_fetch_cache *cache, repl_fetch_cache_stats *stats,
+                               repl_error *err)
 {
-    if (!cache || !metrics)
-        return repl__fail(err, REPL_EINVAL, "cache or metrics is NULL");
-    repl_fetch_metrics now = cache->metrics;
+    if (!cache || !stats)
+        return repl__fail(err, REPL_EINVAL, "cache or stats is NULL");
+    repl_fetch_cache_stats now = cache->stats;
     now.sessions = (uint32_t)cache->sessions.count;
-    return repl__struct_out(metrics, &now, sizeof now, err);
+    return repl__struct_out(stats, &now, sizeof now, err);
 }

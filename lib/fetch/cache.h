@@ -19,7 +19,7 @@ typedef struct repl__fetch_read {
     bool at_least_one; /* The first batch goes out even if it exceeds max_bytes. */
     bool was_pending;  /* The last read for this request answered REPL_FETCH_PENDING. */
     repl_fetch_answer answer;
-    /* In place of answer.records: answer.records_bytes of this file, already cut to the limit. The
+    /* In place of answer.records: answer.records_length of this file, already cut to the limit. The
      * first stable_bytes will never change in place. */
     repl__file *file;
     uint64_t position, stable_bytes;

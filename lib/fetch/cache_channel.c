@@ -12,7 +12,7 @@ static int send_empty(repl_fetch_channel *channel, int16_t kafka_code, int32_t s
 {
     repl__fetch_response response = {
         .throttle_ms = throttle_ms, .error = kafka_code, .session_id = session_id};
-    channel->cache->metrics.session_errors += kafka_code != KAFKA_NONE;
+    channel->cache->stats.session_errors += kafka_code != KAFKA_NONE;
     return repl__response_write(&repl__fetch_api, channel->version, channel->correlation_id,
                                 &response, channel->output, err);
 }
@@ -23,7 +23,7 @@ static void stop_waiting(repl_fetch_channel *channel)
     if (!channel->waiting)
         return;
     channel->waiting = false;
-    cache->metrics.waiting_requests--;
+    cache->stats.waiting_requests--;
     if (channel->full)
         cache->waiting_full_partitions -= channel->session->count;
     repl__timer_stop(cache->engine, &channel->deadline);
@@ -144,7 +144,7 @@ static int start_request(repl_fetch_channel *channel, repl__cache_session *sessi
     if (!wait_ms)
         return send_round(&round, err);
     channel->waiting = true;
-    cache->metrics.waiting_requests++;
+    cache->stats.waiting_requests++;
     if (channel->full)
         cache->waiting_full_partitions += session->count;
     repl__timer_start(cache->engine, &channel->deadline, wait_ms);
@@ -163,7 +163,7 @@ static repl__cache_session *find_session(const repl_fetch_channel *channel, int3
 static int serve_full(repl_fetch_channel *channel, const repl__fetch_request *request,
                       const repl__fetcher_identity *fetcher, int32_t throttle_ms, repl_error *err)
 {
-    channel->cache->metrics.full_requests++;
+    channel->cache->stats.full_requests++;
     repl__cache_session *session = find_session(channel, request->session_id);
     if (session) {
         repl__cache_session_interrupt(session, KAFKA_FETCH_SESSION_ID_NOT_FOUND);
@@ -186,7 +186,7 @@ static int serve_incremental(repl_fetch_channel *channel, const repl__fetch_requ
                              const repl__fetcher_identity *fetcher, int32_t throttle_ms,
                              repl_error *err)
 {
-    channel->cache->metrics.incremental_requests++;
+    channel->cache->stats.incremental_requests++;
     repl__cache_session *session = find_session(channel, request->session_id);
     if (!session)
         return send_empty(channel, KAFKA_FETCH_SESSION_ID_NOT_FOUND, 0, 0, err);
@@ -207,7 +207,7 @@ static int serve_incremental(repl_fetch_channel *channel, const repl__fetch_requ
     bool grew = session->count > count_before || session->has_implausible_topic;
     if (grew && !repl__cache_make_room(session)) {
         repl__cache_session_free(session);
-        channel->cache->metrics.evictions++;
+        channel->cache->stats.evictions++;
         return send_empty(channel, KAFKA_FETCH_SESSION_ID_NOT_FOUND, 0, 0, err);
     }
     if (throttle_ms > 0)

@@ -32,10 +32,10 @@ static void trim_records(repl__fetch_read *read)
     int64_t bound = repl__fetch_read_bound(read);
     int64_t next_offset = read->query.offset;
     size_t kept = 0;
-    while (kept < answer->records_bytes) {
+    while (kept < answer->records_length) {
         const uint8_t *batch = answer->records + kept;
         size_t size;
-        repl__batch_state state = repl__batch_frame(batch, answer->records_bytes - kept, &size);
+        repl__batch_state state = repl__batch_frame(batch, answer->records_length - kept, &size);
         if (state != REPL__BATCH_GOOD && !kept)
             answer->kafka_code = KAFKA_CORRUPT_MESSAGE;
         if (state != REPL__BATCH_GOOD || repl__batch_base_offset(batch) >= bound)
@@ -45,7 +45,7 @@ static void trim_records(repl__fetch_read *read)
         kept += size;
         next_offset = repl__batch_next_offset(batch);
     }
-    answer->records_bytes = kept;
+    answer->records_length = kept;
     read->cut = next_offset < bound;
 }
 
@@ -114,7 +114,7 @@ static void read_entry(repl__fetch_read *read, const repl_fetch_channel *channel
     read->query.flags |= flags;
     read->query.max_bytes = (int32_t)REPL__MAX(limit, at_least_one ? 1 : 0);
     read->at_least_one = at_least_one;
-    cache->metrics.partitions_visited++;
+    cache->stats.partitions_visited++;
     if (channel->refusal)
         answer->kafka_code = channel->refusal;
     else if (entry->key->plausible)
@@ -122,12 +122,12 @@ static void read_entry(repl__fetch_read *read, const repl_fetch_channel *channel
     if (answer->flags & REPL_FETCH_PENDING && !answer->kafka_code)
         answer->kafka_code = entry->measured_error;
     entry->measured_error = KAFKA_NONE;
-    if (!read->file && answer->records && answer->records_bytes)
+    if (!read->file && answer->records && answer->records_length)
         trim_records(read);
     else if (!read->file)
-        answer->records_bytes = 0;
+        answer->records_length = 0;
     if (answer->kafka_code || redirects(answer)) {
-        answer->records_bytes = 0;
+        answer->records_length = 0;
         answer->flags = 0;
         read->cut = false;
     }
@@ -144,7 +144,7 @@ static void count_entry(repl__fetch_tally *tally, repl__cache_entry *entry,
                         const repl__fetch_read *read)
 {
     const repl_fetch_answer *answer = &read->answer;
-    int64_t bytes = (int64_t)REPL__MIN(answer->records_bytes, INT32_MAX);
+    int64_t bytes = (int64_t)REPL__MIN(answer->records_length, INT32_MAX);
     /* Kafka would fill the limit with part of a batch, and count that. */
     int64_t least = read->cut ? REPL__MAX(entry->max_bytes, 1) : 0;
     entry->available_bytes = (int32_t)REPL__MAX(bytes, least);
@@ -302,7 +302,7 @@ static void list_records(repl__fetch_round *round, visit *at, const repl__fetch_
     const repl_fetch_answer *answer = &read->answer;
     repl__fetch_response_partition *listed = at->listed;
     if (read->query.flags & REPL_FETCH_COMMITTED) {
-        size_t count = answer->records_bytes && answer->aborted ? answer->aborted_count : 0;
+        size_t count = answer->records_length && answer->aborted ? answer->aborted_count : 0;
         if (!REPL__ARRAY_ALLOC(&round->channel->cache->response_arena, listed->aborted, count))
             return;
         for (size_t i = 0; i < count; i++) {
@@ -310,9 +310,9 @@ static void list_records(repl__fetch_round *round, visit *at, const repl__fetch_
             listed->aborted.items[i].first_offset = answer->aborted[i].first_offset;
         }
     }
-    if (!answer->records_bytes)
+    if (!answer->records_length)
         return;
-    listed->records.length = answer->records_bytes;
+    listed->records.length = answer->records_length;
     if (read->file) {
         listed->records.emit = emit_file;
         listed->records.source = at;
@@ -320,10 +320,10 @@ static void list_records(repl__fetch_round *round, visit *at, const repl__fetch_
         at->position = read->position;
         at->stable_bytes = read->stable_bytes;
     } else {
-        listed->records.data = copy_to_arena(round, answer->records, answer->records_bytes);
+        listed->records.data = copy_to_arena(round, answer->records, answer->records_length);
     }
     round->has_records = true;
-    round->bytes_left = REPL__MAX(round->bytes_left - (int64_t)answer->records_bytes, 0);
+    round->bytes_left = REPL__MAX(round->bytes_left - (int64_t)answer->records_length, 0);
 }
 
 static void list_answer(repl__fetch_round *round, visit *at, const repl__fetch_read *read)
@@ -363,10 +363,10 @@ static void visit_entry(repl__fetch_round *round, visit *at, bool arrival)
         entry->arrival_round = entry->session->round;
     /* A follower's position is noted on arrival only, so it must not fall idle before one. */
     bool noted = read.query.replica_id < 0 || entry->arrival_round == entry->session->round;
-    at->settled = !unusual && noted && !answer->records_bytes &&
+    at->settled = !unusual && noted && !answer->records_length &&
                   entry->offset >= repl__fetch_read_bound(&read) &&
                   !(answer->flags & (REPL_FETCH_PENDING | REPL_FETCH_REVISIT));
-    if (channel->full || unusual || answer->records_bytes ||
+    if (channel->full || unusual || answer->records_length ||
         answer->high_watermark != entry->sent_high_watermark ||
         answer->log_start_offset != entry->sent_log_start_offset)
         list_answer(round, at, &read);
@@ -441,7 +441,7 @@ static void commit_visit(repl_fetch_channel *channel, const visit *at)
     if (listed && listed->records.length) {
         if (!channel->full)
             entry->sequence = entry->session->next_sequence++;
-        cache->metrics.record_bytes += listed->records.length;
+        cache->stats.record_bytes += listed->records.length;
         if (cache->source.sent)
             cache->source.sent(cache->source.user, entry->partition->user,
                                entry->session->fetcher.replica_id, listed->records.length);

@@ -87,7 +87,7 @@ static repl__cache_entry *add_entry(repl__cache_session *session, repl__topic_ke
     repl__list_append(&session->active, &entry->work);
     session->count++;
     session->has_implausible_topic |= !key->plausible;
-    cache->metrics.cached_partitions += session->id != 0;
+    cache->stats.cached_partitions += session->id != 0;
     return entry;
 }
 
@@ -102,7 +102,7 @@ static void remove_entry(repl__cache_entry *entry)
     repl__table_remove(&cache->entries, &entry->node);
     repl__topic_key_drop(cache, entry->key);
     session->count--;
-    cache->metrics.cached_partitions -= session->id != 0;
+    cache->stats.cached_partitions -= session->id != 0;
     retire_entry(cache, entry);
 }
 
@@ -302,13 +302,13 @@ bool repl__cache_make_room(repl__cache_session *session)
     if (session->has_implausible_topic)
         return false;
     while (!within_limits(cache->engine, cache->sessions.count + joining,
-                          cache->metrics.cached_partitions + joining * session->count)) {
+                          cache->stats.cached_partitions + joining * session->count)) {
         eviction_survey survey = survey_evictions(session);
         if (!survey.victim || !within_limits(cache->engine, survey.sessions, survey.partitions))
             return false;
         repl__cache_session_interrupt(survey.victim, KAFKA_FETCH_SESSION_ID_NOT_FOUND);
         repl__cache_session_free(survey.victim);
-        cache->metrics.evictions++;
+        cache->stats.evictions++;
     }
     return true;
 }
@@ -330,5 +330,5 @@ void repl__cache_session_admit(repl__cache_session *session)
     session->id = id;
     session->created_ms = session->used_ms;
     repl__list_append(&cache->used, &session->link);
-    cache->metrics.cached_partitions += session->count;
+    cache->stats.cached_partitions += session->count;
 }

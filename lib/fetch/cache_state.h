@@ -128,7 +128,7 @@ struct repl_fetch_cache {
     size_t waiting_full_partitions;
     uint64_t next_serial;
     repl__arena request_arena, response_arena;
-    repl_fetch_metrics metrics;
+    repl_fetch_cache_stats stats;
 };
 
 static inline const repl_allocator *repl__cache_memory(const repl_fetch_cache *cache)

@@ -72,10 +72,10 @@ static void set_wanted(repl_fetch_handler *handler, entry *item, bool wanted)
 {
     size_t without_id = repl__uuid_is_zero(&item->topic_id);
     if (wanted) {
-        handler->metrics.partitions++;
+        handler->stats.partitions++;
         handler->without_id_count += without_id;
     } else {
-        handler->metrics.partitions--;
+        handler->stats.partitions--;
         handler->without_id_count -= without_id;
     }
     item->wanted = wanted;
@@ -208,15 +208,15 @@ int32_t repl_fetch_handler_max_version(const repl_fetch_handler *handler)
 
 size_t repl__fetch_handler_count(const repl_fetch_handler *handler)
 {
-    return (size_t)handler->metrics.partitions;
+    return (size_t)handler->stats.partitions;
 }
 
-int repl_fetch_handler_get_metrics(const repl_fetch_handler *handler,
-                                   repl_fetch_handler_metrics *metrics, repl_error *err)
+int repl_fetch_handler_get_stats(const repl_fetch_handler *handler, repl_fetch_handler_stats *stats,
+                                 repl_error *err)
 {
     if (!handler)
         return repl__fail(err, REPL_EINVAL, "the handler is NULL");
-    return repl__struct_out(metrics, &handler->metrics, sizeof handler->metrics, err);
+    return repl__struct_out(stats, &handler->stats, sizeof handler->stats, err);
 }
 
 int repl_fetch_handler_new(repl_engine *engine, repl_fetch_handler **out, repl_error *err)
@@ -228,7 +228,7 @@ int repl_fetch_handler_new(repl_engine *engine, repl_fetch_handler **out, repl_e
     if (!handler)
         return repl__fail_memory(err);
     handler->engine = engine;
-    handler->metrics.size = sizeof handler->metrics;
+    handler->stats.size = sizeof handler->stats;
     handler->arena = repl__arena_on(&engine->env.mem);
     handler->arena.limit_bytes =
         REPL__MAX(REPL__ARENA_LIMIT_BYTES, (size_t)repl__setting(engine, REPL__RESPONSE_MAX_BYTES));

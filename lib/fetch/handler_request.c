@@ -12,7 +12,7 @@ static repl__round_kind choose_kind(const repl_fetch_handler *handler,
 {
     if (round->flags & REPL_FETCH_HANDLER_CLOSE)
         return REPL__ROUND_CLOSE;
-    if (!handler->metrics.session_epoch || handler->must_restart ||
+    if (!handler->stats.session_epoch || handler->must_restart ||
         round->version < REPL__FETCH_SESSIONS_SINCE ||
         handler->uses_ids != (round->version >= REPL__FETCH_TOPIC_IDS_SINCE) ||
         (handler->set_changed && repl__setting(handler->engine, REPL__FETCH_FULL_ON_CHANGE)))
@@ -127,13 +127,13 @@ static repl__fetch_request describe(repl_fetch_handler *handler,
         .min_bytes = round->min_bytes,
         .max_bytes = round->max_bytes,
         .isolation_level = (int8_t)((round->flags & REPL_FETCH_HANDLER_READ_COMMITTED) != 0),
-        .session_id = kind == REPL__ROUND_PROBE ? 0 : handler->metrics.session_id,
+        .session_id = kind == REPL__ROUND_PROBE ? 0 : handler->stats.session_id,
         .session_epoch = kind == REPL__ROUND_FULL ? 0 : NO_SESSION_EPOCH,
         .rack = repl__span_of(round->rack ? round->rack : "")};
     if (kind != REPL__ROUND_CLOSE)
         list_wanted(handler, kind, &request);
     if (kind == REPL__ROUND_INCREMENTAL) {
-        request.session_epoch = handler->metrics.session_epoch;
+        request.session_epoch = handler->stats.session_epoch;
         list_forgotten(handler, &request);
     }
     return request;
@@ -143,7 +143,7 @@ static void update_mirror(repl_fetch_handler *handler, repl__round_kind kind)
 {
     REPL__LIST_EACH (link, list_of(handler, kind)) {
         entry *item = entry_of(link, kind);
-        handler->metrics.partitions_visited++;
+        handler->stats.partitions_visited++;
         if (!item->wanted) {
             repl__handler_drop(handler, item);
             continue;
@@ -157,31 +157,31 @@ static void update_mirror(repl_fetch_handler *handler, repl__round_kind kind)
         item->stale = false;
         item->sent_offset = item->fetch_offset;
     }
-    handler->sent_count = handler->metrics.partitions;
+    handler->sent_count = handler->stats.partitions;
     handler->set_changed = handler->must_restart = false;
 }
 
 static void note_sent(repl_fetch_handler *handler, repl__round_kind kind, uint64_t bytes)
 {
-    repl_fetch_handler_metrics *metrics = &handler->metrics;
+    repl_fetch_handler_stats *stats = &handler->stats;
     handler->in_flight = kind;
     handler->round++;
     if (kind == REPL__ROUND_CLOSE) {
-        metrics->session_id = metrics->session_epoch = 0;
+        stats->session_id = stats->session_epoch = 0;
         return;
     }
     if (kind == REPL__ROUND_INCREMENTAL) {
-        metrics->incremental_requests++;
-        metrics->incremental_request_bytes = bytes;
+        stats->incremental_requests++;
+        stats->incremental_request_bytes = bytes;
         handler->rounds_since_full++;
     } else {
-        metrics->full_requests++;
-        metrics->full_request_bytes = bytes;
+        stats->full_requests++;
+        stats->full_request_bytes = bytes;
         handler->rounds_since_full = 0;
         handler->confirming = false;
     }
     if (kind == REPL__ROUND_PROBE)
-        metrics->partitions_visited += metrics->partitions;
+        stats->partitions_visited += stats->partitions;
     else
         update_mirror(handler, kind);
 }

@@ -5,8 +5,8 @@
 
 typedef repl__handler_entry entry;
 
-_Static_assert(sizeof(repl_fetch_handler_aborted) == sizeof(repl__fetch_aborted) &&
-                   offsetof(repl_fetch_handler_aborted, first_offset) ==
+_Static_assert(sizeof(repl_fetch_aborted) == sizeof(repl__fetch_aborted) &&
+                   offsetof(repl_fetch_aborted, first_offset) ==
                        offsetof(repl__fetch_aborted, first_offset),
                "results lend the decoded list");
 
@@ -22,8 +22,8 @@ static entry *find(const repl_fetch_handler *handler, const repl__fetch_response
 static void restart(repl_fetch_handler *handler, bool session_may_exist)
 {
     if (!session_may_exist)
-        handler->metrics.session_id = 0;
-    handler->metrics.session_epoch = 0;
+        handler->stats.session_id = 0;
+    handler->stats.session_epoch = 0;
 }
 
 void repl__handler_clear_results(repl_fetch_handler *handler)
@@ -37,7 +37,7 @@ static int fail_round(repl_fetch_handler *handler, bool session_may_exist, int r
 {
     repl__handler_clear_results(handler);
     restart(handler, session_may_exist);
-    handler->metrics.session_resets++;
+    handler->stats.session_resets++;
     handler->in_flight = REPL__ROUND_NONE;
     return rc;
 }
@@ -59,7 +59,7 @@ static void accept_probe(repl_fetch_handler *handler, const repl__fetch_response
         const repl__fetch_response_topic *topic = &response->topics.items[i];
         for (size_t j = 0; j < topic->partitions.count; j++) {
             entry *item = find(handler, topic, topic->partitions.items[j].index);
-            handler->metrics.partitions_visited++;
+            handler->stats.partitions_visited++;
             if (item)
                 compare_probe(handler, item, &topic->partitions.items[j]);
         }
@@ -73,14 +73,14 @@ static void count_drift(repl_fetch_handler *handler, bool had_records)
     for (repl__link *link; (link = repl__list_pop(&handler->suspects));)
         drifted += !had_records || !REPL__OWNER(link, entry, suspect)->only_records_suspect;
     handler->confirming = false;
-    handler->metrics.cross_checks++;
-    handler->metrics.drifted_partitions += drifted;
+    handler->stats.cross_checks++;
+    handler->stats.drifted_partitions += drifted;
     if (!drifted)
         return;
     handler->must_restart = true;
     repl__say(handler->engine, REPL_LEVEL_WARNING,
               "fetch session %d did not report news of %llu partitions; starting a new one",
-              handler->metrics.session_id, (unsigned long long)drifted);
+              handler->stats.session_id, (unsigned long long)drifted);
 }
 
 static void note_result(repl_fetch_handler *handler, entry *item,
@@ -106,7 +106,7 @@ static int verify(repl_fetch_handler *handler, const repl__fetch_response *respo
         for (size_t j = 0; j < topic->partitions.count; j++, count++) {
             const repl__fetch_response_partition *result = &topic->partitions.items[j];
             entry *item = find(handler, topic, result->index);
-            handler->metrics.partitions_visited++;
+            handler->stats.partitions_visited++;
             if (!item)
                 return repl__fail(err, REPL_EPROTOCOL,
                                   "the Fetch response has a partition that was not asked for");
@@ -127,7 +127,7 @@ static int verify(repl_fetch_handler *handler, const repl__fetch_response *respo
 static int accept_session_round(repl_fetch_handler *handler, const repl__fetch_response *response,
                                 repl_error *err)
 {
-    repl_fetch_handler_metrics *metrics = &handler->metrics;
+    repl_fetch_handler_stats *stats = &handler->stats;
     bool is_full = handler->in_flight == REPL__ROUND_FULL;
     if (is_full && !response->topics.count && response->throttle_ms > 0) {
         repl__handler_clear_results(handler);
@@ -143,10 +143,10 @@ static int accept_session_round(repl_fetch_handler *handler, const repl__fetch_r
     if (!response->session_id) {
         restart(handler, false);
     } else if (is_full) {
-        metrics->session_id = response->session_id;
-        metrics->session_epoch = 1;
+        stats->session_id = response->session_id;
+        stats->session_epoch = 1;
     } else {
-        metrics->session_epoch = metrics->session_epoch % INT32_MAX + 1;
+        stats->session_epoch = stats->session_epoch % INT32_MAX + 1;
     }
     handler->response = *response;
     handler->next_topic = handler->next_partition = 0;
@@ -163,7 +163,7 @@ int repl__fetch_handler_accept(repl_fetch_handler *handler, const repl__fetch_re
 {
     if (handler->in_flight == REPL__ROUND_NONE)
         return no_request(err);
-    handler->metrics.throttle_ms = response->throttle_ms;
+    handler->stats.throttle_ms = response->throttle_ms;
     int rc = 0;
     if (response->error && handler->in_flight != REPL__ROUND_CLOSE)
         rc = fail_round(handler, response->error != KAFKA_FETCH_SESSION_ID_NOT_FOUND,

@@ -45,7 +45,7 @@ struct repl_fetch_handler {
      * repeat their offsets, so the handler does. */
     repl__link owed;
     size_t without_id_count;
-    repl_fetch_handler_metrics metrics; /* Also holds the session's id and next epoch. */
+    repl_fetch_handler_stats stats; /* Also holds the session's id and next epoch. */
     repl__round_kind in_flight;
     int16_t version;
     int32_t correlation_id;

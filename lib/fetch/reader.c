@@ -247,8 +247,8 @@ static int report(const part *partition, const repl_error *cause, repl_error *er
     return rc;
 }
 
-int repl_reader_describe(const repl_reader *reader, const char *topic, int32_t partition,
-                         repl_reader_partition *state, repl_error *err)
+int repl_reader_status(const repl_reader *reader, const char *topic, int32_t partition,
+                       repl_reader_partition *state, repl_error *err)
 {
     part *found = NULL;
     int rc = look_up(reader, topic, partition, &found, err);

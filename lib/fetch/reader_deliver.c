@@ -18,7 +18,7 @@ static int start_delivery(part *partition, repl_error *err)
                              partition->buffer.length);
     repl__aborted_clear(&reader->aborted);
     for (size_t i = 0; i < partition->aborted.count; i++) {
-        const repl_fetch_handler_aborted *aborted = &partition->aborted.items[i];
+        const repl_fetch_aborted *aborted = &partition->aborted.items[i];
         if (repl__aborted_add(&reader->aborted, aborted->producer_id, aborted->first_offset))
             return repl__fail_memory(err);
     }

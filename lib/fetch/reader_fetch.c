@@ -5,11 +5,11 @@
 
 typedef repl__read_partition part;
 
-static repl_fetch_handler_metrics metrics_of(const repl__read_server *server)
+static repl_fetch_handler_stats metrics_of(const repl__read_server *server)
 {
-    repl_fetch_handler_metrics metrics = {.size = sizeof metrics};
-    (void)repl_fetch_handler_get_metrics(server->handler, &metrics, NULL);
-    return metrics;
+    repl_fetch_handler_stats stats = {.size = sizeof stats};
+    (void)repl_fetch_handler_get_stats(server->handler, &stats, NULL);
+    return stats;
 }
 
 /* With no partition left, one last request ends the session. */

@@ -59,7 +59,7 @@ typedef struct repl__read_partition {
     int32_t position_epoch; /* Of the batch before the position, or -1. */
     int64_t start_offset, end_offset;
     repl__bytes buffer; /* What is left to deliver; NULL if nothing is. */
-    REPL__ARRAY_OF(repl_fetch_handler_aborted) aborted;
+    REPL__ARRAY_OF(repl_fetch_aborted) aborted;
     bool paused, failed;
     repl_error trouble; /* The failure; or else why it waits, if the code is not 0. */
     char topic[];

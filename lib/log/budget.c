@@ -60,8 +60,8 @@ static uint64_t with_indexes(const repl_log *log, uint64_t bytes)
 uint64_t repl__budget_footprint(const repl_log *log)
 {
     uint64_t snapshot_bytes = (uint64_t)log->producers.count * SNAPSHOT_BYTES_PER_PRODUCER;
-    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + log->abort_bytes + 2 * log->cursors.length +
-           log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
+    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + log->abort_bytes +
+           2 * log->cursors.length + log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
            RECORD_ENTRIES_PER_PRODUCER * snapshot_bytes;
 }
 

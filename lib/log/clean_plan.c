@@ -124,8 +124,7 @@ static void copy_settings(repl_log *log, repl__clean_round *round)
     int64_t most_entries =
         repl__log_setting(log, REPL__SEGMENT_INDEX_BYTES) / REPL__TIME_ENTRY_BYTES;
     int64_t indexable_bytes = most_entries * REPL__MAX(interval_bytes, REPL__BATCH_HEADER_BYTES);
-    round->most_group_bytes =
-        REPL__MIN(repl__budget_segment_bytes(log), (uint64_t)indexable_bytes);
+    round->most_group_bytes = REPL__MIN(repl__budget_segment_bytes(log), (uint64_t)indexable_bytes);
     round->indexer = repl__indexer_on(rules->mem, 0, (uint32_t)interval_bytes);
 }
 

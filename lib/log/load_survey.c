@@ -101,7 +101,9 @@ static int place_file(repl__load *load, const repl__dir_entry *entry, repl_error
         repl__segment *segment = repl__segments_find(&load->segments, name.base_offset);
         if (name.stage == REPL__STAGE_LIVE && segment) {
             segment->parts |= REPL__PART_BIT(name.part);
-            return name.part == REPL__PART_TXN_INDEX ? repl__segment_count_aborts(&load->dir, segment, err) : 0;
+            return name.part == REPL__PART_TXN_INDEX
+                       ? repl__segment_count_aborts(&load->dir, segment, err)
+                       : 0;
         }
         if (name.stage == REPL__STAGE_LIVE && name.part == REPL__PART_SNAPSHOT) {
             if (repl__grow(&load->dir.env->mem, &load->strays, &load->stray_capacity,

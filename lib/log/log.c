@@ -67,7 +67,7 @@ int repl__log_usable(const repl_log *log, repl_error *err)
                       log->loaded ? "being changed" : "loading");
 }
 
-int repl_log_check(const repl_log *log, repl_error *err)
+int repl_log_status(const repl_log *log, repl_error *err)
 {
     if (!log)
         return repl__fail(err, REPL_EINVAL, "the log is NULL");

@@ -108,7 +108,7 @@ struct repl_log {
     repl__buffer doomed;   /* The int64_t bases of segments whose files are yet to be removed. */
     uint64_t doomed_bytes; /* Their share of disk_bytes. */
     uint64_t disk_bytes;   /* This log's share of the budget. */
-    uint64_t abort_bytes; /* Of all transaction indexes. */
+    uint64_t abort_bytes;  /* Of all transaction indexes. */
     repl__disk_budget *budget, own_budget;
     repl__link budget_link;
     int64_t deletion_limit;

@@ -167,7 +167,7 @@ static int check_partition(const repl_store_partition *partition, const repl_uui
                            repl_error *err)
 {
     const char *path = repl__log_path(partition->log);
-    int rc = repl_log_check(partition->log, err);
+    int rc = repl_log_status(partition->log, err);
     if (rc)
         return rc;
     if (!repl__uuid_is_zero(&partition->topic_id) &&
@@ -253,7 +253,7 @@ static int give_topic_ids(adoption *work, repl_error *err)
     }
     repl__leave(work->engine, 0);
     for (size_t i = 0; !rc && partition_of_topic(work, i, NULL, &partition); i++)
-        rc = repl_log_check(partition.log, err);
+        rc = repl_log_status(partition.log, err);
     return rc;
 }
 

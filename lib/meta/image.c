@@ -59,7 +59,7 @@ int32_t repl_meta_image_feature(const repl_meta_image *image, const char *name)
 
 int64_t repl_meta_image_next_producer_id(const repl_meta_image *image)
 {
-    const repl_meta_record *entry = repl_meta_image_entry(image, REPL_META_PRODUCER_IDS, 0);
+    const repl_meta_record *entry = repl_meta_image_entry_at(image, REPL_META_PRODUCER_IDS, 0);
     return entry ? ((const repl__producer_ids_record *)entry->body)->next_producer_id : -1;
 }
 
@@ -74,8 +74,8 @@ size_t repl_meta_image_count(const repl_meta_image *image, int32_t kind)
     return kind == REPL_META_TOPIC ? repl__map_count(&topics->by_id) : 0;
 }
 
-const repl_meta_record *repl_meta_image_entry(const repl_meta_image *image, int32_t kind,
-                                              size_t index)
+const repl_meta_record *repl_meta_image_entry_at(const repl_meta_image *image, int32_t kind,
+                                                 size_t index)
 {
     repl__section section = repl__section_of(kind);
     if (section == REPL__SECTION_COUNT)
@@ -126,7 +126,8 @@ int repl_meta_image_broker(const repl_meta_image *image, int32_t id, repl_meta_b
 
 int repl_meta_image_broker_at(const repl_meta_image *image, size_t index, repl_meta_broker *broker)
 {
-    const repl_meta_record *entry = repl_meta_image_entry(image, REPL_META_REGISTER_BROKER, index);
+    const repl_meta_record *entry =
+        repl_meta_image_entry_at(image, REPL_META_REGISTER_BROKER, index);
     return entry ? describe_broker(entry, broker) : REPL_EEND;
 }
 

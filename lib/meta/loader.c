@@ -118,7 +118,7 @@ int repl__loader_check_idle(const repl_meta_loader *loader, repl_error *err)
     return loader->reading ? repl__fail(err, REPL_EAGAIN, "the loader is reading files") : 0;
 }
 
-void repl_meta_loader_close(repl_meta_loader *loader)
+void repl_meta_loader_free(repl_meta_loader *loader)
 {
     if (!loader)
         return;
@@ -157,7 +157,7 @@ int repl_meta_loader_remove(repl_meta_loader *loader, const char *name, repl_err
     return repl__loader_leave(loader, repl__publishers_remove(&loader->publishers, name, err));
 }
 
-int repl_meta_loader_set_high_watermark(repl_meta_loader *loader, int64_t offset, repl_error *err)
+int repl_meta_loader_set_watermark(repl_meta_loader *loader, int64_t offset, repl_error *err)
 {
     int rc = repl__loader_enter(loader, err);
     if (rc)

@@ -52,7 +52,7 @@ int repl__retention_prepare(repl_engine *engine, const char *dir, repl_log *log,
                             repl__snapshot_id *newest, repl_error *err)
 {
     repl_log_info info = {.size = sizeof info};
-    int rc = log ? repl_log_check(log, err) : repl__fs_make_dirs(&engine->env, dir, err);
+    int rc = log ? repl_log_status(log, err) : repl__fs_make_dirs(&engine->env, dir, err);
     if (rc || (log && ((rc = configure_log(engine, log, err)) ||
                        (rc = repl_log_describe(log, &info, err)))))
         return rc;

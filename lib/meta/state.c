@@ -115,7 +115,7 @@ static int start_snapshot(repl_meta_delta *delta, repl_error *err)
     const repl_meta_image *base = delta->base;
     const repl_meta_record *kept[] = {
         repl__entries_feature(&base->state.entries, REPL__METADATA_VERSION),
-        repl_meta_image_entry(base, REPL_META_PRODUCER_IDS, 0)};
+        repl_meta_image_entry_at(base, REPL_META_PRODUCER_IDS, 0)};
     repl__entries_release(&delta->state.entries, &base->mem);
     repl__topics_release(&delta->state.topics, &base->mem);
     int rc = 0;

@@ -349,7 +349,7 @@ int repl_node_open(repl_engine *engine, const char *dir, const repl_node_options
     return rc ? rc : repl__leave(engine, open_node(engine, dir, options, out, err));
 }
 
-int repl_node_state(const repl_node *node, uint32_t *state, repl_error *err)
+int repl_node_status(const repl_node *node, uint32_t *state, repl_error *err)
 {
     *state = node->state;
     return node->fault.code ? repl__error_copy(err, &node->fault) : 0;

@@ -17,7 +17,7 @@ void repl__partition_fault(repl__partition *partition, const char *cause)
 
 static bool is_offline(const repl_log *log)
 {
-    int rc = log ? repl_log_check(log, NULL) : 0;
+    int rc = log ? repl_log_status(log, NULL) : 0;
     return rc && rc != REPL_EAGAIN;
 }
 
@@ -79,12 +79,12 @@ static int drop_later_epochs(repl__partition *partition, repl_error *err)
 
 static int prepare_log(repl__partition *partition, repl_error *err)
 {
-    int rc = repl_log_check(partition->log, err);
+    int rc = repl_log_status(partition->log, err);
     if (!rc && partition->drop_later_epochs) {
         rc = drop_later_epochs(partition, err);
         partition->drop_later_epochs = rc != 0;
         if (!rc)
-            rc = repl_log_check(partition->log, err);
+            rc = repl_log_status(partition->log, err);
     }
     if (!rc && repl__uuid_is_zero(repl__log_topic_id(partition->log)))
         repl__log_set_topic_id(partition->log, &partition->topic->id);

@@ -17,7 +17,7 @@ static const repl__partition *partition_for(const repl_node *node,
     return repl__partition_of(topic, stored->partition);
 }
 
-static void describe_replica(const repl__partition *partition, repl_partition_stats *stats)
+static void describe_replica(const repl__partition *partition, repl_node_partition *stats)
 {
     static const uint32_t public_roles[] = {
         [REPL__ROLE_NONE] = REPL_ROLE_NONE,
@@ -44,8 +44,8 @@ static void describe_replica(const repl__partition *partition, repl_partition_st
         stats->role = REPL_ROLE_FAILED;
 }
 
-int repl_node_partition_stats(const repl_node *node, size_t index, repl_partition_stats *stats,
-                              repl_error *err)
+int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partition *stats,
+                           repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
     int rc = has_partitions(node) ? repl_store_partition_at(node->store, index, &stored, err)
@@ -53,7 +53,7 @@ int repl_node_partition_stats(const repl_node *node, size_t index, repl_partitio
     if (rc)
         return rc;
     const repl__log_offsets *offsets = repl__log_offsets_of(stored.log);
-    repl_partition_stats result = {
+    repl_node_partition result = {
         .partition = stored.partition,
         .leader = -1,
         .leader_epoch = -1,
@@ -99,8 +99,8 @@ static void count_replication(const repl_node *node, repl_node_stats *stats)
     stats->full_fetch_bytes = counters.full_request_bytes;
     stats->last_fetch_bytes = counters.last_request_bytes;
 
-    repl_fetch_metrics sessions = {.size = sizeof sessions};
-    repl_fetch_cache_metrics(repl__replicas_cache(node->replicas), &sessions, NULL);
+    repl_fetch_cache_stats sessions = {.size = sizeof sessions};
+    repl_fetch_cache_get_stats(repl__replicas_cache(node->replicas), &sessions, NULL);
     stats->sessions = sessions.sessions;
     stats->session_partitions = sessions.cached_partitions;
     stats->session_evictions = sessions.evictions;

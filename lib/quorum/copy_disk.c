@@ -128,7 +128,7 @@ static int check_load(disk_copy *self, repl_error *err)
 static int check_files(const disk_copy *self, repl_error *err)
 {
     const repl_error *saved = &self->save.job.error;
-    int rc = saved->code ? repl__error_copy(err, saved) : repl_log_check(self->log, err);
+    int rc = saved->code ? repl__error_copy(err, saved) : repl_log_status(self->log, err);
     if (rc == REPL_ENOMEM)
         return repl__fail(err, REPL_EOFFLINE, "%s is offline: out of memory", self->directory);
     return rc;

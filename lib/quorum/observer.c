@@ -152,7 +152,7 @@ static int inform_loader(repl_observer *observer, repl_error *err)
     const repl_observer_state *state = &observer->state;
     int rc = 0;
     if (state->high_watermark > observer->told_watermark) {
-        rc = repl_meta_loader_set_high_watermark(observer->loader, state->high_watermark, err);
+        rc = repl_meta_loader_set_watermark(observer->loader, state->high_watermark, err);
         if (rc || observer->closed)
             return rc;
         observer->told_watermark = state->high_watermark;

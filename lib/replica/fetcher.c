@@ -36,8 +36,8 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
 static void count_round(repl__fetcher *fetcher)
 {
     repl__replica_counters *counters = &fetcher->set->counters;
-    repl_fetch_handler_metrics now = {.size = sizeof now};
-    if (repl_fetch_handler_get_metrics(fetcher->handler, &now, NULL))
+    repl_fetch_handler_stats now = {.size = sizeof now};
+    if (repl_fetch_handler_get_stats(fetcher->handler, &now, NULL))
         return;
     uint64_t full_rounds = now.full_requests - fetcher->counted.full_requests;
     counters->fetch_rounds++;

@@ -128,7 +128,7 @@ void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *ca
     repl_error health;
     health.size = sizeof health;
     if (!rc) {
-        rc = repl_log_check(replica->log, &health);
+        rc = repl_log_status(replica->log, &health);
         cause = &health;
     }
     if (!rc) {

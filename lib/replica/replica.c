@@ -124,7 +124,7 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
         repl__replica_free(replica);
         return rc;
     }
-    int health = repl_log_check(log, NULL);
+    int health = repl_log_status(log, NULL);
     replica->offline = health && health != REPL_EAGAIN;
     replica->topic = repl__fetch_partition_topic(replica->served);
     repl__list_append(&set->replicas, &replica->link);

@@ -171,7 +171,7 @@ static int read_local(repl__replica *replica, repl__fetch_read *read, int64_t of
     read->file = range.file;
     read->position = range.position;
     read->stable_bytes = range.committed ? range.length : 0;
-    read->answer.records_bytes = (size_t)range.length;
+    read->answer.records_length = (size_t)range.length;
     read->cut = range.length ? range.next_offset < bound : range.first_bytes != 0;
     /* A read stays within one segment, so one that reached its end will not grow. */
     if (read->cut && range.length &&
@@ -200,7 +200,7 @@ static int read_remote(repl__replica *replica, repl__fetch_read *read, repl_erro
         return read_local(replica, read, records.next_offset, err);
     read->cut = true;
     read->answer.records = records.data;
-    read->answer.records_bytes = records.length;
+    read->answer.records_length = records.length;
     read->answer.flags |= records.length ? REPL_FETCH_URGENT : 0;
     return 0;
 }

@@ -159,7 +159,7 @@ struct repl__fetcher {
     repl__timer pause;
     repl__link offsets_to_ask, offsets_asked, epochs_to_ask, epochs_asked;
     repl__link unconfirmed, confirming; /* See repl__follower_take_result. */
-    repl_fetch_handler_metrics counted;
+    repl_fetch_handler_stats counted;
 };
 
 static inline repl_engine *repl__replica_engine(const repl__replica *replica)

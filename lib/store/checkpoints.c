@@ -28,7 +28,7 @@ void repl__store_entry_refresh(repl__store_entry *entry, uint32_t files)
         return;
     /* Until a truncation or reset is done a crash may bring the old log back, so offsets only fall.
      * While the store closes, this is called only for logs that have closed in order. */
-    bool settled = entry->store->stage == REPL__STORE_CLOSING || !repl_log_check(entry->log, NULL);
+    bool settled = entry->store->stage == REPL__STORE_CLOSING || !repl_log_status(entry->log, NULL);
     const repl__log_offsets *offsets = repl__log_offsets_of(entry->log);
     const int64_t values[REPL__OFFSET_FILE_COUNT] = {
         [REPL__RECOVERY_POINTS] = offsets->durable,

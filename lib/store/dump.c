@@ -104,7 +104,7 @@ int repl_dump_open(repl_engine *engine, const char *path, const repl_dump_option
     if (!rc && dump->options.flags & REPL_DUMP_COMMITTED)
         rc = decide_transactions(dump, err);
     if (rc) {
-        repl_dump_free(dump);
+        repl_dump_close(dump);
         return rc;
     }
     repl__dump_files_seek(&dump->files, dump->options.first_offset);
@@ -112,7 +112,7 @@ int repl_dump_open(repl_engine *engine, const char *path, const repl_dump_option
     return 0;
 }
 
-void repl_dump_free(repl_dump *dump)
+void repl_dump_close(repl_dump *dump)
 {
     if (!dump)
         return;

@@ -35,7 +35,7 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
     }
     if (!entry->loaded && changes & (REPL__LOG_LOAD_STEP | REPL__LOG_READY | REPL__LOG_OFFLINE)) {
         entry->stepped = true;
-        entry->loaded = changes & REPL__LOG_READY && repl_log_check(log, NULL) == 0;
+        entry->loaded = changes & REPL__LOG_READY && repl_log_status(log, NULL) == 0;
         entry->loaded_start = repl__log_offsets_of(log)->start;
         entry->loaded_end = repl__log_offsets_of(log)->end;
         repl__task_post(store->engine, &store->advance);
@@ -222,7 +222,7 @@ static int create(repl_store *store, const repl__partition_name *name, const rep
     store->entry_count++;
     store->served_count++;
     repl__settle(store->engine);
-    rc = repl_log_check(entry->log, err);
+    rc = repl_log_status(entry->log, err);
     return rc == REPL_EAGAIN ? 0 : rc;
 }
 

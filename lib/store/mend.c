@@ -370,7 +370,7 @@ static int load_and_close(const repl__audit_log *log, repl_error *err)
     state.rc = repl_log_set(loaded, "cleanup.policy", "", err);
     if (!state.rc) {
         repl__settle(engine);
-        state.rc = repl_log_check(loaded, err);
+        state.rc = repl_log_status(loaded, err);
     }
     repl__log_close(loaded, state.rc != 0);
     repl__settle(engine);

@@ -74,7 +74,7 @@ void repl__store_recovery_release(repl_store *store)
 static bool count_if_ended(repl_store *store, const repl__store_entry *entry)
 {
     repl_error cause = REPL__ERROR_INIT;
-    int rc = entry->loaded ? 0 : repl_log_check(entry->log, &cause);
+    int rc = entry->loaded ? 0 : repl_log_status(entry->log, &cause);
     if (rc == REPL_EAGAIN)
         return false;
     store->recovery.progress.logs_remaining--;
@@ -173,8 +173,8 @@ bool repl__store_recovery_advance(repl_store *store)
     return advance_pass(store, recovery->queue, recovery->queue_count);
 }
 
-int repl_store_worker(const repl_store *store, size_t index, repl_recovery_worker *worker,
-                      repl_error *err)
+int repl_store_worker_at(const repl_store *store, size_t index, repl_recovery_worker *worker,
+                         repl_error *err)
 {
     if (!store)
         return repl__fail(err, REPL_EINVAL, "the store is NULL");

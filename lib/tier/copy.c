@@ -165,7 +165,7 @@ static int enter_segment(repl_tier_log *remote, const repl__epochs *epochs, bool
     repl__facts facts = {.start = local->base_offset,
                          .end = local->next_offset,
                          .max_timestamp = REPL__MAX(repl__segment_time(local), -1),
-                         .size_bytes = (uint32_t)local->length_bytes,
+                         .length_bytes = (uint32_t)local->length_bytes,
                          .writer_epoch = repl__writer_epoch(remote),
                          .first_epoch = repl__epochs_at(epochs, local->base_offset),
                          .last_epoch = repl__epochs_newest(epochs),
@@ -370,7 +370,7 @@ int repl__copy_run(repl__chore *chore, repl_error *err)
         if (rc || !remote->leading || !remote->surveyed || remote->mode != REPL__TIER_ON ||
             repl__access_read_only(remote->tier))
             return rc;
-        if ((rc = repl_log_check(remote->log, err)) || (rc = start_upload(remote, err)))
+        if ((rc = repl_log_status(remote->log, err)) || (rc = start_upload(remote, err)))
             return rc == REPL_EEND ? 0 : rc;
     }
 }

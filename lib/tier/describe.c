@@ -50,7 +50,7 @@ static repl__index_part local_range(const repl__describer *describer, repl__obje
     const repl__remote_segment *segment = describer->segment;
     if (object == REPL__OBJECT_LOG)
         return (repl__index_part){.position = describer->tail_position,
-                                  .length = segment->facts.size_bytes - describer->tail_position};
+                                  .length = segment->facts.length_bytes - describer->tail_position};
     uint32_t length = segment->parts[object].length;
     if (object == REPL_TIER_INDEX_EPOCHS)
         return segment->parts[object];
@@ -97,7 +97,7 @@ static int take_local(repl__describer *describer, repl__object object, repl_erro
         return 0;
     }
     uint32_t position = content->length ? repl__load_u32(content->data + 4) : 0;
-    describer->tail_position = position < segment->facts.size_bytes ? position : 0;
+    describer->tail_position = position < segment->facts.length_bytes ? position : 0;
     return 0;
 }
 

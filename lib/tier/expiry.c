@@ -328,7 +328,7 @@ int repl__expiry_run(repl__chore *chore, repl_error *err)
         if (!remote->sweep) {
             if (!remote->leading || !remote->surveyed)
                 return 0;
-            if ((rc = repl_log_check(remote->log, err)) || (rc = plan(remote, err)))
+            if ((rc = repl_log_status(remote->log, err)) || (rc = plan(remote, err)))
                 return rc;
         }
         bool swept = remote->sweep != NULL;

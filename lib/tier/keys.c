@@ -74,7 +74,7 @@ void repl__object_key(char *key, const repl__place *place, const repl__facts *fa
                        "-%020" PRId64 "-%010" PRIu32 "-%d-%s",
                        facts->writer_epoch, object_names[object], facts->start, facts->end - 1,
                        facts->first_epoch, facts->last_epoch, facts->max_timestamp,
-                       facts->size_bytes, facts->has_aborts, id);
+                       facts->length_bytes, facts->has_aborts, id);
 }
 
 static repl__span take_text(repl__cursor *in, size_t width)
@@ -139,7 +139,7 @@ repl__object repl__marker_key_parse(const char *key, repl__facts *facts)
     if (object != REPL__OBJECT_FLOOR) {
         facts->last_epoch = (int32_t)take_number(&in, 10, facts->first_epoch, INT32_MAX);
         facts->max_timestamp = take_number(&in, 20, -1, INT64_MAX);
-        facts->size_bytes = (uint32_t)take_number(&in, 10, 0, INT32_MAX);
+        facts->length_bytes = (uint32_t)take_number(&in, 10, 0, INT32_MAX);
         facts->has_aborts = take_number(&in, 1, 0, 1);
         take_id(&in, &facts->id);
     }

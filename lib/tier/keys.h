@@ -34,7 +34,7 @@ typedef struct repl__facts {
     repl_uuid id;
     int64_t start, end; /* end is one past the last offset. */
     int64_t max_timestamp;
-    uint32_t size_bytes;
+    uint32_t length_bytes;
     int32_t writer_epoch, first_epoch, last_epoch;
     bool has_aborts;
 } repl__facts;

@@ -95,7 +95,7 @@ static int note_kafka_object(void *context, const char *key, uint64_t length, re
     if (object < REPL__INDEX_KINDS)
         segment->parts[object].length = (uint32_t)length;
     else if (object == REPL__OBJECT_LOG)
-        segment->facts.size_bytes = (uint32_t)length;
+        segment->facts.length_bytes = (uint32_t)length;
     return 0;
 }
 
@@ -407,7 +407,7 @@ int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err)
     if (remote->has_log && !remote->log)
         return repl__fail(err, REPL_EMISUSE, "the log that was attached to the tier is closed");
     if (remote->has_log && !remote->log_loaded) {
-        int state = repl_log_check(remote->log, err);
+        int state = repl_log_status(remote->log, err);
         if (state)
             return state;
     }

@@ -48,7 +48,7 @@ void repl__commit_format(const repl__description *description, repl__buffer *out
         repl__put_i64(out, epochs.entries[i].start_offset);
         repl__put(out, no_tags, sizeof no_tags);
     }
-    repl__put_i32(out, (int32_t)segment->facts.size_bytes);
+    repl__put_i32(out, (int32_t)segment->facts.length_bytes);
     repl__put_uvarint(out, 0); /* No custom metadata. */
     repl__put_i8(out, STATE_COPY_FINISHED);
     if (segment->facts.has_aborts)
@@ -166,7 +166,7 @@ static void format_segment_metadata(const repl__description *description, repl__
 void repl__manifest_format(const repl__description *description, repl__buffer *out)
 {
     const repl__remote_segment *segment = description->segment;
-    uint32_t size = segment->facts.size_bytes;
+    uint32_t size = segment->facts.length_bytes;
     repl__put_format(out,
                      "{\"version\":\"1\",\"chunkIndex\":{\"type\":\"fixed\","
                      "\"originalChunkSize\":%d,\"originalFileSize\":%" PRIu32
@@ -313,8 +313,8 @@ int repl__manifest_parse(const repl_allocator *mem, repl__span text, repl__remot
     number(member(metadata, "startOffset"), facts.start, facts.start, &sound);
     facts.end = number(member(metadata, "endOffset"), facts.start, INT64_MAX - 1, &sound) + 1;
     facts.max_timestamp = number(member(metadata, "maxTimestampMs"), -1, INT64_MAX, &sound);
-    facts.size_bytes = (uint32_t)number(member(member(text, "chunkIndex"), "originalFileSize"), 0,
-                                        INT32_MAX, &sound);
+    facts.length_bytes = (uint32_t)number(member(member(text, "chunkIndex"), "originalFileSize"), 0,
+                                          INT32_MAX, &sound);
     facts.has_aborts = parts[REPL_TIER_INDEX_ABORTS].length > 0;
 
     repl__epochs epochs = {0};

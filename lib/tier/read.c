@@ -248,7 +248,7 @@ static int take_records(reading *read, const uint8_t *batch, repl_error *err)
     if (!records->length) {
         read->records_position = read->scan.position - size;
         read->records_start = read->offset;
-        uint64_t left = read->scan.segment->facts.size_bytes - read->records_position;
+        uint64_t left = read->scan.segment->facts.length_bytes - read->records_position;
         (void)repl__buffer_reserve(records, (size_t)REPL__MIN(left, read->max_bytes));
     }
     repl__put(records, batch, size);

@@ -100,7 +100,7 @@ static int load(repl_tier_log *remote, repl_error *err)
     return repl__load(remote, &remote->public_wait, err);
 }
 
-int repl_tier_log_fault(const repl_tier_log *remote, repl_error *err)
+int repl_tier_log_status(const repl_tier_log *remote, repl_error *err)
 {
     if (!remote)
         return repl__fail(err, REPL_EINVAL, "the tier's log is NULL");
@@ -116,7 +116,7 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     (void)args;
     if (!remote->has_log)
         return repl__list(remote, REPL__LIST_ALL, &remote->public_wait, err);
-    int rc = remote->log ? repl_log_check(remote->log, err) : load(remote, err);
+    int rc = remote->log ? repl_log_status(remote->log, err) : load(remote, err);
     if (rc)
         return rc;
     repl__chore *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
@@ -134,7 +134,7 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     if (active)
         return REPL_EAGAIN;
     remote->syncing = false;
-    return repl_tier_log_fault(remote, err);
+    return repl_tier_log_status(remote, err);
 }
 
 int repl_tier_log_sync(repl_tier_log *remote, repl_error *err)
@@ -161,11 +161,11 @@ static int get_info(repl_tier_log *remote, arguments *args, repl_error *err)
     info.hole_offset = reach < info.end_offset ? reach : -1;
     info.segment_count = catalog->finished_count;
     for (size_t i = 0; i < catalog->finished_count; i++)
-        info.size_bytes += catalog->segments[i]->facts.size_bytes;
+        info.length_bytes += catalog->segments[i]->facts.length_bytes;
     return repl__struct_out(args->info, &info, sizeof info, err);
 }
 
-int repl_tier_log_get_info(repl_tier_log *remote, repl_tier_log_info *info, repl_error *err)
+int repl_tier_log_describe(repl_tier_log *remote, repl_tier_log_info *info, repl_error *err)
 {
     return call(remote, get_info, &(arguments){.info = info}, err);
 }
@@ -180,7 +180,7 @@ static int export_segment(const repl__remote_segment *segment, void *out, repl_e
                               .start_offset = facts->start,
                               .end_offset = facts->end,
                               .max_timestamp = facts->max_timestamp,
-                              .size_bytes = facts->size_bytes,
+                              .length_bytes = facts->length_bytes,
                               .first_epoch = facts->first_epoch,
                               .last_epoch = facts->last_epoch};
     return repl__struct_out(out, &info, sizeof info, err);
@@ -196,8 +196,8 @@ static int get_segment(repl_tier_log *remote, arguments *args, repl_error *err)
     return export_segment(remote->catalog.segments[args->index], args->info, err);
 }
 
-int repl_tier_log_get_segment(repl_tier_log *remote, size_t index, repl_tier_segment *segment,
-                              repl_error *err)
+int repl_tier_log_segment_at(repl_tier_log *remote, size_t index, repl_tier_segment *segment,
+                             repl_error *err)
 {
     return call(remote, get_segment, &(arguments){.index = index, .info = segment}, err);
 }

@@ -89,7 +89,7 @@ static int read_some(repl_tier_log *remote, restoring *work, int64_t end, repl_e
 
 int repl__restore(repl_tier_log *remote, repl_log *target, int64_t end, repl_error *err)
 {
-    int rc = repl_log_check(target, err);
+    int rc = repl_log_status(target, err);
     if (!rc && !remote->restoring)
         rc = begin(remote, target, err);
     restoring *work = remote->restoring;

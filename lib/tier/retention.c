@@ -15,12 +15,12 @@ static int64_t oldest_kept_ms(const repl_tier_log *remote)
     return retention_ms < 0 || retention_ms > now_ms ? -1 : now_ms - retention_ms;
 }
 
-static bool expires(limits *left, int64_t max_timestamp, uint64_t size_bytes)
+static bool expires(limits *left, int64_t max_timestamp, uint64_t length_bytes)
 {
     bool too_old = left->oldest_ms >= 0 && max_timestamp <= left->oldest_ms;
-    if (!too_old && (left->excess_bytes <= 0 || size_bytes > (uint64_t)left->excess_bytes))
+    if (!too_old && (left->excess_bytes <= 0 || length_bytes > (uint64_t)left->excess_bytes))
         return false;
-    left->excess_bytes -= (int64_t)size_bytes;
+    left->excess_bytes -= (int64_t)length_bytes;
     return true;
 }
 
@@ -33,7 +33,7 @@ static int total_bytes(repl_tier_log *remote, int64_t *total, repl_error *err)
     for (size_t i = 0; i < catalog->route_count; i++)
         if (catalog->route[i].start < catalog->covered &&
             catalog->route[i].end > repl__log_offsets_of(log)->start)
-            *total += catalog->route[i].segment->facts.size_bytes;
+            *total += catalog->route[i].segment->facts.length_bytes;
     for (size_t i = repl__log_segment_at(log, catalog->covered); i < repl__log_segment_count(log);
          i++) {
         repl__segment_info info;
@@ -75,7 +75,7 @@ int repl__retention_start(repl_tier_log *remote, int64_t *start, repl_error *err
         const repl__facts *facts = &stretch->segment->facts;
         if (stretch->end <= *start)
             continue;
-        if (!expires(&left, facts->max_timestamp, facts->size_bytes))
+        if (!expires(&left, facts->max_timestamp, facts->length_bytes))
             break;
         *start = stretch->end;
     }

@@ -38,7 +38,7 @@ static repl__range block_at(const repl_tier_log *remote, const repl__remote_segm
     uint64_t start = position - position % block_bytes;
     repl__object_key(key, &remote->place, &segment->facts, REPL__OBJECT_LOG);
     return (repl__range){key, start,
-                         (size_t)REPL__MIN(block_bytes, segment->facts.size_bytes - start),
+                         (size_t)REPL__MIN(block_bytes, segment->facts.length_bytes - start),
                          REPL__LANE_READ};
 }
 
@@ -48,10 +48,10 @@ static void read_ahead(const repl__remote_scan *scan, uint64_t position)
     repl_tier_log *remote = scan->remote;
     const repl__remote_segment *segment = scan->segment;
     for (uint32_t left = scan->blocks_ahead; left; left--) {
-        if (position >= segment->facts.size_bytes) {
+        if (position >= segment->facts.length_bytes) {
             const repl__stretch *next = repl__route_from(&remote->catalog, segment->facts.end);
             if (!next || next->segment->facts.start != segment->facts.end ||
-                !next->segment->facts.size_bytes ||
+                !next->segment->facts.length_bytes ||
                 (remote->log && next->start >= repl__log_offsets_of(remote->log)->local_start))
                 return;
             segment = next->segment;
@@ -87,7 +87,7 @@ static int bytes_at(repl__remote_scan *scan, uint64_t position, repl__cursor *by
 
 static int fail_batch(repl__remote_scan *scan, size_t length, const char *cause, repl_error *err)
 {
-    uint64_t end = REPL__MIN(scan->position + length, scan->segment->facts.size_bytes);
+    uint64_t end = REPL__MIN(scan->position + length, scan->segment->facts.length_bytes);
     char key[REPL__KEY_BYTES];
     repl__remote_scan_pause(scan);
     repl__buffer_clear(&scan->joined);
@@ -109,7 +109,7 @@ static int gather(repl__remote_scan *scan, const uint8_t **batch, size_t *size, 
         *batch = repl__cursor_over(joined->data, joined->length).at;
         if (repl__batch_frame(*batch, joined->length, size) != REPL__BATCH_PARTIAL)
             return 0;
-        if (scan->position + *size > scan->segment->facts.size_bytes)
+        if (scan->position + *size > scan->segment->facts.length_bytes)
             return fail_batch(scan, REPL__BATCH_FRAME_BYTES, "a batch runs past the segment's end",
                               err);
         repl__cursor bytes;
@@ -130,7 +130,7 @@ static int gather(repl__remote_scan *scan, const uint8_t **batch, size_t *size, 
 int repl__remote_scan_next(repl__remote_scan *scan, const uint8_t **batch, repl_error *err)
 {
     const repl__facts *facts = &scan->segment->facts;
-    if (scan->position >= facts->size_bytes)
+    if (scan->position >= facts->length_bytes)
         return REPL_EEND;
     size_t size = 0;
     int rc = gather(scan, batch, &size, err);

@@ -231,8 +231,8 @@ int repl_tier_scan(repl_tier *tier, size_t *count, repl_error *err)
     return repl__leave(tier->engine, rc);
 }
 
-int repl_tier_get_partition(const repl_tier *tier, size_t index, repl_tier_partition *partition,
-                            repl_error *err)
+int repl_tier_partition_at(const repl_tier *tier, size_t index, repl_tier_partition *partition,
+                           repl_error *err)
 {
     if (!tier)
         return repl__fail(err, REPL_EINVAL, "the tier is NULL");

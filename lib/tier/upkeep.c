@@ -106,7 +106,7 @@ static void change_mode(repl_tier_log *remote, repl__tier_mode mode)
 static void follow_settings(repl_tier_log *remote)
 {
     repl_log *log = remote->log;
-    if (!remote->log_loaded && repl_log_check(log, NULL))
+    if (!remote->log_loaded && repl_log_status(log, NULL))
         return;
     remote->log_loaded = true;
     if (remote->bare && repl__uuid_is_zero(repl__log_topic_id(log))) {
@@ -200,7 +200,7 @@ static int run_survey(repl__chore *chore, repl_error *err)
         if (rc)
             return rc;
     }
-    int rc = repl_log_check(remote->log, err);
+    int rc = repl_log_status(remote->log, err);
     if (rc || !remote->loaded)
         return rc;
     /* The log has grown, so segments that reached past its end may fit now. */
@@ -226,7 +226,7 @@ static bool retention_waits(repl_tier_log *remote)
     repl_log *log = remote->log;
     repl__segment_info oldest;
     repl_log_info info = {.size = sizeof info};
-    if (repl_log_check(log, NULL) || repl__log_segment_count(log) < 2 ||
+    if (repl_log_status(log, NULL) || repl__log_segment_count(log) < 2 ||
         repl__log_segment(log, 0, &oldest, NULL) || repl_log_describe(log, &info, NULL) ||
         oldest.next_offset <= remote->deletion_limit)
         return false;

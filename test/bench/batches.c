@@ -11,8 +11,10 @@
 void batches_build(batches *out, repl_engine *engine, size_t count, size_t records_each)
 {
     uint8_t value[VALUE_BYTES];
-    repl_record record = {
-        .size = sizeof record, .timestamp = TIMESTAMP, .value = value, .value_length = sizeof value};
+    repl_record record = {.size = sizeof record,
+                          .timestamp = TIMESTAMP,
+                          .value = value,
+                          .value_length = sizeof value};
     uint64_t seed = 1;
     repl_builder *builder;
     BENCH_CHECK(!repl_builder_new(engine, REPL_CODEC_NONE, &builder, &bench_error));

@@ -70,7 +70,7 @@ static void read_partition(void *user, const repl_fetch_query *query, repl_fetch
     for (int i = 0; i < 8; i++)
         r->batch[i] = (uint8_t)(query->offset >> (56 - 8 * i));
     answer->records = r->batch;
-    answer->records_bytes = r->batch_bytes;
+    answer->records_length = r->batch_bytes;
 }
 
 static void want(rig *r, partition *p)
@@ -190,10 +190,10 @@ static void rig_close(rig *r)
 
 static uint64_t visits_so_far(const rig *r)
 {
-    repl_fetch_metrics metrics = {.size = sizeof metrics};
-    BENCH_CHECK(!repl_fetch_cache_metrics(r->cache, &metrics, ERR));
-    BENCH_CHECK(metrics.full_requests == 1);
-    return metrics.partitions_visited;
+    repl_fetch_cache_stats stats = {.size = sizeof stats};
+    BENCH_CHECK(!repl_fetch_cache_get_stats(r->cache, &stats, ERR));
+    BENCH_CHECK(stats.full_requests == 1);
+    return stats.partitions_visited;
 }
 
 /* Returns microseconds per round: the server's, or all of them. */

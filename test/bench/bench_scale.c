@@ -244,8 +244,8 @@ static void run_sessions(trial *t)
         if (round % 2)
             MUST(repl_fetch_partition_changed(partition, 0, ERR));
     }
-    repl_fetch_metrics metrics = {.size = sizeof metrics};
-    MUST(repl_fetch_cache_metrics(cache, &metrics, ERR));
+    repl_fetch_cache_stats metrics = {.size = sizeof metrics};
+    MUST(repl_fetch_cache_get_stats(cache, &metrics, ERR));
     BENCH_CHECK(metrics.sessions == t->count && metrics.full_requests == t->count);
     for (size_t i = 0; i < t->count; i++)
         repl_fetch_handler_free(sessions[i].handler);

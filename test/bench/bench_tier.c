@@ -79,13 +79,13 @@ static void fill_tier(scenario *run)
     BENCH_CHECK(rc == 0);
     AWAIT(run, rc, repl_tier_scan(tier, NULL, &bench_error));
     run->place.name.size = sizeof run->place.name;
-    BENCH_CHECK(rc == 0 && repl_tier_get_partition(tier, 0, &run->place.name, &bench_error) == 0);
+    BENCH_CHECK(rc == 0 && repl_tier_partition_at(tier, 0, &run->place.name, &bench_error) == 0);
     repl_tier_segment segment = {.size = sizeof segment};
-    while (repl_tier_log_get_segment(remote, run->key_count, &segment, &bench_error) == 0) {
+    while (repl_tier_log_segment_at(remote, run->key_count, &segment, &bench_error) == 0) {
         repl__facts facts = {.id = segment.id, .start = segment.start_offset};
         BENCH_CHECK(run->key_count < MOST_SEGMENTS);
         repl__object_key(run->keys[run->key_count++], &run->place, &facts, REPL__OBJECT_LOG);
-        run->bytes += segment.size_bytes;
+        run->bytes += segment.length_bytes;
     }
     BENCH_CHECK(run->bytes > 0 && repl_log_close(log, &bench_error) == 0);
     close_tier(run, remote);

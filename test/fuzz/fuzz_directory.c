@@ -104,7 +104,7 @@ static void dump_committed(const world *w)
         while (!repl_dump_next_record(dump, &record, ERR))
             continue;
     }
-    repl_dump_free(dump);
+    repl_dump_close(dump);
 }
 
 static void use_log(world *w, repl_log *log)

@@ -64,7 +64,7 @@ static repl_meta_loader *replay(const world *w, repl__cursor in)
     repl_meta_loader_options options = {sizeof options, .flags = REPL_META_LOADER_SKIP_FAULTS};
     repl_meta_loader *loader;
     REQUIRE(!repl_meta_loader_new(w->engine, &options, &loader, ERR));
-    REQUIRE(!repl_meta_loader_set_high_watermark(loader, 1, ERR));
+    REQUIRE(!repl_meta_loader_set_watermark(loader, 1, ERR));
     repl__buffer batch = fuzz_buffer(w);
     for (int64_t offset = 0; repl__cursor_left(&in); offset++) {
         size_t length = (uint8_t)repl__take_i8(&in);
@@ -90,7 +90,7 @@ void fuzz_input(world *w, repl__cursor in)
     if ((uint8_t)repl__take_i8(&in) % FORM_COUNT == RECORDS) {
         repl_meta_loader *loader = replay(w, in);
         check_image(w, repl_meta_loader_image(loader));
-        repl_meta_loader_close(loader);
+        repl_meta_loader_free(loader);
         return;
     }
     uint8_t *data = fuzz_copy(w, in);
@@ -147,6 +147,6 @@ void fuzz_make_seeds(world *w)
     repl__buffer_clear(&seed);
     repl__put_i8(&seed, SNAPSHOT);
     REQUIRE(!write_image(w, repl_meta_loader_image(loader), &seed));
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     fuzz_seed(&seed);
 }

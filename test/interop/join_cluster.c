@@ -169,7 +169,7 @@ int main(int argc, char **argv)
     check(repl__enter(self.engine, &error));
     repl__member_close(self.member, NULL);
     repl__leave(self.engine, 0);
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     loop_free(io);
     repl__buffer_release(&self.request);
     repl_engine_free(self.engine);

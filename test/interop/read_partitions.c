@@ -62,7 +62,7 @@ static void read_range(loop *io, repl_reader *reader, char *range)
             print_record(&record);
             continue;
         }
-        (void)repl_reader_describe(reader, topic, partition, &state, NULL);
+        (void)repl_reader_status(reader, topic, partition, &state, NULL);
         int64_t end = last >= 0 ? last : state.end_offset;
         if (end >= 0 && state.position >= end)
             break;

@@ -39,7 +39,7 @@ learner *learner_open(node *n)
         OK(repl_log_set(l->log, "remote.storage.enable", "false", ERR));
     }
     OK(repl_meta_loader_new(n->w->engine, NULL, &l->loader, ERR));
-    OK(repl_meta_loader_set_high_watermark(l->loader, controller_end(n->sim), ERR));
+    OK(repl_meta_loader_set_watermark(l->loader, controller_end(n->sim), ERR));
     return l;
 }
 
@@ -48,7 +48,7 @@ void learner_close(node *n, bool orderly)
     learner *l = n->learner;
     if (l && orderly) {
         repl_meta_generator_close(l->generator);
-        repl_meta_loader_close(l->loader);
+        repl_meta_loader_free(l->loader);
         succeeded(n, repl_log_close(l->log, ERR));
     }
     free(l);
@@ -115,7 +115,7 @@ void learner_step(node *n)
     if (l->stage == FOLLOWING) {
         follow(n);
     } else if (l->stage == OPENING_LOG) {
-        if (succeeded(n, repl_log_check(l->log, ERR)) &&
+        if (succeeded(n, repl_log_status(l->log, ERR)) &&
             succeeded(n, repl_meta_loader_read(l->loader, DIRECTORY, -1, ERR)))
             l->stage = READING;
     } else if (succeeded(n, repl_meta_loader_status(l->loader, &state, ERR)) &&

@@ -188,10 +188,10 @@ repl_log *node_log(const node *n, int32_t partition)
 
 uint32_t node_role(const node *n, int32_t partition)
 {
-    repl_partition_stats stats = {.size = sizeof stats};
+    repl_node_partition stats = {.size = sizeof stats};
     if (n->state != NODE_RUNNING)
         return REPL_ROLE_NONE;
-    for (size_t i = 0; repl_node_partition_stats(n->handle, i, &stats, NULL) == 0; i++)
+    for (size_t i = 0; repl_node_partition_at(n->handle, i, &stats, NULL) == 0; i++)
         if (stats.partition == partition)
             return stats.role;
     return REPL_ROLE_NONE;
@@ -227,7 +227,7 @@ void node_step(node *n)
     if (n->w->paused)
         return;
     uint32_t state = 0;
-    if (repl_node_state(n->handle, &state, ERR))
+    if (repl_node_status(n->handle, &state, ERR))
         sim_fail(s, "recovers", "node %d failed: %s", n->id, test_error.message);
     if (n->state == NODE_STARTING && state == REPL_NODE_RUNNING)
         begin_running(n);

@@ -102,7 +102,7 @@ bool readers_caught_up(const sim *s)
         for (int32_t partition = 0; partition < PARTITIONS; partition++) {
             const node *leader = &s->nodes[controller_state(s, partition)->leader];
             repl_reader_partition state = {.size = sizeof state};
-            if (repl_reader_describe(s->readers->handles[reader], TOPIC, partition, &state, NULL) ||
+            if (repl_reader_status(s->readers->handles[reader], TOPIC, partition, &state, NULL) ||
                 state.position != leader->views[partition].info.end_offset)
                 return false;
         }

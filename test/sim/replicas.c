@@ -113,7 +113,7 @@ void replicas_watch(node *n)
         replica_view *view = &n->views[partition];
         repl_log *log = node_log(n, partition);
         repl_log_info info = {.size = sizeof info};
-        int rc = log ? repl_log_check(log, ERR) : 0;
+        int rc = log ? repl_log_status(log, ERR) : 0;
         if (rc && rc != REPL_EAGAIN && !node_disk_has_stopped(n))
             sim_fail(n->sim, "stays online", "node %d: %s", n->id, test_error.message);
         if (!log || rc || repl_log_describe(log, &info, ERR)) {

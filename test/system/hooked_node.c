@@ -88,9 +88,8 @@ static int read_at(void *user, int64_t file, uint64_t position, void *data, size
 static void report_durable_offsets(void)
 {
     static int64_t reported[MOST_PARTITIONS];
-    repl_partition_stats now = {.size = sizeof now};
-    for (size_t i = 0; i < MOST_PARTITIONS && !repl_node_partition_stats(node, i, &now, NULL);
-         i++) {
+    repl_node_partition now = {.size = sizeof now};
+    for (size_t i = 0; i < MOST_PARTITIONS && !repl_node_partition_at(node, i, &now, NULL); i++) {
         if (now.durable_offset != reported[i] && now.durable_offset > 0)
             printf("durable %" PRId64 " %s-%" PRId32 "\n", now.durable_offset, now.topic,
                    now.partition);
@@ -158,7 +157,7 @@ int main(int argc, char **argv)
     io = loop_new(engine, THREADS);
     check(repl_node_open(engine, argv[1], &options, &node, &err));
     for (uint32_t state = 0; state != REPL_NODE_RUNNING && loop_turn(io, -1) == 0;)
-        check(repl_node_state(node, &state, &err));
+        check(repl_node_status(node, &state, &err));
     if (!follows)
         listen_on(options.port);
     puts("running");

@@ -17,7 +17,7 @@ void open_log(fixture *f)
     OK(repl_engine_set(engine, "index.interval.bytes", "100", ERR));
     OK(repl_log_open(engine, LOG_DIR, REPL_LOG_CREATE, &f->log, ERR));
     world_run_jobs(f->world);
-    OK(repl_log_check(f->log, ERR));
+    OK(repl_log_status(f->log, ERR));
 }
 
 void close_log(fixture *f)
@@ -163,7 +163,7 @@ const char *stored(fixture *f)
             add_text(f, "*");
     }
     ck_assert_int_eq(rc, REPL_EEND);
-    repl_dump_free(dump);
+    repl_dump_close(dump);
     return f->text;
 }
 

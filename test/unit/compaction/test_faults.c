@@ -76,7 +76,7 @@ TEST_LOOP(power_may_go_at_any_file_call, 3)
 /* Either the log goes on, or it says why it is offline. */
 static void expect_failure_to_pass(fixture *f)
 {
-    if (!repl_log_check(f->log, ERR)) {
+    if (!repl_log_status(f->log, ERR)) {
         expect_table(f, &scenario_table);
         compact(f);
         expect_table(f, &scenario_table);

@@ -34,7 +34,7 @@ static void read_shelf(void *user, const repl_fetch_query *query, repl_fetch_ans
         answer->kafka_code = KAFKA_OFFSET_OUT_OF_RANGE;
     } else if (!(s->flags & REPL_FETCH_PENDING)) {
         answer->records = h->batches + query->offset * BATCH_BYTES;
-        answer->records_bytes = (size_t)(s->end - query->offset) * BATCH_BYTES;
+        answer->records_length = (size_t)(s->end - query->offset) * BATCH_BYTES;
     }
 }
 
@@ -116,11 +116,11 @@ void host_append(host *h, int32_t index, int64_t batches)
     host_changed(h, index);
 }
 
-repl_fetch_metrics host_metrics(const host *h)
+repl_fetch_cache_stats host_metrics(const host *h)
 {
-    repl_fetch_metrics metrics = {.size = sizeof metrics};
-    OK(repl_fetch_cache_metrics(h->cache, &metrics, ERR));
-    return metrics;
+    repl_fetch_cache_stats stats = {.size = sizeof stats};
+    OK(repl_fetch_cache_get_stats(h->cache, &stats, ERR));
+    return stats;
 }
 
 asker *host_open_session(host *h, int32_t replica_id, int32_t count)

@@ -34,7 +34,7 @@ void host_add(host *h, const char *label, int32_t index);
 void host_changed(host *h, int32_t index);
 /* Appends and commits. */
 void host_append(host *h, int32_t index, int64_t batches);
-repl_fetch_metrics host_metrics(const host *h);
+repl_fetch_cache_stats host_metrics(const host *h);
 /* Wants partitions 0 to count - 1 from offset 0, and reads the full response. */
 asker *host_open_session(host *h, int32_t replica_id, int32_t count);
 

@@ -121,10 +121,10 @@ static const char *results(void)
     return text;
 }
 
-static repl_fetch_handler_metrics metrics(void)
+static repl_fetch_handler_stats stats(void)
 {
-    repl_fetch_handler_metrics value = {.size = sizeof value};
-    OK(repl_fetch_handler_get_metrics(handler, &value, ERR));
+    repl_fetch_handler_stats value = {.size = sizeof value};
+    OK(repl_fetch_handler_get_stats(handler, &value, ERR));
     return value;
 }
 
@@ -172,7 +172,7 @@ TEST(each_outcome_leads_to_its_next_request)
     FAILS(respond(4, "a0 a0"), REPL_EPROTOCOL, "a-0 twice");
     ASKS("0/0 a0@5 b1@6");
     OK(respond_with(&(repl__fetch_response){.throttle_ms = 30}));
-    ck_assert_int_eq(metrics().throttle_ms, 30);
+    ck_assert_int_eq(stats().throttle_ms, 30);
     ASKS("0/0 a0@5 b1@6");
     OK(respond(4, "a0 b1"));
     ASKS("4/1");
@@ -191,7 +191,7 @@ TEST(each_outcome_leads_to_its_next_request)
     next_round.flags = REPL_FETCH_HANDLER_CLOSE;
     ASKS("5/-1");
     OK(respond(0, ""));
-    ck_assert(!metrics().session_id && metrics().session_resets == 7);
+    ck_assert(!stats().session_id && stats().session_resets == 7);
     finish();
 }
 
@@ -294,7 +294,7 @@ TEST_LOOP(a_cross_check_counts_drift_but_not_fresh_appends, 2)
     ASKS("9/3");
     ck_assert_int_eq(sent.max_wait_ms, 0);
     OK(respond(9, _i ? "a0:6*" : "a0:6* b1:7*"));
-    ck_assert(metrics().cross_checks == 1 && metrics().drifted_partitions == (uint64_t)_i);
+    ck_assert(stats().cross_checks == 1 && stats().drifted_partitions == (uint64_t)_i);
     ASKS(_i ? "9/0 b1@6 a0@5" : "9/4");
     ck_assert_int_eq(sent.max_wait_ms, 500);
     finish();

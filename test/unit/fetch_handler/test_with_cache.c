@@ -97,10 +97,10 @@ static int take_response(void)
     return rc;
 }
 
-static repl_fetch_handler_metrics metrics(void)
+static repl_fetch_handler_stats stats(void)
 {
-    repl_fetch_handler_metrics value = {.size = sizeof value};
-    OK(repl_fetch_handler_get_metrics(handler, &value, ERR));
+    repl_fetch_handler_stats value = {.size = sizeof value};
+    OK(repl_fetch_handler_get_stats(handler, &value, ERR));
     return value;
 }
 
@@ -112,20 +112,20 @@ TEST_LOOP(an_idle_round_visits_nothing_and_allocates_nothing, 2)
         want(i, 0);
     ck_assert(send_request(18));
     OK(take_response());
-    uint64_t visited = metrics().partitions_visited;
+    uint64_t visited = stats().partitions_visited;
     uint64_t allocations = near->allocations;
     for (int round = 0; round < 10; round++) {
         ck_assert(send_request(18));
         OK(take_response());
     }
-    ck_assert_uint_eq(metrics().partitions_visited, visited);
-    ck_assert_uint_eq(metrics().incremental_request_bytes, 25);
+    ck_assert_uint_eq(stats().partitions_visited, visited);
+    ck_assert_uint_eq(stats().incremental_request_bytes, 25);
     partitions[7].watermark = 3;
     OK(repl_fetch_partition_changed(partitions[7].served, 0, ERR));
     want(7, 3);
     ck_assert(send_request(18));
     OK(take_response());
-    ck_assert_uint_eq(metrics().partitions_visited, visited + 2);
+    ck_assert_uint_eq(stats().partitions_visited, visited + 2);
     ck_assert_uint_eq(near->allocations, allocations);
     finish();
 }
@@ -156,7 +156,7 @@ static void expect_agreement(void)
         ck_assert(!p->wanted ||
                   (p->served_offset == p->offset && p->told_watermark == p->watermark));
     }
-    ck_assert_uint_eq(metrics().partitions, wanted);
+    ck_assert_uint_eq(stats().partitions, wanted);
 }
 
 TEST_LOOP(both_sides_agree_under_random_changes_losses_and_failed_allocations, 40)
@@ -180,13 +180,13 @@ TEST_LOOP(both_sides_agree_under_random_changes_losses_and_failed_allocations, 4
             OK(repl_fetch_handler_abandon(handler, ERR));
             continue;
         }
-        uint64_t checks = metrics().cross_checks;
+        uint64_t checks = stats().cross_checks;
         int rc = take_response();
         ck_assert(!rc || rc == REPL_ENOMEM);
-        if (!rc && !changes_in_flight && (!cross_checks || metrics().cross_checks > checks))
+        if (!rc && !changes_in_flight && (!cross_checks || stats().cross_checks > checks))
             expect_agreement();
     }
-    ck_assert_uint_eq(metrics().drifted_partitions, 0);
-    ck_assert_uint_gt(metrics().incremental_requests, 100);
+    ck_assert_uint_eq(stats().drifted_partitions, 0);
+    ck_assert_uint_gt(stats().incremental_requests, 100);
     finish();
 }

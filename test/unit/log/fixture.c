@@ -42,7 +42,7 @@ void fixture_end(fixture *f)
 static int await_load(fixture *f)
 {
     world_run_jobs(f->w);
-    int rc = repl_log_check(f->log, ERR);
+    int rc = repl_log_status(f->log, ERR);
     if (rc) {
         (void)repl_log_close(f->log, NULL);
         f->log = NULL;
@@ -170,7 +170,7 @@ static void await(fixture *f, int rc)
 {
     OK(rc);
     world_run_jobs(f->w);
-    OK(repl_log_check(f->log, ERR));
+    OK(repl_log_status(f->log, ERR));
 }
 
 void sync_log(fixture *f)

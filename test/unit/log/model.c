@@ -92,7 +92,7 @@ static int await(model *m, int rc)
 {
     run_jobs(m);
     if (!rc)
-        rc = repl_log_check(m->f.log, ERR);
+        rc = repl_log_status(m->f.log, ERR);
     return !rc && m->f.log->sync_failed ? repl__error_copy(ERR, &m->f.log->fault) : rc;
 }
 
@@ -238,7 +238,7 @@ static int step_jobs(model *m)
     m->held = repl_engine_take_job(m->f.w->engine);
     if (m->held)
         repl_job_run(m->held);
-    return repl_log_check(m->f.log, ERR);
+    return repl_log_status(m->f.log, ERR);
 }
 
 static int step_sync(model *m)

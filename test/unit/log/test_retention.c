@@ -115,7 +115,7 @@ TEST_LOOP(a_cut_does_not_change_bytes_that_a_peer_is_being_sent, BOTH_MODES)
     OK(repl__log_locate(f.log, &query, &range, ERR));
     OK(repl__file_lend(range.file, ERR));
     OK(repl_log_truncate(f.log, 2, ERR));
-    FAILS(repl_log_check(f.log, ERR), _i ? REPL_EAGAIN : 0, "");
+    FAILS(repl_log_status(f.log, ERR), _i ? REPL_EAGAIN : 0, "");
     append(&f, (batch_spec){.tag = 77});
     uint8_t sent[6 * BATCH_BYTES];
     OK(repl__fd_read(&range.file->fd, 0, sent, sizeof sent, ERR));

@@ -81,7 +81,7 @@ rig *rig_new(uint32_t env_flags, const repl_meta_loader_options *options)
 rig *rig_started(uint32_t env_flags, const repl_meta_loader_options *options)
 {
     rig *r = rig_new(env_flags, options);
-    OK(repl_meta_loader_set_high_watermark(r->loader, 1, ERR));
+    OK(repl_meta_loader_set_watermark(r->loader, 1, ERR));
     OK(rig_feed(r, VERSION_33));
     EXPECT_TRACE(&r->notes, "snapshot@0 +FEATURE_LEVEL ");
     return r;
@@ -89,7 +89,7 @@ rig *rig_started(uint32_t env_flags, const repl_meta_loader_options *options)
 
 void rig_free(rig *r)
 {
-    repl_meta_loader_close(r->loader);
+    repl_meta_loader_free(r->loader);
     world_run_jobs(r->w);
     repl__buffer_release(&r->batches);
     world_free(r->w);

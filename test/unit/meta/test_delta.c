@@ -123,7 +123,7 @@ TEST(any_entry_is_found_by_its_key_fields)
         const repl_meta_record *found;
         int32_t kind = repl_meta_record_kind(example);
         FAILS(repl_meta_image_find(s.image, example, &found, ERR), i % 2 ? REPL_ENOTFOUND : 0, "");
-        ck_assert_ptr_eq(found, repl_meta_image_entry(s.image, kind, i % 2));
+        ck_assert_ptr_eq(found, repl_meta_image_entry_at(s.image, kind, i % 2));
         ck_assert_uint_eq(repl_meta_image_count(s.image, kind), 1);
         repl_meta_record_free(example);
     }

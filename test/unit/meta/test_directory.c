@@ -59,7 +59,7 @@ static site site_new(uint32_t env_flags, uint32_t loader_flags)
     set(&s, "metadata.log.segment.bytes", "1024");
     open_log(&s);
     OK(open_generator(&s));
-    OK(repl_meta_loader_set_high_watermark(s.r->loader, 0, ERR));
+    OK(repl_meta_loader_set_watermark(s.r->loader, 0, ERR));
     commit(&s, VERSION_33 ";" TOPIC_A ";" PARTITION_A);
     return s;
 }
@@ -131,7 +131,7 @@ static int read_up_to(const site *s, const char *path, int64_t last_offset, int6
         ck_assert_int_eq(provenance_of(image).offset, expected_offset);
         ck_assert_int_eq(partition_of(image, 1, 0).partition_epoch, expected_offset - 2);
     }
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     return rc;
 }
 

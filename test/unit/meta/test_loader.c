@@ -30,12 +30,12 @@ TEST(nothing_is_published_below_the_high_watermark)
     rig *r = rig_new(0, NULL);
     OK(rig_feed(r, VERSION_33));
     OK(repl_meta_loader_set_leader(r->loader, 4, 2, ERR));
-    OK(repl_meta_loader_set_high_watermark(r->loader, 3, ERR));
+    OK(repl_meta_loader_set_watermark(r->loader, 3, ERR));
     OK(rig_feed(r, TOPIC_A));
     EXPECT_TRACE(&r->notes, "");
     OK(rig_feed(r, "NO_OP"));
     EXPECT_TRACE(&r->notes, "snapshot@2 +FEATURE_LEVEL +a leader=4/2 ");
-    OK(repl_meta_loader_set_high_watermark(r->loader, 100, ERR));
+    OK(repl_meta_loader_set_watermark(r->loader, 100, ERR));
     OK(rig_feed(r, "NO_OP|" TOPIC_B "|NO_OP"));
     OK(repl_meta_loader_set_leader(r->loader, -1, 3, ERR));
     EXPECT_TRACE(&r->notes, "log@5 +b leader=-1/3 ");
@@ -46,7 +46,7 @@ TEST(a_log_of_control_records_publishes_no_empty_image)
 {
     rig *r = rig_new(0, NULL);
     feed_control(r, REPL__CONTROL_LEADER_CHANGE, "", 0);
-    OK(repl_meta_loader_set_high_watermark(r->loader, 1, ERR));
+    OK(repl_meta_loader_set_watermark(r->loader, 1, ERR));
     EXPECT_TRACE(&r->notes, "");
     OK(rig_feed(r, "BEGIN_TRANSACTION;" VERSION_33 ";END_TRANSACTION"));
     feed_control(r, REPL__CONTROL_LEADER_CHANGE, "", 0);
@@ -91,7 +91,7 @@ static int meddle(void *user, const repl_meta_delta *delta, const repl_meta_imag
     if (manifest->source == REPL_META_FROM_SNAPSHOT || self->result)
         return self->result;
     if (self->closes) {
-        repl_meta_loader_close(loader);
+        repl_meta_loader_free(loader);
         self->r->loader = NULL;
         return 0;
     }

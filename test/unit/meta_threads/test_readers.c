@@ -130,7 +130,7 @@ TEST(readers_see_whole_images_and_may_outlast_the_engine)
         if (i % 5 == 0)
             put_on_shelf(&shared, repl_meta_loader_image(loader));
     }
-    repl_meta_loader_close(loader);
+    repl_meta_loader_free(loader);
     repl_engine_free(engine);
     put_on_shelf(&shared, NULL);
     for (int i = 0; i < READERS; i++)

@@ -67,7 +67,7 @@ int kraft_start(kraft *k)
         return rc;
     net_advance(k->r->n, 1000);
     uint32_t state = 0;
-    return repl_node_state(k->broker->node, &state, ERR);
+    return repl_node_status(k->broker->node, &state, ERR);
 }
 
 void kraft_commit(kraft *k, const char *script)

@@ -89,7 +89,7 @@ int site_start(site *s, uint32_t mode, const site *source)
     net_listen(s->rig->n, s->w, s->options.port, accept_at, s);
     net_run(s->rig->n);
     uint32_t state = 0;
-    return repl_node_state(s->node, &state, ERR);
+    return repl_node_status(s->node, &state, ERR);
 }
 
 site *site_leading(rig *r, int32_t id)
@@ -128,11 +128,11 @@ repl_node_stats site_stats(const site *s)
     return stats;
 }
 
-repl_partition_stats site_partition(const site *s, const char *topic)
+repl_node_partition site_partition(const site *s, const char *topic)
 {
-    repl_partition_stats stats = {.size = sizeof stats};
+    repl_node_partition stats = {.size = sizeof stats};
     for (size_t i = 0; strcmp(stats.topic, topic) != 0; i++)
-        OK(repl_node_partition_stats(s->node, i, &stats, ERR));
+        OK(repl_node_partition_at(s->node, i, &stats, ERR));
     return stats;
 }
 
@@ -145,7 +145,7 @@ static size_t read_log(const site *s, const char *topic, uint8_t *data)
 {
     repl_log *log = NULL;
     OK(repl_store_get(repl_node_store(s->node), topic, 0, &log, ERR));
-    repl_partition_stats stats = site_partition(s, topic);
+    repl_node_partition stats = site_partition(s, topic);
     size_t total = 0;
     for (int64_t offset = stats.start_offset; offset < stats.end_offset;) {
         size_t length = 0;

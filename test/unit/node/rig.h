@@ -61,7 +61,7 @@ void site_cut_power(site *s);
 void site_set(site *s, const char *name, const char *value);
 repl_node_stats site_stats(const site *s);
 /* Of partition 0. */
-repl_partition_stats site_partition(const site *s, const char *topic);
+repl_node_partition site_partition(const site *s, const char *topic);
 void site_expect_message(const site *s, const char *text);
 void expect_same_log(const site *a, const site *b, const char *topic);
 

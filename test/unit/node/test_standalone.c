@@ -117,7 +117,7 @@ TEST(a_node_can_be_closed_after_any_job_of_its_start)
             OK(repl_engine_finish_job(w->engine, job, ERR));
         }
         uint32_t state = 0;
-        OK(repl_node_state(node, &state, ERR));
+        OK(repl_node_status(node, &state, ERR));
         is_running = state == REPL_NODE_RUNNING;
         OK(repl_node_close(node, ERR));
         world_run_jobs(w);

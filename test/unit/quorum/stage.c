@@ -47,7 +47,7 @@ void stage_close(void)
     OK(repl__enter(the.near->engine, ERR));
     if (the.member)
         repl__member_close(the.member, NULL);
-    repl_meta_loader_close(the.loader);
+    repl_meta_loader_free(the.loader);
     repl__leave(the.near->engine, 0);
     net_run(the.n);
     the.observer = NULL;

@@ -216,6 +216,6 @@ const char *cluster_read(void)
 int64_t cluster_position(void)
 {
     repl_reader_partition state = {.size = sizeof state};
-    (void)repl_reader_describe(the.reader, "t", 0, &state, ERR);
+    (void)repl_reader_status(the.reader, "t", 0, &state, ERR);
     return state.position;
 }

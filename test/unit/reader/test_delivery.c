@@ -101,7 +101,7 @@ TEST_LOOP(what_precedes_damage_is_delivered_and_the_error_repeats_until_a_seek, 
     assign(0);
     READS(_i ? "0 1 !-5" : "0 !-5");
     READS("!-5");
-    FAILS(repl_reader_describe(the.reader, "t", 0, NULL, ERR), REPL_ECORRUPT, "t-0: ");
+    FAILS(repl_reader_status(the.reader, "t", 0, NULL, ERR), REPL_ECORRUPT, "t-0: ");
     OK(repl_reader_pause(the.reader, "t", 0, ERR));
     READS("");
     OK(repl_reader_seek(the.reader, "t", 0, 3, ERR));

@@ -33,13 +33,13 @@ TEST_LOOP(it_follows_the_leader_whether_the_old_one_answers_or_not, 2)
     the.leader = -1;
     the.epoch++;
     READS("");
-    FAILS(repl_reader_describe(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "no leader");
+    FAILS(repl_reader_status(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "no leader");
     the.leader = 2;
     the.epoch++;
     the.epoch_end = 4;
     cluster_append(REPL_CODEC_NONE, 1);
     READS("4");
-    OK(repl_reader_describe(the.reader, "t", 0, NULL, ERR));
+    OK(repl_reader_status(the.reader, "t", 0, NULL, ERR));
     cluster_finish();
 }
 
@@ -48,7 +48,7 @@ TEST(a_truncation_is_reported_with_its_offset)
     start_after_four(0);
     elect_uncleanly();
     READS("!-10");
-    FAILS(repl_reader_describe(the.reader, "t", 0, NULL, ERR), REPL_ERANGE, "truncated");
+    FAILS(repl_reader_status(the.reader, "t", 0, NULL, ERR), REPL_ERANGE, "truncated");
     ck_assert_int_eq(test_error.offset, 2);
     cluster_finish();
 }
@@ -146,7 +146,7 @@ TEST(passing_errors_are_retried_slowly_and_lasting_ones_reported)
     int before = the.fetches[1];
     READS("");
     ck_assert_int_le(the.fetches[1] - before, 51);
-    FAILS(repl_reader_describe(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "KAFKA_STORAGE_ERROR");
+    FAILS(repl_reader_status(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "KAFKA_STORAGE_ERROR");
     the.fetch_error = KAFKA_TOPIC_AUTHORIZATION_FAILED;
     READS("!-17");
     ck_assert_int_eq(test_error.kafka_code, KAFKA_TOPIC_AUTHORIZATION_FAILED);
@@ -161,7 +161,7 @@ TEST(it_waits_for_a_topic_and_reads_from_a_server_without_ids)
     cluster_append(REPL_CODEC_NONE, 1);
     OK(repl_reader_assign(the.reader, "t", 0, 0, ERR));
     READS("");
-    FAILS(repl_reader_describe(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "does not exist");
+    FAILS(repl_reader_status(the.reader, "t", 0, NULL, ERR), REPL_EAGAIN, "does not exist");
     the.topic_error = 0;
     READS("0");
     ck_assert_int_eq(puppet_expect(the.brokers[1], &repl__fetch_api)->header.version, 12);

@@ -134,7 +134,7 @@ TEST_LOOP(each_partition_comes_in_order_from_where_it_was_last_put, 12)
     }
     for (stream *s = streams; s < streams + STREAMS; s++) {
         repl_reader_partition state = {.size = sizeof state};
-        OK(repl_reader_describe(reader, s->topic, s->partition, &state, ERR));
+        OK(repl_reader_status(reader, s->topic, s->partition, &state, ERR));
         ck_assert(s->end > 0 && s->expected == s->end && state.end_offset == s->end);
     }
     OK(repl_reader_close(reader, ERR));

@@ -159,7 +159,7 @@ TEST(a_replica_elected_during_a_cut_leads_from_where_that_ends)
     write_alone(1, 1, 5);
     site_copy(sites[1], 0, REPL__ROLE_FOLLOWER, -1, 2);
     OK(repl_log_truncate(sites[1]->logs[0], 2, ERR));
-    ck_assert_int_eq(repl_log_check(sites[1]->logs[0], NULL), REPL_EAGAIN);
+    ck_assert_int_eq(repl_log_status(sites[1]->logs[0], NULL), REPL_EAGAIN);
     write_alone(1, 3, 1);
     int32_t epoch;
     int64_t end;
@@ -375,7 +375,7 @@ TEST_LOOP(replication_outlasts_any_failed_allocation, 4)
         if (!repl__replica_fault(sites[2]->replicas[0]))
             expect_same_log(sites[1], sites[2], 0);
         else
-            ck_assert_int_ne(repl_log_check(sites[2]->logs[0], NULL), 0);
+            ck_assert_int_ne(repl_log_status(sites[2]->logs[0], NULL), 0);
         cluster_stop();
     }
 }

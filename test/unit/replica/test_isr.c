@@ -74,14 +74,14 @@ TEST(a_quiet_follower_stays_in_the_isr_though_no_round_reads_it)
 {
     leader_start(0, "12");
     fetch_from(two, 0);
-    repl_fetch_metrics before = {.size = sizeof before};
-    OK(repl_fetch_cache_metrics(repl__replicas_cache(leader->set), &before, ERR));
+    repl_fetch_cache_stats before = {.size = sizeof before};
+    OK(repl_fetch_cache_get_stats(repl__replicas_cache(leader->set), &before, ERR));
     for (int round = 0; round < 100; round++) {
         advance(1000);
         FETCHES(two, "");
     }
-    repl_fetch_metrics after = {.size = sizeof after};
-    OK(repl_fetch_cache_metrics(repl__replicas_cache(leader->set), &after, ERR));
+    repl_fetch_cache_stats after = {.size = sizeof after};
+    OK(repl_fetch_cache_get_stats(repl__replicas_cache(leader->set), &after, ERR));
     ck_assert_uint_eq(after.partitions_visited, before.partitions_visited);
     site_append(leader, 0, 1);
     advance(LAG_MS);

@@ -19,7 +19,7 @@ static void check_workers(watch *seen, const repl_store *store, const repl_progr
     uint64_t busy = 0;
     uint64_t segments = 0;
     size_t count = 0;
-    for (; repl_store_worker(store, count, &worker, NULL) == 0; count++) {
+    for (; repl_store_worker_at(store, count, &worker, NULL) == 0; count++) {
         busy += worker.bytes_remaining > 0;
         segments += worker.segments_remaining;
         ck_assert((worker.partition < 0) == (worker.topic[0] == '\0'));
@@ -194,7 +194,8 @@ TEST_LOOP(damage_or_an_io_error_takes_one_partition_offline_and_cuts_nothing, 2)
     OK(open_watched(w, &seen, 0, &store));
     ck_assert_uint_eq(seen.last.logs_offline, 1);
     ck_assert_uint_eq(seen.last.bytes_done, seen.last.bytes_total);
-    FAILS(repl_log_check(add_log(w, store, "t", 0), ERR), _i ? REPL_EIO : REPL_ECORRUPT, FIRST_LOG);
+    FAILS(repl_log_status(add_log(w, store, "t", 0), ERR), _i ? REPL_EIO : REPL_ECORRUPT,
+          FIRST_LOG);
     ck_assert_int_eq(count_records(w, add_log(w, store, "u", 0)), 3);
     FAILS(repl_store_close(store, ERR), _i ? REPL_EIO : REPL_ECORRUPT, FIRST_LOG);
     ck_assert_uint_eq(length_of(w, FIRST_LOG), 8 * BATCH_BYTES);

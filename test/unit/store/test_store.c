@@ -176,7 +176,7 @@ TEST(checkpoints_do_not_run_ahead_of_a_reset)
             repl_job_run(job);
             OK(repl_engine_finish_job(w->engine, job, ERR));
         }
-        done = repl_log_check(log, NULL) == 0;
+        done = repl_log_status(log, NULL) == 0;
         if (done)
             world_advance(w, 5000);
         ck_assert_str_eq(text_of(w, WATERMARKS), done ? "0\n1\nt 0 100\n" : "0\n1\nt 0 4\n");

@@ -59,7 +59,7 @@ void site_open(site *s)
     OK(repl_tier_open(engine, &options, &s->tier, ERR));
     OK(repl_log_open(engine, "/data/t-0", REPL_LOG_CREATE, &s->log, ERR));
     site_settle(s);
-    OK(repl_log_check(s->log, ERR));
+    OK(repl_log_status(s->log, ERR));
     s->wake = (repl__task){.run = count_wake};
     enter(s);
     if (repl__uuid_is_zero(repl__log_topic_id(s->log)))

@@ -150,14 +150,14 @@ TEST_LOOP(nothing_local_goes_while_a_put_fails, 15)
     site_segment(s, 0, 10);
     site_wait(s);
     ck_assert_int_eq(offsets(s)->local_start, 10);
-    ck_assert_int_ne(repl_tier_log_fault(s->remote, ERR), 0);
+    ck_assert_int_ne(repl_tier_log_status(s->remote, ERR), 0);
     ck_assert_ptr_nonnull(strstr(test_error.message, "injected fault"));
     ck_assert_ptr_nonnull(strstr(s->w->messages, "t-0: copying to the tier is stalled"));
     ck_assert_uint_lt(s->user.matched, 80);
 
     client_mend(&s->user);
     site_wait(s);
-    OK(repl_tier_log_fault(s->remote, ERR));
+    OK(repl_tier_log_status(s->remote, ERR));
     ck_assert_int_eq(offsets(s)->local_start, 20);
     ck_assert_uint_eq(bucket_count(&store, ".log"), 2);
     ck_assert_uint_eq(bucket_count(&store, "-intent-"), 0);
@@ -312,7 +312,7 @@ TEST(another_owner_s_prefix_is_neither_written_nor_trusted)
     site_lead(s, 1);
     site_wait(s);
     FAILS(repl_tier_check(s->tier, ERR), REPL_ELOCKED, "belongs to cluster-a, not to cluster-b");
-    FAILS(repl_tier_log_fault(s->remote, ERR), REPL_ELOCKED, "librepl/owner");
+    FAILS(repl_tier_log_status(s->remote, ERR), REPL_ELOCKED, "librepl/owner");
     FAILS(repl_tier_purge(s->tier, "t", &site_topic_id, ERR), REPL_ELOCKED, "cluster-a");
     ck_assert_uint_eq(s->user.writes, 0);
     ck_assert_int_eq(offsets(s)->local_start, 0);
@@ -328,7 +328,7 @@ TEST(a_layout_from_the_future_is_refused)
 {
     bucket_put(&store, "librepl/owner", "version: 2\n", 11);
     site *s = site_with_segments(&store, 0, 1);
-    FAILS(repl_tier_log_fault(s->remote, ERR), REPL_EUNSUPPORTED, "newer than this library");
+    FAILS(repl_tier_log_status(s->remote, ERR), REPL_EUNSUPPORTED, "newer than this library");
     ck_assert_uint_eq(store.count, 1);
     finish(s);
 }
@@ -343,7 +343,7 @@ TEST(an_empty_bucket_in_place_of_the_right_one_stalls_and_loses_nothing)
     site_lead(s, 1);
     site_segment(s, 1, 10);
     site_wait(s);
-    FAILS(repl_tier_log_fault(s->remote, ERR), REPL_ECORRUPT, "lacks offsets 0 to 19");
+    FAILS(repl_tier_log_status(s->remote, ERR), REPL_ECORRUPT, "lacks offsets 0 to 19");
     repl__tier_records records;
     FAILS(site_read(s, 0, 1000, &records), REPL_ECORRUPT, "is it the right bucket");
     ck_assert_uint_eq(wrong.count, 0);
@@ -369,7 +369,7 @@ TEST_LOOP(a_listing_that_fails_never_reads_as_empty, 3)
     size_t writes = s->user.writes;
     site_lead(s, 1);
     site_wait(s);
-    ck_assert_int_ne(repl_tier_log_fault(s->remote, ERR), 0);
+    ck_assert_int_ne(repl_tier_log_status(s->remote, ERR), 0);
     ck_assert_uint_eq(s->user.writes, writes);
     site_expect_whole(s);
     client_mend(&s->user);

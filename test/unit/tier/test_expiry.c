@@ -206,7 +206,7 @@ TEST(a_deposed_leader_that_keeps_running_cannot_harm_the_tier)
     site_set(zombie, "retention.bytes", "0");
     site_wait(zombie);
     ck_assert_uint_eq(zombie->user.matched, 0);
-    FAILS(repl_tier_log_fault(zombie->remote, ERR), REPL_ELOCKED, "a leader with epoch 1");
+    FAILS(repl_tier_log_status(zombie->remote, ERR), REPL_ELOCKED, "a leader with epoch 1");
     site_free(zombie);
 
     site_lead(s, 2);
@@ -264,7 +264,7 @@ TEST(a_slow_leader_s_upload_is_aborted_before_its_data_is_swept)
 
     client_release(&slow->user);
     ck_assert_int_eq(offsets(slow)->local_start, 0);
-    FAILS(repl_tier_log_fault(slow->remote, ERR), REPL_ECANCELED, "another leader");
+    FAILS(repl_tier_log_status(slow->remote, ERR), REPL_ECANCELED, "another leader");
     site_free(slow);
     site_roll(s);
     site_set(s, "retention.bytes", "0");

@@ -88,7 +88,7 @@ TEST_LOOP(an_upload_that_lacks_its_last_object_is_not_listed, 2)
     site *s = site_new(&store, 2, 0);
     repl_tier_log *remote = site_browse(s);
     repl_tier_log_info info = {.size = sizeof info};
-    OK(repl_tier_log_get_info(remote, &info, ERR));
+    OK(repl_tier_log_describe(remote, &info, ERR));
     ck_assert_uint_eq(info.layout, _i ? REPL_TIER_LAYOUT_AIVEN : REPL_TIER_LAYOUT_LOCAL);
     ck_assert_int_eq(info.end_offset, 10);
     repl_tier_log_close(remote);

@@ -48,7 +48,7 @@ TEST_LOOP(a_bare_log_is_tiered_and_gets_an_id, 2)
     OK(repl_tier_log_sync(remote, ERR));
     site_settle(s);
     repl_tier_log_info info = {.size = sizeof info};
-    OK(repl_tier_log_get_info(remote, &info, ERR));
+    OK(repl_tier_log_describe(remote, &info, ERR));
     ck_assert_int_ge(info.end_offset, 8);
     ck_assert_uint_eq(bucket_count(&store, "spool-"), 4 * info.segment_count + 1);
     FAILS(repl_log_truncate(log, 0, ERR), REPL_EINVAL, "tier");
@@ -74,15 +74,15 @@ TEST(segments_and_their_indexes_are_found_from_the_store_alone)
     repl_tier_partition name = {.size = sizeof name};
     OK(repl_tier_scan(s->tier, &count, ERR));
     ck_assert_uint_eq(count, 1);
-    OK(repl_tier_get_partition(s->tier, 0, &name, ERR));
+    OK(repl_tier_partition_at(s->tier, 0, &name, ERR));
     ck_assert_mem_eq(&name.topic_id, &site_topic_id, sizeof site_topic_id);
-    ck_assert_int_eq(repl_tier_get_partition(s->tier, 1, &name, ERR), REPL_EEND);
+    ck_assert_int_eq(repl_tier_partition_at(s->tier, 1, &name, ERR), REPL_EEND);
 
     repl_tier_log *remote = site_browse(s);
     repl_tier_segment segment = {.size = sizeof segment};
-    OK(repl_tier_log_get_segment(remote, 0, &segment, ERR));
+    OK(repl_tier_log_segment_at(remote, 0, &segment, ERR));
     ck_assert_int_eq(segment.end_offset, 10);
-    ck_assert_int_eq(repl_tier_log_get_segment(remote, 2, &segment, ERR), REPL_EEND);
+    ck_assert_int_eq(repl_tier_log_segment_at(remote, 2, &segment, ERR), REPL_EEND);
     FAILS(repl_tier_log_find_segment(remote, 0, 14, &segment, ERR), REPL_ENOTFOUND, "epoch 0");
     OK(repl_tier_log_find_segment(remote, 3, 14, &segment, ERR));
     ck_assert_int_eq(segment.start_offset, 10);
@@ -102,7 +102,7 @@ TEST(segments_and_their_indexes_are_found_from_the_store_alone)
 
     site_segment(s, 3, 10);
     OK(repl_tier_log_sync(remote, ERR));
-    OK(repl_tier_log_get_segment(remote, 2, &segment, ERR));
+    OK(repl_tier_log_segment_at(remote, 2, &segment, ERR));
     repl_tier_log_close(remote);
     finish(s);
 }

@@ -181,7 +181,7 @@ TEST_LOOP(a_crash_at_any_step_of_copy_and_expiry_ends_in_the_same_tier, 8)
         site_expect_whole(s);
         site_set(s, "retention.bytes", "1360");
         site_wait(s);
-        OK(repl_tier_log_fault(s->remote, ERR));
+        OK(repl_tier_log_status(s->remote, ERR));
         ck_assert_int_eq(offsets(s)->start, 4);
         ck_assert_int_eq(offsets(s)->local_start, 12);
         site_expect_whole(s);
@@ -209,7 +209,7 @@ TEST_LOOP(a_crash_after_the_start_rises_past_uncopied_segments_leaves_no_hole, 4
         site_settle(s);
         struck = crashed(s, _i);
         site_lead(s, 1);
-        OK(repl_tier_log_fault(s->remote, ERR));
+        OK(repl_tier_log_status(s->remote, ERR));
         site_expect_whole(s);
         finish(s);
     }
@@ -237,7 +237,7 @@ TEST(any_allocation_may_fail)
                       test_error.message);
         struck = s->w->allocations >= s->w->fail_allocation;
         s->w->fail_allocation = 0;
-        if (repl_log_check(s->log, NULL)) {
+        if (repl_log_status(s->log, NULL)) {
             site_close(s);
             site_open(s);
             site_lead(s, 1);
@@ -284,7 +284,7 @@ TEST_LOOP(leaders_take_turns_over_a_store_that_fails_at_random, 12)
     client_release(&s->user);
     site_lead(s, 12);
     site_wait(s);
-    OK(repl_tier_log_fault(s->remote, ERR));
+    OK(repl_tier_log_status(s->remote, ERR));
     ck_assert_int_eq(offsets(s)->local_start, 144);
     ck_assert_int_gt(offsets(s)->start, 60);
     ck_assert_int_lt(offsets(s)->start, 130);

@@ -36,7 +36,7 @@ class Image(Handle):
             call(lib.repl_meta_loader_read, loader, os.fsencode(path), -1)
             self._pointer = lib.repl_meta_image_retain(lib.repl_meta_loader_image(loader))
         finally:
-            lib.repl_meta_loader_close(loader)
+            lib.repl_meta_loader_free(loader)
 
     def _release(self, pointer: Any) -> None:
         lib.repl_meta_image_release(pointer)
