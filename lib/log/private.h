@@ -1,5 +1,5 @@
-/* The files of librepl's own in a partition directory, which Kafka ignores. Each is a version, a
- * CRC-32C and a body; see librepl-files(5). Safe on job threads. */
+/* The files of librepl's own, which Kafka ignores. Each is a version, a CRC-32C and a
+ * body; see librepl-files(5). Safe on job threads. */
 #ifndef REPL_LOG_PRIVATE_H
 #define REPL_LOG_PRIVATE_H
 

@@ -1,22 +1,16 @@
 /* Producer ids for a leader with no controller. repl.producer.ids holds a number that every id
  * given so far lies below; it is raised by a block before any id of that block is given. */
-#include "base/crc.h"
+#include "log/private.h"
 #include "log/producers.h"
 #include "store/state.h"
 
 #define IDS_FILE "repl.producer.ids"
+#define FILE_BYTES (REPL__SEAL_BYTES + sizeof(int64_t))
 #define BLOCK_IDS 1000
 /* Clients may store any id that they like; ones this high would leave no room above them. */
 #define MOST_ID ((int64_t)1 << 62)
 /* After the file is lost, ids restart here, far above what counting could have reached. */
 #define IDS_AFTER_DAMAGE ((int64_t)1 << 48)
-
-enum {
-    VERSION = 1,
-    LIMIT_AT = 2,
-    CRC_AT = 10,
-    FILE_BYTES = 14
-};
 
 int repl__producer_id_limit_read(repl_job *job, const char *dir, int64_t *limit)
 {
@@ -27,9 +21,9 @@ int repl__producer_id_limit_read(repl_job *job, const char *dir, int64_t *limit)
         return rc;
     repl__buffer content = repl__buffer_on(&job->env->mem);
     rc = repl__fs_read_file(job->env, path, FILE_BYTES, &content, &job->error);
-    if (!rc && content.length == FILE_BYTES && repl__load_i16(content.data) == VERSION &&
-        repl__load_u32(content.data + CRC_AT) == repl__crc32c(0, content.data, CRC_AT)) {
-        *limit = repl__load_i64(content.data + LIMIT_AT);
+    repl__cursor body;
+    if (!rc && content.length == FILE_BYTES && repl__unseal(content.data, FILE_BYTES, &body)) {
+        *limit = repl__take_i64(&body);
     } else if (!rc || rc == REPL_ELIMIT) {
         repl__job_say(job, REPL_LEVEL_WARNING, "%s is damaged; producer ids skip far ahead", path);
         *limit = IDS_AFTER_DAMAGE;
@@ -42,9 +36,8 @@ static int run_reserve(repl_job *job)
 {
     const repl__store_producer_ids *ids = REPL__OWNER(job, repl__store_producer_ids, job);
     uint8_t content[FILE_BYTES];
-    repl__store_i16(content, VERSION);
-    repl__store_i64(content + LIMIT_AT, ids->block_start + BLOCK_IDS);
-    repl__store_u32(content + CRC_AT, repl__crc32c(0, content, CRC_AT));
+    repl__store_i64(content + REPL__SEAL_BYTES, ids->block_start + BLOCK_IDS);
+    repl__seal(content, sizeof content);
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, ids->path, &job->error, IDS_FILE);
     return rc ? rc : repl__fs_replace_file(job->env, path, content, sizeof content, &job->error);
