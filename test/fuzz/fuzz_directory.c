@@ -1,10 +1,12 @@
 /* A data directory in which one file is replaced: a segment, an index, a snapshot, a checkpoint or
  * one of librepl's own. It is dumped, verified, perhaps repaired, opened, read and compacted.
  * Input: a byte that picks the file, a byte of options, then the file's content. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "fuzz/samples.h"
 #include "log/private.h"
+#include "store/store.h"
 
 #define DATA_DIR "/data"
 #define LOG_DIR DATA_DIR "/" SAMPLE_TOPIC "-0"
@@ -16,7 +18,8 @@ enum {
     UNCLEAN = 1,
     WITHOUT_RESUME = 2,
     REPAIRED = 4,
-    FILE_MISSING = 8
+    FILE_MISSING = 8,
+    LED = 16
 };
 
 typedef struct saved_file {
@@ -34,22 +37,45 @@ static void configure(const world *w)
     REQUIRE(!repl_engine_set(w->engine, "index.interval.bytes", "100", ERR));
 }
 
+static void save_file(const world *w, const char *dir, const char *name)
+{
+    REQUIRE(file_count < MOST_FILES);
+    saved_file *file = &files[file_count++];
+    snprintf(file->path, sizeof file->path, "%s/%s", dir, name);
+    REQUIRE(memfs_exists(w->disk, file->path));
+    const uint8_t *data = memfs_bytes(w->disk, file->path, &file->length);
+    REQUIRE(file->length <= MOST_FILE_BYTES);
+    if (file->length)
+        memcpy(file->data, data, file->length);
+}
+
 static void save_files(const world *w, const char *dir)
 {
     repl__listing listing;
     REQUIRE(!repl__fs_list(&w->engine->env, dir, &listing, ERR));
     for (size_t i = 0; i < listing.count; i++) {
-        if (listing.entries[i].kind != REPL_FILE_REGULAR)
-            continue;
-        REQUIRE(file_count < MOST_FILES);
-        saved_file *file = &files[file_count++];
-        snprintf(file->path, sizeof file->path, "%s/%s", dir, listing.entries[i].name);
-        const uint8_t *data = memfs_bytes(w->disk, file->path, &file->length);
-        REQUIRE(file->length <= MOST_FILE_BYTES);
-        if (file->length)
-            memcpy(file->data, data, file->length);
+        if (listing.entries[i].kind == REPL_FILE_REGULAR)
+            save_file(w, dir, listing.entries[i].name);
     }
     repl__listing_release(&w->engine->env, &listing);
+}
+
+static repl_node *open_leader(const world *w)
+{
+    repl_node_options options = {sizeof options, .host = "127.0.0.1", .port = 9092};
+    repl_node *node;
+    return repl_node_open(w->engine, DATA_DIR, &options, &node, ERR) ? NULL : node;
+}
+
+/* The file exists only while a reset is unfinished. */
+static void save_reset_intent(const world *w)
+{
+    repl_log *log;
+    REQUIRE(!repl_log_open(w->engine, LOG_DIR, 0, &log, ERR));
+    memfs_fail_only(w->disk, "remove_path", ".log", 1, EIO, true);
+    repl_log_reset(log, 100, ERR);
+    repl_log_close(log, ERR);
+    save_file(w, LOG_DIR, REPL__RESET_FILE);
 }
 
 static void make_files(void)
@@ -73,9 +99,14 @@ static void make_files(void)
     }
     REQUIRE(!repl_log_delete_before(log, 1, ERR));
     REQUIRE(!repl_log_set_cursor(log, "cursor", 2, ERR));
+    int64_t producer_id;
+    REQUIRE(!repl__store_next_producer_id(store, 0, &producer_id, ERR));
     REQUIRE(!repl_store_close(store, ERR));
+    repl_node *node = open_leader(w);
+    REQUIRE(node && !repl_node_close(node, ERR));
     save_files(w, DATA_DIR);
     save_files(w, LOG_DIR);
+    save_reset_intent(w);
     repl__buffer_release(&batch);
     world_free(w);
 }
@@ -135,7 +166,8 @@ void fuzz_input(world *w, repl__cursor in)
     for (const saved_file *file = files; file < files + file_count; file++) {
         if ((options & UNCLEAN && strstr(file->path, "cleanshutdown")) ||
             (options & WITHOUT_RESUME && strstr(file->path, REPL__RESUME_FILE)) ||
-            (options & FILE_MISSING && file == chosen))
+            (options & FILE_MISSING && file == chosen) ||
+            (file != chosen && strstr(file->path, REPL__RESET_FILE)))
             continue;
         if (file == chosen)
             replace_file(w, file, in);
@@ -153,7 +185,11 @@ void fuzz_input(world *w, repl__cursor in)
         return;
     if (!repl_store_get(store, SAMPLE_TOPIC, 0, &log, ERR))
         use_log(w, log);
+    int64_t producer_id;
+    REQUIRE(repl__store_next_producer_id(store, 0, &producer_id, ERR) || producer_id >= 0);
     repl_store_close(store, ERR);
+    if (options & LED)
+        repl_node_close(open_leader(w), ERR);
 }
 
 void fuzz_make_seeds(world *w)
@@ -162,7 +198,7 @@ void fuzz_make_seeds(world *w)
     make_files();
     for (size_t i = 0; i < 2 * file_count; i++) {
         repl__put_i8(&seed, (int8_t)(i / 2));
-        repl__put_i8(&seed, i % 2 ? UNCLEAN : 0);
+        repl__put_i8(&seed, i % 2 ? UNCLEAN : LED);
         repl__put(&seed, files[i / 2].data, files[i / 2].length);
         fuzz_seed(&seed);
     }
