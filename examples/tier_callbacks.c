@@ -112,10 +112,10 @@ static void print_first_record(repl_engine *engine, repl_tier_log *remote)
 {
     const uint8_t *batches = NULL;
     size_t length = 0;
-    int64_t next_offset = 0;
+    int64_t offset = 0;
     repl_records *records = NULL;
     repl_record record = {.size = sizeof record};
-    check(repl_tier_log_read(remote, 0, 4096, 0, &batches, &length, &next_offset, &error));
+    check(repl_tier_log_read(remote, &offset, 0, 4096, &batches, &length, &error));
     check(repl_records_new(engine, 0, &records, &error));
     check(repl_records_load(records, batches, length, 0, &error));
     check(repl_records_next(records, &record, &error));
@@ -150,7 +150,7 @@ int main(int argc, char **argv)
     check(repl_tier_log_attach(tier, log, &remote, &error));
 
     append_records(log);
-    check(repl_tier_log_sync(remote, &error));
+    check(repl_tier_log_maintain(remote, &error));
     repl_log_info info = {.size = sizeof info};
     check(repl_log_describe(log, &info, &error));
     printf("the log has offsets %" PRId64 " to %" PRId64 "; the disk has them from %" PRId64 "\n",

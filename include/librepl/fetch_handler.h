@@ -39,9 +39,9 @@ int repl_fetch_handler_remove(repl_fetch_handler *handler, const char *topic, in
 /* The highest Fetch version that the wanted partitions allow. */
 int32_t repl_fetch_handler_max_version(const repl_fetch_handler *handler);
 
-#define REPL_FETCH_HANDLER_REPLICA 1        /* Fetch as replica_id, not as a consumer. */
-#define REPL_FETCH_HANDLER_READ_COMMITTED 2 /* Stop at the last stable offset. */
-#define REPL_FETCH_HANDLER_CLOSE 4          /* End the session and ask for nothing. */
+#define REPL_FETCH_HANDLER_REPLICA 1   /* Fetch as replica_id, not as a consumer. */
+#define REPL_FETCH_HANDLER_COMMITTED 2 /* Stop at the last stable offset. */
+#define REPL_FETCH_HANDLER_CLOSE 4     /* End the session and ask for nothing. */
 
 typedef struct repl_fetch_handler_round {
     uint32_t size;

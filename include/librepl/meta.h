@@ -33,7 +33,7 @@ typedef struct repl_meta_loader_options {
 /* options may be NULL. */
 int repl_meta_loader_new(repl_engine *engine, const repl_meta_loader_options *options,
                          repl_meta_loader **out, repl_error *err);
-/* Closes every publisher. Allowed in a publisher's callback. Accepts NULL. */
+/* Removes every publisher. Allowed in a publisher's callback. Accepts NULL. */
 void repl_meta_loader_free(repl_meta_loader *loader);
 
 /* Replays whole, committed batches and publishes once. Offsets that were replayed before are
@@ -81,7 +81,7 @@ typedef struct repl_meta_manifest {
 } repl_meta_manifest;
 
 /* The callbacks run on the owner thread. They may use records, images and deltas, add and remove
- * publishers, and close the loader. */
+ * publishers, and free the loader. */
 typedef struct repl_meta_publisher {
     uint32_t size;
     uint32_t flags;

@@ -125,7 +125,6 @@ typedef struct repl_identity {
  * not an error. */
 int repl_identity_read(repl_engine *engine, const char *path, repl_identity *identity,
                        repl_error *err);
-int repl_store_identity(const repl_store *store, repl_identity *identity, repl_error *err);
 /* Enters the directory in a cluster under node.id, durably and within the call. A NULL cluster_id
  * keeps the one that it has, or makes one. REPL_EEXIST if it belongs to another cluster. */
 int repl_store_format(repl_store *store, const char *cluster_id, repl_error *err);

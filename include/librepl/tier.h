@@ -103,8 +103,7 @@ int repl_tier_scan(repl_tier *tier, size_t *count, repl_error *err);
 /* From the last scan, by topic and number. REPL_EEND past the last. */
 int repl_tier_partition_at(const repl_tier *tier, size_t index, repl_tier_partition *partition,
                            repl_error *err);
-/* Removes all that the tier holds of a deleted topic. It goes on even if the call is not repeated.
- */
+/* Removes all that the tier holds of a deleted topic, even if the call is not repeated. */
 int repl_tier_purge(repl_tier *tier, const char *topic, const repl_uuid *topic_id, repl_error *err);
 
 /* The remote part of one partition. */
@@ -118,8 +117,8 @@ int repl_tier_log_open(repl_tier *tier, const repl_tier_partition *partition, re
                        repl_error *err);
 void repl_tier_log_close(repl_tier_log *remote); /* Accepts NULL. */
 
-/* Lists the partition anew, and copies and expires all that is due. */
-int repl_tier_log_sync(repl_tier_log *remote, repl_error *err);
+/* Lists the partition anew, and copies and expires all that is due, without waiting for a tick. */
+int repl_tier_log_maintain(repl_tier_log *remote, repl_error *err);
 /* What stalls work in the background, or 0. */
 int repl_tier_log_status(const repl_tier_log *remote, repl_error *err);
 
@@ -167,14 +166,14 @@ int repl_tier_log_find_segment(repl_tier_log *remote, int32_t leader_epoch, int6
 int repl_tier_log_get_index(repl_tier_log *remote, const repl_uuid *segment_id, uint32_t kind,
                             const uint8_t **data, size_t *length, repl_error *err);
 
-#define REPL_TIER_READ_COMMITTED 1 /* Leave out the batches of aborted transactions. */
+#define REPL_TIER_COMMITTED 1 /* Leave out the batches of aborted transactions. */
 
-/* Lends whole batches, from the one that holds offset, until the next call on remote. The first
- * may exceed max_bytes. Go on at next_offset; REPL_EEND at the tier's end. */
-int repl_tier_log_read(repl_tier_log *remote, int64_t offset, size_t max_bytes, uint32_t flags,
-                       const uint8_t **data, size_t *length, int64_t *next_offset, repl_error *err);
+/* Lends whole batches, from the one that holds *offset, until the next call on remote, and moves
+ * *offset past them. The first may exceed max_bytes. REPL_EEND at the tier's end. */
+int repl_tier_log_read(repl_tier_log *remote, int64_t *offset, uint32_t flags, size_t max_bytes,
+                       const uint8_t **data, size_t *length, repl_error *err);
 /* The first record in the tier at or after timestamp, or REPL_EEND. */
-int repl_tier_log_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *found_offset,
+int repl_tier_log_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *offset,
                             int64_t *found_timestamp, repl_error *err);
 /* Appends to target all that the tier holds past target's end. */
 int repl_tier_log_restore(repl_tier_log *remote, struct repl_log *target, repl_error *err);

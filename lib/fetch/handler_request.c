@@ -3,7 +3,7 @@
 
 #define NO_SESSION_EPOCH (-1)
 #define KNOWN_FLAGS                                                                                \
-    (REPL_FETCH_HANDLER_REPLICA | REPL_FETCH_HANDLER_READ_COMMITTED | REPL_FETCH_HANDLER_CLOSE)
+    (REPL_FETCH_HANDLER_REPLICA | REPL_FETCH_HANDLER_COMMITTED | REPL_FETCH_HANDLER_CLOSE)
 
 typedef repl__handler_entry entry;
 
@@ -126,7 +126,7 @@ static repl__fetch_request describe(repl_fetch_handler *handler,
         .max_wait_ms = waits ? round->max_wait_ms : 0,
         .min_bytes = round->min_bytes,
         .max_bytes = round->max_bytes,
-        .isolation_level = (int8_t)((round->flags & REPL_FETCH_HANDLER_READ_COMMITTED) != 0),
+        .isolation_level = (int8_t)((round->flags & REPL_FETCH_HANDLER_COMMITTED) != 0),
         .session_id = kind == REPL__ROUND_PROBE ? 0 : handler->stats.session_id,
         .session_epoch = kind == REPL__ROUND_FULL ? 0 : NO_SESSION_EPOCH,
         .rack = repl__span_of(round->rack ? round->rack : "")};

@@ -47,7 +47,7 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
         .max_bytes = (int32_t)repl__setting(engine, REPL__READER_FETCH_BYTES),
         .rack = repl__setting_text(engine, REPL__CLIENT_RACK)};
     if (server->reader->flags & REPL_READER_COMMITTED)
-        round.flags |= REPL_FETCH_HANDLER_READ_COMMITTED;
+        round.flags |= REPL_FETCH_HANDLER_COMMITTED;
     if (!repl__fetch_handler_count(server->handler))
         round.flags |= REPL_FETCH_HANDLER_CLOSE;
     return repl__fetch_handler_write(server->handler, &round, out, err);

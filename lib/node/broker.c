@@ -143,7 +143,7 @@ static int open_member(repl__kraft *self, repl_error *err)
 {
     repl_node *node = self->base.node;
     repl_identity identity = {.size = sizeof identity};
-    int rc = repl_store_identity(node->store, &identity, err);
+    int rc = repl__store_identity(node->store, &identity, err);
     repl__member_listener listener = {repl__span_of(self->listener), node->address};
     repl__member_options options = {
         .cluster_id = node->cluster_id,

@@ -58,7 +58,7 @@ int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err)
     repl_identity identity = {.size = sizeof identity};
     int rc = repl_store_format(node->store, cluster_id, err);
     if (!rc)
-        rc = repl_store_identity(node->store, &identity, err);
+        rc = repl__store_identity(node->store, &identity, err);
     if (!rc && node->tier)
         rc = repl__tier_set_owner(node->tier, identity.cluster_id, err);
     if (!rc)

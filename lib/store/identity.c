@@ -67,7 +67,7 @@ int repl_identity_read(repl_engine *engine, const char *path, repl_identity *ide
     return rc ? rc : repl__struct_out(identity, &local, sizeof local, err);
 }
 
-int repl_store_identity(const repl_store *store, repl_identity *identity, repl_error *err)
+int repl__store_identity(const repl_store *store, repl_identity *identity, repl_error *err)
 {
     int rc = repl_store_status(store, err);
     if (rc)
@@ -110,7 +110,7 @@ static int format(repl_store *store, const char *cluster_id, repl_error *err)
     repl_identity identity = {.size = sizeof identity};
     int rc = repl__store_check_writable(store, err);
     if (!rc)
-        rc = repl_store_identity(store, &identity, err);
+        rc = repl__store_identity(store, &identity, err);
     if (rc)
         return rc;
     if (identity.cluster_id[0]) {

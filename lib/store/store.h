@@ -18,6 +18,8 @@ void repl__store_watch(repl_store *store, repl__task *task);
 void repl__store_control_watermarks(repl_store *store);
 
 const char *repl__store_path(const repl_store *store);
+/* What meta.properties says, without reading it again. */
+int repl__store_identity(const repl_store *store, repl_identity *identity, repl_error *err);
 
 /* The broker epoch in the clean marker that the store found, or -1. */
 int64_t repl__store_previous_broker_epoch(const repl_store *store);

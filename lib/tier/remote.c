@@ -137,7 +137,7 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     return repl_tier_log_status(remote, err);
 }
 
-int repl_tier_log_sync(repl_tier_log *remote, repl_error *err)
+int repl_tier_log_maintain(repl_tier_log *remote, repl_error *err)
 {
     return call(remote, sync_log, NULL, err);
 }
@@ -296,7 +296,7 @@ static int read_batches(repl_tier_log *remote, arguments *args, repl_error *err)
                               .end_offset = INT64_MAX,
                               .max_bytes = args->max_bytes,
                               .at_least_one = true,
-                              .committed = args->flags & REPL_TIER_READ_COMMITTED};
+                              .committed = args->flags & REPL_TIER_COMMITTED};
     repl__tier_records records;
     if (query.offset >= tier_end(remote))
         return REPL_EEND;
@@ -309,14 +309,15 @@ static int read_batches(repl_tier_log *remote, arguments *args, repl_error *err)
     return records.abort_count ? drop_aborted(remote, &records, err) : 0;
 }
 
-int repl_tier_log_read(repl_tier_log *remote, int64_t offset, size_t max_bytes, uint32_t flags,
-                       const uint8_t **data, size_t *length, int64_t *next_offset, repl_error *err)
+int repl_tier_log_read(repl_tier_log *remote, int64_t *offset, uint32_t flags, size_t max_bytes,
+                       const uint8_t **data, size_t *length, repl_error *err)
 {
-    if (!data || !length || !next_offset || flags & ~(uint32_t)REPL_TIER_READ_COMMITTED)
+    if (!data || !length || !offset || flags & ~(uint32_t)REPL_TIER_COMMITTED)
         return repl__fail(err, REPL_EINVAL, "an argument is NULL, or a flag is unknown");
-    arguments args = {.offset = offset, .max_bytes = max_bytes, .flags = flags};
+    arguments args = {.offset = *offset, .max_bytes = max_bytes, .flags = flags};
     int rc = call(remote, read_batches, &args, err);
-    *next_offset = rc && rc != REPL_EEND ? offset : args.offset;
+    if (!rc || rc == REPL_EEND)
+        *offset = args.offset;
     return lend(remote, rc, data, length);
 }
 
@@ -328,14 +329,14 @@ static int find_time(repl_tier_log *remote, arguments *args, repl_error *err)
                                 &args->timestamp, err);
 }
 
-int repl_tier_log_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *found_offset,
+int repl_tier_log_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *offset,
                             int64_t *found_timestamp, repl_error *err)
 {
-    if (!found_offset || timestamp < 0)
-        return repl__fail(err, REPL_EINVAL, "found_offset is NULL, or the timestamp is negative");
+    if (!offset || timestamp < 0)
+        return repl__fail(err, REPL_EINVAL, "offset is NULL, or the timestamp is negative");
     arguments args = {.timestamp = timestamp};
     int rc = call(remote, find_time, &args, err);
-    *found_offset = rc ? -1 : args.offset;
+    *offset = rc ? -1 : args.offset;
     if (found_timestamp)
         *found_timestamp = rc ? -1 : args.timestamp;
     return rc;

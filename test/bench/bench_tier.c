@@ -75,7 +75,7 @@ static void fill_tier(scenario *run)
     BENCH_CHECK(repl_log_open(run->engine, path, REPL_LOG_CREATE, &log, &bench_error) == 0);
     write_log(log);
     BENCH_CHECK(repl_tier_log_attach(tier, log, &remote, &bench_error) == 0);
-    AWAIT(run, rc, repl_tier_log_sync(remote, &bench_error));
+    AWAIT(run, rc, repl_tier_log_maintain(remote, &bench_error));
     BENCH_CHECK(rc == 0);
     AWAIT(run, rc, repl_tier_scan(tier, NULL, &bench_error));
     run->place.name.size = sizeof run->place.name;
@@ -111,8 +111,7 @@ static double read_remote(void *context)
         const uint8_t *data = NULL;
         size_t length = 0;
         AWAIT(run, rc,
-              repl_tier_log_read(remote, offset, READ_BYTES, 0, &data, &length, &offset,
-                                 &bench_error));
+              repl_tier_log_read(remote, &offset, 0, READ_BYTES, &data, &length, &bench_error));
         bytes += length;
     }
     BENCH_CHECK(rc == REPL_EEND);

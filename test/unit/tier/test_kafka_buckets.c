@@ -105,8 +105,8 @@ TEST(an_index_that_leads_astray_is_replaced_by_a_scan)
         repl_tier_log *remote = site_browse(s);
         const uint8_t *data = NULL;
         size_t length = 0;
-        int64_t next = 0;
-        OK(repl_tier_log_read(remote, 4, 1, 0, &data, &length, &next, ERR));
+        int64_t offset = 4;
+        OK(repl_tier_log_read(remote, &offset, 0, 1, &data, &length, ERR));
         ck_assert_int_eq(repl__batch_base_offset(data), 4);
         repl_tier_log_close(remote);
         site_free(s);

@@ -41,11 +41,11 @@ TEST_LOOP(a_bare_log_is_tiered_and_gets_an_id, 2)
 
     client_fail(&s->user, LISTS, "", FAULT_HOLD, 1);
     count_events(s, 0, NULL);
-    ck_assert_int_eq(repl_tier_log_sync(remote, ERR), REPL_EAGAIN);
+    ck_assert_int_eq(repl_tier_log_maintain(remote, ERR), REPL_EAGAIN);
     client_release(&s->user);
     site_settle(s);
     ck_assert_uint_eq(count_events(s, REPL_EVENT_TIER_LOG_READY, remote), 1);
-    OK(repl_tier_log_sync(remote, ERR));
+    OK(repl_tier_log_maintain(remote, ERR));
     site_settle(s);
     repl_tier_log_info info = {.size = sizeof info};
     OK(repl_tier_log_describe(remote, &info, ERR));
@@ -55,12 +55,12 @@ TEST_LOOP(a_bare_log_is_tiered_and_gets_an_id, 2)
 
     client_fail(&s->user, LISTS, "", FAULT_FATAL, 1);
     if (_i)
-        ck_assert_int_eq(repl_tier_log_sync(remote, ERR), REPL_EAGAIN);
-    FAILS(repl_tier_log_sync(remote, ERR), REPL_EIO, "injected fault");
+        ck_assert_int_eq(repl_tier_log_maintain(remote, ERR), REPL_EAGAIN);
+    FAILS(repl_tier_log_maintain(remote, ERR), REPL_EIO, "injected fault");
     ck_assert_uint_eq(count_events(s, REPL_EVENT_TIER_LOG_FAULT, remote), 1);
     OK(repl_log_close(log, ERR));
     site_settle(s);
-    FAILS(repl_tier_log_sync(remote, ERR), REPL_EMISUSE, "is closed");
+    FAILS(repl_tier_log_maintain(remote, ERR), REPL_EMISUSE, "is closed");
     repl_tier_log_close(remote);
     finish(s);
 }
@@ -101,7 +101,7 @@ TEST(segments_and_their_indexes_are_found_from_the_store_alone)
     ck_assert_int_eq(offset, 0);
 
     site_segment(s, 3, 10);
-    OK(repl_tier_log_sync(remote, ERR));
+    OK(repl_tier_log_maintain(remote, ERR));
     OK(repl_tier_log_segment_at(remote, 2, &segment, ERR));
     repl_tier_log_close(remote);
     finish(s);
@@ -122,8 +122,8 @@ TEST(a_committed_read_leaves_out_aborted_batches)
     size_t length = 0;
     int64_t offset = 0;
     int rc;
-    while (!(rc = repl_tier_log_read(remote, offset, 10000, REPL_TIER_READ_COMMITTED, &data,
-                                     &length, &offset, ERR)))
+    while (!(
+        rc = repl_tier_log_read(remote, &offset, REPL_TIER_COMMITTED, 10000, &data, &length, ERR)))
         for (size_t at = 0; at < length; at += repl__batch_size(data + at))
             seen[strlen(seen)] = (char)('0' + repl__batch_base_offset(data + at));
     ck_assert_int_eq(rc, REPL_EEND);
