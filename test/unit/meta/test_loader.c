@@ -363,7 +363,8 @@ TEST(the_work_of_a_version_change_does_not_follow_topics_or_settings)
     for (int i = 1; i <= 50; i++) {
         char script[200];
         snprintf(script, sizeof script,
-                 "TOPIC name=t%d topic_id=#%d;PARTITION topic_id=#%d replicas=[1] directories=[#9];"
+                 "TOPIC name=t%d topic_id=#%d;"
+                 "PARTITION topic_id=#%d partition_id=0 replicas=[1] directories=[#9];"
                  "CONFIG resource_type=2 resource_name=t%d value=x",
                  i, i, i, i);
         OK(rig_feed(r, script));
@@ -379,9 +380,8 @@ TEST(a_downgrade_reaches_every_part_that_its_level_cannot_hold)
     trace losses = {""};
     repl_meta_loader_options options = {sizeof options, 0, &losses, note_loss};
     rig *r = rig_started(0, &options);
-    OK(rig_feed(r,
-                TOPIC_A ";PARTITION topic_id=#1 replicas=[1] directories=[#9] last_known_elr=[1];"
-                        "USER_SCRAM_CREDENTIAL name=u mechanism=1;DELEGATION_TOKEN token_id=d"));
+    OK(rig_feed(r, TOPIC_A ";" PARTITION_A " replicas=[1] directories=[#9] last_known_elr=[1];"
+                           "USER_SCRAM_CREDENTIAL name=u mechanism=1;DELEGATION_TOKEN token_id=d"));
     OK(rig_feed(r, VERSION(23) ";" VERSION(22)));
     EXPECT_TRACE(&losses, "22: the eligible leader replicas of partition a-0; ");
     OK(rig_feed(r, VERSION(17) ";" VERSION(16)));
@@ -391,29 +391,35 @@ TEST(a_downgrade_reaches_every_part_that_its_level_cannot_hold)
     rig_free(r);
 }
 
+/* Only the second change of version writes and loads the topics. */
 TEST(running_out_of_memory_anywhere_leaves_a_good_image_and_can_be_retried)
 {
-    rig *r = rig_started(0, NULL);
+    trace losses = {""};
+    repl_meta_loader_options options = {sizeof options, 0, &losses, note_loss};
+    rig *r = rig_started(0, &options);
     rig_build(r, script_everything);
     OK(feed_again(r));
     repl_meta_image *base = repl_meta_image_retain(repl_meta_loader_image(r->loader));
     repl_meta_image *rebuilt = script_image(r->w->engine, NULL, script_everything);
     rig_build(r, CHANGE_A " directories=[#8,#9];" TOPIC_B "|BEGIN_TRANSACTION;CLEAR_ELR;" VERSION(
                      32) ";" CHANGE_A ";END_TRANSACTION|TOPIC name=c topic_id=#3;"
-                         "CONFIG resource_type=2 resource_name=c value=x;REMOVE_TOPIC topic_id=#3");
+                         "CONFIG resource_type=2 resource_name=c value=x;"
+                         "REMOVE_TOPIC topic_id=#3|" VERSION(16));
     OK(feed_again(r));
     repl_meta_image *expected = repl_meta_image_retain(repl_meta_loader_image(r->loader));
-    int rc = REPL_ENOMEM;
-    for (uint64_t nth = 1; rc; nth++) {
+    uint64_t nth = 0;
+    for (bool fails = true; fails;) {
         OK(repl_meta_loader_reset(r->loader, base, ERR));
-        r->w->fail_allocation = r->w->allocations + nth;
-        rc = feed_again(r);
-        ck_assert(rc ? rc == REPL_ENOMEM : r->w->allocations < r->w->fail_allocation && nth > 50);
+        r->w->fail_allocation = r->w->allocations + ++nth;
+        int rc = feed_again(r);
+        fails = r->w->allocations >= r->w->fail_allocation;
+        ck_assert_int_eq(rc, fails ? REPL_ENOMEM : 0);
         r->w->fail_allocation = 0;
         expect_same_content(r->w->engine, base, rebuilt);
         OK(feed_again(r));
         expect_same_content(r->w->engine, repl_meta_loader_image(r->loader), expected);
     }
+    ck_assert_uint_gt(nth, 50);
     ck_assert(!(rig_state(r).flags & REPL_META_FAULTED));
     repl_meta_image_release(base);
     repl_meta_image_release(rebuilt);
