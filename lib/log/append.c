@@ -147,10 +147,8 @@ static void apply(repl_log *log, const batch_run *run, int64_t now_ms)
                                       repl__batch_leader_epoch(batch),
                                       repl__batch_base_offset(batch));
         repl__abort aborted;
-        if (run->producer_batches && repl__producers_apply(&log->producers, batch, &aborted)) {
+        if (run->producer_batches && repl__producers_apply(&log->producers, batch, &aborted))
             repl__indexer_add_abort(&log->indexer, &aborted);
-            log->abort_bytes += REPL__ABORT_ENTRY_BYTES;
-        }
         repl__indexer_add(&log->indexer, batch, log->tip.position);
         repl__anchor_pass(&log->tip, batch);
     }

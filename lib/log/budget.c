@@ -1,4 +1,4 @@
-/* repl.disk.max.bytes. A log counts for its segments and an upper estimate of their indexes,
+/* repl.disk.max.bytes. A log counts for its segments, their indexes, and an upper estimate of its
  * snapshots and its small files. Deleted segments count until their files are gone.
  *
  * Compaction writes a copy before it frees anything, so appends leave it room: a full log could
@@ -59,18 +59,22 @@ static uint64_t with_indexes(const repl_log *log, uint64_t bytes)
 
 uint64_t repl__budget_footprint(const repl_log *log)
 {
+    uint64_t index_bytes = log->closed_index_bytes;
+    if (log->segments.count)
+        index_bytes += repl__segment_index_bytes(repl__log_active(log));
+    for (int kind = 0; kind < REPL__INDEX_KINDS; kind++)
+        index_bytes += log->indexer.pending[kind].length;
     uint64_t snapshot_bytes = (uint64_t)log->producers.count * SNAPSHOT_BYTES_PER_PRODUCER;
-    return BYTES_PER_LOG + with_indexes(log, log->total_bytes) + log->abort_bytes +
-           2 * log->cursors.length + log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
+    return BYTES_PER_LOG + log->total_bytes + index_bytes + 2 * log->cursors.length +
+           log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
            RECORD_ENTRIES_PER_PRODUCER * snapshot_bytes;
 }
 
-void repl__budget_count_aborts(repl_log *log)
+void repl__budget_count_indexes(repl_log *log)
 {
-    log->abort_bytes = log->indexer.pending[REPL__ABORT_INDEX].length;
-    for (size_t i = 0; i < log->segments.count; i++)
-        log->abort_bytes +=
-            (uint64_t)log->segments.items[i].entries[REPL__ABORT_INDEX] * REPL__ABORT_ENTRY_BYTES;
+    log->closed_index_bytes = 0;
+    for (size_t i = 0; i + 1 < log->segments.count; i++)
+        log->closed_index_bytes += repl__segment_index_bytes(&log->segments.items[i]);
 }
 
 static bool is_compacted(const repl_log *log)

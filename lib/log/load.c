@@ -81,7 +81,7 @@ static void adopt_segments(repl_log *log, repl__load *load)
     repl__indexer_release(&log->indexer);
     repl__indexer_restart(&log->indexer, load->end.base_offset);
     log->indexer.state = load->indexer.state;
-    repl__budget_count_aborts(log);
+    repl__budget_count_indexes(log);
     log->tip = log->synced = load->end;
     log->unsealed_base = load->end.base_offset;
     repl__log_activate(log);

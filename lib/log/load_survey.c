@@ -101,9 +101,7 @@ static int place_file(repl__load *load, const repl__dir_entry *entry, repl_error
         repl__segment *segment = repl__segments_find(&load->segments, name.base_offset);
         if (name.stage == REPL__STAGE_LIVE && segment) {
             segment->parts |= REPL__PART_BIT(name.part);
-            return name.part == REPL__PART_TXN_INDEX
-                       ? repl__segment_count_aborts(&load->dir, segment, err)
-                       : 0;
+            return 0;
         }
         if (name.stage == REPL__STAGE_LIVE && name.part == REPL__PART_SNAPSHOT) {
             if (repl__grow(&load->dir.env->mem, &load->strays, &load->stray_capacity,
@@ -181,6 +179,9 @@ int repl__load_survey(repl__load *load, repl_error *err)
     for (size_t i = 0; i < listing.count && !rc; i++)
         rc = place_file(load, &listing.entries[i], err);
     repl__listing_release(load->dir.env, &listing);
+    /* For the disk cap. The scan counts the last segment's. */
+    for (size_t i = 0; i + 1 < load->segments.count && !rc; i++)
+        rc = repl__segment_count_entries(&load->dir, &load->segments.items[i], err);
 
     repl__buffer content = repl__buffer_on(&load->dir.env->mem);
     if (!rc)

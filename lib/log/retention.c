@@ -83,7 +83,7 @@ int repl__log_doom(repl_log *log, size_t count)
     }
     segments->count -= count;
     memmove(segments->items, segments->items + count, segments->count * sizeof *segments->items);
-    repl__budget_count_aborts(log);
+    repl__budget_count_indexes(log);
     repl__budget_freeing(log, footprint - repl__budget_footprint(log));
     repl__log_pump(log);
     repl__log_publish(log, repl__log_move_start(log, repl__log_first_base(log), log->tiered));

@@ -92,6 +92,7 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
         return rc;
     repl__log_activate(log);
     segment.modified_ms = log->opened_ms;
+    log->closed_index_bytes += repl__segment_index_bytes(repl__log_active(log));
     segments->items[segments->count++] = segment;
     repl__indexer_restart(&log->indexer, base_offset);
     log->tip = repl__anchor_at_base(base_offset);

@@ -104,16 +104,23 @@ int repl__segment_stat(const repl__dir *dir, repl__segment *segment, repl_error 
     return 0;
 }
 
-int repl__segment_count_aborts(const repl__dir *dir, repl__segment *segment, repl_error *err)
+int repl__segment_count_entries(const repl__dir *dir, repl__segment *segment, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
-    repl_file_info info = {.size = sizeof info};
-    int rc = repl__segment_path(path, dir->path, segment->base_offset, REPL__PART_TXN_INDEX,
-                                REPL__STAGE_LIVE, err);
-    if (!rc)
-        rc = repl__fs_stat(dir->env, path, &info, err);
-    segment->entries[REPL__ABORT_INDEX] = (uint32_t)(info.length_bytes / REPL__ABORT_ENTRY_BYTES);
-    return rc;
+    for (repl__index_kind kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+        repl__segment_part part = repl__index_part(kind);
+        if (!repl__segment_has(segment, part))
+            continue;
+        repl_file_info info = {.size = sizeof info};
+        int rc =
+            repl__segment_path(path, dir->path, segment->base_offset, part, REPL__STAGE_LIVE, err);
+        if (!rc)
+            rc = repl__fs_stat(dir->env, path, &info, err);
+        if (rc)
+            return rc;
+        segment->entries[kind] = (uint32_t)(info.length_bytes / repl__index_entry_bytes(kind));
+    }
+    return 0;
 }
 
 int repl__segment_create_indexes(const repl__dir *dir, repl__segment *segment, repl_error *err)

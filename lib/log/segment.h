@@ -8,7 +8,7 @@
 
 typedef struct repl__segment {
     int64_t base_offset;
-    int64_t max_timestamp; /* This and entries are known once it is checked. */
+    int64_t max_timestamp; /* Known once it is checked. */
     int64_t modified_ms;
     repl__file *file; /* NULL until it is first needed. */
     uint32_t size;
@@ -25,6 +25,13 @@ typedef struct repl__segment {
 static inline bool repl__segment_has(const repl__segment *segment, repl__segment_part part)
 {
     return segment->parts & REPL__PART_BIT(part);
+}
+
+static inline uint64_t repl__segment_index_bytes(const repl__segment *segment)
+{
+    return (uint64_t)segment->entries[REPL__OFFSET_INDEX] * REPL__OFFSET_ENTRY_BYTES +
+           (uint64_t)segment->entries[REPL__TIME_INDEX] * REPL__TIME_ENTRY_BYTES +
+           (uint64_t)segment->entries[REPL__ABORT_INDEX] * REPL__ABORT_ENTRY_BYTES;
 }
 
 /* Ordered by base offset. Zeroed is empty. */
@@ -90,8 +97,8 @@ int repl__parts_sync(const repl__dir *dir, int64_t base_offset, uint8_t parts, r
 int repl__parts_remove(const repl__dir *dir, int64_t base_offset, uint8_t parts, repl_error *err);
 /* Fills size and modified_ms. */
 int repl__segment_stat(const repl__dir *dir, repl__segment *segment, repl_error *err);
-/* Takes the number of aborts from the length of the .txnindex, before any check. */
-int repl__segment_count_aborts(const repl__dir *dir, repl__segment *segment, repl_error *err);
+/* Fills entries from the lengths of the index files, before any check. */
+int repl__segment_count_entries(const repl__dir *dir, repl__segment *segment, repl_error *err);
 /* Creates both empty indexes. */
 int repl__segment_create_indexes(const repl__dir *dir, repl__segment *segment, repl_error *err);
 /* Appends the pending entries to the index files. Those that were written are cleared. */

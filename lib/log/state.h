@@ -108,7 +108,7 @@ struct repl_log {
     repl__buffer doomed;   /* The int64_t bases of segments whose files are yet to be removed. */
     uint64_t doomed_bytes; /* Their share of disk_bytes. */
     uint64_t disk_bytes;   /* This log's share of the budget. */
-    uint64_t abort_bytes;  /* Of all transaction indexes. */
+    uint64_t closed_index_bytes; /* Of all segments but the active one. */
     repl__disk_budget *budget, own_budget;
     repl__link budget_link;
     int64_t deletion_limit;
@@ -295,7 +295,7 @@ void repl__budget_leave(repl_log *log);
 uint64_t repl__budget_footprint(const repl_log *log);
 void repl__budget_update(repl_log *log);
 /* Call it when segments have come or gone, other than by a roll. */
-void repl__budget_count_aborts(repl_log *log);
+void repl__budget_count_indexes(repl_log *log);
 /* segment.bytes, or less under a cap. */
 uint64_t repl__budget_segment_bytes(const repl_log *log);
 /* Returns how long the .cleaned files of one group may be. Appends leave that much free until the

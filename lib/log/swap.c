@@ -70,8 +70,8 @@ static int run_swap(repl_job *job)
         rc = repl__parts_remove(dir, work->input_bases[i], i ? UINT8_MAX : SWAPPED_PARTS, err);
     if (!rc)
         rc = go_live(dir, output->base_offset, err);
-    if (!rc && repl__segment_has(output, REPL__PART_TXN_INDEX))
-        rc = repl__segment_count_aborts(dir, output, err);
+    if (!rc)
+        rc = repl__segment_count_entries(dir, output, err);
     return rc ? rc : repl__segment_stat(dir, output, err);
 }
 
@@ -92,7 +92,7 @@ static void finish_swap(repl__barrier *barrier, int code)
         size_t after = segments->count - (size_t)(first - segments->items) - work->input_count;
         memmove(first + 1, first + work->input_count, after * sizeof *first);
         segments->count -= work->input_count - 1;
-        repl__budget_count_aborts(log);
+        repl__budget_count_indexes(log);
         repl__budget_update(log);
     }
     void (*done)(repl_log *, int) = work->done;

@@ -199,3 +199,20 @@ TEST(the_cap_counts_the_indexes_of_aborted_transactions)
     ck_assert_uint_gt(memfs_total_bytes(f.w->disk), 75000);
     fixture_end(&f);
 }
+
+TEST_LOOP(the_cap_counts_indexes_as_they_were_written, 2)
+{
+    const char *intervals[] = {"0", "100000"};
+    fixture f;
+    fixture_open(&f, 0,
+                 SETTINGS("repl.disk.max.bytes", "100000", "index.interval.bytes", intervals[_i]));
+    append_many(&f, 700);
+    OK(repl_engine_set(f.w->engine, "index.interval.bytes", intervals[!_i], ERR));
+    reopen(&f);
+    while (!try_append(&f, (batch_spec){0}, NULL))
+        continue;
+    sync_log(&f);
+    ck_assert_uint_le(memfs_total_bytes(f.w->disk), 100000);
+    ck_assert_uint_gt(memfs_total_bytes(f.w->disk), 95000);
+    fixture_end(&f);
+}
