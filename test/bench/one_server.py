@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 import re
 import shutil
@@ -25,6 +24,7 @@ from bench.servers import (
     started_servers,
     traffic,
     wait_until_led,
+    write_back,
 )
 from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import FETCH, Client, fill, request, string
@@ -83,7 +83,7 @@ def compare_kcat(home: Path, servers: Sequence[Server], figures: Figures) -> Non
         server.add_topic("kcat", 1)
         server.add_topic("served", 1)
         fill(server.port, "served", records, count)
-    os.sync()
+    write_back(home)
     size = count * len(records)
     sides = each(servers, partial(serve_to_kcat, size))
     sides["sendfile"] = lambda: traffic("send", servers[0].segment("served"))[0] * GB / size
@@ -103,7 +103,7 @@ def compare_fsync(home: Path, servers: Sequence[Server], figures: Figures) -> No
         # repld syncs before it answers acks=all in any case.
         is_kafka = isinstance(server, KafkaServer)
         server.add_topic("synced", 1, *(["flush.messages=1"] if is_kafka else []))
-    os.sync()
+    write_back(home)
     sides = each(servers, partial(rate, 64))
     sides["one producer"] = partial(rate, 1, servers[0])
     figures.compare("64 producers with fsync", "acks/s", sides, 3)
@@ -180,7 +180,7 @@ def measure_partitions(home: Path, figures: Figures) -> None:
     for server in servers:
         for topic, partitions in IDLE_TOPICS.items():
             server.add_topic(topic, partitions)
-    os.sync()
+    write_back(home)
     compare_idle_fetches(servers, figures)
     for server in servers:
         figures.summarize("resident, 10,000 partitions", server.name, "MB", [server.resident_mb()])
@@ -196,7 +196,7 @@ def measure_threads(home: Path, figures: Figures) -> None:
     segment = b"".join(struct.pack(">q", 10 * index) + records[8:] for index in range(count))
     for partition in range(RECOVERED_LOGS):
         (home / f"segment-{partition}").write_bytes(segment)
-    os.sync()
+    write_back(home)
 
     def rate(threads: int) -> float:
         server = RepldServer(home / "repld", f"--set=num.recovery.threads.per.data.dir={threads}")

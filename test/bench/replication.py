@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from bench.servers import (
     seconds_until,
     traffic,
     wait_until_led,
+    write_back,
 )
 from harness.process import wait_until
 from harness.protocol import Client, fill
@@ -45,7 +45,8 @@ def size_of(path: Path) -> int:
 class Copy:
     """A topic that a new follower copies, again and again."""
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, home: Path, partitions: int) -> None:
+        self.home = home
         self.topic = f"copy{partitions}"
         self.partitions = partitions
         self.records = batch_of(150)
@@ -65,7 +66,7 @@ class Copy:
                 waiting.pop()
             return not waiting
 
-        os.sync()
+        write_back(self.home)
         start = time.perf_counter()
         begin()
         seconds = seconds_until(is_copied, start)
@@ -94,7 +95,7 @@ class Copy:
 
     def by_loop(self, source: Path) -> float:
         target = source.with_name("target")
-        os.sync()
+        write_back(self.home)
         (seconds,) = traffic("copy", source, target)
         assert size_of(target) == size_of(source)
         target.unlink()
@@ -104,7 +105,7 @@ class Copy:
 def compare_copies(home: Path, brokers: Sequence[Server], figures: Figures) -> None:
     source = home / "source"
     for partitions, label in ((1, "1 partition"), (MANY_PARTITIONS, "1,000 partitions")):
-        copy = Copy(partitions)
+        copy = Copy(home, partitions)
         leader = RepldServer(home / f"leader-{partitions}")
         leader.start()
         copy.fill(leader)
@@ -139,7 +140,7 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
         LIBREPL: prepare("ours", "11,12,13", ours[0].port),
         KAFKA: prepare("theirs", "1,2,3", brokers[0].port),
     }
-    os.sync()
+    write_back(home)
     for _ in range(sized(0, 10, 10)):
         sides[KAFKA]()
     figures.compare("p99 of acks=all", "us", sides, 3)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import random
 import re
 import struct
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from bench.figures import KAFKA, LIBREPL
@@ -43,6 +45,16 @@ def seconds_until(condition: Callable[[], bool], start: float) -> float:
             raise TimeoutError("the server did not finish")
         time.sleep(passed / 100)
     return time.perf_counter() - start
+
+
+def write_back(home: Path) -> None:
+    """Syncs the large files, so that the kernel does not write them during a measurement."""
+    for folder, _, names in os.walk(home):
+        for name in names:
+            # A running server may delete one.
+            with suppress(FileNotFoundError), open(Path(folder, name)) as file:
+                if os.fstat(file.fileno()).st_blocks > 1000:
+                    os.fdatasync(file.fileno())
 
 
 def traffic(*words: object) -> list[float]:

@@ -50,6 +50,14 @@ def metadata(shape: str, label: str, delta: float) -> list[Row]:
     ]
 
 
+def scale(items: str, count: str) -> list[Row]:
+    """The cost of one item, beside its cost among a tenth as many."""
+    return [
+        Row(f"{name} each, {count} {items}", f"scale, {items}, {cost}", {"at a tenth": 1 / 2})
+        for name, cost in (("CPU for", "CPU"), ("Memory for", "memory"))
+    ]
+
+
 ROWS = [
     recovery("170 B", 12, 0.7),
     recovery("1.1 KB", 5, 0.7),
@@ -86,4 +94,9 @@ ROWS = [
     *(Row(f"CRC-32C, {n}", f"CRC-32C, {n}", {"ISA-L": 0.9}) for n in ("64 B", "1 KB", "1 MB")),
     Row("Remote read, directory", "sequential remote read, directory", {"read(2)": None}),
     Row("Remote read, S3", "sequential remote read, S3", {"libcurl": 0.8}),
+    *scale("partitions", "10,000"),
+    *scale("segments", "10,000"),
+    *scale("producers", "100,000"),
+    *scale("sessions", "10,000"),
+    *scale("connections", "10,000"),
 ]
