@@ -201,8 +201,10 @@ static void prepare_member(preparation *next, const repl__replica *replica,
             return;
     }
     bool leads = assignment->role == REPL__ROLE_LEADER;
-    const repl__member *known =
-        leads && replica->role == REPL__ROLE_LEADER ? repl__member_find(replica, id) : NULL;
+    /* Another node may have led in an epoch that this one missed, and had the followers cut. */
+    bool led_throughout = leads && replica->role == REPL__ROLE_LEADER &&
+                          (int64_t)assignment->leader_epoch - replica->leader_epoch <= 1;
+    const repl__member *known = led_throughout ? repl__member_find(replica, id) : NULL;
     repl__member member = known ? *known : repl__member_unknown(id);
     bool was_in_isr = member.in_isr;
     member.in_isr = lists(assignment->isr, assignment->isr_count, id) ||

@@ -118,6 +118,22 @@ TEST(a_follower_joins_at_the_epoch_start_and_not_at_the_watermark_alone)
     leader_stop();
 }
 
+TEST(a_leader_that_missed_an_epoch_no_longer_trusts_what_followers_had)
+{
+    leader_start(0, "123");
+    pending write;
+    site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &write);
+    fetch_from(two, 1);
+    /* Node 3 led in epoch 2, and node 2 cut the record. */
+    site_lead(leader, 0, 3, "123", "12");
+    ck_assert(!write.done);
+    ck_assert_int_eq(offsets->watermark, 0);
+    fetch_from(two, 0);
+    fetch_from(two, 1);
+    ck_assert(write.done && !write.op.kafka_code);
+    leader_stop();
+}
+
 TEST(a_proposed_newcomer_holds_the_watermark_until_it_is_refused)
 {
     leader_start(0, "1");
