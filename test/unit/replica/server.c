@@ -73,12 +73,22 @@ static int serve_epochs(caller *c, repl__cursor *in, repl_error *err)
     return rc ? rc : respond(c, &repl__epoch_end_api, &response, err);
 }
 
+static void note_listed(caller *c, repl__cursor in)
+{
+    repl__fetch_request request;
+    OK(repl__request_read(&repl__fetch_api, c->header.version, &in, &c->arena, &request, ERR));
+    for (size_t i = 0; i < request.topics.count; i++)
+        *c->s->last_listed = *request.topics.items[i].partitions.items;
+}
+
 static int take_frame(void *owner, uint8_t *data, size_t length, repl_error *err)
 {
     caller *c = owner;
     repl__cursor in = repl__cursor_over(data, length);
     repl__arena_reset(&c->arena);
     OK(repl__request_header_read(&in, &c->header, ERR));
+    if (c->header.key == repl__fetch_api.key && c->s->last_listed)
+        note_listed(c, in);
     int rc;
     if (c->header.key == repl__fetch_api.key)
         rc = repl__fetch_channel_serve(c->channel, data, length, 0, err);

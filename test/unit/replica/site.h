@@ -13,6 +13,7 @@
 #include "support/net.h"
 #include "support/test.h"
 #include "wire/conn.h"
+#include "wire/fetch.h"
 
 #define SITE_PARTITIONS 3
 #define SITE_PORT(id) (9000 + (id))
@@ -28,6 +29,8 @@ typedef struct site {
     repl__replica *replicas[SITE_PARTITIONS];
     int proposals, doubts, stops; /* Calls of the hooks. */
     bool reads_forbidden;
+    /* If set, it receives each partition that a fetch lists. */
+    repl__fetch_request_partition *last_listed;
     repl__conn_pool pool;
 } site;
 

@@ -111,6 +111,27 @@ TEST(a_diverging_reply_does_not_move_the_watermark)
     cluster_stop();
 }
 
+TEST(a_reply_with_no_records_leaves_the_last_fetched_epoch_as_it_was)
+{
+    cluster_start(0, NULL);
+    repl__fetch_request_partition listed = {0};
+    sites[1]->last_listed = &listed;
+    cluster_elect(0, 1, "12");
+    site_append(sites[1], 0, 3);
+    for (int32_t epoch = 1; epoch <= 2; epoch++) {
+        /* Replies bring the watermark, and then the answer to the new epoch, with no record. */
+        cluster_elect(0, epoch, "12");
+        cluster_settle();
+        ck_assert_int_eq(watermark_of(2), 3);
+        ck_assert(listed.fetch_offset == 3 && listed.current_leader_epoch == epoch);
+        ck_assert_int_eq(listed.last_fetched_epoch, 1);
+    }
+    site_append(sites[1], 0, 1);
+    cluster_settle();
+    ck_assert_int_eq(listed.last_fetched_epoch, 2);
+    cluster_stop();
+}
+
 TEST(an_unclean_election_cuts_below_the_watermark_with_a_warning)
 {
     cluster_start(0, NULL);
