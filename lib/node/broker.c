@@ -54,6 +54,7 @@ static int create(repl__authority *base, const repl_node_options *options,
     repl_node *node = base->node;
     base->handlers = repl__broker_handlers;
     node->roster.has_every_live_broker = true;
+    repl__kraft_save_rates(self);
     if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
         !repl__setting(node->engine, REPL__IGNORE_ACLS))
         return refuse_acls("authorizer.class.name asks for ACLs", err);

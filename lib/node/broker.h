@@ -18,6 +18,7 @@ typedef struct repl__kraft {
     char listener[256];     /* The name under which this node and its peers are reached. */
     char cluster_id[REPL__CLUSTER_ID_BYTES];
     int64_t next_producer_id, producer_id_end;
+    char own_rates[2][24]; /* The engine's throttled rates, for when the metadata has none. */
     bool has_warned_of_acls;
     struct repl__enlistments *enlistments; /* See node/enlist.h. */
 } repl__kraft;
@@ -35,7 +36,8 @@ int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_f
 /* What a topic's logs are given over the engine's settings. Release them even after a failure. */
 int repl__kraft_topic_settings(const repl__kraft *self, const char *topic,
                                repl__overrides *settings, repl_error *err);
-/* Takes the throttled rates, which are the broker's and not a topic's. */
+/* The throttled rates are the broker's and not a topic's. Save the engine's own first. */
+void repl__kraft_save_rates(repl__kraft *self);
 void repl__kraft_apply_rates(const repl__kraft *self);
 /* Whether a topic's list of throttled replicas, which has this name, holds this node's. */
 bool repl__kraft_is_throttled(const repl__kraft *self, const repl__partition *partition,

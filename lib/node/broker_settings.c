@@ -82,17 +82,27 @@ int repl__kraft_configure(repl__authority *base, repl__partition *partition, rep
     return rc;
 }
 
+static const char *const rate_names[] = {"leader.replication.throttled.rate",
+                                         "follower.replication.throttled.rate"};
+
+void repl__kraft_save_rates(repl__kraft *self)
+{
+    for (size_t i = 0; i < REPL__COUNT(rate_names); i++)
+        repl_engine_get(self->base.node->engine, rate_names[i], self->own_rates[i],
+                        sizeof self->own_rates[i], NULL);
+}
+
 void repl__kraft_apply_rates(const repl__kraft *self)
 {
-    static const char *const names[] = {"leader.replication.throttled.rate",
-                                        "follower.replication.throttled.rate"};
-    for (size_t i = 0; i < REPL__COUNT(names); i++) {
+    for (size_t i = 0; i < REPL__COUNT(rate_names); i++) {
         const char *rate = repl_meta_image_config(self->image, REPL_META_RESOURCE_BROKER,
-                                                  own_id(self).text, names[i]);
+                                                  own_id(self).text, rate_names[i]);
         if (!rate)
-            rate = repl_meta_image_config(self->image, REPL_META_RESOURCE_BROKER, "", names[i]);
-        /* As in Kafka, only the metadata sets these. One that does not parse changes nothing. */
-        repl_engine_set(self->base.node->engine, names[i], rate, NULL);
+            rate =
+                repl_meta_image_config(self->image, REPL_META_RESOURCE_BROKER, "", rate_names[i]);
+        /* One that does not parse changes nothing. */
+        repl_engine_set(self->base.node->engine, rate_names[i], rate ? rate : self->own_rates[i],
+                        NULL);
     }
 }
 

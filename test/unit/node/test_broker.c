@@ -9,6 +9,7 @@
 #define ENDPOINT " end_points.0.name=PLAINTEXT end_points.0.host=here end_points.0.port=9001;"
 #define PARTITION_0 "PARTITION@0 partition_id=0 leader_epoch=0 partition_epoch=0 "
 #define CHANGE_T0 "PARTITION_CHANGE@0 topic_id=#1 partition_id=0 "
+#define SET_ON_BROKER "CONFIG resource_type=4 resource_name='1 "
 #define SET_ON_T "CONFIG resource_type=2 resource_name=t "
 
 static const char cluster[] =
@@ -123,6 +124,21 @@ TEST(settings_come_from_the_topic_then_the_broker_then_the_cluster_then_kafka)
 
     kraft_commit(&k, SET_ON_T "name=min.insync.replicas value='2");
     ck_assert_int_eq(guest_produce(g, "t", 1), KAFKA_NOT_ENOUGH_REPLICAS);
+    kraft_finish(&k);
+}
+
+TEST(a_throttled_rate_comes_from_the_metadata_or_else_from_the_node)
+{
+    kraft_prepare(&k, cluster);
+    site_set(k.broker, "leader.replication.throttled.rate", "1000");
+    OK(kraft_start(&k));
+    const repl_engine *engine = k.broker->w->engine;
+    kraft_commit(&k, "CONFIG resource_type=4 resource_name=' name=min.insync.replicas value='1");
+    ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 1000);
+    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value='50");
+    ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 50);
+    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value=null");
+    ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 1000);
     kraft_finish(&k);
 }
 
