@@ -5,24 +5,11 @@
 #include "wire/client.h"
 #include "wire/transactions.h"
 
-#define SLOT_COUNT 256
+#define BUCKET_COUNT 256
 #define MOST_PER_REQUEST 64
 /* While the coordinator is still ending the producer's last transaction. */
 #define RETRY_MS 20
 #define MOST_ASKS 50
-
-/* Producers share a slot by id, so memory is fixed. Sharing a count only costs a second question.
- */
-typedef struct producer_slot {
-    uint64_t markers;
-    /* The first batch that was turned away from a log that does not know its producer. Such a log
-     * takes any sequence, so a later batch must not overtake the retry of this one. */
-    int64_t producer_id;
-    repl_uuid topic_id;
-    int32_t index, sequence;
-    int16_t producer_epoch;
-    bool turned_away;
-} producer_slot;
 
 typedef struct coordinator {
     repl__link link;
@@ -34,20 +21,19 @@ typedef struct coordinator {
 
 struct repl__enlistments {
     repl__link coordinators;
-    producer_slot slots[SLOT_COUNT];
+    repl__link buckets[BUCKET_COUNT]; /* Every enlistment, by producer id. */
 };
 
 typedef struct enlistment {
-    repl__link link;
+    repl__link link, in_bucket;
     repl__step *step;
     repl__timer retry;
     repl__span transactional_id, topic;
     int64_t producer_id;
-    int32_t sequence;
     int16_t producer_epoch;
-    bool verify_only, producer_is_new;
-    /* An answer holds while these stay as they were when it was asked for. */
-    uint64_t markers;
+    bool verify_only;
+    /* An answer holds unless a marker or another leader epoch has come since it was asked for. */
+    bool marker_came;
     int32_t leader_epoch;
     int asks;
     bool answered;
@@ -64,9 +50,9 @@ static bool same_text(repl__span a, repl__span b)
     return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
 }
 
-static producer_slot *slot_of(const repl__kraft *kraft, int64_t producer_id)
+static repl__link *bucket_of(const repl__kraft *kraft, int64_t producer_id)
 {
-    return &kraft->enlistments->slots[(uint64_t)producer_id % SLOT_COUNT];
+    return &kraft->enlistments->buckets[(uint64_t)producer_id % BUCKET_COUNT];
 }
 
 /* NULL if the request has the transaction under another producer or mode, or memory ran out. */
@@ -240,28 +226,12 @@ static bool ask(repl__kraft *kraft, enlistment *item, int32_t leader_epoch)
     if (!target || item->asks++ == MOST_ASKS)
         return refuse(item->step, KAFKA_NOT_ENOUGH_REPLICAS);
     item->answered = false;
-    item->markers = slot_of(kraft, item->producer_id)->markers;
+    item->marker_came = false;
     item->leader_epoch = leader_epoch;
     repl__list_append(&target->waiting, &item->link);
     repl__client_submit(target->client, &target->call);
     item->step->op.again = true;
     return false;
-}
-
-static bool was_turned_away(const producer_slot *slot, const enlistment *item)
-{
-    return slot->turned_away && slot->producer_id == item->producer_id &&
-           slot->producer_epoch == item->producer_epoch && slot->index == item->step->index &&
-           repl__uuid_equal(&slot->topic_id, &item->step->topic_id);
-}
-
-/* Under transaction.version 2 every transaction starts at sequence 0. */
-static bool overtakes(const repl__kraft *kraft, const enlistment *item)
-{
-    const producer_slot *slot = slot_of(kraft, item->producer_id);
-    if (!item->verify_only)
-        return item->sequence != 0;
-    return was_turned_away(slot, item) && item->sequence > slot->sequence;
 }
 
 static enlistment *begin(repl__kraft *kraft, repl__step *step, const uint8_t *batch)
@@ -272,6 +242,8 @@ static enlistment *begin(repl__kraft *kraft, repl__step *step, const uint8_t *ba
         if (!kraft->enlistments)
             return NULL;
         repl__list_init(&kraft->enlistments->coordinators);
+        for (size_t i = 0; i < BUCKET_COUNT; i++)
+            repl__list_init(&kraft->enlistments->buckets[i]);
     }
     const repl__topic *topic = repl__topic_with_id(node, &step->topic_id);
     repl__span name = repl__request_keep(step->request, repl__span_of(topic->name));
@@ -282,8 +254,8 @@ static enlistment *begin(repl__kraft *kraft, repl__step *step, const uint8_t *ba
                          .retry = {.fire = attempt_again},
                          .topic = name,
                          .producer_id = repl__batch_producer_id(batch),
-                         .producer_epoch = repl__batch_producer_epoch(batch),
-                         .sequence = repl__batch_base_sequence(batch)};
+                         .producer_epoch = repl__batch_producer_epoch(batch)};
+    repl__list_append(bucket_of(kraft, item->producer_id), &item->in_bucket);
     step->state = item;
     return item;
 }
@@ -303,18 +275,17 @@ bool repl__enlist(repl__step *step, repl__replica *replica, const uint8_t *batch
         return refuse(step, KAFKA_INVALID_PRODUCER_EPOCH);
     if (producer && epoch == producer->epoch && producer->txn_first_offset >= 0)
         return true;
+    /* Under transaction.version 2 every transaction starts at sequence 0. */
+    if (!producer && !verify_only && repl__batch_base_sequence(batch) != 0)
+        return refuse(step, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER);
     enlistment *item = step->state ? step->state : begin(kraft, step, batch);
     if (!item)
         return refuse(step, KAFKA_NOT_ENOUGH_REPLICAS);
     item->transactional_id = transactional_id;
     item->verify_only = verify_only;
-    item->producer_is_new = !producer;
-    if (!producer && overtakes(kraft, item))
-        return refuse(step, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER);
     if (item->answered && item->answer)
         return refuse(step, error_for_producer(item, item->answer));
-    if (item->answered && item->leader_epoch == state.leader_epoch &&
-        item->markers == slot_of(kraft, item->producer_id)->markers)
+    if (item->answered && item->leader_epoch == state.leader_epoch && !item->marker_came)
         return true;
     return ask(kraft, item, state.leader_epoch);
 }
@@ -324,26 +295,19 @@ void repl__enlist_end(repl__step *step)
     enlistment *item = step->state;
     if (!item)
         return;
-    repl__kraft *kraft = repl__kraft_of(step->request->node);
     repl__unlink(&item->link);
+    repl__unlink(&item->in_bucket);
     repl__timer_stop(step->request->node->engine, &item->retry);
-    if (!kraft->enlistments || !item->producer_is_new || !step->op.kafka_code)
-        return;
-    producer_slot *slot = slot_of(kraft, item->producer_id);
-    if (!was_turned_away(slot, item) || item->sequence < slot->sequence)
-        *slot = (producer_slot){.markers = slot->markers,
-                                .producer_id = item->producer_id,
-                                .topic_id = step->topic_id,
-                                .index = step->index,
-                                .sequence = item->sequence,
-                                .producer_epoch = item->producer_epoch,
-                                .turned_away = true};
 }
 
 void repl__enlist_note_marker(repl__kraft *kraft, int64_t producer_id)
 {
-    if (kraft->enlistments)
-        slot_of(kraft, producer_id)->markers++;
+    if (!kraft->enlistments)
+        return;
+    REPL__LIST_EACH (link, bucket_of(kraft, producer_id)) {
+        enlistment *item = REPL__OWNER(link, enlistment, in_bucket);
+        item->marker_came |= item->producer_id == producer_id;
+    }
 }
 
 void repl__enlist_release(repl__kraft *kraft)

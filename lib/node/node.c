@@ -168,6 +168,7 @@ static void on_authority_closed(repl__task *task)
 static void dismantle(repl_node *node)
 {
     repl__node_drop_callers(node);
+    repl__first_batches_release(&node->first_batches);
     if (node->authority && node->authority->ops->release)
         node->authority->ops->release(node->authority);
     while (!repl__list_empty(&node->roster.topics))
@@ -254,6 +255,7 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     node->retry.fire = on_retry;
     repl__roster_init(&node->roster);
     repl__conn_pool_init(&node->pool);
+    repl__first_batches_init(&node->first_batches, engine);
     repl__list_init(&node->unsettled);
     repl__list_init(&node->callers);
     repl__list_init(&node->spare_requests);

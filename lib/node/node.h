@@ -3,6 +3,7 @@
 #define REPL_NODE_NODE_H
 
 #include "node/authority.h"
+#include "node/first_batches.h"
 #include "node/roster.h"
 #include "wire/conn.h"
 
@@ -43,6 +44,7 @@ struct repl_node {
     repl__link spare_requests;
     size_t spare_request_count;
     size_t waiting_bytes; /* Held by requests that have not been answered. */
+    repl__first_batches first_batches;
     repl__link producer_id_waits;
     int64_t least_producer_id;
     uint64_t requests, bad_requests, denials;

@@ -1,4 +1,5 @@
 /* Produce. The log validates the records; this checks what depends on the request. */
+#include "log/producers.h"
 #include "node/caller.h"
 #include "node/enlist.h"
 #include "node/handlers.h"
@@ -13,6 +14,29 @@
 #define LEADER_ADDS_PARTITIONS_SINCE 12
 #define TOPIC_IDS_SINCE 13
 
+static bool is_first_batch(const repl__replica *replica, const uint8_t *batch)
+{
+    int64_t id = repl__batch_producer_id(batch);
+    return id >= 0 &&
+           !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
+}
+
+static repl__batch_target target_of(const repl__request *request, repl__span name,
+                                    const repl_uuid *id, int32_t index)
+{
+    if (request->version >= TOPIC_IDS_SINCE)
+        return (repl__batch_target){{(const uint8_t *)id, sizeof *id}, index};
+    return (repl__batch_target){{(const uint8_t *)name.data, name.length}, index};
+}
+
+static void forget_first_batch(const repl__step *step, const uint8_t *batch)
+{
+    repl_node *node = step->request->node;
+    repl__span name = repl__span_of(repl__topic_with_id(node, &step->topic_id)->name);
+    repl__first_batches_forget(&node->first_batches,
+                               target_of(step->request, name, &step->topic_id, step->index), batch);
+}
+
 static bool attempt_append(repl__step *step, repl__replica *replica)
 {
     const repl__produce_request *body = step->request->body;
@@ -24,8 +48,11 @@ static bool attempt_append(repl__step *step, repl__replica *replica)
     repl_error cause;
     cause.size = sizeof cause;
     cause.code = 0;
+    bool is_first = is_first_batch(replica, asked->records.data);
     bool is_complete = repl__replica_produce(replica, asked->records.data, asked->records.length,
                                              body->acks, &step->op, &cause);
+    if (is_first && step->op.offset >= 0)
+        forget_first_batch(step, asked->records.data);
     /* Other messages name the server's files, and are none of the client's business. */
     bool is_about_records =
         cause.code && cause.code != REPL_EAGAIN && step->op.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
@@ -110,6 +137,30 @@ static int16_t check_topic(repl__request *request, const repl__topic *topic, rep
                                     topic ? repl__span_of(topic->name) : name);
 }
 
+/* A batch that is turned away now may come again, so this notes it whatever its answer is. */
+static int keep_order(repl__request *request, const repl__produce_request_topic *topic,
+                      const repl__produce_request_partition *part, const repl__partition *partition,
+                      repl__produce_response_partition *answer, repl_error *err)
+{
+    const uint8_t *batch = part->records.data;
+    size_t size = 0;
+    if (answer->error == KAFKA_TOPIC_AUTHORIZATION_FAILED || !part->records.length ||
+        repl__batch_frame(batch, part->records.length, &size) != REPL__BATCH_GOOD ||
+        !repl__batch_is_v2(batch) || !is_first_batch(partition ? partition->replica : NULL, batch))
+        return 0;
+    int rc =
+        repl__first_batches_admit(&request->node->first_batches,
+                                  target_of(request, topic->name, &topic->id, part->index), batch);
+    if (rc == REPL_ENOMEM)
+        return repl__fail_memory(err);
+    /* A node that cannot lead must say so, or the producer would not look for the leader. */
+    bool leads = partition && partition->replica && partition->assignment.role == REPL__ROLE_LEADER;
+    if (rc && !answer->error && leads)
+        answer->error = refuse(answer, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER,
+                               "an earlier batch of this producer has not been stored");
+    return 0;
+}
+
 static int produce_topic(repl__request *request, const repl__produce_request_topic *asked,
                          repl__produce_response_topic *answers, repl_error *err)
 {
@@ -137,7 +188,8 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_partition(partition, answer);
         if (!answer->error)
             answer->error = check_batch(request, &part->records, answer);
-        if (!answer->error)
+        rc = keep_order(request, asked, part, partition, answer, err);
+        if (!rc && !answer->error)
             rc = repl__step_run(request, &append_step, partition, part, answer, err);
     }
     return rc;

@@ -82,15 +82,20 @@ static bool coordinate(int16_t kafka_code)
     return asked.verify_only;
 }
 
-static int abort_transaction(guest *from, int16_t epoch)
+static int abort_for(guest *from, int64_t producer_id, int16_t epoch)
 {
     repl__txn_topic topic = {repl__span_of("t"), {&(int32_t){0}, 1}};
     repl__marker_order order = {
-        .producer_id = PRODUCER, .producer_epoch = epoch, .topics = {&topic, 1}};
+        .producer_id = producer_id, .producer_epoch = epoch, .topics = {&topic, 1}};
     repl__write_markers_response response;
     guest_call(from, &repl__write_markers_api, 2, &(repl__write_markers_request){{&order, 1}},
                &response);
     return response.markers.items->topics.items->partitions.items->error;
+}
+
+static int abort_transaction(guest *from, int16_t epoch)
+{
+    return abort_for(from, PRODUCER, epoch);
 }
 
 #define ENDS_AT(offset) ck_assert_int_eq(site_partition(k.broker, "t").end_offset, offset)
@@ -126,6 +131,17 @@ TEST(a_marker_that_overtakes_the_answer_leaves_no_transaction_hanging)
     coordinate(KAFKA_TRANSACTION_ABORTABLE);
     ck_assert_int_eq(outcome(VERIFYING), KAFKA_INVALID_TXN_STATE);
     ENDS_AT(1);
+    finish();
+}
+
+TEST(the_markers_of_other_producers_hold_up_no_transaction)
+{
+    start();
+    send_batch(VERIFYING, "b", 0, 0);
+    puppet_expect(coordinator, &repl__add_partitions_api);
+    ck_assert_int_eq(abort_for(guest_new(k.broker), PRODUCER + 65536, 0), KAFKA_NONE);
+    coordinate(KAFKA_NONE);
+    ck_assert_int_eq(outcome(VERIFYING), KAFKA_NONE);
     finish();
 }
 
