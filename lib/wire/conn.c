@@ -27,11 +27,12 @@ struct repl_conn {
     size_t counted_output_bytes; /* Its part of pool->output_bytes. */
     uint64_t counted_pending;
     int64_t active_ms, input_ms, output_ms, large_frame_ms; /* When each was last seen. */
+    int64_t awaited_ms; /* If is_awaited: since when others have waited for its overdraft. */
     repl__link starved, sending;
     repl__task work;
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
-    bool dialed, connecting, paused, host_waits, closing;
+    bool dialed, connecting, paused, host_waits, is_awaited, closing;
     repl_error cause;
     uint8_t small_input[SMALL_INPUT_BYTES];
 };
@@ -55,6 +56,7 @@ static void return_input_budget(repl_conn *conn)
     pool->input_bytes -= heap_input_bytes(conn);
     if (pool->overdrawn == conn)
         pool->overdrawn = NULL;
+    conn->is_awaited = false;
     for (repl__link *link; (link = repl__list_pop(&pool->starved));) {
         repl_conn *waiting = REPL__OWNER(link, repl_conn, starved);
         waiting->input_ms = repl__now_ms(conn->engine);
@@ -141,8 +143,7 @@ static bool takes_input(const repl_conn *conn)
     return !conn->closing && !conn->paused && !repl__linked(&conn->starved) && !is_backlogged(conn);
 }
 
-/* When the peer will have used up its time, and what it is late with. */
-static int64_t peer_deadline_ms(const repl_conn *conn, const char **fault)
+static int64_t traffic_deadline_ms(const repl_conn *conn, const char **fault)
 {
     int64_t stall_ms = repl__setting(conn->engine, REPL__CONNECTIONS_MAX_STALL_MS);
     int64_t idle_ms = repl__setting(conn->engine, REPL__CONNECTIONS_MAX_IDLE_MS);
@@ -150,14 +151,27 @@ static int64_t peer_deadline_ms(const repl_conn *conn, const char **fault)
         *fault = "the peer does not read its responses (repl.connections.max.stall.ms)";
         return conn->output_ms + stall_ms;
     }
-    if (!takes_input(conn))
-        return INT64_MAX;
-    if (conn->input_start < conn->input_end) {
+    if (takes_input(conn) && conn->input_start < conn->input_end) {
         *fault = "the peer stopped partway through a request (repl.connections.max.stall.ms)";
         return conn->input_ms + stall_ms;
     }
+    /* Also while it is paused: a host that does not read cannot see that the peer has left. */
     *fault = "the connection was idle (connections.max.idle.ms)";
     return idle_ms < 0 || idle_ms > INT64_MAX / 2 ? INT64_MAX : conn->active_ms + idle_ms;
+}
+
+/* When the peer will have used up its time, and what it is late with. One that others wait for
+ * cannot buy time with a trickle in either direction, nor with a long poll ahead of its frame. */
+static int64_t peer_deadline_ms(const repl_conn *conn, const char **fault)
+{
+    int64_t due_ms = traffic_deadline_ms(conn, fault);
+    if (!conn->is_awaited || repl__list_empty(&conn->pool->starved))
+        return due_ms;
+    int64_t turn_ms =
+        conn->awaited_ms + repl__setting(conn->engine, REPL__CONNECTIONS_MAX_STALL_MS);
+    if (turn_ms < due_ms)
+        *fault = "its request held memory that others waited for (repl.connections.max.stall.ms)";
+    return REPL__MIN(turn_ms, due_ms);
 }
 
 static int64_t input_trim_ms(const repl_conn *conn)
@@ -345,6 +359,16 @@ void repl__conn_resume(repl_conn *conn)
     repl__task_post(conn->engine, &conn->work);
 }
 
+static void starve(repl_conn *conn)
+{
+    repl_conn *holder = conn->pool->overdrawn;
+    repl__list_append(&conn->pool->starved, &conn->starved);
+    if (!holder->is_awaited)
+        holder->awaited_ms = repl__now_ms(conn->engine);
+    holder->is_awaited = true;
+    watch(holder);
+}
+
 static void grow_input(repl_conn *conn, size_t frame_bytes)
 {
     repl__conn_pool *pool = conn->pool;
@@ -354,7 +378,7 @@ static void grow_input(repl_conn *conn, size_t frame_bytes)
                           : conn->input_capacity * INPUT_GROWTH;
     bool overdraws = pool && pool->input_bytes - held + capacity > budget_bytes(conn);
     if (overdraws && pool->overdrawn && pool->overdrawn != conn) {
-        repl__list_append(&pool->starved, &conn->starved);
+        starve(conn);
         return;
     }
     uint8_t *input = repl__realloc(&conn->engine->env.mem, held ? conn->input : NULL, capacity);
@@ -399,10 +423,7 @@ static void take_in(repl_conn *conn, size_t length)
     conn->input_end += length;
     if (pool) {
         pool->received_bytes += length;
-        conn->active_ms = repl__now_ms(conn->engine);
-        /* One that others wait for cannot buy time with a trickle. */
-        if (pool->overdrawn != conn || repl__list_empty(&pool->starved))
-            conn->input_ms = conn->active_ms;
+        conn->active_ms = conn->input_ms = repl__now_ms(conn->engine);
     }
     pump(conn);
 }

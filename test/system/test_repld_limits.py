@@ -100,6 +100,28 @@ def test_requests_that_are_announced_and_never_sent_take_no_memory(node: Repld) 
             assert client.produce("t", batch([bytes(200_000)])) == (0, 0)
 
 
+def test_a_request_behind_an_endless_poll_holds_neither_memory_nor_its_socket(
+    tmp_path: Path,
+) -> None:
+    settings = {"repl.connections.max.buffer.bytes": 1, "repl.connections.max.stall.ms": 1000}
+    node = Repld(tmp_path / "a", {**settings, "connections.max.idle.ms": 5000})
+    node.start("--topic", "t", "--topic", "quiet")
+    endless = fetch_request("quiet", 0, wait_ms=2**31 - 1)
+    large = batch([bytes(20_000)])
+    with Client(node.port) as departing:
+        departing.send(endless * 2)
+    with Client(node.port) as holder, Client(node.port) as other:
+        held = endless + produce_request("t", large)
+        holder.send(held)
+        node.process.wait_until(
+            lambda: node.metrics()["received_bytes_total"] == 2 * len(endless) + len(held),
+            "it holds the requests",
+        )
+        assert other.produce("t", large) == (0, 0)
+        assert holder.is_hung_up()
+    node.process.wait_until(lambda: node.metrics()["connections"] == 0, "they are gone")
+
+
 def test_clients_that_never_read_cannot_fill_the_memory(node: Repld) -> None:
     fill(node.port, "t", batch([bytes(100_000)]), 100)
     with contextlib.ExitStack() as stack:

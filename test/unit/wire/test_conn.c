@@ -146,7 +146,7 @@ TEST(a_held_frame_stays_put_and_comes_again)
     feed(peers, "\0\0\0\1a\0\0\0\1b", 10);
     const uint8_t *held = peers->last_frame;
     ck_assert_uint_eq(feed(peers, "\0", 1), 0);
-    world_advance(w, 3600000);
+    world_advance(w, 599999);
     ck_assert(!peers->closed && *held == 'a' && !raised(REPL_EVENT_CONN_READABLE, peers));
     peers->result = 0;
     repl__conn_resume(peers->conn);
@@ -194,6 +194,34 @@ TEST(a_trickle_cannot_keep_the_budget_from_others)
     }
     ck_assert(peers[0].closed && !peers[1].closed);
     ck_assert(raised(REPL_EVENT_CONN_READABLE, &peers[1]));
+    finish();
+}
+
+TEST(a_held_frame_cannot_keep_the_budget_from_others)
+{
+    start("repl.connections.max.buffer.bytes", "1");
+    peers->result = REPL_EAGAIN;
+    announce(peers, MIB);
+    ck_assert_uint_eq(feed(peers, zeros, MIB), MIB);
+    world_advance(w, 60000);
+    announce(&peers[1], MIB);
+    size_t sent = feed(&peers[1], zeros, MIB);
+    world_advance(w, 29999);
+    ck_assert(sent < MIB && !peers->closed);
+    world_advance(w, 1);
+    expect_closed(peers, "others waited");
+    feed(&peers[1], zeros, MIB - sent);
+    ck_assert_uint_eq(peers[1].bytes, MIB);
+    finish();
+}
+
+TEST(a_held_frame_does_not_keep_a_silent_connection_open)
+{
+    start(NULL, NULL);
+    peers->result = REPL_EAGAIN;
+    announce(peers, 0);
+    world_advance(w, 600000);
+    expect_closed(peers, "idle");
     finish();
 }
 
