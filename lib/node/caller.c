@@ -65,12 +65,21 @@ bool repl__caller_may_read(void *user, void *channel_user, const char *topic)
     return repl__caller_check_topic(channel_user, REPL_ACCESS_READ, repl__span_of(topic)) == 0;
 }
 
-void repl__caller_explain_missing(void *user, const char *topic, const repl_uuid *topic_id,
-                                  int32_t index, repl_fetch_answer *answer)
+void repl__caller_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
+                                  const repl_uuid *topic_id, int32_t index,
+                                  repl_fetch_answer *answer)
 {
     const repl_node *node = user;
     const repl__topic *known =
         topic ? repl__topic_named(node, repl__span_of(topic)) : repl__topic_with_id(node, topic_id);
+    /* The answer must not tell a stranger whether the topic exists, or who leads it. */
+    const char *name = known ? known->name : topic;
+    if (name && query->replica_id < 0 &&
+        repl__caller_check_topic(query->channel_user, REPL_ACCESS_READ, repl__span_of(name)) ==
+            KAFKA_TOPIC_AUTHORIZATION_FAILED) {
+        answer->kafka_code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
+        return;
+    }
     if (!known)
         return;
     const repl__partition *partition = repl__partition_of(known, index);

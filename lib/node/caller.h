@@ -22,7 +22,8 @@ void repl__node_drop_callers(repl_node *node);
 
 /* For repl__replica_hooks, with the node as user. */
 bool repl__caller_may_read(void *user, void *channel_user, const char *topic);
-void repl__caller_explain_missing(void *user, const char *topic, const repl_uuid *topic_id,
-                                  int32_t index, repl_fetch_answer *answer);
+void repl__caller_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
+                                  const repl_uuid *topic_id, int32_t index,
+                                  repl_fetch_answer *answer);
 
 #endif

@@ -36,8 +36,8 @@ typedef struct repl__replica_hooks {
     bool (*may_read)(void *user, void *channel_user, const char *topic);
     /* A fetch names a partition that is not in the set: by name, or if that is NULL by id. The
      * answer says "unknown"; change kafka_code, leader_id and leader_epoch to say more. */
-    void (*explain_missing)(void *user, const char *topic, const repl_uuid *topic_id, int32_t index,
-                            repl_fetch_answer *answer);
+    void (*explain_missing)(void *user, const repl_fetch_query *query, const char *topic,
+                            const repl_uuid *topic_id, int32_t index, repl_fetch_answer *answer);
     /* Task. repl__replica_proposal has something to send, for the first time or again. */
     void (*isr_proposed)(void *user, repl__replica *replica);
     /* Task. A leader refused a fetch or cannot be reached, so leadership may have moved. */

@@ -264,8 +264,8 @@ static void explain_missing(const repl__replicas *set, repl__fetch_read *read)
 {
     if (!set->hooks.explain_missing)
         return;
-    set->hooks.explain_missing(set->hooks.user, read->topic, read->topic_id, read->index,
-                               &read->answer);
+    set->hooks.explain_missing(set->hooks.user, &read->query, read->topic, read->topic_id,
+                               read->index, &read->answer);
     hint_leader(set, &read->answer);
 }
 

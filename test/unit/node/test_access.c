@@ -77,6 +77,17 @@ TEST_LOOP(a_refusal_covers_one_operation_on_one_topic, 4)
     rig_free(r);
 }
 
+TEST_LOOP(a_refusal_does_not_tell_whether_the_topic_exists, 4)
+{
+    rig *r = rig_new();
+    uint32_t operation = REPL_ACCESS_DESCRIBE + (uint32_t)_i;
+    policy rules = {.refused_operation = operation, .refused_topic = "missing"};
+    guest *g = guest_new(guarded_site(r, &rules));
+    ck_assert_int_eq(try_operation(g, operation, "missing"), KAFKA_TOPIC_AUTHORIZATION_FAILED);
+    ck_assert_int_eq(try_operation(g, operation, "absent"), KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
+    rig_free(r);
+}
+
 TEST(metadata_hides_topics_that_may_not_be_described)
 {
     rig *r = rig_new();
