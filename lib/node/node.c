@@ -327,6 +327,9 @@ static int open_node(repl_engine *engine, const char *dir, const repl_node_optio
         return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
     if (options.mode >= REPL__COUNT(authorities) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER)
         return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
+    if ((rc = repl__check_throttled_replicas(engine, REPL__LEADER_THROTTLED_REPLICAS, err)) ||
+        (rc = repl__check_throttled_replicas(engine, REPL__FOLLOWER_THROTTLED_REPLICAS, err)))
+        return rc;
     repl_node *node = node_new(engine, &options);
     if (!node)
         return repl__fail_memory(err);

@@ -138,6 +138,34 @@ bool repl__partition_is_listed(const repl__partition *partition, const char *lis
     return false;
 }
 
+static bool is_id(repl__span text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+    return text.length > 0;
+}
+
+static bool names_replica(repl__span item)
+{
+    const char *colon = memchr(item.data, ':', item.length);
+    size_t before = colon ? (size_t)(colon - item.data) : 0;
+    return colon && is_id((repl__span){item.data, before}) &&
+           is_id((repl__span){colon + 1, item.length - before - 1});
+}
+
+int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id list,
+                                   repl_error *err)
+{
+    repl__span item;
+    for (repl__span rest = repl__span_of(repl__setting_text(engine, list));
+         repl__next_item(&rest, &item);)
+        if (item.length && !repl__span_is(item, "*") && !names_replica(item))
+            return repl__fail(err, REPL_EINVAL, "%s has \"%.*s\": expected * or PARTITION:NODE",
+                              repl__setting_row_of(list)->name, (int)item.length, item.data);
+    return 0;
+}
+
 static int assign_replica(const repl__partition *partition, repl_error *err)
 {
     const repl_engine *engine = partition->topic->node->engine;

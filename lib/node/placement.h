@@ -14,6 +14,8 @@ int repl__partition_place(repl__partition *partition, const repl__assignment *as
                           repl_error *err);
 /* Whether a list of throttled replicas ("*", or PARTITION:NODE items) holds this node's. */
 bool repl__partition_is_listed(const repl__partition *partition, const char *list);
+int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id list,
+                                   repl_error *err);
 /* Reports, once, why the partition cannot do what it should. */
 void repl__partition_fault(repl__partition *partition, const char *cause);
 bool repl__partition_has_failed(const repl__partition *partition);

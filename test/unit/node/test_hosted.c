@@ -118,6 +118,18 @@ TEST(a_consumer_is_sent_to_the_replica_in_the_rack_that_the_host_named)
     rig_free(r);
 }
 
+TEST_LOOP(a_malformed_list_of_throttled_replicas_is_refused, 4)
+{
+    static const char *const lists[] = {"0-1", "0:1, events", "0:", "0:1:2"};
+    const char *name = _i % 2 ? "leader.replication.throttled.replicas"
+                              : "follower.replication.throttled.replicas";
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    site_set(s, name, lists[_i]);
+    FAILS(site_start(s, REPL_NODE_HOSTED, NULL), REPL_EINVAL, name);
+    rig_free(r);
+}
+
 TEST_LOOP(a_flag_or_a_setting_throttles_a_follower_that_is_behind, 4)
 {
     static const struct {
