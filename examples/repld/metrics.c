@@ -74,6 +74,8 @@ static void print_node(FILE *out, const repl_node_stats *now)
         {"last_fetch_request_bytes", "Size of the last fetch sent.", now->last_fetch_bytes},
         {"requests_total", "Requests received.", now->requests},
         {"bad_requests_total", "Connections closed for bad input.", now->bad_requests},
+        {"received_bytes_total", "Bytes read from accepted connections.", now->received_bytes},
+        {"sent_bytes_total", "Bytes written to them.", now->sent_bytes},
         {"produced_bytes_total", "Record bytes from producers.", now->produced_bytes},
         {"consumed_bytes_total", "Record bytes to consumers.", now->consumed_bytes},
         {"replicated_in_bytes_total", "Record bytes from a source.", now->replicated_in_bytes},

@@ -182,6 +182,9 @@ typedef struct repl_node_stats {
     /* The sizes of the latest full Fetch request that this node sent, and of its latest. */
     uint64_t full_fetch_bytes;
     uint64_t last_fetch_bytes;
+    /* All traffic on accepted connections since the start. */
+    uint64_t received_bytes;
+    uint64_t sent_bytes;
 } repl_node_stats;
 
 int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err);

@@ -116,6 +116,8 @@ int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_erro
         .requests = node->requests,
         .bad_requests = node->bad_requests,
         .denials = node->denials,
+        .received_bytes = node->pool.received_bytes,
+        .sent_bytes = node->pool.sent_bytes,
     };
     if (has_partitions(node)) {
         count_partitions(node, &result);

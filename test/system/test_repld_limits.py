@@ -110,14 +110,17 @@ def test_a_request_behind_an_endless_poll_holds_neither_memory_nor_its_socket(
     large = batch([bytes(20_000)])
     with Client(node.port) as departing:
         departing.send(endless * 2)
-    with Client(node.port) as holder, Client(node.port) as other:
+    with Client(node.port) as holder:
         held = endless + produce_request("t", large)
         holder.send(held)
         node.process.wait_until(
             lambda: node.metrics()["received_bytes_total"] == 2 * len(endless) + len(held),
             "it holds the requests",
         )
-        assert other.produce("t", large) == (0, 0)
+        assert node.metrics()["sent_bytes_total"] == 0
+        with Client(node.port) as other:
+            assert other.produce("t", large) == (0, 0)
+        assert node.metrics()["sent_bytes_total"] > 0
         assert holder.is_hung_up()
     node.process.wait_until(lambda: node.metrics()["connections"] == 0, "they are gone")
 
