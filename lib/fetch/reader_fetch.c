@@ -104,7 +104,10 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
     } else if (result->preferred_replica >= 0 &&
                result->preferred_replica != partition->server->id) {
         if (repl__finder_broker(partition->reader->finder, result->preferred_replica)) {
+            repl_engine *engine = partition->reader->engine;
             partition->preferred_id = result->preferred_replica;
+            partition->preferred_until_ms =
+                repl__now_ms(engine) + repl__setting(engine, REPL__METADATA_MAX_AGE_MS);
             repl__reader_restart(partition);
         } else {
             repl__reader_refused(partition, KAFKA_REPLICA_NOT_AVAILABLE, &repl__fetch_api);

@@ -230,6 +230,16 @@ static void review_servers(repl_reader *reader)
     }
 }
 
+/* A follower that has stopped copying answers without an error, so only the leader can tell. */
+static void expire_preference(part *partition)
+{
+    if (partition->preferred_id < 0 ||
+        repl__now_ms(partition->reader->engine) < partition->preferred_until_ms)
+        return;
+    partition->preferred_id = -1;
+    repl__reader_restart(partition);
+}
+
 static void found(void *owner, const repl__metadata_response *response)
 {
     repl_reader *reader = owner;
@@ -238,6 +248,7 @@ static void found(void *owner, const repl__metadata_response *response)
         learn_topic(reader, &response->topics.items[i]);
     REPL__LIST_EACH (link, &reader->partitions) {
         part *partition = REPL__OWNER(link, part, link);
+        expire_preference(partition);
         if (partition->server || partition->failed || partition->retry.armed)
             continue;
         repl__reader_restart(partition);

@@ -53,6 +53,7 @@ typedef struct repl__read_partition {
     repl_uuid topic_id;
     int32_t index;
     int32_t leader_id, leader_epoch, preferred_id;
+    int64_t preferred_until_ms;
     int32_t highest_epoch; /* That metadata has shown; it outlasts answers with no epoch. */
     repl__read_phase phase;
     int64_t position;       /* While resetting, the query. */

@@ -40,7 +40,9 @@ static void serve_fetch(puppet_request *request, bool may_wait)
     repl__codec_init(&repl__fetch_response_partition_layout, &answer);
     answer.high_watermark = answer.last_stable_offset = the.end;
     answer.log_start_offset = the.start;
-    if (the.fetch_error)
+    if (id == the.laggard && may_wait)
+        return;
+    if (the.fetch_error || id == the.laggard)
         answer.error = the.fetch_error;
     else if (fetch->topics.items->name.length == 0 &&
              !repl__uuid_equal(&fetch->topics.items->id, &the.topic_id))

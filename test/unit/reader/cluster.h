@@ -21,6 +21,7 @@ typedef struct cluster {
     repl__codecs codecs;
     repl_uuid topic_id;
     int32_t leader, epoch, preferred;
+    int32_t laggard; /* A follower that has no records to give, and no error either. */
     int64_t start, end, epoch_end;
     int16_t topic_error, fetch_error;
     size_t most_bytes; /* Where a response is cut. */

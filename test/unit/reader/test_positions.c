@@ -1,6 +1,8 @@
 /* Leader changes, truncation, resets and errors. */
 #include "unit/reader/cluster.h"
 
+#include <stdio.h>
+
 #include "base/kafka_errors.h"
 
 static void start_after_four(uint32_t flags)
@@ -136,6 +138,25 @@ TEST(a_preferred_replica_serves_until_it_fails)
     the.preferred = 0;
     cluster_append(REPL_CODEC_NONE, 1);
     READS("5");
+    cluster_finish();
+}
+
+TEST(a_preferred_replica_that_has_stopped_copying_is_left_in_time)
+{
+    start_after_four(0);
+    the.preferred = 2;
+    cluster_append(REPL_CODEC_NONE, 1);
+    READS("4");
+    the.preferred = 0;
+    the.laggard = 2;
+    cluster_append(REPL_CODEC_NONE, 1);
+    int at_leader = the.fetches[1];
+    READS("");
+    ck_assert_int_eq(the.fetches[1], at_leader);
+    char delivered[16] = "";
+    for (int turn = 0; turn < 2 * 300 / 5 && !delivered[0]; turn++)
+        (void)snprintf(delivered, sizeof delivered, "%s", cluster_read());
+    ck_assert_str_eq(delivered, "5");
     cluster_finish();
 }
 
