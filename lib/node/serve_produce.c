@@ -119,6 +119,21 @@ static int16_t check_partition(const repl__partition *partition,
     return KAFKA_NONE;
 }
 
+/* A client can make up producer ids, and each is remembered until it expires. */
+static int16_t check_producer(const repl__partition *partition, const uint8_t *batch,
+                              repl__produce_response_partition *answer)
+{
+    const repl__replica *replica = partition->replica;
+    if (!replica || partition->assignment.role != REPL__ROLE_LEADER)
+        return KAFKA_NONE;
+    size_t most = (size_t)repl__setting(partition->topic->node->engine, REPL__MAX_PRODUCERS);
+    if (repl__log_producers(repl__replica_log(replica))->count < most ||
+        !is_first_batch(replica, batch))
+        return KAFKA_NONE;
+    return refuse(answer, KAFKA_POLICY_VIOLATION,
+                  "the partition has reached repl.partition.max.producers");
+}
+
 static const repl__topic *find_topic(const repl__request *request, repl__span name,
                                      const repl_uuid *id)
 {
@@ -188,6 +203,8 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_partition(partition, answer);
         if (!answer->error)
             answer->error = check_batch(request, &part->records, answer);
+        if (!answer->error)
+            answer->error = check_producer(partition, part->records.data, answer);
         rc = keep_order(request, asked, part, partition, answer, err);
         if (!rc && !answer->error)
             rc = repl__step_run(request, &append_step, partition, part, answer, err);

@@ -27,12 +27,33 @@ repl__member repl__member_unknown(int32_t id)
                           .caught_up_ms = REPL__LONG_AGO_MS};
 }
 
+static bool in_maximal_isr(const repl__replica *replica, const repl__member *member)
+{
+    return member->in_isr ||
+           (member->proposed && replica->lead.proposal_state != REPL__PROPOSAL_NONE);
+}
+
+/* Followers that lose their disks return under new ids, which must not use up the places. */
+static repl__member *replace_departed(repl__replica *replica, int32_t id)
+{
+    repl_engine *engine = repl__replica_engine(replica);
+    int64_t since_ms = repl__now_ms(engine) - repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS);
+    for (size_t i = 0; i < replica->member_count; i++) {
+        repl__member *member = &replica->members[i];
+        if (!in_maximal_isr(replica, member) && member->fetched_ms < since_ms) {
+            *member = repl__member_unknown(id);
+            return member;
+        }
+    }
+    return NULL;
+}
+
 repl__member *repl__leader_enroll(repl__replica *replica, int32_t id)
 {
     const repl_allocator *mem = &repl__replica_engine(replica)->env.mem;
     size_t count = replica->member_count + 1;
     if (count > MOST_ENROLLED_MEMBERS)
-        return NULL;
+        return replace_departed(replica, id);
     repl__isr_member *proposal =
         repl__realloc(mem, replica->lead.proposal, count * sizeof *proposal);
     if (!proposal)
@@ -44,12 +65,6 @@ repl__member *repl__leader_enroll(repl__replica *replica, int32_t id)
     replica->members = members;
     members[replica->member_count] = repl__member_unknown(id);
     return &members[replica->member_count++];
-}
-
-static bool in_maximal_isr(const repl__replica *replica, const repl__member *member)
-{
-    return member->in_isr ||
-           (member->proposed && replica->lead.proposal_state != REPL__PROPOSAL_NONE);
 }
 
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed)

@@ -103,6 +103,47 @@ TEST(a_standalone_leader_takes_no_more_than_64_replicas)
     rig_free(r);
 }
 
+TEST(a_replica_that_has_left_the_isr_and_fallen_silent_yields_its_place)
+{
+    rig *r = rig_new();
+    site *s = site_leading(r, 0);
+    guest *g = guest_new(s);
+    for (int32_t id = 1; id < 64; id++)
+        ck_assert_int_eq(guest_fetch(g, "t", 0, id).error, 0);
+    net_advance(r->n, 60000);
+    ck_assert_int_eq(guest_fetch(g, "t", 0, 64).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
+    guest_send_produce(guest_new(s), "t", 1, rig_batch(r, 1));
+    net_advance(r->n, 60000);
+    for (int32_t id = 64; id < 64 + 63; id++)
+        ck_assert_int_eq(guest_fetch(g, "t", 0, id).error, 0);
+    ck_assert_int_eq(guest_fetch(g, "t", 0, 1).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
+    ck_assert_uint_eq(site_partition(s, "t").replica_count, 64);
+    rig_free(r);
+}
+
+static int produce_as(guest *g, int64_t producer_id, int32_t sequence)
+{
+    OK(repl_builder_set_producer(g->rig->builder, producer_id, 0, sequence, 0, ERR));
+    return guest_produce(g, "t", 1);
+}
+
+TEST(a_partition_takes_no_new_producer_past_its_limit)
+{
+    rig *r = rig_new();
+    site *s = site_leading(r, 0);
+    site_set(s, "repl.partition.max.producers", "2");
+    guest *g = guest_new(s);
+    ck_assert_int_eq(produce_as(g, 1, 0), 0);
+    ck_assert_int_eq(produce_as(g, 2, 0), 0);
+    ck_assert_int_eq(produce_as(g, 3, 0), KAFKA_POLICY_VIOLATION);
+    ck_assert_int_eq(produce_as(g, 2, 1), 0);
+    ck_assert_int_eq(produce_as(g, -1, -1), 0);
+    ck_assert_int_eq(site_partition(s, "t").end_offset, 4);
+    net_advance(r->n, 2 * 86400000);
+    ck_assert_int_eq(produce_as(guest_new(s), 3, 0), 0);
+    rig_free(r);
+}
+
 TEST(a_response_past_the_limit_is_not_buffered)
 {
     rig *r = rig_new();
