@@ -57,7 +57,7 @@ void site_open(site *s)
         options =
             (repl_tier_options){sizeof options, REPL_TIER_CREATE, NULL, TIER_DIRECTORY, s->owner};
     OK(repl_tier_open(engine, &options, &s->tier, ERR));
-    OK(repl_log_open(engine, "/data/t-0", REPL_LOG_CREATE, &s->log, ERR));
+    OK(repl_log_open(engine, s->log_path, REPL_LOG_CREATE, &s->log, ERR));
     site_settle(s);
     OK(repl_log_status(s->log, ERR));
     s->wake = (repl__task){.run = count_wake};
@@ -86,6 +86,7 @@ site *site_new(bucket *store, uint64_t seed, uint32_t env_flags)
     s->env_flags = env_flags;
     s->user = (client){.store = store, .machine = s->w->disk, .page_keys = 7, .random_state = seed};
     s->owner = "cluster-a";
+    s->log_path = "/data/t-0";
     site_open(s);
     return s;
 }

@@ -21,6 +21,7 @@ typedef struct site {
     client user; /* With no bucket, the built-in store on the site's own disk is used. */
     bool lacks_if_absent;
     const char *owner;
+    const char *log_path;
     repl_tier *tier;
     repl_log *log;
     repl_tier_log *remote;

@@ -87,6 +87,32 @@ TEST(a_new_leader_resumes_where_the_tier_ends)
     finish(s);
 }
 
+TEST(a_log_that_moves_to_another_directory_goes_on_copying_and_deleting)
+{
+    site *s = site_with_segments(&store, 0, 0);
+    site_set(s, "local.retention.bytes", "3000");
+    for (int i = 0; i < 4; i++)
+        site_segment(s, 0, 10);
+    site_wait(s);
+    ck_assert_int_eq(offsets(s)->local_start, 20);
+    site_close(s);
+    const repl_fs *disk = memfs_hooks(s->w->disk);
+    memfs_put(s->w->disk, "/other/meta.properties", "", 0);
+    OK(disk->rename_path(disk->user, s->log_path, "/other/t-0"));
+    s->log_path = "/other/t-0";
+    site_open(s);
+    site_lead(s, 0);
+    site_wait(s);
+    ck_assert_int_eq(site_tiered(s), 39);
+    ck_assert_int_eq(offsets(s)->local_start, 40);
+    site_segment(s, 0, 10);
+    ck_assert_int_eq(offsets(s)->start, 0);
+    ck_assert_int_eq(offsets(s)->local_start, 50);
+    ck_assert_uint_eq(bucket_count(&store, "-commit-"), 5);
+    site_expect_whole(s);
+    finish(s);
+}
+
 TEST(after_an_unclean_election_the_lost_records_do_not_count_as_tiered)
 {
     site_free(site_with_segments(&store, 0, 3));
