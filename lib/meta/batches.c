@@ -38,9 +38,6 @@ int repl__meta_decoder_take(repl__meta_decoder *decoder, const repl__record *rec
 {
     if (record->key)
         return repl__fail(err, REPL_ECORRUPT, "a metadata record cannot have a key");
-    if (repl__partition_decode(record->value, record->value_length, &decoder->lists,
-                               &decoder->record))
-        return 0;
     repl__arena_reset(&decoder->arena);
     return repl__meta_decode(record->value, record->value_length, &decoder->arena, &decoder->record,
                              err);

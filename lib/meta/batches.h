@@ -3,7 +3,7 @@
 #define REPL_META_BATCHES_H
 
 #include "base/fs.h"
-#include "meta/partition_decode.h"
+#include "meta/schema.h"
 #include "record/walk.h"
 
 /* Kafka writes at most 8 MiB. */
@@ -16,7 +16,6 @@ int repl__meta_batch_check(const uint8_t *data, size_t length, size_t *size, rep
 typedef struct repl__meta_decoder {
     repl__codecs codecs;
     repl__arena arena;
-    repl__partition_lists lists;
     repl__meta_body body;
     repl_meta_record record; /* The latest result. */
 } repl__meta_decoder;

@@ -48,7 +48,7 @@ void repl__state_copy(repl__meta_state *copy, const repl__meta_state *state);
 void repl__state_release(repl__meta_state *state, const repl_allocator *mem);
 /* A refused record changes nothing; after REPL_ENOMEM the state can only be released. */
 int repl__state_replay(repl__meta_state *state, const repl_allocator *mem,
-                       repl__topics_cache *cache, const repl_meta_record *record, repl_error *err);
+                       const repl_meta_record *record, repl_error *err);
 
 void repl__quorum_assign(repl__quorum_facts *facts, const repl_allocator *mem,
                          const repl__quorum_facts *source);

@@ -396,7 +396,7 @@ static int replay(repl_meta_loader *loader, const repl_meta_record *record, repl
         return rc;
     repl__meta_state *state = &loader->pending.delta->state;
     int32_t level = state->entries.metadata_version;
-    rc = repl__state_replay(state, mem_of(loader), NULL, record, err);
+    rc = repl__state_replay(state, mem_of(loader), record, err);
     if (!rc && level && level != state->entries.metadata_version)
         rc = change_version(loader, err);
     return rc;

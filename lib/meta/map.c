@@ -64,13 +64,16 @@ static size_t ranks_below(const node *at, uint64_t rank)
 /* How many slots start at or before the key. */
 static size_t slots_up_to(const node *at, const key *wanted, bool *exact)
 {
+    *exact = false;
+    /* librepl's snapshots hold topics in order, so a load mostly asks for the right edge. */
+    if (at->head.width && wanted->rank > at->ranks[at->head.width - 1])
+        return at->head.width;
     size_t low = ranks_below(at, wanted->rank);
     size_t high = low;
     while (high < at->head.width && at->ranks[high] == wanted->rank)
         high++;
     if (low < high && !at->head.height)
         repl__prefetch(at->slots[low], wanted->type->prefetch_bytes);
-    *exact = false;
     while (low < high) {
         size_t middle = (low + high) / 2;
         int order = compare_to_slot(wanted, at, middle);
@@ -149,8 +152,9 @@ static node *node_own(const repl__map_type *type, const repl_allocator *mem, nod
         return NULL;
     copy->head.width = at->head.width;
     copy->item_count = at->item_count;
-    memcpy(copy->ranks, at->ranks, at->head.width * sizeof *at->ranks);
-    memcpy((void *)copy->slots, (void *)at->slots, at->head.width * sizeof *at->slots);
+    /* For memcpy, GCC would inline a string instruction that is slower than the call. */
+    memmove(copy->ranks, at->ranks, at->head.width * sizeof *at->ranks);
+    memmove((void *)copy->slots, (void *)at->slots, at->head.width * sizeof *at->slots);
     repl__branch_hold_children(&copy->head, &at->head, copy->slots, slot);
     node_release(type, mem, at);
     return copy;
@@ -390,11 +394,9 @@ static int descend_to_item(repl__map *map, const repl_allocator *mem, const void
 
 int repl__map_edit(repl__map *map, const repl_allocator *mem, const void *probe, void ***slot)
 {
-    if (!map->root)
-        return REPL_ENOTFOUND;
     key wanted = key_of(map, probe);
     node *parent = NULL;
-    for (node *at = map->root;; at = **slot) {
+    for (node *at = map->root; at; at = **slot) {
         bool exact = true;
         size_t index =
             at->head.height ? child_for(at, &wanted) : slots_up_to(at, &wanted, &exact) - 1;
@@ -411,6 +413,7 @@ int repl__map_edit(repl__map *map, const repl_allocator *mem, const void *probe,
             return 0;
         parent = at;
     }
+    return REPL_ENOTFOUND;
 }
 
 static void shorten(repl__map *map, const repl_allocator *mem)

@@ -3,8 +3,6 @@
 #include <stdalign.h>
 #include <string.h>
 
-#define GROUP_SLOTS 16
-
 typedef repl__partition_group group;
 
 static const repl__meta_partition *partition_at(const group *in, uint32_t position)
@@ -100,17 +98,17 @@ void repl__topic_release(const repl_allocator *mem, void *topic)
 
 static const group *group_of(const repl__meta_topic *topic, uint32_t id)
 {
-    if (id < GROUP_SLOTS)
+    if (id < REPL__GROUP_SLOTS)
         return &topic->first_group;
-    return repl__vector_get(&topic->later_groups, id / GROUP_SLOTS - 1);
+    return repl__vector_get(&topic->later_groups, id / REPL__GROUP_SLOTS - 1);
 }
 
 const repl__meta_partition *repl__topic_partition(const repl__meta_topic *topic, uint32_t id)
 {
     const group *in = group_of(topic, id);
-    if (in && id >= GROUP_SLOTS)
+    if (in && id >= REPL__GROUP_SLOTS)
         repl__prefetch(in, REPL__USUAL_GROUP_BYTES);
-    unsigned slot = id % GROUP_SLOTS;
+    unsigned slot = id % REPL__GROUP_SLOTS;
     return has_slot(in, slot) ? partition_at(in, position_of(in, slot)) : NULL;
 }
 
@@ -118,16 +116,16 @@ const repl__meta_partition *repl__topic_next_partition(const repl__meta_topic *t
 {
     while (*id < topic->partition_end) {
         const group *in = group_of(topic, *id);
-        unsigned slot = *id % GROUP_SLOTS;
+        unsigned slot = *id % REPL__GROUP_SLOTS;
         if (in && in->slots >> slot) {
             const repl__meta_partition *found = partition_at(in, position_of(in, slot));
             *id += found->slot - slot;
             return found;
         }
-        uint32_t later = *id / GROUP_SLOTS;
+        uint32_t later = *id / REPL__GROUP_SLOTS;
         if (!repl__vector_next(&topic->later_groups, &later))
             break;
-        *id = (later + 1) * GROUP_SLOTS;
+        *id = (later + 1) * REPL__GROUP_SLOTS;
     }
     return NULL;
 }
@@ -148,7 +146,7 @@ static int own_topic(void **holder, const repl_allocator *mem)
 /* Gives the hold on a group that has no other, or NULL if memory runs out. */
 static void **own_later_group(repl__meta_topic *topic, const repl_allocator *mem, uint32_t id)
 {
-    void **holder = repl__vector_edit(&topic->later_groups, mem, id / GROUP_SLOTS - 1);
+    void **holder = repl__vector_edit(&topic->later_groups, mem, id / REPL__GROUP_SLOTS - 1);
     if (!holder || (*holder && repl__is_sole_holder(*holder)))
         return holder;
     group *own = *holder ? group_copy(mem, *holder) : group_new(mem, sizeof *own);
@@ -164,14 +162,33 @@ int repl__topic_put(void **holder, const repl_allocator *mem, uint32_t id,
 {
     if (own_topic(holder, mem))
         return REPL_ENOMEM;
-    void **group_holder = id < GROUP_SLOTS ? holder : own_later_group(*holder, mem, id);
+    void **group_holder = id < REPL__GROUP_SLOTS ? holder : own_later_group(*holder, mem, id);
     bool added;
-    partition->slot = (uint8_t)(id % GROUP_SLOTS);
+    partition->slot = (uint8_t)(id % REPL__GROUP_SLOTS);
     if (!group_holder || group_put(group_holder, mem, partition, &added))
         return REPL_ENOMEM;
     repl__meta_topic *topic = *holder;
     topic->partition_count += added;
     topic->partition_end = REPL__MAX(topic->partition_end, id + 1);
+    return 0;
+}
+
+int repl__topic_append(void **holder, const repl_allocator *mem, const repl__partition_run *run)
+{
+    if (own_topic(holder, mem))
+        return REPL_ENOMEM;
+    void **group_holder =
+        run->last_id < REPL__GROUP_SLOTS ? holder : own_later_group(*holder, mem, run->last_id);
+    group *in = group_holder ? *group_holder : NULL;
+    if (!in || !(in = repl__realloc(mem, in, in->end + run->length_bytes)))
+        return REPL_ENOMEM;
+    *group_holder = in;
+    memcpy((char *)in + in->end, run->bytes, run->length_bytes);
+    in->end += run->length_bytes;
+    in->slots |= run->slots;
+    repl__meta_topic *topic = *holder;
+    topic->partition_count += run->count;
+    topic->partition_end = run->last_id + 1;
     return 0;
 }
 
@@ -195,7 +212,7 @@ static int diff_groups(const diff *walk, uint32_t first_id, const group *before,
     uint32_t before_at = before ? before->start : 0;
     uint32_t after_at = after ? after->start : 0;
     int rc = 0;
-    for (unsigned slot = 0; !rc && slot < GROUP_SLOTS; slot++) {
+    for (unsigned slot = 0; !rc && slot < REPL__GROUP_SLOTS; slot++) {
         const repl__meta_partition *left = take_slot(before, slot, &before_at);
         const repl__meta_partition *right = take_slot(after, slot, &after_at);
         if (left != right)
@@ -206,7 +223,7 @@ static int diff_groups(const diff *walk, uint32_t first_id, const group *before,
 
 static int on_later_group(void *context, uint32_t index, const void *before, const void *after)
 {
-    return diff_groups(context, (index + 1) * GROUP_SLOTS, before, after);
+    return diff_groups(context, (index + 1) * REPL__GROUP_SLOTS, before, after);
 }
 
 int repl__topic_diff(const repl__meta_topic *before, const repl__meta_topic *after,

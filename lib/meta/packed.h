@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "meta/vector.h"
 
+#define REPL__GROUP_SLOTS 16
 #define REPL__PARTITION_LIMIT (1 << 24) /* Ids are below this. */
 #define REPL__USUAL_GROUP_BYTES 1152    /* A full one with three replicas, for prefetching. */
 
@@ -64,6 +65,17 @@ const repl__meta_partition *repl__topic_next_partition(const repl__meta_topic *t
  * which is traded for one on the changed topic. 0 or REPL_ENOMEM. */
 int repl__topic_put(void **holder, const repl_allocator *mem, uint32_t id,
                     repl__meta_partition *partition);
+
+/* Partitions of one group, end to end and in order, with their slots set. */
+typedef struct repl__partition_run {
+    uint32_t count, last_id;
+    uint32_t length_bytes;
+    uint16_t slots;
+    const void *bytes;
+} repl__partition_run;
+
+/* As repl__topic_put, for partitions that all lie past the topic's end. */
+int repl__topic_append(void **holder, const repl_allocator *mem, const repl__partition_run *run);
 
 /* Visits, in order, each partition of the groups that the two topics do not share. Either topic
  * may be NULL, and so may one side of a visit. */

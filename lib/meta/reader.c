@@ -3,6 +3,7 @@
 #include "meta/reader.h"
 
 #include "base/engine.h"
+#include "meta/bulk.h"
 #include "meta/image.h"
 #include "record/control.h"
 
@@ -25,7 +26,7 @@ struct repl_meta_reader {
     int64_t next_offset; /* Within the snapshot. */
     repl__buffer partial_batch;
     repl__meta_decoder decoder;
-    repl__topics_cache cache;
+    repl__bulk bulk;
 };
 
 int repl__meta_reader_new(const repl_allocator *mem, repl__snapshot_id id, repl_meta_reader **out,
@@ -42,6 +43,7 @@ int repl__meta_reader_new(const repl_allocator *mem, repl__snapshot_id id, repl_
     reader->provenance.batch_aligned = 1;
     reader->partial_batch = repl__buffer_on(&reader->mem);
     repl__meta_decoder_init(&reader->decoder, &reader->mem);
+    repl__bulk_init(&reader->bulk, &reader->state.topics, &reader->mem);
     return 0;
 }
 
@@ -101,13 +103,15 @@ static int take_record(repl_meta_reader *reader, const repl__record *record, boo
         reader->stage = IN_BODY;
         return take_header(record, is_control, &reader->provenance.timestamp_ms, err);
     }
+    if (!is_control && !record->key &&
+        repl__bulk_take(&reader->bulk, record->value, record->value_length))
+        return 0;
+    if (repl__bulk_flush(&reader->bulk))
+        return repl__fail_memory(err);
     if (is_control)
         return take_control(reader, record, err);
     int rc = repl__meta_decoder_take(&reader->decoder, record, err);
-    if (rc)
-        return rc;
-    return repl__state_replay(&reader->state, &reader->mem, &reader->cache, &reader->decoder.record,
-                              err);
+    return rc ? rc : repl__state_replay(&reader->state, &reader->mem, &reader->decoder.record, err);
 }
 
 static int take_batch(repl_meta_reader *reader, const uint8_t *batch, size_t size, repl_error *err)

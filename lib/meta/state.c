@@ -24,7 +24,7 @@ void repl__state_release(repl__meta_state *state, const repl_allocator *mem)
     repl__quorum_assign(&state->quorum, mem, &(repl__quorum_facts){0});
 }
 
-static int replay(repl__meta_state *state, const repl_allocator *mem, repl__topics_cache *cache,
+static int replay(repl__meta_state *state, const repl_allocator *mem,
                   const repl_meta_record *record, repl_error *err)
 {
     switch (record->kind) {
@@ -34,13 +34,13 @@ static int replay(repl__meta_state *state, const repl_allocator *mem, repl__topi
         if (topic &&
             repl__entries_drop_topic_configs(&state->entries, mem, repl__topic_name_of(topic)))
             return repl__fail_memory(err);
-        return repl__topics_replay(&state->topics, mem, cache, record, err);
+        return repl__topics_replay(&state->topics, mem, record, err);
     }
     case REPL_META_TOPIC:
     case REPL_META_PARTITION:
     case REPL_META_PARTITION_CHANGE:
     case REPL_META_CLEAR_ELR:
-        return repl__topics_replay(&state->topics, mem, cache, record, err);
+        return repl__topics_replay(&state->topics, mem, record, err);
     case REPL_META_BEGIN_TRANSACTION:
     case REPL_META_END_TRANSACTION:
     case REPL_META_ABORT_TRANSACTION:
@@ -51,9 +51,9 @@ static int replay(repl__meta_state *state, const repl_allocator *mem, repl__topi
 }
 
 int repl__state_replay(repl__meta_state *state, const repl_allocator *mem,
-                       repl__topics_cache *cache, const repl_meta_record *record, repl_error *err)
+                       const repl_meta_record *record, repl_error *err)
 {
-    int rc = replay(state, mem, cache, record, err);
+    int rc = replay(state, mem, record, err);
     if (rc)
         repl__error_prefix(err, "%s record", repl__meta_schema_of(record->kind)->name);
     return rc;
@@ -163,7 +163,7 @@ int repl_meta_delta_replay(repl_meta_delta *delta, const repl_meta_record *recor
     int rc = check_usable(delta, err);
     if (rc)
         return rc;
-    rc = repl__state_replay(&delta->state, &delta->base->mem, NULL, record, err);
+    rc = repl__state_replay(&delta->state, &delta->base->mem, record, err);
     delta->out_of_memory = rc == REPL_ENOMEM;
     return rc;
 }

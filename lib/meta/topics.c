@@ -16,10 +16,22 @@ typedef struct repl__directory {
 
 typedef struct topic_name {
     repl__shared shared;
-    uint32_t length;
-    const char *text;
     repl_uuid id;
+    uint8_t length;
+    char text[];
 } topic_name;
+
+typedef union name_probe {
+    topic_name name;
+    char room[sizeof(topic_name) + UINT8_MAX];
+} name_probe;
+
+static topic_name *name_fill(topic_name *name, repl__span text)
+{
+    name->length = (uint8_t)text.length;
+    memcpy(name->text, text.data, text.length);
+    return name;
+}
 
 static uint64_t topic_rank(const void *item)
 {
@@ -96,8 +108,10 @@ const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const rep
 
 const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__span name)
 {
-    topic_name probe = {.length = (uint32_t)name.length, .text = name.data};
-    const topic_name *found = repl__map_find(&topics->by_name, &probe);
+    if (!name.length || name.length > UINT8_MAX)
+        return NULL;
+    name_probe probe;
+    const topic_name *found = repl__map_find(&topics->by_name, name_fill(&probe.name, name));
     return found ? repl__topics_by_id(topics, &found->id) : NULL;
 }
 
@@ -195,7 +209,6 @@ bool repl__partitions_equal(const repl__topics *a_topics, const repl__meta_parti
 typedef struct target {
     repl__topics *topics;
     const repl_allocator *mem;
-    repl__topics_cache *cache;
     repl_error *err;
 } target;
 
@@ -212,22 +225,16 @@ static int add_topic(const target *to, const repl__topic_record *record)
     /* Hosts make paths of these names. */
     if (!repl__topic_name_valid(text))
         return repl__fail(to->err, REPL_ECORRUPT, "the topic's name is not a legal one");
-    topic_name *name = repl__alloc(to->mem, sizeof *name + text.length + 1);
+    topic_name *name = repl__alloc(to->mem, sizeof *name + text.length);
     if (!name)
         return repl__fail_memory(to->err);
-    char *copy = memcpy(name + 1, text.data, text.length);
-    copy[text.length] = '\0';
     repl__shared_init(&name->shared);
-    name->length = (uint32_t)text.length;
-    name->text = copy;
     name->id = record->topic_id;
-    int rc = repl__map_add(&to->topics->by_name, to->mem, name);
+    int rc = repl__map_add(&to->topics->by_name, to->mem, name_fill(name, text));
     if (rc == REPL_EEXIST)
         return repl__fail(to->err, REPL_ECORRUPT, "topic %.*s exists already", (int)text.length,
                           text.data);
     repl__meta_topic *topic = rc ? NULL : repl__topic_new(to->mem, &record->topic_id, text);
-    if (to->cache)
-        to->cache->last_topic = NULL;
     rc = topic ? repl__map_add(&to->topics->by_id, to->mem, topic) : REPL_ENOMEM;
     if (rc == REPL_EEXIST && !repl__map_remove(&to->topics->by_name, to->mem, name))
         return fail_about_id(to, &record->topic_id, "is in use");
@@ -239,62 +246,46 @@ static int remove_topic(const target *to, const repl_uuid *id)
     const repl__meta_topic *topic = repl__topics_by_id(to->topics, id);
     if (!topic)
         return fail_about_id(to, id, "is unknown");
-    if (to->cache)
-        to->cache->last_topic = NULL;
     to->topics->partition_count -= topic->partition_count;
-    topic_name name = {.length = topic->name_length, .text = topic->name};
-    if (repl__map_remove(&to->topics->by_name, to->mem, &name) ||
+    name_probe probe;
+    name_fill(&probe.name, repl__topic_name_of(topic));
+    if (repl__map_remove(&to->topics->by_name, to->mem, &probe.name) ||
         repl__map_remove(&to->topics->by_id, to->mem, topic))
         return repl__fail_memory(to->err);
     return 0;
 }
 
-/* Gives the hold on the topic, for repl__topic_put. */
+int repl__topics_edit(repl__topics *topics, const repl_allocator *mem, const repl_uuid *id,
+                      void ***holder)
+{
+    return repl__map_edit(&topics->by_id, mem, &(repl__meta_topic){.id = *id}, holder);
+}
+
 static int find_to_edit(const target *to, const repl_uuid *id, void ***holder)
 {
-    *holder = to->cache ? to->cache->last_topic : NULL;
-    if (*holder && repl__uuid_equal(&((const repl__meta_topic *)**holder)->id, id))
-        return 0;
-    int rc = repl__map_edit(&to->topics->by_id, to->mem, &(repl__meta_topic){.id = *id}, holder);
+    int rc = repl__topics_edit(to->topics, to->mem, id, holder);
     if (rc)
         return rc == REPL_ENOMEM ? repl__fail_memory(to->err) : fail_about_id(to, id, "is unknown");
-    if (to->cache)
-        to->cache->last_topic = *holder;
     return 0;
 }
 
-static const directory *add_directory(const target *to, const repl_uuid *id)
+int32_t repl__topics_number_directory(repl__topics *topics, const repl_allocator *mem,
+                                      const repl_uuid *id)
 {
-    repl__vector *all = &to->topics->directories;
-    directory *fresh = all->end < REPL__VECTOR_LIMIT ? repl__alloc(to->mem, sizeof *fresh) : NULL;
+    const directory *found = repl__map_find(&topics->directory_numbers, &(directory){.id = *id});
+    if (found)
+        return found->number;
+    repl__vector *all = &topics->directories;
+    directory *fresh = all->end < REPL__VECTOR_LIMIT ? repl__alloc(mem, sizeof *fresh) : NULL;
     if (!fresh)
-        return NULL;
+        return REPL_ENOMEM;
     repl__shared_init(&fresh->shared);
     fresh->number = (int32_t)all->end;
     fresh->id = *id;
-    if (repl__vector_set(all, to->mem, all->end, fresh) ||
-        repl__map_put(&to->topics->directory_numbers, to->mem, repl__share(fresh)))
-        return NULL;
-    return fresh;
-}
-
-/* NULL if memory runs out. */
-static const directory *intern_directory(const target *to, const repl_uuid *id)
-{
-    const directory **cached = NULL;
-    if (to->cache) {
-        size_t slot = repl__load_u16(id->bytes + 14) % REPL__COUNT(to->cache->directories);
-        cached = &to->cache->directories[slot];
-        if (*cached && memcmp(&(*cached)->id, id, sizeof *id) == 0)
-            return *cached;
-    }
-    const directory *found =
-        repl__map_find(&to->topics->directory_numbers, &(directory){.id = *id});
-    if (!found)
-        found = add_directory(to, id);
-    if (cached)
-        *cached = found;
-    return found;
+    if (repl__vector_set(all, mem, all->end, fresh) ||
+        repl__map_put(&topics->directory_numbers, mem, repl__share(fresh)))
+        return REPL_ENOMEM;
+    return fresh->number;
 }
 
 static bool all_migrating(repl__uuid_array directories)
@@ -350,10 +341,9 @@ static int32_t *fill_partition(repl__meta_partition *partition,
 static int number_directories(const target *to, repl__uuid_array directories, int32_t *numbers)
 {
     for (size_t i = 0; i < directories.count; i++) {
-        const directory *known = intern_directory(to, &directories.items[i]);
-        if (!known)
+        numbers[i] = repl__topics_number_directory(to->topics, to->mem, &directories.items[i]);
+        if (numbers[i] < 0)
             return REPL_ENOMEM;
-        numbers[i] = known->number;
     }
     return 0;
 }
@@ -476,10 +466,10 @@ static int clear_elr(const target *to, repl__span name)
     return rc;
 }
 
-int repl__topics_replay(repl__topics *topics, const repl_allocator *mem, repl__topics_cache *cache,
+int repl__topics_replay(repl__topics *topics, const repl_allocator *mem,
                         const repl_meta_record *record, repl_error *err)
 {
-    const target to = {topics, mem, cache, err};
+    const target to = {topics, mem, err};
     if (record->kind == REPL_META_TOPIC)
         return add_topic(&to, record->body);
     if (record->kind == REPL_META_REMOVE_TOPIC)

@@ -17,12 +17,6 @@ typedef struct repl__topics {
     bool may_have_elr; /* Some partition has had eligible leader replicas. */
 } repl__topics;
 
-/* Spares a bulk load most lookups. Only for topics that nothing else shares. Start it zeroed. */
-typedef struct repl__topics_cache {
-    void **last_topic; /* Its slot in by_id. */
-    const struct repl__directory *directories[1024];
-} repl__topics_cache;
-
 void repl__topics_init(repl__topics *topics);
 /* After copying by value, makes the copy a holder too. */
 void repl__topics_share(const repl__topics *topics);
@@ -31,9 +25,16 @@ void repl__topics_release(repl__topics *topics, const repl_allocator *mem);
 const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const repl_uuid *id);
 const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__span name);
 
-/* For TOPIC, REMOVE_TOPIC, PARTITION, PARTITION_CHANGE and CLEAR_ELR. cache may be NULL. */
-int repl__topics_replay(repl__topics *topics, const repl_allocator *mem, repl__topics_cache *cache,
+/* For TOPIC, REMOVE_TOPIC, PARTITION, PARTITION_CHANGE and CLEAR_ELR. */
+int repl__topics_replay(repl__topics *topics, const repl_allocator *mem,
                         const repl_meta_record *record, repl_error *err);
+
+/* The hold on a topic, for repl__topic_put, until the next change; or REPL_ENOTFOUND. */
+int repl__topics_edit(repl__topics *topics, const repl_allocator *mem, const repl_uuid *id,
+                      void ***holder);
+/* Enters the directory if it is new. REPL_ENOMEM, or its number. */
+int32_t repl__topics_number_directory(repl__topics *topics, const repl_allocator *mem,
+                                      const repl_uuid *id);
 
 /* Fills all but the topic id, partition id and directories. The lists are the partition's own. */
 void repl__partition_to_record(const repl__meta_partition *partition, repl__partition_record *out);

@@ -1,6 +1,5 @@
 #include "fixture.h"
 #include "meta/fields.h"
-#include "meta/partition_decode.h"
 
 static void expect_bytes(world *w, const char *script, const void *expected, size_t expected_length)
 {
@@ -137,39 +136,5 @@ TEST(bad_frames_name_their_cause)
     ck_assert_uint_lt(w->peak_bytes, 1 << 20);
     OK(DECODE("\x01\x14\x00\x01\x09\x02xy"));
     repl_meta_record_free(record);
-    world_free(w);
-}
-
-TEST(the_partition_short_cut_agrees_with_the_general_decoder)
-{
-    world *w = world_new(1, 0);
-    repl__arena arena = repl__arena_on(&w->engine->env.mem);
-    repl_meta_record *source = script_record(
-        w->engine, "PARTITION replicas=[1,2] isr=[1] adding_replicas=[2] directories=[#1,#2]");
-    const uint8_t *good;
-    size_t good_length;
-    OK(repl_meta_record_encode(source, &good, &good_length, ERR));
-    int taken = 0;
-    int differing = 0;
-    for (int i = 0; i < 50000; i++) {
-        uint8_t data[128] = {0};
-        memcpy(data, good, good_length);
-        data[world_random(w, good_length)] = (uint8_t)world_random(w, i % 2 ? 256 : 4);
-        size_t length = i % 4 ? good_length : world_random(w, sizeof data);
-        repl__meta_body bodies[2];
-        repl__partition_lists lists;
-        repl_meta_record quick = {.body = &bodies[0]};
-        repl_meta_record general = {.body = &bodies[1]};
-        if (!repl__partition_decode(data, length, &lists, &quick))
-            continue;
-        taken++;
-        repl__arena_reset(&arena);
-        differing += repl__meta_decode(data, length, &arena, &general, NULL) ||
-                     quick.version != general.version || !repl__meta_record_equal(&quick, &general);
-    }
-    ck_assert_int_gt(taken, 10000);
-    ck_assert_int_eq(differing, 0);
-    repl__arena_release(&arena);
-    repl_meta_record_free(source);
     world_free(w);
 }
