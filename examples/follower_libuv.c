@@ -23,7 +23,6 @@ typedef struct chunk {
 
 static repl_engine *engine;
 static repl_node *node;
-static repl_error fault = {.size = sizeof fault};
 static uv_timer_t timer;
 static uv_prepare_t before_sleep;
 static uv_signal_t term;
@@ -127,7 +126,7 @@ static void finish_job(uv_work_t *work, int status)
 static void on_node_state(void)
 {
     uint32_t state = 0;
-    repl_node_status(node, &state, &fault);
+    repl_node_status(node, &state, NULL);
     if (state != REPL_NODE_STOPPED)
         return;
     /* The loop ends once the last connection and job are done. */
@@ -190,9 +189,11 @@ int main(int argc, char **argv)
     repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
     options.source = argv[3];
     options.store = &store;
-    if (!repl_engine_new(&env, &engine, &fault) &&
-        !repl_engine_set(engine, "node.id", argv[2], &fault) &&
-        !repl_node_open(engine, argv[1], &options, &node, &fault)) {
+    repl_error err = {.size = sizeof err};
+    int failed = repl_engine_new(&env, &engine, &err) ||
+                 repl_engine_set(engine, "node.id", argv[2], &err) ||
+                 repl_node_open(engine, argv[1], &options, &node, &err);
+    if (!failed) {
         uv_loop_t *loop = uv_default_loop();
         signal(SIGPIPE, SIG_IGN);
         uv_timer_init(loop, &timer);
@@ -201,10 +202,12 @@ int main(int argc, char **argv)
         uv_signal_init(loop, &term);
         uv_signal_start(&term, on_term, SIGTERM);
         uv_run(loop, UV_RUN_DEFAULT);
+        uint32_t state;
+        failed = repl_node_status(node, &state, &err) != 0;
     }
     repl_node_close(node, NULL);
     repl_engine_free(engine);
-    if (fault.code)
-        fprintf(stderr, "%s\n", fault.message);
-    return fault.code != 0;
+    if (failed)
+        fprintf(stderr, "%s\n", err.message);
+    return failed;
 }
