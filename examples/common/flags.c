@@ -76,6 +76,8 @@ static int print_help(const usage *spec)
     printf("  %-*s  print this help\n", width, "--help");
     if (spec->notes)
         printf("\n%s\n", spec->notes);
+    if (spec->example)
+        printf("\nExample:\n  %s %s\n", spec->name, spec->example);
     return STATUS_OK;
 }
 

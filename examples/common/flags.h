@@ -40,8 +40,9 @@ typedef struct usage {
     const char *name;     /* "replctl dump" */
     const char *operands; /* "PATH", or NULL. */
     const char *summary;
-    const char *notes; /* Printed after the flags, or NULL. */
-    const flag *flags; /* Ended by one with no name. */
+    const char *notes;   /* Printed after the flags, or NULL. */
+    const char *example; /* What follows the name in a typical use, or NULL. */
+    const flag *flags;   /* Ended by one with no name. */
     int least_operands, most_operands;
 } usage;
 

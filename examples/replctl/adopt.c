@@ -34,6 +34,7 @@ int command_adopt(int argc, char **argv)
         .notes = "First format DIR with 'kafka-storage format --standalone', for a node that is\n"
                  "broker and controller, and move the backup's partition directories into it.\n"
                  "Start Kafka only afterwards.",
+        .example = "kafka-logs",
         .flags = flags,
         .least_operands = 1,
         .most_operands = 1};

@@ -167,7 +167,8 @@ int command_dump(int argc, char **argv)
         {0}};
     const usage spec = {.name = "replctl dump",
                         .operands = "PATH",
-                        .summary = "Print the records of a partition directory or segment file.",
+                        .summary = "Prints the records of a partition directory or segment file.",
+                        .example = "--from-offset 1000 --max 10 --json kafka-logs/orders-0",
                         .flags = flags,
                         .least_operands = 1,
                         .most_operands = 1};

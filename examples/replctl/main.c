@@ -50,7 +50,8 @@ static void print_commands(FILE *out)
     fputs("Usage: replctl COMMAND [OPTION]... ARGUMENT...\n\n", out);
     for (const command *entry = commands; entry->name; entry++)
         fprintf(out, "  %-8s%-18s%s\n", entry->name, entry->operands, entry->summary);
-    fputs("\nEvery command takes --json and --help. 'replctl --version' prints the version.\n"
+    fputs("\nEvery command takes --json, and its --help has an example.\n"
+          "'replctl --version' prints the version.\n"
           "Exit status: 0 fine, 1 damage found, 2 wrong usage, 3 could not run.\n",
           out);
 }

@@ -232,6 +232,7 @@ int command_meta(int argc, char **argv)
                         .operands = "[PATH]",
                         .summary = "Shows the metadata in a snapshot file, a metadata log "
                                    "directory or a live quorum.",
+                        .example = "--compare-offset 1000 kafka-logs/__cluster_metadata-0",
                         .flags = flags,
                         .most_operands = 1};
     int status = flags_parse(&spec, argc, argv, NULL);

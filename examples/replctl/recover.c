@@ -301,6 +301,7 @@ int command_recover(int argc, char **argv)
                                    "clean, so that Kafka starts at once.",
                         .notes = "A torn tail is cut. Damage to synced data cuts nothing: see "
                                  "'replctl repair'.",
+                        .example = "--threads 8 kafka-logs",
                         .flags = flags,
                         .least_operands = 1,
                         .most_operands = ANY_OPERANDS};

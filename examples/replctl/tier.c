@@ -279,9 +279,11 @@ int command_tier(int argc, char **argv)
     const usage spec = {
         .name = "replctl tier",
         .operands = "ls URL | restore URL DIR",
-        .summary = "List a tier's partitions and segments, or write them out as a data directory.",
+        .summary =
+            "Lists a tier's partitions and segments, or writes them out as a data directory.",
         .notes = "URL is file:PATH or s3://BUCKET[/PREFIX]. S3 needs AWS_ACCESS_KEY_ID,\n"
                  "AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL.",
+        .example = "restore file:backups restored --topic orders",
         .flags = flags,
         .least_operands = 1,
         .most_operands = 3};

@@ -274,6 +274,7 @@ int command_verify(int argc, char **argv)
                         .operands = "PATH...",
                         .summary = "Checks a data directory, a partition directory or one file.",
                         .notes = "It never writes, and works on a live or read-only directory.",
+                        .example = "kafka-logs",
                         .flags = flags,
                         .least_operands = 1,
                         .most_operands = ANY_OPERANDS};
@@ -292,14 +293,15 @@ int command_repair(int argc, char **argv)
         {"--json", NULL, "print one object a line", .on = &state.json},
         {0},
     };
-    const usage spec = {.name = "replctl repair",
-                        .operands = "PATH",
-                        .summary = "Shows what would mend a data directory, partition or segment.",
-                        .notes =
-                            "The good batches after a bad one are salvaged. Bytes that leave a "
-                            "segment are kept beside it, in files named repl.removed.*.",
-                        .flags = flags,
-                        .least_operands = 1,
-                        .most_operands = 1};
+    const usage spec = {
+        .name = "replctl repair",
+        .operands = "PATH",
+        .summary = "Shows what would mend a data directory, partition or segment.",
+        .notes = "The good batches after a bad one are salvaged. Bytes that leave a segment\n"
+                 "are kept beside it, in files named repl.removed.*.",
+        .example = "--apply kafka-logs/orders-0",
+        .flags = flags,
+        .least_operands = 1,
+        .most_operands = 1};
     return run(&state, &spec, argc, argv);
 }

@@ -1,11 +1,12 @@
-"""The examples that show a host's own event loop and thread pool."""
+"""The examples that show a host's own event loop and thread pool, and those in replctl's help."""
 
+import re
 from pathlib import Path
 
 from harness.process import Process, run
 from harness.protocol import batch, fill
 from harness.repld import Repld, stored_batches
-from harness.tools import BUILD
+from harness.tools import BUILD, REPLCTL, replctl
 
 
 def test_libuv_follower_joins_the_isr_and_stops_cleanly(tmp_path: Path) -> None:
@@ -30,3 +31,19 @@ def test_recovery_on_a_thread_pool_reports_to_the_end(tmp_path: Path) -> None:
     reports = run([BUILD / "examples/recovery_threads", tmp_path]).stdout.splitlines()
     assert reports[-1] == f"{total} of {total} bytes, 0 logs left"
     assert (tmp_path / ".kafka_cleanshutdown").exists()
+
+
+def test_libuv_follower_names_what_stops_it(tmp_path: Path) -> None:
+    leader = Repld(tmp_path / "leader").start()
+    command = [BUILD / "examples/follower_libuv", leader.data, 7, leader.address]
+    assert "node.id is 7, but" in run(command, status=1).stderr
+
+
+def test_each_commands_help_has_an_example_that_it_accepts(tmp_path: Path) -> None:
+    commands = re.findall(r"^  (\w+) ", replctl("--help").stdout, re.MULTILINE)
+    assert "dump" in commands
+    for command in commands:
+        example = replctl(command, "--help").stdout.split("Example:\n  replctl ")[1].split()
+        assert example[0] == command
+        assert not [word for word in example if re.match("/|s3:", word)], "it must stay in tmp_path"
+        run(["env", "-C", tmp_path, REPLCTL, *example], status=3)
