@@ -13,10 +13,12 @@ FUNCTION_PAGES := $(filter %.3,$(PAGES))
 CMAKE_FILES := librepl-config.cmake librepl-config-version.cmake
 # A section 3 page also answers to each function in its NAME section.
 aliases_in = sed -n '/^\.Sh NAME/,/^\.Nd/s/^\.Nm \([a-z0-9_]*\).*/\1/p' $(1)
+# snappy's own file leaves out the C++ runtime, which a static link must name after it.
+SNAPPY_LIBS = $(if $(filter snappy,$(CODECS)),$(strip $(call libs_of,snappy)) -lstdc++ -lm)
 FILL = sed -e 's|@VERSION@|$(VERSION)|g; s|@MAJOR@|$(MAJOR)|g; s|@PREFIX@|$(PREFIX)|g' \
 	-e 's|@LIBDIR@|$(LIBDIR)|g; s|@INCLUDEDIR@|$(INCLUDEDIR)|g' \
-	-e 's|@REQUIRES@|$(strip zlib liblz4 $(CODECS))|g' \
-	-e 's|@PRIVATE_LIBS@|$(if $(filter snappy,$(CODECS)),-lstdc++ -lm)|g'
+	-e 's|@REQUIRES@|$(strip zlib liblz4 $(filter-out snappy,$(CODECS)))|g' \
+	-e 's|@PRIVATE_LIBS@|$(SNAPPY_LIBS)|g'
 
 .PHONY: manual install uninstall dist
 manual: $(PAGES)

@@ -1,5 +1,6 @@
 """An install from the tarball or from a clone builds and runs the README's program."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -9,8 +10,9 @@ import pytest
 from harness.process import run
 from harness.tools import ROOT
 
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
 # The outer make's variables would turn these into sanitizer or coverage builds.
-MAKE = ["env", "-u", "MAKEFLAGS", "-u", "SAN", "-u", "COVERAGE", "make", "-j2", "CFLAGS=-O0"]
+MAKE = ["env", "-u", "MAKEFLAGS", "-u", "SAN", "-u", "COVERAGE", "make", JOBS, "CFLAGS=-O0"]
 CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.13)
 project(first C)
 find_package(librepl 1.0 REQUIRED)
