@@ -91,3 +91,14 @@ def test_manual_is_well_formed_and_its_references_resolve() -> None:
     for page in PAGES:
         references = re.findall(r"Xr ((?:lib)?repl\S*) (\d)", page.read_text())
         assert {".".join(parts) for parts in references} - known == set(), page
+
+
+def test_limits_in_the_manual_are_the_settings_defaults() -> None:
+    page = (ROOT / "man/librepl.7").read_text()
+    rows = re.findall(r"Ta (?:3 x )?(\d+)( [MG]iB)?(?: \+ (\d+))? Ta ([a-z.]+)\n", page)
+    assert len(rows) > 10
+    settings = (BUILD / "man/librepl.conf.5").read_text()
+    for count, unit, extra, name in rows:
+        value = int(count) * {"": 1, " MiB": 1 << 20, " GiB": 1 << 30}[unit] + int(extra or 0)
+        entry = re.search(rf"\.It Cm {name}\s.*?Default:\n\.Li (\S+)", settings, re.DOTALL)
+        assert entry and int(entry[1]) == value, name
