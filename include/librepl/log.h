@@ -126,6 +126,8 @@ int repl_log_reset(repl_log *log, int64_t offset, repl_error *err);
 int repl_log_delete_before(repl_log *log, int64_t offset, repl_error *err);
 /* Starts the retention and compaction that the settings call for, without waiting for a tick. */
 int repl_log_maintain(repl_log *log, repl_error *err);
+/* REPL_EAGAIN while a round of compaction waits or runs, else 0 or why the last one failed. */
+int repl_log_compaction_status(const repl_log *log, repl_error *err);
 
 /* A cursor is a named offset that is kept with the log. Setting or removing one starts a sync. */
 int repl_log_set_cursor(repl_log *log, const char *name, int64_t offset, repl_error *err);

@@ -2,7 +2,7 @@
  * snapshots and its small files. Deleted segments count until their files are gone.
  *
  * Compaction writes a copy before it frees anything, so appends leave it room: a full log could
- * otherwise never shrink. */
+ * otherwise never shrink. So may a replica's truncation, and it gets the same room. */
 #include <inttypes.h>
 
 #include "log/state.h"
@@ -45,7 +45,7 @@ void repl__budget_leave(repl_log *log)
     budget->used_bytes -= log->disk_bytes;
     budget->freeing_bytes -= log->doomed_bytes;
     budget->log_count--;
-    budget->compacted_count -= log->counts_as_compacted;
+    budget->copier_count -= log->counts_as_copier;
     repl__unlink(&log->budget_link);
     repl__budget_wake(log);
 }
@@ -100,25 +100,49 @@ uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
     repl__disk_budget *budget = log->budget;
     uint64_t cap = (uint64_t)setting;
     uint64_t wanted = REPL__MAX(cap / SEGMENTS_PER_CAP, COPY_GROWTH * first_input_bytes);
-    budget->copy_bytes = REPL__MIN(wanted, cap - REPL__MIN(budget->used_bytes, cap));
+    budget->copy_bytes =
+        REPL__MIN(wanted, cap - REPL__MIN(budget->used_bytes + budget->cut_bytes, cap));
     return budget->copy_bytes;
 }
 
 void repl__budget_end_copy(repl_log *log)
 {
+    if (log->budget->copy_bytes)
+        repl__budget_wake(log);
     log->budget->copy_bytes = 0;
 }
 
-static void note_policy(repl_log *log)
+bool repl__budget_begin_cut(repl_log *log, uint64_t bytes)
 {
-    log->budget->compacted_count -= log->counts_as_compacted;
-    log->counts_as_compacted = is_compacted(log);
-    log->budget->compacted_count += log->counts_as_compacted;
+    int64_t cap = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    repl__disk_budget *budget = log->budget;
+    uint64_t promised = budget->copy_bytes + budget->cut_bytes;
+    /* With no other copy to wait for, refusing would keep a replica from ever following again. */
+    if (cap >= 0 && promised && budget->used_bytes + promised + bytes > (uint64_t)cap) {
+        repl__list_append(&budget->waiters, &log->pump.link);
+        return false;
+    }
+    budget->cut_bytes += bytes;
+    return true;
+}
+
+void repl__budget_end_cut(repl_log *log, uint64_t bytes)
+{
+    log->budget->cut_bytes -= bytes;
+    if (bytes)
+        repl__budget_wake(log);
+}
+
+static void note_copier(repl_log *log)
+{
+    log->budget->copier_count -= log->counts_as_copier;
+    log->counts_as_copier = is_compacted(log) || log->controls_watermark;
+    log->budget->copier_count += log->counts_as_copier;
 }
 
 void repl__budget_update(repl_log *log)
 {
-    note_policy(log);
+    note_copier(log);
     uint64_t bytes = repl__budget_footprint(log) + log->doomed_bytes;
     log->budget->used_bytes += bytes - log->disk_bytes;
     log->disk_bytes = bytes;
@@ -192,10 +216,10 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
         return 0;
     repl__disk_budget *budget = log->budget;
     uint64_t cap = (uint64_t)setting;
-    note_policy(log);
-    uint64_t spared = budget->compacted_count ? cap / SEGMENTS_PER_CAP : 0;
-    uint64_t needed =
-        with_indexes(log, length) + BYTES_PER_SEGMENT + REPL__MAX(spared, budget->copy_bytes);
+    note_copier(log);
+    uint64_t spared = budget->copier_count ? cap / SEGMENTS_PER_CAP : 0;
+    uint64_t needed = with_indexes(log, length) + BYTES_PER_SEGMENT +
+                      REPL__MAX(spared, budget->copy_bytes + budget->cut_bytes);
     if (budget->used_bytes + needed <= cap)
         return 0;
     bool drops = repl__setting(log->engine, REPL__DISK_FULL_POLICY) == POLICY_DROP_OLDEST &&

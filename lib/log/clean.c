@@ -1,6 +1,7 @@
 /* Drives compaction on the owner thread. A cleaner exists from a check to the end of its round, and
- * holds its log all that time. It waits in the engine's queue, where only the first may work, so
- * that one key map bounds the memory of all logs. Every transition happens in advance(). */
+ * holds its log all that time. After a failure it stays, to say why. It waits in the engine's
+ * queue, where only the first may work, so that one key map bounds the memory of all logs. Every
+ * transition happens in advance(). */
 #include "log/clean.h"
 
 #include "base/engine.h"
@@ -15,13 +16,14 @@ typedef struct work {
 
 typedef struct repl__cleaner {
     repl_log *log;
-    repl__link queued; /* Unlinked only in one that has given up, which does not hold its log. */
+    repl__link queued; /* Unlinked only in one that has failed, which does not hold its log. */
     repl__task task;
     repl__log_watcher watcher;
     work *work;
-    bool busy;     /* A job or a swap is under way. */
-    bool stopping; /* Aborted, or failed. */
-    bool gives_up; /* Trying again would only fail again. */
+    bool busy;        /* A job or a swap is under way. */
+    bool stopping;    /* Aborted, or failed. */
+    bool gives_up;    /* Trying again would only fail again. */
+    repl_error fault; /* Why the round failed; its code is 0 if it did not. */
 } cleaner;
 
 static void wake(cleaner *self)
@@ -55,7 +57,7 @@ static void end(cleaner *self, bool check_again)
     repl__unlink(&self->queued);
     if (!repl__list_empty(queue))
         wake(REPL__OWNER(queue->next, cleaner, queued));
-    if (!self->gives_up)
+    if (!self->fault.code)
         free_cleaner(self);
     if (check_again)
         repl__clean_check(log);
@@ -78,6 +80,8 @@ static void fail(cleaner *self, int code, const repl_error *cause)
     wake(self);
     if (expected)
         return;
+    self->fault = *cause;
+    self->fault.code = code;
     self->gives_up = code == REPL_ECORRUPT || code == REPL_EUNSUPPORTED || code == REPL_ELIMIT;
     repl__say(self->log->engine, self->gives_up ? REPL_LEVEL_ERROR : REPL_LEVEL_WARNING,
               "compaction of %s %s: %s", repl__log_path(self->log),
@@ -201,13 +205,17 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
     wake(self);
 }
 
-void repl__clean_check(repl_log *log)
+int repl__clean_check(repl_log *log)
 {
-    if (log->cleaner || !repl__clean_applies(log))
-        return;
+    if (log->cleaner && (repl__linked(&log->cleaner->queued) || log->cleaner->gives_up))
+        return 0;
+    if (log->cleaner)
+        free_cleaner(log->cleaner);
+    if (!repl__clean_applies(log))
+        return 0;
     cleaner *self = repl__calloc(&log->engine->env.mem, 1, sizeof *self);
     if (!self)
-        return;
+        return REPL_ENOMEM;
     self->log = log;
     self->task.run = advance;
     self->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE;
@@ -217,6 +225,7 @@ void repl__clean_check(repl_log *log)
     repl__log_watch(log, &self->watcher);
     repl__list_append(&log->engine->compactions, &self->queued);
     wake(self);
+    return 0;
 }
 
 void repl__clean_abort(repl_log *log)
@@ -229,6 +238,17 @@ void repl__clean_abort(repl_log *log)
         return;
     }
     self->stopping = true;
-    self->gives_up = false;
+    self->fault.code = 0;
     wake(self);
+}
+
+int repl_log_compaction_status(const repl_log *log, repl_error *err)
+{
+    if (!log)
+        return repl__fail(err, REPL_EINVAL, "the log is NULL");
+    if (!log->cleaner)
+        return 0;
+    if (repl__linked(&log->cleaner->queued))
+        return repl__fail(err, REPL_EAGAIN, "%s is being compacted", log->dir.path);
+    return repl__error_copy(err, &log->cleaner->fault);
 }

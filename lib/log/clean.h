@@ -8,8 +8,8 @@
  * Kafka's checkpoint says so too, but only later, and not for a log outside a store. */
 #define REPL__COMPACTED_FILE "repl.compacted"
 
-/* Starts a round if the log's settings call for one. Failures are reported as messages. */
-void repl__clean_check(repl_log *log);
+/* Starts a round if the log's settings call for one. 0 or REPL_ENOMEM. */
+int repl__clean_check(repl_log *log);
 /* The log is being cut or closed: nothing that a round has read so far will be installed. */
 void repl__clean_abort(repl_log *log);
 

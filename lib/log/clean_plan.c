@@ -55,7 +55,7 @@ static int check_overdue(repl_log *log, repl__clean_round *round, repl_error *er
                              .most_bytes = 1,
                              .at_least_one = true};
     repl__log_range range;
-    int rc = repl__log_locate(log, &query, &range, err);
+    int rc = repl__log_find_range(log, &query, &range, err);
     if (rc || !range.length)
         return rc ? rc : REPL_EEND;
     range.length = REPL__MIN(range.length, REPL__BATCH_HEADER_BYTES);

@@ -1,6 +1,7 @@
 /* The owner thread's side of a load: stepping it, and adopting what it built. */
 #include "log/load.h"
 
+#include "log/abort_counts.h"
 #include "log/state.h"
 
 /* A long recovery records its progress this often, so that a crash does not repeat it. */
@@ -21,6 +22,7 @@ int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_e
                               .producers = repl__producers_on(mem, engine->hash_seed),
                               .indexer = repl__indexer_on(mem, 0, 0),
                               .cursors = repl__buffer_on(mem),
+                              .abort_counts = repl__buffer_on(mem),
                               .resume = REPL__RESUME_INIT,
                               .hints.most_epoch = -1,
                               .end_snapshot = -1,
@@ -102,6 +104,16 @@ static void adopt_once(repl_log *log, repl__load *load)
     log->first_dirty_offset = REPL__MIN(log->first_dirty_offset, load->end.next_offset);
 }
 
+static bool has_new_abort_counts(const repl_log *log, const repl__buffer *stored)
+{
+    repl__buffer counts = repl__buffer_on(stored->mem);
+    repl__abort_counts_format(&log->segments, &counts);
+    bool differs = counts.failed || counts.length != stored->length ||
+                   (counts.length && memcmp(counts.data, stored->data, counts.length) != 0);
+    repl__buffer_release(&counts);
+    return differs;
+}
+
 static void adopt(repl_log *log, repl__load *load)
 {
     const repl_allocator *mem = &log->engine->env.mem;
@@ -134,6 +146,7 @@ static void adopt(repl_log *log, repl__load *load)
     log->unrecorded_bytes = load->unkept_bytes;
     log->dirty &= ~(uint32_t)REPL__DIRTY_STATE;
     log->dirty |= load->unkept_bytes ? REPL__DIRTY_STATE : 0;
+    log->dirty |= has_new_abort_counts(log, &load->abort_counts) ? REPL__DIRTY_ABORT_COUNTS : 0;
     /* A process that was killed may have left directory entries unsynced. */
     bool was_closed =
         load->options.clean || (load->resume.sequence && !(load->resume.flags & REPL__RESUME_OPEN));
@@ -161,7 +174,7 @@ static void finish_step(repl_job *job, int code)
         adopt(log, load);
         repl__log_drop_load(log);
         repl__log_arm_upkeep(log);
-        if (log->dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS))
+        if (log->dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS | REPL__DIRTY_ABORT_COUNTS))
             repl__log_sync_later(log);
         repl__log_publish(log, log->closing ? 0 : REPL__LOG_READY);
     } else if (load->stop) {

@@ -29,7 +29,8 @@ enum {
     REPL__HAS_TIERED = 16,
     REPL__HAS_SYNC_FAILED = 32,
     REPL__HAS_EPOCHS = 64,
-    REPL__HAS_TOPIC_ID = 128
+    REPL__HAS_TOPIC_ID = 128,
+    REPL__HAS_ABORT_COUNTS = 256
 };
 
 typedef struct repl__load {
@@ -52,6 +53,7 @@ typedef struct repl__load {
     repl__buffer cursors; /* The body of their file. */
     repl__resume resume;  /* As it is on disk. */
     repl__hints hints;
+    repl__buffer abort_counts; /* Their file, or nothing. */
     repl__anchor end;
     repl_uuid topic_id;
     int64_t start_offset;

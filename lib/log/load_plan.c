@@ -1,6 +1,7 @@
 /* The second part of a load: which bytes must be read. Three things can vouch for data: the resume
  * record, the clean marker and Kafka's recovery point. Kafka may have run since the record was
  * written, so whatever it says is first checked against the files. */
+#include "log/abort_counts.h"
 #include "log/load.h"
 #include "log/producer_snapshot.h"
 
@@ -190,6 +191,14 @@ static bool has_any_snapshot(const repl__load *load)
     return load->stray_count > 0;
 }
 
+/* Whether the segment's .txnindex has fewer entries than the resume record counted. */
+static bool has_lost_recorded_aborts(const repl__load *load, const repl__segment *segment)
+{
+    const repl__resume *resume = &load->resume;
+    return resume->has_state && resume->resumed.base_offset == segment->base_offset &&
+           resume->entries[REPL__ABORT_INDEX] > segment->entries[REPL__ABORT_INDEX];
+}
+
 /* After a clean shutdown, the last segment's indexes and the snapshot at its end are its state. */
 static int resume_at_clean_end(repl__load *load, repl_error *err)
 {
@@ -197,6 +206,8 @@ static int resume_at_clean_end(repl__load *load, repl_error *err)
     load->resumes = false;
     repl__producers_release(&load->resumed_producers);
     int rc = inspect(load, load->segments.count - 1, &inspection, err);
+    if (!rc && has_lost_recorded_aborts(load, last_segment(load)))
+        return 0;
     if (!rc && has_any_snapshot(load)) {
         rc = repl__load_snapshot(load, inspection.end.next_offset, &load->resumed_producers, err);
         load->end_snapshot = rc ? -1 : inspection.end.next_offset;
@@ -253,6 +264,25 @@ static bool epoch_is_cached(const repl__load *load, const repl__anchor *anchor)
            repl__epochs_at(&load->epochs, last_offset) == anchor->batch_epoch;
 }
 
+/* Marks the trusted segments whose .txnindex is missing or cut short. */
+static int check_abort_counts(repl__load *load, repl_error *err)
+{
+    if (!(load->files & REPL__HAS_ABORT_COUNTS))
+        return 0;
+    repl__cursor in;
+    int rc =
+        repl__dir_read_sealed(&load->dir, REPL__ABORT_COUNTS_FILE, &load->abort_counts, &in, err);
+    int64_t base_offset;
+    uint32_t count;
+    while (!rc && repl__abort_counts_next(&in, &base_offset, &count)) {
+        repl__segment *segment = repl__segments_find(&load->segments, base_offset);
+        if (segment && segment < &load->segments.items[load->trusted] &&
+            segment->entries[REPL__ABORT_INDEX] < count)
+            segment->work = REPL__WORK_REINDEX;
+    }
+    return rc == REPL_ECORRUPT ? 0 : rc;
+}
+
 /* Marks the trusted segments whose indexes are missing or wrong, and checks the epoch file. */
 static int check_trusted(repl__load *load, bool *epochs_hold, repl_error *err)
 {
@@ -261,7 +291,8 @@ static int check_trusted(repl__load *load, bool *epochs_hold, repl_error *err)
         repl__segment *segment = &load->segments.items[i];
         if (!repl__segment_has(segment, REPL__PART_INDEX) ||
             !repl__segment_has(segment, REPL__PART_TIME_INDEX) ||
-            segment->base_offset == load->suspect_base) {
+            segment->base_offset == load->suspect_base || segment->work ||
+            has_lost_recorded_aborts(load, segment)) {
             segment->work = REPL__WORK_REINDEX;
             *epochs_hold &= load->epochs.count > 0;
             continue;
@@ -345,6 +376,8 @@ int repl__load_plan(repl__load *load, repl_error *err)
     if (!rc)
         rc = choose_trusted(load, err);
     bool epochs_hold = true;
+    if (!rc)
+        rc = check_abort_counts(load, err);
     if (!rc)
         rc = check_trusted(load, &epochs_hold, err);
     if (rc)

@@ -352,6 +352,10 @@ static int seal_segment(scan_pass *pass, repl_error *err)
     repl__indexer_finish(&load->indexer);
     if (repl__indexer_failed(&load->indexer))
         return repl__fail_memory(err);
+    /* A replay that meets more aborts than the index has shows that the index was lost. */
+    if (load->indexer.pending[REPL__ABORT_INDEX].length / REPL__ABORT_ENTRY_BYTES >
+        segment->entries[REPL__ABORT_INDEX])
+        segment->work = REPL__WORK_REINDEX;
     int rc = 0;
     if (untrusted)
         rc = sync_segment(pass, err);
@@ -572,5 +576,6 @@ void repl__load_release(repl__load *load)
     repl__producers_release(&load->resumed_producers);
     repl__indexer_release(&load->indexer);
     repl__buffer_release(&load->cursors);
+    repl__buffer_release(&load->abort_counts);
     repl__free(mem, load);
 }

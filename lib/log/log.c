@@ -202,8 +202,9 @@ static void pump_barrier(repl_log *log)
     repl_error error = REPL__ERROR_INIT;
     if (log->sync_failed && !barrier->skips_sync)
         repl__error_copy(&error, &log->fault);
-    else if (!barrier->prepared && barrier->prepare)
-        barrier->prepare(barrier, &error);
+    else if (!barrier->prepared && barrier->prepare &&
+             barrier->prepare(barrier, &error) == REPL_EAGAIN)
+        return;
     barrier->prepared = true;
     if (error.code || !barrier->run)
         end_barrier(log, error.code, error.code ? &error : NULL);

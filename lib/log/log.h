@@ -70,7 +70,8 @@ typedef struct repl__disk_budget {
     /* Private. */
     uint64_t freeing_bytes;
     uint64_t copy_bytes; /* Promised to the compaction that is under way. */
-    size_t log_count, compacted_count;
+    uint64_t cut_bytes;  /* Promised to the truncations that are copying. */
+    size_t log_count, copier_count;
     repl__link logs, waiters;
 } repl__disk_budget;
 

@@ -9,6 +9,7 @@
 #define REPL__HINTS_FILE "repl.hints"
 #define REPL__RESET_FILE "repl.reset"
 #define REPL__CURSORS_FILE "repl.cursors"
+#define REPL__ABORT_COUNTS_FILE "repl.aborts"
 #define REPL__TIERED_FILE "repl.tiered"
 #define REPL__SYNC_FAILED_FILE "repl.sync-failed"
 

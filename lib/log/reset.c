@@ -134,7 +134,9 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
                               sizeof *work + plan->epochs_length + plan->snapshot_length);
     if (!work)
         return repl__fail_memory(err);
-    *work = (reset){.barrier = {.prepare = prepare_reset, .run = write_intent},
+    *work = (reset){.barrier = {.prepare = prepare_reset,
+                                .run = write_intent,
+                                .finish = repl__log_free_barrier},
                     .dir = log->dir,
                     .epochs_length = plan->epochs_length,
                     .snapshot_length = plan->snapshot_length};

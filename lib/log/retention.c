@@ -201,11 +201,10 @@ static void keep_up(repl_log *log)
     want_retention(log);
 }
 
-static void clean_if_compacted(repl_log *log)
+static bool may_clean(const repl_log *log)
 {
-    if (repl__log_is_ready(log) &&
-        repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
-        repl__clean_check(log);
+    return repl__log_is_ready(log) &&
+           repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT;
 }
 
 void repl__log_upkeep_due(repl__timer *timer)
@@ -219,8 +218,23 @@ void repl__log_upkeep_due(repl__timer *timer)
 void repl__log_cleaner_due(repl__timer *timer)
 {
     repl_log *log = REPL__OWNER(timer, repl_log, cleaner_timer);
-    clean_if_compacted(log);
+    if (may_clean(log))
+        repl__clean_check(log);
     repl__log_arm_upkeep(log);
+}
+
+/* Gives the round's failure, if it has run. */
+static int clean_now(repl_log *log, repl_error *err)
+{
+    if (!may_clean(log))
+        return 0;
+    if (repl__clean_check(log))
+        return repl__fail_memory(err);
+    repl__settle(log->engine);
+    if (log->offline)
+        return repl__error_copy(err, &log->fault);
+    int rc = repl_log_compaction_status(log, NULL);
+    return rc == REPL_EAGAIN ? 0 : repl_log_compaction_status(log, err);
 }
 
 int repl_log_maintain(repl_log *log, repl_error *err)
@@ -232,7 +246,7 @@ int repl_log_maintain(repl_log *log, repl_error *err)
     if (!rc) {
         keep_up(log);
         repl__settle(log->engine);
-        clean_if_compacted(log);
+        rc = clean_now(log, err);
     }
     return repl__log_leave(log, rc, err);
 }

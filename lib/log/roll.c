@@ -93,6 +93,8 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
     repl__log_activate(log);
     segment.modified_ms = log->opened_ms;
     log->closed_index_bytes += repl__segment_index_bytes(repl__log_active(log));
+    if (repl__log_active(log)->entries[REPL__ABORT_INDEX])
+        log->dirty |= REPL__DIRTY_ABORT_COUNTS;
     segments->items[segments->count++] = segment;
     repl__indexer_restart(&log->indexer, base_offset);
     log->tip = repl__anchor_at_base(base_offset);

@@ -19,7 +19,8 @@ enum {
     REPL__DIRTY_STATE = 2, /* The resume record is behind. It is written when that pays. */
     REPL__DIRTY_CURSORS = 4,
     REPL__DIRTY_TOPIC_ID = 8,
-    REPL__DIRTY_TIERED = 16
+    REPL__DIRTY_TIERED = 16,
+    REPL__DIRTY_ABORT_COUNTS = 32
 };
 
 /* In rising order of what they do. */
@@ -45,7 +46,8 @@ typedef struct repl__read_hint {
 typedef struct repl__barrier {
     repl_job job;
     repl_log *log;
-    /* Owner thread, when all is synced; may be NULL. An error takes the log offline. */
+    /* Owner thread, when all is synced; may be NULL. After REPL_EAGAIN it is repeated when the
+     * pump next runs. Any other error takes the log offline. */
     int (*prepare)(struct repl__barrier *barrier, repl_error *err);
     int (*run)(repl_job *job); /* Repeated while it returns REPL_EAGAIN. NULL for no job. */
     /* Exactly once. It frees the barrier. */
@@ -112,7 +114,7 @@ struct repl_log {
     repl__disk_budget *budget, own_budget;
     repl__link budget_link;
     int64_t deletion_limit;
-    bool tiered, tiered_is_durable, counts_as_compacted;
+    bool tiered, tiered_is_durable, counts_as_copier;
     bool retention_wanted, retention_waits, deleted_last;
     struct repl__cleaner *cleaner;
     int64_t first_dirty_offset;
@@ -302,6 +304,10 @@ uint64_t repl__budget_segment_bytes(const repl_log *log);
  * next of these two calls. */
 uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes);
 void repl__budget_end_copy(repl_log *log);
+/* Promises room to a truncation's copy until the second call. False if other copies must end
+ * first, and then the pump runs again when one does. */
+bool repl__budget_begin_cut(repl_log *log, uint64_t bytes);
+void repl__budget_end_cut(repl_log *log, uint64_t bytes);
 /* Bytes of doomed segments stay counted from the first of these calls to the second. */
 void repl__budget_freeing(repl_log *log, uint64_t bytes);
 void repl__budget_freed(repl_log *log);

@@ -85,6 +85,7 @@ static void finish_swap(repl__barrier *barrier, int code)
         for (size_t i = 0; i < work->input_count; i++) {
             log->total_bytes -= first[i].size;
             repl__file_release(first[i].file);
+            log->dirty |= first[i].entries[REPL__ABORT_INDEX] ? REPL__DIRTY_ABORT_COUNTS : 0;
         }
         work->output.parts |= first->parts & REPL__PART_BIT(REPL__PART_SNAPSHOT);
         *first = work->output;
@@ -94,6 +95,8 @@ static void finish_swap(repl__barrier *barrier, int code)
         segments->count -= work->input_count - 1;
         repl__budget_count_indexes(log);
         repl__budget_update(log);
+        if (log->dirty & REPL__DIRTY_ABORT_COUNTS)
+            repl__log_sync_later(log);
     }
     void (*done)(repl_log *, int) = work->done;
     repl__log_free_barrier(barrier, code);

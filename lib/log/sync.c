@@ -1,6 +1,7 @@
 /* Making a log durable. One sync runs at a time, and vouches only for what the log held when its
  * job was made. The order is: segments, small files, the directory, and last what relies on those.
  */
+#include "log/abort_counts.h"
 #include "log/producer_snapshot.h"
 #include "log/state.h"
 
@@ -31,7 +32,7 @@ typedef struct sync_job {
     uint32_t dirty;
     bool tiered, first_record;
     bool cannot_retry; /* An fsync failed. */
-    repl__buffer epochs, topic_id, cursors, snapshot, record;
+    repl__buffer epochs, topic_id, cursors, abort_counts, snapshot, record;
     size_t count;
     sync_item items[];
 } sync_job;
@@ -84,12 +85,15 @@ static int write_small_files(const sync_job *sync, repl_error *err)
         rc = repl__dir_put(dir, REPL__PARTITION_METADATA_FILE, &sync->topic_id, err);
     if (!rc && sync->dirty & REPL__DIRTY_TIERED)
         rc = write_tiered(sync, err);
+    if (!rc && sync->dirty & REPL__DIRTY_ABORT_COUNTS)
+        rc = repl__abort_counts_put(dir, &sync->abort_counts, err);
     if (!rc && sync->snapshot.length)
         rc = write_snapshot(sync, err);
     if (!rc && sync->first_record)
         rc = repl__dir_sync_parent(dir, err);
     bool dir_changed = sync->epochs.length || sync->snapshot.length ||
-                       sync->dirty & (REPL__DIRTY_DIR | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED);
+                       sync->dirty & (REPL__DIRTY_DIR | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED |
+                                      REPL__DIRTY_ABORT_COUNTS);
     return rc || !dir_changed ? rc : repl__dir_sync(dir, err);
 }
 
@@ -123,6 +127,7 @@ static void free_sync(sync_job *sync)
     repl__buffer_release(&sync->epochs);
     repl__buffer_release(&sync->topic_id);
     repl__buffer_release(&sync->cursors);
+    repl__buffer_release(&sync->abort_counts);
     repl__buffer_release(&sync->snapshot);
     repl__buffer_release(&sync->record);
     repl__free(&sync->dir.env->mem, sync);
@@ -263,8 +268,8 @@ static bool needs_snapshot(const repl_log *log, repl__sync_level level)
 static bool needs_job(const repl_log *log, repl__sync_level level)
 {
     if (has_unsynced_data(log) || log->epochs.changed ||
-        log->dirty & (DIRTY_FILES | REPL__DIRTY_DIR) || needs_record(log, level) ||
-        needs_snapshot(log, level))
+        log->dirty & (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS) ||
+        needs_record(log, level) || needs_snapshot(log, level))
         return true;
     return level == REPL__SYNC_CLOSE && repl__log_active(log)->unsynced_parts;
 }
@@ -295,6 +300,8 @@ static bool format_files(repl_log *log, repl__sync_level level, bool with_record
         repl__put(&sync->cursors, log->cursors.data, log->cursors.length);
         repl__seal_end(&sync->cursors);
     }
+    if (log->dirty & REPL__DIRTY_ABORT_COUNTS)
+        repl__abort_counts_format(&log->segments, &sync->abort_counts);
     if (needs_snapshot(log, level)) {
         repl__producer_snapshot_format(&log->producers, false, &sync->snapshot);
         if (!repl__segments_find(&log->segments, log->end_snapshot))
@@ -303,7 +310,7 @@ static bool format_files(repl_log *log, repl__sync_level level, bool with_record
     if (with_record)
         format_record(log, level, sync);
     return !(sync->epochs.failed || sync->topic_id.failed || sync->cursors.failed ||
-             sync->snapshot.failed || sync->record.failed);
+             sync->abort_counts.failed || sync->snapshot.failed || sync->record.failed);
 }
 
 /* From here on the job answers for the changes. A failure gives them back. */
@@ -352,8 +359,8 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
                        .old_snapshot = -1,
                        .unrecorded_bytes = log->unrecorded_bytes,
                        .tiered = log->tiered};
-    sync->epochs = sync->topic_id = sync->cursors = sync->snapshot = sync->record =
-        repl__buffer_on(mem);
+    sync->epochs = sync->topic_id = sync->cursors = sync->abort_counts = sync->snapshot =
+        sync->record = repl__buffer_on(mem);
     if (!format_files(log, level, with_record, sync)) {
         free_sync(sync);
         return repl__fail_memory(err);

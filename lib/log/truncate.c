@@ -18,7 +18,7 @@ typedef struct truncation {
      * new file. */
     bool replaces_file;
     bool lowered;
-    uint32_t copied_bytes;
+    uint32_t copied_bytes, promised_bytes;
     size_t later_count;
     int64_t later_bases[];
 } truncation;
@@ -145,6 +145,9 @@ static int prepare_truncation(repl__barrier *barrier, repl_error *err)
     (void)err;
     truncation *work = REPL__OWNER(barrier, truncation, barrier);
     repl_log *log = barrier->log;
+    if (work->replaces_file && !repl__budget_begin_cut(log, work->cut.position))
+        return REPL_EAGAIN;
+    work->promised_bytes = work->replaces_file ? work->cut.position : 0;
     work->resume = repl__log_lowered_record(log, &work->cut);
     work->resume.flags |= REPL__RESUME_CUTTING;
     for (size_t i = repl__segments_at(&log->segments, work->cut.base_offset);
@@ -153,12 +156,17 @@ static int prepare_truncation(repl__barrier *barrier, repl_error *err)
     return 0;
 }
 
+static void finish_truncation(repl__barrier *barrier, int code)
+{
+    repl__budget_end_cut(barrier->log, REPL__OWNER(barrier, truncation, barrier)->promised_bytes);
+    repl__log_free_barrier(barrier, code);
+}
+
 void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, int64_t local_start,
                          int64_t end)
 {
     repl__log_offsets *offsets = &log->offsets;
     repl__clean_abort(log);
-    barrier->finish = repl__log_free_barrier;
     barrier->reloads = barrier->cuts = true;
     barrier->old_start = offsets->start;
     barrier->old_end = offsets->end;
@@ -184,7 +192,9 @@ static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut
     if (!work)
         return repl__fail_memory(err);
     const repl__log_offsets *offsets = &log->offsets;
-    *work = (truncation){.barrier = {.prepare = prepare_truncation, .run = run_truncation},
+    *work = (truncation){.barrier = {.prepare = prepare_truncation,
+                                     .run = run_truncation,
+                                     .finish = finish_truncation},
                          .dir = log->dir,
                          .cut = *cut,
                          .replaces_file = log->segments.items[index].shared_bytes > cut->position,

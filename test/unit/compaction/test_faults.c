@@ -328,11 +328,26 @@ TEST(a_copy_that_would_pass_the_disk_cap_is_not_written)
     fixture *f = fixture_new(1, 0);
     write_steps(f, "a=1 a=2 |");
     OK(repl_engine_set(f->world->engine, "repl.disk.max.bytes", "2000", ERR));
-    compact(f);
+    FAILS(repl_log_maintain(f->log, ERR), REPL_ENOSPC, "repl.disk.max.bytes");
     ck_assert_str_eq(stored(f), "0:a=1 1:a=2");
     expect_sound(f);
     OK(repl_engine_set(f->world->engine, "repl.disk.max.bytes", "4000", ERR));
     compact(f);
+    ck_assert_str_eq(stored(f), "1:a=2");
+    fixture_free(f);
+}
+
+TEST(a_round_that_runs_as_jobs_leaves_its_result)
+{
+    fixture *f = fixture_new(1, REPL_ENV_HOST_JOBS);
+    write_steps(f, "a=1 a=2 |");
+    memfs_fail_only(f->world->disk, "write_at", ".cleaned", 1, EIO, false);
+    OK(repl_log_maintain(f->log, ERR));
+    FAILS(repl_log_compaction_status(f->log, ERR), REPL_EAGAIN, "being compacted");
+    world_run_jobs(f->world);
+    FAILS(repl_log_compaction_status(f->log, ERR), REPL_EIO, ".cleaned");
+    compact(f);
+    OK(repl_log_compaction_status(f->log, ERR));
     ck_assert_str_eq(stored(f), "1:a=2");
     fixture_free(f);
 }

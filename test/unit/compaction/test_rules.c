@@ -249,11 +249,13 @@ TEST_LOOP(damage_stops_compaction_and_is_not_hidden, 2)
     write_steps(f, "a=1 a=2 a=3 | b=1 |");
     size_t length;
     memfs_bytes(f->world->disk, FIRST_SEGMENT ".log", &length)[faults[_i].position] ^= 1;
-    compact(f);
+    FAILS(repl_log_maintain(f->log, ERR), REPL_ECORRUPT, faults[_i].message);
     ck_assert_ptr_nonnull(strstr(f->world->messages, "is off until the log is reopened"));
     ck_assert_ptr_nonnull(strstr(f->world->messages, faults[_i].message));
     memfs_bytes(f->world->disk, FIRST_SEGMENT ".log", &length)[faults[_i].position] ^= 1;
-    expect_after_round(f, "b=2 |", "0:a=1 1:a=2 2:a=3 3:b=1 4:b=2");
+    write_steps(f, "b=2 |");
+    FAILS(repl_log_maintain(f->log, ERR), REPL_ECORRUPT, faults[_i].message);
+    ck_assert_str_eq(stored(f), "0:a=1 1:a=2 2:a=3 3:b=1 4:b=2");
     close_log(f);
     open_log(f);
     expect_after_round(f, "", "2:a=3 4:b=2");
@@ -268,7 +270,7 @@ TEST(a_lost_abort_index_does_not_let_aborted_records_win)
     memfs_remove(f->world->disk, FIRST_SEGMENT ".txnindex");
     open_log(f);
     compact(f);
-    ck_assert_ptr_nonnull(strstr(stored(f), "0:a=1"));
+    ck_assert_str_eq(committed(f), "0:a=1 3:b=1 4:b=2");
     fixture_free(f);
 }
 

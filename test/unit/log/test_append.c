@@ -265,3 +265,23 @@ TEST(a_failed_fsync_takes_the_log_offline_and_its_bytes_are_written_again)
     ck_assert_uint_ge(memfs_count(f.w->disk)->bytes_written - written, 3 * BATCH_BYTES);
     fixture_end(&f);
 }
+
+TEST_LOOP(a_failed_write_of_the_abort_index_reuses_no_offset_and_exposes_no_record, 2)
+{
+    const int code = _i ? REPL_EIO : REPL_ENOSPC;
+    fixture f;
+    fixture_open(&f, 0, NULL);
+    append(&f, (batch_spec){.tag = 1, .producer_id = 9, .transactional = true});
+    memfs_fail_only(f.w->disk, "write_at", ".txnindex", 1, _i ? EIO : MEMFS_SHORT_WRITE, true);
+    end_transaction(&f, 9, 0);
+    FAILS(repl_log_sync(f.log, ERR), code, ".txnindex");
+    ck_assert_int_eq(describe(&f).end_offset, 2);
+    if (code == REPL_ENOSPC)
+        ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "");
+    kill_process(&f);
+    OK(try_open(&f));
+    ck_assert_int_eq(append(&f, (batch_spec){.tag = 2}), 2);
+    ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "2");
+    ck_assert_int_eq(length_of(&f, path_of(0, ".txnindex")), REPL__ABORT_ENTRY_BYTES);
+    fixture_end(&f);
+}

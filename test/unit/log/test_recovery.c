@@ -265,3 +265,66 @@ TEST(a_failure_while_closing_is_returned)
     f.log = NULL;
     fixture_end(&f);
 }
+
+/* Two aborted records in each of a closed segment and the active one. */
+static void write_aborts(fixture *f)
+{
+    fixture_open(f, 0, SETTINGS("segment.bytes", "500"));
+    for (int32_t i = 0; i < 4; i++) {
+        if (i % 2 == 0)
+            append_many(f, 1);
+        append(f, (batch_spec){.producer_id = 9, .sequence = i, .transactional = true, .tag = 99});
+        end_transaction(f, 9, 0);
+    }
+    f->settings = NULL;
+    ck_assert_uint_eq(describe(f).segment_count, 2);
+}
+
+TEST_LOOP(a_lost_or_shortened_abort_index_is_rebuilt, 8)
+{
+    const int64_t base = _i & 1 ? 5 : 0;
+    const bool clean = _i & 2;
+    fixture f;
+    write_aborts(&f);
+    sync_log(&f);
+    if (clean)
+        close_log(&f);
+    cut_power(&f, MEMFS_LOSE_ALL);
+    if (_i & 4)
+        resize_file(&f, path_of(base, ".txnindex"), REPL__ABORT_ENTRY_BYTES);
+    else if (length_of(&f, path_of(base, ".txnindex")) >= 0)
+        memfs_remove(f.w->disk, path_of(base, ".txnindex"));
+    OK(try_open_with(&f, kafka_options(clean, 10)));
+    ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "0 5");
+    reopen(&f);
+    ck_assert_int_eq(length_of(&f, path_of(base, ".txnindex")), 2 * REPL__ABORT_ENTRY_BYTES);
+    ck_assert_uint_eq(repl__log_progress_of(f.log)->bytes_total, 0);
+    fixture_end(&f);
+}
+
+TEST(abort_indexes_that_kafka_wrote_are_guarded_once_they_have_been_seen)
+{
+    fixture f;
+    write_aborts(&f);
+    close_log(&f);
+    remove_private_files(&f);
+    OK(try_open_with(&f, kafka_options(true, 10)));
+    close_log(&f);
+    memfs_remove(f.w->disk, path_of(0, ".txnindex"));
+    OK(try_open_with(&f, kafka_options(true, 10)));
+    ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "0 5");
+    fixture_end(&f);
+}
+
+TEST(a_replay_rebuilds_an_abort_index_that_it_finds_missing)
+{
+    fixture f;
+    write_aborts(&f);
+    close_log(&f);
+    remove_private_files(&f);
+    memfs_remove(f.w->disk, path_of(0, ".txnindex"));
+    memfs_remove(f.w->disk, path_of(5, ".snapshot"));
+    OK(try_open_with(&f, kafka_options(false, 5)));
+    ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "0 5");
+    fixture_end(&f);
+}

@@ -216,3 +216,67 @@ TEST_LOOP(the_cap_counts_indexes_as_they_were_written, 2)
     ck_assert_uint_gt(memfs_total_bytes(f.w->disk), 95000);
     fixture_end(&f);
 }
+
+static void lend_everything(repl_log *log)
+{
+    repl__log_query query = {.most_bytes = SIZE_MAX / 2};
+    repl__log_range range;
+    for (; query.offset < log->offsets.end; query.offset = range.next_offset)
+        OK(repl__log_locate(log, &query, &range, ERR));
+}
+
+/* The disk is no larger than the cap, so a copy that passed it would take the log offline. */
+TEST_LOOP(a_replica_that_has_filled_the_cap_is_truncated_within_it, BOTH_MODES)
+{
+    fixture f;
+    fixture_open(&f, _i, SETTINGS("repl.disk.max.bytes", "200000"));
+    memfs_set_capacity(f.w->disk, 200000);
+    OK(repl_log_set_watermark(f.log, 0, ERR));
+    int rc;
+    while (!(rc = try_append(&f, (batch_spec){0}, NULL)))
+        continue;
+    FAILS(rc, REPL_ENOSPC, "repl.disk.max.bytes");
+    int64_t end = describe(&f).end_offset;
+    OK(repl_log_set_watermark(f.log, end, ERR));
+    lend_everything(f.log);
+    uint64_t written = memfs_count(f.w->disk)->bytes_written;
+    truncate_log(&f, end - 1);
+    ck_assert_uint_gt(memfs_count(f.w->disk)->bytes_written - written, 15000);
+    ck_assert_int_eq(describe(&f).end_offset, end - 1);
+    fixture_end(&f);
+}
+
+TEST(truncations_that_copy_take_turns_under_the_cap)
+{
+    fixture f;
+    fixture_begin(&f, 1, REPL_ENV_HOST_JOBS, SETTINGS("repl.disk.max.bytes", "200000"));
+    repl__disk_budget budget;
+    repl__disk_budget_init(&budget);
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.create = true;
+    options.budget = &budget;
+    repl_log *logs[2];
+    for (int i = 0; i < 2; i++) {
+        OK(repl__enter(f.w->engine, ERR));
+        OK(repl__leave(f.w->engine,
+                       repl__log_new(f.w->engine, i ? DIR : "/data/u-0", &options, &f.log, ERR)));
+        logs[i] = f.log;
+        append(&f, (batch_spec){0});
+        append_many(&f, 199);
+        sync_log(&f);
+        lend_everything(f.log);
+    }
+    OK(repl_engine_set(f.w->engine, "repl.disk.max.bytes", "70000", ERR));
+    for (int i = 0; i < 2; i++)
+        OK(repl_log_truncate(logs[i], 199, ERR));
+    repl_job *job = repl_engine_take_job(f.w->engine);
+    ck_assert_ptr_null(repl_engine_take_job(f.w->engine));
+    repl_job_run(job);
+    OK(repl_engine_finish_job(f.w->engine, job, ERR));
+    world_run_jobs(f.w);
+    expect_records(&f, 0, 199);
+    close_log(&f);
+    f.log = logs[0];
+    expect_records(&f, 0, 199);
+    fixture_end(&f);
+}
