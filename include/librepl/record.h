@@ -93,10 +93,14 @@ void repl_builder_free(repl_builder *builder); /* Accepts NULL. */
  * sequence then advances by itself from batch to batch. A producer_id of -1 means none. */
 int repl_builder_set_producer(repl_builder *builder, int64_t producer_id, int32_t producer_epoch,
                               int32_t base_sequence, uint32_t flags, repl_error *err);
+/* For batches that no repl_log will number: the next one's base offset, which then advances by
+ * itself, and the leader epoch or -1. An offset of -1 goes back to 0 for every batch. */
+int repl_builder_set_offset(repl_builder *builder, int64_t offset, int32_t leader_epoch,
+                            repl_error *err);
 int repl_builder_add(repl_builder *builder, const repl_record *record, repl_error *err);
 /* The size that the batch has so far, before compression; 0 if it has no record. */
 size_t repl_builder_length(const repl_builder *builder);
-/* Ends the batch, whose base offset is 0. It is lent until the next add. A failure drops it. */
+/* Ends the batch. It is lent until the next add. A failure drops it. */
 int repl_builder_finish(repl_builder *builder, const uint8_t **data, size_t *length,
                         repl_error *err);
 

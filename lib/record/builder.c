@@ -12,6 +12,8 @@ struct repl_builder {
     repl__buffer headers;
     repl__build build; /* Holds no record between batches. */
     int codec;
+    int64_t next_offset; /* Or -1. */
+    int32_t leader_epoch;
     int64_t producer_id;
     int32_t next_sequence;
     int16_t producer_epoch;
@@ -37,6 +39,8 @@ int repl_builder_new(repl_engine *engine, int32_t codec, repl_builder **out, rep
                               .batch = repl__buffer_on(mem),
                               .headers = repl__buffer_on(mem),
                               .codec = codec,
+                              .next_offset = -1,
+                              .leader_epoch = -1,
                               .producer_id = -1,
                               .next_sequence = -1,
                               .producer_epoch = -1};
@@ -70,6 +74,18 @@ int repl_builder_set_producer(repl_builder *builder, int64_t producer_id, int32_
     builder->producer_epoch = (int16_t)(none ? -1 : producer_epoch);
     builder->next_sequence = none ? -1 : base_sequence;
     builder->flags = flags;
+    return 0;
+}
+
+int repl_builder_set_offset(repl_builder *builder, int64_t offset, int32_t leader_epoch,
+                            repl_error *err)
+{
+    if (!builder)
+        return repl__fail(err, REPL_EINVAL, "builder must not be NULL");
+    if (offset < -1 || leader_epoch < -1)
+        return repl__fail(err, REPL_EINVAL, "the offset or leader epoch is below -1");
+    builder->next_offset = offset;
+    builder->leader_epoch = leader_epoch;
     return 0;
 }
 
@@ -155,6 +171,10 @@ int repl_builder_finish(repl_builder *builder, const uint8_t **data, size_t *len
         return repl__fail(err, REPL_EMISUSE, "the batch has no record");
     builder->build.count = 0;
     builder->batch.failed = false; /* It may tell of a record that was refused. */
+    if (builder->next_offset > INT64_MAX - build.count)
+        return repl__fail(err, REPL_ELIMIT, "the batch would pass the greatest offset");
+    build.base_offset = builder->next_offset < 0 ? 0 : builder->next_offset;
+    build.leader_epoch = builder->leader_epoch;
     build.codec = builder->codec;
     build.flags = builder->flags;
     build.producer_id = builder->producer_id;
@@ -163,6 +183,8 @@ int repl_builder_finish(repl_builder *builder, const uint8_t **data, size_t *len
     int rc = repl__build_finish(&build, &builder->codecs, err);
     if (rc)
         return rc;
+    if (builder->next_offset >= 0)
+        builder->next_offset += build.count;
     if (builder->producer_id >= 0)
         builder->next_sequence = repl__sequence_add(builder->next_sequence, build.count);
     *data = builder->batch.data;

@@ -101,6 +101,37 @@ TEST(a_producers_sequence_advances_and_wraps)
     world_free(w);
 }
 
+static void expect_next_batch(repl_builder *builder, int64_t offset, int32_t leader_epoch)
+{
+    const uint8_t *data;
+    size_t length;
+    repl_batch_info info = {.size = sizeof info};
+    OK(build_samples(builder, &data, &length));
+    OK(repl_batch_parse(data, length, &info, ERR));
+    ck_assert_int_eq(info.base_offset, offset);
+    ck_assert_int_eq(info.last_offset, offset + 2);
+    ck_assert_int_eq(info.leader_epoch, leader_epoch);
+}
+
+TEST(a_builders_offset_advances_until_it_is_unset)
+{
+    world *w = world_new(1, 0);
+    repl_builder *builder;
+    OK(repl_builder_new(w->engine, REPL_CODEC_GZIP, &builder, ERR));
+    OK(repl_builder_set_offset(builder, INT64_MAX - 8, 7, ERR));
+    expect_next_batch(builder, INT64_MAX - 8, 7);
+    expect_next_batch(builder, INT64_MAX - 5, 7);
+    const uint8_t *data;
+    size_t length;
+    FAILS(build_samples(builder, &data, &length), REPL_ELIMIT, "greatest offset");
+    FAILS(repl_builder_set_offset(builder, -2, 0, ERR), REPL_EINVAL, "below -1");
+    OK(repl_builder_set_offset(builder, -1, -1, ERR));
+    expect_next_batch(builder, 0, -1);
+    expect_next_batch(builder, 0, -1);
+    repl_builder_free(builder);
+    world_free(w);
+}
+
 TEST(wrong_use_of_a_builder_is_named)
 {
     world *w = world_new(1, 0);
