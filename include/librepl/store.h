@@ -105,10 +105,6 @@ typedef struct repl_store_partition {
 int repl_store_partition_at(const repl_store *store, size_t index, repl_store_partition *partition,
                             repl_error *err);
 
-/* Writes the checkpoint files now, as the store does by itself from time to time. With host jobs
- * it only starts that. */
-int repl_store_checkpoint(repl_store *store, repl_error *err);
-
 #define REPL_IDENTITY_FORMATTED 1 /* meta.properties exists. */
 #define REPL_IDENTITY_KAFKA 2     /* And librepl did not write it. */
 

@@ -179,22 +179,3 @@ void repl__store_checkpoints_release(repl_store *store)
     repl__timer_stop(store->engine, &store->checkpoints.watermark_timer);
     repl__timer_stop(store->engine, &store->checkpoints.offset_timer);
 }
-
-static int checkpoint(repl_store *store, repl_error *err)
-{
-    int rc = repl__store_check_writable(store, err);
-    if (rc)
-        return rc;
-    store->checkpoints.code = 0;
-    repl__store_checkpoints_request(store, REPL__ALL_OFFSET_FILES);
-    repl__settle(store->engine);
-    return store->checkpoints.code ? repl__error_copy(err, &store->checkpoints.job.error) : 0;
-}
-
-int repl_store_checkpoint(repl_store *store, repl_error *err)
-{
-    if (!store)
-        return repl__fail(err, REPL_EINVAL, "the store is NULL");
-    int rc = repl__enter(store->engine, err);
-    return rc ? rc : repl__leave(store->engine, checkpoint(store, err));
-}

@@ -39,7 +39,7 @@ static void use_store(world *w, repl_store *store, int64_t *durable)
     repl_log_info info = {.size = sizeof info};
     if (repl_log_describe(log, &info, NULL) == 0)
         *durable = info.durable_offset;
-    (void)repl_store_checkpoint(store, NULL);
+    world_advance(w, 120000); /* Every checkpoint falls due. */
 }
 
 /* Returns how many records of the new log were reported durable. */

@@ -136,7 +136,6 @@ TEST(checkpoints_follow_changes_and_an_idle_store_writes_nothing)
     ck_assert_str_eq(text_of(w, START_OFFSETS), "0\n1\nt 0 4\n");
     uint64_t written = memfs_count(w->disk)->bytes_written;
     world_advance(w, 3600000);
-    OK(repl_store_checkpoint(store, ERR));
     ck_assert_uint_eq(memfs_count(w->disk)->bytes_written, written);
     OK(repl_log_truncate(log, 6, ERR));
     ck_assert_str_eq(text_of(w, RECOVERY_POINTS), "0\n1\nt 0 6\n");
