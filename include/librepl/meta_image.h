@@ -123,14 +123,8 @@ typedef struct repl_meta_delta repl_meta_delta;
 
 #define REPL_META_DELTA_SNAPSHOT 1 /* The records replace the base instead of changing it. */
 
-typedef struct repl_meta_delta_options {
-    uint32_t size;
-    uint32_t flags; /* REPL_META_DELTA_* */
-} repl_meta_delta_options;
-
-/* options may be NULL. */
-int repl_meta_delta_new(const repl_meta_image *base, const repl_meta_delta_options *options,
-                        repl_meta_delta **out, repl_error *err);
+int repl_meta_delta_new(const repl_meta_image *base, uint32_t flags, repl_meta_delta **out,
+                        repl_error *err);
 /* The delta that leads from base to target, in constant time. */
 int repl_meta_delta_between(const repl_meta_image *base, const repl_meta_image *target,
                             repl_meta_delta **out, repl_error *err);

@@ -291,7 +291,7 @@ static int adopt(adoption *work, repl_error *err)
     repl_meta_image *bootstrap = NULL;
     int rc = load_bootstrap(work, &bootstrap, err);
     if (!rc)
-        rc = repl_meta_delta_new(bootstrap, NULL, &work->delta, err);
+        rc = repl_meta_delta_new(bootstrap, 0, &work->delta, err);
     repl_meta_image_release(bootstrap);
     if (rc || (rc = repl_store_open(work->engine, work->dir, NULL, &work->store, err)))
         return rc;

@@ -124,17 +124,14 @@ static int start_snapshot(repl_meta_delta *delta, repl_error *err)
     return rc;
 }
 
-int repl_meta_delta_new(const repl_meta_image *base, const repl_meta_delta_options *options,
-                        repl_meta_delta **out, repl_error *err)
+int repl_meta_delta_new(const repl_meta_image *base, uint32_t flags, repl_meta_delta **out,
+                        repl_error *err)
 {
     *out = NULL;
-    repl_meta_delta_options chosen;
-    int rc = repl__struct_in(&chosen, sizeof chosen, options, sizeof chosen, "delta options", err);
-    if (!rc && chosen.flags & ~(uint32_t)REPL_META_DELTA_SNAPSHOT)
-        rc = repl__fail(err, REPL_EINVAL, "unknown delta flags %#x", chosen.flags);
-    if (!rc)
-        rc = repl_meta_delta_between(base, base, out, err);
-    if (!rc && chosen.flags && (rc = start_snapshot(*out, err))) {
+    if (flags & ~(uint32_t)REPL_META_DELTA_SNAPSHOT)
+        return repl__fail(err, REPL_EINVAL, "unknown delta flags %#x", flags);
+    int rc = repl_meta_delta_between(base, base, out, err);
+    if (!rc && flags && (rc = start_snapshot(*out, err))) {
         repl_meta_delta_free(*out);
         *out = NULL;
     }

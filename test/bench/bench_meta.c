@@ -101,7 +101,7 @@ static void write_snapshot(cluster *shape)
     set_bytes(version, "name", "metadata.version", strlen("metadata.version"));
     set_number(version, "feature_level", REPL_META_VERSION_HIGHEST);
     BENCH_CHECK(!repl_meta_image_new(shape->engine, &image, &bench_error));
-    BENCH_CHECK(!repl_meta_delta_new(image, NULL, &delta, &bench_error));
+    BENCH_CHECK(!repl_meta_delta_new(image, 0, &delta, &bench_error));
     BENCH_CHECK(!repl_meta_delta_replay(delta, version, &bench_error));
     repl_meta_image_release(image);
     add_topics(shape, delta);
@@ -183,7 +183,7 @@ static double delta_ns(cluster *shape, size_t distinct_changes)
         const repl_meta_record *change = shape->changes[i % distinct_changes];
         repl_meta_delta *delta;
         repl_meta_image *old = shape->image;
-        BENCH_CHECK(!repl_meta_delta_new(old, NULL, &delta, &bench_error));
+        BENCH_CHECK(!repl_meta_delta_new(old, 0, &delta, &bench_error));
         BENCH_CHECK(!repl_meta_delta_replay(delta, change, &bench_error));
         BENCH_CHECK(!repl_meta_delta_apply(delta, NULL, &shape->image, &bench_error));
         repl_meta_delta_free(delta);

@@ -135,7 +135,7 @@ repl_meta_image *script_image(repl_engine *engine, const repl_meta_image *base, 
     repl_meta_provenance provenance = {.size = sizeof provenance};
     OK(repl_meta_image_new(engine, &image, ERR));
     OK(repl_meta_image_provenance(base ? base : image, &provenance));
-    OK(repl_meta_delta_new(base ? base : image, NULL, &delta, ERR));
+    OK(repl_meta_delta_new(base ? base : image, 0, &delta, ERR));
     repl_meta_image_release(image);
     OK(script_replay(engine, delta, script, ERR));
     provenance.offset++;

@@ -15,8 +15,7 @@ static void play_on(scene *s, const char *more_base, uint32_t flags, const char 
     repl_meta_image *everything = script_image(s->w->engine, NULL, script_everything);
     s->base = script_image(s->w->engine, everything, more_base);
     repl_meta_image_release(everything);
-    repl_meta_delta_options options = {.size = sizeof options, .flags = flags};
-    OK(repl_meta_delta_new(s->base, &options, &s->delta, ERR));
+    OK(repl_meta_delta_new(s->base, flags, &s->delta, ERR));
     OK(script_replay(s->w->engine, s->delta, script, ERR));
     OK(repl_meta_delta_apply(s->delta, NULL, &s->image, ERR));
     trace_changes(&s->notes, s->delta);

@@ -66,7 +66,7 @@ static repl_meta_image *invent_history(world *w, char (*lines)[LINE_BYTES])
 {
     repl_meta_image *image = script_image(w->engine, NULL, VERSION_33);
     repl_meta_delta *delta;
-    OK(repl_meta_delta_new(image, NULL, &delta, ERR));
+    OK(repl_meta_delta_new(image, 0, &delta, ERR));
     repl_meta_image_release(image);
     for (int i = 0; i < RECORDS;) {
         invent(w, lines[i]);

@@ -44,7 +44,7 @@ static bool can_build_on(const shelf *shared, const repl_meta_image *image)
     repl_meta_delta *delta = NULL;
     repl_meta_image *next = NULL;
     bool works = !repl_meta_image_provenance(image, &provenance) &&
-                 !repl_meta_delta_new(image, NULL, &delta, NULL) &&
+                 !repl_meta_delta_new(image, 0, &delta, NULL) &&
                  !repl_meta_delta_replay(delta, shared->change, NULL) &&
                  !repl_meta_delta_apply(delta, &provenance, &next, NULL) &&
                  is_consistent(next, shared->first_offset, 1);
