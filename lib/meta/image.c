@@ -1,7 +1,7 @@
 /* Images, and the lookups in them. */
 #include "meta/image.h"
 
-#include "meta/internal.h"
+#include "base/engine.h"
 
 int repl__image_new(const repl_allocator *mem, const repl__meta_state *state,
                     const repl_meta_provenance *provenance, repl_meta_image **out, repl_error *err)
@@ -40,13 +40,6 @@ void repl_meta_image_release(repl_meta_image *image)
 int repl_meta_image_provenance(const repl_meta_image *image, repl_meta_provenance *provenance)
 {
     return repl__struct_out(provenance, &image->provenance, sizeof image->provenance, NULL);
-}
-
-const uint8_t *repl__meta_image_voters(const repl_meta_image *image, size_t *length)
-{
-    const repl__voters *voters = image->state.quorum.voters;
-    *length = voters ? voters->length : 0;
-    return voters ? voters->bytes : NULL;
 }
 
 int32_t repl_meta_image_feature(const repl_meta_image *image, const char *name)

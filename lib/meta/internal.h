@@ -13,7 +13,4 @@ int repl__meta_loader_add(repl_meta_loader *loader, const repl_meta_publisher *p
 /* The end of each repl_meta_loader_read posts this task in place of the event. NULL undoes it. */
 void repl__meta_loader_notify(repl_meta_loader *loader, repl__task *task);
 
-/* The value of the last Voters control record up to the image's offset, or NULL. */
-const uint8_t *repl__meta_image_voters(const repl_meta_image *image, size_t *length);
-
 #endif

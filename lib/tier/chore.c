@@ -72,12 +72,6 @@ void repl__chore_wake(repl__chore *chore)
         repl__task_post(chore->engine, &chore->task);
 }
 
-void repl__chore_hurry(repl__chore *chore)
-{
-    repl__timer_stop(chore->engine, &chore->pause);
-    repl__chore_wake(chore);
-}
-
 bool repl__chore_active(const repl__chore *chore)
 {
     return !chore->pause.armed && (chore->waiting || repl__linked(&chore->task.link));

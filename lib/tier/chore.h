@@ -23,8 +23,6 @@ void repl__chore_init(repl__chore *chore, repl_engine *engine,
 void repl__chore_stop(repl__chore *chore);
 /* Does nothing during a pause. */
 void repl__chore_wake(repl__chore *chore);
-/* Cuts a pause short. */
-void repl__chore_hurry(repl__chore *chore);
 /* It is about to run, or is waiting for something other than the end of a pause. */
 bool repl__chore_active(const repl__chore *chore);
 int repl__chore_fault(const repl__chore *chore, repl_error *err);

@@ -1,5 +1,5 @@
 /* A sequential remote read against a plain download of the same objects. It uses the built-in
- * store, or the s3: URL in BENCH_TIER_URL with the AWS_* variables, which test/bench/tier_s3.py
+ * store, or the s3: URL in BENCH_TIER_URL with the AWS_* variables, which in_process.py
  * sets for a local SeaweedFS. */
 #include <fcntl.h>
 #include <librepl/repl.h>

@@ -21,7 +21,7 @@ static repl_meta_delta *unshared_delta(world *w)
     repl_meta_image *empty;
     repl_meta_delta *delta;
     OK(repl_meta_image_new(w->engine, &empty, ERR));
-    OK(repl_meta_delta_new(empty, NULL, &delta, ERR));
+    OK(repl_meta_delta_new(empty, 0, &delta, ERR));
     OK(script_replay(w->engine, delta, TOPICS, ERR));
     repl_meta_image_release(empty);
     return delta;

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "fixture.h"
+#include "meta/image.h"
 #include "meta/internal.h"
 #include "record/control.h"
 
@@ -313,8 +314,7 @@ TEST(voters_outlast_an_abort_and_a_snapshot)
     repl_meta_image *image;
     OK(image_of(r->w->engine, &snapshot, 6, &image));
     ck_assert_int_eq(repl_meta_image_feature(image, "kraft.version"), 1);
-    size_t length;
-    ck_assert_mem_eq(repl__meta_image_voters(image, &length), "voters", 6);
+    ck_assert_mem_eq(image->state.quorum.voters->bytes, "voters", 6);
     repl_meta_image_release(image);
     repl__buffer_release(&snapshot);
     rig_free(r);
