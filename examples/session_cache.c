@@ -119,7 +119,7 @@ int main(void)
     check(repl_fetch_handler_new(engine, &client, &err));
     for (int32_t i = 0; i < PARTITIONS; i++) {
         check(
-            repl_fetch_partition_new(cache, TOPIC, NULL, i, &shelves[i], &shelves[i].served, &err));
+            repl_fetch_partition_new(cache, TOPIC, i, NULL, &shelves[i], &shelves[i].served, &err));
         want(i, 0);
     }
 

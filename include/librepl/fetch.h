@@ -104,8 +104,8 @@ int repl_fetch_cache_get_stats(const repl_fetch_cache *cache, repl_fetch_cache_s
 typedef struct repl_fetch_partition repl_fetch_partition;
 
 /* Fetch v13 and later find a topic by topic_id alone, which may be NULL. */
-int repl_fetch_partition_new(repl_fetch_cache *cache, const char *topic, const repl_uuid *topic_id,
-                             int32_t index, void *user, repl_fetch_partition **out,
+int repl_fetch_partition_new(repl_fetch_cache *cache, const char *topic, int32_t partition,
+                             const repl_uuid *topic_id, void *user, repl_fetch_partition **out,
                              repl_error *err);
 void repl_fetch_partition_free(repl_fetch_partition *partition); /* Accepts NULL. */
 

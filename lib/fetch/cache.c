@@ -167,8 +167,9 @@ static int add_partition(repl_fetch_cache *cache, const char *topic, const repl_
     return 0;
 }
 
-int repl_fetch_partition_new(repl_fetch_cache *cache, const char *topic, const repl_uuid *topic_id,
-                             int32_t index, void *user, repl_fetch_partition **out, repl_error *err)
+int repl_fetch_partition_new(repl_fetch_cache *cache, const char *topic, int32_t partition,
+                             const repl_uuid *topic_id, void *user, repl_fetch_partition **out,
+                             repl_error *err)
 {
     if (out)
         *out = NULL;
@@ -178,7 +179,7 @@ int repl_fetch_partition_new(repl_fetch_cache *cache, const char *topic, const r
     if (rc)
         return rc;
     const repl_uuid *id = topic_id && !repl__uuid_is_zero(topic_id) ? topic_id : NULL;
-    return repl__leave(cache->engine, add_partition(cache, topic, id, index, user, out, err));
+    return repl__leave(cache->engine, add_partition(cache, topic, id, partition, user, out, err));
 }
 
 void repl_fetch_partition_free(repl_fetch_partition *partition)

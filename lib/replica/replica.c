@@ -116,7 +116,7 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
                                .timer = {.fire = on_timer}};
     repl__list_init(&replica->acks);
     repl__list_init(&replica->waits);
-    int rc = repl_fetch_partition_new(set->cache, topic, topic_id, index, replica, &replica->served,
+    int rc = repl_fetch_partition_new(set->cache, topic, index, topic_id, replica, &replica->served,
                                       err);
     if (!rc && set->tier)
         rc = repl__tier_log_new(set->tier, log, &replica->review, &replica->tier, err);

@@ -170,7 +170,7 @@ static void rig_open(rig *r, size_t count, bool scans_all)
     build_batch(r);
     for (size_t i = 0; i < count; i++) {
         partition *p = &r->partitions[i];
-        BENCH_CHECK(!repl_fetch_partition_new(r->cache, "bench", &topic_id, (int32_t)i, p,
+        BENCH_CHECK(!repl_fetch_partition_new(r->cache, "bench", (int32_t)i, &topic_id, p,
                                               &p->served, ERR));
         want(r, p);
     }

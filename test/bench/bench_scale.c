@@ -226,7 +226,7 @@ static void run_sessions(trial *t)
     MUST(repl_fetch_cache_new(t->engine, &storage, &cache, ERR));
     MUST(repl_output_new(t->engine, &output, ERR));
     for (int32_t i = 0; i < SESSION_PARTITIONS; i++)
-        MUST(repl_fetch_partition_new(cache, "t", NULL, i, NULL, &partition, ERR));
+        MUST(repl_fetch_partition_new(cache, "t", i, NULL, NULL, &partition, ERR));
     session *sessions = calloc(t->count, sizeof *sessions);
     BENCH_CHECK(sessions);
     for (size_t i = 0; i < t->count; i++) {

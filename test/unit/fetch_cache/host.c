@@ -100,7 +100,7 @@ void host_add(host *h, const char *label, int32_t index)
     shelf *s = &h->shelves[index];
     repl_uuid id = asker_topic_id(label);
     *s = (shelf){.preferred_replica = -1, .current_ms = -1};
-    OK(repl_fetch_partition_new(h->cache, "t", &id, index, s, &s->handle, ERR));
+    OK(repl_fetch_partition_new(h->cache, "t", index, &id, s, &s->handle, ERR));
 }
 
 void host_changed(host *h, int32_t index)

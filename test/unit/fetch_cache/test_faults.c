@@ -5,13 +5,13 @@ TEST(wrong_arguments_are_named)
     host *h = host_new(1, 1);
     repl_fetch_partition *partition;
     repl_uuid id = asker_topic_id("t");
-    FAILS(repl_fetch_partition_new(h->cache, "t", NULL, 0, NULL, &partition, ERR), REPL_EEXIST,
+    FAILS(repl_fetch_partition_new(h->cache, "t", 0, NULL, NULL, &partition, ERR), REPL_EEXIST,
           "t-0");
-    FAILS(repl_fetch_partition_new(h->cache, "u", &id, 0, NULL, &partition, ERR), REPL_EEXIST,
+    FAILS(repl_fetch_partition_new(h->cache, "u", 0, &id, NULL, &partition, ERR), REPL_EEXIST,
           "u-0");
-    FAILS(repl_fetch_partition_new(h->cache, "a/b", NULL, 0, NULL, &partition, ERR), REPL_EINVAL,
+    FAILS(repl_fetch_partition_new(h->cache, "a/b", 0, NULL, NULL, &partition, ERR), REPL_EINVAL,
           "topic name");
-    FAILS(repl_fetch_partition_new(h->cache, "t", NULL, -1, NULL, &partition, ERR), REPL_EINVAL,
+    FAILS(repl_fetch_partition_new(h->cache, "t", -1, NULL, NULL, &partition, ERR), REPL_EINVAL,
           "negative");
     ck_assert_ptr_null(partition);
     repl_fetch_cache *cache;
@@ -84,7 +84,7 @@ TEST_LOOP(any_allocation_may_fail, 2)
         h->w->keep_failing = _i;
         repl_fetch_partition *extra;
         repl_uuid id = asker_topic_id("v");
-        int rc = repl_fetch_partition_new(h->cache, "v", &id, 0, &h->shelves[0], &extra, ERR);
+        int rc = repl_fetch_partition_new(h->cache, "v", 0, &id, &h->shelves[0], &extra, ERR);
         ck_assert(rc == (extra ? 0 : REPL_ENOMEM));
         asker_want(a, "t", 0, 0);
         asker_want(a, "u", 0, 0);

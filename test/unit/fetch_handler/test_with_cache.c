@@ -41,7 +41,7 @@ static void start(uint64_t seed, int32_t count)
     OK(repl_output_new(far->engine, &responses, ERR));
     OK(repl_fetch_channel_new(cache, responses, 0, NULL, &channel, ERR));
     for (int32_t i = 0; i < count; i++)
-        OK(repl_fetch_partition_new(cache, "t", &topic_id, i, &partitions[i], &partitions[i].served,
+        OK(repl_fetch_partition_new(cache, "t", i, &topic_id, &partitions[i], &partitions[i].served,
                                     ERR));
     OK(repl_fetch_handler_new(near->engine, &handler, ERR));
     OK(repl_output_new(near->engine, &requests, ERR));
