@@ -138,7 +138,7 @@ typedef struct repl_node_partition {
     int32_t leader_epoch;
     uint32_t replica_count;
     uint32_t isr_count;
-    uint32_t flags;
+    uint32_t reserved;
     int64_t start_offset;
     int64_t end_offset;
     int64_t high_watermark;

@@ -94,13 +94,6 @@ void *repl__fetch_cache_find(const repl_fetch_cache *cache, repl__span topic, in
     return partition ? partition->user : NULL;
 }
 
-void *repl__fetch_cache_find_id(const repl_fetch_cache *cache, const repl_uuid *topic_id,
-                                int32_t index)
-{
-    const repl_fetch_partition *partition = find_partition(cache, (repl__span){0}, topic_id, index);
-    return partition ? partition->user : NULL;
-}
-
 static bool add_alias(repl_fetch_partition *partition, repl__partition_alias *alias,
                       repl__span name, const repl_uuid *id)
 {

@@ -41,8 +41,6 @@ int repl__fetch_cache_new(repl_engine *engine, const repl__fetch_source *source,
                           repl_fetch_cache **out, repl_error *err);
 /* The user pointer of a partition, or NULL. */
 void *repl__fetch_cache_find(const repl_fetch_cache *cache, repl__span topic, int32_t index);
-void *repl__fetch_cache_find_id(const repl_fetch_cache *cache, const repl_uuid *topic_id,
-                                int32_t index);
 /* The public call without its bracket. */
 void repl__fetch_partition_changed(repl_fetch_partition *partition, uint32_t flags);
 const char *repl__fetch_partition_topic(const repl_fetch_partition *partition);

@@ -83,8 +83,6 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
 void repl__replica_free(repl__replica *replica);
 /* NULL if absent. */
 repl__replica *repl__replicas_find(repl__replicas *set, repl__span topic, int32_t index);
-repl__replica *repl__replicas_find_id(repl__replicas *set, const repl_uuid *topic_id,
-                                      int32_t index);
 void *repl__replica_user(const repl__replica *replica);
 struct repl_log *repl__replica_log(const repl__replica *replica);
 /* NULL if the set has no tier. The replica owns it, and tells it each role. */

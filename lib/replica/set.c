@@ -94,11 +94,6 @@ repl__replica *repl__replicas_find(repl__replicas *set, repl__span topic, int32_
     return repl__fetch_cache_find(set->cache, topic, index);
 }
 
-repl__replica *repl__replicas_find_id(repl__replicas *set, const repl_uuid *topic_id, int32_t index)
-{
-    return repl__fetch_cache_find_id(set->cache, topic_id, index);
-}
-
 static uint64_t peer_hash(const repl__replicas *set, int32_t id)
 {
     return repl__hash_number(set->engine->hash_seed, (uint32_t)id);

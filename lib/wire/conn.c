@@ -345,11 +345,6 @@ static void work(repl__task *task)
         pump(conn);
 }
 
-void repl__conn_pause(repl_conn *conn)
-{
-    conn->paused = true;
-}
-
 void repl__conn_resume(repl_conn *conn)
 {
     if (!conn->paused)

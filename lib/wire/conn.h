@@ -48,8 +48,7 @@ void repl__conn_close(repl_conn *conn, const char *reason);
 
 /* Call it after writing to repl_conn_output(conn). */
 void repl__conn_flush(repl_conn *conn);
-/* No frame is delivered while paused. Delivery resumes from a task. */
-void repl__conn_pause(repl_conn *conn);
+/* Ends the pause that the frame hook asked for. Delivery resumes from a task. */
 void repl__conn_resume(repl_conn *conn);
 
 #endif
