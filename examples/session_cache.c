@@ -50,13 +50,10 @@ static void store(repl_builder *builder, shelf *s, const char *text)
     repl_record record = {
         .size = sizeof record, .value = (const uint8_t *)text, .value_length = strlen(text)};
     const uint8_t *batch;
+    check(repl_builder_set_offset(builder, s->end_offset++, -1, &err));
     check(repl_builder_add(builder, &record, &err));
     check(repl_builder_finish(builder, &batch, &s->batch_bytes, &err));
     memcpy(s->batch, batch, s->batch_bytes);
-    /* A batch begins with its offset, big-endian and outside the CRC. */
-    for (int i = 0; i < 8; i++)
-        s->batch[i] = (uint8_t)(s->end_offset >> (56 - 8 * i));
-    s->end_offset++;
     check(repl_fetch_partition_changed(s->served, 0, &err));
 }
 
