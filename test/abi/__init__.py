@@ -1,0 +1,1 @@
+"""Checks that the library and its programs keep what earlier releases promised."""
