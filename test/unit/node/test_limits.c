@@ -59,7 +59,8 @@ TEST_LOOP(a_request_of_millions_of_tiny_items_is_refused_undecoded, 6)
         {&repl__fetch_api, 12, "\377\377\377\377\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0",
          "\1\1\0", 25, 3},
     };
-    const uint32_t items = 2200000;
+    /* Decoded items are smaller where pointers are. */
+    const uint32_t items = 2200000 * (uint32_t)(8 / sizeof(void *));
     rig *r = rig_new();
     site *s = site_leading(r, 1);
     guest *bystander = guest_new(s);
