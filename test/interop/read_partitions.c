@@ -1,6 +1,6 @@
 /* Prints what the ordered reader returns, in the format of java/ReadPartitions.java.
  *
- *     read_partitions SERVERS read_committed|read_uncommitted TOPIC:PARTITION:FROM:TO...
+ *     read_partitions SERVERS read_committed|read_uncommitted[,reset] TOPIC:PARTITION:FROM:TO...
  *
  * Each range is read in turn, until the position reaches TO; a TO of -1 is the partition's end. */
 #include <inttypes.h>
@@ -85,10 +85,12 @@ int main(int argc, char **argv)
     check(repl_engine_set(engine, "max.partition.fetch.bytes", "3000", &error));
     check(repl_engine_set(engine, "fetch.max.wait.ms", "5", &error));
     check(repl_engine_set(engine, "retry.backoff.ms", "5", &error));
+    check(repl_engine_set(engine, "reconnect.backoff.max.ms", "100", &error));
     loop *io = loop_new(engine, 0);
     if (!io)
         return 1;
-    uint32_t flags = strcmp(argv[2], "read_committed") == 0 ? REPL_READER_COMMITTED : 0;
+    uint32_t flags = (strstr(argv[2], "read_committed") ? REPL_READER_COMMITTED : 0) |
+                     (strstr(argv[2], ",reset") ? REPL_READER_RESET_EARLIEST : 0);
     check(repl_reader_open(engine, argv[1], flags, &reader, &error));
     for (int i = 3; i < argc; i++)
         read_range(io, reader, argv[i]);

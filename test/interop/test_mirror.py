@@ -13,6 +13,7 @@ from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, wait_until
 from harness.protocol import next_offset
+from harness.reader import Reader
 from harness.repld import Repld, stored_batches
 
 
@@ -93,7 +94,7 @@ def test_a_recreated_topic_stops_the_copy(cluster: KafkaCluster, tmp_path: Path)
     assert consume(mirror.address, "reborn") == [(0, b"old")]
 
 
-def test_a_mirror_lasts_through_a_leader_kill_and_a_broker_serves_its_segments(
+def test_a_mirror_and_readers_outlast_a_leader_kill_and_a_broker_serves_the_copy(
     cluster: KafkaCluster, tmp_path: Path
 ) -> None:
     admin = Admin(cluster.bootstrap)
@@ -102,12 +103,18 @@ def test_a_mirror_lasts_through_a_leader_kill_and_a_broker_serves_its_segments(
     admin.create_topic("orders", [[2, 3, 1]], {"min.insync.replicas": 2})
     admin.create_topic("restored", [[3]])
     mirror = mirror_of(cluster, tmp_path / "mirror", "orders")
+    counts = {"read_committed": 200, "read_uncommitted": 400}
+    readers = {
+        isolation: Reader(cluster.bootstrap, "orders", tmp_path / isolation, 8 * 51, isolation)
+        for isolation in counts
+    }
     settings = {"transactional.id": "x", "compression.type": "zstd", "log_level": 0}
     producer = Producer({"bootstrap.servers": cluster.bootstrap, **settings})
     producer.init_transactions(PATIENCE_SECONDS)
     for step in range(8):
         if step == 4:
             mirror.wait_for("end_offset", 4 * 51, "orders")
+            readers["read_committed"].wait_for_records(100)
             cluster.nodes[1].kill()
         if step == 6:
             mirror.kill()
@@ -120,10 +127,12 @@ def test_a_mirror_lasts_through_a_leader_kill_and_a_broker_serves_its_segments(
     assert len({stored[12:16] for stored in mirror.batches("orders")}) > 1, "two leader epochs"
     assert next_offset(mirror.batches("orders")[-1]) == 8 * 51
     expected = {}
-    for isolation, count in (("read_committed", 200), ("read_uncommitted", 400)):
+    for isolation, count in counts.items():
         expected[isolation] = consume(survivor.address, "orders", isolation=isolation)
         assert len(expected[isolation]) == count
         assert consume(mirror.address, "orders", isolation=isolation) == expected[isolation]
+        assert readers[isolation].wait() == 0
+        assert readers[isolation].records() == expected[isolation]
 
     mirror.stop()
     survivor.stop()

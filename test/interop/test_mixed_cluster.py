@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import signal
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -15,6 +17,7 @@ from confluent_kafka import Consumer, ElectionType, KafkaError, Message, Produce
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, run, wait_until
+from harness.reader import Reader
 from harness.repld import RepldBroker, stored_batches
 from harness.tools import java
 
@@ -157,9 +160,10 @@ def steady_load(bootstrap: str, topic: str) -> Iterator[list[int]]:
     assert errors == []
 
 
-def test_leadership_moves_both_ways_under_load(mixed: Mixed, full: bool) -> None:
+def test_leadership_moves_both_ways_under_load(mixed: Mixed, tmp_path: Path, full: bool) -> None:
     admin = Admin(mixed.kafka.address)
     admin.create_topic("moving", [[REPLD, JAVA]])
+    reader = Reader(mixed.bootstrap, "moving", tmp_path / "reader.log")
     with steady_load(mixed.bootstrap, "moving") as offsets:
 
         def wait_for_traffic() -> None:
@@ -178,31 +182,56 @@ def test_leadership_moves_both_ways_under_load(mixed: Mixed, full: bool) -> None
     mixed.wait_until_equal("moving")
     expected = [(offset, str(number).encode()) for number, offset in enumerate(offsets)]
     assert consume(mixed.bootstrap, "moving") == expected
+    assert reader.wait_for_records(len(expected)) == expected
 
 
-def test_each_kind_truncates_behind_the_other_after_an_unclean_election(mixed: Mixed) -> None:
+def paused_readers(mixed: Mixed, topic: str, home: Path) -> list[Reader]:
+    """One that fails on a truncation and one that goes back, both at offset 12."""
+    readers = [
+        Reader(mixed.bootstrap, topic, home / f"{topic}-{mode}", 14, mode)
+        for mode in ("read_uncommitted", "read_uncommitted,reset")
+    ]
+    for reader in readers:
+        reader.wait_for_records(12)
+        reader.send(signal.SIGSTOP)
+    return readers
+
+
+def test_replicas_and_readers_of_each_kind_notice_an_unclean_election(
+    mixed: Mixed, tmp_path: Path
+) -> None:
+    """The new log grows past the old end, so only its epochs show that it differs."""
     kafka, repld = mixed
+    shared, lost, kept = [b"shared"] * 5, [b"lost"] * 7, [b"kept"] * 9
     topics = ["java-loses", "repld-loses"]
     for topic in topics:
         Admin(kafka.address).create_topic(topic, [[JAVA, REPLD]])
-        produce(kafka.address, topic, [b"shared"] * 5)
+        produce(kafka.address, topic, shared)
         mixed.wait_until_equal(topic)
     repld.stop()
-    produce(kafka.address, "java-loses", [b"lost"] * 7)
+    produce(kafka.address, "java-loses", lost)
+    readers = [paused_readers(mixed, "java-loses", tmp_path)]
     kafka.stop()
 
     repld.start()
     for topic in topics:
         elect(repld.address, ElectionType.UNCLEAN, topic, REPLD)
-    produce(repld.address, "java-loses", [b"kept"] * 3)
-    produce(repld.address, "repld-loses", [b"lost"] * 7)
+    produce(repld.address, "java-loses", kept)
+    produce(repld.address, "repld-loses", lost)
+    readers.append(paused_readers(mixed, "repld-loses", tmp_path))
     repld.stop()
 
     kafka.start()
     elect(kafka.address, ElectionType.UNCLEAN, "repld-loses", JAVA)
-    produce(kafka.address, "repld-loses", [b"kept"] * 3)
+    produce(kafka.address, "repld-loses", kept)
     repld.start()
     assert Admin(kafka.address).wait_for_leader("java-loses") == REPLD
-    for topic in topics:
+    before, after = list(enumerate(shared + lost)), list(enumerate(shared + kept))
+    for topic, (failing, resetting) in zip(topics, readers, strict=True):
         mixed.wait_until_equal(topic)
-        assert values(mixed.bootstrap, topic) == ["shared"] * 5 + ["kept"] * 3
+        assert consume(mixed.bootstrap, topic) == after
+        for reader in failing, resetting:
+            reader.send(signal.SIGCONT)
+        assert (failing.wait(), failing.records()) == (1, before)
+        assert "offset 5: the log was truncated here" in failing.output()
+        assert (resetting.wait(), resetting.records()) == (0, before + after[5:])

@@ -9,10 +9,10 @@ from confluent_kafka import Producer
 
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster
-from harness.process import PATIENCE_SECONDS, Process, run, wait_until
-from harness.tools import BUILD, java
+from harness.process import PATIENCE_SECONDS, run, wait_until
+from harness.reader import READER, Reader
+from harness.tools import java
 
-READER = BUILD / "tools/read_partitions"
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 BATCH_RECORDS = 20
 
@@ -106,14 +106,12 @@ def test_returns_what_the_java_consumer_returns(kafka: KafkaCluster) -> None:
 
 def test_goes_on_in_order_after_the_broker_is_killed(kafka: KafkaCluster, tmp_path: Path) -> None:
     Admin(kafka.bootstrap).create_topic("restarted", config={"flush.messages": 1})
-    command = [READER, kafka.bootstrap, "read_uncommitted", "restarted:0:-2:200"]
-    reader = Process(command, tmp_path / "reader.log")
+    reader = Reader(kafka.bootstrap, "restarted", tmp_path / "reader.log", 200)
     produce(kafka.bootstrap, "restarted", [b"before"] * 100)
-    reader.wait_for_output(r"(?m)^99 ")
+    reader.wait_for_records(100)
     kafka.nodes[0].kill()
     kafka.settings |= {"broker.heartbeat.interval.ms": 500, "broker.session.timeout.ms": 3000}
     kafka.nodes[0].start()
     produce(kafka.bootstrap, "restarted", [b"after"] * 100)
     assert reader.wait() == 0
-    offsets = [line.split()[0] for line in reader.output().splitlines()[1:-1]]
-    assert offsets == [str(offset) for offset in range(200)]
+    assert reader.records() == list(enumerate([b"before"] * 100 + [b"after"] * 100))
