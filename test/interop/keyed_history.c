@@ -5,6 +5,7 @@
 #include <librepl/repl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "support/random.h"
 
@@ -100,12 +101,20 @@ static void write_history(history *h)
     append_batch(h, TXN_PRODUCERS + 1);
 }
 
+/* Gives each batch a time of its own, so that any of them can have a time index entry. */
+static int64_t next_millisecond(void *user)
+{
+    return ++*(int64_t *)user;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
         return 2;
     history h = {0};
-    check(repl_engine_new(NULL, &h.engine, &err));
+    int64_t clock_ms = ((int64_t)time(NULL) - 3600) * 1000;
+    const repl_env env = {.size = sizeof env, .user = &clock_ms, .wall_ms = next_millisecond};
+    check(repl_engine_new(&env, &h.engine, &err));
     check(repl_engine_set(h.engine, "segment.bytes", "8000", &err));
     check(repl_engine_set(h.engine, "index.interval.bytes", "500", &err));
     check(repl_log_open(h.engine, argv[1], REPL_LOG_CREATE, &h.log, &err));

@@ -28,7 +28,8 @@ def batches(partition: Path) -> list[Any]:
     return without(varying, dump(partition, "--batches"))
 
 
-def check_with_kafkas_tool(partition: Path) -> None:
+def check_with_kafkas_tool(partition: Path) -> int:
+    """Returns how many time index entries the tool doubts."""
     files = ",".join(map(str, partition.glob("0*")))
     tool = java("org.apache.kafka.tools.DumpLogSegments", "--deep-iteration", "--files", files)
     report = run(tool)
@@ -39,16 +40,18 @@ def check_with_kafkas_tool(partition: Path) -> None:
     # The tool looks for an index entry's time in records, and an emptied batch keeps only the time.
     empty_times = {str(header["max_timestamp"]) for header in headers if header["count"] == 0}
     mismatch = r"Index timestamp: (\d+), log timestamp: (\S+)"
-    for indexed, found in re.findall(mismatch, report.stdout + report.stderr):
+    doubted = re.findall(mismatch, report.stdout + report.stderr)
+    for indexed, found in doubted:
         assert found == "-1"
         assert indexed in empty_times
+    return len(doubted)
 
 
 def test_librepl_compacts_as_kafka_does_and_kafka_serves_the_result(kafka: KafkaCluster) -> None:
     node = kafka.nodes[0]
     admin = Admin(kafka.bootstrap)
     admin.create_topic("ours")
-    admin.create_topic("theirs", config={"cleanup.policy": "compact"})
+    admin.create_topic("theirs", config={"cleanup.policy": "compact", "index.interval.bytes": "0"})
     node.stop()
     ours, theirs = node.data / "ours-0", node.data / "theirs-0"
     run([HISTORY, ours, "compact"])
@@ -74,3 +77,6 @@ def test_librepl_compacts_as_kafka_does_and_kafka_serves_the_result(kafka: Kafka
             (record["offset"], record["value"] and record["value"].encode())
             for record in records(theirs, *flags)
         ]
+
+    node.stop()
+    assert check_with_kafkas_tool(theirs) > 0, "the tool doubts Kafka's own empty batches too"
