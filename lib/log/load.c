@@ -5,7 +5,6 @@
 #include "log/state.h"
 
 /* A long recovery records its progress this often, so that a crash does not repeat it. */
-#define KEEP_EVERY_BYTES ((uint64_t)256 << 20)
 #define KEEP_EVERY_MS 1000
 
 int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_error *err)
@@ -199,8 +198,7 @@ void repl__log_pump_load(repl_log *log)
     int64_t now_ms = repl__now_ms(log->engine);
     if (!load->unkept_bytes)
         load->kept_ms = now_ms;
-    load->keep_work = load->stop || load->unkept_bytes >= KEEP_EVERY_BYTES ||
-                      now_ms - load->kept_ms >= KEEP_EVERY_MS;
+    load->keep_work = load->stop || now_ms - load->kept_ms >= KEEP_EVERY_MS;
     if (!load->planned)
         load->indexer.interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES);
     repl__log_submit(log, &load->job, run_step, finish_step);

@@ -533,6 +533,17 @@ static int enter_segment(scan_pass *pass, repl_error *err)
                            &pass->fd, pass->path, err);
 }
 
+/* Index entries go to their files after each step, which bounds their memory. */
+static int end_step(scan_pass *pass, repl_error *err)
+{
+    repl__load *load = pass->load;
+    if (load->current < load->trusted)
+        return 0;
+    if (load->keep_work && load->unkept_bytes && !load->options.clean)
+        return keep_work(pass, err);
+    return repl__segment_flush(&load->dir, pass->segment, &load->indexer, err);
+}
+
 int repl__load_scan(repl__load *load, repl_error *err)
 {
     scan_pass pass = {.load = load, .budget_bytes = load->stop ? 0 : STEP_BYTES};
@@ -546,9 +557,8 @@ int repl__load_scan(repl__load *load, repl_error *err)
             break;
         rc = enter_segment(&pass, err);
     }
-    if (!rc && !load->done && load->keep_work && load->unkept_bytes &&
-        load->current >= load->trusted && !load->options.clean)
-        rc = keep_work(&pass, err);
+    if (!rc && !load->done)
+        rc = end_step(&pass, err);
     repl__fd_close(&pass.fd);
     repl__free(&load->dir.env->mem, pass.window);
     return rc;

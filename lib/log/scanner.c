@@ -95,7 +95,7 @@ static int check_in_pieces(repl__scanner *scanner, size_t size, repl_error *err)
     return state == REPL__BATCH_GOOD ? 0 : refuse(scanner, state, err);
 }
 
-int repl__scanner_check(repl__scanner *scanner, const uint8_t **batch, repl_error *err)
+int repl__scanner_check_any(repl__scanner *scanner, const uint8_t **batch, repl_error *err)
 {
     size_t size;
     repl__batch_state state = repl__batch_check(scanner->at, scanner->held, &size);

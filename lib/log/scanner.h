@@ -31,7 +31,21 @@ void repl__scanner_start(repl__scanner *scanner, const repl__fd *fd, uint64_t po
 /* Checks the framing alone, and yields at least the header. */
 int repl__scanner_skip(repl__scanner *scanner, const uint8_t **header, repl_error *err);
 /* Checks the CRC too. It yields the whole batch if that fits the window, else the header. */
-int repl__scanner_check(repl__scanner *scanner, const uint8_t **batch, repl_error *err);
+int repl__scanner_check_any(repl__scanner *scanner, const uint8_t **batch, repl_error *err);
+
+/* The same, with no call for the usual batch. */
+static inline int repl__scanner_check(repl__scanner *scanner, const uint8_t **batch,
+                                      repl_error *err)
+{
+    size_t size;
+    if (!repl__batch_is_usual(scanner->at, scanner->held, &size))
+        return repl__scanner_check_any(scanner, batch, err);
+    *batch = scanner->at;
+    scanner->position += size;
+    scanner->at += size;
+    scanner->held -= size;
+    return 0;
+}
 
 /* Whether every byte from position to the end is zero. The scanner is spent afterwards. */
 int repl__scanner_rest_is_zero(repl__scanner *scanner, bool *is_zero, repl_error *err);

@@ -32,22 +32,10 @@ static inline uint32_t compute_crc(const uint8_t *batch, size_t length)
     return (uint32_t)crc32_z(0, batch + REPL__BATCH_MAGIC_AT, length - REPL__BATCH_MAGIC_AT);
 }
 
-static inline repl__batch_state judge(const uint8_t *header, uint32_t crc)
-{
-    if (crc != repl__batch_crc(header))
-        return REPL__BATCH_BAD_CRC;
-    int64_t base = repl__batch_base_offset(header);
-    int32_t delta = repl__batch_last_delta(header);
-    bool sound = base >= 0 && delta >= 0 && base < INT64_MAX - delta &&
-                 repl__batch_codec(header) <= REPL_CODEC_ZSTD &&
-                 (!repl__batch_is_v2(header) || repl__batch_count(header) >= 0);
-    return sound ? REPL__BATCH_GOOD : REPL__BATCH_BAD_HEADER;
-}
-
 repl__batch_state repl__batch_check(const uint8_t *data, size_t available, size_t *size)
 {
     repl__batch_state state = repl__batch_frame(data, available, size);
-    return state == REPL__BATCH_GOOD ? judge(data, compute_crc(data, *size)) : state;
+    return state == REPL__BATCH_GOOD ? repl__batch_crc_end(data, compute_crc(data, *size)) : state;
 }
 
 uint32_t repl__batch_crc_start(const uint8_t *header)
@@ -60,11 +48,6 @@ uint32_t repl__batch_crc_add(const uint8_t *header, uint32_t crc, const void *da
     if (repl__batch_is_v2(header))
         return repl__crc32c(crc, data, length);
     return length ? (uint32_t)crc32_z(crc, data, length) : crc;
-}
-
-repl__batch_state repl__batch_crc_end(const uint8_t *header, uint32_t crc)
-{
-    return judge(header, crc);
 }
 
 void repl__batch_seal(uint8_t *batch)

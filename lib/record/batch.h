@@ -10,6 +10,7 @@
 #include <librepl/record.h>
 
 #include "base/bytes.h"
+#include "base/crc.h"
 #include "base/error.h"
 
 /* Byte positions. The first three rows hold for every magic. */
@@ -96,10 +97,9 @@ static inline repl__batch_state repl__batch_frame(const uint8_t *data, size_t av
 repl__batch_state repl__batch_check(const uint8_t *data, size_t available, size_t *size);
 
 /* The same check in pieces, for a batch too large to hold: start with its header, add all the
- * bytes after those REPL__BATCH_HEADER_BYTES, and end with the header again. */
+ * bytes after those REPL__BATCH_HEADER_BYTES, and end with repl__batch_crc_end. */
 uint32_t repl__batch_crc_start(const uint8_t *header);
 uint32_t repl__batch_crc_add(const uint8_t *header, uint32_t crc, const void *data, size_t length);
-repl__batch_state repl__batch_crc_end(const uint8_t *header, uint32_t crc);
 
 static inline uint32_t repl__batch_crc(const uint8_t *batch)
 {
@@ -208,6 +208,29 @@ static inline int32_t repl__batch_count(const uint8_t *batch)
     if (repl__batch_is_v2(batch))
         return repl__load_i32(batch + REPL__BATCH_COUNT_AT);
     return repl__batch_codec(batch) == REPL_CODEC_NONE ? 1 : -1;
+}
+
+static inline repl__batch_state repl__batch_crc_end(const uint8_t *header, uint32_t crc)
+{
+    if (crc != repl__batch_crc(header))
+        return REPL__BATCH_BAD_CRC;
+    int64_t base = repl__batch_base_offset(header);
+    int32_t delta = repl__batch_last_delta(header);
+    bool sound = base >= 0 && delta >= 0 && base < INT64_MAX - delta &&
+                 repl__batch_codec(header) <= REPL_CODEC_ZSTD &&
+                 (!repl__batch_is_v2(header) || repl__batch_count(header) >= 0);
+    return sound ? REPL__BATCH_GOOD : REPL__BATCH_BAD_HEADER;
+}
+
+/* Whether a whole, good batch of magic 2 is next. It is inline for the loops that meet millions;
+ * repl__batch_check says what else is there. */
+static inline bool repl__batch_is_usual(const uint8_t *data, size_t available, size_t *size)
+{
+    if (repl__batch_frame(data, available, size) != REPL__BATCH_GOOD || !repl__batch_is_v2(data))
+        return false;
+    uint32_t crc =
+        repl__crc32c(0, data + REPL__BATCH_ATTRIBUTES_AT, *size - REPL__BATCH_ATTRIBUTES_AT);
+    return repl__batch_crc_end(data, crc) == REPL__BATCH_GOOD;
 }
 
 /* Magic 2 only. Both fields lie outside the CRC. */
