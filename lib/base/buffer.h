@@ -86,9 +86,4 @@ static inline void repl__put_uvarint(repl__buffer *buffer, uint64_t value)
         repl__store_uvarint(p, value);
 }
 
-static inline void repl__put_varint(repl__buffer *buffer, int64_t value)
-{
-    repl__put_uvarint(buffer, repl__zigzag(value));
-}
-
 #endif

@@ -120,41 +120,6 @@ static void compact(repl_output *output)
         repl__buffer_release(&output->bytes);
 }
 
-int repl__output_move(repl_output *output, repl_output *source, repl_error *err)
-{
-    if (source->bytes.failed || output->bytes.failed)
-        return repl__fail_memory(err);
-    if (!repl_output_pending(output)) {
-        repl_output drained = *output;
-        *output = *source;
-        output->on_advance = drained.on_advance;
-        drained.on_advance = source->on_advance;
-        *source = drained;
-        return 0;
-    }
-    size_t start = output->bytes.length;
-    size_t length = source->bytes.length - source->bytes_sent;
-    int rc = reserve_ranges(output, source->range_count - source->range_first, err);
-    if (rc)
-        return rc;
-    if (length)
-        repl__put(&output->bytes, source->bytes.data + source->bytes_sent, length);
-    if (output->bytes.failed) {
-        output->bytes.failed = false;
-        return repl__fail_memory(err);
-    }
-    for (; source->range_first < source->range_count; source->range_first++) {
-        repl__output_range range = source->ranges[source->range_first];
-        range.at = range.at - source->bytes_sent + start;
-        output->ranges[output->range_count++] = range;
-    }
-    output->range_bytes += source->range_bytes;
-    source->range_bytes = 0;
-    source->bytes_sent = source->bytes.length;
-    compact(source);
-    return 0;
-}
-
 repl__output_mark repl__output_mark_end(const repl_output *output)
 {
     return (repl__output_mark){output->bytes.length, output->range_count,

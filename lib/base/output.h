@@ -38,8 +38,6 @@ int repl__output_add_range(repl_output *output, repl__file *file, uint64_t posit
 /* Appends a copy of file bytes, for those that a truncation could still change. */
 int repl__output_add_copy(repl_output *output, repl__file *file, uint64_t position, uint64_t length,
                           repl_error *err);
-/* Appends all that is pending in source, and empties it. */
-int repl__output_move(repl_output *output, repl_output *source, repl_error *err);
 
 repl__output_mark repl__output_mark_end(const repl_output *output);
 /* Takes back all that was added after the mark, and clears bytes.failed. */

@@ -29,8 +29,6 @@ int64_t repl__log_setting(const repl_log *log, repl__setting_id id);
 void repl__log_replace_settings(repl_log *log, repl__overrides *overrides);
 int64_t repl__log_first_base(const repl_log *log); /* Of the first segment; -1 before a load. */
 bool repl__log_watermark_is_controlled(const repl_log *log);
-/* Whether all that was appended or set, the leader epoch too, is durable. */
-bool repl__log_is_synced(const repl_log *log);
 /* For a log that has none. It is durable after the next sync, which this starts. */
 void repl__log_set_topic_id(repl_log *log, const repl_uuid *id);
 
@@ -168,9 +166,6 @@ typedef struct repl__log_range {
 
 /* REPL_ERANGE below the local start or above the end. At or past the bound, length is 0. */
 int repl__log_locate(repl_log *log, const repl__log_query *query, repl__log_range *range,
-                     repl_error *err);
-/* Adds a file range if the bytes are committed, else a copy. */
-int repl__log_output(repl_log *log, const repl__log_range *range, repl_output *output,
                      repl_error *err);
 /* Appends a copy of the bytes. */
 int repl__log_copy(repl_log *log, const repl__log_range *range, repl__buffer *out, repl_error *err);

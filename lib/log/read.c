@@ -213,17 +213,6 @@ int repl__log_locate(repl_log *log, const repl__log_query *query, repl__log_rang
     return 0;
 }
 
-int repl__log_output(repl_log *log, const repl__log_range *range, repl_output *output,
-                     repl_error *err)
-{
-    (void)log;
-    if (!range->length)
-        return 0;
-    return range->committed
-               ? repl__output_add_range(output, range->file, range->position, range->length, err)
-               : repl__output_add_copy(output, range->file, range->position, range->length, err);
-}
-
 static int read_range(const repl__log_range *range, void *data, repl_error *err)
 {
     int rc = repl__file_pin(range->file, err);

@@ -91,7 +91,6 @@ struct repl_log {
     bool may_roll;      /* A durable record says that librepl is writing. */
     bool record_failed; /* Which of two records is on disk is not known. */
     bool roll_has_waited;
-    bool syncing;     /* The job at work is a sync. */
     bool sync_failed; /* The last one did, as fault says, in a way that a retry can mend. */
     repl__timer sync_timer;
 

@@ -209,7 +209,6 @@ static void finish_sync(repl_job *job, int code)
 {
     sync_job *sync = REPL__OWNER(job, sync_job, job);
     repl_log *log = sync->log;
-    log->syncing = false;
     repl__log_job_ended(log);
     if (code) {
         take_back(log, sync);
@@ -366,7 +365,6 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
         return repl__fail_memory(err);
     }
     hand_over(log, first, with_indexes, sync);
-    log->syncing = true;
     repl__log_submit(log, &sync->job, run_sync, finish_sync);
     return 0;
 }
@@ -435,13 +433,6 @@ void repl__log_sync_due(repl__timer *timer)
     }
     repl__log_want_sync(log, REPL__SYNC_STATE);
     repl__record_io_release(log);
-}
-
-bool repl__log_is_synced(const repl_log *log)
-{
-    return log->loaded && !log->offline && !log->syncing && !has_unsynced_data(log) &&
-           !log->epochs.changed && !(log->dirty & DIRTY_FILES) &&
-           log->offsets.start == log->offsets.durable_start;
 }
 
 int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)

@@ -47,7 +47,7 @@ static int recover(repl_engine *engine, const char *path, repl_error *err)
 int repl_repair(repl_engine *engine, const char *path, const repl_verify_options *options,
                 repl_verify_summary *summary, repl_error *err)
 {
-    int rc = engine ? repl__enter(engine, err) : repl__fail(err, REPL_EINVAL, "the engine is NULL");
+    int rc = repl__enter(engine, err);
     if (rc)
         return rc;
     repl__audit audit;

@@ -271,7 +271,7 @@ int repl__audit_run(repl__audit *audit, const repl__audit_target *target, repl_e
 int repl_verify(repl_engine *engine, const char *path, const repl_verify_options *options,
                 repl_verify_summary *summary, repl_error *err)
 {
-    int rc = engine ? repl__enter(engine, err) : repl__fail(err, REPL_EINVAL, "the engine is NULL");
+    int rc = repl__enter(engine, err);
     if (rc)
         return rc;
     repl__audit audit;

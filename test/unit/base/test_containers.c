@@ -14,7 +14,7 @@ TEST(varints_match_known_bytes)
     repl__buffer out = repl__buffer_on(&w->engine->env.mem);
     repl__cursor in = repl__cursor_over(known, sizeof known);
     for (size_t i = 0; i < REPL__COUNT(values); i++) {
-        repl__put_varint(&out, values[i]);
+        repl__put_uvarint(&out, repl__zigzag(values[i]));
         ck_assert_int_eq(repl__take_varlong(&in), values[i]);
     }
     ck_assert_uint_eq(out.length, sizeof known);

@@ -124,16 +124,12 @@ TEST_LOOP(output_resumes_after_short_writes_and_outlives_its_files, 2)
     static uint8_t sent[3][RANGE_BYTES + 2];
     repl_engine *engine = NULL;
     repl_output *output = NULL;
-    repl_output *later = NULL;
     OK(repl_engine_new(NULL, &engine, ERR));
     OK(repl_engine_set(engine, "repl.max.open.files", "8", ERR));
     OK(repl_output_new(engine, &output, ERR));
-    OK(repl_output_new(engine, &later, ERR));
-    for (int i = 0; i < 3; i++) {
-        queue_deleted_file(later);
-        OK(repl__output_move(output, later, ERR));
-    }
-    ck_assert(repl_output_pending(output) == sizeof sent && repl_output_pending(later) == 0);
+    for (int i = 0; i < 3; i++)
+        queue_deleted_file(output);
+    ck_assert(repl_output_pending(output) == sizeof sent);
     FAILS(repl_output_advance(output, sizeof sent + 1, ERR), REPL_EINVAL, "pending");
 
     int file_slices = 0;
@@ -151,7 +147,6 @@ TEST_LOOP(output_resumes_after_short_writes_and_outlives_its_files, 2)
     }
     ck_assert_uint_eq(engine->files.open_count, 0);
     repl_output_free(output);
-    repl_output_free(later);
     repl_engine_free(engine);
 }
 
