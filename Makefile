@@ -58,7 +58,7 @@ EXAMPLE_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE -Iexamples $(if $(S3_PACKAGES),-D
 TEST_FLAGS := $(EXAMPLE_FLAGS) -Ilib -Itest
 LIB_LIBS := $(or $(call libs_of,zlib liblz4 $(CODECS)),-lz -llz4) \
 	$(if $(and $(STATIC),$(filter snappy,$(CODECS))),-lstdc++ -lm)
-PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) -pthread
+PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) $(if $(S3_PACKAGES),-ldl) -pthread
 
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) -MMD -MP

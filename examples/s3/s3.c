@@ -1,6 +1,5 @@
 #include "s3/s3.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 
 #include "common/error.h"
 #include "s3/config.h"
+#include "s3/libcurl.h"
 #include "s3/reply.h"
 
 #define BUFFER_BYTES 524288L
@@ -45,6 +45,7 @@ typedef struct exchange {
 
 struct s3_store {
     s3_config config;
+    libcurl curl;
     CURLM *multi;
     int poll_fd, timer_fd;
     exchange *exchanges;
@@ -53,7 +54,7 @@ struct s3_store {
 static long status_of(const exchange *call)
 {
     long status = 0;
-    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    call->store->curl.easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
@@ -120,9 +121,9 @@ static void complete(s3_store *store, exchange *call, int32_t result, const char
         link = &(*link)->next;
     *link = call->next;
     if (call->easy)
-        curl_multi_remove_handle(store->multi, call->easy);
-    curl_easy_cleanup(call->easy);
-    curl_slist_free_all(call->headers);
+        store->curl.multi_remove_handle(store->multi, call->easy);
+    store->curl.easy_cleanup(call->easy);
+    store->curl.slist_free_all(call->headers);
     s3_reply_release(&call->reply);
     repl_tier_request_complete(call->request, result, call->done_bytes, cause);
     free(call);
@@ -162,7 +163,7 @@ static int32_t judge(exchange *call, CURLcode outcome, char *cause, size_t capac
     }
     if (outcome != CURLE_OK && !call->reply.failed) {
         snprintf(cause, capacity, "%s",
-                 call->curl_error[0] ? call->curl_error : curl_easy_strerror(outcome));
+                 call->curl_error[0] ? call->curl_error : call->store->curl.easy_strerror(outcome));
         bool is_lasting =
             outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
         return is_lasting ? REPL_TIER_FATAL : REPL_TIER_RETRY;
@@ -187,7 +188,7 @@ static void add_header(exchange *call, const char *name, const char *value)
     char *line = NULL;
     struct curl_slist *headers = NULL;
     if (asprintf(&line, "%s: %s", name, value) >= 0) {
-        headers = curl_slist_append(call->headers, line);
+        headers = call->store->curl.slist_append(call->headers, line);
         free(line);
     }
     if (headers)
@@ -196,7 +197,7 @@ static void add_header(exchange *call, const char *name, const char *value)
 }
 
 #define SET(call, option, value)                                                                   \
-    ((call)->unusable |= curl_easy_setopt((call)->easy, option, value) != CURLE_OK)
+    ((call)->unusable |= (call)->store->curl.easy_setopt((call)->easy, option, value) != CURLE_OK)
 
 static void set_signing(exchange *call, const s3_config *config)
 {
@@ -215,7 +216,7 @@ static void set_signing(exchange *call, const s3_config *config)
 static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb)
 {
     exchange *call = calloc(1, sizeof *call);
-    if (!call || !(call->easy = curl_easy_init())) {
+    if (!call || !(call->easy = store->curl.easy_init())) {
         free(call);
         repl_tier_request_complete(request, REPL_TIER_RETRY, 0, "out of memory");
         return NULL;
@@ -296,7 +297,8 @@ static void send_exchange(exchange *call, const char *key, const char *start_aft
     SET(call, CURLOPT_URL, text);
     SET(call, CURLOPT_HTTPHEADER, call->headers);
     free(text);
-    if (call->unusable || curl_multi_add_handle(call->store->multi, call->easy) != CURLM_OK)
+    if (call->unusable ||
+        call->store->curl.multi_add_handle(call->store->multi, call->easy) != CURLM_OK)
         complete(call->store, call, REPL_TIER_FATAL,
                  "libcurl cannot make the request (it must be 7.86 or later)");
 }
@@ -420,18 +422,18 @@ void s3_run(s3_store *store)
         uint32_t ready = events[i].events;
         uint64_t expirations = 0;
         if (events[i].data.fd != store->timer_fd)
-            curl_multi_socket_action(store->multi, events[i].data.fd,
-                                     (ready & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
-                                         (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
-                                         (ready & EPOLLERR ? CURL_CSELECT_ERR : 0),
-                                     &left);
+            store->curl.multi_socket_action(store->multi, events[i].data.fd,
+                                            (ready & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+                                                (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
+                                                (ready & EPOLLERR ? CURL_CSELECT_ERR : 0),
+                                            &left);
         else if (read(store->timer_fd, &expirations, sizeof expirations) > 0)
-            curl_multi_socket_action(store->multi, CURL_SOCKET_TIMEOUT, 0, &left);
+            store->curl.multi_socket_action(store->multi, CURL_SOCKET_TIMEOUT, 0, &left);
     }
-    for (CURLMsg *message; (message = curl_multi_info_read(store->multi, &left));) {
+    for (CURLMsg *message; (message = store->curl.multi_info_read(store->multi, &left));) {
         char *call = NULL;
         if (message->msg == CURLMSG_DONE &&
-            curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call) == CURLE_OK)
+            store->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call) == CURLE_OK)
             finish((exchange *)(void *)call, message->data.result);
     }
 }
@@ -440,29 +442,34 @@ static bool start_polling(s3_store *store)
 {
     store->poll_fd = epoll_create1(EPOLL_CLOEXEC);
     store->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-    store->multi = curl_multi_init();
+    store->multi = store->curl.multi_init();
     struct epoll_event event = {.events = EPOLLIN, .data.fd = store->timer_fd};
     return store->multi && epoll_ctl(store->poll_fd, EPOLL_CTL_ADD, store->timer_fd, &event) == 0 &&
-           curl_multi_setopt(store->multi, CURLMOPT_SOCKETFUNCTION, watch_socket) == CURLM_OK &&
-           curl_multi_setopt(store->multi, CURLMOPT_SOCKETDATA, store) == CURLM_OK &&
-           curl_multi_setopt(store->multi, CURLMOPT_TIMERFUNCTION, set_timer) == CURLM_OK &&
-           curl_multi_setopt(store->multi, CURLMOPT_TIMERDATA, store) == CURLM_OK &&
-           curl_multi_setopt(store->multi, CURLMOPT_MAXCONNECTS, 32L) == CURLM_OK;
+           store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETFUNCTION, watch_socket) ==
+               CURLM_OK &&
+           store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETDATA, store) == CURLM_OK &&
+           store->curl.multi_setopt(store->multi, CURLMOPT_TIMERFUNCTION, set_timer) == CURLM_OK &&
+           store->curl.multi_setopt(store->multi, CURLMOPT_TIMERDATA, store) == CURLM_OK &&
+           store->curl.multi_setopt(store->multi, CURLMOPT_MAXCONNECTS, 32L) == CURLM_OK;
 }
 
 int s3_open(const char *location, s3_store **out, repl_error *err)
 {
     *out = NULL;
     s3_config config;
+    libcurl curl;
     int rc = s3_config_load(&config, location, err);
+    if (!rc)
+        rc = libcurl_load(&curl, err);
     if (rc)
         return rc;
     s3_store *store = calloc(1, sizeof *store);
-    if (!store || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+    if (!store || curl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
         free(store);
         return set_error(err, REPL_ENOMEM, "cannot start libcurl");
     }
     store->config = config;
+    store->curl = curl;
     if (!start_polling(store)) {
         rc = set_error(err, REPL_EIO, "cannot start the S3 client: %s", strerror(errno));
         s3_close(store);
@@ -478,8 +485,8 @@ void s3_close(s3_store *store)
         return;
     while (store->exchanges)
         complete(store, store->exchanges, REPL_TIER_RETRY, "the store is closed");
-    curl_multi_cleanup(store->multi);
-    curl_global_cleanup();
+    store->curl.multi_cleanup(store->multi);
+    store->curl.global_cleanup();
     if (store->timer_fd >= 0)
         close(store->timer_fd);
     if (store->poll_fd >= 0)
