@@ -126,8 +126,10 @@ const char *text_of(world *w, const char *path)
 
 const char *segment_file(int64_t base_offset, const char *ending)
 {
-    static char path[128];
-    snprintf(path, sizeof path, DATA "/t-0/%020" PRId64 "%s", base_offset, ending);
+    static char paths[4][128];
+    static size_t count;
+    char *path = paths[count++ % 4];
+    snprintf(path, sizeof *paths, DATA "/t-0/%020" PRId64 "%s", base_offset, ending);
     return path;
 }
 

@@ -36,6 +36,7 @@ void remove_private_files(world *w, const char *dir);
 void put_text(world *w, const char *path, const char *text);
 /* Lent until the next call. */
 const char *text_of(world *w, const char *path);
+/* Lent for the next three calls, since C leaves the order of arguments open. */
 const char *segment_file(int64_t base_offset, const char *ending);
 size_t length_of(world *w, const char *path);
 void append_bytes(world *w, const char *path, const void *data, size_t length);
