@@ -47,6 +47,14 @@ def _turns() -> subprocess.Popen[str]:
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
+def end_java() -> None:
+    """Its clients would go on calling servers that are gone."""
+    if _turns.cache_info().currsize:
+        _turns().kill()
+        _turns().wait()
+        _turns.cache_clear()
+
+
 def ask_java(*words: object) -> float:
     """Runs a command of Turns.java."""
     turns = _turns()

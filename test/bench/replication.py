@@ -32,6 +32,7 @@ COPY_BYTES = sized(16, 1000, 2000) * MB
 MANY_PARTITIONS = sized(20, 1000, 1000)
 LATENCY_SECONDS = sized(0.2, 1.5, 5.0)
 ONE_SEGMENT = f"segment.bytes={2**31 - 1}"
+NOT_ENOUGH_REPLICAS = 19
 ALL_THREE = "min.insync.replicas=3"
 
 
@@ -89,8 +90,11 @@ class Copy:
     def by_kafka(self, leader: Server, follower: Server) -> float:
         assign = partial(ask_java, "assign", leader.address, self.topic, self.partitions)
         rate = self._rate(leader, follower, partial(assign, "1,2"))
+        wait_until(lambda: ask_java("moving", leader.address) == 0, "the follower is in the ISR")
         assign("1")
-        wait_until(lambda: not any(follower.data.glob(f"{self.topic}-*")), "the replica is gone")
+        follower.process.wait_until(
+            lambda: not any(follower.data.glob(f"{self.topic}-*")), "the replica is gone"
+        )
         return rate
 
     def by_loop(self, source: Path) -> float:
@@ -120,6 +124,13 @@ def compare_copies(home: Path, brokers: Sequence[Server], figures: Figures) -> N
         leader.process.kill()
 
 
+def takes_a_record(port: int, topic: str, partition: int) -> bool:
+    with Client(port) as client:
+        error = client.produce(topic, batch_of(1), partition).error
+    assert error in (0, NOT_ENOUGH_REPLICAS), error
+    return error == 0
+
+
 def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures) -> None:
     """repld brokers join Kafka's cluster: there acks=all waits for no fsync, as in Kafka."""
     ours = [RepldBroker(brokers[0].node.cluster, node_id) for node_id in (11, 12, 13)]
@@ -131,9 +142,8 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
         for name, partitions in ((f"{topic}-idle", MANY_PARTITIONS), (topic, 1)):
             ask_java("create", brokers[0].address, name, partitions, replicas, ALL_THREE)
             wait_until_led(port, name, partitions)
-        with Client(port) as client:
             # Only once both followers fetch a partition is a record in it acknowledged.
-            assert client.produce(f"{topic}-idle", batch_of(1), MANY_PARTITIONS - 1).error == 0
+            wait_until(partial(takes_a_record, port, name, partitions - 1), "the ISR is whole")
         return lambda: produce_in_step(port, topic, 1, LATENCY_SECONDS, home)[1]
 
     sides = {

@@ -18,7 +18,7 @@ from pathlib import Path
 from bench import one_server, report
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
-from bench.jvm import JAVA, java_version
+from bench.jvm import JAVA, end_java, java_version
 from bench.replication import measure_replication
 from harness.process import Process
 from harness.tools import BUILD
@@ -48,6 +48,7 @@ def measure(part: str) -> bool:
             traceback.print_exc()
             return False
         finally:
+            end_java()
             Process.kill_since(0)
             (SAVED / f"{part}.json").write_text(json.dumps(figures))
     print(f"  took {time.monotonic() - start:.0f} s", file=sys.stderr)

@@ -41,6 +41,11 @@ final class Topics {
         return partitions;
     }
 
+    /** The number of partitions whose reassignment has not ended. */
+    static int moving(String address) throws Exception {
+        return admin(address).listPartitionReassignments().reassignments().get().size();
+    }
+
     private static List<Integer> ids(String replicas) {
         return Arrays.stream(replicas.split(",")).map(Integer::valueOf).toList();
     }

@@ -41,6 +41,7 @@ public final class Turns {
                     words[1], words[2], Integer.parseInt(words[3]), words[4], words[5]);
             case "assign" -> Topics.assign(
                     words[1], words[2], Integer.parseInt(words[3]), words[4]);
+            case "moving" -> Topics.moving(words[1]);
             default -> throw new IllegalArgumentException("no command " + words[0]);
         };
     }
