@@ -27,10 +27,14 @@ SETTINGS = {
 }
 
 
+def start_quorum(home: Path) -> KafkaCluster:
+    roles = ["broker,controller", "controller", "controller"]
+    return KafkaCluster(home, roles, SETTINGS).start()
+
+
 @pytest.fixture(scope="module")
 def quorum(tmp_path_factory: pytest.TempPathFactory) -> KafkaCluster:
-    roles = ["broker,controller", "controller", "controller"]
-    return KafkaCluster(tmp_path_factory.mktemp("quorum"), roles, SETTINGS).start()
+    return start_quorum(tmp_path_factory.mktemp("quorum"))
 
 
 def live_image(quorum: KafkaCluster) -> Any:
@@ -105,9 +109,9 @@ def watch(quorum: KafkaCluster, log: Path) -> Callable[..., Any]:
     return change
 
 
-def test_the_observer_tracks_changes_through_a_leader_kill(
-    quorum: KafkaCluster, tmp_path: Path
-) -> None:
+def test_the_observer_tracks_changes_through_a_leader_kill(tmp_path: Path) -> None:
+    # Not the shared quorum: the node that this test restarts ends with the test.
+    quorum = start_quorum(tmp_path / "quorum")
     change = watch(quorum, tmp_path / "watch.log")
     member = Member(quorum, tmp_path / "member", 20)
     admin = Admin(quorum.bootstrap)
