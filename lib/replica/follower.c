@@ -5,6 +5,8 @@
 #include "replica/state.h"
 
 #define FAILURES_BEFORE_WARNING 5
+/* So that a raised rate or a lifted throttle takes effect soon. */
+#define THROTTLE_RECHECK_MS 1000
 
 static bool is_mirror(const repl__replica *replica)
 {
@@ -92,7 +94,7 @@ static void fetch_on(repl__replica *replica)
     repl__following *follow = &replica->follow;
     int64_t wait_ms = throttle_ms(replica);
     if (wait_ms) {
-        pause_for(replica, wait_ms);
+        pause_for(replica, REPL__MIN(wait_ms, THROTTLE_RECHECK_MS));
         return;
     }
     repl_fetch_handler_want want = {

@@ -375,6 +375,24 @@ TEST(a_throttled_follower_that_is_behind_waits_for_its_rate)
     cluster_stop();
 }
 
+TEST(a_raised_rate_takes_effect_within_a_second)
+{
+    cluster_start(0, NULL);
+    site_set(sites[2], "follower.replication.throttled.rate", "1");
+    site_set(sites[2], "replica.fetch.max.bytes", "500");
+    site_lead(sites[1], 0, 1, "12", "1");
+    site_append(sites[1], 0, 60);
+    repl__assignment throttled = {
+        .role = REPL__ROLE_FOLLOWER, .leader_id = 1, .leader_epoch = 1, .follower_throttled = true};
+    OK(site_assign(sites[2], 0, throttled, "", ""));
+    net_advance(cluster, 1500);
+    ck_assert_int_lt(end_of(2, 0), 60);
+    site_set(sites[2], "follower.replication.throttled.rate", "1000000");
+    net_advance(cluster, 1000);
+    expect_same_log(sites[1], sites[2], 0);
+    cluster_stop();
+}
+
 /* Odd runs fail the leader's allocations, and the last two go on failing for a while. */
 TEST_LOOP(replication_outlasts_any_failed_allocation, 4)
 {
