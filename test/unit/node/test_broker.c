@@ -5,6 +5,7 @@
 #include "wire/describe_cluster.h"
 #include "wire/describe_configs.h"
 #include "wire/init_producer_id.h"
+#include "wire/log_dirs.h"
 
 #define ENDPOINT " end_points.0.name=PLAINTEXT end_points.0.host=here end_points.0.port=9001;"
 #define PARTITION_0 "PARTITION@0 partition_id=0 leader_epoch=0 partition_epoch=0 "
@@ -61,6 +62,67 @@ TEST(metadata_lists_live_brokers_and_describe_cluster_fenced_ones_too)
     request.endpoint_type = 2;
     guest_call(g, &repl__describe_cluster_api, 2, &request, &described);
     ck_assert_int_eq(described.error, KAFKA_MISMATCHED_ENDPOINT_TYPE);
+    kraft_finish(&k);
+}
+
+TEST_LOOP(the_log_directory_lists_only_what_it_holds, 10)
+{
+    guest *g = start_with_records();
+    kraft_commit(&k, "TOPIC name=far topic_id=#2;" PARTITION_0
+                     "topic_id=#2 replicas=[2] isr=[2] leader=2");
+    repl__log_dirs_topic named[] = {{repl__span_of("absent"), {(int32_t[]){0}, 1}},
+                                    {repl__span_of("far"), {(int32_t[]){0}, 1}},
+                                    {repl__span_of("t"), {(int32_t[]){-1, 0, 7}, 3}}};
+    repl__describe_log_dirs_request request = {{_i % 2 ? named : NULL, _i % 2 ? 3 : 0}};
+    repl__describe_log_dirs_response described;
+    guest_call(g, &repl__describe_log_dirs_api, (int16_t)(1 + _i / 2), &request, &described);
+    const repl__described_dir *dir = described.dirs.items;
+    ck_assert(described.dirs.count == 1 && repl__span_is(dir->path, DIR));
+    ck_assert(dir->topics.count == 1 && repl__span_is(dir->topics.items->name, "t"));
+    ck_assert_uint_eq(dir->topics.items->partitions.count, 1);
+    ck_assert_int_eq(dir->topics.items->partitions.items->length_bytes, rig_batch(k.r, 3).length);
+    ck_assert_int_eq(dir->usable_bytes, -1);
+    kraft_finish(&k);
+}
+
+static int move_log(guest *g, int32_t index, const char *path)
+{
+    repl__log_dirs_topic topic = {repl__span_of("t"), {&index, 1}};
+    repl__wanted_dir dir = {repl__span_of(path), {&topic, 1}};
+    repl__alter_log_dirs_response altered;
+    guest_call(g, &repl__alter_log_dirs_api, 2, &(repl__alter_log_dirs_request){{&dir, 1}},
+               &altered);
+    return altered.topics.items->partitions.items->error;
+}
+
+TEST(a_log_moves_only_to_where_it_is)
+{
+    guest *g = start_with_records();
+    ck_assert_int_eq(move_log(g, 0, DIR), 0);
+    ck_assert_int_eq(move_log(g, 1, DIR), KAFKA_REPLICA_NOT_AVAILABLE);
+    ck_assert_int_eq(move_log(g, 0, "/other"), REPL__LOG_DIR_NOT_FOUND);
+    kraft_finish(&k);
+}
+
+static int refuse_administration(void *user, repl_conn *conn, uint32_t operation, const char *topic)
+{
+    (void)user;
+    (void)conn;
+    (void)topic;
+    return operation != REPL_ACCESS_ADMINISTER;
+}
+
+TEST(the_log_directory_is_for_administrators)
+{
+    kraft_prepare(&k, cluster);
+    k.broker->options.authorize = refuse_administration;
+    OK(kraft_start(&k));
+    guest *g = guest_new(k.broker);
+    repl__describe_log_dirs_response described;
+    guest_call(g, &repl__describe_log_dirs_api, 5, &(repl__describe_log_dirs_request){0},
+               &described);
+    ck_assert(described.error == KAFKA_CLUSTER_AUTHORIZATION_FAILED && !described.dirs.count);
+    ck_assert_int_eq(move_log(g, 0, DIR), KAFKA_CLUSTER_AUTHORIZATION_FAILED);
     kraft_finish(&k);
 }
 
