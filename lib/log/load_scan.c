@@ -440,7 +440,10 @@ static void settle_start(repl__load *load)
     }
     if (load->start_offset < 0 || !(load->files & REPL__HAS_TIERED))
         load->start_offset = REPL__MAX(load->start_offset, first_base);
+    /* Every load repeats this cut, so it is no reason to write the file. */
+    bool epochs_changed = load->epochs.changed;
     repl__epochs_cut_front(&load->epochs, load->start_offset);
+    load->epochs.changed = epochs_changed;
     /* An epoch that starts at the end stays: a leader must not use its number again. */
     if (end < INT64_MAX)
         repl__epochs_cut_end(&load->epochs, end + 1);

@@ -328,3 +328,20 @@ TEST(a_replay_rebuilds_an_abort_index_that_it_finds_missing)
     ck_assert_str_eq(tags_from(&f, 0, REPL_READ_COMMITTED), "0 5");
     fixture_end(&f);
 }
+
+TEST(a_clean_open_writes_nothing_after_the_start_has_passed_an_epoch)
+{
+    fixture f;
+    fixture_open(&f, 0, NULL);
+    append_many(&f, 2);
+    OK(repl_log_set_epoch(f.log, 4, ERR));
+    append_many(&f, 2);
+    delete_before(&f, 3);
+    close_log(&f);
+    uint64_t written = memfs_count(f.w->disk)->bytes_written;
+    OK(try_open(&f));
+    ck_assert_uint_eq(repl__log_epochs(f.log)->count, 1);
+    close_log(&f);
+    ck_assert_uint_eq(memfs_count(f.w->disk)->bytes_written, written);
+    fixture_end(&f);
+}
