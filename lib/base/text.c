@@ -157,8 +157,15 @@ bool repl__parse_i64(repl__span span, int64_t *value)
 
 static int base64url_digit(char c)
 {
-    const char *found = c ? strchr(base64url, c) : NULL;
-    return found ? (int)(found - base64url) : -1;
+    if (c >= 'A' && c <= 'Z')
+        return c - 'A';
+    if (c >= 'a' && c <= 'z')
+        return c - 'a' + 26;
+    if (c >= '0' && c <= '9')
+        return c - '0' + 52;
+    if (c == '-')
+        return 62;
+    return c == '_' ? 63 : -1;
 }
 
 bool repl__topic_name_valid(repl__span name)

@@ -41,12 +41,33 @@ static void stop_timers(repl_log *log)
     repl__timer_stop(log->engine, &log->cleaner_timer);
 }
 
+void repl__log_keep_fault(repl_log *log, const repl_error *cause)
+{
+    log->fault_code = cause->code;
+    if (!log->fault)
+        log->fault = repl__alloc(&log->engine->env.mem, sizeof *log->fault);
+    if (log->fault)
+        *log->fault = *cause;
+}
+
+static const char *fault_text(const repl_log *log)
+{
+    return log->fault ? log->fault->message : repl_strerror(log->fault_code);
+}
+
+int repl__log_fault(const repl_log *log, repl_error *err)
+{
+    if (log->fault)
+        return repl__error_copy(err, log->fault);
+    return repl__fail(err, log->fault_code, "%s: %s", log->dir.path, fault_text(log));
+}
+
 int repl__log_fail(repl_log *log, const repl_error *cause)
 {
     if (log->offline)
         return cause->code;
     log->offline = true;
-    log->fault = *cause;
+    repl__log_keep_fault(log, cause);
     stop_timers(log);
     repl__say(log->engine, REPL_LEVEL_ERROR, "%s is offline: %s", log->dir.path, cause->message);
     repl__log_notify(log, REPL__LOG_OFFLINE);
@@ -62,7 +83,7 @@ int repl__log_usable(const repl_log *log, repl_error *err)
     if (log->closing)
         return repl__fail(err, REPL_EMISUSE, "%s is closed", log->dir.path);
     if (log->offline)
-        return repl__fail(err, REPL_EOFFLINE, "the log is offline: %s", log->fault.message);
+        return repl__fail(err, REPL_EOFFLINE, "the log is offline: %s", fault_text(log));
     return repl__fail(err, REPL_EAGAIN, "%s is %s", log->dir.path,
                       log->loaded ? "being changed" : "loading");
 }
@@ -71,7 +92,7 @@ int repl_log_status(const repl_log *log, repl_error *err)
 {
     if (!log)
         return repl__fail(err, REPL_EINVAL, "the log is NULL");
-    return log->offline ? repl__error_copy(err, &log->fault) : repl__log_usable(log, err);
+    return log->offline ? repl__log_fault(log, err) : repl__log_usable(log, err);
 }
 
 void repl__log_hold(repl_log *log)
@@ -101,7 +122,7 @@ int repl__log_leave(repl_log *log, int rc, repl_error *err)
     bool was_offline = log->offline;
     repl__settle(engine);
     if (!rc && log->offline && !was_offline)
-        rc = repl__error_copy(err, &log->fault);
+        rc = repl__log_fault(log, err);
     repl__log_release(log);
     return repl__leave(engine, rc);
 }
@@ -201,7 +222,7 @@ static void pump_barrier(repl_log *log)
     }
     repl_error error = REPL__ERROR_INIT;
     if (log->sync_failed && !barrier->skips_sync)
-        repl__error_copy(&error, &log->fault);
+        repl__log_fault(log, &error);
     else if (!barrier->prepared && barrier->prepare &&
              barrier->prepare(barrier, &error) == REPL_EAGAIN)
         return;
@@ -215,7 +236,7 @@ static void pump_barrier(repl_log *log)
 int repl__log_close_result(const repl_log *log, repl_error *err)
 {
     if (log->offline || log->sync_failed)
-        return repl__error_copy(err, &log->fault);
+        return repl__log_fault(log, err);
     if (log->discarding || !log->loaded)
         return repl__fail(err, REPL_ECANCELED, "%s was closed unfinished", log->dir.path);
     return 0;
@@ -239,6 +260,7 @@ static void free_log(repl_log *log)
     repl__buffer_release(&log->cursors);
     repl__buffer_release(&log->doomed);
     repl__overrides_release(&log->overrides, mem);
+    repl__free(mem, log->fault);
     repl__free(mem, (char *)log->dir.path);
     repl__free(mem, log);
 }
@@ -333,8 +355,7 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
                       .pump.run = run_pump,
                       .wake.run = run_wake,
                       .saved_watermark = options->watermark,
-                      .owned = options->owned,
-                      .fault = REPL__ERROR_INIT};
+                      .owned = options->owned};
     repl__list_init(&log->watchers);
     repl__budget_join(log, options->budget);
     int rc = log->dir.path ? repl__log_begin_load(log, options, err) : repl__fail_memory(err);
@@ -380,7 +401,7 @@ int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_lo
         return repl__leave(engine, rc);
     repl__settle(engine);
     if (log->offline) {
-        rc = repl__error_copy(err, &log->fault);
+        rc = repl__log_fault(log, err);
         repl__log_close(log, true);
     } else {
         *out = log;

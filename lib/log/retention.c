@@ -232,7 +232,7 @@ static int clean_now(repl_log *log, repl_error *err)
         return repl__fail_memory(err);
     repl__settle(log->engine);
     if (log->offline)
-        return repl__error_copy(err, &log->fault);
+        return repl__log_fault(log, err);
     int rc = repl_log_compaction_status(log, NULL);
     return rc == REPL_EAGAIN ? 0 : repl_log_compaction_status(log, err);
 }

@@ -63,7 +63,7 @@ static int wait_for_record(repl_log *log, repl_error *err)
     bool has_failed = log->sync_failed && !log->working;
     if (has_failed && log->roll_has_waited) {
         log->roll_has_waited = false;
-        return repl__error_copy(err, &log->fault);
+        return repl__log_fault(log, err);
     }
     log->roll_has_waited = true;
     repl__log_want_sync(log, REPL__SYNC_ROLL);

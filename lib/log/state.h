@@ -130,7 +130,8 @@ struct repl_log {
     bool owned, loaded, step_wanted, working, controls_watermark;
     bool offline, closing, discarding, close_synced;
     struct repl__close_report *close_report;
-    repl_error fault;
+    int fault_code;
+    repl_error *fault; /* Made on first need, since it would be a sixth of an idle log. */
 };
 
 static inline repl__segment *repl__log_active(const repl_log *log)
@@ -171,6 +172,9 @@ bool repl__log_retries(repl_log *log, int rc);
 /* 0, REPL_EAGAIN, REPL_EOFFLINE or REPL_EMISUSE. */
 int repl__log_usable(const repl_log *log, repl_error *err);
 void repl__log_notify(repl_log *log, uint32_t changes);
+/* Why the log is offline, or its last sync failed. Without memory only the code is kept. */
+void repl__log_keep_fault(repl_log *log, const repl_error *cause);
+int repl__log_fault(const repl_log *log, repl_error *err);
 /* Takes the log offline, and returns the cause's code. */
 int repl__log_fail(repl_log *log, const repl_error *cause);
 /* Has the pump look for work. */

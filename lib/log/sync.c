@@ -146,7 +146,7 @@ static void note_failure(repl_log *log, const repl_error *cause, bool cannot_ret
         repl__say(log->engine, REPL_LEVEL_WARNING, "%s was not synced: %s", log->dir.path,
                   cause->message);
     log->sync_failed = true;
-    log->fault = *cause;
+    repl__log_keep_fault(log, cause);
     if (!log->closing)
         repl__timer_start(log->engine, &log->sync_timer, RETRY_MS);
     repl__budget_wake(log);
@@ -442,7 +442,7 @@ int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)
     repl__log_want_sync(log, REPL__SYNC_DATA);
     repl__settle(log->engine);
     if (log->offline || (log->sync_failed && !log->sync_wanted && !log->working))
-        rc = repl__error_copy(err, &log->fault);
+        rc = repl__log_fault(log, err);
     return repl__log_leave(log, rc, err);
 }
 

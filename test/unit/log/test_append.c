@@ -285,3 +285,19 @@ TEST_LOOP(a_failed_write_of_the_abort_index_reuses_no_offset_and_exposes_no_reco
     ck_assert_int_eq(length_of(&f, path_of(0, ".txnindex")), REPL__ABORT_ENTRY_BYTES);
     fixture_end(&f);
 }
+
+TEST(a_fault_keeps_its_code_when_there_is_no_memory_for_its_text)
+{
+    fixture f;
+    fixture_open(&f, REPL_ENV_HOST_JOBS, NULL);
+    append_many(&f, 1);
+    memfs_fail_only(f.w->disk, "sync_file", ".log", 1, EIO, false);
+    OK(repl_log_sync(f.log, ERR));
+    f.w->fail_allocation = f.w->allocations + 1;
+    f.w->keep_failing = true;
+    world_run_jobs(f.w);
+    f.w->fail_allocation = 0;
+    FAILS(repl_log_status(f.log, ERR), REPL_EIO, DIR);
+    FAILS(try_append(&f, (batch_spec){0}, NULL), REPL_EOFFLINE, repl_strerror(REPL_EIO));
+    fixture_end(&f);
+}
