@@ -1,5 +1,5 @@
-# Targets: all, deps, demo, check, lint, interop, sim, fuzz, bench, coverage, install, uninstall,
-# dist, clean. SAN=1, TSAN=1 and COVERAGE=1 select builds with directories of their own.
+# Targets: all, deps, demo, install, uninstall, dist, clean, and the tests in test/README.md.
+# SAN=1, TSAN=1 and COVERAGE=1 select builds with directories of their own.
 
 version_part = $(shell sed -n 's/^.define REPL_VERSION_$(1) //p' include/librepl/env.h)
 MAJOR := $(call version_part,MAJOR)

@@ -136,6 +136,7 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
     ours = [RepldBroker(brokers[0].node.cluster, node_id) for node_id in (11, 12, 13)]
     for broker in ours:
         broker.settings |= dict.fromkeys([*QUICK, "broker.heartbeat.interval.ms"])
+        broker.settings["repl.peers"] = "127.0.0.1"
         broker.start()
 
     def prepare(topic: str, replicas: str, port: int) -> Callable[[], float]:
