@@ -1,4 +1,4 @@
-"""Java as Kafka's own scripts run it: G1, both compilers, and a heap that is large from the start."""
+"""Java as Kafka's own scripts run it: G1, both compilers, and a heap of a fixed size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums gcov's line counts for lib/, and fails below the least percentage: coverage.py BUILD LEAST"""
+"""Sums gcov's line counts for lib/, and fails below a percentage: coverage.py BUILD LEAST"""
 
 import json
 import subprocess
