@@ -1,4 +1,4 @@
-/* Buckets in the shapes that Kafka's plugins write. Real ones are read in test/interop. */
+/* Buckets shaped as Kafka's plugins write them. test/interop reads a real LocalTieredStorage. */
 #include <stdio.h>
 
 #include "base/engine.h"
