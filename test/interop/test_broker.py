@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no __all__.
     AclBinding,
     AclOperation,
@@ -28,6 +29,7 @@ from harness.repld import RepldBroker
 from harness.tools import REPLD, java
 
 QUICK_SESSIONS = {"broker.session.timeout.ms": 2500, "broker.heartbeat.interval.ms": 200}
+RACK_AWARE = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 LEADER, FOLLOWER = 1, 2
 Brokers = dict[int, RepldBroker]
 
@@ -42,6 +44,7 @@ def trio(cluster: KafkaCluster) -> Brokers:
     nodes = {node_id: RepldBroker(cluster, node_id) for node_id in (11, 12, 13)}
     for broker in nodes.values():
         broker.settings |= {"log.retention.check.interval.ms": 100, "log.retention.ms": None}
+        broker.settings["replica.selector.class"] = RACK_AWARE
         broker.settings["broker.rack"] = f"rack-{broker.node_id}"
     return nodes
 
@@ -150,6 +153,46 @@ def test_a_stopping_broker_hands_over_its_leadership(brokers: Brokers) -> None:
     assert "brokerEpoch" in (brokers[11].data / ".kafka_cleanshutdown").read_text()
     brokers[11].start()
     admin.wait_for_isr("handed", [11, 12])
+
+
+def test_a_consumer_reads_from_the_follower_in_its_rack(brokers: Brokers) -> None:
+    Admin(bootstrap(brokers)).create_topic("racked", [[11, 12, 13]])
+    produce(bootstrap(brokers), "racked", [b"near"] * 5)
+    settings = {"bootstrap.servers": bootstrap(brokers), "group.id": "unused", "log_level": 0}
+    consumer = Consumer({**settings, "client.rack": "rack-13", "enable.auto.commit": False})
+    consumer.assign([TopicPartition("racked", 0, 0)])
+    values = [message.value() for message in consumer.consume(5, PATIENCE_SECONDS)]
+    consumer.close()
+    assert values == [b"near"] * 5
+    served = [broker.metrics()["consumed_bytes_total"] > 0 for broker in brokers.values()]
+    assert served == [False, False, True]
+
+
+def test_kafka_s_tool_moves_a_partition_under_a_throttle(brokers: Brokers, tmp_path: Path) -> None:
+    old, new = brokers[11], brokers[12]
+    admin = Admin(bootstrap(brokers))
+    admin.create_topic("moved", [[11]], {"retention.ms": -1})
+    old.wait_for("role", LEADER, "moved")
+    fill(old.port, "moved", batch([bytes(600_000)]), 20)
+    written = old.batches("moved")
+    plan = tmp_path / "plan.json"
+    move = {"topic": "moved", "partition": 0, "replicas": [12], "log_dirs": [str(new.data)]}
+    plan.write_text(json.dumps({"version": 1, "partitions": [move]}))
+    flags = ["--bootstrap-server", old.address, "--reassignment-json-file", plan]
+    tool = java("org.apache.kafka.tools.reassign.ReassignPartitionsCommand", *flags)
+    run([*tool, "--execute", "--throttle", 1000])
+    new.process.wait_until(lambda: new.gauge("end_offset", "moved"), "it has a batch")
+    assert "still in progress" in run([*tool, "--verify"]).stdout
+    # One batch passes each time the rate's window has emptied.
+    assert new.gauge("end_offset", "moved") in range(1, len(written))
+
+    for node_id, side in ("11", "leader"), ("12", "follower"):
+        rate = f"{side}.replication.throttled.rate"
+        set_config(admin, ResourceType.BROKER, node_id, rate, str(2**40))
+    new.wait_for("role", LEADER, "moved")
+    assert new.batches("moved") == written
+    wait_until(lambda: not list(old.data.glob("moved-*")), "the old replica is deleted")
+    assert "Clearing broker-level throttles" in run([*tool, "--verify"]).stdout
 
 
 def test_retention_is_the_topic_s_and_waits_for_the_metadata(brokers: Brokers) -> None:
