@@ -16,6 +16,8 @@ extern const repl__handler repl__delete_records_handler;
 extern const repl__handler repl__write_markers_handler;
 extern const repl__handler repl__describe_log_dirs_handler;
 extern const repl__handler repl__alter_log_dirs_handler;
+extern const repl__handler repl__list_groups_handler;
+extern const repl__handler repl__list_transactions_handler;
 /* NULL unless it is an administrative request that goes to the controller. */
 const repl__handler *repl__forward_handler(int16_t key);
 

@@ -128,6 +128,11 @@ def test_a_group_and_transactions_work_on_a_repld_leader(mixed: Mixed) -> None:
     consumer.close()
     assert all(partition.offset >= 32 + 11 for partition in stored)
 
+    tools = "org.apache.kafka.tools"
+    server = ["--bootstrap-server", through_repld]
+    assert "readers" in run(java(f"{tools}.GroupsCommand", *server, "--list")).stdout
+    assert "Complete" in run(java(f"{tools}.TransactionsCommand", *server, "list")).stdout
+
 
 @contextmanager
 def steady_load(bootstrap: str, topic: str) -> Iterator[list[int]]:
