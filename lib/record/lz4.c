@@ -140,7 +140,7 @@ static int read_block(repl__codecs *codecs, const frame *header, repl__cursor *i
 
 int repl__lz4_read(repl__codecs *codecs, int magic, repl__cursor in, repl_error *err)
 {
-    frame header;
+    frame header = {0};
     int rc = read_header(&in, magic, &header, err);
     while (!rc) {
         uint32_t word = take_le32(&in);
