@@ -78,6 +78,18 @@ static void save_reset_intent(const world *w)
     save_file(w, LOG_DIR, REPL__RESET_FILE);
 }
 
+static bool gives_producer_id(world *w, repl_store *store)
+{
+    int64_t id = -1;
+    int rc = repl__store_next_producer_id(store, 0, &id, ERR);
+    if (rc == REPL_EAGAIN) {
+        world_advance(w, 0);
+        rc = repl__store_next_producer_id(store, 0, &id, ERR);
+    }
+    REQUIRE(rc || id >= 0);
+    return !rc;
+}
+
 static void make_files(void)
 {
     world *w = fuzz_world();
@@ -99,8 +111,7 @@ static void make_files(void)
     }
     REQUIRE(!repl_log_delete_before(log, 1, ERR));
     REQUIRE(!repl_log_set_cursor(log, "cursor", 2, ERR));
-    int64_t producer_id;
-    REQUIRE(!repl__store_next_producer_id(store, 0, &producer_id, ERR));
+    REQUIRE(gives_producer_id(w, store));
     REQUIRE(!repl_store_close(store, ERR));
     repl_node *node = open_leader(w);
     REQUIRE(node && !repl_node_close(node, ERR));
@@ -185,8 +196,7 @@ void fuzz_input(world *w, repl__cursor in)
         return;
     if (!repl_store_get(store, SAMPLE_TOPIC, 0, &log, ERR))
         use_log(w, log);
-    int64_t producer_id;
-    REQUIRE(repl__store_next_producer_id(store, 0, &producer_id, ERR) || producer_id >= 0);
+    (void)gives_producer_id(w, store);
     repl_store_close(store, ERR);
     if (options & LED)
         repl_node_close(open_leader(w), ERR);

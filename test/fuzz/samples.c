@@ -3,25 +3,47 @@
 #include "wire/api_versions.h"
 #include "wire/controller.h"
 #include "wire/delete_records.h"
+#include "wire/describe_cluster.h"
+#include "wire/describe_configs.h"
 #include "wire/epoch_end.h"
 #include "wire/fetch.h"
 #include "wire/fetch_snapshot.h"
 #include "wire/find_coordinator.h"
 #include "wire/init_producer_id.h"
 #include "wire/list_offsets.h"
+#include "wire/listings.h"
+#include "wire/log_dirs.h"
 #include "wire/metadata.h"
 #include "wire/produce.h"
 #include "wire/registration.h"
+#include "wire/transactions.h"
 
 #define LARGEST_VALUE_BYTES 32
 
-const repl__api *const sample_apis[] = {
-    &repl__allocate_ids_api,     &repl__alter_partition_api, &repl__api_versions_api,
-    &repl__delete_records_api,   &repl__describe_quorum_api, &repl__envelope_api,
-    &repl__epoch_end_api,        &repl__fetch_api,           &repl__fetch_snapshot_api,
-    &repl__find_coordinator_api, &repl__heartbeat_api,       &repl__init_producer_id_api,
-    &repl__list_offsets_api,     &repl__metadata_api,        &repl__produce_api,
-    &repl__registration_api};
+const repl__api *const sample_apis[] = {&repl__add_partitions_api,
+                                        &repl__allocate_ids_api,
+                                        &repl__alter_log_dirs_api,
+                                        &repl__alter_partition_api,
+                                        &repl__api_versions_api,
+                                        &repl__delete_records_api,
+                                        &repl__describe_cluster_api,
+                                        &repl__describe_configs_api,
+                                        &repl__describe_log_dirs_api,
+                                        &repl__describe_quorum_api,
+                                        &repl__envelope_api,
+                                        &repl__epoch_end_api,
+                                        &repl__fetch_api,
+                                        &repl__fetch_snapshot_api,
+                                        &repl__find_coordinator_api,
+                                        &repl__heartbeat_api,
+                                        &repl__init_producer_id_api,
+                                        &repl__list_groups_api,
+                                        &repl__list_offsets_api,
+                                        &repl__list_transactions_api,
+                                        &repl__metadata_api,
+                                        &repl__produce_api,
+                                        &repl__registration_api,
+                                        &repl__write_markers_api};
 const size_t sample_api_count = REPL__COUNT(sample_apis);
 
 void sample_batch(const world *w, int codec, int64_t producer_id, repl__buffer *out)

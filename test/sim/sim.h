@@ -151,7 +151,7 @@ struct controller *controller_new(sim *s);
 void controller_free(struct controller *c);
 void controller_step(sim *s);
 const partition_state *controller_state(const sim *s, int32_t partition);
-void controller_propose(sim *s, const node *leader, const repl_assignment *proposal);
+void controller_propose(sim *s, const node *leader, const repl_assignment *given);
 void controller_elect(sim *s, int32_t partition, bool unclean);
 bool controller_can_spare(const sim *s, const node *n);
 void controller_on_restart(sim *s, const node *n, bool lost_data);
