@@ -8,6 +8,7 @@
 #include <immintrin.h>
 #define HARDWARE __attribute__((target("sse4.2")))
 #define PCLMUL __attribute__((target("sse4.2,pclmul")))
+#define VPCLMUL_256 __attribute__((target("sse4.2,pclmul,avx2,vpclmulqdq")))
 #define VPCLMUL __attribute__((target("sse4.2,pclmul,avx512f,avx512vl,vpclmulqdq")))
 #elif defined(__aarch64__) && defined(__AARCH64EL__) &&                                            \
     (defined(__ARM_FEATURE_CRC32) || defined(__linux__))
@@ -182,6 +183,12 @@ PCLMUL static ALWAYS_INLINE uint64_t skip_units(uint64_t crc, size_t units)
     return STEP_64(0, (uint64_t)_mm_cvtsi128_si64(product));
 }
 
+/* Too short for lanes, and so short that a call's set-up counts. It does the inversions itself. */
+HARDWARE static uint32_t crc_short(uint32_t crc, const uint8_t *p, size_t length)
+{
+    return ~crc_serial(~crc, p, length);
+}
+
 /* As crc_interleaved, but multiplying joins lanes of any length. */
 PCLMUL static uint32_t crc_pclmul(uint32_t crc, const uint8_t *p, size_t length)
 {
@@ -202,10 +209,74 @@ PCLMUL static uint32_t crc_pclmul(uint32_t crc, const uint8_t *p, size_t length)
 #define FOLD_256 0xdcb17aa4, 0xb9e02b86
 #define FOLD_192 0xa87ab8a8, 0xab7aff2a
 #define FOLD_128 0x6992cea2, 0x0d3b6092
+#define FOLD_96 0xc49f4f67, 0x0715ce53
 #define FOLD_64 0x740eef02, 0x9e4addf8
 #define FOLD_48 0x1c291d04, 0xddc0152b
 #define FOLD_32 0x3da6d0cb, 0xba4fc28e
 #define FOLD_16 0xf20c0dfe, 0x493c7d27
+
+VPCLMUL_256 static ALWAYS_INLINE __m256i load_unit(const uint8_t *p)
+{
+    return _mm256_loadu_si256((const __m256i *)p);
+}
+
+VPCLMUL_256 static ALWAYS_INLINE __m256i fold_unit(__m256i value, uint32_t low, uint32_t high,
+                                                   __m256i onto)
+{
+    __m256i powers = _mm256_set_epi64x(high, low, high, low);
+    return _mm256_xor_si256(_mm256_xor_si256(_mm256_clmulepi64_epi128(value, powers, 0x00), onto),
+                            _mm256_clmulepi64_epi128(value, powers, 0x11));
+}
+
+VPCLMUL_256 static ALWAYS_INLINE uint64_t crc_of_unit(__m256i value)
+{
+    __m256i upper = _mm256_permute2x128_si256(value, value, 0x11);
+    __m128i last = _mm256_castsi256_si128(fold_unit(value, FOLD_16, upper));
+    return STEP_64(STEP_64(0, (uint64_t)_mm_cvtsi128_si64(last)),
+                   (uint64_t)_mm_extract_epi64(last, 1));
+}
+
+HARDWARE static ALWAYS_INLINE uint64_t step_unit(uint64_t crc, const uint8_t *p)
+{
+    return step_word(step_word(step_word(step_word(crc, p), p + 8), p + 16), p + 24);
+}
+
+#define ROUND_BYTES (6 * UNIT_BYTES)
+#define MOST_ROUNDS (2 * MOST_UNITS / 3)
+
+/* Folding 256 bits is no faster than three lanes, but it uses other units of the core. So the first
+ * half of a block is folded while the lanes run over the second. */
+VPCLMUL_256 static uint32_t crc_vpclmul_256(uint32_t crc, const uint8_t *p, size_t length)
+{
+    while (length >= 2 * ROUND_BYTES) {
+        size_t rounds = length / ROUND_BYTES < MOST_ROUNDS ? length / ROUND_BYTES : MOST_ROUNDS;
+        size_t lane_bytes = rounds * UNIT_BYTES;
+        const uint8_t *lane = p + 3 * lane_bytes;
+        __m256i a = load_unit(p);
+        __m256i b = load_unit(p + UNIT_BYTES);
+        __m256i c = load_unit(p + 2 * UNIT_BYTES);
+        a = _mm256_xor_si256(a, _mm256_set_epi64x(0, 0, 0, crc));
+        lanes sums = {0, 0, 0};
+        for (size_t left = rounds;; lane += UNIT_BYTES) {
+            sums.first = step_unit(sums.first, lane);
+            sums.second = step_unit(sums.second, lane + lane_bytes);
+            sums.third = step_unit(sums.third, lane + 2 * lane_bytes);
+            p += 3 * UNIT_BYTES;
+            if (--left == 0)
+                break;
+            a = fold_unit(a, FOLD_96, load_unit(p));
+            b = fold_unit(b, FOLD_96, load_unit(p + UNIT_BYTES));
+            c = fold_unit(c, FOLD_96, load_unit(p + 2 * UNIT_BYTES));
+        }
+        uint64_t folded = crc_of_unit(fold_unit(a, FOLD_64, fold_unit(b, FOLD_32, c)));
+        crc = (uint32_t)(skip_units(folded, 3 * rounds) ^ skip_units(sums.first, 2 * rounds) ^
+                         skip_units(sums.second, rounds) ^ sums.third);
+        p += 3 * lane_bytes;
+        length -= 6 * lane_bytes;
+    }
+    return crc_pclmul(crc, p, length);
+}
+
 #define THREE_WAY_XOR 0x96
 
 VPCLMUL static ALWAYS_INLINE __m512i fold_by(__m512i value, __m512i powers, __m512i onto)
@@ -263,6 +334,8 @@ static inline bool is_available(repl__crc_path path)
         return __builtin_cpu_supports("sse4.2");
     case REPL__CRC_PCLMUL:
         return __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+    case REPL__CRC_VPCLMUL_256:
+        return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2");
     case REPL__CRC_VPCLMUL:
         return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512vl");
 #elif defined(HARDWARE) && defined(__ARM_FEATURE_CRC32)
@@ -283,6 +356,8 @@ static inline uint32_t run_path(repl__crc_path path, uint32_t crc, const void *d
 #ifdef __x86_64__
     case REPL__CRC_VPCLMUL:
         return ~crc_vpclmul(~crc, data, length);
+    case REPL__CRC_VPCLMUL_256:
+        return ~crc_vpclmul_256(~crc, data, length);
     case REPL__CRC_PCLMUL:
         return ~crc_pclmul(~crc, data, length);
 #endif
@@ -308,8 +383,14 @@ uint32_t repl__crc32c_on(repl__crc_path path, uint32_t crc, const void *data, si
 
 uint32_t repl__crc32c(uint32_t crc, const void *data, size_t length)
 {
+#ifdef __x86_64__
+    if (length < 3 * UNIT_BYTES && is_available(REPL__CRC_SSE42))
+        return crc_short(crc, data, length);
+#endif
     if (is_available(REPL__CRC_VPCLMUL))
         return run_path(REPL__CRC_VPCLMUL, crc, data, length);
+    if (is_available(REPL__CRC_VPCLMUL_256))
+        return run_path(REPL__CRC_VPCLMUL_256, crc, data, length);
     if (is_available(REPL__CRC_PCLMUL))
         return run_path(REPL__CRC_PCLMUL, crc, data, length);
     if (is_available(REPL__CRC_SSE42) || is_available(REPL__CRC_ARMV8))

@@ -14,6 +14,7 @@ typedef enum repl__crc_path {
     REPL__CRC_TABLE,
     REPL__CRC_SSE42,
     REPL__CRC_PCLMUL,
+    REPL__CRC_VPCLMUL_256,
     REPL__CRC_VPCLMUL,
     REPL__CRC_ARMV8,
     REPL__CRC_PATH_COUNT

@@ -52,7 +52,7 @@ TEST_LOOP(every_path_matches_the_definition_at_any_length_and_alignment, 3)
     uint32_t start = 0x9e3779b9U * (uint32_t)_i;
     uint32_t expected = start;
     for (size_t length = 0; length < SAMPLE_BYTES - 8; length++) {
-        if (length < 3300 || length % 4999 == 0)
+        if (length < 4500 || length % 4999 == 0)
             expect_on_every_path(start, data, length, expected);
         expected = crc_bit_by_bit(expected, data[length]);
     }
