@@ -29,11 +29,6 @@ size_t bench_scaled(size_t full)
     return number_from_environment("BENCH_SHORT", 0) ? (full + 15) / 16 : full;
 }
 
-size_t bench_sized(size_t usual, size_t full)
-{
-    return number_from_environment("FULL", 0) ? full : bench_scaled(usual);
-}
-
 static int compare_doubles(const void *a, const void *b)
 {
     double left = *(const double *)a;

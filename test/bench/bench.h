@@ -21,8 +21,6 @@ void bench_compare(const char *work, const char *unit, const bench_side *sides, 
 int bench_wanted(const char *work);
 /* The full size, or a sixteenth of it with BENCH_SHORT=1. */
 size_t bench_scaled(size_t full);
-/* The usual size, scaled, or the full one with FULL=1. */
-size_t bench_sized(size_t usual, size_t full);
 
 double bench_seconds(void);     /* Monotonic. */
 double bench_cpu_seconds(void); /* Of this process. */

@@ -96,10 +96,10 @@ static double allocations_when_steady(void *context)
     return count;
 }
 
-static void prepare(rig *self, size_t batch_count, size_t records_each, size_t usual_mb)
+static void prepare(rig *self, size_t batch_count, size_t records_each, size_t megabytes)
 {
     batches_build(&self->call, self->engine, batch_count, records_each);
-    self->call_count = bench_sized(usual_mb, 500) * MB / self->call.length;
+    self->call_count = bench_scaled(megabytes) * MB / self->call.length;
     FILE *file = fopen(bench_path_of("call").text, "w");
     BENCH_CHECK(file && fwrite(self->call.data, self->call.length, 1, file) == 1 && !fclose(file));
     file = fopen(bench_path_of("call-count").text, "w");

@@ -28,7 +28,7 @@ static void write_segment(rig *self, size_t records_each)
 {
     static batches batch;
     batches_build(&batch, self->engine, 1, records_each);
-    self->batch_count = bench_sized(records_each == 1 ? 256 : 512, 1000) * MB / batch.length;
+    self->batch_count = bench_scaled(records_each == 1 ? 256 : 512) * MB / batch.length;
     self->length = self->batch_count * batch.length;
     self->record_count = self->batch_count * records_each;
     repl_log *log;

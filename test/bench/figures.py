@@ -11,16 +11,15 @@ from typing import NamedTuple, TypeVar
 T = TypeVar("T")
 
 LIBREPL, KAFKA = "librepl", "Kafka"
-IS_FULL = os.environ.get("FULL") == "1"
-IS_SHORT = os.environ.get("BENCH_SHORT") == "1" and not IS_FULL
+IS_SHORT = os.environ.get("BENCH_SHORT") == "1"
 
 
-def sized(short: T, usual: T, full: T) -> T:
-    return short if IS_SHORT else full if IS_FULL else usual
+def sized(short: T, usual: T) -> T:
+    return short if IS_SHORT else usual
 
 
 def rounds(usual: int) -> int:
-    return int(os.environ.get("BENCH_ROUNDS") or sized(1, usual, 5))
+    return int(os.environ.get("BENCH_ROUNDS") or sized(1, usual))
 
 
 class Figure(NamedTuple):

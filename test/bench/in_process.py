@@ -11,12 +11,13 @@ from pathlib import Path
 
 from bench.figures import KAFKA, LIBREPL, Figure, Figures, rounds, sized
 from bench.jvm import JAVA, ask_java
+from bench.targets import ROWS
 from harness.seaweed import Seaweed
 from harness.tools import BUILD
 
 # Further runs before the first that counts, so that the JIT compiler has finished.
-EXTRA_WARM_UPS = sized(0, 1, 3)
-DELTA_SECONDS = sized(0.05, 0.25, 1.0)
+EXTRA_WARM_UPS = sized(0, 2)
+DELTA_SECONDS = sized(0.05, 0.25)
 
 
 def kafka_turn(work: str, scratch: Path) -> float | None:
@@ -28,6 +29,8 @@ def kafka_turn(work: str, scratch: Path) -> float | None:
             with (scratch / "segment").open() as segment:
                 os.posix_fadvise(segment.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return ask_java("recover", scratch)
+    if not any(row.work == work for row in ROWS):
+        return None
     if work.startswith("metadata delta"):
         return ask_java("change same" if "same" in work else "change random", DELTA_SECONDS)
     if work.startswith("metadata"):

@@ -28,16 +28,16 @@ from bench.servers import (
 from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import FETCH, Client, fill, request, string
 
-KCAT_RECORDS = sized(8, 200, 1000) * MB // 110
+KCAT_RECORDS = sized(8, 1000) * MB // 110
 KCAT_PRODUCER = ["-Xacks=1", "-Xbatch.num.messages=150", "-Xlinger.ms=50"]
 # By default librdkafka idles for a second whenever its queue is full.
 KCAT_CONSUMER = ["-Xqueued.min.messages=10000000", "-Xfetch.wait.max.ms=10"]
-FSYNC_SECONDS = sized(0.1, 0.5, 2.0)
-SESSION_SIZES = sized((10, 30, 90), (100, 1000, 9000), (100, 1000, 9000))
+FSYNC_SECONDS = sized(0.1, 2.0)
+SESSION_SIZES = sized((10, 30, 90), (100, 1000, 9000))
 SESSION_LABELS = ("100", "1,000", "9,000")
 # One request creates fewer than 10,000 partitions in Kafka.
 IDLE_TOPICS = {"idle": SESSION_SIZES[-1], "rest": SESSION_SIZES[-1] // 9}
-RECOVERED_LOGS, RECOVERED_BYTES = 8, sized(4, 128, 512) * MB
+RECOVERED_LOGS, RECOVERED_BYTES = 8, sized(4, 512) * MB
 
 
 def each(servers: Sequence[Server], run: Callable[..., float]) -> dict[str, Callable[[], float]]:
@@ -86,12 +86,12 @@ def compare_kcat(home: Path, servers: Sequence[Server], figures: Figures) -> Non
     size = count * len(records)
     sides = each(servers, partial(serve_to_kcat, size))
     sides["sendfile"] = lambda: traffic("send", servers[0].segment("served"))[0] * GB / size
-    figures.compare("serve to kcat", "s/GB", sides, 3, warm_ups=sized(0, 3, 3))
+    figures.compare("serve to kcat", "s/GB", sides, 3, warm_ups=sized(0, 3))
 
     lines = home / "lines"
     lines.write_text(f"{random.Random(1).randbytes(50).hex()}\n" * KCAT_RECORDS)
     sides = each(servers, partial(take_from_kcat, lines))
-    figures.compare("take from kcat", "s/GB", sides, 3, warm_ups=sized(0, 3, 3))
+    figures.compare("take from kcat", "s/GB", sides, 3, warm_ups=sized(0, 3))
 
 
 def compare_fsync(home: Path, servers: Sequence[Server], figures: Figures) -> None:
@@ -151,10 +151,10 @@ def compare_idle_fetches(servers: Sequence[Server], figures: Figures) -> None:
         sides: dict[str, Callable[[], float]] = {}
         for server in servers:
             count = 5000 if server.name == LIBREPL else 300_000 // partitions
-            count = sized(20, count, 4 * count)
+            count = sized(20, 4 * count)
             sides[server.name] = partial(IdleSession(server, partitions).cpu_us, count)
-        warm_ups = sized(1, 5, 5) if partitions == SESSION_SIZES[0] else 1
-        figures.compare(f"idle fetch, {label} partitions", "us", sides, 5, warm_ups)
+        warm_ups = sized(1, 5) if partitions == SESSION_SIZES[0] else 1
+        figures.compare(f"idle fetch, {label} partitions", "us", sides, 3, warm_ups)
 
 
 def load_after_crash_ms(server: Server) -> float:
@@ -185,7 +185,7 @@ def measure_partitions(home: Path, figures: Figures) -> None:
         figures.summarize("resident, 10,000 partitions", server.name, "MB", [server.resident_mb()])
     for server in servers:
         server.process.kill()
-    figures.compare("load after a crash", "ms", each(servers, load_after_crash_ms), 2, warm_ups=0)
+    figures.compare("load after a crash", "ms", each(servers, load_after_crash_ms), 3, warm_ups=0)
 
 
 def measure_threads(home: Path, figures: Figures) -> None:

@@ -28,9 +28,9 @@ from harness.process import wait_until
 from harness.protocol import Client, fill
 from harness.repld import QUICK, RepldBroker
 
-COPY_BYTES = sized(16, 1000, 2000) * MB
-MANY_PARTITIONS = sized(20, 1000, 1000)
-LATENCY_SECONDS = sized(0.2, 1.5, 5.0)
+COPY_BYTES = sized(16, 2000) * MB
+MANY_PARTITIONS = sized(20, 1000)
+LATENCY_SECONDS = sized(0.2, 5.0)
 ONE_SEGMENT = f"segment.bytes={2**31 - 1}"
 NOT_ENOUGH_REPLICAS = 19
 ALL_THREE = "min.insync.replicas=3"
@@ -120,7 +120,7 @@ def compare_copies(home: Path, brokers: Sequence[Server], figures: Figures) -> N
             copy.fill(brokers[0])
             sides[KAFKA] = partial(copy.by_kafka, *brokers[:2])
         sides["socket to file"] = partial(copy.by_loop, source)
-        figures.compare(f"follower copy, {label}", "MB/s", sides, 3, warm_ups=sized(0, 1, 1))
+        figures.compare(f"follower copy, {label}", "MB/s", sides, 3, warm_ups=sized(0, 1))
         leader.process.kill()
 
 
@@ -152,7 +152,7 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
         KAFKA: prepare("theirs", "1,2,3", brokers[0].port),
     }
     write_back(home)
-    for _ in range(sized(0, 10, 10)):
+    for _ in range(sized(0, 10)):
         sides[KAFKA]()
     figures.compare("p99 of acks=all", "us", sides, 3)
 

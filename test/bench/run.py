@@ -32,7 +32,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "replication": measure_replication,
     "s3": measure_s3,
 }
-SIZE = sized("short", "default", "full")
+SIZE = sized("short", "usual")
 SAVED = BUILD / "bench" / f"results-{SIZE}"
 
 

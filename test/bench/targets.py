@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bench.figures import KAFKA
 
 SMALLER = "librepl at 1,000 partitions"
-MANY, HUGE = "topics of 10 partitions", "one huge topic"
+MANY, HUGE, TINY = "topics of 10 partitions", "one huge topic", "topics of 1 partition"
 SAME, RANDOM = "metadata delta of the same partition", "metadata delta of a random partition"
 
 
@@ -87,6 +87,8 @@ ROWS = [
     Row("64 producers with fsync", "64 producers with fsync", {KAFKA: None, "one producer": 20}),
     *metadata(MANY, "100,000 topics", 1),
     *metadata(HUGE, "one topic", 10_000),
+    # The worst shape for memory, as each partition brings a topic.
+    Row("Image size, a million topics", f"metadata memory, {TINY}", {KAFKA: None}, ceiling=128),
     Row("Load 10,000 partitions after a crash", "load after a crash", {KAFKA: 20}),
     Row("Resident memory, empty", "resident, empty", {KAFKA: 50}),
     Row("Resident memory, 10,000 partitions", "resident, 10,000 partitions", {KAFKA: 20}),

@@ -29,7 +29,7 @@ final class LogTurns {
     }
 
     /** In MB/s. A broker takes one batch a partition from a request, so each gets a call. */
-    double appendRate(Path scratch) throws IOException {
+    double appendRate(Path scratch) throws Exception {
         List<MemoryRecords> batches = split(Files.readAllBytes(scratch.resolve("call")));
         long callCount = Long.parseLong(Files.readString(scratch.resolve("call-count")));
         long records = batches.size() * (batches.get(0).firstBatch().lastOffset() + 1);
@@ -52,7 +52,7 @@ final class LogTurns {
     }
 
     /** In MB/s. */
-    double recoveryRate(Path scratch) throws IOException {
+    double recoveryRate(Path scratch) throws Exception {
         Path home = Files.createDirectory(scratch.resolve("kafka-0"));
         Path segment = Files.createLink(home.resolve(SEGMENT + ".log"), scratch.resolve("segment"));
         // Without index files Kafka would scan the segment twice.
@@ -87,7 +87,10 @@ final class LogTurns {
                 new LogDirFailureChannel(1), wasClean, Optional.empty());
     }
 
-    private static void discard(UnifiedLog log, Path home) throws IOException {
+    private void discard(UnifiedLog log, Path home) throws Exception {
+        // Waits for the epoch checkpoint, which is written in the background.
+        scheduler.shutdown();
+        scheduler.startup();
         log.delete();
         Utils.delete(home.toFile());
     }
