@@ -35,7 +35,7 @@ typedef struct repl_node repl_node;
 #define REPL_ACCESS_DELETE 5     /* Delete records. */
 #define REPL_ACCESS_REPLICATE 6  /* Act as a replica. No topic; asked only of peers. */
 #define REPL_ACCESS_IDEMPOTENT 7 /* Get a producer id. No topic. */
-#define REPL_ACCESS_ADMINISTER 8 /* Have a request forwarded to the controller. No topic. */
+#define REPL_ACCESS_ADMINISTER 8 /* Reach the controller, or the log directory. No topic. */
 
 /* Returns 1 to allow and 0 to refuse; refuse operations that you do not know. topic may be NULL.
  * It runs on the owner thread, and may call only repl_conn_user, _host and _port. */
