@@ -94,6 +94,7 @@ uint64_t repl__budget_segment_bytes(const repl_log *log)
 
 uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
 {
+    repl__budget_end_copy(log); /* The last group's promise, which a truncation may wait for. */
     int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
     if (setting < 0)
         return UINT64_MAX;

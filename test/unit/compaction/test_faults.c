@@ -6,6 +6,7 @@
 #include "base/engine.h"
 #include "fixture.h"
 #include "log/clean_round.h"
+#include "log/log.h"
 
 #define KEY_COUNT 6
 
@@ -349,5 +350,49 @@ TEST(a_round_that_runs_as_jobs_leaves_its_result)
     compact(f);
     OK(repl_log_compaction_status(f->log, ERR));
     ck_assert_str_eq(stored(f), "1:a=2");
+    fixture_free(f);
+}
+
+static repl_log *open_sharing(fixture *f, const char *path, repl__disk_budget *budget)
+{
+    repl_engine *engine = f->world->engine;
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.create = true;
+    options.budget = budget;
+    OK(repl__enter(engine, ERR));
+    OK(repl__leave(engine, repl__log_new(engine, path, &options, &f->log, ERR)));
+    world_run_jobs(f->world);
+    return f->log;
+}
+
+/* The cap is lowered during the round's first group, which leaves its second no room at all. */
+TEST(a_truncation_that_waits_for_a_round_goes_on_when_that_runs_out_of_room)
+{
+    fixture *f = fixture_new(1, REPL_ENV_HOST_JOBS);
+    repl_engine *engine = f->world->engine;
+    close_log(f);
+    OK(repl_engine_set(engine, "repl.disk.max.bytes", "200000", ERR));
+    OK(repl_engine_set(engine, "segment.bytes", "200", ERR));
+    repl__disk_budget budget;
+    repl__disk_budget_init(&budget);
+    repl_log *cut = open_sharing(f, "/data/cut-0", &budget);
+    write_steps(f, "a=1 a=2");
+    OK(repl_log_sync(cut, ERR));
+    repl__log_range lent;
+    OK(repl__log_locate(cut, &(repl__log_query){.most_bytes = 1000}, &lent, ERR));
+    open_sharing(f, LOG_DIR, &budget);
+    write_steps(f, "a=1 a=2 | b=1 b=2 |");
+    world_run_jobs(f->world);
+
+    OK(repl_log_maintain(f->log, ERR));
+    while (!budget.copy_bytes)
+        ck_assert(run_one_job(f));
+    OK(repl_engine_set(engine, "repl.disk.max.bytes", "2000", ERR));
+    OK(repl_log_truncate(cut, 1, ERR));
+    world_run_jobs(f->world);
+    FAILS(repl_log_compaction_status(f->log, ERR), REPL_ENOSPC, "repl.disk.max.bytes");
+    OK(repl_log_status(cut, ERR));
+    close_log(f);
+    f->log = cut;
     fixture_free(f);
 }
