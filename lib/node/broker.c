@@ -192,6 +192,7 @@ static void release(repl__authority *base)
     if (self->member)
         repl__member_close(self->member, &base->node->authority_closed);
     repl__enlist_release(self);
+    repl__kraft_restore_rates(self);
     repl_meta_loader_free(self->loader);
     repl_meta_image_release(self->image);
 }

@@ -36,8 +36,10 @@ int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_f
 /* What a topic's logs are given over the engine's settings. Release them even after a failure. */
 int repl__kraft_topic_settings(const repl__kraft *self, const char *topic,
                                repl__overrides *settings, repl_error *err);
-/* The throttled rates are the broker's and not a topic's. Save the engine's own first. */
+/* The throttled rates are the broker's and not a topic's. Save the engine's own first, and
+ * restore them at the end: the engine may outlive the node. */
 void repl__kraft_save_rates(repl__kraft *self);
+void repl__kraft_restore_rates(const repl__kraft *self);
 void repl__kraft_apply_rates(const repl__kraft *self);
 /* Whether a topic's list of throttled replicas, which has this name, holds this node's. */
 bool repl__kraft_is_throttled(const repl__kraft *self, const repl__partition *partition,

@@ -92,6 +92,12 @@ void repl__kraft_save_rates(repl__kraft *self)
                         sizeof self->own_rates[i], NULL);
 }
 
+void repl__kraft_restore_rates(const repl__kraft *self)
+{
+    for (size_t i = 0; i < REPL__COUNT(rate_names); i++)
+        repl_engine_set(self->base.node->engine, rate_names[i], self->own_rates[i], NULL);
+}
+
 void repl__kraft_apply_rates(const repl__kraft *self)
 {
     for (size_t i = 0; i < REPL__COUNT(rate_names); i++) {

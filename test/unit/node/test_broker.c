@@ -204,6 +204,19 @@ TEST(a_throttled_rate_comes_from_the_metadata_or_else_from_the_node)
     kraft_finish(&k);
 }
 
+TEST(a_throttled_rate_from_the_metadata_does_not_become_the_next_node_s_own)
+{
+    kraft_prepare(&k, cluster);
+    site_set(k.broker, "leader.replication.throttled.rate", "1000");
+    OK(kraft_start(&k));
+    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value='50");
+    site_stop(k.broker);
+    OK(kraft_start(&k));
+    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value=null");
+    ck_assert_int_eq(repl__setting(k.broker->w->engine, REPL__LEADER_THROTTLED_RATE), 1000);
+    kraft_finish(&k);
+}
+
 TEST(a_retention_that_cannot_be_read_expires_nothing)
 {
     start_with_records();
