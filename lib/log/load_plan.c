@@ -317,7 +317,7 @@ static int extend_to_snapshots(repl__load *load, repl_error *err)
 {
     repl__segment *items = load->segments.items;
     for (size_t i = load->segments.count; i-- > 0;) {
-        if (!items[i].work || (i == load->trusted && load->resumes) || (i && items[i - 1].work))
+        if (!items[i].work || i > load->trusted || (i == load->trusted && load->resumes))
             continue;
         if (repl__segment_has(&items[i], REPL__PART_SNAPSHOT)) {
             int rc = repl__load_snapshot(load, items[i].base_offset, &load->producers, err);
@@ -329,7 +329,7 @@ static int extend_to_snapshots(repl__load *load, repl_error *err)
             repl__job_say(&load->job, REPL_LEVEL_WARNING, "%s; it is ignored", err->message);
             items[i].parts &= (uint8_t)~REPL__PART_BIT(REPL__PART_SNAPSHOT);
         }
-        if (i)
+        if (i && !items[i - 1].work)
             items[i - 1].work = REPL__WORK_REPLAY;
     }
     return 0;

@@ -513,10 +513,12 @@ static int end_segment(scan_pass *pass, repl_error *err)
     int rc = judge_gap(pass, err);
     if (rc || is_last(load))
         return rc ? rc : finish_load(pass, err);
+    /* A trusted snapshot knows better than a replay: compaction may have removed a marker. */
+    load->carries_state = load->current >= load->trusted ||
+                          !repl__segment_has(pass->segment + 1, REPL__PART_SNAPSHOT);
     rc = seal_segment(pass, err);
     load->current++;
     load->in_segment = false;
-    load->carries_state = true;
     return rc;
 }
 

@@ -396,3 +396,34 @@ TEST(a_truncation_that_waits_for_a_round_goes_on_when_that_runs_out_of_room)
     f->log = cut;
     fixture_free(f);
 }
+
+/* As Kafka's cleaner may leave it: with the last batch alone, and so with no marker. */
+static void keep_last_batch(fixture *f, const char *path)
+{
+    size_t length;
+    const uint8_t *batch = memfs_bytes(f->world->disk, path, &length);
+    for (; repl__batch_size(batch) < length; batch += repl__batch_size(batch))
+        length -= repl__batch_size(batch);
+    uint8_t kept[128];
+    ck_assert_uint_le(length, sizeof kept);
+    memfs_put(f->world->disk, path, memcpy(kept, batch, length), length);
+}
+
+TEST(rebuilding_a_compacted_segments_indexes_reopens_no_transaction)
+{
+    fixture *f = fixture_new(1, 0);
+    write_steps(f, "3(a=1 a=2 | 3) 4(b=1 4! c=1 | d=1");
+    close_log(f);
+    keep_last_batch(f, LOG_DIR "/00000000000000000000.log");
+    keep_last_batch(f, LOG_DIR "/00000000000000000002.log");
+    memfs_remove(f->world->disk, LOG_DIR "/00000000000000000002.txnindex");
+    memfs_remove(f->world->disk, LOG_DIR "/repl.resume");
+
+    repl_engine *engine = f->world->engine;
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.recovery_point = 6;
+    OK(repl__enter(engine, ERR));
+    OK(repl__leave(engine, repl__log_new(engine, LOG_DIR, &options, &f->log, ERR)));
+    ck_assert_str_eq(committed(f), "1:a=2 5:c=1 6:d=1");
+    fixture_free(f);
+}
