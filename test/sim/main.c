@@ -165,8 +165,10 @@ static void run_seed(int index)
     s.calm = true;
     run_until(&s, has_settled, "all replicas are in sync and all batches acknowledged");
     run_until(&s, readers_caught_up, "the readers are at the end");
+    readers_check_end(&s);
     readers_rewind(&s);
     run_until(&s, readers_caught_up, "the readers have read everything again");
+    readers_check_end(&s);
     replicas_check_final(&s);
     tear_down(&s);
 }

@@ -59,10 +59,24 @@ static int64_t highest_start(const sim *s, int32_t partition)
     return highest;
 }
 
+static void check_passed_over(sim *s, int reader, int32_t partition, int64_t end)
+{
+    int64_t next_offset = s->readers->next_offsets[reader][partition];
+    int64_t start = highest_start(s, partition);
+    history_check_gap(s, partition, start > next_offset ? start : next_offset, end, reader == 1,
+                      names[reader]);
+}
+
+void readers_check_end(sim *s)
+{
+    for (int reader = 0; reader < READERS; reader++)
+        for (int32_t partition = 0; partition < PARTITIONS; partition++)
+            check_passed_over(s, reader, partition, history_end(s, partition));
+}
+
 static void check_delivery(sim *s, int reader, int32_t partition, const repl_record *record)
 {
     int64_t *next_offset = &s->readers->next_offsets[reader][partition];
-    int64_t start = highest_start(s, partition);
     record_id id = id_of(s, record);
     sim_count(PATH_DELIVERED);
     if (record->offset < *next_offset && history_holds(s, partition))
@@ -72,8 +86,7 @@ static void check_delivery(sim *s, int reader, int32_t partition, const repl_rec
         sim_fail(s, "aborted records stay hidden", "offset %lld of partition %d was delivered",
                  (long long)record->offset, partition);
     history_claim(s, partition, record->offset, id, names[reader]);
-    history_check_gap(s, partition, start > *next_offset ? start : *next_offset, record->offset,
-                      reader == 1, names[reader]);
+    check_passed_over(s, reader, partition, record->offset);
     *next_offset = record->offset + 1;
 }
 

@@ -206,6 +206,7 @@ void readers_free(struct readers *all);
 void readers_step(sim *s);
 void readers_rewind(sim *s);
 bool readers_caught_up(const sim *s);
+void readers_check_end(sim *s);
 
 /* faults.c */
 void faults_step(sim *s);
