@@ -128,9 +128,9 @@ static double load_ms(void *context)
 {
     cluster *shape = context;
     unload(shape);
-    double start = bench_cpu_seconds();
+    double start = bench_seconds();
     BENCH_CHECK(!repl_meta_image_load(shape->engine, shape->path, &shape->image, &bench_error));
-    double seconds = bench_cpu_seconds() - start;
+    double seconds = bench_seconds() - start;
     BENCH_CHECK(repl_meta_image_count(shape->image, REPL_META_PARTITION) ==
                 shape->topic_count * shape->partitions_per_topic);
     return 1000 * seconds;
@@ -140,14 +140,14 @@ static double read_and_check_ms(void *context)
 {
     const cluster *shape = context;
     static uint8_t piece[1 << 20];
-    double start = bench_cpu_seconds();
+    double start = bench_seconds();
     int fd = open(shape->path, O_RDONLY);
     uint32_t crc = 0;
     ssize_t length;
     while ((length = read(fd, piece, sizeof piece)) > 0)
         crc = repl__crc32c(crc, piece, (size_t)length);
     BENCH_CHECK(length == 0 && close(fd) == 0);
-    return 1000 * (bench_cpu_seconds() - start);
+    return 1000 * (bench_seconds() - start);
 }
 
 /* With malloc's own overhead. */
@@ -178,7 +178,7 @@ static double delta_ns(cluster *shape, size_t distinct_changes)
 {
     size_t count = bench_scaled(DELTAS);
     int64_t epochs_before = sum_of_epochs(shape->image);
-    double start = bench_cpu_seconds();
+    double start = bench_seconds();
     for (size_t i = 0; i < count; i++) {
         const repl_meta_record *change = shape->changes[i % distinct_changes];
         repl_meta_delta *delta;
@@ -189,7 +189,7 @@ static double delta_ns(cluster *shape, size_t distinct_changes)
         repl_meta_delta_free(delta);
         repl_meta_image_release(old);
     }
-    double seconds = bench_cpu_seconds() - start;
+    double seconds = bench_seconds() - start;
     BENCH_CHECK(sum_of_epochs(shape->image) == epochs_before + (int64_t)count);
     return 1e9 * seconds / (double)count;
 }

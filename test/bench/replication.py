@@ -149,7 +149,8 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
 
     sides = {
         LIBREPL: prepare("ours", "11,12,13", ours[0].port),
-        KAFKA: prepare("theirs", "1,2,3", brokers[0].port),
+        # Broker 1 is busy as the controller.
+        KAFKA: prepare("theirs", "2,3,1", brokers[1].port),
     }
     write_back(home)
     for _ in range(sized(0, 10)):
