@@ -202,20 +202,44 @@ int repl__fs_remove_tree(const repl__env *env, const char *path, repl_error *err
     return rc ? rc : remove_tree(env, walked, 0, err);
 }
 
+static int refuse_entry(void *context, const char *name, uint32_t kind)
+{
+    (void)context;
+    (void)name;
+    (void)kind;
+    return ENOTEMPTY;
+}
+
+/* Whoever made an empty directory may have failed or died before syncing its name. Only a failing
+ * disk is an error: one that someone else made may lie where we cannot read or sync. */
+static int sync_name_if_empty(const repl__env *env, const char *path, repl_error *err)
+{
+    char parent[REPL__PATH_BYTES];
+    repl__path_parent(parent, path);
+    int error = env->fs.list_dir(env->fs.user, path, refuse_entry, NULL);
+    if (!error)
+        error = env->fs.sync_dir(env->fs.user, parent);
+    bool disk_fails = error == EIO || error == ENOSPC;
+    return disk_fails ? repl__fail_os(err, error, "sync the name of", path) : 0;
+}
+
 static int make_dir(const repl__env *env, const char *path, repl_error *err)
 {
+    char parent[REPL__PATH_BYTES];
+    repl__path_parent(parent, path);
+    int rc = sync_name_if_empty(env, parent, err);
+    if (rc)
+        return rc;
     int error = env->fs.make_dir(env->fs.user, path);
     if (error == EEXIST) {
         repl_file_info info;
-        int rc = repl__fs_stat(env, path, &info, err);
+        rc = repl__fs_stat(env, path, &info, err);
         if (rc || info.kind == REPL_FILE_DIRECTORY)
-            return rc;
+            return rc ? rc : sync_name_if_empty(env, path, err);
         error = ENOTDIR;
     }
     if (error)
         return repl__fail_os(err, error, "create the directory", path);
-    char parent[REPL__PATH_BYTES];
-    repl__path_parent(parent, path);
     return repl__fs_sync_dir(env, parent, err);
 }
 

@@ -54,7 +54,8 @@ int repl__fs_set_modified(const repl__env *env, const char *path, int64_t modifi
 /* A missing path is success for both. A symbolic link is removed, never followed. */
 int repl__fs_remove(const repl__env *env, const char *path, repl_error *err);
 int repl__fs_remove_tree(const repl__env *env, const char *path, repl_error *err);
-/* Creates missing parents too, and syncs each new entry. An existing directory is success. */
+/* Creates missing parents too, and syncs each new entry, also those that an interrupted call left.
+ * An existing directory is success. */
 int repl__fs_make_dirs(const repl__env *env, const char *path, repl_error *err);
 int repl__fs_sync_dir(const repl__env *env, const char *path, repl_error *err);
 int repl__fs_sync_path(const repl__env *env, const char *path, repl_error *err);

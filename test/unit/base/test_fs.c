@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/engine.h"
+#include "support/sweep.h"
 #include "support/test.h"
 #include "support/world.h"
 
@@ -86,4 +87,19 @@ TEST(removing_a_tree_does_not_follow_links)
     OK(repl__fs_stat(env, kept, &info, ERR));
     FAILS(repl__fs_make_dirs(env, kept, ERR), REPL_EIO, "Not a directory");
     repl_engine_free(engine);
+}
+
+TEST_LOOP(directories_are_durable_even_if_a_call_that_failed_made_them, SWEEP_KINDS)
+{
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        world *w = world_new(1, 0);
+        sweep_arm(&run, w);
+        int rc = repl__fs_make_dirs(&w->engine->env, "/a/b/c", ERR);
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, run.fired ? sweep_caused(&run, rc) : !rc);
+        OK(repl__fs_make_dirs(&w->engine->env, "/a/b/c", ERR));
+        memfs_power_cut(w->disk, MEMFS_LOSE_ALL);
+        SWEEP_CHECK(&run, memfs_exists(w->disk, "/a/b/c"));
+        world_free(w);
+    }
 }
