@@ -147,8 +147,13 @@ static int16_t wire_error_of(int rc, const repl_error *cause)
 static bool write_failed(repl__replica *replica, repl__replica_op *op, int rc,
                          const repl_error *cause)
 {
-    if (rc != REPL_EAGAIN)
-        return repl__op_complete(op, wire_error_of(rc, cause));
+    if (rc != REPL_EAGAIN) {
+        int16_t kafka_code = wire_error_of(rc, cause);
+        /* The client is not told the cause, and a log that stays in service says nothing. */
+        if (kafka_code == KAFKA_KAFKA_STORAGE_ERROR && repl__replica_may_complain(replica))
+            repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot write: %s", cause->message);
+        return repl__op_complete(op, kafka_code);
+    }
     replica->log_was_ready = false;
     op->again = true;
     return repl__op_wait(replica, op, REPL__OP_AGAIN);

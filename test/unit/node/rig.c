@@ -110,10 +110,15 @@ void site_stop(site *s)
 
 void site_cut_power(site *s)
 {
+    site_cut_power_losing(s, MEMFS_LOSE_ALL);
+}
+
+void site_cut_power_losing(site *s, memfs_loss loss)
+{
     net_abandon(s->rig->n, s->w);
     s->node = NULL;
     world_kill(s->w, s->env_flags);
-    memfs_power_cut(s->w->disk, MEMFS_LOSE_ALL);
+    memfs_power_cut(s->w->disk, loss);
 }
 
 void site_set(site *s, const char *name, const char *value)

@@ -58,6 +58,7 @@ site *site_leading(rig *r, int32_t id);
 void site_stop(site *s);
 /* Loses all that was not synced. */
 void site_cut_power(site *s);
+void site_cut_power_losing(site *s, memfs_loss loss);
 void site_set(site *s, const char *name, const char *value);
 repl_node_stats site_stats(const site *s);
 /* Of partition 0. */
