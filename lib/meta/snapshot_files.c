@@ -68,6 +68,7 @@ int repl__snapshot_part_open(repl__snapshot_part *part, const repl__env *env, co
         return repl__fail(err, REPL_ELIMIT, "the path of the snapshot is too long");
     memcpy(part->path, path, strlen(path) + 1);
     part->length = 0;
+    part->renamed = false;
     /* Snapshots hold credentials. */
     uint32_t flags = REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE | REPL_OPEN_PRIVATE;
     return repl__fd_open(&part->fd, env, part->part_path, flags, err);
@@ -91,6 +92,7 @@ int repl__snapshot_part_commit(repl__snapshot_part *part, repl_error *err)
         repl__fs_remove(env, part->part_path, NULL);
         return rc;
     }
+    part->renamed = true;
     char dir[REPL__PATH_BYTES];
     repl__path_parent(dir, part->path);
     return repl__fs_sync_dir(env, dir, err);

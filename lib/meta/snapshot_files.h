@@ -24,6 +24,7 @@ size_t repl__next_segment(const repl__listing *listing, size_t index, int64_t *b
 typedef struct repl__snapshot_part {
     repl__fd fd;
     uint64_t length;
+    bool renamed; /* It has its final name, which a commit that failed has not made durable. */
     char path[REPL__PATH_BYTES];
     char part_path[REPL__PATH_BYTES];
 } repl__snapshot_part;

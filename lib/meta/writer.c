@@ -319,7 +319,7 @@ int repl__meta_writer_step(repl_meta_writer *writer, repl__snapshot_part *part, 
     return rc ? rc : REPL_EEND;
 }
 
-int repl__meta_writer_replace(repl_meta_writer *writer, const char *path, repl_error *err)
+static int write_file(repl_meta_writer *writer, const char *path, bool is_new, repl_error *err)
 {
     if (writer->stage != AT_HEADER)
         return repl__fail(err, REPL_EMISUSE, "the snapshot writer has been used");
@@ -328,7 +328,17 @@ int repl__meta_writer_replace(repl_meta_writer *writer, const char *path, repl_e
     while (!rc)
         rc = repl__meta_writer_step(writer, &part, err);
     repl__snapshot_part_abandon(&part);
-    return rc == REPL_EEND ? 0 : rc;
+    if (rc == REPL_EEND)
+        return 0;
+    /* Left in place, it would pass for durable and refuse the next try. */
+    if (is_new && part.renamed)
+        (void)repl__fs_remove(&writer->env, path, NULL);
+    return rc;
+}
+
+int repl__meta_writer_replace(repl_meta_writer *writer, const char *path, repl_error *err)
+{
+    return write_file(writer, path, false, err);
 }
 
 int repl_meta_writer_save(repl_meta_writer *writer, const char *path, repl_error *err)
@@ -352,5 +362,5 @@ int repl_meta_writer_save(repl_meta_writer *writer, const char *path, repl_error
         return repl__fail(err, REPL_EINVAL,
                           "%s is not the name of this snapshot, which ends at %lld in epoch %d",
                           path, (long long)id.end_offset, id.epoch);
-    return repl__meta_writer_replace(writer, path, err);
+    return write_file(writer, path, true, err);
 }

@@ -3,6 +3,7 @@
 #include "fixture.h"
 #include "meta/image.h"
 #include "record/control.h"
+#include "support/sweep.h"
 
 #define BOOTSTRAP LOG_DIR "/00000000000000000000-0000000000.checkpoint"
 
@@ -59,11 +60,8 @@ static world *backup_new(void)
     return w;
 }
 
-static void expect_adopted(world *w)
+static void expect_bootstrap(world *w)
 {
-    repl_meta_adoption result = {.size = sizeof result};
-    OK(repl_meta_adopt(w->engine, "/data", &result, ERR));
-    ck_assert(result.node_id == 7 && result.topic_count == 1 && result.partition_count == 3);
     repl_meta_image *image;
     OK(repl_meta_image_load(w->engine, BOOTSTRAP, &image, ERR));
     repl_meta_partition partition = partition_of(image, 1, 2);
@@ -72,6 +70,14 @@ static void expect_adopted(world *w)
     ck_assert_int_eq(repl_meta_image_next_producer_id(image), 42);
     ck_assert_str_eq(repl_meta_image_config(image, 2, "a", "retention.ms"), "-1");
     repl_meta_image_release(image);
+}
+
+static void expect_adopted(world *w)
+{
+    repl_meta_adoption result = {.size = sizeof result};
+    OK(repl_meta_adopt(w->engine, "/data", &result, ERR));
+    ck_assert(result.node_id == 7 && result.topic_count == 1 && result.partition_count == 3);
+    expect_bootstrap(w);
 }
 
 TEST(adopting_keeps_ids_and_epochs_and_may_be_repeated)
@@ -145,6 +151,27 @@ TEST_LOOP(an_interrupted_adoption_can_be_repeated, 2)
         w->fail_allocation = 0;
         memfs_power_cut(w->disk, MEMFS_LOSE_SOME);
         expect_adopted(w);
+        world_free(w);
+    }
+}
+
+TEST_LOOP(an_adoption_that_fails_at_any_file_call_says_why_and_can_be_repeated, SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        world *w = backup_new();
+        format_as_kafka(w);
+        put_text(w, "/data/a-0/00000000000000000000.log", "");
+        sweep_arm(&run, w);
+        int rc = repl_meta_adopt(w->engine, "/data", NULL, ERR);
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, !rc || sweep_caused(&run, rc));
+        world_restart(w, 0);
+        memfs_power_cut(w->disk, sweep_loss(&run));
+        if (rc)
+            expect_adopted(w);
+        else
+            expect_bootstrap(w);
+        SWEEP_CHECK(&run, memfs_exists(w->disk, "/data/a-0/partition.metadata"));
         world_free(w);
     }
 }

@@ -6,6 +6,7 @@
 
 #include "fixture.h"
 #include "meta/snapshot_files.h"
+#include "support/sweep.h"
 
 #define TOPIC_A "TOPIC name=a topic_id=#1"
 #define PARTITION_A "PARTITION topic_id=#1 partition_id=0 partition_epoch=0"
@@ -314,6 +315,36 @@ TEST(a_failed_snapshot_is_reported_and_leaves_nothing)
     snapshot_now(&s);
     OK(repl_meta_generator_status(s.generator, &end_offset, &epoch, ERR));
     site_free(&s);
+}
+
+TEST_LOOP(the_generator_reports_any_failed_file_call_and_goes_on, 2 * SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i / 2}; sweep_next(&run);) {
+        site s = site_new(_i % 2 ? REPL_ENV_HOST_JOBS : 0, 0);
+        set(&s, "metadata.log.max.record.bytes.between.snapshots", "1");
+        store(&s, CHANGE_A);
+        sweep_arm(&run, s.r->w);
+        OK(repl_meta_loader_feed(s.r->loader, s.r->batches.data, s.r->batches.length, ERR));
+        world_run_jobs(s.r->w);
+        sweep_mend(&run);
+        int64_t end_offset;
+        int32_t epoch;
+        int rc = repl_meta_generator_status(s.generator, &end_offset, &epoch, ERR);
+        SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : end_offset == 4);
+        SWEEP_CHECK(&run, !run.fired || sweep_reported(&run));
+        if (!repl_log_status(s.log, ERR)) {
+            snapshot_now(&s);
+            OK(repl_meta_generator_status(s.generator, &end_offset, &epoch, ERR));
+            SWEEP_CHECK(&run, end_offset == 5);
+        }
+        repl_meta_generator_close(s.generator);
+        (void)repl_log_close(s.log, NULL);
+        world_run_jobs(s.r->w);
+        memfs_power_cut(s.r->w->disk, sweep_loss(&run));
+        if (end_offset > 0)
+            OK(read_up_to(&s, LOG_DIR, -1, end_offset - 1));
+        rig_free(s.r);
+    }
 }
 
 TEST(only_what_a_snapshot_covers_is_ever_deleted)

@@ -1,6 +1,7 @@
 /* The writer and the reader. */
 #include "fixture.h"
 #include "record/batch.h"
+#include "support/sweep.h"
 
 static int note_loss(void *user, int32_t metadata_version, const char *what)
 {
@@ -117,6 +118,32 @@ TEST_LOOP(a_saved_snapshot_is_whole_or_absent_whenever_the_power_goes, 6)
             OK(repl_meta_image_load(w->engine, FIRST_SNAPSHOT, &loaded, ERR));
             expect_same_content(w->engine, image, loaded);
         }
+        repl_meta_image_release(loaded);
+        repl_meta_image_release(image);
+        world_free(w);
+    }
+}
+
+TEST_LOOP(a_save_that_fails_at_any_file_call_says_why_and_can_be_repeated, SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        world *w = world_new(run.nth, 0);
+        memfs_put(w->disk, "/d/other", "", 0);
+        repl_meta_image *image = script_image(w->engine, NULL, script_everything);
+        sweep_arm(&run, w);
+        int rc = save(w, image, 0, "/d");
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, run.fired ? sweep_caused(&run, rc) : !rc);
+        /* Only a disk that goes on failing can keep it from removing what it wrote. */
+        if (rc && memfs_count(w->disk)->faults == 1)
+            SWEEP_CHECK(&run, memfs_total_bytes(w->disk) == 0);
+        if (!rc)
+            memfs_power_cut(w->disk, MEMFS_LOSE_ALL);
+        else if (!memfs_exists(w->disk, FIRST_SNAPSHOT))
+            OK(save(w, image, 0, "/d"));
+        repl_meta_image *loaded;
+        OK(repl_meta_image_load(w->engine, FIRST_SNAPSHOT, &loaded, ERR));
+        expect_same_content(w->engine, image, loaded);
         repl_meta_image_release(loaded);
         repl_meta_image_release(image);
         world_free(w);
