@@ -7,6 +7,7 @@
 #include "fixture.h"
 #include "log/clean_round.h"
 #include "log/log.h"
+#include "support/sweep.h"
 
 #define KEY_COUNT 6
 
@@ -88,18 +89,22 @@ static void expect_failure_to_pass(fixture *f)
     fixture_free(f);
 }
 
-TEST_LOOP(any_file_call_may_fail, 3)
+TEST_LOOP(any_file_call_may_fail, SWEEP_FAILURES)
 {
-    bool has_failed = true;
-    for (uint64_t nth = 1; has_failed; nth++) {
-        fixture *f = new_scenario(nth, 0);
-        memfs_fail(f->world->disk, nth, _i == 2 ? MEMFS_SHORT_WRITE : EIO, _i == 1);
-        repl_log_maintain(f->log, ERR);
-        has_failed = memfs_count(f->world->disk)->faults > 0;
-        ck_assert(has_failed || nth > 100);
-        memfs_fail(f->world->disk, 0, 0, false);
+    fixture *unharmed = new_scenario(0, 0);
+    OK(repl_log_maintain(unharmed->log, ERR));
+    const char *compacted = stored(unharmed);
+    sweep run = {.kind = _i};
+    while (sweep_next(&run)) {
+        fixture *f = new_scenario(run.nth, 0);
+        sweep_arm(&run, f->world);
+        int rc = repl_log_maintain(f->log, ERR);
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : !strcmp(stored(f), compacted));
         expect_failure_to_pass(f);
     }
+    ck_assert_uint_gt(run.nth, 100);
+    fixture_free(unharmed);
 }
 
 TEST_LOOP(any_allocation_may_fail, 2)
@@ -109,8 +114,10 @@ TEST_LOOP(any_allocation_may_fail, 2)
         fixture *f = new_scenario(nth, 0);
         f->world->fail_allocation = f->world->allocations + nth;
         f->world->keep_failing = _i;
-        repl_log_maintain(f->log, ERR);
+        int rc = repl_log_maintain(f->log, ERR);
         has_failed = f->world->allocations >= f->world->fail_allocation;
+        if (rc)
+            FAILS(rc, has_failed ? REPL_ENOMEM : 0, "memory");
         ck_assert(has_failed || nth > 10);
         f->world->fail_allocation = 0;
         expect_failure_to_pass(f);

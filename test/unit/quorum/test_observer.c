@@ -1,4 +1,5 @@
 /* Tests that loop three times follow in memory, on disk, and on disk with host jobs. */
+#include "support/sweep.h"
 #include "unit/quorum/stage.h"
 
 #define SNAPSHOT_PATH "/data/__cluster_metadata-0/00000000000000000050-0000000001.checkpoint"
@@ -207,7 +208,7 @@ static void serve_whatever_is_asked(int controller)
     } else if (fetch) {
         const repl__fetch_request *asked = fetch->body;
         int64_t offset = asked->topics.items->partitions.items->fetch_offset;
-        if (offset)
+        if (offset >= 50)
             stage_records(fetch, offset < 53 ? "3" : "", 53);
         else
             stage_offer_snapshot(fetch, 50);
@@ -257,6 +258,40 @@ TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
             ck_assert_msg(the.published == 52, "stuck after allocation %d failed: %s", (int)nth,
                           the.near->messages);
         reached = the.near->allocations >= failing;
+        stage_finish();
+    }
+}
+
+TEST_LOOP(a_failed_file_call_delays_a_download_or_stops_it_with_that_cause, 2 * SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i / 2}; sweep_next(&run);) {
+        follow(1 + _i % 2);
+        supply(1, 0, 0, "11", 2);
+        sweep_arm(&run, the.near);
+        for (int step = 0; step < 100 && the.published < 52 && !broker_failed(); step++) {
+            if (step == 20)
+                sweep_mend(&run);
+            net_advance(the.n, 50);
+            serve_whatever_is_asked(1);
+            serve_whatever_is_asked(2);
+        }
+        sweep_mend(&run);
+        int rc = repl__member_fault(the.member, ERR);
+        SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : the.published == 52);
+        stage_close();
+        memfs_power_cut(the.near->disk, sweep_loss(&run));
+        bool has_snapshot = memfs_exists(the.near->disk, SNAPSHOT_PATH);
+        SWEEP_CHECK(&run, has_snapshot || rc);
+        stage_register();
+        const repl__fetch_request *fetch =
+            puppet_expect(the.controllers[1], &repl__fetch_api)->body;
+        int64_t offset = fetch->topics.items->partitions.items->fetch_offset;
+        SWEEP_CHECK(&run, has_snapshot ? offset >= 50 : offset <= 2);
+        for (int step = 0; step < 100 && the.published < 52; step++) {
+            net_advance(the.n, 50);
+            serve_whatever_is_asked(1);
+        }
+        SWEEP_CHECK(&run, the.published == 52);
         stage_finish();
     }
 }

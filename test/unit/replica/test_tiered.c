@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cluster.h"
+#include "support/sweep.h"
 #include "wire/list_offsets.h"
 
 #define MOST_OBJECTS 512
@@ -324,6 +325,27 @@ TEST(a_rebuild_survives_a_power_cut_at_every_file_call)
         cluster_crash(2);
         cluster_elect(0, 4, "12");
         cluster_settle();
+        expect_rebuilt_leader(2);
+        cluster_stop();
+    }
+}
+
+TEST_LOOP(a_follower_rebuilds_or_says_why_not_whichever_file_call_fails, SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        start_tiered(_i / 2, 0);
+        cluster_elect(0, 4, "12");
+        sweep_arm(&run, sites[2]->w);
+        net_advance(cluster, 100);
+        sweep_mend(&run);
+        cluster_settle();
+        if (sites[2]->stops) {
+            SWEEP_CHECK(&run, sweep_explains(&run, repl__replica_fault(sites[2]->replicas[0])));
+            cluster_crash(2);
+            cluster_elect(0, 4, "12");
+            cluster_settle();
+        }
+        SWEEP_CHECK(&run, end_of(2, 0) == RECORDS);
         expect_rebuilt_leader(2);
         cluster_stop();
     }

@@ -1,7 +1,6 @@
 /* One life of a store, rerun with a fault at each allocation and at each file call. */
-#include <errno.h>
-
 #include "fixture.h"
+#include "support/sweep.h"
 
 enum {
     OLD_RECORDS = 14,
@@ -22,37 +21,50 @@ static world *crashed_world(uint64_t seed, uint32_t mode)
     return w;
 }
 
-static void use_store(world *w, repl_store *store, int64_t *durable)
+/* Passes on the result of a call, which only the injected fault may fail. With no sweep of file
+ * calls, that is an allocation. */
+static int checked(const sweep *run, int rc)
 {
-    (void)repl_store_format(store, NULL, NULL);
-    (void)repl_store_remove(store, "doomed", 0, 0, NULL);
+    if (rc && run)
+        SWEEP_CHECK(run, sweep_caused(run, rc));
+    else if (rc)
+        FAILS(rc, rc == REPL_EOFFLINE ? rc : REPL_ENOMEM, "memory");
+    return rc;
+}
+
+static void use_store(world *w, const sweep *run, repl_store *store, int64_t *durable)
+{
+    checked(run, repl_store_format(store, NULL, ERR));
+    checked(run, repl_store_remove(store, "doomed", 0, 0, ERR));
     world_run_jobs(w);
     repl_log *log;
-    if (repl_store_add(store, "new", 0, NULL, &log, NULL))
+    if (checked(run, repl_store_add(store, "new", 0, NULL, &log, ERR)))
         return;
     for (int i = 0; i < NEW_RECORDS; i++) {
         world_run_jobs(w);
-        (void)try_append(log, NULL);
+        checked(run, try_append(log, ERR));
     }
-    (void)repl_log_sync(log, NULL);
+    checked(run, repl_log_sync(log, ERR));
     world_run_jobs(w);
     repl_log_info info = {.size = sizeof info};
-    if (repl_log_describe(log, &info, NULL) == 0)
+    if (checked(run, repl_log_describe(log, &info, ERR)) == 0)
         *durable = info.durable_offset;
+    if (checked(run, repl_log_status(log, ERR)) == 0 && info.durable_offset < info.end_offset)
+        ck_assert_ptr_nonnull(strstr(w->messages, "new-0 was not synced"));
     world_advance(w, 120000); /* Every checkpoint falls due. */
 }
 
 /* Returns how many records of the new log were reported durable. */
-static int64_t live(world *w)
+static int64_t live(world *w, const sweep *run)
 {
     int64_t durable = 0;
     repl_store *store;
-    if (repl_store_open(w->engine, DATA, NULL, &store, NULL))
+    if (checked(run, repl_store_open(w->engine, DATA, NULL, &store, ERR)))
         return 0;
     world_run_jobs(w);
-    if (repl_store_status(store, NULL) == 0)
-        use_store(w, store, &durable);
-    (void)repl_store_close(store, NULL);
+    if (checked(run, repl_store_status(store, ERR)) == 0)
+        use_store(w, run, store, &durable);
+    checked(run, repl_store_close(store, ERR));
     world_run_jobs(w);
     return durable;
 }
@@ -80,7 +92,7 @@ TEST_LOOP(any_allocation_may_fail, 4)
         world *w = crashed_world(nth, _i & 1 ? REPL_ENV_HOST_JOBS : 0);
         w->fail_allocation = w->allocations + nth;
         w->keep_failing = _i & 2;
-        int64_t durable = live(w);
+        int64_t durable = live(w, NULL);
         reached = w->allocations >= w->fail_allocation;
         ck_assert(reached || durable == NEW_RECORDS);
         w->fail_allocation = 0;
@@ -90,15 +102,15 @@ TEST_LOOP(any_allocation_may_fail, 4)
     }
 }
 
-TEST_LOOP(any_file_call_may_fail, 2)
+TEST_LOOP(any_file_call_may_fail, SWEEP_FAILURES)
 {
-    bool reached = true;
-    for (uint64_t nth = 1; reached; nth++) {
-        world *w = crashed_world(nth, nth % 2 ? REPL_ENV_HOST_JOBS : 0);
-        memfs_fail(w->disk, nth, _i ? MEMFS_SHORT_WRITE : EIO, _i);
-        int64_t durable = live(w);
-        reached = memfs_count(w->disk)->faults > 0;
-        memfs_fail(w->disk, 0, 0, false);
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        world *w =
+            crashed_world(run.nth, (run.nth + (uint64_t)_i / 2) % 2 ? REPL_ENV_HOST_JOBS : 0);
+        sweep_arm(&run, w);
+        int64_t durable = live(w, &run);
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, run.fired || durable == NEW_RECORDS);
         world_restart(w, 0);
         check_afterwards(w, durable);
     }
@@ -106,13 +118,11 @@ TEST_LOOP(any_file_call_may_fail, 2)
 
 TEST_LOOP(power_may_go_at_any_file_call, 2)
 {
-    bool reached = true;
-    for (uint64_t nth = 1; reached; nth++) {
-        world *w = crashed_world(nth, nth % 2 ? REPL_ENV_HOST_JOBS : 0);
-        uint64_t calls = memfs_count(w->disk)->calls;
-        memfs_stop_at(w->disk, nth);
-        int64_t durable = live(w);
-        reached = memfs_count(w->disk)->calls - calls >= nth;
+    for (sweep run = {.kind = SWEEP_STOP}; sweep_next(&run);) {
+        world *w = crashed_world(run.nth, run.nth % 2 ? REPL_ENV_HOST_JOBS : 0);
+        sweep_arm(&run, w);
+        int64_t durable = live(w, &run);
+        sweep_mend(&run);
         world_kill(w, 0);
         memfs_power_cut(w->disk, _i ? MEMFS_LOSE_SOME : MEMFS_LOSE_ALL);
         check_afterwards(w, durable);

@@ -1,6 +1,7 @@
 #include "base/engine.h"
 #include "log/epochs.h"
 #include "site.h"
+#include "support/sweep.h"
 
 static bucket store;
 
@@ -157,6 +158,40 @@ TEST_LOOP(a_crash_at_any_step_of_a_rebuild_leaves_it_undone_or_done, 6)
         site_free(s);
     }
     ck_assert_uint_gt(nth, 8);
+    bucket_clear(&store);
+}
+
+TEST_LOOP(a_failed_file_call_leaves_a_rebuild_undone_or_done, 2 * SWEEP_FAILURES)
+{
+    fill_tier();
+    for (sweep run = {.kind = _i / 2}; sweep_next(&run);) {
+        site *s = site_new(&store, run.nth + 1, _i % 2 ? REPL_ENV_HOST_JOBS : 0);
+        site_segment(s, 0, 3);
+        site_write(s, 0, 2);
+        OK(repl_log_sync(s->log, ERR));
+        site_settle(s);
+        sweep_arm(&run, s->w);
+        repl__tier_plan plan;
+        int rc = site_prepare(s, 29, &plan);
+        if (!rc)
+            rc = site_apply(s, 0);
+        if (!rc)
+            rc = repl_log_status(s->log, ERR);
+        sweep_mend(&run);
+        SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : offsets(s)->end == 30);
+        if (run.nth % 3 == 0)
+            site_close(s);
+        site_crash(s, sweep_loss(&run));
+        if (offsets(s)->end != 30) {
+            SWEEP_CHECK(&run, rc && offsets(s)->end == 5);
+            site_expect_whole(s);
+            OK(site_prepare(s, 29, &plan));
+            OK(site_apply(s, 0));
+        }
+        expect_rebuilt(s);
+        bucket_remove(&store, "0000000004-floor-");
+        site_free(s);
+    }
     bucket_clear(&store);
 }
 
