@@ -218,7 +218,8 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
 void repl__follower_confirm_offsets(repl__replica *replica)
 {
     repl_error cause = REPL__ERROR_INIT;
-    repl__follower_proceed(replica, apply_offsets(replica, &cause), &cause);
+    if (!repl__realign_unproven(replica))
+        repl__follower_proceed(replica, apply_offsets(replica, &cause), &cause);
 }
 
 void repl__follower_review(repl__replica *replica)
@@ -317,6 +318,6 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
         repl__follower_refused(replica, result->kafka_code);
     else if (result->diverging_end_offset >= 0)
         diverge(replica, result->diverging_epoch, result->diverging_end_offset);
-    else
+    else if (!repl__realign_unproven(replica))
         take_records(replica, result);
 }

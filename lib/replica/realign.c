@@ -47,6 +47,18 @@ static void begin_at(repl__replica *replica, int64_t offset)
     repl__follower_proceed(replica, rc, &cause);
 }
 
+/* A leader forgets its epochs below its start, so it passes a log that ends there unexamined. The
+ * records are about to be deleted, but a transaction that only they opened would never end. */
+bool repl__realign_unproven(repl__replica *replica)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    if (replica->role != REPL__ROLE_FOLLOWER || replica->follow.has_matched ||
+        offsets->end != replica->follow.leader_start_offset || offsets->watermark >= offsets->end)
+        return false;
+    begin_at(replica, offsets->end);
+    return true;
+}
+
 static void take_end(repl__replica *replica, int64_t leader_end)
 {
     int64_t end = replica->offsets->end;

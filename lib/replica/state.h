@@ -274,6 +274,8 @@ int64_t repl__follower_lag(const repl__replica *replica);
 void repl__realign_start(repl__replica *replica, bool sent_to_tier);
 void repl__realign_take_offset(repl__replica *replica, int64_t offset);
 void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
+/* Returns whether it began again, because the leader cannot vouch for the log. */
+bool repl__realign_unproven(repl__replica *replica);
 void repl__realign_review(repl__replica *replica);
 
 /* questions.c */

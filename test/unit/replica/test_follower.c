@@ -260,6 +260,30 @@ TEST_LOOP(a_follower_left_behind_the_start_begins_again_there, 2)
     cluster_stop();
 }
 
+TEST_LOOP(a_transaction_that_diverged_below_the_leaders_start_does_not_stay_open, 8)
+{
+    cluster_start(_i & 1, NULL);
+    cluster_elect(0, 1, "12");
+    site_append(sites[1], 0, 2);
+    cluster_settle();
+    site_copy(sites[1], 0, REPL__ROLE_NONE, -1, 2);
+    site_lead(sites[2], 0, 2, "12", "12");
+    pending p;
+    site_produce(sites[2], 0, (batch_spec){.records = 2, .producer_id = 7, .transactional = true},
+                 1, &p);
+    /* The follower ends at the leader's start, or is cut back to it. */
+    site_append(sites[2], 0, _i & 2 ? 3 : 0);
+    write_alone(1, 3, _i & 4 ? 2 : 4);
+    ck_assert_int_eq(site_delete_records(sites[1], 0, 4, &p), KAFKA_NONE);
+    cluster_elect(0, 4, "12");
+    cluster_settle();
+    site_append(sites[1], 0, 1);
+    cluster_settle();
+    expect_same_log(sites[1], sites[2], 0);
+    ck_assert_int_eq(site_offsets(sites[2], 0)->stable, site_offsets(sites[1], 0)->end);
+    cluster_stop();
+}
+
 TEST(an_empty_follower_beyond_the_leaders_end_goes_back)
 {
     cluster_start(0, NULL);
