@@ -91,19 +91,25 @@ BUGS = [
     ),
     Bug(
         "the reader accepts a reply from before a seek",
-        "fetch/reader_fetch.c",
-        "result->flags & REPL_FETCH_HANDLER_STALE",
-        "0",
+        "fetch/handler_response.c",
+        "    repl_fetch_handler_result result = {",
+        "    ((entry *)item)->stale = false;\n    repl_fetch_handler_result result = {",
     ),
 ]
 
 
-def first_failure(tree: Path) -> str | None:
+def build(tree: Path) -> Path:
     subprocess.run(["make", "-s", "build/sim"], cwd=tree, check=True, capture_output=True)
+    return tree / "build/sim"
+
+
+def first_failure(planted: Path, sound: Path) -> str | None:
+    """Only seeds that pass without the bug count."""
     for first in range(1, MOST_SEEDS, SEEDS_PER_ROUND):
         seeds = {"SEED": str(first), "SEEDS": str(SEEDS_PER_ROUND)}
-        done = subprocess.run([tree / "build/sim"], env=seeds, capture_output=True, text=True)
+        done = subprocess.run([planted], env=seeds, capture_output=True, text=True)
         if done.returncode != 0:
+            subprocess.run([sound], env=seeds, capture_output=True, check=True)
             check = re.search(r"SEED=(\d+) .*?\[(.*?)\]", done.stdout)
             return f'"{check[2]}", seed {check[1]}' if check else done.stdout.splitlines()[-1]
     return None
@@ -111,6 +117,7 @@ def first_failure(tree: Path) -> str | None:
 
 def main(tree: Path) -> str | None:
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".git", "build"))
+    sound = Path(shutil.copy(build(tree), tree / "sound"))
     missed = 0
     for bug in BUGS:
         source = tree / "lib" / bug.file
@@ -118,7 +125,7 @@ def main(tree: Path) -> str | None:
         if text.count(bug.right) != 1:
             return f"lib/{bug.file} does not have exactly one {bug.right!r}"
         source.write_text(text.replace(bug.right, bug.wrong))
-        failure = first_failure(tree)
+        failure = first_failure(build(tree), sound)
         source.write_text(text)
         print(f"{bug.name}: {failure or 'NOT CAUGHT'}", flush=True)
         missed += failure is None

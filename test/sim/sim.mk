@@ -10,7 +10,7 @@ $(BUILD)/sim: EXTRA_LIBS = $(CHECK_LIBS)
 $(BUILD)/sim: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)
 	$(link)
 
-# Shows that the simulator's checks can fail. It means something only while make sim passes.
+# Shows that the simulator's checks can fail.
 .PHONY: sim-bugs
 sim-bugs:
 	WERROR= python3 test/sim/plant.py
