@@ -243,6 +243,19 @@ static void compare_allocations(void)
     rig_close(&steady);
 }
 
+static void compare_growth(void)
+{
+    rig large;
+    rig small;
+    rig_open(&large, 100000, false);
+    rig_open(&small, 100, false);
+    const bench_side sides[] = {{"librepl", measure_server, &large},
+                                {"librepl at 100 partitions", measure_server, &small}};
+    bench_compare("idle fetch round", "us", sides, 2);
+    rig_close(&large);
+    rig_close(&small);
+}
+
 static void compare(size_t count, size_t changed)
 {
     char work[80];
@@ -276,6 +289,7 @@ int main(void)
         compare(counts[i], 10);
         compare(counts[i], counts[i]);
     }
+    compare_growth();
     compare_allocations();
     return 0;
 }

@@ -18,6 +18,8 @@ from harness.tools import BUILD
 # Further runs before the first that counts, so that the JIT compiler has finished.
 EXTRA_WARM_UPS = sized(0, 2)
 DELTA_SECONDS = sized(0.05, 0.25)
+# Short rounds, whose times swing with the cost of fresh pages and with other guests of the host.
+NOISY = {"append", "fetch"}
 
 
 def kafka_turn(work: str, scratch: Path) -> float | None:
@@ -39,7 +41,8 @@ def kafka_turn(work: str, scratch: Path) -> float | None:
 
 
 def run_program(name: str, home: Path, figures: Figures, env: Mapping[str, str] = {}) -> None:
-    settings = {"BENCH_JSON": "1", "BENCH_TURNS": "1", "BENCH_ROUNDS": str(rounds(5))}
+    count = rounds(15 if name in NOISY else 5)
+    settings = {"BENCH_JSON": "1", "BENCH_TURNS": "1", "BENCH_ROUNDS": str(count)}
     turns: dict[str, list[float]] = defaultdict(list)
     with subprocess.Popen(
         [BUILD / "bench" / name],

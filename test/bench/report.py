@@ -36,10 +36,7 @@ class Outcome:
     def __init__(self, row: Row, figures: dict[tuple[str, str], Figure]) -> None:
         self.row = row
         self.own = figures[row.work, LIBREPL]
-        keys = {
-            s: (row.other_work, LIBREPL) if row.other_work else (row.work, s) for s in row.goals
-        }
-        self.others = {side: figures[key] for side, key in keys.items() if key in figures}
+        self.others = {s: figures[row.work, s] for s in row.goals if (row.work, s) in figures}
 
     def ratio(self, side: str) -> float:
         own, other = self.own.median, self.others[side].median

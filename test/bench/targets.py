@@ -18,8 +18,6 @@ class Row(NamedTuple):
     goals: dict[str, float | None]
     needs_one_goal: bool = False
     ceiling: float | None = None
-    # Where the side that is not Kafka is librepl itself on other work.
-    other_work: str | None = None
 
 
 def recovery(size: str, kafka: float | None, loop: float | None) -> Row:
@@ -74,9 +72,8 @@ ROWS = [
     idle_fetch("9,000", 500),
     Row(
         "The same in process, 100,000 partitions",
-        "fetch round, 100000 partitions, 0 changed",
+        "idle fetch round",
         {"librepl at 100 partitions": 1 / 1.5},
-        other_work="fetch round, 100 partitions, 0 changed",
     ),
     Row("Allocations in steady fetch rounds", "allocations in steady fetch rounds", {}, ceiling=0),
     Row("CPU to take from kcat", "take from kcat", {KAFKA: 3}),
