@@ -65,7 +65,7 @@ COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAG
 LINK = $(CC) $(CFLAGS) $(VARIANT_FLAGS) $(LDFLAGS) -Wl,--as-needed
 say = $(if $(V),,@echo "  $(1) $@";)
 
-LIB_SOURCES := $(sort $(wildcard lib/*/*.c))
+LIB_SOURCES := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_OBJECTS := $(call objects_of,$(LIB_SOURCES))
 HOST_SOURCES := $(sort $(wildcard examples/common/*.c $(if $(S3_PACKAGES),examples/s3/*.c)))
 HOST_ARCHIVE := $(BUILD)/obj/host.a

@@ -65,6 +65,6 @@ $(BUILD)/bench/%: $(BUILD)/obj/test/bench/bench_%.o $(BUILD)/obj/test/bench/benc
 # The line coverage of lib/ from the tests that need no Java.
 .PHONY: coverage
 coverage:
-	rm -f build/coverage/obj/*/*/*.gcda
+	find build/coverage -name '*.gcda' -delete 2>/dev/null || true
 	$(MAKE) COVERAGE=1 check sim SEEDS=50
 	python3 test/lint/coverage.py build/coverage 90

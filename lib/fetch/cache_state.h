@@ -9,7 +9,7 @@
 
 #include "base/table.h"
 #include "fetch/cache.h"
-#include "wire/fetch.h"
+#include "protocol/fetch.h"
 
 #define REPL__RACK_BYTES 256
 

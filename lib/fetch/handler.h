@@ -4,7 +4,7 @@
 
 #include <librepl/fetch_handler.h>
 
-#include "wire/fetch.h"
+#include "protocol/fetch.h"
 
 /* From a call's write function: appends the request's body. The round's correlation_id and
  * client_id are not used. */

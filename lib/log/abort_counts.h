@@ -4,7 +4,7 @@
 #ifndef REPL_LOG_ABORT_COUNTS_H
 #define REPL_LOG_ABORT_COUNTS_H
 
-#include "log/private.h"
+#include "log/sealed_file.h"
 
 /* The whole file, or nothing if no closed segment has an abort. */
 void repl__abort_counts_format(const repl__segments *segments, repl__buffer *out);

@@ -1,5 +1,5 @@
 /* A log's life: opening, the pump that orders its jobs, faults and closing. */
-#include "log/clean.h"
+#include "log/cleaner/cleaner.h"
 #include "log/state.h"
 
 /* Where a close that ends inside its call leaves the result. */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "log/checkpoint.h"
-#include "log/load.h"
 #include "log/producer_snapshot.h"
+#include "log/recovery/load.h"
 #include "log/state.h"
 
 typedef struct reset {

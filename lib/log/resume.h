@@ -5,7 +5,7 @@
 #ifndef REPL_LOG_RESUME_H
 #define REPL_LOG_RESUME_H
 
-#include "log/private.h"
+#include "log/sealed_file.h"
 
 /* librepl had the log open, so each unsynced segment begins where the one before it ends. */
 #define REPL__RESUME_OPEN 1

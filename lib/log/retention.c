@@ -1,7 +1,7 @@
 /* Deleting a log's oldest segments, and the timers of its upkeep. */
 #include <inttypes.h>
 
-#include "log/clean.h"
+#include "log/cleaner/cleaner.h"
 #include "log/state.h"
 
 #define SEGMENTS_PER_JOB 32

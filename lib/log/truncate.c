@@ -3,7 +3,7 @@
  * producers. */
 #include <inttypes.h>
 
-#include "log/clean.h"
+#include "log/cleaner/cleaner.h"
 #include "log/state.h"
 
 #define COPY_STEP_BYTES (16 << 20)

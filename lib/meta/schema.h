@@ -6,7 +6,7 @@
 #include <librepl/meta_record.h>
 
 #include "meta/shared.h"
-#include "wire/codec.h"
+#include "protocol/codec.h"
 
 typedef struct repl__meta_endpoint {
     repl__span name, host;

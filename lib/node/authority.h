@@ -1,5 +1,6 @@
 /* The source of a node's knowledge about its cluster. An authority enters brokers, topics and
- * roles with node/roster.h and node/placement.h; the rest of the node reads only the roster.
+ * roles with node/metadata_cache.h and node/placement.h; the rest of the node reads only the
+ * roster.
  *
  * To add one, embed repl__authority in its state and list its ops in node.c. */
 #ifndef REPL_NODE_AUTHORITY_H
@@ -7,7 +8,7 @@
 
 #include <librepl/node.h>
 
-#include "node/claim.h"
+#include "node/node_file.h"
 
 struct repl__handler;
 struct repl__partition;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "meta/internal.h"
-#include "node/enlist.h"
+#include "node/add_partitions_to_txn.h"
 #include "node/producer_ids.h"
 #include "store/store.h"
 

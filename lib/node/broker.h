@@ -8,7 +8,7 @@
 #include <librepl/meta.h>
 
 #include "node/request.h"
-#include "quorum/member.h"
+#include "quorum/broker_lifecycle.h"
 
 typedef struct repl__kraft {
     repl__authority base;
@@ -20,7 +20,7 @@ typedef struct repl__kraft {
     int64_t next_producer_id, producer_id_end;
     char own_rates[2][24]; /* The engine's throttled rates, for when the metadata has none. */
     bool has_warned_of_acls;
-    struct repl__enlistments *enlistments; /* See node/enlist.h. */
+    struct repl__enlistments *enlistments; /* See node/add_partitions_to_txn.h. */
 } repl__kraft;
 
 /* NULL if the node is not a broker. */

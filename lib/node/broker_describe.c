@@ -1,9 +1,9 @@
 /* DescribeCluster and DescribeConfigs, answered from the image. */
 #include "node/broker.h"
 
-#include "node/caller.h"
-#include "wire/describe_cluster.h"
-#include "wire/describe_configs.h"
+#include "node/server_conn.h"
+#include "protocol/describe_cluster.h"
+#include "protocol/describe_configs.h"
 
 #define ENDPOINT_OF_BROKERS 1
 #define ENDPOINT_OF_CONTROLLERS 2

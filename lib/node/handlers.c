@@ -2,9 +2,9 @@
 #include "node/handlers.h"
 
 #include "node/broker.h"
-#include "wire/api_versions.h"
-#include "wire/fetch.h"
-#include "wire/produce.h"
+#include "protocol/api_versions.h"
+#include "protocol/fetch.h"
+#include "protocol/produce.h"
 
 #define KEY_LIMIT 128
 #define ZERO_LEVELS_SINCE 4

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "node/caller.h"
 #include "node/placement.h"
 #include "node/producer_ids.h"
+#include "node/server_conn.h"
 #include "store/store.h"
 #include "tier/replicated.h"
 

@@ -2,10 +2,10 @@
 #ifndef REPL_NODE_NODE_H
 #define REPL_NODE_NODE_H
 
+#include "net/conn.h"
 #include "node/authority.h"
-#include "node/first_batches.h"
-#include "node/roster.h"
-#include "wire/conn.h"
+#include "node/metadata_cache.h"
+#include "node/sequence_guard.h"
 
 struct repl_node {
     repl_engine *engine;

@@ -3,7 +3,7 @@
 #ifndef REPL_NODE_PLACEMENT_H
 #define REPL_NODE_PLACEMENT_H
 
-#include "node/roster.h"
+#include "node/metadata_cache.h"
 
 /* Enters every partition in the store with no role. A topic with no id gets a new one with
  * name_topics, and is otherwise left out until it is entered. */

@@ -1,9 +1,9 @@
 #include "node/producer_ids.h"
 
-#include "node/caller.h"
 #include "node/handlers.h"
+#include "node/server_conn.h"
+#include "protocol/init_producer_id.h"
 #include "store/store.h"
-#include "wire/init_producer_id.h"
 
 typedef struct id_wait {
     repl__wait wait;

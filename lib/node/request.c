@@ -1,6 +1,6 @@
 #include "node/request.h"
 
-#include "node/caller.h"
+#include "node/server_conn.h"
 
 /* Finished requests are kept with their arenas, so that a steady load allocates nothing. */
 #define MOST_SPARE_REQUESTS 1024

@@ -5,7 +5,7 @@
 
 #include "base/kafka_errors.h"
 #include "node/node.h"
-#include "wire/frame.h"
+#include "protocol/frame.h"
 
 typedef struct repl__request {
     repl_node *node;
@@ -58,7 +58,7 @@ repl__span repl__request_keep(repl__request *request, repl__span text);
 /* For a handler whose arena refused it. */
 int repl__request_too_large(const repl__request *request, repl_error *err);
 
-/* The rest is for node/caller.c. */
+/* The rest is for node/server_conn.c. */
 
 repl__request *repl__request_new(repl_node *node);
 /* Reads the body and runs the handler. */

@@ -3,8 +3,8 @@
  * librdkafka uses lz4 only with a server that lists it. */
 #include "node/coordinators.h"
 #include "node/handlers.h"
-#include "wire/find_coordinator.h"
-#include "wire/listings.h"
+#include "protocol/find_coordinator.h"
+#include "protocol/listings.h"
 
 #define KEY_LIST_SINCE 4
 

@@ -1,8 +1,8 @@
 /* Administrative requests, which a broker passes to the controller unread. It could not word an
  * error for them either, so a refusal or a silent controller closes the connection. */
 #include "node/broker.h"
-#include "node/caller.h"
 #include "node/handlers.h"
+#include "node/server_conn.h"
 
 typedef struct forwarding {
     repl__wait wait;

@@ -1,9 +1,9 @@
 /* DescribeLogDirs and AlterReplicaLogDirs, without which Kafka's reassignment tool gives up. There
  * is one directory, so no log ever moves. */
-#include "node/caller.h"
 #include "node/handlers.h"
+#include "node/server_conn.h"
+#include "protocol/log_dirs.h"
 #include "store/store.h"
-#include "wire/log_dirs.h"
 
 static bool has_log(const repl__partition *partition)
 {

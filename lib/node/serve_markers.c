@@ -1,8 +1,8 @@
 /* WriteTxnMarkers: a coordinator ends transactions in the partitions that this broker leads. */
-#include "node/caller.h"
-#include "node/enlist.h"
+#include "node/add_partitions_to_txn.h"
 #include "node/handlers.h"
-#include "wire/transactions.h"
+#include "node/server_conn.h"
+#include "protocol/transactions.h"
 
 static bool attempt_marker(repl__step *step, repl__replica *replica)
 {

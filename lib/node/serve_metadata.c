@@ -1,8 +1,8 @@
 /* Metadata, answered from the roster. */
-#include "node/caller.h"
 #include "node/handlers.h"
 #include "node/placement.h"
-#include "wire/metadata.h"
+#include "node/server_conn.h"
+#include "protocol/metadata.h"
 
 #define LOOKUP_BY_ID_SINCE 12
 #define NOT_ASKED INT32_MIN

@@ -1,12 +1,12 @@
 /* The requests that read or move a log's bounds: ListOffsets, OffsetForLeaderEpoch and
  * DeleteRecords. */
-#include "node/caller.h"
 #include "node/handlers.h"
+#include "node/partition_op.h"
 #include "node/placement.h"
-#include "node/step.h"
-#include "wire/delete_records.h"
-#include "wire/epoch_end.h"
-#include "wire/list_offsets.h"
+#include "node/server_conn.h"
+#include "protocol/delete_records.h"
+#include "protocol/epoch_end.h"
+#include "protocol/list_offsets.h"
 
 #define READ_COMMITTED 1
 #define CONSUMER_ID (-1)

@@ -1,11 +1,11 @@
 /* Produce. The log validates the records; this checks what depends on the request. */
 #include "log/producers.h"
-#include "node/caller.h"
-#include "node/enlist.h"
+#include "node/add_partitions_to_txn.h"
 #include "node/handlers.h"
-#include "node/step.h"
+#include "node/partition_op.h"
+#include "node/server_conn.h"
+#include "protocol/produce.h"
 #include "record/batch.h"
-#include "wire/produce.h"
 
 #define ACKS_ALL (-1)
 #define STORAGE_ERROR_SINCE 4

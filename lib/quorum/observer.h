@@ -4,8 +4,8 @@
 
 #include <librepl/quorum.h>
 
-#include "quorum/copy.h"
-#include "wire/client.h"
+#include "net/client.h"
+#include "quorum/metadata_log.h"
 
 typedef struct repl__controller {
     int32_t id; /* -1 if unknown. */

@@ -2,8 +2,8 @@
 #include "quorum/observer.h"
 
 #include "base/kafka_errors.h"
+#include "protocol/fetch_snapshot.h"
 #include "record/batch.h"
-#include "wire/fetch_snapshot.h"
 
 #define FETCH_WAIT_MS 500
 

@@ -1,6 +1,6 @@
 /* ListOffsets and OffsetForLeaderEpoch for one partition. */
+#include "protocol/list_offsets.h"
 #include "replica/state.h"
-#include "wire/list_offsets.h"
 
 #define NOT_AVAILABLE_SINCE 5
 

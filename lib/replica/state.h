@@ -12,10 +12,10 @@
 #include "fetch/handler.h"
 #include "log/epochs.h"
 #include "log/log.h"
+#include "net/address.h"
+#include "net/client.h"
 #include "replica/replica.h"
 #include "tier/replicated.h"
-#include "wire/address.h"
-#include "wire/client.h"
 
 /* A time that no allowance reaches back to, and that is safe to subtract. */
 #define REPL__LONG_AGO_MS (INT64_MIN / 4)

@@ -1,7 +1,7 @@
 /* Producer ids for a leader with no controller. repl.producer.ids holds a number that every id
  * given so far lies below; it is raised by a block before any id of that block is given. */
-#include "log/private.h"
 #include "log/producers.h"
+#include "log/sealed_file.h"
 #include "store/state.h"
 
 #define IDS_FILE "repl.producer.ids"

@@ -12,9 +12,9 @@
 #include "log/log.h"
 #include "tier/cache.h"
 #include "tier/catalog.h"
-#include "tier/chore.h"
 #include "tier/directory.h"
 #include "tier/replicated.h"
+#include "tier/retry_task.h"
 #include "tier/side_files.h"
 
 #define REPL__OWNER_BYTES 128

@@ -9,7 +9,7 @@ FUZZ_FLAGS := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-reco
 .PHONY: fuzz
 
 fuzz:
-	@for api in $$(sed -n 's/^extern const repl__api \(.*\);/\1/p' lib/wire/*.h); do \
+	@for api in $$(sed -n 's/^extern const repl__api \(.*\);/\1/p' lib/protocol/*.h); do \
 		grep -qw $$api test/fuzz/samples.c || { echo "samples.c lacks $$api"; exit 1; }; done
 	@$(MAKE) --no-print-directory BUILD=build/fuzz CC=$(FUZZ_CC) VARIANT_FLAGS='$(FUZZ_FLAGS)' \
 		$(FUZZ_TARGETS:%=run-fuzzer-%)

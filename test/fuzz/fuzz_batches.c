@@ -1,7 +1,7 @@
 /* Record batches of every magic. What a leader admits, and what compaction leaves, must read back.
  * Input: a byte of options, then batches. */
 #include "fuzz/samples.h"
-#include "log/clean_rules.h"
+#include "log/cleaner/rules.h"
 #include "record/admit.h"
 #include "record/control.h"
 #include "record/decode.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "fuzz/samples.h"
-#include "log/private.h"
+#include "log/sealed_file.h"
 #include "store/store.h"
 
 #define DATA_DIR "/data"

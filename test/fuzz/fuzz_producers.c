@@ -1,8 +1,8 @@
 /* Producer state. Whatever state a snapshot and batches lead to must survive a snapshot of its own.
  * Input: the snapshot's length in two bytes, the snapshot, then batches. */
 #include "fuzz/samples.h"
-#include "log/private.h"
 #include "log/producer_snapshot.h"
+#include "log/sealed_file.h"
 #include "record/control.h"
 
 static void replay(repl__producers *producers, const uint8_t *data, size_t length)

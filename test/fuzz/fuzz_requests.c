@@ -1,7 +1,7 @@
 /* A leader's side of a connection. Whatever arrives, its directory must stay sound.
  * Input: request frames. */
 #include "fuzz/samples.h"
-#include "wire/produce.h"
+#include "protocol/produce.h"
 
 #define LONGEST_WAIT_MS 1000
 

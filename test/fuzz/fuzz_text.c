@@ -3,7 +3,7 @@
 #include "log/checkpoint.h"
 #include "log/epochs.h"
 #include "log/names.h"
-#include "wire/address.h"
+#include "net/address.h"
 
 static void parse_properties(world *w, repl__span text)
 {

@@ -3,7 +3,7 @@
 #define TEST_FUZZ_SAMPLES_H
 
 #include "fuzz/harness.h"
-#include "wire/frame.h"
+#include "protocol/frame.h"
 
 #define SAMPLE_TOPIC "t"
 

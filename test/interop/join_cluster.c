@@ -11,7 +11,7 @@
 
 #include "common/loop.h"
 #include "meta/internal.h"
-#include "quorum/member.h"
+#include "quorum/broker_lifecycle.h"
 
 typedef struct broker {
     repl_engine *engine;

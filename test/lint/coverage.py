@@ -9,7 +9,7 @@ from pathlib import Path
 
 def lines_reached(build: Path) -> dict[str, dict[int, bool]]:
     """For each file of lib/, whether each of its lines of code ran."""
-    notes = sorted(build.glob("obj/lib/*/*.gcno"))
+    notes = sorted(build.glob("obj/lib/**/*.gcno"))
     output = subprocess.run(
         ["gcov", "--json-format", "--stdout", *notes], check=True, capture_output=True, text=True
     ).stdout

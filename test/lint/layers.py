@@ -9,22 +9,26 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
     "base",
     "record",
-    "wire",
+    "protocol",
+    "net",
     "log",
     "store",
     "tier",
     "fetch",
+    "reader",
     "meta",
+    "inspect",
     "replica",
+    "server",
     "quorum",
+    "broker",
     "node",
 ]
 PUBLIC_HEADER_LAYERS = {
     "env": "base",
-    "conn": "wire",
-    "reader": "fetch",
-    "dump": "log",
-    "verify": "store",
+    "conn": "net",
+    "dump": "inspect",
+    "verify": "inspect",
     "repl": "node",
 }
 # The auxiliary vector is process memory: reading it for CPU features is no system call.
@@ -44,8 +48,8 @@ def layer_of(header: str) -> str | None:
 
 
 def faults() -> Iterator[str]:
-    for path in sorted(ROOT.glob("lib/*/*.[ch]")):
-        allowed = LAYERS[: LAYERS.index(path.parent.name) + 1]
+    for path in sorted(ROOT.glob("lib/**/*.[ch]")):
+        allowed = LAYERS[: LAYERS.index(path.relative_to(ROOT).parts[1]) + 1]
         for header in includes(path):
             if layer_of(header) not in (None, *allowed) or ".." in header:
                 yield f"{path}: includes {header} from a higher layer"

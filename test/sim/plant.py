@@ -29,7 +29,7 @@ BUGS = [
     ),
     Bug(
         "a partition's directory is never synced",
-        "log/private.c",
+        "log/sealed_file.c",
         "return repl__fs_sync_dir(dir->env, dir->path, err);",
         "return 0;",
     ),
@@ -79,13 +79,13 @@ BUGS = [
     ),
     Bug(
         "compaction reaches past the stable offset",
-        "log/clean_plan.c",
+        "log/cleaner/plan.c",
         "segment.next_offset > repl__log_offsets_of(log)->stable",
         "0",
     ),
     Bug(
         "the reader delivers aborted records",
-        "fetch/reader_deliver.c",
+        "reader/deliver.c",
         "if (!aborted && ",
         "if (",
     ),

@@ -5,9 +5,9 @@
 
 #include "base/engine.h"
 #include "base/kafka_errors.h"
+#include "net/client.h"
+#include "protocol/produce.h"
 #include "sim/sim.h"
-#include "wire/client.h"
-#include "wire/produce.h"
 
 #define PRODUCERS (2 * PARTITIONS)
 #define MOST_BATCH_RECORDS 4

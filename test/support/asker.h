@@ -8,8 +8,8 @@
 
 #include <librepl/fetch.h>
 
+#include "protocol/fetch.h"
 #include "support/world.h"
-#include "wire/fetch.h"
 
 typedef struct asker {
     /* These go into each request. The session id and epoch follow the responses. */

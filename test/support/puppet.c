@@ -3,14 +3,14 @@
 #include <stdlib.h>
 
 #include "base/kafka_errors.h"
+#include "protocol/api_versions.h"
+#include "protocol/controller.h"
+#include "protocol/epoch_end.h"
+#include "protocol/fetch_snapshot.h"
+#include "protocol/list_offsets.h"
+#include "protocol/registration.h"
+#include "protocol/transactions.h"
 #include "support/test.h"
-#include "wire/api_versions.h"
-#include "wire/controller.h"
-#include "wire/epoch_end.h"
-#include "wire/fetch_snapshot.h"
-#include "wire/list_offsets.h"
-#include "wire/registration.h"
-#include "wire/transactions.h"
 
 #define PATIENCE_MS 60000
 

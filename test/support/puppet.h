@@ -3,9 +3,9 @@
 #ifndef TEST_SUPPORT_PUPPET_H
 #define TEST_SUPPORT_PUPPET_H
 
+#include "net/conn.h"
+#include "protocol/frame.h"
 #include "support/net.h"
-#include "wire/conn.h"
-#include "wire/frame.h"
 
 #define PUPPET_CONNECTIONS 8
 

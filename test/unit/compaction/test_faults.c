@@ -5,7 +5,7 @@
 
 #include "base/engine.h"
 #include "fixture.h"
-#include "log/clean_round.h"
+#include "log/cleaner/round.h"
 #include "log/log.h"
 #include "support/sweep.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/engine.h"
 #include "fixture.h"
-#include "log/clean_rules.h"
+#include "log/cleaner/rules.h"
 #include "log/log.h"
 #include "record/build.h"
 #include "support/legacy_messages.h"

@@ -1,7 +1,7 @@
 #include "kraft.h"
 
+#include "protocol/registration.h"
 #include "record/batch.h"
-#include "wire/registration.h"
 
 #define CONTROLLER_ID 100
 #define CONTROLLER_PORT 1

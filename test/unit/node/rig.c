@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "wire/init_producer_id.h"
+#include "protocol/init_producer_id.h"
 
 #define FIRST_PORT 9000
 #define LOG_BYTES (1 << 20)

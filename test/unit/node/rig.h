@@ -5,10 +5,10 @@
 #include <librepl/node.h>
 
 #include "base/kafka_errors.h"
+#include "net/conn.h"
+#include "protocol/produce.h"
 #include "support/net.h"
 #include "support/test.h"
-#include "wire/conn.h"
-#include "wire/produce.h"
 
 #define DIR "/data"
 #define ACKS_ALL (-1)

@@ -1,7 +1,7 @@
 #include "rig.h"
 
-#include "wire/delete_records.h"
-#include "wire/list_offsets.h"
+#include "protocol/delete_records.h"
+#include "protocol/list_offsets.h"
 
 typedef struct policy {
     uint32_t refused_operation;

@@ -1,11 +1,11 @@
 #include "kraft.h"
 
 #include "log/log.h"
-#include "wire/controller.h"
-#include "wire/describe_cluster.h"
-#include "wire/describe_configs.h"
-#include "wire/init_producer_id.h"
-#include "wire/log_dirs.h"
+#include "protocol/controller.h"
+#include "protocol/describe_cluster.h"
+#include "protocol/describe_configs.h"
+#include "protocol/init_producer_id.h"
+#include "protocol/log_dirs.h"
 
 #define ENDPOINT " end_points.0.name=PLAINTEXT end_points.0.host=here end_points.0.port=9001;"
 #define PARTITION_0 "PARTITION@0 partition_id=0 leader_epoch=0 partition_epoch=0 "

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/delete_records.h"
+#include "protocol/epoch_end.h"
+#include "protocol/list_offsets.h"
 #include "rig.h"
-#include "wire/delete_records.h"
-#include "wire/epoch_end.h"
-#include "wire/list_offsets.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

@@ -1,10 +1,10 @@
 #include "rig.h"
 
-#include "wire/api_versions.h"
-#include "wire/delete_records.h"
-#include "wire/epoch_end.h"
-#include "wire/find_coordinator.h"
-#include "wire/list_offsets.h"
+#include "protocol/api_versions.h"
+#include "protocol/delete_records.h"
+#include "protocol/epoch_end.h"
+#include "protocol/find_coordinator.h"
+#include "protocol/list_offsets.h"
 
 TEST_LOOP(produced_records_are_served_however_the_bytes_are_cut, 3)
 {

@@ -2,10 +2,10 @@
 #include "kraft.h"
 
 #include "node/coordinators.h"
-#include "wire/api_versions.h"
-#include "wire/controller.h"
-#include "wire/find_coordinator.h"
-#include "wire/transactions.h"
+#include "protocol/api_versions.h"
+#include "protocol/controller.h"
+#include "protocol/find_coordinator.h"
+#include "protocol/transactions.h"
 
 #define PRODUCER 77
 #define ADDING 12    /* The Produce version from which the leader adds the partition. */

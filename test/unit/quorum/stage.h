@@ -3,11 +3,11 @@
 #define TEST_UNIT_QUORUM_STAGE_H
 
 #include "base/kafka_errors.h"
-#include "quorum/member.h"
+#include "protocol/fetch_snapshot.h"
+#include "protocol/registration.h"
+#include "quorum/broker_lifecycle.h"
 #include "support/puppet.h"
 #include "support/test.h"
-#include "wire/fetch_snapshot.h"
-#include "wire/registration.h"
 
 typedef struct stage {
     world *near, *far;

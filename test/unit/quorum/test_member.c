@@ -1,6 +1,6 @@
 #include "unit/quorum/stage.h"
 
-#include "wire/controller.h"
+#include "protocol/controller.h"
 
 static void start(void)
 {

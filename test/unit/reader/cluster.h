@@ -5,12 +5,12 @@
 
 #include <librepl/reader.h>
 
+#include "protocol/epoch_end.h"
+#include "protocol/fetch.h"
+#include "protocol/list_offsets.h"
 #include "record/build.h"
 #include "support/puppet.h"
 #include "support/test.h"
-#include "wire/epoch_end.h"
-#include "wire/fetch.h"
-#include "wire/list_offsets.h"
 
 typedef struct cluster {
     world *near, *far;

@@ -1,9 +1,9 @@
 /* The least server that a follower can talk to. */
 #include "fetch/cache.h"
+#include "protocol/api_versions.h"
+#include "protocol/epoch_end.h"
+#include "protocol/list_offsets.h"
 #include "site.h"
-#include "wire/api_versions.h"
-#include "wire/epoch_end.h"
-#include "wire/list_offsets.h"
 
 typedef struct caller {
     site *s;

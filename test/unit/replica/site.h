@@ -8,12 +8,12 @@
 
 #include "base/kafka_errors.h"
 #include "log/log.h"
+#include "net/conn.h"
+#include "protocol/fetch.h"
 #include "replica/replica.h"
 #include "support/asker.h"
 #include "support/net.h"
 #include "support/test.h"
-#include "wire/conn.h"
-#include "wire/fetch.h"
 
 #define SITE_PARTITIONS 3
 #define SITE_PORT(id) (9000 + (id))

@@ -1,5 +1,5 @@
 #include "cluster.h"
-#include "wire/list_offsets.h"
+#include "protocol/list_offsets.h"
 
 #define SOURCE 1
 #define MIRROR 3

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "leader.h"
-#include "wire/list_offsets.h"
+#include "protocol/list_offsets.h"
 
 #define FROM(a, offset, expected) ck_assert_str_eq(fetch_from(a, offset), expected)
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "cluster.h"
+#include "protocol/list_offsets.h"
 #include "support/sweep.h"
-#include "wire/list_offsets.h"
 
 #define MOST_OBJECTS 512
 #define MOST_HELD 64

@@ -1,0 +1,227 @@
+#include "inspect/dump_files.h"
+
+#include <inttypes.h>
+#include <librepl/verify.h>
+#include <stdio.h>
+
+#include "base/engine.h"
+#include "store/directory.h"
+
+static int add_segment(repl__dump_files *files, repl__segment_name name, repl_error *err)
+{
+    if (repl__grow(&files->engine->env.mem, &files->segments, &files->segment_capacity,
+                   files->segment_count + 1, sizeof name))
+        return repl__fail_memory(err);
+    files->segments[files->segment_count++] = name;
+    return 0;
+}
+
+static int check_shape(const repl__dump_files *files, const repl__listing *listing, repl_error *err)
+{
+    repl__dir_shape shape = repl__dir_shape_of(listing);
+    repl__partition_name name;
+    if (shape == REPL__SHAPE_DATA)
+        return repl__fail(err, REPL_EINVAL, "%s is a data directory; name one partition in it",
+                          files->root);
+    if (shape == REPL__SHAPE_UNKNOWN &&
+        !repl__partition_name_parse(repl__path_name(files->root), &name))
+        return repl__fail(err, REPL_EINVAL, "%s is not a partition: it has no segment file",
+                          files->root);
+    return 0;
+}
+
+/* A .swap file counts: it is complete, and the segments that it replaces may be gone. */
+static int list_segments(repl__dump_files *files, repl_error *err)
+{
+    repl__listing listing;
+    int rc = repl__fs_list(&files->engine->env, files->root, &listing, err);
+    files->segment_count = 0;
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        repl__segment_name name;
+        if (listing.entries[i].kind != REPL_FILE_DIRECTORY &&
+            repl__segment_name_parse(listing.entries[i].name, &name) &&
+            name.part == REPL__PART_LOG &&
+            (name.stage == REPL__STAGE_LIVE || name.stage == REPL__STAGE_SWAP))
+            rc = add_segment(files, name, err);
+    }
+    if (!rc && !files->segment_count)
+        rc = check_shape(files, &listing, err);
+    repl__listing_release(&files->engine->env, &listing);
+    return rc;
+}
+
+int repl__dump_files_open(repl__dump_files *files, repl_engine *engine, const char *path,
+                          repl_error *err)
+{
+    *files = (repl__dump_files){.engine = engine,
+                                .root = repl__path_copy(&engine->env.mem, path),
+                                .window.held = repl__buffer_on(&engine->env.mem)};
+    if (!files->root)
+        return repl__fail_memory(err);
+    repl_file_info info = {.size = sizeof info};
+    int rc = repl__fs_stat(&engine->env, path, &info, err);
+    if (rc)
+        return rc;
+    files->is_directory = info.kind == REPL_FILE_DIRECTORY;
+    if (files->is_directory)
+        return list_segments(files, err);
+    repl__segment_name name;
+    if (info.kind != REPL_FILE_REGULAR ||
+        (repl__segment_name_parse(repl__path_name(path), &name) && name.part != REPL__PART_LOG))
+        return repl__fail(err, REPL_EINVAL,
+                          "%s is not a segment; name a .log file or its directory", path);
+    return add_segment(files, (repl__segment_name){0}, err);
+}
+
+void repl__dump_files_release(repl__dump_files *files)
+{
+    repl__fd_close(&files->window.fd);
+    repl__buffer_release(&files->window.held);
+    repl__free(&files->engine->env.mem, files->segments);
+    repl__free(&files->engine->env.mem, files->root);
+}
+
+static void end_segment(repl__dump_files *files)
+{
+    repl__fd_close(&files->window.fd);
+    files->window.length = files->next_position = 0;
+}
+
+void repl__dump_files_seek(repl__dump_files *files, int64_t offset)
+{
+    end_segment(files);
+    files->least_offset = files->next_offset = offset;
+    files->next_segment = 0;
+    for (size_t i = 0; i < files->segment_count && files->segments[i].base_offset <= offset; i++) {
+        files->next_segment = i;
+        if (files->segments[i].stage == REPL__STAGE_SWAP)
+            break;
+    }
+}
+
+static int open_segment(repl__dump_files *files, repl_error *err)
+{
+    size_t index = files->next_segment++;
+    const repl__segment_name *name = &files->segments[index];
+    if (name->stage == REPL__STAGE_SWAP || (index && name[-1].stage == REPL__STAGE_SWAP))
+        files->least_offset = REPL__MAX(files->least_offset, files->next_offset);
+    files->damage_end = -1;
+    int rc = 0;
+    if (files->is_directory)
+        rc = repl__segment_path(files->path, files->root, name->base_offset, name->part,
+                                name->stage, err);
+    else
+        snprintf(files->path, sizeof files->path, "%s", files->root);
+    return rc ? rc : repl__window_open(&files->window, &files->engine->env, files->path, err);
+}
+
+/* Retention or compaction may have removed a segment since it was listed. */
+static int recover_from_missing_segment(repl__dump_files *files, repl_error *err)
+{
+    repl__segment_name missing = files->segments[files->next_segment - 1];
+    int rc = list_segments(files, err);
+    repl__dump_files_seek(files, REPL__MAX(files->least_offset, files->next_offset));
+    for (size_t i = 0; i < files->segment_count && !rc; i++) {
+        if (files->segments[i].base_offset != missing.base_offset ||
+            files->segments[i].stage != missing.stage)
+            continue;
+        files->next_segment = i;
+        return open_segment(files, err);
+    }
+    return rc;
+}
+
+static int next_segment(repl__dump_files *files, repl_error *err)
+{
+    end_segment(files);
+    if (files->next_segment >= files->segment_count)
+        return REPL_EEND;
+    int rc = open_segment(files, err);
+    if (rc == REPL_ENOTFOUND && files->is_directory)
+        rc = recover_from_missing_segment(files, err);
+    if (rc)
+        end_segment(files);
+    return rc;
+}
+
+static void note_finding(void *user, const repl_finding *finding)
+{
+    repl__dump_files *files = user;
+    if (finding->severity == REPL_FINDING_UNREADABLE)
+        files->damage_end = INT64_MAX;
+    else if (finding->severity == REPL_FINDING_DAMAGE && finding->position >= 0)
+        files->damage_end =
+            REPL__MAX(files->damage_end, finding->position + REPL__MAX(finding->length_bytes, 1));
+}
+
+/* Only what was synced tells a torn tail from damage, and verifying already works that out. */
+static int find_damage_end(repl__dump_files *files, const repl__probe *probe, repl_error *err)
+{
+    repl_verify_options options = {.size = sizeof options, .user = files, .finding = note_finding};
+    files->damage_end = 0;
+    int rc = repl_verify(files->engine, files->path, &options, NULL, err);
+    if (rc != REPL_EINVAL)
+        return rc;
+    /* It is not named like a segment, so nothing is known of it. */
+    files->damage_end = probe->state == REPL__BATCH_PARTIAL && probe->position ? 0 : INT64_MAX;
+    return 0;
+}
+
+static int pass_fault(repl__dump_files *files, const repl__probe *probe, repl_error *err)
+{
+    int rc = files->damage_end < 0 ? find_damage_end(files, probe, err) : 0;
+    if (rc)
+        return rc;
+    const char *cause = repl__batch_state_text(probe->state);
+    if ((int64_t)probe->position >= files->damage_end) {
+        if (!files->quiet)
+            repl__say(files->engine, REPL_LEVEL_WARNING,
+                      "%s, position %" PRIu64 ": the last %" PRIu64
+                      " bytes are padding or an unfinished write",
+                      files->path, probe->position, files->window.length - probe->position);
+        end_segment(files);
+        return 0;
+    }
+    bool has_size = probe->framed && probe->state != REPL__BATCH_PARTIAL;
+    if (!has_size)
+        end_segment(files);
+    return repl__fail_at(err, REPL_ECORRUPT, files->path, (int64_t)probe->position, -1, "%s%s",
+                         cause, has_size ? "" : "; the rest of the file is skipped");
+}
+
+/* Leaves *batch NULL for one that is skipped. */
+static int read_batch(repl__dump_files *files, const uint8_t **batch, repl_error *err)
+{
+    repl__probe probe;
+    int rc = repl__window_probe(&files->window, files->next_position, &probe, err);
+    if (rc)
+        return rc;
+    files->position = probe.position;
+    files->next_position = probe.position + probe.size;
+    if (probe.state != REPL__BATCH_GOOD)
+        return pass_fault(files, &probe, err);
+    if (repl__batch_last_offset(probe.header) < files->least_offset)
+        return 0;
+    size_t available;
+    rc = repl__window_view(&files->window, probe.position, probe.size, batch, &available, err);
+    if (rc)
+        return rc;
+    size_t compared = REPL__MIN(probe.size, sizeof probe.header);
+    if (available < probe.size || memcmp(*batch, probe.header, compared) != 0)
+        return repl__fail_at(err, REPL_EIO, files->path, (int64_t)probe.position, -1,
+                             "the file was cut while it was being read");
+    files->next_offset = repl__batch_next_offset(*batch);
+    return 0;
+}
+
+int repl__dump_files_next(repl__dump_files *files, const uint8_t **batch, repl_error *err)
+{
+    int rc = 0;
+    for (*batch = NULL; !rc && !*batch;) {
+        if (files->next_position < files->window.length)
+            rc = read_batch(files, batch, err);
+        else
+            rc = next_segment(files, err);
+    }
+    return rc;
+}

@@ -1,0 +1,290 @@
+/* Works out what a path is, and checks the top of a data directory. */
+#include "inspect/verifier.h"
+
+static int shape_of(const repl__audit *audit, const char *dir, repl__dir_shape *shape,
+                    bool *has_own_files, repl_error *err)
+{
+    repl__listing listing;
+    int rc = repl__fs_list(audit->env, dir, &listing, err);
+    *shape = repl__dir_shape_of(&listing);
+    *has_own_files = false;
+    for (size_t i = 0; i < listing.count; i++) {
+        repl__partition_name name;
+        *has_own_files |=
+            repl__entry_role_of(&listing.entries[i], &name) == REPL__ENTRY_DIRECTORY_FILE;
+    }
+    repl__listing_release(audit->env, &listing);
+    return rc;
+}
+
+static bool is_partition_name(const char *path)
+{
+    repl__partition_name name;
+    return repl__partition_name_parse(repl__path_name(path), &name);
+}
+
+/* A partition that was copied somewhere else has no data directory around it. */
+static int find_data_dir(repl__audit *audit, const char *partition_dir, repl_error *err)
+{
+    repl__dir_shape shape;
+    repl__path_parent(audit->data_dir, partition_dir);
+    if (!is_partition_name(partition_dir))
+        return 0;
+    int rc = shape_of(audit, audit->data_dir, &shape, &audit->has_data_dir, err);
+    return rc == REPL_ENOMEM || audit->options.flags & REPL_REPAIR_APPLY ? rc : 0;
+}
+
+static int locate_directory(repl__audit *audit, repl__audit_target *target, repl_error *err)
+{
+    repl__dir_shape shape;
+    bool has_own_files;
+    int rc = repl__path(target->dir, "", err, "%s", target->path);
+    if (!rc)
+        rc = shape_of(audit, target->path, &shape, &has_own_files, err);
+    if (rc)
+        return rc;
+    if (shape == REPL__SHAPE_DATA) {
+        target->scope = REPL__AUDIT_DATA_DIR;
+        audit->has_data_dir = true;
+        return repl__path(audit->data_dir, "", err, "%s", target->path);
+    }
+    if (shape == REPL__SHAPE_UNKNOWN && !is_partition_name(target->path))
+        return repl__fail(err, REPL_EINVAL, "%s holds neither partitions nor segments",
+                          target->path);
+    target->scope = REPL__AUDIT_PARTITION;
+    return find_data_dir(audit, target->path, err);
+}
+
+static int locate_file(repl__audit *audit, repl__audit_target *target, repl_error *err)
+{
+    repl__path_parent(target->dir, target->path);
+    const char *file = repl__path_name(target->path);
+    const repl__dir_entry entry = {target->path + (file - target->path), REPL_FILE_REGULAR};
+    repl__partition_name unused;
+    repl__entry_role role = repl__entry_role_of(&entry, &unused);
+    repl__segment_name name = {.part = REPL__PART_COUNT, .stage = REPL__STAGE_LIVE};
+    repl__segment_name_parse(file, &name);
+    if (role == REPL__ENTRY_DIRECTORY_FILE) {
+        target->scope = REPL__AUDIT_DIRECTORY_FILE;
+        audit->has_data_dir = true;
+        return repl__path(audit->data_dir, "", err, "%s", target->dir);
+    }
+    if (role != REPL__ENTRY_PARTITION_FILE || name.stage != REPL__STAGE_LIVE ||
+        (name.part == REPL__PART_LOG && !is_partition_name(target->dir))) {
+        target->scope = REPL__AUDIT_LONE_FILE;
+        return 0;
+    }
+    target->scope = REPL__AUDIT_PARTITION_FILE;
+    return find_data_dir(audit, target->dir, err);
+}
+
+int repl__audit_begin(repl__audit *audit, repl__audit_target *target, repl_engine *engine,
+                      const char *path, const repl_verify_options *options, repl_error *err)
+{
+    *audit = (repl__audit){.engine = engine,
+                           .env = &engine->env,
+                           .began_ms = repl__now_ms(engine),
+                           .window.held = repl__buffer_on(&engine->env.mem),
+                           .codecs = repl__codecs_on(&engine->env.mem)};
+    audit->codecs.most_bytes = (size_t)repl__setting(engine, REPL__MAX_DECOMPRESSED_BYTES);
+    *target = (repl__audit_target){0};
+    if (!path || !path[0])
+        return repl__fail(err, REPL_EINVAL, "the path is empty");
+    int rc = repl__struct_in(&audit->options, sizeof audit->options, options, sizeof audit->options,
+                             "repl_verify_options", err);
+    if (rc)
+        return rc;
+    if (audit->options.flags & ~(uint32_t)(REPL_REPAIR_APPLY | REPL_REPAIR_CUT))
+        return repl__fail(err, REPL_EINVAL, "unknown flags in repl_verify_options");
+    target->path = repl__path_copy(&engine->env.mem, path);
+    if (!target->path)
+        return repl__fail_memory(err);
+    repl_file_info info = {.size = sizeof info};
+    rc = repl__fs_stat(audit->env, target->path, &info, err);
+    if (rc)
+        return rc;
+    if (info.kind == REPL_FILE_OTHER)
+        return repl__fail(err, REPL_EINVAL, "%s is neither a file nor a directory", target->path);
+    return info.kind == REPL_FILE_DIRECTORY ? locate_directory(audit, target, err)
+                                            : locate_file(audit, target, err);
+}
+
+void repl__audit_release(repl__audit *audit, repl__audit_target *target)
+{
+    for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++)
+        repl__offset_table_release(&audit->tables[file], audit->env);
+    repl__listing_release(audit->env, &audit->listing);
+    repl__buffer_release(&audit->window.held);
+    repl__codecs_release(&audit->codecs);
+    repl__free(&audit->env->mem, target->path);
+}
+
+static int report_top_file(repl__audit *audit, const char *name, const char *remedy,
+                           const repl_error *cause, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, audit->data_dir, err, "%s", name);
+    repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path);
+    finding.remedy = remedy;
+    return rc ? rc : repl__audit_report_error(audit, NULL, finding, cause, err);
+}
+
+static int read_top_files(repl__audit *audit, bool report, repl_error *err)
+{
+    int64_t broker_epoch;
+    int rc = repl__marker_file_read(audit->env, audit->data_dir, &audit->clean, &broker_epoch, err);
+    repl_error cause = REPL__ERROR_INIT;
+    for (int i = 0; i < REPL__OFFSET_FILE_COUNT && !rc; i++) {
+        repl__offset_file file = (repl__offset_file)i;
+        if (!repl__offset_table_read(&audit->tables[i], audit->env, audit->data_dir, file, &cause))
+            continue;
+        /* Without the checkpoints, damage cannot be told from a torn tail. */
+        if (cause.code != REPL_ECORRUPT)
+            return repl__error_copy(err, &cause);
+        if (report) {
+            audit->damaged_tables |= 1U << i;
+            rc = report_top_file(audit, repl__offset_file_name(file),
+                                 "rewrite it with the entries that can be read", &cause, err);
+        }
+    }
+    repl_identity identity;
+    if (!rc && report && repl__identity_read(audit->env, audit->data_dir, &identity, &cause))
+        rc = report_top_file(audit, "meta.properties", NULL, &cause, err);
+    return rc;
+}
+
+static bool is_checked(const repl__dir_entry *entry)
+{
+    repl__partition_name name;
+    repl__entry_role role = repl__entry_role_of(entry, &name);
+    return (role == REPL__ENTRY_PARTITION || role == REPL__ENTRY_METADATA_LOG) &&
+           (name.use == REPL__PARTITION_LIVE || name.use == REPL__PARTITION_FUTURE);
+}
+
+/* Only for the progress callback, so what cannot be read counts as nothing. */
+static void measure(repl__audit *audit, const char *dir)
+{
+    audit->progress.logs_total++;
+    repl__listing listing;
+    if (!audit->options.progress || repl__fs_list(audit->env, dir, &listing, NULL))
+        return;
+    for (size_t i = 0; i < listing.count; i++) {
+        repl__segment_name name;
+        char path[REPL__PATH_BYTES];
+        repl_file_info info = {.size = sizeof info};
+        if (repl__segment_name_parse(listing.entries[i].name, &name) &&
+            name.part == REPL__PART_LOG && name.stage == REPL__STAGE_LIVE &&
+            !repl__path(path, dir, NULL, "%s", listing.entries[i].name) &&
+            !repl__fs_stat(audit->env, path, &info, NULL))
+            audit->progress.bytes_total += info.length_bytes;
+    }
+    repl__listing_release(audit->env, &listing);
+}
+
+static int check_entry(repl__audit *audit, const repl__dir_entry *entry, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, audit->data_dir, err, "%s", entry->name);
+    if (rc)
+        return rc;
+    repl__partition_name name;
+    repl__entry_role role = repl__entry_role_of(entry, &name);
+    if (role == REPL__ENTRY_UNKNOWN_DIRECTORY)
+        repl__audit_report(audit, NULL, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
+                           "it is not a partition; Kafka will not start while it is here");
+    if (role == REPL__ENTRY_IGNORED && entry->kind == REPL_FILE_REGULAR)
+        rc = repl__audit_foreign_file(audit, path, err);
+    if (!is_checked(entry))
+        return rc == REPL_EEND ? 0 : rc;
+    if (entry->kind == REPL_FILE_DIRECTORY)
+        rc = repl__audit_partition(audit, path, entry->name, err);
+    else
+        repl__audit_report(audit, NULL, REPL__FINDING(REPL_FINDING_UNREADABLE, "unreadable", path),
+                           "it is named like a partition, but leads to no directory");
+    audit->progress.logs_remaining--;
+    return rc ? rc : repl__audit_count_bytes(audit, 0, err);
+}
+
+static int check_data_dir(repl__audit *audit, repl_error *err)
+{
+    int rc = repl__fs_list(audit->env, audit->data_dir, &audit->listing, err);
+    const repl__listing listing = audit->listing;
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        char path[REPL__PATH_BYTES];
+        rc = repl__path(path, audit->data_dir, err, "%s", listing.entries[i].name);
+        if (!rc && is_checked(&listing.entries[i]))
+            measure(audit, path);
+    }
+    audit->progress.logs_remaining = audit->progress.logs_total;
+    for (size_t i = 0; i < listing.count && !rc; i++)
+        rc = check_entry(audit, &listing.entries[i], err);
+    return rc;
+}
+
+static int check_lone_file(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+{
+    int rc = repl__audit_foreign_file(audit, target->path, err);
+    if (rc != REPL_EEND)
+        return rc;
+    if (!strstr(repl__path_name(target->path), ".log"))
+        return repl__fail(
+            err, REPL_EINVAL,
+            "%s is not named like any of Kafka's files; a segment has .log in its name",
+            target->path);
+    return repl__audit_lone_segment(audit, target->dir, target->path, err);
+}
+
+static int check_target(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+{
+    if (target->scope == REPL__AUDIT_DATA_DIR)
+        return check_data_dir(audit, err);
+    if (target->scope == REPL__AUDIT_DIRECTORY_FILE)
+        return 0;
+    repl_file_info info = {.size = sizeof info};
+    if (target->scope != REPL__AUDIT_LONE_FILE && !audit->only_path)
+        measure(audit, target->dir);
+    else if (!repl__fs_stat(audit->env, target->path, &info, NULL))
+        audit->progress.bytes_total = info.length_bytes;
+    audit->progress.logs_total = audit->progress.logs_remaining = 1;
+    if (target->scope == REPL__AUDIT_LONE_FILE)
+        return check_lone_file(audit, target, err);
+    return repl__audit_partition(audit, target->dir, repl__path_name(target->dir), err);
+}
+
+int repl__audit_run(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+{
+    bool whole_top =
+        target->scope == REPL__AUDIT_DATA_DIR || target->scope == REPL__AUDIT_DIRECTORY_FILE;
+    int rc = audit->has_data_dir ? read_top_files(audit, whole_top, err) : 0;
+    audit->progress = (repl_progress){
+        .size = sizeof audit->progress, .phase = REPL_PHASE_SCANNING, .was_clean = audit->clean};
+    if (!rc)
+        rc = check_target(audit, target, err);
+    if (rc)
+        return rc;
+    audit->progress.phase = REPL_PHASE_DONE;
+    audit->progress.logs_remaining = 0;
+    audit->progress.bytes_done = audit->progress.bytes_total;
+    return repl__audit_count_bytes(audit, 0, err);
+}
+
+int repl_verify(repl_engine *engine, const char *path, const repl_verify_options *options,
+                repl_verify_summary *summary, repl_error *err)
+{
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl__audit audit;
+    repl__audit_target target;
+    rc = repl__audit_begin(&audit, &target, engine, path, options, err);
+    if (!rc && audit.options.flags)
+        rc = repl__fail(err, REPL_EINVAL, "repl_verify takes no flags");
+    if (target.scope == REPL__AUDIT_PARTITION_FILE || target.scope == REPL__AUDIT_DIRECTORY_FILE)
+        audit.only_path = target.path;
+    if (!rc)
+        rc = repl__audit_run(&audit, &target, err);
+    if (!rc && summary)
+        rc = repl__struct_out(summary, &audit.summary, sizeof audit.summary, err);
+    repl__audit_release(&audit, &target);
+    return repl__leave(engine, rc);
+}

@@ -1,0 +1,106 @@
+/* Loading a partition directory: the work that runs in jobs. A load owns all that it builds, and
+ * the log adopts it at the end. Truncation and reset change the files and then load them again, so
+ * one body of code decides what the files mean.
+ *
+ *     survey (load_survey.c)   list the files, and finish what a crash interrupted
+ *     plan   (load_plan.c)     find what can be trusted, and so what must be scanned
+ *     scan   (load_scan.c)     check batches, rebuild state, cut a torn tail; in bounded steps
+ */
+#ifndef REPL_LOG_RECOVERY_LOAD_H
+#define REPL_LOG_RECOVERY_LOAD_H
+
+#include "log/epochs.h"
+#include "log/log.h"
+#include "log/resume.h"
+
+/* Values of a segment's work. */
+enum {
+    REPL__WORK_NONE,
+    REPL__WORK_REPLAY, /* Its batches are needed for producer state or epochs. */
+    REPL__WORK_REINDEX
+};
+
+/* The files besides segments that a listing showed. */
+enum {
+    REPL__HAS_RESUME = 1,
+    REPL__HAS_HINTS = 2,
+    REPL__HAS_RESET = 4,
+    REPL__HAS_CURSORS = 8,
+    REPL__HAS_TIERED = 16,
+    REPL__HAS_SYNC_FAILED = 32,
+    REPL__HAS_EPOCHS = 64,
+    REPL__HAS_TOPIC_ID = 128,
+    REPL__HAS_ABORT_COUNTS = 256
+};
+
+typedef struct repl__load {
+    repl_job job;
+    repl_log *log; /* For the owner thread alone. */
+
+    /* Inputs. */
+    repl__dir dir;
+    repl__log_options options;
+    bool reloads;         /* The options come from the live log, not from Kafka's checkpoints. */
+    int64_t suspect_base; /* A segment whose indexes are known to be wrong, or -1. */
+    bool keep_work;       /* End this step by recording how far the scan has come. */
+    bool stop;            /* Do nothing but that. */
+
+    /* Results. */
+    repl__segments segments;
+    repl__epochs epochs;
+    repl__producers producers;
+    repl__indexer indexer;
+    repl__buffer cursors; /* The body of their file. */
+    repl__resume resume;  /* As it is on disk. */
+    repl__hints hints;
+    repl__buffer abort_counts; /* Their file, or nothing. */
+    repl__anchor end;
+    repl_uuid topic_id;
+    int64_t start_offset;
+    int64_t end_snapshot; /* The offset of a valid snapshot inside the last segment, or -1. */
+    uint32_t files;       /* REPL__HAS_* */
+    repl__log_progress progress;
+    bool planned, done;
+    bool dir_changed; /* The directory has entries that may not be durable. */
+
+    /* The plan. */
+    int64_t *strays; /* Snapshots that are at no segment's base. */
+    size_t stray_count, stray_capacity;
+    size_t trusted;        /* The segments before this one are complete and durable. */
+    int64_t synced_offset; /* A bad batch below it is damage. -1 if nothing is known. */
+    repl__anchor synced;   /* From the resume record and hints; valid if there is a record. */
+    bool resumes;          /* The scan of `trusted` starts from the three fields below. */
+    repl__anchor resumed;
+    repl__index_state resumed_index;
+    repl__producers resumed_producers;
+
+    /* The scan. */
+    size_t current;
+    bool in_segment;     /* `end` lies in the current segment. */
+    bool carries_state;  /* producers is the state at the current segment's base. */
+    bool counted;        /* It is among segments_total. */
+    bool must_keep;      /* Something was cut or rebuilt that the old record does not describe. */
+    int32_t most_epoch;  /* Of unsynced batches, if the record says that librepl wrote them. */
+    int32_t last_epoch;  /* Of the batch before. */
+    int64_t epoch_limit; /* Below it, batches of last_epoch agree with the cache. */
+    uint64_t unkept_bytes;
+    int64_t kept_ms; /* For the owner thread alone. */
+} repl__load;
+
+void repl__load_release(repl__load *load);
+/* One bounded step. Errors go to load->job.error. */
+int repl__load_step(repl__load *load);
+
+int repl__load_survey(repl__load *load, repl_error *err);
+int repl__load_plan(repl__load *load, repl_error *err);
+int repl__load_scan(repl__load *load, repl_error *err);
+/* Replaces the state by that snapshot's. REPL_ECORRUPT or REPL_ENOTFOUND if it cannot be used. */
+int repl__load_snapshot(repl__load *load, int64_t offset, repl__producers *producers,
+                        repl_error *err);
+
+/* What a survey finishes: a reset whose intent is on disk (reset.c), and the files of a compaction
+ * (swap.c). */
+int repl__reset_finish(const repl__dir *dir, const repl__listing *listing, repl_error *err);
+int repl__swap_recover(const repl__dir *dir, const repl__listing *listing, repl_error *err);
+
+#endif

@@ -1,0 +1,35 @@
+/* One partition's share of a request: an operation on its replica, repeated while the log is busy
+ * and waited for if it takes time. */
+#ifndef REPL_NODE_PARTITION_OP_H
+#define REPL_NODE_PARTITION_OP_H
+
+#include "node/request.h"
+
+typedef struct repl__step repl__step;
+
+typedef struct repl__step_kind {
+    /* Starts step->op, and returns what the replica did. */
+    bool (*attempt)(repl__step *step, repl__replica *replica);
+    /* Copies the outcome from step->op to step->answer. */
+    void (*report)(repl__step *step);
+} repl__step_kind;
+
+struct repl__step {
+    const repl__step_kind *kind;
+    repl__request *request;
+    const void *asked; /* The partition's part of the request, and of the reply. */
+    void *answer;
+    repl__replica_op op;
+    void *state; /* For the kind; NULL at first. */
+    repl_uuid topic_id;
+    int32_t index;
+    /* Private. */
+    repl__wait wait;
+};
+
+/* report is called exactly once, now or later, unless this fails. */
+int repl__step_run(repl__request *request, const repl__step_kind *kind,
+                   const repl__partition *partition, const void *asked, void *answer,
+                   repl_error *err);
+
+#endif

@@ -1,0 +1,97 @@
+/* What a broker sends to join a cluster and stay in it: DescribeQuorum, BrokerRegistration and
+ * BrokerHeartbeat. */
+#ifndef REPL_PROTOCOL_REGISTRATION_H
+#define REPL_PROTOCOL_REGISTRATION_H
+
+#include "protocol/frame.h"
+
+typedef struct repl__quorum_request_partition {
+    int32_t index;
+} repl__quorum_request_partition;
+
+typedef struct repl__quorum_request_topic {
+    repl__span name;
+    REPL__ARRAY_OF(repl__quorum_request_partition) partitions;
+} repl__quorum_request_topic;
+
+typedef struct repl__quorum_request {
+    REPL__ARRAY_OF(repl__quorum_request_topic) topics;
+} repl__quorum_request;
+
+typedef struct repl__quorum_replica {
+    int32_t id;
+    int64_t end_offset;
+} repl__quorum_replica;
+
+typedef struct repl__quorum_response_partition {
+    int32_t index;
+    int16_t error;
+    int32_t leader_id;
+    int32_t leader_epoch;
+    int64_t high_watermark;
+    REPL__ARRAY_OF(repl__quorum_replica) voters;
+    REPL__ARRAY_OF(repl__quorum_replica) observers;
+} repl__quorum_response_partition;
+
+typedef struct repl__quorum_response_topic {
+    repl__span name;
+    REPL__ARRAY_OF(repl__quorum_response_partition) partitions;
+} repl__quorum_response_topic;
+
+typedef struct repl__quorum_response {
+    int16_t error;
+    REPL__ARRAY_OF(repl__quorum_response_topic) topics;
+} repl__quorum_response;
+
+typedef struct repl__registration_listener {
+    repl__span name;
+    repl__span host;
+    uint16_t port;
+    int16_t security_protocol;
+} repl__registration_listener;
+
+typedef struct repl__registration_feature {
+    repl__span name;
+    int16_t min_level;
+    int16_t max_level;
+} repl__registration_feature;
+
+typedef struct repl__registration_request {
+    int32_t broker_id;
+    repl__span cluster_id;
+    repl_uuid incarnation;
+    REPL__ARRAY_OF(repl__registration_listener) listeners;
+    REPL__ARRAY_OF(repl__registration_feature) features;
+    repl__span rack;
+    bool is_migrating;
+    repl__uuid_array directories;
+    int64_t previous_broker_epoch;
+} repl__registration_request;
+
+typedef struct repl__registration_response {
+    int32_t throttle_ms;
+    int16_t error;
+    int64_t broker_epoch;
+} repl__registration_response;
+
+typedef struct repl__heartbeat_request {
+    int32_t broker_id;
+    int64_t broker_epoch;
+    int64_t metadata_offset;
+    bool want_fence;
+    bool want_shut_down;
+} repl__heartbeat_request;
+
+typedef struct repl__heartbeat_response {
+    int32_t throttle_ms;
+    int16_t error;
+    bool is_caught_up;
+    bool is_fenced;
+    bool should_shut_down;
+} repl__heartbeat_response;
+
+extern const repl__api repl__describe_quorum_api;
+extern const repl__api repl__registration_api;
+extern const repl__api repl__heartbeat_api;
+
+#endif

@@ -1,0 +1,36 @@
+/* A member has three connections to the controller, so that a slow administrative request delays
+ * neither an ISR change nor a heartbeat. Its callbacks may close it, so it is freed from a task. */
+#ifndef REPL_QUORUM_BROKER_LIFECYCLE_STATE_H
+#define REPL_QUORUM_BROKER_LIFECYCLE_STATE_H
+
+#include "protocol/registration.h"
+#include "quorum/broker_lifecycle.h"
+#include "quorum/channel.h"
+
+struct repl__member {
+    repl_engine *engine;
+    repl_observer *observer;
+    void (*changed)(void *owner);
+    void *owner;
+    repl__member_state state;
+    repl__arena copies; /* Of the options. */
+    const char *data_directory;
+    repl_uuid directory_id;
+    repl__registration_request registration;
+    int64_t broker_epoch;
+    repl__channel lifecycle, updates, admin;
+    repl__errand voters_errand, registration_errand, heartbeat_errand, isr_errand, ids_errand;
+    repl__link isr_waiting, isr_sent, forwards;
+    repl__producer_ids_fn ids_done;
+    repl__timer pulse;    /* The next heartbeat, or attempt to register. */
+    repl__timer deadline; /* Of the registration, or of the shutdown. */
+    repl__task observer_changed, notify;
+    repl_error trouble; /* Why it is not registered yet, or why it failed. */
+    bool ready, closed;
+};
+
+/* member_requests.c */
+void repl__member_init_requests(repl__member *member);
+void repl__member_cancel_requests(repl__member *member);
+
+#endif

@@ -1,0 +1,252 @@
+/* ISR changes, producer ids and forwarded requests. */
+#include "quorum/broker_lifecycle_state.h"
+
+#include "base/kafka_errors.h"
+#include "protocol/controller.h"
+
+static repl__isr_change *change_of(repl__link *link)
+{
+    return REPL__OWNER(link, repl__isr_change, link);
+}
+
+/* A proposal always says that the leader has recovered, as a leader here has nothing to wait for.
+ */
+static void describe_change(repl__arena *arena, const repl__isr_change *change,
+                            const repl__isr_proposal *proposal, repl__alter_request_topic *topic)
+{
+    topic->id = change->topic_id;
+    if (!REPL__ARRAY_ALLOC(arena, topic->partitions, 1))
+        return;
+    repl__alter_request_partition *partition = topic->partitions.items;
+    partition->index = change->index;
+    partition->leader_epoch = proposal->leader_epoch;
+    partition->partition_epoch = proposal->partition_epoch;
+    if (!REPL__ARRAY_ALLOC(arena, partition->isr, proposal->count) ||
+        !REPL__ARRAY_ALLOC(arena, partition->isr_with_epochs, proposal->count))
+        return;
+    for (size_t i = 0; i < proposal->count; i++) {
+        partition->isr.items[i] = proposal->members[i].id;
+        partition->isr_with_epochs.items[i] =
+            (repl__alter_isr_member){proposal->members[i].id, proposal->members[i].broker_epoch};
+    }
+}
+
+static int write_isr_changes(repl__call *call, repl_output *out, repl_error *err)
+{
+    repl__member *member = REPL__OWNER(call, repl__member, isr_errand.call);
+    repl__arena *arena = repl__call_arena(call);
+    repl__alter_request request = {member->registration.broker_id, member->broker_epoch, {0}};
+    size_t count = 0;
+    REPL__LIST_EACH (link, &member->isr_waiting)
+        count++;
+    request.topics.items = repl__arena_alloc(arena, count, sizeof *request.topics.items);
+    if (!request.topics.items)
+        return repl__fail_memory(err);
+    for (repl__link *link; (link = repl__list_pop(&member->isr_waiting));) {
+        repl__isr_change *change = change_of(link);
+        repl__isr_proposal proposal;
+        if (!change->describe(change, &proposal))
+            continue;
+        change->proposed_epoch = proposal.partition_epoch;
+        repl__list_append(&member->isr_sent, link);
+        describe_change(arena, change, &proposal, &request.topics.items[request.topics.count++]);
+    }
+    return request.topics.count ? repl__call_encode(call, &request, out, err) : REPL_EEND;
+}
+
+/* Answers come in the order of the request, so the search ends at once. */
+static void give_verdict(repl__member *member, const repl_uuid *topic_id,
+                         const repl__alter_response_partition *answer)
+{
+    REPL__LIST_EACH (link, &member->isr_sent) {
+        repl__isr_change *change = change_of(link);
+        if (change->index != answer->index || !repl__uuid_equal(&change->topic_id, topic_id))
+            continue;
+        repl__isr_verdict verdict = {.kafka_code = answer->error,
+                                     .leader_epoch = answer->leader_epoch,
+                                     .partition_epoch = answer->partition_epoch,
+                                     .isr = answer->isr.items,
+                                     .isr_count = answer->isr.count};
+        repl__unlink(link);
+        change->done(change, change->proposed_epoch, &verdict);
+        return;
+    }
+}
+
+static void isr_changes_answered(repl__call *call, const void *body, const repl_error *failure)
+{
+    repl__member *member = REPL__OWNER(call, repl__member, isr_errand.call);
+    const repl__alter_response *response = body;
+    if (repl__channel_retried(&member->updates, &member->isr_errand, failure,
+                              response ? response->error : 0) ||
+        !response) {
+        REPL__LIST_EACH (link, &member->isr_sent)
+            repl__list_append(&member->isr_waiting, link);
+        return;
+    }
+    for (size_t i = 0; i < response->topics.count && !response->error; i++) {
+        const repl__alter_response_topic *topic = &response->topics.items[i];
+        for (size_t j = 0; j < topic->partitions.count; j++)
+            give_verdict(member, &topic->id, &topic->partitions.items[j]);
+    }
+    repl__isr_verdict unanswered = {
+        .kafka_code = (int16_t)(response->error ? response->error : KAFKA_UNKNOWN_SERVER_ERROR)};
+    for (repl__link *link; (link = repl__list_pop(&member->isr_sent));)
+        change_of(link)->done(change_of(link), change_of(link)->proposed_epoch, &unanswered);
+    if (!repl__list_empty(&member->isr_waiting))
+        repl__channel_send(&member->updates, &member->isr_errand);
+}
+
+void repl__member_change_isr(repl__member *member, repl__isr_change *change)
+{
+    repl__list_append(&member->isr_waiting, &change->link);
+    repl__channel_send(&member->updates, &member->isr_errand);
+}
+
+void repl__isr_change_cancel(repl__isr_change *change)
+{
+    repl__unlink(&change->link);
+}
+
+static int write_ids(repl__call *call, repl_output *out, repl_error *err)
+{
+    repl__member *member = REPL__OWNER(call, repl__member, ids_errand.call);
+    repl__allocate_ids_request request = {member->registration.broker_id, member->broker_epoch};
+    return repl__call_encode(call, &request, out, err);
+}
+
+static void ids_answered(repl__call *call, const void *body, const repl_error *failure)
+{
+    repl__member *member = REPL__OWNER(call, repl__member, ids_errand.call);
+    const repl__allocate_ids_response *response = body;
+    if (repl__channel_retried(&member->updates, &member->ids_errand, failure,
+                              response ? response->error : 0) ||
+        !response)
+        return;
+    bool usable = response->first_id >= 0 && response->count > 0 &&
+                  response->first_id <= INT64_MAX - response->count;
+    if (response->error)
+        member->ids_done(member->owner, response->error, -1, 0);
+    else if (!usable)
+        member->ids_done(member->owner, KAFKA_UNKNOWN_SERVER_ERROR, -1, 0);
+    else
+        member->ids_done(member->owner, KAFKA_NONE, response->first_id, response->count);
+}
+
+void repl__member_allocate_producer_ids(repl__member *member, repl__producer_ids_fn done)
+{
+    member->ids_done = done;
+    repl__channel_send(&member->updates, &member->ids_errand);
+}
+
+struct repl__forward {
+    repl__errand errand;
+    repl__link link;
+    repl__member *member;
+    repl__timer deadline;
+    repl__forward_fn done;
+    void *context;
+    size_t address_length, request_length;
+    uint8_t address[16];
+    uint8_t request[];
+};
+
+void repl__forward_cancel(repl__forward *forward)
+{
+    if (!forward)
+        return;
+    repl_engine *engine = forward->member->engine;
+    repl__errand_cancel(&forward->errand);
+    repl__timer_stop(engine, &forward->deadline);
+    repl__unlink(&forward->link);
+    repl__free(&engine->env.mem, forward);
+}
+
+static void finish_forward(repl__forward *forward, int16_t kafka_code, repl__bytes response)
+{
+    repl__forward_fn done = forward->done;
+    void *context = forward->context;
+    repl__forward_cancel(forward);
+    done(context, kafka_code, response);
+}
+
+static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
+{
+    repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
+    repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
+    repl__buffer *principal = &forward->member->engine->scratch;
+    repl__buffer_clear(principal);
+    int rc =
+        repl__encode(&repl__principal_layout, (repl__format){0, true}, &anonymous, principal, err);
+    if (rc)
+        return rc;
+    repl__envelope_request request = {{forward->request, forward->request_length},
+                                      {principal->data, principal->length},
+                                      {forward->address, forward->address_length}};
+    return repl__call_encode(call, &request, out, err);
+}
+
+static void envelope_answered(repl__call *call, const void *body, const repl_error *failure)
+{
+    repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
+    const repl__envelope_response *response = body;
+    if (repl__channel_retried(&forward->member->admin, &forward->errand, failure,
+                              response ? response->error : 0) ||
+        !response)
+        return;
+    if (!response->error && !response->response.length)
+        finish_forward(forward, KAFKA_UNKNOWN_SERVER_ERROR, response->response);
+    else
+        finish_forward(forward, response->error, response->response);
+}
+
+static void forward_expired(repl__timer *timer)
+{
+    finish_forward(REPL__OWNER(timer, repl__forward, deadline), KAFKA_REQUEST_TIMED_OUT,
+                   (repl__bytes){0});
+}
+
+int repl__member_forward(repl__member *member, repl__bytes request, const char *client_host,
+                         repl__forward_fn done, void *context, repl__forward **out, repl_error *err)
+{
+    repl_engine *engine = member->engine;
+    repl__forward *forward = repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length);
+    *out = forward;
+    if (!forward)
+        return repl__fail_memory(err);
+    forward->errand.call = (repl__call){
+        .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
+    forward->member = member;
+    forward->deadline.fire = forward_expired;
+    forward->done = done;
+    forward->context = context;
+    forward->address_length = repl__address_bytes(client_host ? client_host : "", forward->address);
+    if (!forward->address_length)
+        forward->address_length = repl__address_bytes("0.0.0.0", forward->address);
+    forward->request_length = request.length;
+    memcpy(forward->request, request.data, request.length);
+    repl__list_append(&member->forwards, &forward->link);
+    repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
+    repl__channel_send(&member->admin, &forward->errand);
+    return 0;
+}
+
+void repl__member_init_requests(repl__member *member)
+{
+    repl__list_init(&member->isr_waiting);
+    repl__list_init(&member->isr_sent);
+    repl__list_init(&member->forwards);
+    member->isr_errand.call = (repl__call){.api = &repl__alter_partition_api,
+                                           .write = write_isr_changes,
+                                           .done = isr_changes_answered};
+    member->ids_errand.call =
+        (repl__call){.api = &repl__allocate_ids_api, .write = write_ids, .done = ids_answered};
+}
+
+void repl__member_cancel_requests(repl__member *member)
+{
+    while (repl__list_pop(&member->isr_waiting) || repl__list_pop(&member->isr_sent))
+        continue;
+    REPL__LIST_EACH (link, &member->forwards)
+        repl__forward_cancel(REPL__OWNER(link, repl__forward, link));
+}
