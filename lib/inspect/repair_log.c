@@ -11,17 +11,17 @@
     (REPL__PART_BIT(REPL__PART_INDEX) | REPL__PART_BIT(REPL__PART_TIME_INDEX) |                    \
      REPL__PART_BIT(REPL__PART_TXN_INDEX))
 
-int repl__mend_begin(repl__audit *audit, repl_error *err)
+int repl__repair_begin(repl__verifier *verifier, repl_error *err)
 {
-    if (!audit->has_data_dir || audit->marker_removed)
+    if (!verifier->has_data_dir || verifier->marker_removed)
         return 0;
-    audit->marker_removed = true;
-    return repl__marker_file_remove(audit->env, audit->data_dir, err);
+    verifier->marker_removed = true;
+    return repl__marker_file_remove(verifier->env, verifier->data_dir, err);
 }
 
-static repl__dir dir_of(const repl__audit_log *log)
+static repl__dir dir_of(const repl__verified_log *log)
 {
-    return (repl__dir){log->audit->env, log->dir};
+    return (repl__dir){log->verifier->env, log->dir};
 }
 
 /* Appends a range of the window's file to target, at *written. */
@@ -46,7 +46,7 @@ static int copy_range(repl__window *window, uint64_t position, uint64_t end, con
     return 0;
 }
 
-static int free_kept_path(const repl__audit_log *log, repl__offset_range offsets, char *path,
+static int free_kept_path(const repl__verified_log *log, repl__offset_range offsets, char *path,
                           repl_error *err)
 {
     for (unsigned number = 1;; number++) {
@@ -57,51 +57,51 @@ static int free_kept_path(const repl__audit_log *log, repl__offset_range offsets
                              offsets.first, offsets.last, number)
                 : repl__path(path, log->dir, err, REPL__KEPT_PREFIX "bytes.%u", number);
         if (!rc)
-            rc = repl__fs_stat(log->audit->env, path, &info, err);
+            rc = repl__fs_stat(log->verifier->env, path, &info, err);
         if (rc)
             return rc == REPL_ENOTFOUND ? 0 : rc;
     }
 }
 
-static void announce_kept(repl__audit *audit, const char *path)
+static void announce_kept(repl__verifier *verifier, const char *path)
 {
-    if (!audit->options.kept)
+    if (!verifier->options.kept)
         return;
-    repl__callback_begin(audit->engine);
-    audit->options.kept(audit->options.user, path);
-    repl__callback_end(audit->engine);
+    repl__callback_begin(verifier->engine);
+    verifier->options.kept(verifier->options.user, path);
+    repl__callback_end(verifier->engine);
 }
 
 /* With a length of 0 the file only vouches for a gap. */
-static int keep_bytes(repl__audit_log *log, repl__offset_range offsets, uint64_t position,
+static int keep_bytes(repl__verified_log *log, repl__offset_range offsets, uint64_t position,
                       uint64_t length, repl_error *err)
 {
-    repl__audit *audit = log->audit;
+    repl__verifier *verifier = log->verifier;
     char path[REPL__PATH_BYTES];
     repl__fd kept = {0};
     uint64_t written = 0;
     int rc = free_kept_path(log, offsets, path, err);
     if (!rc)
-        rc = repl__fd_open(&kept, audit->env, path,
+        rc = repl__fd_open(&kept, verifier->env, path,
                            REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_EXCLUSIVE, err);
     if (rc)
         return rc;
-    rc = copy_range(&audit->window, position, position + length, &kept, &written, err);
+    rc = copy_range(&verifier->window, position, position + length, &kept, &written, err);
     if (!rc)
         rc = repl__fd_sync(&kept, err);
     repl__fd_close(&kept);
     if (rc)
-        (void)repl__fs_remove(audit->env, path, NULL);
+        (void)repl__fs_remove(verifier->env, path, NULL);
     else if (length)
-        announce_kept(audit, path);
+        announce_kept(verifier, path);
     return rc;
 }
 
-static int keep_edited_bytes(repl__audit_log *log, const repl__audit_edit *edits, size_t count,
+static int keep_edited_bytes(repl__verified_log *log, const repl__repair_edit *edits, size_t count,
                              repl_error *err)
 {
     int rc = 0;
-    for (const repl__audit_edit *edit = edits; edit < edits + count && !rc; edit++) {
+    for (const repl__repair_edit *edit = edits; edit < edits + count && !rc; edit++) {
         /* A cut leaves no gap to vouch for, and neither does a patch or a torn tail. */
         bool leaves_gap = !edit->is_patch && !log->ended &&
                           edit->first_offset < REPL__MAX(log->next_offset, log->restart_offset);
@@ -109,16 +109,16 @@ static int keep_edited_bytes(repl__audit_log *log, const repl__audit_edit *edits
         if (!edit->is_padding)
             rc = keep_bytes(log, offsets, edit->position, edit->length, err);
     }
-    return rc ? rc : repl__fs_sync_dir(log->audit->env, log->dir, err);
+    return rc ? rc : repl__fs_sync_dir(log->verifier->env, log->dir, err);
 }
 
-static int write_edited_copy(repl__window *window, const repl__audit_edit *edits, size_t count,
+static int write_edited_copy(repl__window *window, const repl__repair_edit *edits, size_t count,
                              const repl__fd *copy, repl_error *err)
 {
     uint64_t position = 0;
     uint64_t written = 0;
     int rc = 0;
-    for (const repl__audit_edit *edit = edits; edit < edits + count && !rc; edit++) {
+    for (const repl__repair_edit *edit = edits; edit < edits + count && !rc; edit++) {
         rc = copy_range(window, position, edit->position, copy, &written, err);
         if (!rc && edit->is_patch) {
             rc = repl__fd_write(copy, written, edit->patch, (size_t)edit->length, err);
@@ -131,10 +131,10 @@ static int write_edited_copy(repl__window *window, const repl__audit_edit *edits
     return rc ? rc : repl__fd_sync(copy, err);
 }
 
-static int replace_segment(repl__audit_log *log, const char *path, const repl__audit_edit *edits,
-                           size_t count, repl_error *err)
+static int replace_segment(repl__verified_log *log, const char *path,
+                           const repl__repair_edit *edits, size_t count, repl_error *err)
 {
-    const repl__env *env = log->audit->env;
+    const repl__env *env = log->verifier->env;
     char temporary[REPL__PATH_BYTES];
     repl__fd copy;
     int rc = repl__path(temporary, log->dir, err, TEMPORARY_FILE);
@@ -143,7 +143,7 @@ static int replace_segment(repl__audit_log *log, const char *path, const repl__a
                            REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE, err);
     if (rc)
         return rc;
-    rc = write_edited_copy(&log->audit->window, edits, count, &copy, err);
+    rc = write_edited_copy(&log->verifier->window, edits, count, &copy, err);
     repl__fd_close(&copy);
     if (!rc)
         rc = repl__fs_rename(env, temporary, path, err);
@@ -166,20 +166,20 @@ static int shorten_segment(const repl__env *env, const char *path, uint64_t leng
 
 static int compare_edits(const void *left, const void *right)
 {
-    const repl__audit_edit *a = left;
-    const repl__audit_edit *b = right;
+    const repl__repair_edit *a = left;
+    const repl__repair_edit *b = right;
     return (a->position > b->position) - (a->position < b->position);
 }
 
-static int edit_segment(repl__audit_log *log, repl__audit_edit *edits, size_t count,
+static int edit_segment(repl__verified_log *log, repl__repair_edit *edits, size_t count,
                         repl_error *err)
 {
-    const repl__env *env = log->audit->env;
-    repl__window *window = &log->audit->window;
+    const repl__env *env = log->verifier->env;
+    repl__window *window = &log->verifier->window;
     char path[REPL__PATH_BYTES];
     repl_file_info info = {.size = sizeof info};
     repl__sort(edits, count, sizeof *edits, compare_edits);
-    int rc = repl__audit_segment_path(path, log, edits->segment, err);
+    int rc = repl__verify_segment_path(path, log, edits->segment, err);
     if (!rc)
         rc = repl__fs_stat(env, path, &info, err);
     if (!rc)
@@ -196,7 +196,7 @@ static int edit_segment(repl__audit_log *log, repl__audit_edit *edits, size_t co
     return rc ? rc : repl__fs_set_modified(env, path, info.modified_ms, err);
 }
 
-static int apply_edits(repl__audit_log *log, repl_error *err)
+static int apply_edits(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
     for (size_t first = 0, end = 0; first < log->edit_count && !rc; first = end) {
@@ -204,30 +204,30 @@ static int apply_edits(repl__audit_log *log, repl_error *err)
             end++;
         rc = edit_segment(log, log->edits + first, end - first, err);
     }
-    return rc ? rc : repl__fs_sync_dir(log->audit->env, log->dir, err);
+    return rc ? rc : repl__fs_sync_dir(log->verifier->env, log->dir, err);
 }
 
 /* Newest first, so that a crash leaves no hole. */
-static int set_segments_aside(repl__audit_log *log, repl_error *err)
+static int set_segments_aside(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
     for (size_t i = log->segment_count; !rc && i-- > 0 && log->segments[i].drop;) {
         char path[REPL__PATH_BYTES];
         char kept[REPL__PATH_BYTES];
-        rc = repl__audit_segment_path(path, log, i, err);
+        rc = repl__verify_segment_path(path, log, i, err);
         if (!rc)
             rc = free_kept_path(log, (repl__offset_range){-1, -1}, kept, err);
         if (!rc)
-            rc = repl__fs_rename(log->audit->env, path, kept, err);
+            rc = repl__fs_rename(log->verifier->env, path, kept, err);
         if (!rc)
-            rc = repl__fs_sync_dir(log->audit->env, log->dir, err);
+            rc = repl__fs_sync_dir(log->verifier->env, log->dir, err);
         if (!rc)
-            announce_kept(log->audit, kept);
+            announce_kept(log->verifier, kept);
     }
     return rc;
 }
 
-static int remove_derived_files(repl__audit_log *log, repl_error *err)
+static int remove_derived_files(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
     int rc = 0;
@@ -248,7 +248,7 @@ static int remove_derived_files(repl__audit_log *log, repl_error *err)
 }
 
 /* Entries for records that have gone to a tier are kept: no batch could restore them. */
-static int rewrite_epochs(repl__audit_log *log, repl_error *err)
+static int rewrite_epochs(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
     repl__epochs *epochs = &log->saved_epochs;
@@ -266,14 +266,14 @@ static int rewrite_epochs(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static int64_t end_after_repair(const repl__audit_log *log)
+static int64_t end_after_repair(const repl__verified_log *log)
 {
     return REPL__MAX(REPL__MAX(log->next_offset, log->restart_offset), 0);
 }
 
-static int write_checkpoints(repl__audit_log *log, repl_error *err)
+static int write_checkpoints(repl__verified_log *log, repl_error *err)
 {
-    repl__audit *audit = log->audit;
+    repl__verifier *verifier = log->verifier;
     int64_t end = end_after_repair(log);
     log->checkpoints[REPL__RECOVERY_POINTS] = log->synced_offset;
     if (log->drop_start_offset)
@@ -284,23 +284,23 @@ static int write_checkpoints(repl__audit_log *log, repl_error *err)
             log->checkpoints[file] = REPL__MIN(log->checkpoints[file], end);
         if (!log->named)
             continue;
-        repl__offset_table *table = &audit->tables[file];
+        repl__offset_table *table = &verifier->tables[file];
         const repl__offset_entry entry = {log->name.topic, log->name.partition,
                                           log->checkpoints[file]};
         const repl__offset_entry *saved =
             repl__offset_table_find(table, entry.topic, entry.partition);
         if ((saved ? saved->offset : -1) == entry.offset)
             continue;
-        rc = repl__offset_table_set(table, audit->env, entry, err);
+        rc = repl__offset_table_set(table, verifier->env, entry, err);
         if (!rc)
-            rc = repl__offset_table_write(table, audit->env, audit->data_dir,
+            rc = repl__offset_table_write(table, verifier->env, verifier->data_dir,
                                           (repl__offset_file)file, err);
     }
     return rc;
 }
 
 /* The record's positions are about to be wrong, but its start offset must survive. */
-static int lower_resume_record(repl__audit_log *log, repl_error *err)
+static int lower_resume_record(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
     repl__resume *resume = &log->resume;
@@ -326,7 +326,7 @@ static int lower_resume_record(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static int accept_gaps(repl__audit_log *log, repl_error *err)
+static int accept_gaps(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
     const repl__buffer nothing = {0};
@@ -354,9 +354,9 @@ static void reload_closed(repl__log_watcher *watcher, repl_log *log, uint32_t ch
     repl__log_unwatch(watcher);
 }
 
-static int load_and_close(const repl__audit_log *log, repl_error *err)
+static int load_and_close(const repl__verified_log *log, repl_error *err)
 {
-    repl_engine *engine = log->audit->engine;
+    repl_engine *engine = log->verifier->engine;
     repl__log_options options = REPL__LOG_OPTIONS_INIT;
     options.check_indexes = options.owned = true;
     options.recovery_point = log->checkpoints[REPL__RECOVERY_POINTS];
@@ -377,16 +377,16 @@ static int load_and_close(const repl__audit_log *log, repl_error *err)
     return state.rc;
 }
 
-int repl__mend_partition(repl__audit *audit, repl__audit_log *log, repl_error *err)
+int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, repl_error *err)
 {
     if (log->lone_path) {
         int rc = remove_derived_files(log, err);
         return rc ? rc : apply_edits(log, err);
     }
-    int (*const steps[])(repl__audit_log *, repl_error *) = {
+    int (*const steps[])(repl__verified_log *, repl_error *) = {
         write_checkpoints,  lower_resume_record, remove_derived_files,
         set_segments_aside, accept_gaps,         apply_edits};
-    int rc = repl__mend_begin(audit, err);
+    int rc = repl__repair_begin(verifier, err);
     for (size_t i = 0; i < REPL__COUNT(steps) && !rc; i++)
         rc = steps[i](log, err);
     if (!rc && log->rewrite_epochs)

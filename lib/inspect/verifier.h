@@ -15,9 +15,9 @@
 /* "repl.removed.FIRST-LAST.N" keeps removed bytes, and vouches for the gap that they left. */
 #define REPL__KEPT_PREFIX "repl.removed."
 
-struct repl__audit_log;
+struct repl__verified_log;
 
-typedef struct repl__audit {
+typedef struct repl__verifier {
     repl_engine *engine;
     const repl__env *env;
     repl_verify_options options;
@@ -35,25 +35,25 @@ typedef struct repl__audit {
     repl__window window;
     repl__codecs codecs;
     /* Repair's part: called after each partition that has a plan. */
-    int (*mend)(struct repl__audit *audit, struct repl__audit_log *log, repl_error *err);
-} repl__audit;
+    int (*repair)(struct repl__verifier *verifier, struct repl__verified_log *log, repl_error *err);
+} repl__verifier;
 
-typedef struct repl__audit_segment {
+typedef struct repl__verified_segment {
     int64_t base_offset;
     uint32_t parts; /* A mask of the repl__segment_part files that exist. */
     uint64_t length;
     bool reindex; /* Planned. */
     bool drop;
-} repl__audit_segment;
+} repl__verified_segment;
 
 /* Removes bytes of a segment, or with a patch replaces as many. Edits are in order. */
-typedef struct repl__audit_edit {
+typedef struct repl__repair_edit {
     size_t segment;
     uint64_t position, length;
     int64_t first_offset, last_offset;
     bool is_patch, is_padding;
     uint8_t patch[8];
-} repl__audit_edit;
+} repl__repair_edit;
 
 typedef struct repl__offset_range {
     int64_t first, last;
@@ -65,8 +65,8 @@ typedef struct repl__offset_ranges {
 } repl__offset_ranges;
 
 /* One partition, or one segment file on its own. */
-typedef struct repl__audit_log {
-    repl__audit *audit;
+typedef struct repl__verified_log {
+    repl__verifier *verifier;
     const char *dir;
     const char *lone_path; /* Of a segment file outside a partition, or NULL. */
     repl__partition_name name;
@@ -76,7 +76,7 @@ typedef struct repl__audit_log {
     int64_t trusted_offset; /* Below it a load believes the indexes without a scan. */
     repl__resume resume;    /* Its sequence is 0 unless there is a record that fits the files. */
     repl__listing listing;
-    repl__audit_segment *segments;
+    repl__verified_segment *segments;
     size_t segment_count, segment_capacity;
 
     /* The scan so far. */
@@ -90,14 +90,14 @@ typedef struct repl__audit_log {
     repl__offset_ranges gaps, accepted_gaps;
 
     /* The plan. */
-    repl__audit_edit *edits;
+    repl__repair_edit *edits;
     size_t edit_count, edit_capacity;
     repl__offset_ranges gaps_to_accept;
     repl__offset_ranges bad_snapshots; /* Each is one offset. */
     bool planned, rewrite_epochs, drop_start_offset;
     bool ended;             /* By a cut: nothing after it is read. */
     int64_t restart_offset; /* Of an empty segment that keeps lost offsets from reuse, or -1. */
-} repl__audit_log;
+} repl__verified_log;
 
 #define REPL__FINDING(level, word, file)                                                           \
     ((repl_finding){.severity = (level),                                                           \
@@ -110,57 +110,58 @@ typedef struct repl__audit_log {
 
 /* audit.c */
 /* log may be NULL. */
-void repl__audit_report(repl__audit *audit, repl__audit_log *log, repl_finding finding,
-                        const char *format, ...) REPL__PRINTF(4, 5);
+void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl_finding finding,
+                         const char *format, ...) REPL__PRINTF(4, 5);
 /* Reports a failure to read or parse the file. Returns the code if the audit cannot go on. */
-int repl__audit_report_error(repl__audit *audit, repl__audit_log *log, repl_finding finding,
-                             const repl_error *cause, repl_error *err);
-int repl__audit_count_bytes(repl__audit *audit, uint64_t bytes, repl_error *err);
+int repl__verify_report_error(repl__verifier *verifier, repl__verified_log *log,
+                              repl_finding finding, const repl_error *cause, repl_error *err);
+int repl__verify_count_bytes(repl__verifier *verifier, uint64_t bytes, repl_error *err);
 /* Offers a file to the host's check. REPL_EEND if that does not know it. */
-int repl__audit_foreign_file(repl__audit *audit, const char *path, repl_error *err);
+int repl__verify_foreign_file(repl__verifier *verifier, const char *path, repl_error *err);
 int repl__ranges_add(repl__offset_ranges *ranges, const repl_allocator *mem, int64_t first,
                      int64_t last, repl_error *err);
 
-static inline uint32_t repl__audit_severity(const repl__audit_log *log, int64_t offset)
+static inline uint32_t repl__verify_severity(const repl__verified_log *log, int64_t offset)
 {
     return offset < log->trusted_offset ? REPL_FINDING_DAMAGE : REPL_FINDING_NOTE;
 }
 
 /* verify.c */
-typedef enum repl__audit_scope {
-    REPL__AUDIT_DATA_DIR,
-    REPL__AUDIT_PARTITION,
-    REPL__AUDIT_PARTITION_FILE,
-    REPL__AUDIT_DIRECTORY_FILE,
-    REPL__AUDIT_LONE_FILE
-} repl__audit_scope;
+typedef enum repl__verify_scope {
+    REPL__VERIFY_DATA_DIR,
+    REPL__VERIFY_PARTITION,
+    REPL__VERIFY_PARTITION_FILE,
+    REPL__VERIFY_DIRECTORY_FILE,
+    REPL__VERIFY_LONE_FILE
+} repl__verify_scope;
 
-typedef struct repl__audit_target {
-    repl__audit_scope scope;
+typedef struct repl__verify_target {
+    repl__verify_scope scope;
     char *path;
     char dir[REPL__PATH_BYTES]; /* The partition's, or the one that holds the file. */
-} repl__audit_target;
+} repl__verify_target;
 
 /* Finds out what the path is, and which data directory it is in. Release even after a failure. */
-int repl__audit_begin(repl__audit *audit, repl__audit_target *target, repl_engine *engine,
-                      const char *path, const repl_verify_options *options, repl_error *err);
-int repl__audit_run(repl__audit *audit, const repl__audit_target *target, repl_error *err);
-void repl__audit_release(repl__audit *audit, repl__audit_target *target);
+int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, repl_engine *engine,
+                       const char *path, const repl_verify_options *options, repl_error *err);
+int repl__verify_run(repl__verifier *verifier, const repl__verify_target *target, repl_error *err);
+void repl__verify_release(repl__verifier *verifier, repl__verify_target *target);
 
 /* audit_log.c */
 /* dir_name is the last part of dir, and lasts as long as the audit. */
-int repl__audit_partition(repl__audit *audit, const char *dir, const char *dir_name,
-                          repl_error *err);
-int repl__audit_lone_segment(repl__audit *audit, const char *dir, const char *path,
-                             repl_error *err);
-int repl__audit_segment_path(char *path, const repl__audit_log *log, size_t index, repl_error *err);
+int repl__verify_partition(repl__verifier *verifier, const char *dir, const char *dir_name,
+                           repl_error *err);
+int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const char *path,
+                              repl_error *err);
+int repl__verify_segment_path(char *path, const repl__verified_log *log, size_t index,
+                              repl_error *err);
 
 /* mend.c */
-int repl__mend_partition(repl__audit *audit, repl__audit_log *log, repl_error *err);
+int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, repl_error *err);
 /* Before the first change to a data directory. */
-int repl__mend_begin(repl__audit *audit, repl_error *err);
+int repl__repair_begin(repl__verifier *verifier, repl_error *err);
 
 /* audit_batches.c */
-int repl__audit_batches(repl__audit_log *log, size_t index, repl_error *err);
+int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err);
 
 #endif

@@ -1,11 +1,11 @@
 /* Works out what a path is, and checks the top of a data directory. */
 #include "inspect/verifier.h"
 
-static int shape_of(const repl__audit *audit, const char *dir, repl__dir_shape *shape,
+static int shape_of(const repl__verifier *verifier, const char *dir, repl__dir_shape *shape,
                     bool *has_own_files, repl_error *err)
 {
     repl__listing listing;
-    int rc = repl__fs_list(audit->env, dir, &listing, err);
+    int rc = repl__fs_list(verifier->env, dir, &listing, err);
     *shape = repl__dir_shape_of(&listing);
     *has_own_files = false;
     for (size_t i = 0; i < listing.count; i++) {
@@ -13,7 +13,7 @@ static int shape_of(const repl__audit *audit, const char *dir, repl__dir_shape *
         *has_own_files |=
             repl__entry_role_of(&listing.entries[i], &name) == REPL__ENTRY_DIRECTORY_FILE;
     }
-    repl__listing_release(audit->env, &listing);
+    repl__listing_release(verifier->env, &listing);
     return rc;
 }
 
@@ -24,38 +24,38 @@ static bool is_partition_name(const char *path)
 }
 
 /* A partition that was copied somewhere else has no data directory around it. */
-static int find_data_dir(repl__audit *audit, const char *partition_dir, repl_error *err)
+static int find_data_dir(repl__verifier *verifier, const char *partition_dir, repl_error *err)
 {
     repl__dir_shape shape;
-    repl__path_parent(audit->data_dir, partition_dir);
+    repl__path_parent(verifier->data_dir, partition_dir);
     if (!is_partition_name(partition_dir))
         return 0;
-    int rc = shape_of(audit, audit->data_dir, &shape, &audit->has_data_dir, err);
-    return rc == REPL_ENOMEM || audit->options.flags & REPL_REPAIR_APPLY ? rc : 0;
+    int rc = shape_of(verifier, verifier->data_dir, &shape, &verifier->has_data_dir, err);
+    return rc == REPL_ENOMEM || verifier->options.flags & REPL_REPAIR_APPLY ? rc : 0;
 }
 
-static int locate_directory(repl__audit *audit, repl__audit_target *target, repl_error *err)
+static int locate_directory(repl__verifier *verifier, repl__verify_target *target, repl_error *err)
 {
     repl__dir_shape shape;
     bool has_own_files;
     int rc = repl__path(target->dir, "", err, "%s", target->path);
     if (!rc)
-        rc = shape_of(audit, target->path, &shape, &has_own_files, err);
+        rc = shape_of(verifier, target->path, &shape, &has_own_files, err);
     if (rc)
         return rc;
     if (shape == REPL__SHAPE_DATA) {
-        target->scope = REPL__AUDIT_DATA_DIR;
-        audit->has_data_dir = true;
-        return repl__path(audit->data_dir, "", err, "%s", target->path);
+        target->scope = REPL__VERIFY_DATA_DIR;
+        verifier->has_data_dir = true;
+        return repl__path(verifier->data_dir, "", err, "%s", target->path);
     }
     if (shape == REPL__SHAPE_UNKNOWN && !is_partition_name(target->path))
         return repl__fail(err, REPL_EINVAL, "%s holds neither partitions nor segments",
                           target->path);
-    target->scope = REPL__AUDIT_PARTITION;
-    return find_data_dir(audit, target->path, err);
+    target->scope = REPL__VERIFY_PARTITION;
+    return find_data_dir(verifier, target->path, err);
 }
 
-static int locate_file(repl__audit *audit, repl__audit_target *target, repl_error *err)
+static int locate_file(repl__verifier *verifier, repl__verify_target *target, repl_error *err)
 {
     repl__path_parent(target->dir, target->path);
     const char *file = repl__path_name(target->path);
@@ -65,91 +65,93 @@ static int locate_file(repl__audit *audit, repl__audit_target *target, repl_erro
     repl__segment_name name = {.part = REPL__PART_COUNT, .stage = REPL__STAGE_LIVE};
     repl__segment_name_parse(file, &name);
     if (role == REPL__ENTRY_DIRECTORY_FILE) {
-        target->scope = REPL__AUDIT_DIRECTORY_FILE;
-        audit->has_data_dir = true;
-        return repl__path(audit->data_dir, "", err, "%s", target->dir);
+        target->scope = REPL__VERIFY_DIRECTORY_FILE;
+        verifier->has_data_dir = true;
+        return repl__path(verifier->data_dir, "", err, "%s", target->dir);
     }
     if (role != REPL__ENTRY_PARTITION_FILE || name.stage != REPL__STAGE_LIVE ||
         (name.part == REPL__PART_LOG && !is_partition_name(target->dir))) {
-        target->scope = REPL__AUDIT_LONE_FILE;
+        target->scope = REPL__VERIFY_LONE_FILE;
         return 0;
     }
-    target->scope = REPL__AUDIT_PARTITION_FILE;
-    return find_data_dir(audit, target->dir, err);
+    target->scope = REPL__VERIFY_PARTITION_FILE;
+    return find_data_dir(verifier, target->dir, err);
 }
 
-int repl__audit_begin(repl__audit *audit, repl__audit_target *target, repl_engine *engine,
-                      const char *path, const repl_verify_options *options, repl_error *err)
+int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, repl_engine *engine,
+                       const char *path, const repl_verify_options *options, repl_error *err)
 {
-    *audit = (repl__audit){.engine = engine,
-                           .env = &engine->env,
-                           .began_ms = repl__now_ms(engine),
-                           .window.held = repl__buffer_on(&engine->env.mem),
-                           .codecs = repl__codecs_on(&engine->env.mem)};
-    audit->codecs.most_bytes = (size_t)repl__setting(engine, REPL__MAX_DECOMPRESSED_BYTES);
-    *target = (repl__audit_target){0};
+    *verifier = (repl__verifier){.engine = engine,
+                                 .env = &engine->env,
+                                 .began_ms = repl__now_ms(engine),
+                                 .window.held = repl__buffer_on(&engine->env.mem),
+                                 .codecs = repl__codecs_on(&engine->env.mem)};
+    verifier->codecs.most_bytes = (size_t)repl__setting(engine, REPL__MAX_DECOMPRESSED_BYTES);
+    *target = (repl__verify_target){0};
     if (!path || !path[0])
         return repl__fail(err, REPL_EINVAL, "the path is empty");
-    int rc = repl__struct_in(&audit->options, sizeof audit->options, options, sizeof audit->options,
-                             "repl_verify_options", err);
+    int rc = repl__struct_in(&verifier->options, sizeof verifier->options, options,
+                             sizeof verifier->options, "repl_verify_options", err);
     if (rc)
         return rc;
-    if (audit->options.flags & ~(uint32_t)(REPL_REPAIR_APPLY | REPL_REPAIR_CUT))
+    if (verifier->options.flags & ~(uint32_t)(REPL_REPAIR_APPLY | REPL_REPAIR_CUT))
         return repl__fail(err, REPL_EINVAL, "unknown flags in repl_verify_options");
     target->path = repl__path_copy(&engine->env.mem, path);
     if (!target->path)
         return repl__fail_memory(err);
     repl_file_info info = {.size = sizeof info};
-    rc = repl__fs_stat(audit->env, target->path, &info, err);
+    rc = repl__fs_stat(verifier->env, target->path, &info, err);
     if (rc)
         return rc;
     if (info.kind == REPL_FILE_OTHER)
         return repl__fail(err, REPL_EINVAL, "%s is neither a file nor a directory", target->path);
-    return info.kind == REPL_FILE_DIRECTORY ? locate_directory(audit, target, err)
-                                            : locate_file(audit, target, err);
+    return info.kind == REPL_FILE_DIRECTORY ? locate_directory(verifier, target, err)
+                                            : locate_file(verifier, target, err);
 }
 
-void repl__audit_release(repl__audit *audit, repl__audit_target *target)
+void repl__verify_release(repl__verifier *verifier, repl__verify_target *target)
 {
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++)
-        repl__offset_table_release(&audit->tables[file], audit->env);
-    repl__listing_release(audit->env, &audit->listing);
-    repl__buffer_release(&audit->window.held);
-    repl__codecs_release(&audit->codecs);
-    repl__free(&audit->env->mem, target->path);
+        repl__offset_table_release(&verifier->tables[file], verifier->env);
+    repl__listing_release(verifier->env, &verifier->listing);
+    repl__buffer_release(&verifier->window.held);
+    repl__codecs_release(&verifier->codecs);
+    repl__free(&verifier->env->mem, target->path);
 }
 
-static int report_top_file(repl__audit *audit, const char *name, const char *remedy,
+static int report_top_file(repl__verifier *verifier, const char *name, const char *remedy,
                            const repl_error *cause, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, audit->data_dir, err, "%s", name);
+    int rc = repl__path(path, verifier->data_dir, err, "%s", name);
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path);
     finding.remedy = remedy;
-    return rc ? rc : repl__audit_report_error(audit, NULL, finding, cause, err);
+    return rc ? rc : repl__verify_report_error(verifier, NULL, finding, cause, err);
 }
 
-static int read_top_files(repl__audit *audit, bool report, repl_error *err)
+static int read_top_files(repl__verifier *verifier, bool report, repl_error *err)
 {
     int64_t broker_epoch;
-    int rc = repl__marker_file_read(audit->env, audit->data_dir, &audit->clean, &broker_epoch, err);
+    int rc = repl__marker_file_read(verifier->env, verifier->data_dir, &verifier->clean,
+                                    &broker_epoch, err);
     repl_error cause = REPL__ERROR_INIT;
     for (int i = 0; i < REPL__OFFSET_FILE_COUNT && !rc; i++) {
         repl__offset_file file = (repl__offset_file)i;
-        if (!repl__offset_table_read(&audit->tables[i], audit->env, audit->data_dir, file, &cause))
+        if (!repl__offset_table_read(&verifier->tables[i], verifier->env, verifier->data_dir, file,
+                                     &cause))
             continue;
         /* Without the checkpoints, damage cannot be told from a torn tail. */
         if (cause.code != REPL_ECORRUPT)
             return repl__error_copy(err, &cause);
         if (report) {
-            audit->damaged_tables |= 1U << i;
-            rc = report_top_file(audit, repl__offset_file_name(file),
+            verifier->damaged_tables |= 1U << i;
+            rc = report_top_file(verifier, repl__offset_file_name(file),
                                  "rewrite it with the entries that can be read", &cause, err);
         }
     }
     repl_identity identity;
-    if (!rc && report && repl__identity_read(audit->env, audit->data_dir, &identity, &cause))
-        rc = report_top_file(audit, "meta.properties", NULL, &cause, err);
+    if (!rc && report && repl__identity_read(verifier->env, verifier->data_dir, &identity, &cause))
+        rc = report_top_file(verifier, "meta.properties", NULL, &cause, err);
     return rc;
 }
 
@@ -162,11 +164,11 @@ static bool is_checked(const repl__dir_entry *entry)
 }
 
 /* Only for the progress callback, so what cannot be read counts as nothing. */
-static void measure(repl__audit *audit, const char *dir)
+static void measure(repl__verifier *verifier, const char *dir)
 {
-    audit->progress.logs_total++;
+    verifier->progress.logs_total++;
     repl__listing listing;
-    if (!audit->options.progress || repl__fs_list(audit->env, dir, &listing, NULL))
+    if (!verifier->options.progress || repl__fs_list(verifier->env, dir, &listing, NULL))
         return;
     for (size_t i = 0; i < listing.count; i++) {
         repl__segment_name name;
@@ -175,55 +177,57 @@ static void measure(repl__audit *audit, const char *dir)
         if (repl__segment_name_parse(listing.entries[i].name, &name) &&
             name.part == REPL__PART_LOG && name.stage == REPL__STAGE_LIVE &&
             !repl__path(path, dir, NULL, "%s", listing.entries[i].name) &&
-            !repl__fs_stat(audit->env, path, &info, NULL))
-            audit->progress.bytes_total += info.length_bytes;
+            !repl__fs_stat(verifier->env, path, &info, NULL))
+            verifier->progress.bytes_total += info.length_bytes;
     }
-    repl__listing_release(audit->env, &listing);
+    repl__listing_release(verifier->env, &listing);
 }
 
-static int check_entry(repl__audit *audit, const repl__dir_entry *entry, repl_error *err)
+static int check_entry(repl__verifier *verifier, const repl__dir_entry *entry, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, audit->data_dir, err, "%s", entry->name);
+    int rc = repl__path(path, verifier->data_dir, err, "%s", entry->name);
     if (rc)
         return rc;
     repl__partition_name name;
     repl__entry_role role = repl__entry_role_of(entry, &name);
     if (role == REPL__ENTRY_UNKNOWN_DIRECTORY)
-        repl__audit_report(audit, NULL, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
-                           "it is not a partition; Kafka will not start while it is here");
+        repl__verify_report(verifier, NULL, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
+                            "it is not a partition; Kafka will not start while it is here");
     if (role == REPL__ENTRY_IGNORED && entry->kind == REPL_FILE_REGULAR)
-        rc = repl__audit_foreign_file(audit, path, err);
+        rc = repl__verify_foreign_file(verifier, path, err);
     if (!is_checked(entry))
         return rc == REPL_EEND ? 0 : rc;
     if (entry->kind == REPL_FILE_DIRECTORY)
-        rc = repl__audit_partition(audit, path, entry->name, err);
+        rc = repl__verify_partition(verifier, path, entry->name, err);
     else
-        repl__audit_report(audit, NULL, REPL__FINDING(REPL_FINDING_UNREADABLE, "unreadable", path),
-                           "it is named like a partition, but leads to no directory");
-    audit->progress.logs_remaining--;
-    return rc ? rc : repl__audit_count_bytes(audit, 0, err);
+        repl__verify_report(verifier, NULL,
+                            REPL__FINDING(REPL_FINDING_UNREADABLE, "unreadable", path),
+                            "it is named like a partition, but leads to no directory");
+    verifier->progress.logs_remaining--;
+    return rc ? rc : repl__verify_count_bytes(verifier, 0, err);
 }
 
-static int check_data_dir(repl__audit *audit, repl_error *err)
+static int check_data_dir(repl__verifier *verifier, repl_error *err)
 {
-    int rc = repl__fs_list(audit->env, audit->data_dir, &audit->listing, err);
-    const repl__listing listing = audit->listing;
+    int rc = repl__fs_list(verifier->env, verifier->data_dir, &verifier->listing, err);
+    const repl__listing listing = verifier->listing;
     for (size_t i = 0; i < listing.count && !rc; i++) {
         char path[REPL__PATH_BYTES];
-        rc = repl__path(path, audit->data_dir, err, "%s", listing.entries[i].name);
+        rc = repl__path(path, verifier->data_dir, err, "%s", listing.entries[i].name);
         if (!rc && is_checked(&listing.entries[i]))
-            measure(audit, path);
+            measure(verifier, path);
     }
-    audit->progress.logs_remaining = audit->progress.logs_total;
+    verifier->progress.logs_remaining = verifier->progress.logs_total;
     for (size_t i = 0; i < listing.count && !rc; i++)
-        rc = check_entry(audit, &listing.entries[i], err);
+        rc = check_entry(verifier, &listing.entries[i], err);
     return rc;
 }
 
-static int check_lone_file(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+static int check_lone_file(repl__verifier *verifier, const repl__verify_target *target,
+                           repl_error *err)
 {
-    int rc = repl__audit_foreign_file(audit, target->path, err);
+    int rc = repl__verify_foreign_file(verifier, target->path, err);
     if (rc != REPL_EEND)
         return rc;
     if (!strstr(repl__path_name(target->path), ".log"))
@@ -231,41 +235,43 @@ static int check_lone_file(repl__audit *audit, const repl__audit_target *target,
             err, REPL_EINVAL,
             "%s is not named like any of Kafka's files; a segment has .log in its name",
             target->path);
-    return repl__audit_lone_segment(audit, target->dir, target->path, err);
+    return repl__verify_lone_segment(verifier, target->dir, target->path, err);
 }
 
-static int check_target(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+static int check_target(repl__verifier *verifier, const repl__verify_target *target,
+                        repl_error *err)
 {
-    if (target->scope == REPL__AUDIT_DATA_DIR)
-        return check_data_dir(audit, err);
-    if (target->scope == REPL__AUDIT_DIRECTORY_FILE)
+    if (target->scope == REPL__VERIFY_DATA_DIR)
+        return check_data_dir(verifier, err);
+    if (target->scope == REPL__VERIFY_DIRECTORY_FILE)
         return 0;
     repl_file_info info = {.size = sizeof info};
-    if (target->scope != REPL__AUDIT_LONE_FILE && !audit->only_path)
-        measure(audit, target->dir);
-    else if (!repl__fs_stat(audit->env, target->path, &info, NULL))
-        audit->progress.bytes_total = info.length_bytes;
-    audit->progress.logs_total = audit->progress.logs_remaining = 1;
-    if (target->scope == REPL__AUDIT_LONE_FILE)
-        return check_lone_file(audit, target, err);
-    return repl__audit_partition(audit, target->dir, repl__path_name(target->dir), err);
+    if (target->scope != REPL__VERIFY_LONE_FILE && !verifier->only_path)
+        measure(verifier, target->dir);
+    else if (!repl__fs_stat(verifier->env, target->path, &info, NULL))
+        verifier->progress.bytes_total = info.length_bytes;
+    verifier->progress.logs_total = verifier->progress.logs_remaining = 1;
+    if (target->scope == REPL__VERIFY_LONE_FILE)
+        return check_lone_file(verifier, target, err);
+    return repl__verify_partition(verifier, target->dir, repl__path_name(target->dir), err);
 }
 
-int repl__audit_run(repl__audit *audit, const repl__audit_target *target, repl_error *err)
+int repl__verify_run(repl__verifier *verifier, const repl__verify_target *target, repl_error *err)
 {
     bool whole_top =
-        target->scope == REPL__AUDIT_DATA_DIR || target->scope == REPL__AUDIT_DIRECTORY_FILE;
-    int rc = audit->has_data_dir ? read_top_files(audit, whole_top, err) : 0;
-    audit->progress = (repl_progress){
-        .size = sizeof audit->progress, .phase = REPL_PHASE_SCANNING, .was_clean = audit->clean};
+        target->scope == REPL__VERIFY_DATA_DIR || target->scope == REPL__VERIFY_DIRECTORY_FILE;
+    int rc = verifier->has_data_dir ? read_top_files(verifier, whole_top, err) : 0;
+    verifier->progress = (repl_progress){.size = sizeof verifier->progress,
+                                         .phase = REPL_PHASE_SCANNING,
+                                         .was_clean = verifier->clean};
     if (!rc)
-        rc = check_target(audit, target, err);
+        rc = check_target(verifier, target, err);
     if (rc)
         return rc;
-    audit->progress.phase = REPL_PHASE_DONE;
-    audit->progress.logs_remaining = 0;
-    audit->progress.bytes_done = audit->progress.bytes_total;
-    return repl__audit_count_bytes(audit, 0, err);
+    verifier->progress.phase = REPL_PHASE_DONE;
+    verifier->progress.logs_remaining = 0;
+    verifier->progress.bytes_done = verifier->progress.bytes_total;
+    return repl__verify_count_bytes(verifier, 0, err);
 }
 
 int repl_verify(repl_engine *engine, const char *path, const repl_verify_options *options,
@@ -274,17 +280,17 @@ int repl_verify(repl_engine *engine, const char *path, const repl_verify_options
     int rc = repl__enter(engine, err);
     if (rc)
         return rc;
-    repl__audit audit;
-    repl__audit_target target;
-    rc = repl__audit_begin(&audit, &target, engine, path, options, err);
-    if (!rc && audit.options.flags)
+    repl__verifier verifier;
+    repl__verify_target target;
+    rc = repl__verify_begin(&verifier, &target, engine, path, options, err);
+    if (!rc && verifier.options.flags)
         rc = repl__fail(err, REPL_EINVAL, "repl_verify takes no flags");
-    if (target.scope == REPL__AUDIT_PARTITION_FILE || target.scope == REPL__AUDIT_DIRECTORY_FILE)
-        audit.only_path = target.path;
+    if (target.scope == REPL__VERIFY_PARTITION_FILE || target.scope == REPL__VERIFY_DIRECTORY_FILE)
+        verifier.only_path = target.path;
     if (!rc)
-        rc = repl__audit_run(&audit, &target, err);
+        rc = repl__verify_run(&verifier, &target, err);
     if (!rc && summary)
-        rc = repl__struct_out(summary, &audit.summary, sizeof audit.summary, err);
-    repl__audit_release(&audit, &target);
+        rc = repl__struct_out(summary, &verifier.summary, sizeof verifier.summary, err);
+    repl__verify_release(&verifier, &target);
     return repl__leave(engine, rc);
 }

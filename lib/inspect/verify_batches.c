@@ -12,8 +12,8 @@
 #define CUT "end the log here, and keep all later bytes and segments aside"
 
 typedef struct scan {
-    repl__audit_log *log;
-    repl__audit *audit;
+    repl__verified_log *log;
+    repl__verifier *verifier;
     repl__window *window;
     size_t index;
     const char *path;
@@ -38,10 +38,10 @@ typedef struct batch {
     uint8_t marker[2 * REPL__MARKER_BYTES]; /* A control batch, as it will be after a repair. */
 } batch;
 
-static int add_edit(scan *s, repl__audit_edit edit, repl_error *err)
+static int add_edit(scan *s, repl__repair_edit edit, repl_error *err)
 {
-    repl__audit_log *log = s->log;
-    if (repl__grow(&s->audit->env->mem, &log->edits, &log->edit_capacity, log->edit_count + 1,
+    repl__verified_log *log = s->log;
+    if (repl__grow(&s->verifier->env->mem, &log->edits, &log->edit_capacity, log->edit_count + 1,
                    sizeof edit))
         return repl__fail_memory(err);
     edit.segment = s->index;
@@ -50,7 +50,7 @@ static int add_edit(scan *s, repl__audit_edit edit, repl_error *err)
     return 0;
 }
 
-static repl_finding finding_for(const scan *s, const char *kind, const repl__audit_edit *edit)
+static repl_finding finding_for(const scan *s, const char *kind, const repl__repair_edit *edit)
 {
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, kind, s->path);
     finding.position = (int64_t)edit->position;
@@ -64,7 +64,7 @@ static repl_finding finding_for(const scan *s, const char *kind, const repl__aud
 static int patch(scan *s, repl__probe *probe, size_t field_at, size_t length, int64_t value,
                  const char *message, repl_error *err)
 {
-    repl__audit_edit edit = {
+    repl__repair_edit edit = {
         .position = probe->position + field_at, .length = length, .is_patch = true};
     uint8_t big_endian[sizeof value];
     repl__store_i64(big_endian, value);
@@ -77,7 +77,7 @@ static int patch(scan *s, repl__probe *probe, size_t field_at, size_t length, in
     finding.position = (int64_t)probe->position;
     finding.length_bytes = (int64_t)probe->size;
     finding.remedy = "put the right value there; no record is lost";
-    repl__audit_report(s->audit, s->log, finding, "%s; it should be %" PRId64, message, value);
+    repl__verify_report(s->verifier, s->log, finding, "%s; it should be %" PRId64, message, value);
     return add_edit(s, edit, err);
 }
 
@@ -100,15 +100,15 @@ static bool header_continues(const scan *s, const repl__probe *probe)
 /* resume_offset is that of the good batch at `end`, or -1 at the end of the file. */
 static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_error *err)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     if (!s->bad_reason)
         return 0;
     bool at_end = resume_offset < 0 && s->is_last;
     bool synced = s->least_offset < log->synced_offset;
-    repl__audit_edit edit = {.position = s->first_bad.position,
-                             .length = end - s->first_bad.position,
-                             .first_offset = s->least_offset,
-                             .last_offset = REPL__MAX(resume_offset, 0) - 1};
+    repl__repair_edit edit = {.position = s->first_bad.position,
+                              .length = end - s->first_bad.position,
+                              .first_offset = s->least_offset,
+                              .last_offset = REPL__MAX(resume_offset, 0) - 1};
     if (resume_offset < 0 && s->next_base >= 0)
         edit.last_offset = s->next_base - 1;
     else if (resume_offset < 0 && synced)
@@ -123,7 +123,7 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
     repl_finding finding = finding_for(s, torn ? "torn-tail" : "bad-batch", &edit);
     finding.severity = torn ? REPL_FINDING_NOTE : REPL_FINDING_DAMAGE;
     finding.remedy = resume_offset < 0 ? REMOVE_TAIL : REMOVE;
-    if (s->audit->options.flags & REPL_REPAIR_CUT && !log->is_metadata) {
+    if (s->verifier->options.flags & REPL_REPAIR_CUT && !log->is_metadata) {
         log->ended = true;
         finding.remedy = at_end ? REMOVE_TAIL : CUT;
         edit.length = s->window->length - edit.position;
@@ -136,9 +136,9 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
     bool may_hold_marker =
         !torn && log->producers.oldest_open &&
         (edit.length == REPL__MARKER_BYTES || !s->bad_is_whole || edit.length != s->first_bad.size);
-    repl__audit_report(s->audit, log, finding, "%s%s%s", s->bad_reason, advice,
-                       may_hold_marker ? "; an open transaction may have lost its marker here"
-                                       : "");
+    repl__verify_report(s->verifier, log, finding, "%s%s%s", s->bad_reason, advice,
+                        may_hold_marker ? "; an open transaction may have lost its marker here"
+                                        : "");
     repl__producers_release(&log->producers);
     log->lost_through = REPL__MAX(log->lost_through, edit.last_offset);
     s->bad_reason = NULL;
@@ -150,7 +150,7 @@ static int read_records(scan *s, batch *b, const uint8_t *data, repl_error *caus
     repl__walk walk;
     repl__record record;
     int64_t count = 0;
-    int rc = repl__walk_start(&walk, &s->audit->codecs, data, cause);
+    int rc = repl__walk_start(&walk, &s->verifier->codecs, data, cause);
     while (!rc && !(rc = repl__walk_next(&walk, &record, cause))) {
         if (count++ == 0 && !repl__batch_is_v2(data))
             b->first_offset = record.offset;
@@ -169,7 +169,7 @@ static int check_records(scan *s, batch *b, const char **fault, repl_error *err)
     b->records = REPL__MAX(repl__batch_count(b->probe.header), 0);
     repl_error cause = REPL__ERROR_INIT;
     int rc = repl__fail(&cause, REPL_ELIMIT, "the batch is too large to hold");
-    if (b->probe.size <= s->audit->codecs.most_bytes) {
+    if (b->probe.size <= s->verifier->codecs.most_bytes) {
         const uint8_t *data;
         size_t available;
         rc = repl__window_view(s->window, b->probe.position, b->probe.size, &data, &available, err);
@@ -188,8 +188,8 @@ static int check_records(scan *s, batch *b, const char **fault, repl_error *err)
         s->log->warned_of_codec = true;
         repl_finding finding = REPL__FINDING(REPL_FINDING_NOTE, "records-unread", s->path);
         finding.position = (int64_t)b->probe.position;
-        repl__audit_report(s->audit, s->log, finding, "such batches get only a CRC check: %s",
-                           cause.message);
+        repl__verify_report(s->verifier, s->log, finding, "such batches get only a CRC check: %s",
+                            cause.message);
     }
     return 0;
 }
@@ -227,7 +227,7 @@ static int check_offsets(scan *s, batch *b, const char **fault, repl_error *err)
 
 static void compare_with_epoch_file(scan *s, const batch *b, int32_t epoch, int32_t saved)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     bool deleted = saved < 0 && log->saved_epochs.count;
     if (epoch == saved || deleted || log->epochs_reported || log->lone_path ||
         b->first_offset < log->checkpoints[REPL__START_OFFSETS])
@@ -239,22 +239,22 @@ static void compare_with_epoch_file(scan *s, const batch *b, int32_t epoch, int3
     repl_finding finding = REPL__FINDING(REPL_FINDING_NOTE, "missing-epochs", path);
     finding.remedy = "rebuild it from the batches";
     if (saved < 0) {
-        repl__audit_report(s->audit, log, finding, "the file is %s",
-                           log->has_epoch_file ? "empty" : "missing");
+        repl__verify_report(s->verifier, log, finding, "the file is %s",
+                            log->has_epoch_file ? "empty" : "missing");
         return;
     }
     finding.kind = "bad-epochs";
-    finding.severity = repl__audit_severity(log, b->first_offset);
+    finding.severity = repl__verify_severity(log, b->first_offset);
     finding.first_offset = b->first_offset;
     finding.last_offset = repl__batch_last_offset(b->probe.header);
-    repl__audit_report(s->audit, log, finding,
-                       "it gives leader epoch %" PRId32 " where the batch has %" PRId32, saved,
-                       epoch);
+    repl__verify_report(s->verifier, log, finding,
+                        "it gives leader epoch %" PRId32 " where the batch has %" PRId32, saved,
+                        epoch);
 }
 
 static int check_epoch(scan *s, batch *b, repl_error *err)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     int32_t epoch = repl__batch_leader_epoch(b->probe.header);
     int32_t before = log->last_epoch;
     int32_t after = b->next.framed ? repl__batch_leader_epoch(b->next.header) : -1;
@@ -275,7 +275,7 @@ static int check_epoch(scan *s, batch *b, repl_error *err)
     }
     compare_with_epoch_file(s, b, epoch, saved);
     log->last_epoch = epoch;
-    if (repl__epochs_assign(&log->seen_epochs, &s->audit->env->mem, epoch, b->first_offset))
+    if (repl__epochs_assign(&log->seen_epochs, &s->verifier->env->mem, epoch, b->first_offset))
         return repl__fail_memory(err);
     return 0;
 }
@@ -304,7 +304,7 @@ static int replay(scan *s, batch *b, repl__abort *aborted, repl_error *err)
     return rc == REPL_ECORRUPT ? 0 : rc;
 }
 
-static bool is_accepted_gap(const repl__audit_log *log, int64_t first, int64_t last)
+static bool is_accepted_gap(const repl__verified_log *log, int64_t first, int64_t last)
 {
     for (size_t i = 0; i < log->accepted_gaps.count; i++) {
         const repl__offset_range *accepted = &log->accepted_gaps.items[i];
@@ -317,7 +317,7 @@ static bool is_accepted_gap(const repl__audit_log *log, int64_t first, int64_t l
 /* Compaction leaves gaps anywhere; a lost file, or the lost end of one, only between segments. */
 static int note_gap(scan *s, int64_t last, bool inside_segment, repl_error *err)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     int64_t first = REPL__MAX(log->next_offset, log->lost_through + 1);
     if (log->next_offset < 0 || first > last)
         return 0;
@@ -328,14 +328,14 @@ static int note_gap(scan *s, int64_t last, bool inside_segment, repl_error *err)
     if (accepted)
         return 0;
     if (!inside_segment)
-        return repl__ranges_add(&log->gaps, &s->audit->env->mem, first, last, err);
+        return repl__ranges_add(&log->gaps, &s->verifier->env->mem, first, last, err);
     log->looks_compacted = true;
     return 0;
 }
 
 static int accept_batch(scan *s, batch *b, repl_error *err)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     const uint8_t *header = b->probe.header;
     int rc = report_bad_run(s, b->probe.position, b->first_offset, err);
     if (rc || log->ended)
@@ -354,9 +354,9 @@ static int accept_batch(scan *s, batch *b, repl_error *err)
     log->looks_compacted |= log->after_v2 && b->records <= repl__batch_last_delta(header);
     repl__index_audit_batch(&s->indexes, b->probe.position, header, &aborted);
     log->next_offset = s->least_offset = repl__batch_next_offset(header);
-    s->audit->summary.batches++;
+    s->verifier->summary.batches++;
     if (!repl__batch_is_control(header))
-        s->audit->summary.records += (uint64_t)b->records;
+        s->verifier->summary.records += (uint64_t)b->records;
     return 0;
 }
 
@@ -376,15 +376,15 @@ static int check_good_batch(scan *s, batch *b, bool read_content, repl_error *er
 
 static int report_padding(scan *s, uint64_t position, repl_error *err)
 {
-    repl__audit_edit edit = {.position = position,
-                             .length = s->window->length - position,
-                             .first_offset = -1,
-                             .last_offset = -1,
-                             .is_padding = true};
+    repl__repair_edit edit = {.position = position,
+                              .length = s->window->length - position,
+                              .first_offset = -1,
+                              .last_offset = -1,
+                              .is_padding = true};
     repl_finding finding = finding_for(s, "padded-log", &edit);
     finding.severity = REPL_FINDING_NOTE;
     finding.remedy = "trim the zeros";
-    repl__audit_report(s->audit, s->log, finding, "the file ends in zeros");
+    repl__verify_report(s->verifier, s->log, finding, "the file ends in zeros");
     return add_edit(s, edit, err);
 }
 
@@ -454,7 +454,7 @@ static int check_bad_bytes(scan *s, batch *b, repl_error *err)
 
 static int scan_file(scan *s, repl_error *err)
 {
-    repl__audit_log *log = s->log;
+    repl__verified_log *log = s->log;
     int rc = note_gap(s, log->segments[s->index].base_offset - 1, false, err);
     if (log->segments[s->index].base_offset >= 0)
         log->next_offset = s->least_offset;
@@ -468,7 +468,7 @@ static int scan_file(scan *s, repl_error *err)
             rc = check_bad_bytes(s, &b, err);
         position += b.probe.size;
         if (!rc)
-            rc = repl__audit_count_bytes(s->audit, b.probe.size, err);
+            rc = repl__verify_count_bytes(s->verifier, b.probe.size, err);
     }
     if (!rc)
         rc = report_bad_run(s, s->window->length, -1, err);
@@ -476,13 +476,13 @@ static int scan_file(scan *s, repl_error *err)
     return rc || s->edited ? rc : repl__index_audit_report(&s->indexes, err);
 }
 
-int repl__audit_batches(repl__audit_log *log, size_t index, repl_error *err)
+int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     int64_t base = log->segments[index].base_offset;
     scan s = {.log = log,
-              .audit = log->audit,
-              .window = &log->audit->window,
+              .verifier = log->verifier,
+              .window = &log->verifier->window,
               .index = index,
               .path = path,
               .least_offset = REPL__MAX(REPL__MAX(base, log->next_offset), 0),
@@ -499,9 +499,9 @@ int repl__audit_batches(repl__audit_log *log, size_t index, repl_error *err)
         s.is_last = log->segments[later].length == 0;
     int rc = repl__index_audit_start(&s.indexes, log, index, err);
     if (!rc)
-        rc = repl__audit_segment_path(path, log, index, err);
+        rc = repl__verify_segment_path(path, log, index, err);
     if (!rc)
-        rc = repl__window_open(s.window, log->audit->env, path, err);
+        rc = repl__window_open(s.window, log->verifier->env, path, err);
     if (!rc)
         rc = scan_file(&s, err);
     repl__fd_close(&s.window->fd);

@@ -27,7 +27,7 @@ static int read_index(const repl__index_audit *check, repl__segment_part part, s
     int rc = repl__segment_path(path, check->log->dir, check->segment->base_offset, part,
                                 REPL__STAGE_LIVE, err);
     if (!rc)
-        rc = repl__fs_read_file(check->log->audit->env, path, INDEX_MOST_BYTES, &index->content,
+        rc = repl__fs_read_file(check->log->verifier->env, path, INDEX_MOST_BYTES, &index->content,
                                 err);
     if (rc)
         return rc;
@@ -44,10 +44,10 @@ static int read_index(const repl__index_audit *check, repl__segment_part part, s
     return 0;
 }
 
-int repl__index_audit_start(repl__index_audit *check, repl__audit_log *log, size_t segment,
+int repl__index_audit_start(repl__index_audit *check, repl__verified_log *log, size_t segment,
                             repl_error *err)
 {
-    const repl__index_check empty = {.content = repl__buffer_on(&log->audit->env->mem)};
+    const repl__index_check empty = {.content = repl__buffer_on(&log->verifier->env->mem)};
     *check = (repl__index_audit){.log = log,
                                  .segment = &log->segments[segment],
                                  .offsets = empty,
@@ -152,7 +152,7 @@ void repl__index_audit_batch(repl__index_audit *check, uint64_t position, const 
 static int report_index(const repl__index_audit *check, repl__segment_part part,
                         const repl__index_check *index, repl_error *err)
 {
-    repl__audit_log *log = check->log;
+    repl__verified_log *log = check->log;
     bool missing = !index->present && part != REPL__PART_TXN_INDEX && !log->lone_path;
     if (!index->fault && !index->padded && !missing)
         return 0;
@@ -167,23 +167,23 @@ static int report_index(const repl__index_audit *check, repl__segment_part part,
     if (index->fault) {
         /* With no .index beside it, any load rebuilds this one too. */
         if (check->offsets.present)
-            finding.severity = repl__audit_severity(log, index->fault_offset);
+            finding.severity = repl__verify_severity(log, index->fault_offset);
         finding.kind = "bad-index";
         finding.position = (int64_t)index->fault_at;
         finding.first_offset = finding.last_offset = index->fault_offset;
-        repl__audit_report(log->audit, log, finding, "%s", index->fault);
+        repl__verify_report(log->verifier, log, finding, "%s", index->fault);
     } else if (index->padded) {
         finding.kind = "padded-index";
-        repl__audit_report(log->audit, log, finding, "the index ends in zeros");
+        repl__verify_report(log->verifier, log, finding, "the index ends in zeros");
     } else {
-        repl__audit_report(log->audit, log, finding, "the index is missing");
+        repl__verify_report(log->verifier, log, finding, "the index is missing");
     }
     return 0;
 }
 
 int repl__index_audit_report(repl__index_audit *check, repl_error *err)
 {
-    repl__audit_log *log = check->log;
+    repl__verified_log *log = check->log;
     if (log->lone_path)
         return 0;
     bool active = check->segment == &log->segments[log->segment_count - 1];

@@ -15,8 +15,8 @@ typedef struct repl__index_check {
 } repl__index_check;
 
 typedef struct repl__index_audit {
-    repl__audit_log *log;
-    repl__audit_segment *segment;
+    repl__verified_log *log;
+    repl__verified_segment *segment;
     repl__index_check offsets, times, aborts;
     int64_t next_offset, last_entry_offset;
     int64_t max_timestamp, last_entry_timestamp;
@@ -24,7 +24,7 @@ typedef struct repl__index_audit {
 
 /* Call it before the log is measured, so that a live index does not run ahead of the log. Release
  * even after a failure. */
-int repl__index_audit_start(repl__index_audit *check, repl__audit_log *log, size_t segment,
+int repl__index_audit_start(repl__index_audit *check, repl__verified_log *log, size_t segment,
                             repl_error *err);
 /* aborted has a producer_id of -1 unless the batch ends a transaction that has data. */
 void repl__index_audit_batch(repl__index_audit *check, uint64_t position, const uint8_t *header,

@@ -7,7 +7,8 @@
 
 #define TEXT_MOST_BYTES REPL__CHECKPOINT_MOST_BYTES
 
-int repl__audit_segment_path(char *path, const repl__audit_log *log, size_t index, repl_error *err)
+int repl__verify_segment_path(char *path, const repl__verified_log *log, size_t index,
+                              repl_error *err)
 {
     if (log->lone_path)
         return repl__path(path, "", err, "%s", log->lone_path);
@@ -15,29 +16,29 @@ int repl__audit_segment_path(char *path, const repl__audit_log *log, size_t inde
                               REPL__STAGE_LIVE, err);
 }
 
-static const repl_allocator *mem_of(const repl__audit_log *log)
+static const repl_allocator *mem_of(const repl__verified_log *log)
 {
-    return &log->audit->env->mem;
+    return &log->verifier->env->mem;
 }
 
-static repl__audit_log log_on(repl__audit *audit, const char *dir)
+static repl__verified_log log_on(repl__verifier *verifier, const char *dir)
 {
-    return (repl__audit_log){.audit = audit,
-                             .dir = dir,
-                             .checkpoints = {-1, -1, -1, -1},
-                             .synced_offset = -1,
-                             .next_offset = -1,
-                             .lost_through = -1,
-                             .last_epoch = -1,
-                             .restart_offset = -1,
-                             .producers =
-                                 repl__producers_on(&audit->env->mem, audit->engine->hash_seed)};
+    return (repl__verified_log){
+        .verifier = verifier,
+        .dir = dir,
+        .checkpoints = {-1, -1, -1, -1},
+        .synced_offset = -1,
+        .next_offset = -1,
+        .lost_through = -1,
+        .last_epoch = -1,
+        .restart_offset = -1,
+        .producers = repl__producers_on(&verifier->env->mem, verifier->engine->hash_seed)};
 }
 
-static void release_log(repl__audit_log *log)
+static void release_log(repl__verified_log *log)
 {
     const repl_allocator *mem = mem_of(log);
-    repl__listing_release(log->audit->env, &log->listing);
+    repl__listing_release(log->verifier->env, &log->listing);
     repl__producers_release(&log->producers);
     repl__epochs_release(&log->saved_epochs, mem);
     repl__epochs_release(&log->seen_epochs, mem);
@@ -49,24 +50,25 @@ static void release_log(repl__audit_log *log)
     repl__free(mem, log->bad_snapshots.items);
 }
 
-static int add_segment(repl__audit_log *log, int64_t base_offset, uint32_t parts, repl_error *err)
+static int add_segment(repl__verified_log *log, int64_t base_offset, uint32_t parts,
+                       repl_error *err)
 {
     if (repl__grow(mem_of(log), &log->segments, &log->segment_capacity, log->segment_count + 1,
                    sizeof *log->segments))
         return repl__fail_memory(err);
-    repl__audit_segment *segment = &log->segments[log->segment_count];
-    *segment = (repl__audit_segment){.base_offset = base_offset, .parts = parts};
+    repl__verified_segment *segment = &log->segments[log->segment_count];
+    *segment = (repl__verified_segment){.base_offset = base_offset, .parts = parts};
     char path[REPL__PATH_BYTES];
     repl_file_info info = {.size = sizeof info};
-    int rc = repl__audit_segment_path(path, log, log->segment_count, err);
+    int rc = repl__verify_segment_path(path, log, log->segment_count, err);
     if (!rc)
-        rc = repl__fs_stat(log->audit->env, path, &info, err);
+        rc = repl__fs_stat(log->verifier->env, path, &info, err);
     segment->length = info.length_bytes;
     log->segment_count += rc == 0;
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
-static int note_kept_file(repl__audit_log *log, const char *name, repl_error *err)
+static int note_kept_file(repl__verified_log *log, const char *name, repl_error *err)
 {
     const char *first = name + strlen(REPL__KEPT_PREFIX);
     const char *last = strchr(first, '-');
@@ -77,7 +79,7 @@ static int note_kept_file(repl__audit_log *log, const char *name, repl_error *er
     return repl__ranges_add(&log->accepted_gaps, mem_of(log), range.first, range.last, err);
 }
 
-static int check_other_file(repl__audit_log *log, const char *name, repl_error *err)
+static int check_other_file(repl__verified_log *log, const char *name, repl_error *err)
 {
     log->looks_compacted |= strcmp(name, REPL__COMPACTED_FILE) == 0;
     if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
@@ -87,14 +89,14 @@ static int check_other_file(repl__audit_log *log, const char *name, repl_error *
     if (rc)
         return rc;
     if (repl__name_stops_kafka(name))
-        repl__audit_report(log->audit, log, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
-                           "Kafka will not start while a file of this name is here");
-    rc = log->audit->only_path ? 0 : repl__audit_foreign_file(log->audit, path, err);
+        repl__verify_report(log->verifier, log, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
+                            "Kafka will not start while a file of this name is here");
+    rc = log->verifier->only_path ? 0 : repl__verify_foreign_file(log->verifier, path, err);
     return rc == REPL_EEND ? 0 : rc;
 }
 
 /* The listing is sorted, so the files of one segment stand together. */
-static int find_segments(repl__audit_log *log, repl_error *err)
+static int find_segments(repl__verified_log *log, repl_error *err)
 {
     int64_t base_offset = -1;
     uint32_t parts = 0;
@@ -122,29 +124,29 @@ static int find_segments(repl__audit_log *log, repl_error *err)
             log->segments[log->segment_count - 1].parts = parts;
     }
     if (swapping)
-        repl__audit_report(log->audit, log, REPL__FINDING(REPL_FINDING_NOTE, "swap", log->dir),
-                           "a compaction is unfinished; its .swap files are not checked");
+        repl__verify_report(log->verifier, log, REPL__FINDING(REPL_FINDING_NOTE, "swap", log->dir),
+                            "a compaction is unfinished; its .swap files are not checked");
     return rc;
 }
 
-static int read_context(repl__audit_log *log, repl_error *err)
+static int read_context(repl__verified_log *log, repl_error *err)
 {
-    const repl__audit *audit = log->audit;
+    const repl__verifier *verifier = log->verifier;
     log->is_metadata = log->named && repl__span_is(log->name.topic, REPL__METADATA_TOPIC);
-    log->named = log->named && !log->is_metadata && audit->has_data_dir &&
+    log->named = log->named && !log->is_metadata && verifier->has_data_dir &&
                  (log->name.use == REPL__PARTITION_LIVE || log->name.use == REPL__PARTITION_FUTURE);
-    log->clean = log->named && audit->clean;
+    log->clean = log->named && verifier->clean;
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT && log->named; file++) {
         const repl__offset_entry *entry =
-            repl__offset_table_find(&audit->tables[file], log->name.topic, log->name.partition);
+            repl__offset_table_find(&verifier->tables[file], log->name.topic, log->name.partition);
         log->checkpoints[file] = entry ? entry->offset : -1;
     }
     log->looks_compacted = log->checkpoints[REPL__DIRTY_OFFSETS] >= 0;
-    return repl__resume_read(&(repl__dir){audit->env, log->dir}, &log->resume, err);
+    return repl__resume_read(&(repl__dir){verifier->env, log->dir}, &log->resume, err);
 }
 
 /* Kafka may have run since the record was written; if the log is now shorter, it has. */
-static void weigh_sync_marks(repl__audit_log *log)
+static void weigh_sync_marks(repl__verified_log *log)
 {
     const repl__resume *resume = &log->resume;
     bool fits = false;
@@ -169,24 +171,25 @@ static void weigh_sync_marks(repl__audit_log *log)
         log->trusted_offset = INT64_MAX;
 }
 
-static bool is_being_reset(repl__audit_log *log)
+static bool is_being_reset(repl__verified_log *log)
 {
     for (size_t i = 0; i < log->listing.count; i++) {
         if (strcmp(log->listing.entries[i].name, REPL__RESET_FILE) == 0) {
-            repl__audit_report(log->audit, log, REPL__FINDING(REPL_FINDING_NOTE, "reset", log->dir),
-                               "a reset is unfinished, and the next load replaces these files");
+            repl__verify_report(log->verifier, log,
+                                REPL__FINDING(REPL_FINDING_NOTE, "reset", log->dir),
+                                "a reset is unfinished, and the next load replaces these files");
             return true;
         }
     }
     return false;
 }
 
-static int parse_text_file(repl__audit_log *log, const char *path, bool is_epochs,
+static int parse_text_file(repl__verified_log *log, const char *path, bool is_epochs,
                            repl_error *cause)
 {
     repl__buffer text = repl__buffer_on(mem_of(log));
     repl_uuid id;
-    int rc = repl__fs_read_text(log->audit->env, path, TEXT_MOST_BYTES, &text, cause);
+    int rc = repl__fs_read_text(log->verifier->env, path, TEXT_MOST_BYTES, &text, cause);
     if (!rc && is_epochs)
         rc = repl__epochs_parse(&log->saved_epochs, mem_of(log), repl__text_of(&text), cause);
     else if (!rc)
@@ -195,14 +198,14 @@ static int parse_text_file(repl__audit_log *log, const char *path, bool is_epoch
     return rc;
 }
 
-static int check_text_files(repl__audit_log *log, repl_error *err)
+static int check_text_files(repl__verified_log *log, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     repl_error cause = REPL__ERROR_INIT;
     int rc = repl__path(path, log->dir, err, REPL__PARTITION_METADATA_FILE);
     if (!rc && parse_text_file(log, path, false, &cause) && cause.code != REPL_ENOTFOUND)
-        rc = repl__audit_report_error(
-            log->audit, log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path), &cause, err);
+        rc = repl__verify_report_error(
+            log->verifier, log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path), &cause, err);
     if (!rc)
         rc = repl__path(path, log->dir, err, REPL__EPOCHS_FILE);
     if (rc)
@@ -214,21 +217,21 @@ static int check_text_files(repl__audit_log *log, repl_error *err)
     log->epochs_reported = log->rewrite_epochs = true;
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-epochs", path);
     finding.remedy = "rebuild it from the batches";
-    return repl__audit_report_error(log->audit, log, finding, &cause, err);
+    return repl__verify_report_error(log->verifier, log, finding, &cause, err);
 }
 
 /* Whether the one file that was asked about has anything to do with this segment. */
-static bool is_wanted(const repl__audit_log *log, size_t index)
+static bool is_wanted(const repl__verified_log *log, size_t index)
 {
     repl__segment_name name;
-    const char *only = log->audit->only_path;
+    const char *only = log->verifier->only_path;
     if (!only || log->lone_path || strcmp(repl__path_name(only), REPL__EPOCHS_FILE) == 0)
         return true;
     return repl__segment_name_parse(repl__path_name(only), &name) &&
            name.part != REPL__PART_SNAPSHOT && name.base_offset == log->segments[index].base_offset;
 }
 
-static int check_segments(repl__audit_log *log, repl_error *err)
+static int check_segments(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
     for (size_t i = 0; i < log->segment_count && !rc; i++) {
@@ -240,14 +243,14 @@ static int check_segments(repl__audit_log *log, repl_error *err)
             log->next_offset = -1;
             continue;
         }
-        log->audit->summary.segments++;
+        log->verifier->summary.segments++;
         char path[REPL__PATH_BYTES];
         repl_error cause = REPL__ERROR_INIT;
-        rc = repl__audit_segment_path(path, log, i, err);
-        if (rc || !repl__audit_batches(log, i, &cause))
+        rc = repl__verify_segment_path(path, log, i, err);
+        if (rc || !repl__verify_batches(log, i, &cause))
             continue;
-        rc = repl__audit_report_error(
-            log->audit, log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path), &cause, err);
+        rc = repl__verify_report_error(
+            log->verifier, log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path), &cause, err);
         /* What follows cannot be judged against a segment that was not read. */
         log->lost_through = REPL__MAX(log->lost_through, log->segments[i].base_offset);
         log->next_offset = -1;
@@ -255,7 +258,7 @@ static int check_segments(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static void end_log_at(repl__audit_log *log, repl__offset_range gap)
+static void end_log_at(repl__verified_log *log, repl__offset_range gap)
 {
     log->ended = true;
     log->next_offset = gap.first;
@@ -265,7 +268,7 @@ static void end_log_at(repl__audit_log *log, repl__offset_range gap)
         log->edit_count--;
 }
 
-static int check_gaps(repl__audit_log *log, repl_error *err)
+static int check_gaps(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
     for (size_t i = 0; i < log->gaps.count && !rc && !log->looks_compacted; i++) {
@@ -275,11 +278,11 @@ static int check_gaps(repl__audit_log *log, repl_error *err)
         repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "gap", log->dir);
         finding.first_offset = gap.first;
         finding.last_offset = gap.last;
-        bool cut = log->audit->options.flags & REPL_REPAIR_CUT;
+        bool cut = log->verifier->options.flags & REPL_REPAIR_CUT;
         finding.remedy = cut ? "end the log here, and keep the later segments aside"
                              : "record the gap as known, so that the log is served with it";
-        repl__audit_report(log->audit, log, finding,
-                           "no segment holds these offsets, and the log was never compacted");
+        repl__verify_report(log->verifier, log, finding,
+                            "no segment holds these offsets, and the log was never compacted");
         if (cut) {
             end_log_at(log, gap);
             break;
@@ -289,12 +292,13 @@ static int check_gaps(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static int parse_snapshot(const repl__audit_log *log, const char *path, int64_t offset,
+static int parse_snapshot(const repl__verified_log *log, const char *path, int64_t offset,
                           repl_error *cause)
 {
     repl__buffer content = repl__buffer_on(mem_of(log));
-    repl__producers producers = repl__producers_on(mem_of(log), log->audit->engine->hash_seed);
-    int rc = repl__fs_read_file(log->audit->env, path, REPL__SNAPSHOT_MOST_BYTES, &content, cause);
+    repl__producers producers = repl__producers_on(mem_of(log), log->verifier->engine->hash_seed);
+    int rc =
+        repl__fs_read_file(log->verifier->env, path, REPL__SNAPSHOT_MOST_BYTES, &content, cause);
     if (!rc)
         rc = repl__producer_snapshot_parse(&producers, content.data, content.length, cause);
     REPL__TABLE_EACH (node, &producers.table) {
@@ -310,7 +314,7 @@ static int parse_snapshot(const repl__audit_log *log, const char *path, int64_t 
     return rc;
 }
 
-static int check_snapshots(repl__audit_log *log, repl_error *err)
+static int check_snapshots(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
     for (size_t i = 0; i < log->listing.count && !rc; i++) {
@@ -324,9 +328,9 @@ static int check_snapshots(repl__audit_log *log, repl_error *err)
         if (rc || !parse_snapshot(log, path, name.base_offset, &cause))
             continue;
         repl_finding finding =
-            REPL__FINDING(repl__audit_severity(log, name.base_offset - 1), "bad-snapshot", path);
+            REPL__FINDING(repl__verify_severity(log, name.base_offset - 1), "bad-snapshot", path);
         finding.remedy = "remove it, and rebuild the producers' state from the batches";
-        rc = repl__audit_report_error(log->audit, log, finding, &cause, err);
+        rc = repl__verify_report_error(log->verifier, log, finding, &cause, err);
         if (!rc)
             rc = repl__ranges_add(&log->bad_snapshots, mem_of(log), name.base_offset,
                                   name.base_offset, err);
@@ -334,7 +338,7 @@ static int check_snapshots(repl__audit_log *log, repl_error *err)
     return rc;
 }
 
-static int check_end(repl__audit_log *log, repl_error *err)
+static int check_end(repl__verified_log *log, repl_error *err)
 {
     int64_t start = log->checkpoints[REPL__START_OFFSETS];
     if (!log->segment_count)
@@ -342,7 +346,7 @@ static int check_end(repl__audit_log *log, repl_error *err)
     int64_t end = log->next_offset;
     if (end < 0 || log->ended)
         return 0;
-    bool cut = log->audit->options.flags & REPL_REPAIR_CUT;
+    bool cut = log->verifier->options.flags & REPL_REPAIR_CUT;
     int64_t explained = REPL__MAX(end, log->lost_through + 1);
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "missing-records", log->dir);
     finding.first_offset = explained;
@@ -352,35 +356,35 @@ static int check_end(repl__audit_log *log, repl_error *err)
         finding.last_offset = log->synced_offset - 1;
         finding.remedy = cut ? "lower the checkpoints to the log's end"
                              : "go on after these offsets, so that none is given out twice";
-        repl__audit_report(log->audit, log, finding, "these offsets were synced, but are gone");
+        repl__verify_report(log->verifier, log, finding, "these offsets were synced, but are gone");
         if (!cut)
             return repl__ranges_add(&log->gaps_to_accept, mem_of(log), explained,
                                     finding.last_offset, err);
-    } else if (explained < start && log->audit->summary.segments && log->segments[0].length) {
+    } else if (explained < start && log->verifier->summary.segments && log->segments[0].length) {
         finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-start", log->dir);
         finding.remedy = "drop the checkpointed start offset, and keep the files";
         log->drop_start_offset = true;
-        repl__audit_report(log->audit, log, finding,
-                           "the checkpointed start offset %" PRId64 " is past the end %" PRId64
-                           "; Kafka would delete the whole log",
-                           start, end);
+        repl__verify_report(log->verifier, log, finding,
+                            "the checkpointed start offset %" PRId64 " is past the end %" PRId64
+                            "; Kafka would delete the whole log",
+                            start, end);
     } else if (explained < log->checkpoints[REPL__WATERMARKS]) {
         finding.severity = REPL_FINDING_NOTE;
         finding.kind = "watermark";
         finding.last_offset = log->checkpoints[REPL__WATERMARKS] - 1;
-        repl__audit_report(log->audit, log, finding,
-                           "the checkpointed high watermark is past the log's end; another "
-                           "replica may hold these offsets");
+        repl__verify_report(log->verifier, log, finding,
+                            "the checkpointed high watermark is past the log's end; another "
+                            "replica may hold these offsets");
     }
     return 0;
 }
 
-static int check_partition(repl__audit_log *log, repl_error *err)
+static int check_partition(repl__verified_log *log, repl_error *err)
 {
     /* In this order, a live log is never behind what is known about it. */
     int rc = read_context(log, err);
     if (!rc)
-        rc = repl__fs_list(log->audit->env, log->dir, &log->listing, err);
+        rc = repl__fs_list(log->verifier->env, log->dir, &log->listing, err);
     if (rc || is_being_reset(log))
         return rc;
     rc = find_segments(log, err);
@@ -398,40 +402,43 @@ static int check_partition(repl__audit_log *log, repl_error *err)
 }
 
 /* A plan that rests on a partial reading is not carried out. */
-static int finish(repl__audit_log *log, const repl_verify_summary *before, int rc, repl_error *err)
+static int finish(repl__verified_log *log, const repl_verify_summary *before, int rc,
+                  repl_error *err)
 {
-    repl__audit *audit = log->audit;
-    if (audit->summary.unreadable > before->unreadable) {
-        audit->summary.remedies = before->remedies;
-        audit->summary.damage_left = before->damage_left + audit->summary.damaged - before->damaged;
-    } else if (!rc && log->planned && audit->mend) {
-        rc = audit->mend(audit, log, err);
+    repl__verifier *verifier = log->verifier;
+    if (verifier->summary.unreadable > before->unreadable) {
+        verifier->summary.remedies = before->remedies;
+        verifier->summary.damage_left =
+            before->damage_left + verifier->summary.damaged - before->damaged;
+    } else if (!rc && log->planned && verifier->repair) {
+        rc = verifier->repair(verifier, log, err);
     }
     release_log(log);
     return rc;
 }
 
-int repl__audit_partition(repl__audit *audit, const char *dir, const char *dir_name,
-                          repl_error *err)
+int repl__verify_partition(repl__verifier *verifier, const char *dir, const char *dir_name,
+                           repl_error *err)
 {
-    const repl_verify_summary before = audit->summary;
-    repl__audit_log log = log_on(audit, dir);
+    const repl_verify_summary before = verifier->summary;
+    repl__verified_log log = log_on(verifier, dir);
     log.named = repl__partition_name_parse(dir_name, &log.name);
     repl_error cause = REPL__ERROR_INIT;
-    audit->summary.partitions++;
+    verifier->summary.partitions++;
     int rc = check_partition(&log, &cause);
     if (rc) {
         log.planned = false;
-        rc = repl__audit_report_error(
-            audit, &log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", dir), &cause, err);
+        rc = repl__verify_report_error(
+            verifier, &log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", dir), &cause, err);
     }
     return finish(&log, &before, rc, err);
 }
 
-int repl__audit_lone_segment(repl__audit *audit, const char *dir, const char *path, repl_error *err)
+int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const char *path,
+                              repl_error *err)
 {
-    const repl_verify_summary before = audit->summary;
-    repl__audit_log log = log_on(audit, dir);
+    const repl_verify_summary before = verifier->summary;
+    repl__verified_log log = log_on(verifier, dir);
     log.lone_path = path;
     repl__segment_name name;
     bool has_base = repl__segment_name_parse(repl__path_name(path), &name);

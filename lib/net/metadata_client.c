@@ -21,9 +21,9 @@ typedef struct broker {
     repl__address address;
 } broker;
 
-struct repl__finder {
+struct repl__metadata_client {
     repl_engine *engine;
-    const repl__finder_hooks *hooks;
+    const repl__metadata_client_hooks *hooks;
     void *owner;
     repl__address *bootstrap;
     size_t bootstrap_count;
@@ -42,62 +42,67 @@ struct repl__finder {
 
 static int write_request(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__finder *finder = REPL__OWNER(call, repl__finder, call);
+    repl__metadata_client *metadata_client = REPL__OWNER(call, repl__metadata_client, call);
     repl__metadata_request request = {0};
-    finder->wanted = false;
-    if (!finder->all_topics) {
-        if (!REPL__ARRAY_ALLOC(repl__call_arena(call), request.topics, finder->by_name.count))
+    metadata_client->wanted = false;
+    if (!metadata_client->all_topics) {
+        if (!REPL__ARRAY_ALLOC(repl__call_arena(call), request.topics,
+                               metadata_client->by_name.count))
             return repl__fail_memory(err);
         repl__metadata_request_topic *next = request.topics.items;
-        REPL__LIST_EACH (link, &finder->topics)
+        REPL__LIST_EACH (link, &metadata_client->topics)
             (next++)->name = repl__span_of(REPL__OWNER(link, topic, link)->name);
     }
     return repl__call_encode(call, &request, out, err);
 }
 
-static int learn_brokers(repl__finder *finder, const repl__metadata_response *response,
-                         repl_error *err)
+static int learn_brokers(repl__metadata_client *metadata_client,
+                         const repl__metadata_response *response, repl_error *err)
 {
     if (response->error)
         return repl__refusal(&repl__metadata_api, response->error, err);
     if (!response->brokers.count)
         return repl__reject(err, KAFKA_BROKER_NOT_AVAILABLE, "Metadata lists no broker");
-    if (repl__grow(&finder->engine->env.mem, &finder->brokers, &finder->broker_capacity,
-                   response->brokers.count, sizeof *finder->brokers))
+    if (repl__grow(&metadata_client->engine->env.mem, &metadata_client->brokers,
+                   &metadata_client->broker_capacity, response->brokers.count,
+                   sizeof *metadata_client->brokers))
         return repl__fail_memory(err);
-    finder->broker_count = 0;
+    metadata_client->broker_count = 0;
     for (size_t i = 0; i < response->brokers.count; i++) {
         const repl__broker_endpoint *listed = &response->brokers.items[i];
-        broker *known = &finder->brokers[finder->broker_count];
+        broker *known = &metadata_client->brokers[metadata_client->broker_count];
         known->id = listed->node_id;
-        finder->broker_count += repl__address_set(&known->address, listed->host, listed->port);
+        metadata_client->broker_count +=
+            repl__address_set(&known->address, listed->host, listed->port);
     }
     return 0;
 }
 
 /* Returns how many servers there are to turn to. */
-static size_t turn_to_next(repl__finder *finder)
+static size_t turn_to_next(repl__metadata_client *metadata_client)
 {
-    size_t choices = finder->bootstrap_count + finder->broker_count;
-    finder->turn = (finder->turn + 1) % choices;
-    repl__client_move(finder->client,
-                      finder->turn < finder->bootstrap_count
-                          ? &finder->bootstrap[finder->turn]
-                          : &finder->brokers[finder->turn - finder->bootstrap_count].address);
+    size_t choices = metadata_client->bootstrap_count + metadata_client->broker_count;
+    metadata_client->turn = (metadata_client->turn + 1) % choices;
+    repl__client_move(
+        metadata_client->client,
+        metadata_client->turn < metadata_client->bootstrap_count
+            ? &metadata_client->bootstrap[metadata_client->turn]
+            : &metadata_client->brokers[metadata_client->turn - metadata_client->bootstrap_count]
+                   .address);
     return choices;
 }
 
-static void try_another(repl__finder *finder, const repl_error *cause)
+static void try_another(repl__metadata_client *metadata_client, const repl_error *cause)
 {
-    repl_engine *engine = finder->engine;
-    size_t choices = turn_to_next(finder);
-    int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(finder->failures++ / choices),
+    repl_engine *engine = metadata_client->engine;
+    size_t choices = turn_to_next(metadata_client);
+    int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(metadata_client->failures++ / choices),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MS),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MAX_MS));
-    finder->quiet_until_ms = repl__now_ms(engine) + delay_ms;
-    repl__timer_start(engine, &finder->timer, delay_ms);
-    if (finder->hooks->failed)
-        finder->hooks->failed(finder->owner, cause);
+    metadata_client->quiet_until_ms = repl__now_ms(engine) + delay_ms;
+    repl__timer_start(engine, &metadata_client->timer, delay_ms);
+    if (metadata_client->hooks->failed)
+        metadata_client->hooks->failed(metadata_client->owner, cause);
 }
 
 static void distrust_epochs(const repl__metadata_response *response)
@@ -109,158 +114,165 @@ static void distrust_epochs(const repl__metadata_response *response)
 
 static void answered(repl__call *call, const void *response, const repl_error *failure)
 {
-    repl__finder *finder = REPL__OWNER(call, repl__finder, call);
+    repl__metadata_client *metadata_client = REPL__OWNER(call, repl__metadata_client, call);
     repl_error error = REPL__ERROR_INIT;
-    if (failure || learn_brokers(finder, response, &error)) {
-        try_another(finder, failure ? failure : &error);
+    if (failure || learn_brokers(metadata_client, response, &error)) {
+        try_another(metadata_client, failure ? failure : &error);
         return;
     }
     if (call->version < TRUSTED_EPOCHS_SINCE)
         distrust_epochs(response);
-    int64_t backoff_ms = repl__setting(finder->engine, REPL__RETRY_BACKOFF_MS);
-    finder->failures = 0;
-    finder->quiet_until_ms = repl__now_ms(finder->engine) + backoff_ms;
-    repl__timer_start(finder->engine, &finder->timer,
-                      finder->wanted ? backoff_ms : finder->interval_ms);
-    finder->hooks->found(finder->owner, response);
+    int64_t backoff_ms = repl__setting(metadata_client->engine, REPL__RETRY_BACKOFF_MS);
+    metadata_client->failures = 0;
+    metadata_client->quiet_until_ms = repl__now_ms(metadata_client->engine) + backoff_ms;
+    repl__timer_start(metadata_client->engine, &metadata_client->timer,
+                      metadata_client->wanted ? backoff_ms : metadata_client->interval_ms);
+    metadata_client->hooks->found(metadata_client->owner, response);
 }
 
 static void ask(repl__timer *timer)
 {
-    repl__finder *finder = REPL__OWNER(timer, repl__finder, timer);
-    repl__client_submit(finder->client, &finder->call);
+    repl__metadata_client *metadata_client = REPL__OWNER(timer, repl__metadata_client, timer);
+    repl__client_submit(metadata_client->client, &metadata_client->call);
 }
 
-void repl__finder_refresh(repl__finder *finder)
+void repl__metadata_client_refresh(repl__metadata_client *metadata_client)
 {
-    finder->wanted = true;
-    if (repl__call_pending(&finder->call))
+    metadata_client->wanted = true;
+    if (repl__call_pending(&metadata_client->call))
         return;
-    int64_t delay_ms = finder->quiet_until_ms - repl__now_ms(finder->engine);
+    int64_t delay_ms = metadata_client->quiet_until_ms - repl__now_ms(metadata_client->engine);
     if (delay_ms > 0) {
-        repl__timer_start(finder->engine, &finder->timer, delay_ms);
+        repl__timer_start(metadata_client->engine, &metadata_client->timer, delay_ms);
     } else {
-        repl__timer_stop(finder->engine, &finder->timer);
-        ask(&finder->timer);
+        repl__timer_stop(metadata_client->engine, &metadata_client->timer);
+        ask(&metadata_client->timer);
     }
 }
 
-void repl__finder_move_on(repl__finder *finder)
+void repl__metadata_client_move_on(repl__metadata_client *metadata_client)
 {
-    turn_to_next(finder);
-    repl__finder_refresh(finder);
+    turn_to_next(metadata_client);
+    repl__metadata_client_refresh(metadata_client);
 }
 
-static int parse_bootstrap(repl__finder *finder, const char *text, repl_error *err)
+static int parse_bootstrap(repl__metadata_client *metadata_client, const char *text,
+                           repl_error *err)
 {
     size_t capacity = 0;
     repl__span item;
     for (repl__span rest = repl__span_of(text ? text : ""); repl__next_item(&rest, &item);) {
         if (!item.length)
             continue;
-        if (repl__grow(&finder->engine->env.mem, &finder->bootstrap, &capacity,
-                       finder->bootstrap_count + 1, sizeof *finder->bootstrap))
+        if (repl__grow(&metadata_client->engine->env.mem, &metadata_client->bootstrap, &capacity,
+                       metadata_client->bootstrap_count + 1, sizeof *metadata_client->bootstrap))
             return repl__fail_memory(err);
-        int rc = repl__address_parse(item, &finder->bootstrap[finder->bootstrap_count++], err);
+        int rc = repl__address_parse(
+            item, &metadata_client->bootstrap[metadata_client->bootstrap_count++], err);
         if (rc)
             return rc;
     }
-    return finder->bootstrap_count ? 0 : repl__fail(err, REPL_EINVAL, "no server was named");
+    return metadata_client->bootstrap_count ? 0
+                                            : repl__fail(err, REPL_EINVAL, "no server was named");
 }
 
-int repl__finder_new(repl_engine *engine, const char *bootstrap, bool all_topics,
-                     int64_t interval_ms, const repl__finder_hooks *hooks, void *owner,
-                     repl__finder **out, repl_error *err)
+int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool all_topics,
+                              int64_t interval_ms, const repl__metadata_client_hooks *hooks,
+                              void *owner, repl__metadata_client **out, repl_error *err)
 {
     *out = NULL;
-    repl__finder *finder = repl__alloc(&engine->env.mem, sizeof *finder);
-    if (!finder)
+    repl__metadata_client *metadata_client = repl__alloc(&engine->env.mem, sizeof *metadata_client);
+    if (!metadata_client)
         return repl__fail_memory(err);
-    *finder = (repl__finder){.engine = engine,
-                             .hooks = hooks,
-                             .owner = owner,
-                             .call = {.api = &repl__metadata_api,
-                                      .min_version = NO_AUTO_CREATION_SINCE,
-                                      .write = write_request,
-                                      .done = answered},
-                             .timer = {.fire = ask},
-                             .interval_ms = interval_ms,
-                             .quiet_until_ms = repl__now_ms(engine),
-                             .all_topics = all_topics};
-    repl__list_init(&finder->topics);
-    int rc = parse_bootstrap(finder, bootstrap, err);
+    *metadata_client = (repl__metadata_client){.engine = engine,
+                                               .hooks = hooks,
+                                               .owner = owner,
+                                               .call = {.api = &repl__metadata_api,
+                                                        .min_version = NO_AUTO_CREATION_SINCE,
+                                                        .write = write_request,
+                                                        .done = answered},
+                                               .timer = {.fire = ask},
+                                               .interval_ms = interval_ms,
+                                               .quiet_until_ms = repl__now_ms(engine),
+                                               .all_topics = all_topics};
+    repl__list_init(&metadata_client->topics);
+    int rc = parse_bootstrap(metadata_client, bootstrap, err);
     if (!rc)
-        rc = repl__client_new(engine, &finder->bootstrap[0], &finder->client, err);
+        rc =
+            repl__client_new(engine, &metadata_client->bootstrap[0], &metadata_client->client, err);
     if (rc) {
-        repl__finder_free(finder);
+        repl__metadata_client_free(metadata_client);
         return rc;
     }
-    repl__finder_refresh(finder);
-    *out = finder;
+    repl__metadata_client_refresh(metadata_client);
+    *out = metadata_client;
     return 0;
 }
 
-void repl__finder_free(repl__finder *finder)
+void repl__metadata_client_free(repl__metadata_client *metadata_client)
 {
-    if (!finder)
+    if (!metadata_client)
         return;
-    const repl_allocator *mem = &finder->engine->env.mem;
-    repl__client_free(finder->client);
-    repl__timer_stop(finder->engine, &finder->timer);
-    REPL__LIST_EACH (link, &finder->topics)
+    const repl_allocator *mem = &metadata_client->engine->env.mem;
+    repl__client_free(metadata_client->client);
+    repl__timer_stop(metadata_client->engine, &metadata_client->timer);
+    REPL__LIST_EACH (link, &metadata_client->topics)
         repl__free(mem, REPL__OWNER(link, topic, link));
-    repl__table_release(&finder->by_name, mem);
-    repl__free(mem, finder->bootstrap);
-    repl__free(mem, finder->brokers);
-    repl__free(mem, finder);
+    repl__table_release(&metadata_client->by_name, mem);
+    repl__free(mem, metadata_client->bootstrap);
+    repl__free(mem, metadata_client->brokers);
+    repl__free(mem, metadata_client);
 }
 
-static uint64_t hash_name(const repl__finder *finder, const char *name)
+static uint64_t hash_name(const repl__metadata_client *metadata_client, const char *name)
 {
-    return repl__hash_bytes(finder->engine->hash_seed, name, strlen(name));
+    return repl__hash_bytes(metadata_client->engine->hash_seed, name, strlen(name));
 }
 
-static topic *find_topic(const repl__finder *finder, const char *name)
+static topic *find_topic(const repl__metadata_client *metadata_client, const char *name)
 {
-    repl__table_node *node = repl__table_find(&finder->by_name, hash_name(finder, name));
+    repl__table_node *node =
+        repl__table_find(&metadata_client->by_name, hash_name(metadata_client, name));
     while (node && strcmp(REPL__OWNER(node, topic, node)->name, name) != 0)
         node = repl__table_find_next(node);
     return node ? REPL__OWNER(node, topic, node) : NULL;
 }
 
-int repl__finder_add_topic(repl__finder *finder, const char *name, repl_error *err)
+int repl__metadata_client_add_topic(repl__metadata_client *metadata_client, const char *name,
+                                    repl_error *err)
 {
-    const repl_allocator *mem = &finder->engine->env.mem;
-    topic *entry = find_topic(finder, name);
+    const repl_allocator *mem = &metadata_client->engine->env.mem;
+    topic *entry = find_topic(metadata_client, name);
     if (!entry) {
         entry = repl__calloc(mem, 1, sizeof *entry + strlen(name) + 1);
-        if (!entry ||
-            repl__table_insert(&finder->by_name, mem, &entry->node, hash_name(finder, name))) {
+        if (!entry || repl__table_insert(&metadata_client->by_name, mem, &entry->node,
+                                         hash_name(metadata_client, name))) {
             repl__free(mem, entry);
             return repl__fail_memory(err);
         }
         memcpy(entry->name, name, strlen(name) + 1);
-        repl__list_append(&finder->topics, &entry->link);
-        repl__finder_refresh(finder);
+        repl__list_append(&metadata_client->topics, &entry->link);
+        repl__metadata_client_refresh(metadata_client);
     }
     entry->uses++;
     return 0;
 }
 
-void repl__finder_remove_topic(repl__finder *finder, const char *name)
+void repl__metadata_client_remove_topic(repl__metadata_client *metadata_client, const char *name)
 {
-    topic *entry = find_topic(finder, name);
+    topic *entry = find_topic(metadata_client, name);
     if (!entry || --entry->uses)
         return;
-    repl__table_remove(&finder->by_name, &entry->node);
+    repl__table_remove(&metadata_client->by_name, &entry->node);
     repl__unlink(&entry->link);
-    repl__free(&finder->engine->env.mem, entry);
+    repl__free(&metadata_client->engine->env.mem, entry);
 }
 
-const repl__address *repl__finder_broker(const repl__finder *finder, int32_t node_id)
+const repl__address *repl__metadata_client_broker(const repl__metadata_client *metadata_client,
+                                                  int32_t node_id)
 {
-    for (size_t i = 0; i < finder->broker_count; i++)
-        if (finder->brokers[i].id == node_id)
-            return &finder->brokers[i].address;
+    for (size_t i = 0; i < metadata_client->broker_count; i++)
+        if (metadata_client->brokers[i].id == node_id)
+            return &metadata_client->brokers[i].address;
     return NULL;
 }

@@ -6,30 +6,32 @@
 #include "net/address.h"
 #include "protocol/metadata.h"
 
-typedef struct repl__finder repl__finder;
+typedef struct repl__metadata_client repl__metadata_client;
 
-/* Neither is called from inside a repl__finder_ call. Both may call any of them. */
-typedef struct repl__finder_hooks {
+/* Neither is called from inside a repl__metadata_client_ call. Both may call any of them. */
+typedef struct repl__metadata_client_hooks {
     /* The response is valid until this returns. Leader epochs that cannot be trusted are -1. */
     void (*found)(void *owner, const repl__metadata_response *response);
     void (*failed)(void *owner, const repl_error *cause); /* One attempt did. May be NULL. */
-} repl__finder_hooks;
+} repl__metadata_client_hooks;
 
 /* bootstrap is a comma-separated list of HOST:PORT. It asks at once, and again every interval_ms,
  * about the topics added so far; with all_topics, about every topic. It never creates one. */
-int repl__finder_new(repl_engine *engine, const char *bootstrap, bool all_topics,
-                     int64_t interval_ms, const repl__finder_hooks *hooks, void *owner,
-                     repl__finder **out, repl_error *err);
-void repl__finder_free(repl__finder *finder); /* Accepts NULL. */
+int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool all_topics,
+                              int64_t interval_ms, const repl__metadata_client_hooks *hooks,
+                              void *owner, repl__metadata_client **out, repl_error *err);
+void repl__metadata_client_free(repl__metadata_client *metadata_client); /* Accepts NULL. */
 
 /* Topics are counted: one is asked about until it has been removed as often as added. */
-int repl__finder_add_topic(repl__finder *finder, const char *name, repl_error *err);
-void repl__finder_remove_topic(repl__finder *finder, const char *name);
+int repl__metadata_client_add_topic(repl__metadata_client *metadata_client, const char *name,
+                                    repl_error *err);
+void repl__metadata_client_remove_topic(repl__metadata_client *metadata_client, const char *name);
 /* Asks again soon: no sooner than retry.backoff.ms after the last answer. */
-void repl__finder_refresh(repl__finder *finder);
+void repl__metadata_client_refresh(repl__metadata_client *metadata_client);
 /* The same, but asks another server. */
-void repl__finder_move_on(repl__finder *finder);
+void repl__metadata_client_move_on(repl__metadata_client *metadata_client);
 /* From the latest answer; NULL if that did not list the broker. */
-const repl__address *repl__finder_broker(const repl__finder *finder, int32_t node_id);
+const repl__address *repl__metadata_client_broker(const repl__metadata_client *metadata_client,
+                                                  int32_t node_id);
 
 #endif

@@ -19,14 +19,14 @@ typedef struct coordinator {
     repl__link waiting, asked;
 } coordinator;
 
-struct repl__enlistments {
+struct repl__txn_additions {
     repl__link coordinators;
     repl__link buckets[BUCKET_COUNT]; /* Every enlistment, by producer id. */
 };
 
 typedef struct enlistment {
     repl__link link, in_bucket;
-    repl__step *step;
+    repl__partition_op *step;
     repl__timer retry;
     repl__span transactional_id, topic;
     int64_t producer_id;
@@ -189,7 +189,7 @@ static coordinator *coordinator_at(repl__kraft *kraft, const repl__broker *broke
     return added;
 }
 
-static bool refuse(repl__step *step, int16_t kafka_code)
+static bool refuse(repl__partition_op *step, int16_t kafka_code)
 {
     step->op.kafka_code = kafka_code;
     return false;
@@ -234,7 +234,7 @@ static bool ask(repl__kraft *kraft, enlistment *item, int32_t leader_epoch)
     return false;
 }
 
-static enlistment *begin(repl__kraft *kraft, repl__step *step, const uint8_t *batch)
+static enlistment *begin(repl__kraft *kraft, repl__partition_op *step, const uint8_t *batch)
 {
     repl_node *node = kraft->base.node;
     if (!kraft->enlistments) {
@@ -260,8 +260,8 @@ static enlistment *begin(repl__kraft *kraft, repl__step *step, const uint8_t *ba
     return item;
 }
 
-bool repl__enlist(repl__step *step, repl__replica *replica, const uint8_t *batch,
-                  repl__span transactional_id, bool verify_only)
+bool repl__add_partition_to_txn(repl__partition_op *step, repl__replica *replica,
+                                const uint8_t *batch, repl__span transactional_id, bool verify_only)
 {
     repl__kraft *kraft = repl__kraft_of(step->request->node);
     repl__replica_state state;
@@ -290,7 +290,7 @@ bool repl__enlist(repl__step *step, repl__replica *replica, const uint8_t *batch
     return ask(kraft, item, state.leader_epoch);
 }
 
-void repl__enlist_end(repl__step *step)
+void repl__txn_addition_end(repl__partition_op *step)
 {
     enlistment *item = step->state;
     if (!item)
@@ -300,7 +300,7 @@ void repl__enlist_end(repl__step *step)
     repl__timer_stop(step->request->node->engine, &item->retry);
 }
 
-void repl__enlist_note_marker(repl__kraft *kraft, int64_t producer_id)
+void repl__txn_addition_note_marker(repl__kraft *kraft, int64_t producer_id)
 {
     if (!kraft->enlistments)
         return;
@@ -310,7 +310,7 @@ void repl__enlist_note_marker(repl__kraft *kraft, int64_t producer_id)
     }
 }
 
-void repl__enlist_release(repl__kraft *kraft)
+void repl__txn_addition_release(repl__kraft *kraft)
 {
     const repl_allocator *mem = kraft->base.node->mem;
     if (!kraft->enlistments)

@@ -28,8 +28,8 @@ typedef struct repl__authority_ops {
                   const repl_identity *identity, repl_error *err);
     /* The store has recovered. Call repl__node_ready, now or later. */
     int (*start)(repl__authority *self, repl_error *err);
-    /* What was last given to repl__node_save_claim is durable. */
-    int (*claim_saved)(repl__authority *self, repl_error *err);
+    /* What was last given to repl__node_save_node_file is durable. */
+    int (*node_file_saved)(repl__authority *self, repl_error *err);
     /* Begins an orderly stop, and calls repl__node_halt when the node may go. */
     void (*stop)(repl__authority *self);
     /* Called once, before the replicas go, even if create failed. */

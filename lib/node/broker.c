@@ -36,8 +36,8 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
     if (wanted && identity->cluster_id[0] && strcmp(wanted, identity->cluster_id) != 0)
         return repl__fail(err, REPL_EEXIST, "the directory belongs to cluster %s, not %s",
                           identity->cluster_id, wanted);
-    bool was_independent =
-        node->claim.kind == REPL__CLAIM_STANDALONE || node->claim.kind == REPL__CLAIM_MIRROR;
+    bool was_independent = node->node_file.kind == REPL__NODE_FILE_STANDALONE ||
+                           node->node_file.kind == REPL__NODE_FILE_MIRROR;
     if (was_independent && !(options->flags & REPL_NODE_TAKE_OVER))
         return repl__fail(err, REPL_EEXIST,
                           "the directory was written with no controller, so its leader epochs may "
@@ -53,7 +53,7 @@ static int create(repl__authority *base, const repl_node_options *options,
     repl__kraft *self = kraft(base);
     repl_node *node = base->node;
     base->handlers = repl__broker_handlers;
-    node->roster.has_every_live_broker = true;
+    node->metadata_cache.has_every_live_broker = true;
     repl__kraft_save_rates(self);
     if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
         !repl__setting(node->engine, REPL__IGNORE_ACLS))
@@ -106,22 +106,23 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
     if (rc)
         repl__node_halt(node, &err);
     else if (is_first)
-        repl__member_set_ready(self->member);
+        repl__broker_lifecycle_set_ready(self->lifecycle);
     return 0;
 }
 
 static int note_registration(repl__kraft *self, repl_error *err)
 {
     repl_node *node = self->base.node;
-    int64_t epoch = repl__member_broker_epoch(self->member);
+    int64_t epoch = repl__broker_lifecycle_broker_epoch(self->lifecycle);
     if (epoch < 0)
         return 0;
     repl__replicas_set_broker_epoch(node->replicas, epoch);
     repl__store_set_broker_epoch(node->store, epoch);
-    if (node->claim.kind == REPL__CLAIM_CLUSTER || node->claim_job)
+    if (node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
         return 0;
-    repl__claim claim = {.kind = REPL__CLAIM_CLUSTER, .leader_epoch = node->claim.leader_epoch};
-    return repl__node_save_claim(node, &claim, err);
+    repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
+                                 .leader_epoch = node->node_file.leader_epoch};
+    return repl__node_save_node_file(node, &node_file, err);
 }
 
 static void on_member_change(void *owner)
@@ -131,12 +132,12 @@ static void on_member_change(void *owner)
     repl_error err = REPL__ERROR_INIT;
     if (node->halted)
         return;
-    repl__member_state state = repl__member_state_of(self->member);
-    if (repl__member_fault(self->member, &err) || note_registration(self, &err))
+    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(self->lifecycle);
+    if (repl__broker_lifecycle_fault(self->lifecycle, &err) || note_registration(self, &err))
         repl__node_halt(node, &err);
-    else if (state == REPL__MEMBER_STOPPED)
+    else if (state == REPL__BROKER_LIFECYCLE_STOPPED)
         repl__node_halt(node, NULL);
-    else if (state == REPL__MEMBER_ACTIVE)
+    else if (state == REPL__BROKER_LIFECYCLE_ACTIVE)
         repl__node_ready(node);
 }
 
@@ -145,8 +146,8 @@ static int open_member(repl__kraft *self, repl_error *err)
     repl_node *node = self->base.node;
     repl_identity identity = {.size = sizeof identity};
     int rc = repl__store_identity(node->store, &identity, err);
-    repl__member_listener listener = {repl__span_of(self->listener), node->address};
-    repl__member_options options = {
+    repl__broker_lifecycle_listener listener = {repl__span_of(self->listener), node->address};
+    repl__broker_lifecycle_options options = {
         .cluster_id = node->cluster_id,
         .data_directory = repl__store_path(node->store),
         .directory_id = identity.directory_id,
@@ -158,7 +159,8 @@ static int open_member(repl__kraft *self, repl_error *err)
         .owner = self,
     };
     if (!rc)
-        rc = repl__member_open(node->engine, self->loader, &options, &self->member, err);
+        rc = repl__broker_lifecycle_open(node->engine, self->loader, &options, &self->lifecycle,
+                                         err);
     node->authority_has_files = !rc;
     return rc;
 }
@@ -183,15 +185,15 @@ static int start(repl__authority *base, repl_error *err)
 
 static void stop(repl__authority *base)
 {
-    repl__member_shut_down(kraft(base)->member);
+    repl__broker_lifecycle_shut_down(kraft(base)->lifecycle);
 }
 
 static void release(repl__authority *base)
 {
     repl__kraft *self = kraft(base);
-    if (self->member)
-        repl__member_close(self->member, &base->node->authority_closed);
-    repl__enlist_release(self);
+    if (self->lifecycle)
+        repl__broker_lifecycle_close(self->lifecycle, &base->node->authority_closed);
+    repl__txn_addition_release(self);
     repl__kraft_restore_rates(self);
     repl_meta_loader_free(self->loader);
     repl_meta_image_release(self->image);
@@ -217,7 +219,7 @@ static void isr_proposed(repl__authority *base, repl__partition *partition)
     change->index = partition->index;
     change->describe = describe_isr;
     change->done = take_verdict;
-    repl__member_change_isr(kraft(base)->member, change);
+    repl__broker_lifecycle_change_isr(kraft(base)->lifecycle, change);
 }
 
 /* After a refusal the requests that wait time out, and their retries ask again. */
@@ -239,7 +241,7 @@ static int next_producer_id(repl__authority *base, int64_t *id, repl_error *err)
 {
     repl__kraft *self = kraft(base);
     if (self->next_producer_id == self->producer_id_end) {
-        repl__member_allocate_producer_ids(self->member, take_producer_ids);
+        repl__broker_lifecycle_allocate_producer_ids(self->lifecycle, take_producer_ids);
         return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
     }
     *id = self->next_producer_id++;

@@ -12,7 +12,7 @@
 
 typedef struct repl__kraft {
     repl__authority base;
-    repl__member *member;
+    repl__broker_lifecycle *lifecycle;
     repl_meta_loader *loader;
     repl_meta_image *image; /* The one in force. Never NULL while requests are served. */
     char listener[256];     /* The name under which this node and its peers are reached. */
@@ -20,7 +20,7 @@ typedef struct repl__kraft {
     int64_t next_producer_id, producer_id_end;
     char own_rates[2][24]; /* The engine's throttled rates, for when the metadata has none. */
     bool has_warned_of_acls;
-    struct repl__enlistments *enlistments; /* See node/add_partitions_to_txn.h. */
+    struct repl__txn_additions *enlistments; /* See node/add_partitions_to_txn.h. */
 } repl__kraft;
 
 /* NULL if the node is not a broker. */

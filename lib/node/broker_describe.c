@@ -24,7 +24,7 @@ static int serve_describe_cluster(repl__request *request, repl_error *err)
         return 0;
     }
     reply->cluster_id = repl__span_of(request->node->cluster_id);
-    reply->controller_id = request->node->roster.controller_id;
+    reply->controller_id = request->node->metadata_cache.controller_id;
     size_t count = repl_meta_image_count(self->image, REPL_META_REGISTER_BROKER);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, count))
         return repl__request_too_large(request, err);
@@ -125,7 +125,7 @@ static int serve_describe_configs(repl__request *request, repl_error *err)
         }
         const repl__topic *topic = repl__topic_named(request->node, asked->name);
         result->error =
-            repl__caller_check_topic(request->caller, REPL_ACCESS_DESCRIBE, asked->name);
+            repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, asked->name);
         if (!result->error && !topic)
             result->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         else if (!result->error)

@@ -76,15 +76,17 @@ static int enter_broker(const repl__kraft *self, const repl_meta_broker *broker,
 
 static int enter_brokers(const repl__kraft *self, repl_error *err)
 {
-    repl__roster *roster = &self->base.node->roster;
+    repl__metadata_cache *metadata_cache = &self->base.node->metadata_cache;
     repl_meta_broker broker = {.size = sizeof broker};
-    roster->broker_count = 0;
+    metadata_cache->broker_count = 0;
     int rc = 0;
     for (size_t i = 0; !rc && !repl_meta_image_broker_at(self->image, i, &broker); i++)
         rc = enter_broker(self, &broker, err);
     /* Clients cannot reach the real controller, and any live broker forwards to it. */
     const repl__broker *own = repl__broker_with_id(self->base.node, self->base.node->id);
-    roster->controller_id = own ? own->id : roster->broker_count ? roster->brokers[0].id : -1;
+    metadata_cache->controller_id = own                            ? own->id
+                                    : metadata_cache->broker_count ? metadata_cache->brokers[0].id
+                                                                   : -1;
     return rc;
 }
 

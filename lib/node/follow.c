@@ -114,7 +114,8 @@ static int join_cluster(follower *self, repl__span cluster_id, repl_error *err)
 static int adopt_leader(follower *self, const repl__metadata_partition *led, repl_error *err)
 {
     repl_node *node = self->source.base.node;
-    const repl__address *address = repl__finder_broker(self->source.finder, led->leader_id);
+    const repl__address *address =
+        repl__metadata_client_broker(self->source.metadata_client, led->leader_id);
     if (!address)
         return repl__fail(err, REPL_EPROTOCOL, "the source does not say where node %d is",
                           led->leader_id);
@@ -135,7 +136,7 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
     const repl__metadata_partition *led = find_led_partition(answer);
     /* Another follower's word may be stale, so the search goes on until a leader answers. */
     if (answer->controller_id < 0) {
-        repl__finder_move_on(source->finder);
+        repl__metadata_client_move_on(source->metadata_client);
         return 0;
     }
     if (!led)
@@ -154,11 +155,11 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
                           "not following node %d: its leader epoch %d is older than %d. A restart "
                           "follows it, and cuts the records that it lacks",
                           led->leader_id, led->leader_epoch, self->leader_epoch);
-    if (node->claim.kind != REPL__CLAIM_STANDALONE ||
-        led->leader_epoch > node->claim.leader_epoch) {
-        int32_t highest = REPL__MAX(led->leader_epoch, node->claim.leader_epoch);
-        repl__claim claim = {.kind = REPL__CLAIM_STANDALONE, .leader_epoch = highest};
-        return repl__node_save_claim(node, &claim, err);
+    if (node->node_file.kind != REPL__NODE_FILE_STANDALONE ||
+        led->leader_epoch > node->node_file.leader_epoch) {
+        int32_t highest = REPL__MAX(led->leader_epoch, node->node_file.leader_epoch);
+        repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE, .leader_epoch = highest};
+        return repl__node_save_node_file(node, &node_file, err);
     }
     rc = adopt_leader(self, led, err);
     return rc ? rc : follow_topics(self, answer, err);
@@ -185,7 +186,7 @@ static int start(repl__authority *base, repl_error *err)
     return repl__node_enter_logs(base->node, false, err);
 }
 
-static int claim_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__authority *base, repl_error *err)
 {
     (void)err;
     repl__source_refresh(base);
@@ -196,7 +197,7 @@ const repl__authority_ops repl__follow_authority = {
     .state_bytes = sizeof(follower),
     .create = create,
     .start = start,
-    .claim_saved = claim_saved,
+    .node_file_saved = node_file_saved,
     .release = repl__source_release,
     .leader_doubted = repl__source_refresh,
     .next_producer_id = repl__next_own_producer_id,

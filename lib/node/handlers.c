@@ -77,7 +77,7 @@ static int list_features(repl__request *request, const repl__kraft *kraft, repl_
     reply->supported_features.items = supported;
     reply->finalized_features.items = finalized;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++) {
-        const repl__feature *feature = &repl__member_features[i];
+        const repl__feature *feature = &repl__broker_lifecycle_features[i];
         repl__span name = repl__span_of(feature->name);
         int16_t level = (int16_t)repl_meta_image_feature(kraft->image, feature->name);
         if (feature->min_level || request->version >= ZERO_LEVELS_SINCE)
@@ -108,8 +108,8 @@ static int serve_api_versions(repl__request *request, repl_error *err)
         repl__api_range range = range_of(handler ? handler->api : &repl__fetch_api);
         bool is_served = handler || key == repl__fetch_api.key;
         if (kraft && handler && handler->opaque)
-            is_served = repl__member_controller_versions(kraft->member, key, &range.min_version,
-                                                         &range.max_version);
+            is_served = repl__broker_lifecycle_controller_versions(
+                kraft->lifecycle, key, &range.min_version, &range.max_version);
         if (is_served)
             reply->apis.items[reply->apis.count++] = range;
     }

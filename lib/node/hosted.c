@@ -25,12 +25,13 @@ static int create(repl__authority *base, const repl_node_options *options,
     if (identity->cluster_id[0] && strcmp(identity->cluster_id, cluster_id) != 0)
         return repl__fail(err, REPL_EEXIST, "the directory belongs to cluster %s, not %s",
                           identity->cluster_id, cluster_id);
-    if (base->node->claim.kind == REPL__CLAIM_MIRROR && !(options->flags & REPL_NODE_TAKE_OVER))
+    if (base->node->node_file.kind == REPL__NODE_FILE_MIRROR &&
+        !(options->flags & REPL_NODE_TAKE_OVER))
         return repl__fail(err, REPL_EEXIST, "the directory belongs to a mirror");
     return repl__node_choose_id(base->node, identity, 0, err);
 }
 
-static int claim_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__authority *base, repl_error *err)
 {
     repl__node_ready(base->node);
     return repl__node_enter_logs(base->node, false, err);
@@ -41,10 +42,11 @@ static int start(repl__authority *base, repl_error *err)
     const hosted *self = REPL__OWNER(base, hosted, base);
     repl_node *node = base->node;
     int rc = repl__node_join(node, self->cluster_id[0] ? self->cluster_id : NULL, err);
-    if (rc || node->claim.kind == REPL__CLAIM_CLUSTER)
-        return rc ? rc : claim_saved(base, err);
-    repl__claim claim = {.kind = REPL__CLAIM_CLUSTER, .leader_epoch = node->claim.leader_epoch};
-    return repl__node_save_claim(node, &claim, err);
+    if (rc || node->node_file.kind == REPL__NODE_FILE_CLUSTER)
+        return rc ? rc : node_file_saved(base, err);
+    repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
+                                 .leader_epoch = node->node_file.leader_epoch};
+    return repl__node_save_node_file(node, &node_file, err);
 }
 
 static void release(repl__authority *base)
@@ -66,7 +68,7 @@ const repl__authority_ops repl__hosted_authority = {
     .state_bytes = sizeof(hosted),
     .create = create,
     .start = start,
-    .claim_saved = claim_saved,
+    .node_file_saved = node_file_saved,
     .release = release,
     .isr_proposed = isr_proposed,
     .next_producer_id = repl__next_own_producer_id,

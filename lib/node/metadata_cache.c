@@ -4,18 +4,18 @@
 
 #include "node/node.h"
 
-void repl__roster_init(repl__roster *roster)
+void repl__metadata_cache_init(repl__metadata_cache *metadata_cache)
 {
-    *roster = (repl__roster){.controller_id = -1};
-    repl__list_init(&roster->topics);
+    *metadata_cache = (repl__metadata_cache){.controller_id = -1};
+    repl__list_init(&metadata_cache->topics);
 }
 
-void repl__roster_release(repl_node *node)
+void repl__metadata_cache_release(repl_node *node)
 {
-    repl__table_release(&node->roster.by_name, node->mem);
-    repl__table_release(&node->roster.by_id, node->mem);
-    repl__free(node->mem, node->roster.brokers);
-    repl__roster_init(&node->roster);
+    repl__table_release(&node->metadata_cache.by_name, node->mem);
+    repl__table_release(&node->metadata_cache.by_id, node->mem);
+    repl__free(node->mem, node->metadata_cache.brokers);
+    repl__metadata_cache_init(&node->metadata_cache);
 }
 
 static uint64_t hash_of(const repl_node *node, const void *key, size_t length)
@@ -26,7 +26,7 @@ static uint64_t hash_of(const repl_node *node, const void *key, size_t length)
 repl__topic *repl__topic_named(const repl_node *node, repl__span name)
 {
     uint64_t hash = hash_of(node, name.data, name.length);
-    for (repl__table_node *entry = repl__table_find(&node->roster.by_name, hash); entry;
+    for (repl__table_node *entry = repl__table_find(&node->metadata_cache.by_name, hash); entry;
          entry = repl__table_find_next(entry)) {
         repl__topic *topic = REPL__OWNER(entry, repl__topic, by_name);
         if (repl__span_is(name, topic->name))
@@ -38,7 +38,7 @@ repl__topic *repl__topic_named(const repl_node *node, repl__span name)
 repl__topic *repl__topic_with_id(const repl_node *node, const repl_uuid *id)
 {
     uint64_t hash = hash_of(node, id, sizeof *id);
-    for (repl__table_node *entry = repl__table_find(&node->roster.by_id, hash); entry;
+    for (repl__table_node *entry = repl__table_find(&node->metadata_cache.by_id, hash); entry;
          entry = repl__table_find_next(entry)) {
         repl__topic *topic = REPL__OWNER(entry, repl__topic, by_id);
         if (repl__uuid_equal(id, &topic->id))
@@ -55,16 +55,16 @@ repl__partition *repl__partition_of(const repl__topic *topic, int32_t index)
 
 static int index_topic(repl_node *node, repl__topic *topic)
 {
-    repl__roster *roster = &node->roster;
+    repl__metadata_cache *metadata_cache = &node->metadata_cache;
     uint64_t name_hash = hash_of(node, topic->name, strlen(topic->name));
-    if (repl__table_insert(&roster->by_name, node->mem, &topic->by_name, name_hash))
+    if (repl__table_insert(&metadata_cache->by_name, node->mem, &topic->by_name, name_hash))
         return REPL_ENOMEM;
     uint64_t id_hash = hash_of(node, &topic->id, sizeof topic->id);
-    if (repl__table_insert(&roster->by_id, node->mem, &topic->by_id, id_hash)) {
-        repl__table_remove(&roster->by_name, &topic->by_name);
+    if (repl__table_insert(&metadata_cache->by_id, node->mem, &topic->by_id, id_hash)) {
+        repl__table_remove(&metadata_cache->by_name, &topic->by_name);
         return REPL_ENOMEM;
     }
-    repl__list_append(&roster->topics, &topic->link);
+    repl__list_append(&metadata_cache->topics, &topic->link);
     return 0;
 }
 
@@ -171,8 +171,8 @@ void repl__topic_forget(repl__topic *topic)
             repl__free(node->mem, topic->partitions[i]->members);
         repl__free(node->mem, topic->partitions[i]);
     }
-    repl__table_remove(&node->roster.by_name, &topic->by_name);
-    repl__table_remove(&node->roster.by_id, &topic->by_id);
+    repl__table_remove(&node->metadata_cache.by_name, &topic->by_name);
+    repl__table_remove(&node->metadata_cache.by_id, &topic->by_id);
     repl__unlink(&topic->link);
     repl__free(node->mem, topic->partitions);
     repl__free(node->mem, topic);
@@ -189,7 +189,7 @@ int repl__node_each_partition(repl_node *node, int (*visit)(repl__partition *, r
                               repl_error *err)
 {
     int rc = 0;
-    REPL__LIST_EACH (link, &node->roster.topics) {
+    REPL__LIST_EACH (link, &node->metadata_cache.topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
         for (size_t i = 0; !rc && i < topic->partition_count; i++)
             rc = topic->partitions[i] ? visit(topic->partitions[i], err) : 0;
@@ -206,29 +206,29 @@ int32_t repl__partition_server(const repl__partition *partition, int32_t *leader
     return is_mirror ? partition->topic->node->id : partition->assignment.leader_id;
 }
 
-static repl__broker *find_broker(const repl__roster *roster, int32_t id)
+static repl__broker *find_broker(const repl__metadata_cache *metadata_cache, int32_t id)
 {
-    for (size_t i = 0; i < roster->broker_count; i++)
-        if (roster->brokers[i].id == id)
-            return &roster->brokers[i];
+    for (size_t i = 0; i < metadata_cache->broker_count; i++)
+        if (metadata_cache->brokers[i].id == id)
+            return &metadata_cache->brokers[i];
     return NULL;
 }
 
 const repl__broker *repl__broker_with_id(const repl_node *node, int32_t id)
 {
-    return find_broker(&node->roster, id);
+    return find_broker(&node->metadata_cache, id);
 }
 
 int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, const char *rack,
                        repl_error *err)
 {
-    repl__roster *roster = &node->roster;
-    repl__broker *broker = find_broker(roster, id);
+    repl__metadata_cache *metadata_cache = &node->metadata_cache;
+    repl__broker *broker = find_broker(metadata_cache, id);
     if (!broker) {
-        if (repl__grow(node->mem, &roster->brokers, &roster->broker_capacity,
-                       roster->broker_count + 1, sizeof *broker))
+        if (repl__grow(node->mem, &metadata_cache->brokers, &metadata_cache->broker_capacity,
+                       metadata_cache->broker_count + 1, sizeof *broker))
             return repl__fail_memory(err);
-        broker = &roster->brokers[roster->broker_count++];
+        broker = &metadata_cache->brokers[metadata_cache->broker_count++];
     }
     broker->id = id;
     broker->address = *address;
@@ -238,9 +238,9 @@ int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address
 
 void repl__broker_forget(repl_node *node, int32_t id)
 {
-    repl__broker *broker = find_broker(&node->roster, id);
+    repl__broker *broker = find_broker(&node->metadata_cache, id);
     if (broker)
-        *broker = node->roster.brokers[--node->roster.broker_count];
+        *broker = node->metadata_cache.brokers[--node->metadata_cache.broker_count];
 }
 
 repl__broker_endpoint repl__broker_endpoint_of(const repl__broker *broker)

@@ -50,18 +50,18 @@ typedef struct repl__broker {
     char rack[REPL__RACK_BYTES]; /* Empty for none. */
 } repl__broker;
 
-typedef struct repl__roster {
+typedef struct repl__metadata_cache {
     repl__table by_name, by_id;
     repl__link topics;
     repl__broker *brokers;
     size_t broker_count, broker_capacity;
     int32_t controller_id; /* Where clients send admin requests, or -1. */
     bool has_every_live_broker;
-} repl__roster;
+} repl__metadata_cache;
 
-void repl__roster_init(repl__roster *roster);
+void repl__metadata_cache_init(repl__metadata_cache *metadata_cache);
 /* Remove every topic first. */
-void repl__roster_release(repl_node *node);
+void repl__metadata_cache_release(repl_node *node);
 
 /* Lookups give NULL for what is not known. */
 repl__topic *repl__topic_named(const repl_node *node, repl__span name);

@@ -66,7 +66,7 @@ static int locate_brokers(repl__source *source, const repl__metadata_response *a
     int rc = 0;
     for (size_t i = 0; !rc && i < answer->brokers.count; i++) {
         int32_t id = answer->brokers.items[i].node_id;
-        const repl__address *address = repl__finder_broker(source->finder, id);
+        const repl__address *address = repl__metadata_client_broker(source->metadata_client, id);
         rc = repl__node_set_source(source->base.node, id, address, err);
     }
     return rc;
@@ -84,13 +84,13 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
 {
     repl_node *node = source->base.node;
     repl__span id = answer->cluster_id;
-    const char *recorded = node->claim.source_cluster_id;
+    const char *recorded = node->node_file.source_cluster_id;
     if (id.length >= REPL__CLUSTER_ID_BYTES || (id.length && memchr(id.data, 0, id.length)))
         return repl__fail(err, REPL_EPROTOCOL, "the source's cluster id is malformed");
     if (id.length && !recorded[0]) {
-        repl__claim claim = node->claim;
-        memcpy(claim.source_cluster_id, id.data, id.length);
-        return repl__node_save_claim(node, &claim, err);
+        repl__node_file node_file = node->node_file;
+        memcpy(node_file.source_cluster_id, id.data, id.length);
+        return repl__node_save_node_file(node, &node_file, err);
     }
     if (recorded[0] && !repl__span_is(id, recorded)) {
         int rc = repl__node_each_partition(node, stop_for_new_cluster, err);
@@ -107,7 +107,8 @@ static int create(repl__authority *base, const repl_node_options *options,
 {
     repl__source *source = REPL__OWNER(base, repl__source, base);
     source->use = use_answer;
-    if (identity->flags & REPL_IDENTITY_FORMATTED && base->node->claim.kind != REPL__CLAIM_MIRROR)
+    if (identity->flags & REPL_IDENTITY_FORMATTED &&
+        base->node->node_file.kind != REPL__NODE_FILE_MIRROR)
         return repl__fail(err, REPL_EEXIST,
                           "the directory belongs to cluster %s; a mirror needs one of its own",
                           identity->cluster_id);
@@ -115,13 +116,13 @@ static int create(repl__authority *base, const repl_node_options *options,
     return rc ? rc : repl__source_open(source, options->source, false, err);
 }
 
-static int claim_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__authority *base, repl_error *err)
 {
     repl_node *node = base->node;
     repl__source_refresh(base);
     if (node->ready)
         return 0;
-    node->roster.controller_id = node->id;
+    node->metadata_cache.controller_id = node->id;
     int rc = repl__node_join(node, NULL, err);
     if (!rc)
         rc = repl__node_enter_logs(node, true, err);
@@ -134,25 +135,26 @@ static int claim_saved(repl__authority *base, repl_error *err)
 /* The claim goes first: a formatted directory without it could never be a mirror's. */
 static int start(repl__authority *base, repl_error *err)
 {
-    repl__claim claim = base->node->claim;
-    if (claim.kind == REPL__CLAIM_MIRROR)
-        return claim_saved(base, err);
-    claim.kind = REPL__CLAIM_MIRROR;
-    return repl__node_save_claim(base->node, &claim, err);
+    repl__node_file node_file = base->node->node_file;
+    if (node_file.kind == REPL__NODE_FILE_MIRROR)
+        return node_file_saved(base, err);
+    node_file.kind = REPL__NODE_FILE_MIRROR;
+    return repl__node_save_node_file(base->node, &node_file, err);
 }
 
 static int add_topic(repl__authority *base, const char *topic, int32_t partitions, repl_error *err)
 {
     (void)partitions;
     repl__source_refresh(base);
-    return repl__finder_add_topic(REPL__OWNER(base, repl__source, base)->finder, topic, err);
+    return repl__metadata_client_add_topic(REPL__OWNER(base, repl__source, base)->metadata_client,
+                                           topic, err);
 }
 
 const repl__authority_ops repl__mirror_authority = {
     .state_bytes = sizeof(repl__source),
     .create = create,
     .start = start,
-    .claim_saved = claim_saved,
+    .node_file_saved = node_file_saved,
     .release = repl__source_release,
     .add_topic = add_topic,
     .leader_doubted = repl__source_refresh,

@@ -20,12 +20,12 @@ static const repl__authority_ops *const authorities[] = {
     [REPL_NODE_BROKER] = &repl__broker_authority,
 };
 
-typedef struct repl__claim_job {
+typedef struct repl__node_file_job {
     repl_job job;
     repl_node *node;
-    repl__claim claim;
+    repl__node_file node_file;
     char dir[];
-} repl__claim_job;
+} repl__node_file_job;
 
 static void set_state(repl_node *node, uint32_t state)
 {
@@ -94,19 +94,19 @@ int repl__node_suspend_expiry(repl_node *node, repl_error *err)
 
 static int write_claim(repl_job *job)
 {
-    repl__claim_job *self = REPL__OWNER(job, repl__claim_job, job);
-    return repl__claim_write(job->env, self->dir, &self->claim, &job->error);
+    repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
+    return repl__node_file_write(job->env, self->dir, &self->node_file, &job->error);
 }
 
 static void finish_claim(repl_job *job, int code)
 {
-    repl__claim_job *self = REPL__OWNER(job, repl__claim_job, job);
+    repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
     repl_node *node = self->node;
-    node->claim_job = NULL;
+    node->node_file_job = NULL;
     if (!code)
-        node->claim = self->claim;
-    if (!code && !node->halted && node->authority->ops->claim_saved)
-        code = node->authority->ops->claim_saved(node->authority, &job->error);
+        node->node_file = self->node_file;
+    if (!code && !node->halted && node->authority->ops->node_file_saved)
+        code = node->authority->ops->node_file_saved(node->authority, &job->error);
     if (code == REPL_ECANCELED)
         repl__error_set(&job->error, code, "the write of repl.node was canceled");
     if (code)
@@ -115,17 +115,17 @@ static void finish_claim(repl_job *job, int code)
     repl__free(node->mem, self);
 }
 
-int repl__node_save_claim(repl_node *node, const repl__claim *claim, repl_error *err)
+int repl__node_save_node_file(repl_node *node, const repl__node_file *node_file, repl_error *err)
 {
     const char *dir = repl__store_path(node->store);
     size_t dir_bytes = strlen(dir) + 1;
-    repl__claim_job *self = repl__calloc(node->mem, 1, sizeof *self + dir_bytes);
+    repl__node_file_job *self = repl__calloc(node->mem, 1, sizeof *self + dir_bytes);
     if (!self)
         return repl__fail_memory(err);
     self->node = node;
-    self->claim = *claim;
+    self->node_file = *node_file;
     memcpy(self->dir, dir, dir_bytes);
-    node->claim_job = self;
+    node->node_file_job = self;
     repl__job_submit(node->engine, &self->job, write_claim, finish_claim);
     return 0;
 }
@@ -168,12 +168,12 @@ static void on_authority_closed(repl__task *task)
 static void dismantle(repl_node *node)
 {
     repl__node_drop_callers(node);
-    repl__first_batches_release(&node->first_batches);
+    repl__sequence_guard_release(&node->sequence_guard);
     if (node->authority && node->authority->ops->release)
         node->authority->ops->release(node->authority);
-    while (!repl__list_empty(&node->roster.topics))
-        repl__topic_retire(REPL__OWNER(node->roster.topics.next, repl__topic, link));
-    repl__roster_release(node);
+    while (!repl__list_empty(&node->metadata_cache.topics))
+        repl__topic_retire(REPL__OWNER(node->metadata_cache.topics.next, repl__topic, link));
+    repl__metadata_cache_release(node);
     repl__replicas_free(node->replicas);
     node->replicas = NULL;
     repl__free(node->mem, node->authority);
@@ -196,7 +196,7 @@ static void advance_stop(repl_node *node)
 {
     dismantle(node);
     /* The directory stays locked for as long as a job may write to it. */
-    if (node->claim_job || node->authority_has_files)
+    if (node->node_file_job || node->authority_has_files)
         return;
     repl_error err = REPL__ERROR_INIT;
     int rc = node->store ? repl_store_stop(node->store, &err) : 0;
@@ -253,11 +253,11 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     node->store_ready.run = on_store_ready;
     node->authority_closed.run = on_authority_closed;
     node->retry.fire = on_retry;
-    repl__roster_init(&node->roster);
+    repl__metadata_cache_init(&node->metadata_cache);
     repl__conn_pool_init(&node->pool);
-    repl__first_batches_init(&node->first_batches, engine);
+    repl__sequence_guard_init(&node->sequence_guard, engine);
     repl__list_init(&node->unsettled);
-    repl__list_init(&node->callers);
+    repl__list_init(&node->server_conns);
     repl__list_init(&node->spare_requests);
     repl__list_init(&node->producer_id_waits);
     return node;
@@ -269,7 +269,7 @@ static int create_authority(repl_node *node, const char *dir, const repl_node_op
     repl_identity identity = {.size = sizeof identity};
     int rc = repl_identity_read(node->engine, dir, &identity, err);
     if (!rc)
-        rc = repl__claim_read(&node->engine->env, dir, &node->claim, err);
+        rc = repl__node_file_read(&node->engine->env, dir, &node->node_file, err);
     if (rc)
         return rc;
     memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
@@ -294,8 +294,8 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
         return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
     repl__replica_hooks hooks = {
         .user = node,
-        .may_read = node->authorize ? repl__caller_may_read : NULL,
-        .explain_missing = repl__caller_explain_missing,
+        .may_read = node->authorize ? repl__server_conn_may_read : NULL,
+        .explain_missing = repl__server_conn_explain_missing,
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
     };

@@ -17,7 +17,7 @@ struct repl_node {
     void *user;
 
     repl__authority *authority;
-    repl__roster roster;
+    repl__metadata_cache metadata_cache;
     repl_store *store;
     repl__replicas *replicas;
     repl_tier *tier;
@@ -36,15 +36,15 @@ struct repl_node {
     char cleanup_policy[32];     /* The engine's, while expiry is suspended. */
     bool expiry_is_suspended;
 
-    repl__claim claim; /* As it is on disk. */
-    struct repl__claim_job *claim_job;
+    repl__node_file node_file; /* As it is on disk. */
+    struct repl__node_file_job *node_file_job;
 
     repl__conn_pool pool;
-    repl__link callers;
+    repl__link server_conns;
     repl__link spare_requests;
     size_t spare_request_count;
     size_t waiting_bytes; /* Held by requests that have not been answered. */
-    repl__first_batches first_batches;
+    repl__sequence_guard sequence_guard;
     repl__link producer_id_waits;
     int64_t least_producer_id;
     uint64_t requests, bad_requests, denials;
@@ -53,7 +53,7 @@ struct repl_node {
 /* Enters the directory in a cluster, as repl_store_format does, and sets cluster_id. */
 int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err);
 /* Starts writing the claim; the authority's claim_saved follows. One at a time. */
-int repl__node_save_claim(repl_node *node, const repl__claim *claim, repl_error *err);
+int repl__node_save_node_file(repl_node *node, const repl__node_file *node_file, repl_error *err);
 /* The node runs as soon as the partitions placed so far have settled. */
 void repl__node_ready(repl_node *node);
 /* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */

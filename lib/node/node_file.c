@@ -4,42 +4,43 @@
 
 #define FILE_NAME "repl.node"
 
-static int parse(repl__cursor in, const char *dir, repl__claim *claim, repl_error *err)
+static int parse(repl__cursor in, const char *dir, repl__node_file *node_file, repl_error *err)
 {
     int kind = repl__take_i16(&in);
-    claim->leader_epoch = repl__take_i32(&in);
+    node_file->leader_epoch = repl__take_i32(&in);
     size_t id_length = (uint16_t)repl__take_i16(&in);
     const uint8_t *id = repl__take(&in, id_length);
-    if (in.failed || kind <= REPL__CLAIM_NONE || kind > REPL__CLAIM_CLUSTER ||
-        id_length >= sizeof claim->source_cluster_id)
+    if (in.failed || kind <= REPL__NODE_FILE_NONE || kind > REPL__NODE_FILE_CLUSTER ||
+        id_length >= sizeof node_file->source_cluster_id)
         return repl__fail_at(err, REPL_ECORRUPT, dir, -1, -1, FILE_NAME " is malformed");
-    claim->kind = (repl__claim_kind)kind;
-    memcpy(claim->source_cluster_id, id, id_length);
+    node_file->kind = (repl__node_file_kind)kind;
+    memcpy(node_file->source_cluster_id, id, id_length);
     return 0;
 }
 
-int repl__claim_read(const repl__env *env, const char *dir, repl__claim *claim, repl_error *err)
+int repl__node_file_read(const repl__env *env, const char *dir, repl__node_file *node_file,
+                         repl_error *err)
 {
-    *claim = (repl__claim){.kind = REPL__CLAIM_NONE};
+    *node_file = (repl__node_file){.kind = REPL__NODE_FILE_NONE};
     repl__buffer content = repl__buffer_on(&env->mem);
     repl__cursor body;
     int rc = repl__dir_read_sealed(&(repl__dir){env, dir}, FILE_NAME, &content, &body, err);
     if (!rc)
-        rc = parse(body, dir, claim, err);
+        rc = parse(body, dir, node_file, err);
     repl__buffer_release(&content);
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
-int repl__claim_write(const repl__env *env, const char *dir, const repl__claim *claim,
-                      repl_error *err)
+int repl__node_file_write(const repl__env *env, const char *dir, const repl__node_file *node_file,
+                          repl_error *err)
 {
-    size_t id_length = strlen(claim->source_cluster_id);
+    size_t id_length = strlen(node_file->source_cluster_id);
     repl__buffer content = repl__buffer_on(&env->mem);
     repl__seal_begin(&content);
-    repl__put_i16(&content, (int16_t)claim->kind);
-    repl__put_i32(&content, claim->leader_epoch);
+    repl__put_i16(&content, (int16_t)node_file->kind);
+    repl__put_i32(&content, node_file->leader_epoch);
     repl__put_i16(&content, (int16_t)id_length);
-    repl__put(&content, claim->source_cluster_id, id_length);
+    repl__put(&content, node_file->source_cluster_id, id_length);
     repl__seal_end(&content);
     char path[REPL__PATH_BYTES];
     int rc = content.failed ? repl__fail_memory(err) : repl__path(path, dir, err, FILE_NAME);

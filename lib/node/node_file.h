@@ -7,22 +7,23 @@
 
 #define REPL__CLUSTER_ID_BYTES 128
 
-typedef enum repl__claim_kind {
-    REPL__CLAIM_NONE,
-    REPL__CLAIM_STANDALONE, /* A standalone leader's or its follower's. */
-    REPL__CLAIM_MIRROR,
-    REPL__CLAIM_CLUSTER /* A control plane assigns its epochs. */
-} repl__claim_kind;
+typedef enum repl__node_file_kind {
+    REPL__NODE_FILE_NONE,
+    REPL__NODE_FILE_STANDALONE, /* A standalone leader's or its follower's. */
+    REPL__NODE_FILE_MIRROR,
+    REPL__NODE_FILE_CLUSTER /* A control plane assigns its epochs. */
+} repl__node_file_kind;
 
-typedef struct repl__claim {
-    repl__claim_kind kind;
+typedef struct repl__node_file {
+    repl__node_file_kind kind;
     int32_t leader_epoch;
     char source_cluster_id[REPL__CLUSTER_ID_BYTES]; /* A mirror's; empty until it is known. */
-} repl__claim;
+} repl__node_file;
 
-/* A missing file reads as REPL__CLAIM_NONE. */
-int repl__claim_read(const repl__env *env, const char *dir, repl__claim *claim, repl_error *err);
-int repl__claim_write(const repl__env *env, const char *dir, const repl__claim *claim,
-                      repl_error *err);
+/* A missing file reads as REPL__NODE_FILE_NONE. */
+int repl__node_file_read(const repl__env *env, const char *dir, repl__node_file *node_file,
+                         repl_error *err);
+int repl__node_file_write(const repl__env *env, const char *dir, const repl__node_file *node_file,
+                          repl_error *err);
 
 #endif

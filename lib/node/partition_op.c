@@ -2,7 +2,7 @@
 
 #include "node/placement.h"
 
-static void finish(repl__step *step)
+static void finish(repl__partition_op *step)
 {
     step->kind->report(step);
     repl__wait_end(&step->wait);
@@ -10,7 +10,7 @@ static void finish(repl__step *step)
 
 static void on_done(repl__replica_op *op);
 
-static void attempt(repl__step *step, const repl__partition *partition)
+static void attempt(repl__partition_op *step, const repl__partition *partition)
 {
     step->op = (repl__replica_op){
         .done = on_done,
@@ -28,7 +28,7 @@ static void attempt(repl__step *step, const repl__partition *partition)
 
 static void on_done(repl__replica_op *op)
 {
-    repl__step *step = REPL__OWNER(op, repl__step, op);
+    repl__partition_op *step = REPL__OWNER(op, repl__partition_op, op);
     if (!op->again) {
         finish(step);
         return;
@@ -40,18 +40,18 @@ static void on_done(repl__replica_op *op)
 
 static void on_cancel(repl__wait *wait)
 {
-    repl__step *step = REPL__OWNER(wait, repl__step, wait);
+    repl__partition_op *step = REPL__OWNER(wait, repl__partition_op, wait);
     repl__replica_op_cancel(&step->op);
     if (step->op.again)
         step->op.kafka_code = KAFKA_REQUEST_TIMED_OUT;
     step->kind->report(step);
 }
 
-int repl__step_run(repl__request *request, const repl__step_kind *kind,
-                   const repl__partition *partition, const void *asked, void *answer,
-                   repl_error *err)
+int repl__partition_op_run(repl__request *request, const repl__partition_op_kind *kind,
+                           const repl__partition *partition, const void *asked, void *answer,
+                           repl_error *err)
 {
-    repl__step *step = repl__arena_alloc(&request->arena, 1, sizeof *step);
+    repl__partition_op *step = repl__arena_alloc(&request->arena, 1, sizeof *step);
     if (!step)
         return repl__request_too_large(request, err);
     step->kind = kind;

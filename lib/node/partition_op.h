@@ -5,17 +5,17 @@
 
 #include "node/request.h"
 
-typedef struct repl__step repl__step;
+typedef struct repl__partition_op repl__partition_op;
 
-typedef struct repl__step_kind {
+typedef struct repl__partition_op_kind {
     /* Starts step->op, and returns what the replica did. */
-    bool (*attempt)(repl__step *step, repl__replica *replica);
+    bool (*attempt)(repl__partition_op *step, repl__replica *replica);
     /* Copies the outcome from step->op to step->answer. */
-    void (*report)(repl__step *step);
-} repl__step_kind;
+    void (*report)(repl__partition_op *step);
+} repl__partition_op_kind;
 
-struct repl__step {
-    const repl__step_kind *kind;
+struct repl__partition_op {
+    const repl__partition_op_kind *kind;
     repl__request *request;
     const void *asked; /* The partition's part of the request, and of the reply. */
     void *answer;
@@ -28,8 +28,8 @@ struct repl__step {
 };
 
 /* report is called exactly once, now or later, unless this fails. */
-int repl__step_run(repl__request *request, const repl__step_kind *kind,
-                   const repl__partition *partition, const void *asked, void *answer,
-                   repl_error *err);
+int repl__partition_op_run(repl__request *request, const repl__partition_op_kind *kind,
+                           const repl__partition *partition, const void *asked, void *answer,
+                           repl_error *err);
 
 #endif

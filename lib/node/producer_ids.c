@@ -67,7 +67,7 @@ static int16_t check_request(repl__request *request)
     if (asked->transactional_id.data)
         return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
     if (!request->node->authority->ops->next_producer_id ||
-        !repl__caller_may(request->caller, REPL_ACCESS_IDEMPOTENT, NULL))
+        !repl__server_conn_may(request->server_conn, REPL_ACCESS_IDEMPOTENT, NULL))
         return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
     if ((asked->producer_id == -1) != (asked->producer_epoch == -1))
         return KAFKA_INVALID_REQUEST;

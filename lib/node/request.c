@@ -9,7 +9,7 @@
 void repl__wait_begin(repl__request *request, repl__wait *wait, bool needs_frame)
 {
     if (wait->needs_frame && !needs_frame)
-        repl__caller_wake(request->caller);
+        repl__server_conn_wake(request->server_conn);
     request->frame_users += (size_t)needs_frame - (size_t)wait->needs_frame;
     wait->request = request;
     wait->needs_frame = needs_frame;
@@ -23,7 +23,7 @@ void repl__wait_end(repl__wait *wait)
     repl__unlink(&wait->link);
     wait->request->frame_users -= wait->needs_frame;
     wait->needs_frame = false;
-    repl__caller_wake(wait->request->caller);
+    repl__server_conn_wake(wait->request->server_conn);
 }
 
 static void cancel_waits(repl__request *request)

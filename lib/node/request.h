@@ -9,7 +9,7 @@
 
 typedef struct repl__request {
     repl_node *node;
-    struct repl__caller *caller;
+    struct repl__server_conn *server_conn;
     const struct repl__handler *handler;
     int16_t version;
     int32_t correlation_id;

@@ -14,27 +14,27 @@ typedef struct entry {
     int32_t sequence;
 } entry;
 
-void repl__first_batches_init(repl__first_batches *self, repl_engine *engine)
+void repl__sequence_guard_init(repl__sequence_guard *self, repl_engine *engine)
 {
-    *self = (repl__first_batches){.engine = engine};
+    *self = (repl__sequence_guard){.engine = engine};
     repl__list_init(&self->oldest_first);
 }
 
-static void drop(repl__first_batches *self, entry *first)
+static void drop(repl__sequence_guard *self, entry *first)
 {
     repl__table_remove(&self->table, &first->node);
     repl__unlink(&first->link);
     repl__free(&self->engine->env.mem, first);
 }
 
-void repl__first_batches_release(repl__first_batches *self)
+void repl__sequence_guard_release(repl__sequence_guard *self)
 {
     REPL__LIST_EACH (link, &self->oldest_first)
         drop(self, REPL__OWNER(link, entry, link));
     repl__table_release(&self->table, &self->engine->env.mem);
 }
 
-static void drop_old(repl__first_batches *self, int64_t now_ms)
+static void drop_old(repl__sequence_guard *self, int64_t now_ms)
 {
     REPL__LIST_EACH (link, &self->oldest_first) {
         entry *first = REPL__OWNER(link, entry, link);
@@ -44,7 +44,7 @@ static void drop_old(repl__first_batches *self, int64_t now_ms)
     }
 }
 
-static uint64_t key_of(const repl__first_batches *self, repl__batch_target target,
+static uint64_t key_of(const repl__sequence_guard *self, repl__batch_target target,
                        const uint8_t *batch)
 {
     int64_t numbers[] = {repl__batch_producer_id(batch), repl__batch_producer_epoch(batch),
@@ -53,7 +53,7 @@ static uint64_t key_of(const repl__first_batches *self, repl__batch_target targe
     return repl__hash_bytes(hash, target.topic.data, target.topic.length);
 }
 
-static entry *find(const repl__first_batches *self, uint64_t key)
+static entry *find(const repl__sequence_guard *self, uint64_t key)
 {
     repl__table_node *node = repl__table_find(&self->table, key);
     return node ? REPL__OWNER(node, entry, node) : NULL;
@@ -66,8 +66,8 @@ static bool is_later(int32_t sequence, int32_t other)
     return distance > 0 && distance <= INT32_MAX / 2;
 }
 
-int repl__first_batches_admit(repl__first_batches *self, repl__batch_target target,
-                              const uint8_t *batch)
+int repl__sequence_guard_admit(repl__sequence_guard *self, repl__batch_target target,
+                               const uint8_t *batch)
 {
     const repl_allocator *mem = &self->engine->env.mem;
     int64_t now_ms = repl__now_ms(self->engine);
@@ -89,8 +89,8 @@ int repl__first_batches_admit(repl__first_batches *self, repl__batch_target targ
     return 0;
 }
 
-void repl__first_batches_forget(repl__first_batches *self, repl__batch_target target,
-                                const uint8_t *batch)
+void repl__sequence_guard_forget(repl__sequence_guard *self, repl__batch_target target,
+                                 const uint8_t *batch)
 {
     entry *first = find(self, key_of(self, target, batch));
     if (first)

@@ -8,11 +8,11 @@
 #include "base/table.h"
 #include "protocol/codec.h"
 
-typedef struct repl__first_batches {
+typedef struct repl__sequence_guard {
     repl_engine *engine;
     repl__table table;
     repl__link oldest_first;
-} repl__first_batches;
+} repl__sequence_guard;
 
 /* A partition as a request names it, since the node may not know it yet. */
 typedef struct repl__batch_target {
@@ -20,14 +20,14 @@ typedef struct repl__batch_target {
     int32_t index;
 } repl__batch_target;
 
-void repl__first_batches_init(repl__first_batches *self, repl_engine *engine);
-void repl__first_batches_release(repl__first_batches *self);
+void repl__sequence_guard_init(repl__sequence_guard *self, repl_engine *engine);
+void repl__sequence_guard_release(repl__sequence_guard *self);
 /* For a batch whose producer the log does not know. REPL_EREJECTED if it would overtake an earlier
  * one, or REPL_ENOMEM. */
-int repl__first_batches_admit(repl__first_batches *self, repl__batch_target target,
-                              const uint8_t *batch);
+int repl__sequence_guard_admit(repl__sequence_guard *self, repl__batch_target target,
+                               const uint8_t *batch);
 /* The batch is stored, so the log checks its producer's sequences from now on. */
-void repl__first_batches_forget(repl__first_batches *self, repl__batch_target target,
-                                const uint8_t *batch);
+void repl__sequence_guard_forget(repl__sequence_guard *self, repl__batch_target target,
+                                 const uint8_t *batch);
 
 #endif

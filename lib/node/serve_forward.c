@@ -28,7 +28,7 @@ static void on_cancel(repl__wait *wait)
 
 static int start_forward(repl__request *request, repl_error *err)
 {
-    if (!repl__caller_may(request->caller, REPL_ACCESS_ADMINISTER, NULL))
+    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL))
         return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED, "%s is not authorized",
                             request->handler->api->name);
     forwarding *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
@@ -37,9 +37,9 @@ static int start_forward(repl__request *request, repl_error *err)
     *self = (forwarding){
         .wait = {.cancel = on_cancel}, .request = request, .kafka_code = KAFKA_REQUEST_TIMED_OUT};
     request->reply = self;
-    int rc = repl__member_forward(repl__kraft_of(request->node)->member, request->frame,
-                                  repl__caller_host(request->caller), on_response, self,
-                                  &self->forward, err);
+    int rc = repl__broker_lifecycle_forward(
+        repl__kraft_of(request->node)->lifecycle, request->frame,
+        repl__server_conn_host(request->server_conn), on_response, self, &self->forward, err);
     if (!rc)
         repl__wait_begin(request, &self->wait, false);
     return rc;

@@ -39,11 +39,12 @@ static bool describe_dir(repl__request *request, repl__described_dir *dir)
     *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(node->store)),
                                  .total_bytes = -1,
                                  .usable_bytes = -1};
-    size_t most_topics = asked->topics.items ? asked->topics.count : node->roster.by_name.count;
+    size_t most_topics =
+        asked->topics.items ? asked->topics.count : node->metadata_cache.by_name.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, dir->topics, most_topics);
     dir->topics.count = 0;
     if (!asked->topics.items) {
-        REPL__LIST_EACH (link, &node->roster.topics)
+        REPL__LIST_EACH (link, &node->metadata_cache.topics)
             fits = fits &&
                    describe_logs(&request->arena, REPL__OWNER(link, repl__topic, link), NULL, dir);
         return fits;
@@ -59,7 +60,7 @@ static bool describe_dir(repl__request *request, repl__described_dir *dir)
 static int serve_describe(repl__request *request, repl_error *err)
 {
     repl__describe_log_dirs_response *reply = request->reply;
-    if (!repl__caller_may(request->caller, REPL_ACCESS_ADMINISTER, NULL)) {
+    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL)) {
         reply->error = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
         return 0;
     }
@@ -99,7 +100,7 @@ static int serve_alter(repl__request *request, repl_error *err)
         topic_count += asked->dirs.items[i].topics.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, topic_count);
     reply->topics.count = 0;
-    bool is_allowed = repl__caller_may(request->caller, REPL_ACCESS_ADMINISTER, NULL);
+    bool is_allowed = repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL);
     for (size_t i = 0; i < asked->dirs.count; i++) {
         const repl__wanted_dir *dir = &asked->dirs.items[i];
         int16_t refusal = KAFKA_NONE;

@@ -4,7 +4,7 @@
 #include "node/server_conn.h"
 #include "protocol/transactions.h"
 
-static bool attempt_marker(repl__step *step, repl__replica *replica)
+static bool attempt_marker(repl__partition_op *step, repl__replica *replica)
 {
     const repl__marker_order *order = step->asked;
     repl__txn_marker marker = {.producer_id = order->producer_id,
@@ -12,17 +12,17 @@ static bool attempt_marker(repl__step *step, repl__replica *replica)
                                .coordinator_epoch = order->coordinator_epoch,
                                .transaction_version = order->transaction_version,
                                .commit = order->commit};
-    repl__enlist_note_marker(repl__kraft_of(step->request->node), order->producer_id);
+    repl__txn_addition_note_marker(repl__kraft_of(step->request->node), order->producer_id);
     return repl__replica_write_marker(replica, &marker, &step->op);
 }
 
-static void report_marker(repl__step *step)
+static void report_marker(repl__partition_op *step)
 {
     repl__txn_partition_result *answer = step->answer;
     answer->error = step->op.kafka_code;
 }
 
-static const repl__step_kind marker_step = {attempt_marker, report_marker};
+static const repl__partition_op_kind marker_step = {attempt_marker, report_marker};
 
 static int mark_topic(repl__request *request, const repl__marker_order *order,
                       const repl__txn_topic *asked, repl__txn_topic_result *answers,
@@ -31,7 +31,7 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    bool allowed = repl__caller_is_replica(request->caller);
+    bool allowed = repl__server_conn_is_replica(request->server_conn);
     const repl__topic *topic = repl__topic_named(request->node, asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
@@ -43,7 +43,7 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
         else if (!partition)
             answer->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         else
-            rc = repl__step_run(request, &marker_step, partition, order, answer, err);
+            rc = repl__partition_op_run(request, &marker_step, partition, order, answer, err);
     }
     return rc;
 }

@@ -39,7 +39,8 @@ static bool list_offline(repl__request *request, repl__metadata_partition *entry
 {
     const repl_node *node = request->node;
     repl__i32_array *offline = &entry->offline_replicas;
-    for (size_t i = 0; node->roster.has_every_live_broker && i < entry->replicas.count; i++) {
+    for (size_t i = 0; node->metadata_cache.has_every_live_broker && i < entry->replicas.count;
+         i++) {
         if (repl__broker_with_id(node, entry->replicas.items[i]))
             continue;
         if (!offline->items)
@@ -77,7 +78,7 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
 
 static int32_t operation_bit(repl__request *request, uint32_t operation, const char *topic, int acl)
 {
-    return repl__caller_may(request->caller, operation, topic) ? 1 << acl : 0;
+    return repl__server_conn_may(request->server_conn, operation, topic) ? 1 << acl : 0;
 }
 
 static int32_t topic_operations(repl__request *request, const char *topic)
@@ -117,10 +118,10 @@ static bool describe_topic(repl__request *request, const repl__topic *topic)
 
 static bool describe_all(repl__request *request)
 {
-    const repl__roster *roster = &request->node->roster;
-    REPL__LIST_EACH (link, &roster->topics) {
+    const repl__metadata_cache *metadata_cache = &request->node->metadata_cache;
+    REPL__LIST_EACH (link, &metadata_cache->topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
-        if (repl__caller_may(request->caller, REPL_ACCESS_DESCRIBE, topic->name) &&
+        if (repl__server_conn_may(request->server_conn, REPL_ACCESS_DESCRIBE, topic->name) &&
             !describe_topic(request, topic))
             return false;
     }
@@ -134,13 +135,14 @@ static int16_t look_up(repl__request *request, const repl__metadata_request_topi
         if (request->version < LOOKUP_BY_ID_SINCE)
             return KAFKA_INVALID_REQUEST;
         *topic = repl__topic_with_id(request->node, &asked->id);
-        return *topic ? repl__caller_check_topic(request->caller, REPL_ACCESS_DESCRIBE,
-                                                 repl__span_of((*topic)->name))
+        return *topic ? repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE,
+                                                      repl__span_of((*topic)->name))
                       : KAFKA_UNKNOWN_TOPIC_ID;
     }
     if (!repl__topic_name_valid(asked->name))
         return KAFKA_INVALID_TOPIC_EXCEPTION;
-    int16_t error = repl__caller_check_topic(request->caller, REPL_ACCESS_DESCRIBE, asked->name);
+    int16_t error =
+        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, asked->name);
     *topic = repl__topic_named(request->node, asked->name);
     return error || *topic ? error : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
@@ -172,16 +174,16 @@ static bool describe_cluster(repl__request *request)
     repl__metadata_response *reply = request->reply;
     if (node->cluster_id[0])
         reply->cluster_id = repl__span_of(node->cluster_id);
-    reply->controller_id = node->roster.controller_id;
+    reply->controller_id = node->metadata_cache.controller_id;
     reply->authorized_operations = NOT_ASKED;
     if (asked->include_cluster_operations)
         reply->authorized_operations =
             1 << ACL_DESCRIBE |
             operation_bit(request, REPL_ACCESS_IDEMPOTENT, NULL, ACL_IDEMPOTENT_WRITE);
-    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->roster.broker_count))
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->metadata_cache.broker_count))
         return false;
     for (size_t i = 0; i < reply->brokers.count; i++)
-        reply->brokers.items[i] = repl__broker_endpoint_of(&node->roster.brokers[i]);
+        reply->brokers.items[i] = repl__broker_endpoint_of(&node->metadata_cache.brokers[i]);
     return true;
 }
 
@@ -191,7 +193,8 @@ static int serve_metadata(repl__request *request, repl_error *err)
     const repl__metadata_request *asked = request->body;
     repl__metadata_response *reply = request->reply;
     bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
-    size_t most_topics = wants_all ? request->node->roster.by_name.count : asked->topics.count;
+    size_t most_topics =
+        wants_all ? request->node->metadata_cache.by_name.count : asked->topics.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, most_topics);
     reply->topics.count = 0;
     if (fits && describe_cluster(request) &&

@@ -15,17 +15,17 @@
 static int16_t check_describe(repl__request *request, int32_t replica_id, repl__span topic)
 {
     if (replica_id < 0)
-        return repl__caller_check_topic(request->caller, REPL_ACCESS_DESCRIBE, topic);
-    return repl__caller_is_replica(request->caller) ? KAFKA_NONE
-                                                    : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+        return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, topic);
+    return repl__server_conn_is_replica(request->server_conn) ? KAFKA_NONE
+                                                              : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
 }
 
-static bool attempt_lookup(repl__step *step, repl__replica *replica)
+static bool attempt_lookup(repl__partition_op *step, repl__replica *replica)
 {
     const repl__list_offsets_request *body = step->request->body;
     const repl__list_offsets_request_partition *asked = step->asked;
     bool is_trusted =
-        body->replica_id != CONSUMER_ID && repl__caller_is_replica(step->request->caller);
+        body->replica_id != CONSUMER_ID && repl__server_conn_is_replica(step->request->server_conn);
     repl__offset_query query = {
         .version = step->request->version,
         .replica_id = is_trusted ? body->replica_id : CONSUMER_ID,
@@ -36,7 +36,7 @@ static bool attempt_lookup(repl__step *step, repl__replica *replica)
     return repl__replica_list_offset(replica, &query, &step->op);
 }
 
-static void report_lookup(repl__step *step)
+static void report_lookup(repl__partition_op *step)
 {
     repl__list_offsets_response_partition *answer = step->answer;
     answer->error = step->op.kafka_code;
@@ -47,7 +47,7 @@ static void report_lookup(repl__step *step)
     answer->leader_epoch = step->op.leader_epoch;
 }
 
-static const repl__step_kind lookup_step = {attempt_lookup, report_lookup};
+static const repl__partition_op_kind lookup_step = {attempt_lookup, report_lookup};
 
 static void mark_repeats(const repl__request *request,
                          const repl__list_offsets_request_topic *asked)
@@ -85,7 +85,7 @@ static int list_topic(repl__request *request, const repl__list_offsets_request_t
         else if (partition->named_twice)
             answer->error = KAFKA_INVALID_REQUEST;
         else
-            rc = repl__step_run(request, &lookup_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &lookup_step, partition, part, answer, err);
     }
     return rc;
 }
@@ -155,20 +155,20 @@ const repl__handler repl__epoch_end_handler = {
     .start = serve_epoch_end,
 };
 
-static bool attempt_delete(repl__step *step, repl__replica *replica)
+static bool attempt_delete(repl__partition_op *step, repl__replica *replica)
 {
     const repl__delete_records_request_partition *asked = step->asked;
     return repl__replica_delete_records(replica, asked->offset, &step->op);
 }
 
-static void report_delete(repl__step *step)
+static void report_delete(repl__partition_op *step)
 {
     repl__delete_records_response_partition *answer = step->answer;
     answer->error = step->op.kafka_code;
     answer->low_watermark = answer->error ? -1 : step->op.offset;
 }
 
-static const repl__step_kind delete_step = {attempt_delete, report_delete};
+static const repl__partition_op_kind delete_step = {attempt_delete, report_delete};
 
 static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
                            repl__delete_records_response_topic *answers, repl_error *err)
@@ -177,7 +177,8 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
     const repl__topic *topic = repl__topic_named(request->node, asked->name);
-    int16_t refusal = repl__caller_check_topic(request->caller, REPL_ACCESS_DELETE, asked->name);
+    int16_t refusal =
+        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DELETE, asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
         const repl__delete_records_request_partition *part = &asked->partitions.items[i];
@@ -194,7 +195,7 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
         else if (partition->assignment.role == REPL__ROLE_MIRROR)
             answer->error = KAFKA_POLICY_VIOLATION;
         else
-            rc = repl__step_run(request, &delete_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &delete_step, partition, part, answer, err);
     }
     return rc;
 }

@@ -29,21 +29,21 @@ static repl__batch_target target_of(const repl__request *request, repl__span nam
     return (repl__batch_target){{(const uint8_t *)name.data, name.length}, index};
 }
 
-static void forget_first_batch(const repl__step *step, const uint8_t *batch)
+static void forget_first_batch(const repl__partition_op *step, const uint8_t *batch)
 {
     repl_node *node = step->request->node;
     repl__span name = repl__span_of(repl__topic_with_id(node, &step->topic_id)->name);
-    repl__first_batches_forget(&node->first_batches,
-                               target_of(step->request, name, &step->topic_id, step->index), batch);
+    repl__sequence_guard_forget(
+        &node->sequence_guard, target_of(step->request, name, &step->topic_id, step->index), batch);
 }
 
-static bool attempt_append(repl__step *step, repl__replica *replica)
+static bool attempt_append(repl__partition_op *step, repl__replica *replica)
 {
     const repl__produce_request *body = step->request->body;
     const repl__produce_request_partition *asked = step->asked;
     if (repl__batch_is_transactional(asked->records.data) &&
-        !repl__enlist(step, replica, asked->records.data, body->transactional_id,
-                      step->request->version < LEADER_ADDS_PARTITIONS_SINCE))
+        !repl__add_partition_to_txn(step, replica, asked->records.data, body->transactional_id,
+                                    step->request->version < LEADER_ADDS_PARTITIONS_SINCE))
         return !step->op.again;
     repl_error cause;
     cause.size = sizeof cause;
@@ -63,10 +63,10 @@ static bool attempt_append(repl__step *step, repl__replica *replica)
     return is_complete;
 }
 
-static void report_append(repl__step *step)
+static void report_append(repl__partition_op *step)
 {
     repl__produce_response_partition *answer = step->answer;
-    repl__enlist_end(step);
+    repl__txn_addition_end(step);
     answer->error = step->op.kafka_code;
     answer->log_start_offset = step->op.log_start_offset;
     if (!answer->error) {
@@ -75,7 +75,7 @@ static void report_append(repl__step *step)
     }
 }
 
-static const repl__step_kind append_step = {attempt_append, report_append};
+static const repl__partition_op_kind append_step = {attempt_append, report_append};
 
 static int16_t refuse(repl__produce_response_partition *answer, int16_t error, const char *why)
 {
@@ -148,8 +148,8 @@ static int16_t check_topic(repl__request *request, const repl__topic *topic, rep
         return KAFKA_INVALID_REQUIRED_ACKS;
     if (request->version >= TOPIC_IDS_SINCE && !topic)
         return KAFKA_UNKNOWN_TOPIC_ID;
-    return repl__caller_check_topic(request->caller, REPL_ACCESS_WRITE,
-                                    topic ? repl__span_of(topic->name) : name);
+    return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_WRITE,
+                                         topic ? repl__span_of(topic->name) : name);
 }
 
 /* A batch that is turned away now may come again, so this notes it whatever its answer is. */
@@ -164,8 +164,8 @@ static int keep_order(repl__request *request, const repl__produce_request_topic 
         !repl__batch_is_v2(batch) || !is_first_batch(partition ? partition->replica : NULL, batch))
         return 0;
     int rc =
-        repl__first_batches_admit(&request->node->first_batches,
-                                  target_of(request, topic->name, &topic->id, part->index), batch);
+        repl__sequence_guard_admit(&request->node->sequence_guard,
+                                   target_of(request, topic->name, &topic->id, part->index), batch);
     if (rc == REPL_ENOMEM)
         return repl__fail_memory(err);
     /* A node that cannot lead must say so, or the producer would not look for the leader. */
@@ -207,7 +207,7 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_producer(partition, part->records.data, answer);
         rc = keep_order(request, asked, part, partition, answer, err);
         if (!rc && !answer->error)
-            rc = repl__step_run(request, &append_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &append_step, partition, part, answer, err);
     }
     return rc;
 }
@@ -234,8 +234,9 @@ static bool add_endpoint(repl__request *request, const repl__broker *broker)
         if (reply->endpoints.items[i].node_id == broker->id)
             return true;
     if (!reply->endpoints.items)
-        reply->endpoints.items = repl__arena_alloc(
-            &request->arena, request->node->roster.broker_count, sizeof(repl__broker_endpoint));
+        reply->endpoints.items =
+            repl__arena_alloc(&request->arena, request->node->metadata_cache.broker_count,
+                              sizeof(repl__broker_endpoint));
     if (reply->endpoints.items)
         reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(broker);
     return reply->endpoints.items != NULL;

@@ -14,7 +14,7 @@ static void on_found(void *owner, const repl__metadata_response *answer)
     repl__source *source = owner;
     const repl_node *node = source->base.node;
     repl_error problem = REPL__ERROR_INIT;
-    if (!node->ready || node->halted || node->claim_job)
+    if (!node->ready || node->halted || node->node_file_job)
         return;
     if (source->use(source, answer, &problem))
         report(source, &problem);
@@ -30,26 +30,26 @@ static void on_failed(void *owner, const repl_error *cause)
         report(source, cause);
 }
 
-static const repl__finder_hooks hooks = {.found = on_found, .failed = on_failed};
+static const repl__metadata_client_hooks hooks = {.found = on_found, .failed = on_failed};
 
 int repl__source_open(repl__source *source, const char *servers, bool all_topics, repl_error *err)
 {
     repl_engine *engine = source->base.node->engine;
     if (!servers)
         return repl__fail(err, REPL_EINVAL, "following and mirroring need a source");
-    return repl__finder_new(engine, servers, all_topics,
-                            repl__setting(engine, REPL__DISCOVERY_INTERVAL_MS), &hooks, source,
-                            &source->finder, err);
+    return repl__metadata_client_new(engine, servers, all_topics,
+                                     repl__setting(engine, REPL__DISCOVERY_INTERVAL_MS), &hooks,
+                                     source, &source->metadata_client, err);
 }
 
 void repl__source_release(repl__authority *base)
 {
-    repl__finder_free(REPL__OWNER(base, repl__source, base)->finder);
+    repl__metadata_client_free(REPL__OWNER(base, repl__source, base)->metadata_client);
 }
 
 void repl__source_refresh(repl__authority *base)
 {
-    repl__finder_refresh(REPL__OWNER(base, repl__source, base)->finder);
+    repl__metadata_client_refresh(REPL__OWNER(base, repl__source, base)->metadata_client);
 }
 
 static int stop_replaced(const repl__topic *topic, const repl_uuid *new_id,

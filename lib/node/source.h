@@ -9,7 +9,7 @@
 /* Put it first in the authority's state. */
 typedef struct repl__source {
     repl__authority base;
-    repl__finder *finder;
+    repl__metadata_client *metadata_client;
     int (*use)(struct repl__source *source, const repl__metadata_response *answer, repl_error *err);
     /* Private. */
     uint64_t reported_hash;

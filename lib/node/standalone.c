@@ -20,9 +20,10 @@ static int create(repl__authority *base, const repl_node_options *options,
 {
     repl_node *node = base->node;
     const char *owner = NULL;
-    if (node->claim.kind == REPL__CLAIM_MIRROR)
+    if (node->node_file.kind == REPL__NODE_FILE_MIRROR)
         owner = "a mirror";
-    else if (identity->flags & REPL_IDENTITY_KAFKA || node->claim.kind == REPL__CLAIM_CLUSTER)
+    else if (identity->flags & REPL_IDENTITY_KAFKA ||
+             node->node_file.kind == REPL__NODE_FILE_CLUSTER)
         owner = "a Kafka cluster";
     if (owner && !(options->flags & REPL_NODE_TAKE_OVER))
         return repl__fail(err, REPL_EEXIST,
@@ -35,7 +36,7 @@ static int create(repl__authority *base, const repl_node_options *options,
 
 static int32_t highest_epoch(const repl_node *node)
 {
-    int32_t highest = REPL__MAX(node->claim.leader_epoch, 0);
+    int32_t highest = REPL__MAX(node->node_file.leader_epoch, 0);
     repl_store_partition stored = {.size = sizeof stored};
     for (size_t i = 0; !repl_store_partition_at(node->store, i, &stored, NULL); i++) {
         repl_log_info info = {.size = sizeof info};
@@ -51,9 +52,10 @@ static int start(repl__authority *base, repl_error *err)
     int64_t epoch = repl__own_number_above(highest_epoch(node), node->id);
     if (epoch > INT32_MAX)
         return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
-    repl__claim claim = {.kind = REPL__CLAIM_STANDALONE, .leader_epoch = (int32_t)epoch};
+    repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,
+                                 .leader_epoch = (int32_t)epoch};
     int rc = repl__node_join(node, NULL, err);
-    return rc ? rc : repl__node_save_claim(node, &claim, err);
+    return rc ? rc : repl__node_save_node_file(node, &node_file, err);
 }
 
 static int lead(repl__partition *partition, repl_error *err)
@@ -62,7 +64,7 @@ static int lead(repl__partition *partition, repl_error *err)
     repl__assignment assignment = {
         .role = REPL__ROLE_LEADER,
         .leader_id = node->id,
-        .leader_epoch = node->claim.leader_epoch,
+        .leader_epoch = node->node_file.leader_epoch,
         .partition_epoch = -1,
         .replicas = &node->id,
         .replica_count = 1,
@@ -91,11 +93,11 @@ static int create_topic(repl_node *node, const char *name, int32_t partitions, r
     return rc;
 }
 
-static int claim_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__authority *base, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     repl_node *node = base->node;
-    node->roster.controller_id = node->id;
+    node->metadata_cache.controller_id = node->id;
     int rc = repl__node_enter_logs(node, true, err);
     if (!rc)
         rc = repl__node_each_partition(node, lead, err);
@@ -141,7 +143,7 @@ const repl__authority_ops repl__standalone_authority = {
     .state_bytes = sizeof(standalone),
     .create = create,
     .start = start,
-    .claim_saved = claim_saved,
+    .node_file_saved = node_file_saved,
     .release = release,
     .add_topic = add_topic,
     .next_producer_id = repl__next_own_producer_id,

@@ -11,7 +11,7 @@
 
 /* The controller refuses a broker that lacks any finalized feature, also those that only
  * coordinators act on. */
-const repl__feature repl__member_features[REPL__FEATURE_COUNT] = {
+const repl__feature repl__broker_lifecycle_features[REPL__FEATURE_COUNT] = {
     {"metadata.version", REPL_META_VERSION_LOWEST, REPL_META_VERSION_HIGHEST},
     {"kraft.version", 0, 1},
     {"group.version", 0, 1},
@@ -20,31 +20,32 @@ const repl__feature repl__member_features[REPL__FEATURE_COUNT] = {
     {"share.version", 0, 2},
     {"streams.version", 0, 1}};
 
-static bool has_ended(const repl__member *member)
+static bool has_ended(const repl__broker_lifecycle *lifecycle)
 {
-    return member->state == REPL__MEMBER_STOPPED || member->state == REPL__MEMBER_FAILED;
+    return lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPED ||
+           lifecycle->state == REPL__BROKER_LIFECYCLE_FAILED;
 }
 
-static void stop_lifecycle(repl__member *member)
+static void stop_lifecycle(repl__broker_lifecycle *lifecycle)
 {
-    repl__timer_stop(member->engine, &member->pulse);
-    repl__timer_stop(member->engine, &member->deadline);
-    repl__channel_close(&member->lifecycle);
+    repl__timer_stop(lifecycle->engine, &lifecycle->pulse);
+    repl__timer_stop(lifecycle->engine, &lifecycle->deadline);
+    repl__channel_close(&lifecycle->lifecycle);
 }
 
-static void enter_state(repl__member *member, repl__member_state state)
+static void enter_state(repl__broker_lifecycle *lifecycle, repl__broker_lifecycle_state state)
 {
-    if (member->state == state || has_ended(member))
+    if (lifecycle->state == state || has_ended(lifecycle))
         return;
-    member->state = state;
-    if (has_ended(member))
-        stop_lifecycle(member);
-    repl__task_post(member->engine, &member->notify);
+    lifecycle->state = state;
+    if (has_ended(lifecycle))
+        stop_lifecycle(lifecycle);
+    repl__task_post(lifecycle->engine, &lifecycle->notify);
 }
 
-static void fail(repl__member *member)
+static void fail(repl__broker_lifecycle *lifecycle)
 {
-    enter_state(member, REPL__MEMBER_FAILED);
+    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_FAILED);
 }
 
 static int write_voters(repl__call *call, repl_output *out, repl_error *err)
@@ -54,80 +55,86 @@ static int write_voters(repl__call *call, repl_output *out, repl_error *err)
     return repl__call_encode(call, &(repl__quorum_request){{&topic, 1}}, out, err);
 }
 
-static bool is_voter(const repl__member *member, const repl__quorum_response_partition *quorum)
+static bool is_voter(const repl__broker_lifecycle *lifecycle,
+                     const repl__quorum_response_partition *quorum)
 {
     for (size_t i = 0; quorum && i < quorum->voters.count; i++)
-        if (quorum->voters.items[i].id == member->registration.broker_id)
+        if (quorum->voters.items[i].id == lifecycle->registration.broker_id)
             return true;
-    return member->observer->state.leader_id == member->registration.broker_id;
+    return lifecycle->observer->state.leader_id == lifecycle->registration.broker_id;
 }
 
 /* The controller would register a voter's id, and might then count our fetches as that voter's. */
 static void voters_known(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, voters_errand.call);
+    repl__broker_lifecycle *lifecycle =
+        REPL__OWNER(call, repl__broker_lifecycle, voters_errand.call);
     const repl__quorum_response *response = body;
     const repl__quorum_response_partition *quorum = NULL;
     if (response && response->topics.count && response->topics.items->partitions.count)
         quorum = response->topics.items->partitions.items;
     if (failure)
-        repl__error_copy(&member->trouble, failure);
+        repl__error_copy(&lifecycle->trouble, failure);
     bool moved = quorum && quorum->error == KAFKA_NOT_LEADER_OR_FOLLOWER;
-    if (repl__channel_retried(&member->lifecycle, &member->voters_errand, failure,
+    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->voters_errand, failure,
                               moved ? KAFKA_NOT_CONTROLLER : 0))
         return;
-    if (is_voter(member, quorum)) {
-        repl__error_set(&member->trouble, REPL_EEXIST, "node.id %d is the id of a controller",
-                        member->registration.broker_id);
-        fail(member);
+    if (is_voter(lifecycle, quorum)) {
+        repl__error_set(&lifecycle->trouble, REPL_EEXIST, "node.id %d is the id of a controller",
+                        lifecycle->registration.broker_id);
+        fail(lifecycle);
     } else {
-        repl__channel_send(&member->lifecycle, &member->registration_errand);
+        repl__channel_send(&lifecycle->lifecycle, &lifecycle->registration_errand);
     }
 }
 
 static int write_registration(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, registration_errand.call);
+    repl__broker_lifecycle *lifecycle =
+        REPL__OWNER(call, repl__broker_lifecycle, registration_errand.call);
     repl__registration_feature offered[REPL__FEATURE_COUNT];
-    repl__registration_request request = member->registration;
+    repl__registration_request request = lifecycle->registration;
     request.features.items = offered;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
-        if (repl__member_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
-            offered[request.features.count++] = (repl__registration_feature){
-                repl__span_of(repl__member_features[i].name), repl__member_features[i].min_level,
-                repl__member_features[i].max_level};
+        if (repl__broker_lifecycle_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
+            offered[request.features.count++] =
+                (repl__registration_feature){repl__span_of(repl__broker_lifecycle_features[i].name),
+                                             repl__broker_lifecycle_features[i].min_level,
+                                             repl__broker_lifecycle_features[i].max_level};
     return repl__call_encode(call, &request, out, err);
 }
 
-static void explain_features(repl__member *member)
+static void explain_features(repl__broker_lifecycle *lifecycle)
 {
-    repl__buffer *text = &member->engine->scratch;
+    repl__buffer *text = &lifecycle->engine->scratch;
     repl__buffer_clear(text);
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
-        repl__put_format(text, "%s %s %d to %d", i ? "," : ":", repl__member_features[i].name,
-                         repl__member_features[i].min_level, repl__member_features[i].max_level);
-    repl__error_set_kafka(&member->trouble, KAFKA_UNSUPPORTED_VERSION,
+        repl__put_format(text, "%s %s %d to %d", i ? "," : ":",
+                         repl__broker_lifecycle_features[i].name,
+                         repl__broker_lifecycle_features[i].min_level,
+                         repl__broker_lifecycle_features[i].max_level);
+    repl__error_set_kafka(&lifecycle->trouble, KAFKA_UNSUPPORTED_VERSION,
                           "the cluster has a feature level outside those that librepl supports%s",
                           text->failed ? "" : (const char *)text->data);
 }
 
-static void registration_refused(repl__member *member, int kafka_code)
+static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_code)
 {
-    repl_error *trouble = &member->trouble;
+    repl_error *trouble = &lifecycle->trouble;
     bool is_new = trouble->kafka_code != kafka_code;
     switch (kafka_code) {
     case KAFKA_INCONSISTENT_CLUSTER_ID:
         repl__error_set_kafka(trouble, kafka_code, "the controller's cluster id is not %s",
-                              member->registration.cluster_id.data);
+                              lifecycle->registration.cluster_id.data);
         break;
     case KAFKA_UNSUPPORTED_VERSION:
-        explain_features(member);
+        explain_features(lifecycle);
         break;
     case KAFKA_INVALID_REGISTRATION:
         repl__error_set_kafka(trouble, kafka_code,
                               "the registration is invalid; another broker may have the "
                               "directory.id of %s",
-                              member->data_directory);
+                              lifecycle->data_directory);
         break;
     case KAFKA_CLUSTER_AUTHORIZATION_FAILED:
         (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
@@ -136,309 +143,321 @@ static void registration_refused(repl__member *member, int kafka_code)
         /* After a restart, the duplicate is this node's last run, whose session will lapse. */
         if (kafka_code == KAFKA_DUPLICATE_BROKER_REGISTRATION)
             repl__error_set_kafka(trouble, kafka_code, "node.id %d is in use by another broker",
-                                  member->registration.broker_id);
+                                  lifecycle->registration.broker_id);
         else
             (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
         if (is_new)
-            repl__say(member->engine, REPL_LEVEL_WARNING, "cannot register yet: %s",
+            repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "cannot register yet: %s",
                       trouble->message);
-        repl__timer_start(member->engine, &member->pulse, REGISTRATION_RETRY_MS);
+        repl__timer_start(lifecycle->engine, &lifecycle->pulse, REGISTRATION_RETRY_MS);
         return;
     }
-    fail(member);
+    fail(lifecycle);
 }
 
 static void registered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, registration_errand.call);
+    repl__broker_lifecycle *lifecycle =
+        REPL__OWNER(call, repl__broker_lifecycle, registration_errand.call);
     const repl__registration_response *response = body;
     if (failure)
-        repl__error_copy(&member->trouble, failure);
-    if (repl__channel_retried(&member->lifecycle, &member->registration_errand, failure,
+        repl__error_copy(&lifecycle->trouble, failure);
+    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->registration_errand, failure,
                               response ? response->error : 0) ||
         !response)
         return;
     if (response->error) {
-        registration_refused(member, response->error);
+        registration_refused(lifecycle, response->error);
         return;
     }
-    member->broker_epoch = response->broker_epoch;
-    if (repl__observer_follow_on_disk(member->observer, member->data_directory,
-                                      member->registration.broker_id, &member->directory_id,
-                                      &member->trouble)) {
-        fail(member);
+    lifecycle->broker_epoch = response->broker_epoch;
+    if (repl__observer_follow_on_disk(lifecycle->observer, lifecycle->data_directory,
+                                      lifecycle->registration.broker_id, &lifecycle->directory_id,
+                                      &lifecycle->trouble)) {
+        fail(lifecycle);
         return;
     }
-    member->trouble.kafka_code = 0;
-    repl__timer_stop(member->engine, &member->deadline);
-    enter_state(member, REPL__MEMBER_FENCED);
-    repl__channel_send(&member->lifecycle, &member->heartbeat_errand);
+    lifecycle->trouble.kafka_code = 0;
+    repl__timer_stop(lifecycle->engine, &lifecycle->deadline);
+    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_FENCED);
+    repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
 }
 
 /* Only what publishers have seen counts. */
-static int64_t published_offset(const repl__member *member)
+static int64_t published_offset(const repl__broker_lifecycle *lifecycle)
 {
     repl_meta_loader_state state = {.size = sizeof state};
 
-    (void)repl_meta_loader_status(member->observer->loader, &state, NULL);
+    (void)repl_meta_loader_status(lifecycle->observer->loader, &state, NULL);
 
     return state.flags & REPL_META_CAUGHT_UP
-               ? repl__loader_provenance(member->observer->loader).offset
+               ? repl__loader_provenance(lifecycle->observer->loader).offset
                : -1;
 }
 
 static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, heartbeat_errand.call);
-    repl__heartbeat_request request = {.broker_id = member->registration.broker_id,
-                                       .broker_epoch = member->broker_epoch,
-                                       .metadata_offset = published_offset(member),
-                                       .want_fence = !member->ready,
-                                       .want_shut_down = member->state == REPL__MEMBER_STOPPING};
+    repl__broker_lifecycle *lifecycle =
+        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_errand.call);
+    repl__heartbeat_request request = {.broker_id = lifecycle->registration.broker_id,
+                                       .broker_epoch = lifecycle->broker_epoch,
+                                       .metadata_offset = published_offset(lifecycle),
+                                       .want_fence = !lifecycle->ready,
+                                       .want_shut_down =
+                                           lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING};
     return repl__call_encode(call, &request, out, err);
 }
 
 static void heartbeat_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, heartbeat_errand.call);
+    repl__broker_lifecycle *lifecycle =
+        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_errand.call);
     const repl__heartbeat_response *response = body;
-    if (repl__channel_retried(&member->lifecycle, &member->heartbeat_errand, failure,
+    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->heartbeat_errand, failure,
                               response ? response->error : 0) ||
         !response)
         return;
     if (response->error == KAFKA_STALE_BROKER_EPOCH ||
         response->error == KAFKA_BROKER_ID_NOT_REGISTERED) {
-        repl__error_set_kafka(&member->trouble, response->error,
+        repl__error_set_kafka(&lifecycle->trouble, response->error,
                               "node.id %d was unregistered, or another broker has taken it",
-                              member->registration.broker_id);
-        fail(member);
+                              lifecycle->registration.broker_id);
+        fail(lifecycle);
     } else if (response->error) {
-        bool is_new = member->trouble.kafka_code != response->error;
-        (void)repl__refusal(call->api, response->error, &member->trouble);
+        bool is_new = lifecycle->trouble.kafka_code != response->error;
+        (void)repl__refusal(call->api, response->error, &lifecycle->trouble);
         if (is_new)
-            repl__say(member->engine, REPL_LEVEL_WARNING, "%s", member->trouble.message);
-    } else if (member->state != REPL__MEMBER_STOPPING) {
-        enter_state(member, response->is_fenced ? REPL__MEMBER_FENCED : REPL__MEMBER_ACTIVE);
+            repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "%s", lifecycle->trouble.message);
+    } else if (lifecycle->state != REPL__BROKER_LIFECYCLE_STOPPING) {
+        enter_state(lifecycle, response->is_fenced ? REPL__BROKER_LIFECYCLE_FENCED
+                                                   : REPL__BROKER_LIFECYCLE_ACTIVE);
     } else if (response->should_shut_down) {
-        enter_state(member, REPL__MEMBER_STOPPED);
+        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
     }
-    if (has_ended(member))
+    if (has_ended(lifecycle))
         return;
-    int64_t delay_ms = repl__setting(member->engine, REPL__HEARTBEAT_INTERVAL_MS);
-    if (member->state == REPL__MEMBER_STOPPING ||
-        (member->state == REPL__MEMBER_FENCED && member->ready))
+    int64_t delay_ms = repl__setting(lifecycle->engine, REPL__HEARTBEAT_INTERVAL_MS);
+    if (lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING ||
+        (lifecycle->state == REPL__BROKER_LIFECYCLE_FENCED && lifecycle->ready))
         delay_ms = REPL__MIN(delay_ms, EAGER_HEARTBEAT_MS);
-    repl__timer_start(member->engine, &member->pulse, delay_ms);
+    repl__timer_start(lifecycle->engine, &lifecycle->pulse, delay_ms);
 }
 
 static void pulse(repl__timer *timer)
 {
-    repl__member *member = REPL__OWNER(timer, repl__member, pulse);
-    repl__channel_send(&member->lifecycle, member->state == REPL__MEMBER_REGISTERING
-                                               ? &member->registration_errand
-                                               : &member->heartbeat_errand);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(timer, repl__broker_lifecycle, pulse);
+    repl__channel_send(&lifecycle->lifecycle, lifecycle->state == REPL__BROKER_LIFECYCLE_REGISTERING
+                                                  ? &lifecycle->registration_errand
+                                                  : &lifecycle->heartbeat_errand);
 }
 
 static void deadline_passed(repl__timer *timer)
 {
-    repl__member *member = REPL__OWNER(timer, repl__member, deadline);
-    if (member->state == REPL__MEMBER_STOPPING) {
-        repl__say(member->engine, REPL_LEVEL_WARNING,
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(timer, repl__broker_lifecycle, deadline);
+    if (lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING) {
+        repl__say(lifecycle->engine, REPL_LEVEL_WARNING,
                   "the controller did not finish the controlled shutdown in time");
-        enter_state(member, REPL__MEMBER_STOPPED);
+        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
         return;
     }
-    if (!member->trouble.kafka_code) {
-        repl_error cause = member->trouble;
-        (void)repl_observer_status(member->observer, NULL, &cause);
-        repl__error_set(&member->trouble, REPL_ETIMEDOUT, "cannot reach the controller quorum: %s",
-                        cause.message);
+    if (!lifecycle->trouble.kafka_code) {
+        repl_error cause = lifecycle->trouble;
+        (void)repl_observer_status(lifecycle->observer, NULL, &cause);
+        repl__error_set(&lifecycle->trouble, REPL_ETIMEDOUT,
+                        "cannot reach the controller quorum: %s", cause.message);
     }
-    repl__error_prefix(&member->trouble, "not registered after %lld ms",
-                       (long long)repl__setting(member->engine, REPL__REGISTRATION_TIMEOUT_MS));
-    fail(member);
+    repl__error_prefix(&lifecycle->trouble, "not registered after %lld ms",
+                       (long long)repl__setting(lifecycle->engine, REPL__REGISTRATION_TIMEOUT_MS));
+    fail(lifecycle);
 }
 
 static void observer_changed(repl__task *task)
 {
-    repl__member *member = REPL__OWNER(task, repl__member, observer_changed);
-    if (has_ended(member))
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(task, repl__broker_lifecycle, observer_changed);
+    if (has_ended(lifecycle))
         return;
-    if (member->observer->stopped) {
-        (void)repl_observer_status(member->observer, NULL, &member->trouble);
-        fail(member);
+    if (lifecycle->observer->stopped) {
+        (void)repl_observer_status(lifecycle->observer, NULL, &lifecycle->trouble);
+        fail(lifecycle);
         return;
     }
-    repl__channel_update(&member->lifecycle);
-    repl__channel_update(&member->updates);
-    repl__channel_update(&member->admin);
+    repl__channel_update(&lifecycle->lifecycle);
+    repl__channel_update(&lifecycle->updates);
+    repl__channel_update(&lifecycle->admin);
 }
 
 static void notify(repl__task *task)
 {
-    repl__member *member = REPL__OWNER(task, repl__member, notify);
-    if (member->closed) {
-        repl__arena_release(&member->copies);
-        repl__free(&member->engine->env.mem, member);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(task, repl__broker_lifecycle, notify);
+    if (lifecycle->closed) {
+        repl__arena_release(&lifecycle->copies);
+        repl__free(&lifecycle->engine->env.mem, lifecycle);
     } else {
-        member->changed(member->owner);
+        lifecycle->changed(lifecycle->owner);
     }
 }
 
 /* The copy is terminated. */
-static repl__span keep(repl__member *member, repl__span text)
+static repl__span keep(repl__broker_lifecycle *lifecycle, repl__span text)
 {
-    char *copy = repl__arena_alloc(&member->copies, text.length + 1, 1);
-    if (copy && text.length)
-        memcpy(copy, text.data, text.length);
-    return (repl__span){copy, text.length};
+    char *metadata_log = repl__arena_alloc(&lifecycle->copies, text.length + 1, 1);
+    if (metadata_log && text.length)
+        memcpy(metadata_log, text.data, text.length);
+    return (repl__span){metadata_log, text.length};
 }
 
-static int keep_options(repl__member *member, const repl__member_options *options, repl_error *err)
+static int keep_options(repl__broker_lifecycle *lifecycle,
+                        const repl__broker_lifecycle_options *options, repl_error *err)
 {
-    repl__registration_request *request = &member->registration;
-    member->data_directory = keep(member, repl__span_of(options->data_directory)).data;
-    member->directory_id = options->directory_id;
-    request->broker_id = (int32_t)repl__setting(member->engine, REPL__NODE_ID);
-    request->cluster_id = keep(member, repl__span_of(options->cluster_id));
-    request->directories = (repl__uuid_array){&member->directory_id, 1};
+    repl__registration_request *request = &lifecycle->registration;
+    lifecycle->data_directory = keep(lifecycle, repl__span_of(options->data_directory)).data;
+    lifecycle->directory_id = options->directory_id;
+    request->broker_id = (int32_t)repl__setting(lifecycle->engine, REPL__NODE_ID);
+    request->cluster_id = keep(lifecycle, repl__span_of(options->cluster_id));
+    request->directories = (repl__uuid_array){&lifecycle->directory_id, 1};
     request->previous_broker_epoch = options->previous_broker_epoch;
-    repl__random_uuid(member->engine, &request->incarnation);
+    repl__random_uuid(lifecycle->engine, &request->incarnation);
     if (options->rack && *options->rack)
-        request->rack = keep(member, repl__span_of(options->rack));
-    (void)REPL__ARRAY_ALLOC(&member->copies, request->listeners, options->listener_count);
+        request->rack = keep(lifecycle, repl__span_of(options->rack));
+    (void)REPL__ARRAY_ALLOC(&lifecycle->copies, request->listeners, options->listener_count);
     for (size_t i = 0; i < request->listeners.count; i++) {
-        const repl__member_listener *listener = &options->listeners[i];
+        const repl__broker_lifecycle_listener *listener = &options->listeners[i];
         request->listeners.items[i] = (repl__registration_listener){
-            keep(member, listener->name), keep(member, repl__span_of(listener->address.host)),
+            keep(lifecycle, listener->name), keep(lifecycle, repl__span_of(listener->address.host)),
             (uint16_t)listener->address.port, PLAINTEXT};
     }
-    return member->copies.failed ? repl__fail_memory(err) : 0;
+    return lifecycle->copies.failed ? repl__fail_memory(err) : 0;
 }
 
-static void init_lifecycle(repl__member *member)
+static void init_lifecycle(repl__broker_lifecycle *lifecycle)
 {
-    int64_t timeout_ms = repl__setting(member->engine, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
-    member->voters_errand.call = (repl__call){.api = &repl__describe_quorum_api,
-                                              .timeout_ms = timeout_ms,
-                                              .write = write_voters,
-                                              .done = voters_known};
-    member->registration_errand.call = (repl__call){.api = &repl__registration_api,
-                                                    .timeout_ms = timeout_ms,
-                                                    .write = write_registration,
-                                                    .done = registered};
-    member->heartbeat_errand.call = (repl__call){.api = &repl__heartbeat_api,
+    int64_t timeout_ms = repl__setting(lifecycle->engine, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
+    lifecycle->voters_errand.call = (repl__call){.api = &repl__describe_quorum_api,
                                                  .timeout_ms = timeout_ms,
-                                                 .write = write_heartbeat,
-                                                 .done = heartbeat_answered};
-    member->pulse.fire = pulse;
-    member->deadline.fire = deadline_passed;
-    member->observer_changed.run = observer_changed;
-    member->notify.run = notify;
+                                                 .write = write_voters,
+                                                 .done = voters_known};
+    lifecycle->registration_errand.call = (repl__call){.api = &repl__registration_api,
+                                                       .timeout_ms = timeout_ms,
+                                                       .write = write_registration,
+                                                       .done = registered};
+    lifecycle->heartbeat_errand.call = (repl__call){.api = &repl__heartbeat_api,
+                                                    .timeout_ms = timeout_ms,
+                                                    .write = write_heartbeat,
+                                                    .done = heartbeat_answered};
+    lifecycle->pulse.fire = pulse;
+    lifecycle->deadline.fire = deadline_passed;
+    lifecycle->observer_changed.run = observer_changed;
+    lifecycle->notify.run = notify;
 }
 
-static int open_connections(repl__member *member, repl_meta_loader *loader, repl_error *err)
+static int open_connections(repl__broker_lifecycle *lifecycle, repl_meta_loader *loader,
+                            repl_error *err)
 {
-    repl_engine *engine = member->engine;
+    repl_engine *engine = lifecycle->engine;
     repl__setting_id source = *repl__setting_text(engine, REPL__QUORUM_BOOTSTRAP_SERVERS) ||
                                       !*repl__setting_text(engine, REPL__QUORUM_VOTERS)
                                   ? REPL__QUORUM_BOOTSTRAP_SERVERS
                                   : REPL__QUORUM_VOTERS;
     int rc = repl__observer_new(engine, loader, repl__setting_text(engine, source),
-                                member->registration.cluster_id.data, &member->observer_changed,
-                                &member->observer, err);
+                                lifecycle->registration.cluster_id.data,
+                                &lifecycle->observer_changed, &lifecycle->observer, err);
     if (rc) {
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
         return rc;
     }
-    repl__channel *channels[] = {&member->lifecycle, &member->updates, &member->admin};
+    repl__channel *channels[] = {&lifecycle->lifecycle, &lifecycle->updates, &lifecycle->admin};
     for (size_t i = 0; i < REPL__COUNT(channels) && !rc; i++)
-        rc = repl__channel_open(channels[i], member->observer, err);
+        rc = repl__channel_open(channels[i], lifecycle->observer, err);
     return rc;
 }
 
-int repl__member_open(repl_engine *engine, repl_meta_loader *loader,
-                      const repl__member_options *options, repl__member **out, repl_error *err)
+int repl__broker_lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
+                                const repl__broker_lifecycle_options *options,
+                                repl__broker_lifecycle **out, repl_error *err)
 {
     *out = NULL;
-    repl__member *member = repl__calloc(&engine->env.mem, 1, sizeof *member);
-    if (!member)
+    repl__broker_lifecycle *lifecycle = repl__calloc(&engine->env.mem, 1, sizeof *lifecycle);
+    if (!lifecycle)
         return repl__fail_memory(err);
-    member->engine = engine;
-    member->changed = options->changed;
-    member->owner = options->owner;
-    member->copies = repl__arena_on(&engine->env.mem);
-    member->broker_epoch = -1;
-    member->trouble.size = sizeof member->trouble;
-    repl__error_set(&member->trouble, REPL_EAGAIN, "the controller has not answered");
-    init_lifecycle(member);
-    repl__member_init_requests(member);
-    int rc = keep_options(member, options, err);
-    if (rc || (rc = open_connections(member, loader, err))) {
-        repl__member_close(member, NULL);
+    lifecycle->engine = engine;
+    lifecycle->changed = options->changed;
+    lifecycle->owner = options->owner;
+    lifecycle->copies = repl__arena_on(&engine->env.mem);
+    lifecycle->broker_epoch = -1;
+    lifecycle->trouble.size = sizeof lifecycle->trouble;
+    repl__error_set(&lifecycle->trouble, REPL_EAGAIN, "the controller has not answered");
+    init_lifecycle(lifecycle);
+    repl__broker_lifecycle_init_requests(lifecycle);
+    int rc = keep_options(lifecycle, options, err);
+    if (rc || (rc = open_connections(lifecycle, loader, err))) {
+        repl__broker_lifecycle_close(lifecycle, NULL);
         return rc;
     }
-    repl__timer_start(engine, &member->deadline,
+    repl__timer_start(engine, &lifecycle->deadline,
                       repl__setting(engine, REPL__REGISTRATION_TIMEOUT_MS));
-    repl__channel_send(&member->lifecycle, &member->voters_errand);
-    *out = member;
+    repl__channel_send(&lifecycle->lifecycle, &lifecycle->voters_errand);
+    *out = lifecycle;
     return 0;
 }
 
-void repl__member_close(repl__member *member, repl__task *closed)
+void repl__broker_lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed)
 {
-    stop_lifecycle(member);
-    repl__member_cancel_requests(member);
-    repl__channel_close(&member->updates);
-    repl__channel_close(&member->admin);
-    if (member->observer)
-        repl__observer_close(member->observer, closed);
-    repl__task_cancel(&member->observer_changed);
-    member->closed = true;
-    repl__task_post(member->engine, &member->notify);
+    stop_lifecycle(lifecycle);
+    repl__broker_lifecycle_cancel_requests(lifecycle);
+    repl__channel_close(&lifecycle->updates);
+    repl__channel_close(&lifecycle->admin);
+    if (lifecycle->observer)
+        repl__observer_close(lifecycle->observer, closed);
+    repl__task_cancel(&lifecycle->observer_changed);
+    lifecycle->closed = true;
+    repl__task_post(lifecycle->engine, &lifecycle->notify);
 }
 
-void repl__member_set_ready(repl__member *member)
+void repl__broker_lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
 {
-    if (!member->ready && member->state == REPL__MEMBER_FENCED)
-        repl__channel_send(&member->lifecycle, &member->heartbeat_errand);
-    member->ready = true;
+    if (!lifecycle->ready && lifecycle->state == REPL__BROKER_LIFECYCLE_FENCED)
+        repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
+    lifecycle->ready = true;
 }
 
-void repl__member_shut_down(repl__member *member)
+void repl__broker_lifecycle_shut_down(repl__broker_lifecycle *lifecycle)
 {
-    if (member->state == REPL__MEMBER_REGISTERING)
-        enter_state(member, REPL__MEMBER_STOPPED);
-    if (has_ended(member) || member->state == REPL__MEMBER_STOPPING)
+    if (lifecycle->state == REPL__BROKER_LIFECYCLE_REGISTERING)
+        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
+    if (has_ended(lifecycle) || lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING)
         return;
-    enter_state(member, REPL__MEMBER_STOPPING);
-    repl__timer_start(member->engine, &member->deadline,
-                      repl__setting(member->engine, REPL__CONTROLLED_SHUTDOWN_TIMEOUT_MS));
-    repl__channel_send(&member->lifecycle, &member->heartbeat_errand);
+    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPING);
+    repl__timer_start(lifecycle->engine, &lifecycle->deadline,
+                      repl__setting(lifecycle->engine, REPL__CONTROLLED_SHUTDOWN_TIMEOUT_MS));
+    repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
 }
 
-repl__member_state repl__member_state_of(const repl__member *member)
+repl__broker_lifecycle_state
+repl__broker_lifecycle_state_of(const repl__broker_lifecycle *lifecycle)
 {
-    return member->state;
+    return lifecycle->state;
 }
 
-int64_t repl__member_broker_epoch(const repl__member *member)
+int64_t repl__broker_lifecycle_broker_epoch(const repl__broker_lifecycle *lifecycle)
 {
-    return member->broker_epoch;
+    return lifecycle->broker_epoch;
 }
 
-int repl__member_fault(const repl__member *member, repl_error *err)
+int repl__broker_lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err)
 {
-    return member->state == REPL__MEMBER_FAILED ? repl__error_copy(err, &member->trouble) : 0;
+    return lifecycle->state == REPL__BROKER_LIFECYCLE_FAILED
+               ? repl__error_copy(err, &lifecycle->trouble)
+               : 0;
 }
 
-const repl_observer *repl__member_observer(const repl__member *member)
+const repl_observer *repl__broker_lifecycle_observer(const repl__broker_lifecycle *lifecycle)
 {
-    return member->observer;
+    return lifecycle->observer;
 }
 
-bool repl__member_controller_versions(const repl__member *member, int16_t key, int16_t *min_version,
-                                      int16_t *max_version)
+bool repl__broker_lifecycle_controller_versions(const repl__broker_lifecycle *lifecycle,
+                                                int16_t key, int16_t *min_version,
+                                                int16_t *max_version)
 {
-    return repl__client_versions(member->observer->client, key, min_version, max_version);
+    return repl__client_versions(lifecycle->observer->client, key, min_version, max_version);
 }

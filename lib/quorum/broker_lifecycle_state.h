@@ -7,12 +7,12 @@
 #include "quorum/broker_lifecycle.h"
 #include "quorum/channel.h"
 
-struct repl__member {
+struct repl__broker_lifecycle {
     repl_engine *engine;
     repl_observer *observer;
     void (*changed)(void *owner);
     void *owner;
-    repl__member_state state;
+    repl__broker_lifecycle_state state;
     repl__arena copies; /* Of the options. */
     const char *data_directory;
     repl_uuid directory_id;
@@ -30,7 +30,7 @@ struct repl__member {
 };
 
 /* member_requests.c */
-void repl__member_init_requests(repl__member *member);
-void repl__member_cancel_requests(repl__member *member);
+void repl__broker_lifecycle_init_requests(repl__broker_lifecycle *lifecycle);
+void repl__broker_lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle);
 
 #endif

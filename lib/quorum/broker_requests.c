@@ -33,32 +33,32 @@ static void describe_change(repl__arena *arena, const repl__isr_change *change,
 
 static int write_isr_changes(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, isr_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_errand.call);
     repl__arena *arena = repl__call_arena(call);
-    repl__alter_request request = {member->registration.broker_id, member->broker_epoch, {0}};
+    repl__alter_request request = {lifecycle->registration.broker_id, lifecycle->broker_epoch, {0}};
     size_t count = 0;
-    REPL__LIST_EACH (link, &member->isr_waiting)
+    REPL__LIST_EACH (link, &lifecycle->isr_waiting)
         count++;
     request.topics.items = repl__arena_alloc(arena, count, sizeof *request.topics.items);
     if (!request.topics.items)
         return repl__fail_memory(err);
-    for (repl__link *link; (link = repl__list_pop(&member->isr_waiting));) {
+    for (repl__link *link; (link = repl__list_pop(&lifecycle->isr_waiting));) {
         repl__isr_change *change = change_of(link);
         repl__isr_proposal proposal;
         if (!change->describe(change, &proposal))
             continue;
         change->proposed_epoch = proposal.partition_epoch;
-        repl__list_append(&member->isr_sent, link);
+        repl__list_append(&lifecycle->isr_sent, link);
         describe_change(arena, change, &proposal, &request.topics.items[request.topics.count++]);
     }
     return request.topics.count ? repl__call_encode(call, &request, out, err) : REPL_EEND;
 }
 
 /* Answers come in the order of the request, so the search ends at once. */
-static void give_verdict(repl__member *member, const repl_uuid *topic_id,
+static void give_verdict(repl__broker_lifecycle *lifecycle, const repl_uuid *topic_id,
                          const repl__alter_response_partition *answer)
 {
-    REPL__LIST_EACH (link, &member->isr_sent) {
+    REPL__LIST_EACH (link, &lifecycle->isr_sent) {
         repl__isr_change *change = change_of(link);
         if (change->index != answer->index || !repl__uuid_equal(&change->topic_id, topic_id))
             continue;
@@ -75,32 +75,32 @@ static void give_verdict(repl__member *member, const repl_uuid *topic_id,
 
 static void isr_changes_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, isr_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_errand.call);
     const repl__alter_response *response = body;
-    if (repl__channel_retried(&member->updates, &member->isr_errand, failure,
+    if (repl__channel_retried(&lifecycle->updates, &lifecycle->isr_errand, failure,
                               response ? response->error : 0) ||
         !response) {
-        REPL__LIST_EACH (link, &member->isr_sent)
-            repl__list_append(&member->isr_waiting, link);
+        REPL__LIST_EACH (link, &lifecycle->isr_sent)
+            repl__list_append(&lifecycle->isr_waiting, link);
         return;
     }
     for (size_t i = 0; i < response->topics.count && !response->error; i++) {
         const repl__alter_response_topic *topic = &response->topics.items[i];
         for (size_t j = 0; j < topic->partitions.count; j++)
-            give_verdict(member, &topic->id, &topic->partitions.items[j]);
+            give_verdict(lifecycle, &topic->id, &topic->partitions.items[j]);
     }
     repl__isr_verdict unanswered = {
         .kafka_code = (int16_t)(response->error ? response->error : KAFKA_UNKNOWN_SERVER_ERROR)};
-    for (repl__link *link; (link = repl__list_pop(&member->isr_sent));)
+    for (repl__link *link; (link = repl__list_pop(&lifecycle->isr_sent));)
         change_of(link)->done(change_of(link), change_of(link)->proposed_epoch, &unanswered);
-    if (!repl__list_empty(&member->isr_waiting))
-        repl__channel_send(&member->updates, &member->isr_errand);
+    if (!repl__list_empty(&lifecycle->isr_waiting))
+        repl__channel_send(&lifecycle->updates, &lifecycle->isr_errand);
 }
 
-void repl__member_change_isr(repl__member *member, repl__isr_change *change)
+void repl__broker_lifecycle_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change)
 {
-    repl__list_append(&member->isr_waiting, &change->link);
-    repl__channel_send(&member->updates, &member->isr_errand);
+    repl__list_append(&lifecycle->isr_waiting, &change->link);
+    repl__channel_send(&lifecycle->updates, &lifecycle->isr_errand);
 }
 
 void repl__isr_change_cancel(repl__isr_change *change)
@@ -110,39 +110,41 @@ void repl__isr_change_cancel(repl__isr_change *change)
 
 static int write_ids(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, ids_errand.call);
-    repl__allocate_ids_request request = {member->registration.broker_id, member->broker_epoch};
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_errand.call);
+    repl__allocate_ids_request request = {lifecycle->registration.broker_id,
+                                          lifecycle->broker_epoch};
     return repl__call_encode(call, &request, out, err);
 }
 
 static void ids_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__member *member = REPL__OWNER(call, repl__member, ids_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_errand.call);
     const repl__allocate_ids_response *response = body;
-    if (repl__channel_retried(&member->updates, &member->ids_errand, failure,
+    if (repl__channel_retried(&lifecycle->updates, &lifecycle->ids_errand, failure,
                               response ? response->error : 0) ||
         !response)
         return;
     bool usable = response->first_id >= 0 && response->count > 0 &&
                   response->first_id <= INT64_MAX - response->count;
     if (response->error)
-        member->ids_done(member->owner, response->error, -1, 0);
+        lifecycle->ids_done(lifecycle->owner, response->error, -1, 0);
     else if (!usable)
-        member->ids_done(member->owner, KAFKA_UNKNOWN_SERVER_ERROR, -1, 0);
+        lifecycle->ids_done(lifecycle->owner, KAFKA_UNKNOWN_SERVER_ERROR, -1, 0);
     else
-        member->ids_done(member->owner, KAFKA_NONE, response->first_id, response->count);
+        lifecycle->ids_done(lifecycle->owner, KAFKA_NONE, response->first_id, response->count);
 }
 
-void repl__member_allocate_producer_ids(repl__member *member, repl__producer_ids_fn done)
+void repl__broker_lifecycle_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
+                                                  repl__producer_ids_fn done)
 {
-    member->ids_done = done;
-    repl__channel_send(&member->updates, &member->ids_errand);
+    lifecycle->ids_done = done;
+    repl__channel_send(&lifecycle->updates, &lifecycle->ids_errand);
 }
 
 struct repl__forward {
     repl__errand errand;
     repl__link link;
-    repl__member *member;
+    repl__broker_lifecycle *lifecycle;
     repl__timer deadline;
     repl__forward_fn done;
     void *context;
@@ -155,7 +157,7 @@ void repl__forward_cancel(repl__forward *forward)
 {
     if (!forward)
         return;
-    repl_engine *engine = forward->member->engine;
+    repl_engine *engine = forward->lifecycle->engine;
     repl__errand_cancel(&forward->errand);
     repl__timer_stop(engine, &forward->deadline);
     repl__unlink(&forward->link);
@@ -174,7 +176,7 @@ static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
     repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
-    repl__buffer *principal = &forward->member->engine->scratch;
+    repl__buffer *principal = &forward->lifecycle->engine->scratch;
     repl__buffer_clear(principal);
     int rc =
         repl__encode(&repl__principal_layout, (repl__format){0, true}, &anonymous, principal, err);
@@ -190,7 +192,7 @@ static void envelope_answered(repl__call *call, const void *body, const repl_err
 {
     repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
     const repl__envelope_response *response = body;
-    if (repl__channel_retried(&forward->member->admin, &forward->errand, failure,
+    if (repl__channel_retried(&forward->lifecycle->admin, &forward->errand, failure,
                               response ? response->error : 0) ||
         !response)
         return;
@@ -206,17 +208,18 @@ static void forward_expired(repl__timer *timer)
                    (repl__bytes){0});
 }
 
-int repl__member_forward(repl__member *member, repl__bytes request, const char *client_host,
-                         repl__forward_fn done, void *context, repl__forward **out, repl_error *err)
+int repl__broker_lifecycle_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
+                                   const char *client_host, repl__forward_fn done, void *context,
+                                   repl__forward **out, repl_error *err)
 {
-    repl_engine *engine = member->engine;
+    repl_engine *engine = lifecycle->engine;
     repl__forward *forward = repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length);
     *out = forward;
     if (!forward)
         return repl__fail_memory(err);
     forward->errand.call = (repl__call){
         .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
-    forward->member = member;
+    forward->lifecycle = lifecycle;
     forward->deadline.fire = forward_expired;
     forward->done = done;
     forward->context = context;
@@ -225,28 +228,28 @@ int repl__member_forward(repl__member *member, repl__bytes request, const char *
         forward->address_length = repl__address_bytes("0.0.0.0", forward->address);
     forward->request_length = request.length;
     memcpy(forward->request, request.data, request.length);
-    repl__list_append(&member->forwards, &forward->link);
+    repl__list_append(&lifecycle->forwards, &forward->link);
     repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
-    repl__channel_send(&member->admin, &forward->errand);
+    repl__channel_send(&lifecycle->admin, &forward->errand);
     return 0;
 }
 
-void repl__member_init_requests(repl__member *member)
+void repl__broker_lifecycle_init_requests(repl__broker_lifecycle *lifecycle)
 {
-    repl__list_init(&member->isr_waiting);
-    repl__list_init(&member->isr_sent);
-    repl__list_init(&member->forwards);
-    member->isr_errand.call = (repl__call){.api = &repl__alter_partition_api,
-                                           .write = write_isr_changes,
-                                           .done = isr_changes_answered};
-    member->ids_errand.call =
+    repl__list_init(&lifecycle->isr_waiting);
+    repl__list_init(&lifecycle->isr_sent);
+    repl__list_init(&lifecycle->forwards);
+    lifecycle->isr_errand.call = (repl__call){.api = &repl__alter_partition_api,
+                                              .write = write_isr_changes,
+                                              .done = isr_changes_answered};
+    lifecycle->ids_errand.call =
         (repl__call){.api = &repl__allocate_ids_api, .write = write_ids, .done = ids_answered};
 }
 
-void repl__member_cancel_requests(repl__member *member)
+void repl__broker_lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle)
 {
-    while (repl__list_pop(&member->isr_waiting) || repl__list_pop(&member->isr_sent))
+    while (repl__list_pop(&lifecycle->isr_waiting) || repl__list_pop(&lifecycle->isr_sent))
         continue;
-    REPL__LIST_EACH (link, &member->forwards)
+    REPL__LIST_EACH (link, &lifecycle->forwards)
         repl__forward_cancel(REPL__OWNER(link, repl__forward, link));
 }

@@ -19,37 +19,38 @@ typedef struct repl__snapshot_piece {
     const repl_meta_image *image; /* With the last piece: what the whole snapshot holds. */
 } repl__snapshot_piece;
 
-typedef struct repl__copy repl__copy;
+typedef struct repl__metadata_log repl__metadata_log;
 
-typedef struct repl__copy_ops {
+typedef struct repl__metadata_log_ops {
     /* Goes on with its own work. The others may be called only after this gave 0. */
-    int (*prepare)(repl__copy *copy, repl_error *err);
+    int (*prepare)(repl__metadata_log *metadata_log, repl_error *err);
     /* The epoch of the last batch, or else of the snapshot before it, or 0. */
-    int32_t (*last_epoch)(const repl__copy *copy);
+    int32_t (*last_epoch)(const repl__metadata_log *metadata_log);
     /* Where its largest epoch that is at most this one ends, and which that is. */
-    repl__diverging_epoch (*find_epoch)(const repl__copy *copy, int32_t epoch);
-    int (*truncate)(repl__copy *copy, int64_t offset, repl_error *err);
+    repl__diverging_epoch (*find_epoch)(const repl__metadata_log *metadata_log, int32_t epoch);
+    int (*truncate)(repl__metadata_log *metadata_log, int64_t offset, repl_error *err);
     /* Whole, checked batches that start at the end. */
-    int (*append)(repl__copy *copy, repl__bytes batches, repl_error *err);
+    int (*append)(repl__metadata_log *metadata_log, repl__bytes batches, repl_error *err);
     /* Feeds the loader some of the batches below the offset; REPL_EEND if none is left. */
-    int (*deliver)(repl__copy *copy, int64_t offset, repl_error *err);
+    int (*deliver)(repl__metadata_log *metadata_log, int64_t offset, repl_error *err);
     /* A piece at position 0 starts over. After the last, the copy and the loader restart there. */
-    int (*save)(repl__copy *copy, const repl__snapshot_piece *piece, repl_error *err);
+    int (*save)(repl__metadata_log *metadata_log, const repl__snapshot_piece *piece,
+                repl_error *err);
     /* Stops using the loader and the wake task. It frees itself from a task, then posts closed. */
-    void (*close)(repl__copy *copy, repl__task *closed);
-} repl__copy_ops;
+    void (*close)(repl__metadata_log *metadata_log, repl__task *closed);
+} repl__metadata_log_ops;
 
-struct repl__copy {
-    const repl__copy_ops *ops;
+struct repl__metadata_log {
+    const repl__metadata_log_ops *ops;
     repl_engine *engine;
     repl_meta_loader *loader;
     int64_t end_offset;
 };
 
 /* Both give NULL if memory ran out. */
-repl__copy *repl__copy_in_memory(repl_engine *engine, repl_meta_loader *loader);
-repl__copy *repl__copy_on_disk(repl_engine *engine, repl_meta_loader *loader,
-                               const char *data_directory, repl__task *wake);
+repl__metadata_log *repl__metadata_log_in_memory(repl_engine *engine, repl_meta_loader *loader);
+repl__metadata_log *repl__metadata_log_on_disk(repl_engine *engine, repl_meta_loader *loader,
+                                               const char *data_directory, repl__task *wake);
 
 static inline int64_t repl__loader_next_offset(const repl_meta_loader *loader)
 {

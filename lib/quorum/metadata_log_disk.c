@@ -28,7 +28,7 @@ typedef struct save_job {
 } save_job;
 
 typedef struct disk_copy {
-    repl__copy base;
+    repl__metadata_log base;
     disk_step step;
     char *data_directory;
     char directory[REPL__PATH_BYTES];
@@ -44,9 +44,9 @@ typedef struct disk_copy {
     bool saving, closing;
 } disk_copy;
 
-static disk_copy *self_of(const repl__copy *copy)
+static disk_copy *self_of(const repl__metadata_log *metadata_log)
 {
-    return REPL__OWNER(copy, disk_copy, base);
+    return REPL__OWNER(metadata_log, disk_copy, base);
 }
 
 static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t changes)
@@ -134,20 +134,20 @@ static int check_files(const disk_copy *self, repl_error *err)
     return rc;
 }
 
-static int prepare(repl__copy *copy, repl_error *err)
+static int prepare(repl__metadata_log *metadata_log, repl_error *err)
 {
     static int (*const steps[])(disk_copy *, repl_error *) = {[STEP_OPEN_LOG] = open_log,
                                                               [STEP_FIND_SNAPSHOT] = find_snapshot,
                                                               [STEP_RESET_LOG] = reset_log,
                                                               [STEP_LOAD_SNAPSHOT] = load_snapshot,
                                                               [STEP_CHECK_LOAD] = check_load};
-    disk_copy *self = self_of(copy);
+    disk_copy *self = self_of(metadata_log);
     for (;;) {
         if (self->saving || self->closing)
             return REPL_EAGAIN;
         int rc = self->step == STEP_OPEN_LOG ? 0 : check_files(self, err);
         if (!rc && self->step == STEP_READY) {
-            copy->end_offset = repl__log_offsets_of(self->log)->end;
+            metadata_log->end_offset = repl__log_offsets_of(self->log)->end;
             return 0;
         }
         if (rc || (rc = steps[self->step](self, err)))
@@ -155,41 +155,41 @@ static int prepare(repl__copy *copy, repl_error *err)
     }
 }
 
-static int32_t last_epoch(const repl__copy *copy)
+static int32_t last_epoch(const repl__metadata_log *metadata_log)
 {
-    const repl_log *log = self_of(copy)->log;
+    const repl_log *log = self_of(metadata_log)->log;
     const repl__log_offsets *offsets = repl__log_offsets_of(log);
     if (offsets->end > offsets->start)
         return REPL__MAX(repl__epochs_at(repl__log_epochs(log), offsets->end - 1), 0);
-    int32_t epoch = repl__loader_provenance(copy->loader).epoch;
+    int32_t epoch = repl__loader_provenance(metadata_log->loader).epoch;
     return REPL__MAX(epoch, 0);
 }
 
-static repl__diverging_epoch find_epoch(const repl__copy *copy, int32_t epoch)
+static repl__diverging_epoch find_epoch(const repl__metadata_log *metadata_log, int32_t epoch)
 {
     repl__diverging_epoch found;
-    found.end_offset = repl__epochs_end_offset(repl__log_epochs(self_of(copy)->log), epoch,
-                                               copy->end_offset, &found.epoch);
-    return found.end_offset < 0 ? (repl__diverging_epoch){epoch, copy->end_offset} : found;
+    found.end_offset = repl__epochs_end_offset(repl__log_epochs(self_of(metadata_log)->log), epoch,
+                                               metadata_log->end_offset, &found.epoch);
+    return found.end_offset < 0 ? (repl__diverging_epoch){epoch, metadata_log->end_offset} : found;
 }
 
-static int truncate_log(repl__copy *copy, int64_t offset, repl_error *err)
+static int truncate_log(repl__metadata_log *metadata_log, int64_t offset, repl_error *err)
 {
-    return repl_log_truncate(self_of(copy)->log, offset, err);
+    return repl_log_truncate(self_of(metadata_log)->log, offset, err);
 }
 
-static int append(repl__copy *copy, repl__bytes batches, repl_error *err)
+static int append(repl__metadata_log *metadata_log, repl__bytes batches, repl_error *err)
 {
-    repl_log *log = self_of(copy)->log;
+    repl_log *log = self_of(metadata_log)->log;
     int rc = repl__log_replicate(log, batches.data, batches.length, INT32_MAX, err);
-    copy->end_offset = repl__log_offsets_of(log)->end;
+    metadata_log->end_offset = repl__log_offsets_of(log)->end;
     return rc;
 }
 
-static int deliver(repl__copy *copy, int64_t offset, repl_error *err)
+static int deliver(repl__metadata_log *metadata_log, int64_t offset, repl_error *err)
 {
-    disk_copy *self = self_of(copy);
-    repl__log_query query = {.offset = repl__loader_next_offset(copy->loader),
+    disk_copy *self = self_of(metadata_log);
+    repl__log_query query = {.offset = repl__loader_next_offset(metadata_log->loader),
                              .isolation = REPL_READ_UNCOMMITTED,
                              .most_bytes = DELIVERY_BYTES,
                              .at_least_one = true,
@@ -204,8 +204,8 @@ static int deliver(repl__copy *copy, int64_t offset, repl_error *err)
         return REPL_EEND;
     repl__buffer_clear(&self->batches);
     rc = repl__log_copy(self->log, &range, &self->batches, err);
-    if (rc ||
-        (rc = repl_meta_loader_feed(copy->loader, self->batches.data, self->batches.length, err)))
+    if (rc || (rc = repl_meta_loader_feed(metadata_log->loader, self->batches.data,
+                                          self->batches.length, err)))
         return rc;
     return range.next_offset < offset ? 0 : REPL_EEND;
 }
@@ -234,9 +234,10 @@ static void finish_save(repl_job *job, int code)
     repl__task_post(self->base.engine, self->closing ? &self->release : self->wake);
 }
 
-static int save(repl__copy *copy, const repl__snapshot_piece *piece, repl_error *err)
+static int save(repl__metadata_log *metadata_log, const repl__snapshot_piece *piece,
+                repl_error *err)
 {
-    disk_copy *self = self_of(copy);
+    disk_copy *self = self_of(metadata_log);
     save_job *job = &self->save;
     self->snapshot = (repl__snapshot_id){piece->id.end_offset, piece->id.epoch};
     int rc = repl__snapshot_path(job->path, self->directory, self->snapshot, err);
@@ -248,11 +249,11 @@ static int save(repl__copy *copy, const repl__snapshot_piece *piece, repl_error 
         return repl__fail_memory(err);
     job->is_first = piece->position == 0;
     job->is_last = piece->image != NULL;
-    job->salt = repl__random(copy->engine);
+    job->salt = repl__random(metadata_log->engine);
     if (piece->image)
         self->image = repl_meta_image_retain(piece->image);
     self->saving = true;
-    repl__job_submit(copy->engine, &job->job, run_save, finish_save);
+    repl__job_submit(metadata_log->engine, &job->job, run_save, finish_save);
     return 0;
 }
 
@@ -272,23 +273,23 @@ static void release(repl__task *task)
     repl__free(&engine->env.mem, self);
 }
 
-static void close_copy(repl__copy *copy, repl__task *closed)
+static void close_copy(repl__metadata_log *metadata_log, repl__task *closed)
 {
-    disk_copy *self = self_of(copy);
+    disk_copy *self = self_of(metadata_log);
     self->closing = true;
     self->closed = closed;
-    repl__meta_loader_notify(copy->loader, NULL);
+    repl__meta_loader_notify(metadata_log->loader, NULL);
     repl_meta_generator_close(self->generator);
     if (self->log)
         repl__log_close(self->log, false);
-    repl__task_post(copy->engine, &self->release);
+    repl__task_post(metadata_log->engine, &self->release);
 }
 
-repl__copy *repl__copy_on_disk(repl_engine *engine, repl_meta_loader *loader,
-                               const char *data_directory, repl__task *wake)
+repl__metadata_log *repl__metadata_log_on_disk(repl_engine *engine, repl_meta_loader *loader,
+                                               const char *data_directory, repl__task *wake)
 {
-    static const repl__copy_ops ops = {prepare, last_epoch, find_epoch, truncate_log,
-                                       append,  deliver,    save,       close_copy};
+    static const repl__metadata_log_ops ops = {prepare, last_epoch, find_epoch, truncate_log,
+                                               append,  deliver,    save,       close_copy};
     const repl_allocator *mem = &engine->env.mem;
     disk_copy *self = repl__calloc(mem, 1, sizeof *self);
     char *directory = repl__path_copy(mem, data_directory);
@@ -297,7 +298,7 @@ repl__copy *repl__copy_on_disk(repl_engine *engine, repl_meta_loader *loader,
         repl__free(mem, directory);
         return NULL;
     }
-    self->base = (repl__copy){&ops, engine, loader, 0};
+    self->base = (repl__metadata_log){&ops, engine, loader, 0};
     self->data_directory = directory;
     self->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE | REPL__LOG_CLOSED;
     self->watcher.changed = log_changed;

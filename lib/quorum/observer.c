@@ -135,7 +135,7 @@ void repl__observer_confirm(repl_observer *observer, repl__leader_and_epoch lead
 
 void repl__observer_doubt(repl_observer *observer)
 {
-    if (observer->copy || observer->stopped)
+    if (observer->metadata_log || observer->stopped)
         return; /* Its own fetches will tell. */
     lose_leader(observer);
     repl__task_post(observer->engine, &observer->work);
@@ -170,15 +170,15 @@ static int inform_loader(repl_observer *observer, repl_error *err)
 /* REPL_EEND when the loader has all that is committed; 0 if there is more for a later step. */
 static int feed_loader(repl_observer *observer, repl_error *err)
 {
-    repl__copy *copy = observer->copy;
-    int rc = copy->ops->prepare(copy, err);
+    repl__metadata_log *metadata_log = observer->metadata_log;
+    int rc = metadata_log->ops->prepare(metadata_log, err);
     if (rc || observer->closed)
         return rc;
-    observer->state.end_offset = copy->end_offset;
+    observer->state.end_offset = metadata_log->end_offset;
     rc = inform_loader(observer, err);
     if (rc || observer->closed)
         return rc;
-    return copy->ops->deliver(copy, observer->committed_offset, err);
+    return metadata_log->ops->deliver(metadata_log, observer->committed_offset, err);
 }
 
 static void destroy(repl_observer *observer)
@@ -199,10 +199,11 @@ static void work(repl__task *task)
         return;
     }
     if (observer->stopped || observer->delay.armed || repl__call_pending(&observer->fetch) ||
-        repl__call_pending(&observer->fetch_snapshot) || (!observer->copy && observer->answering))
+        repl__call_pending(&observer->fetch_snapshot) ||
+        (!observer->metadata_log && observer->answering))
         return;
     repl_error error = REPL__ERROR_INIT;
-    int rc = observer->copy ? feed_loader(observer, &error) : REPL_EEND;
+    int rc = observer->metadata_log ? feed_loader(observer, &error) : REPL_EEND;
     if (observer->stopped)
         return;
     if (rc == REPL_EEND)
@@ -285,12 +286,12 @@ int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char
     return 0;
 }
 
-static int follow(repl_observer *observer, repl__copy *copy, repl_error *err)
+static int follow(repl_observer *observer, repl__metadata_log *metadata_log, repl_error *err)
 {
-    if (!copy)
+    if (!metadata_log)
         return repl__fail_memory(err);
     repl__call_cancel(&observer->fetch);
-    observer->copy = copy;
+    observer->metadata_log = metadata_log;
     repl__task_post(observer->engine, &observer->work);
     return 0;
 }
@@ -298,10 +299,10 @@ static int follow(repl_observer *observer, repl__copy *copy, repl_error *err)
 int repl__observer_follow_on_disk(repl_observer *observer, const char *data_directory,
                                   int32_t node_id, const repl_uuid *directory_id, repl_error *err)
 {
-    int rc = follow(
-        observer,
-        repl__copy_on_disk(observer->engine, observer->loader, data_directory, &observer->work),
-        err);
+    int rc = follow(observer,
+                    repl__metadata_log_on_disk(observer->engine, observer->loader, data_directory,
+                                               &observer->work),
+                    err);
     if (!rc) {
         observer->replica_id = node_id;
         observer->directory_id = *directory_id;
@@ -315,8 +316,8 @@ void repl__observer_close(repl_observer *observer, repl__task *closed)
     observer->closed = true;
     repl__event_cancel(&observer->event);
     repl__task_post(observer->engine, &observer->work);
-    if (observer->copy)
-        observer->copy->ops->close(observer->copy, closed);
+    if (observer->metadata_log)
+        observer->metadata_log->ops->close(observer->metadata_log, closed);
     else if (closed)
         repl__task_post(observer->engine, closed);
 }
@@ -337,7 +338,7 @@ static int open_observer(repl_engine *engine, repl_meta_loader *loader,
                             &observer, err);
     if (rc)
         return rc;
-    rc = follow(observer, repl__copy_in_memory(engine, loader), err);
+    rc = follow(observer, repl__metadata_log_in_memory(engine, loader), err);
     if (rc)
         repl__observer_close(observer, NULL);
     else

@@ -21,7 +21,7 @@ typedef struct repl__download {
 struct repl_observer {
     repl_engine *engine;
     repl_meta_loader *loader;
-    repl__copy *copy; /* NULL while it only looks for the leader. */
+    repl__metadata_log *metadata_log; /* NULL while it only looks for the leader. */
     char *cluster_id;
     int32_t replica_id;
     repl_uuid directory_id;

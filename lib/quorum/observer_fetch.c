@@ -23,14 +23,15 @@ static int32_t fetch_bytes(const repl_observer *observer)
 static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
 {
     repl_observer *observer = REPL__OWNER(call, repl_observer, fetch);
-    const repl__copy *copy = observer->copy;
-    int32_t last_epoch = copy ? copy->ops->last_epoch(copy) : 0;
+    const repl__metadata_log *metadata_log = observer->metadata_log;
+    int32_t last_epoch = metadata_log ? metadata_log->ops->last_epoch(metadata_log) : 0;
     if (last_epoch > observer->state.leader_epoch) {
         observer->state.leader_epoch = last_epoch;
         observer->state.leader_id = -1;
     }
     repl__fetch_request_partition partition = {.current_leader_epoch = observer->state.leader_epoch,
-                                               .fetch_offset = copy ? copy->end_offset : 0,
+                                               .fetch_offset =
+                                                   metadata_log ? metadata_log->end_offset : 0,
                                                .last_fetched_epoch = last_epoch,
                                                .log_start_offset = -1,
                                                .directory_id = observer->directory_id,
@@ -39,8 +40,9 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
                                        .partitions = {&partition, 1}};
     repl__fetch_request request = {.replica_id = observer->replica_id,
                                    .replica = {observer->replica_id, -1},
-                                   .max_wait_ms = copy && observer->answering ? FETCH_WAIT_MS : 0,
-                                   .max_bytes = copy ? fetch_bytes(observer) : 1,
+                                   .max_wait_ms =
+                                       metadata_log && observer->answering ? FETCH_WAIT_MS : 0,
+                                   .max_bytes = metadata_log ? fetch_bytes(observer) : 1,
                                    .session_epoch = -1,
                                    .topics = {&topic, 1},
                                    .cluster_id = cluster_id_of(observer)};
@@ -80,30 +82,30 @@ static void refused(repl_observer *observer, const repl__api *api, int kafka_cod
 
 static int diverge(repl_observer *observer, repl__diverging_epoch leaders, repl_error *err)
 {
-    repl__copy *copy = observer->copy;
+    repl__metadata_log *metadata_log = observer->metadata_log;
     int64_t offset = leaders.end_offset;
     if (leaders.epoch) {
-        repl__diverging_epoch own = copy->ops->find_epoch(copy, leaders.epoch);
+        repl__diverging_epoch own = metadata_log->ops->find_epoch(metadata_log, leaders.epoch);
         offset = own.epoch == leaders.epoch ? REPL__MIN(own.end_offset, offset) : own.end_offset;
     }
-    offset = REPL__MIN(offset, copy->end_offset);
+    offset = REPL__MIN(offset, metadata_log->end_offset);
     int64_t committed =
-        REPL__MAX(observer->committed_offset, repl__loader_next_offset(copy->loader));
-    if (offset < committed || offset == copy->end_offset)
+        REPL__MAX(observer->committed_offset, repl__loader_next_offset(metadata_log->loader));
+    if (offset < committed || offset == metadata_log->end_offset)
         return repl__fail_at(err, REPL_EPROTOCOL, NULL, -1, offset,
                              "the leader's metadata log contradicts what was committed up to %lld",
                              (long long)committed);
     repl__say(observer->engine, REPL_LEVEL_INFO,
               "dropping uncommitted metadata from offset %lld, as the leader has other records",
               (long long)offset);
-    return copy->ops->truncate(copy, offset, err);
+    return metadata_log->ops->truncate(metadata_log, offset, err);
 }
 
 /* Cuts the bytes down to the whole, sound batches that continue the copy. Fails if that is none. */
 static int keep_sound_batches(const repl_observer *observer, repl__bytes *batches, repl_error *err)
 {
-    int64_t offset = observer->copy->end_offset;
-    int32_t epoch = observer->copy->ops->last_epoch(observer->copy);
+    int64_t offset = observer->metadata_log->end_offset;
+    int32_t epoch = observer->metadata_log->ops->last_epoch(observer->metadata_log);
     const char *fault = NULL;
     size_t length = 0;
     for (size_t size = 0; length < batches->length && !fault; length += fault ? 0 : size) {
@@ -137,16 +139,16 @@ static int start_download(repl_observer *observer, repl__fetch_snapshot_id id, r
 
 static void take_answer(repl_observer *observer, const repl__fetch_response_partition *answer)
 {
-    repl__copy *copy = observer->copy;
+    repl__metadata_log *metadata_log = observer->metadata_log;
     repl_error error = REPL__ERROR_INIT;
     repl__bytes batches = {answer->records.data, answer->records.length};
-    if (copy && keep_sound_batches(observer, &batches, &error)) {
+    if (metadata_log && keep_sound_batches(observer, &batches, &error)) {
         distrust(observer, &error);
         return;
     }
     repl__observer_confirm(observer, answer->leader);
-    int rc = copy ? copy->ops->prepare(copy, &error) : 0;
-    if (!copy || rc) {
+    int rc = metadata_log ? metadata_log->ops->prepare(metadata_log, &error) : 0;
+    if (!metadata_log || rc) {
         repl__observer_local_result(observer, rc, &error);
         return;
     }
@@ -155,12 +157,13 @@ static void take_answer(repl_observer *observer, const repl__fetch_response_part
     } else if (answer->snapshot.end_offset > 0) {
         rc = start_download(observer, answer->snapshot, &error);
     } else {
-        rc = batches.length ? copy->ops->append(copy, batches, &error) : 0;
+        rc = batches.length ? metadata_log->ops->append(metadata_log, batches, &error) : 0;
         observer->failures = rc ? observer->failures : 0;
         observer->state.high_watermark =
             REPL__MAX(observer->state.high_watermark, answer->high_watermark);
-        observer->committed_offset = REPL__MAX(observer->committed_offset,
-                                               REPL__MIN(answer->high_watermark, copy->end_offset));
+        observer->committed_offset =
+            REPL__MAX(observer->committed_offset,
+                      REPL__MIN(answer->high_watermark, metadata_log->end_offset));
     }
     repl__observer_local_result(observer, rc, &error);
 }
@@ -248,7 +251,7 @@ static void take_piece(repl_observer *observer,
     }
     piece.image = image;
     if (!rc)
-        rc = observer->copy->ops->save(observer->copy, &piece, &error);
+        rc = observer->metadata_log->ops->save(observer->metadata_log, &piece, &error);
     if (rc || image)
         repl__observer_end_download(observer);
     if (!rc && image)

@@ -103,7 +103,8 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
         keep_records(partition, result);
     } else if (result->preferred_replica >= 0 &&
                result->preferred_replica != partition->server->id) {
-        if (repl__finder_broker(partition->reader->finder, result->preferred_replica)) {
+        if (repl__metadata_client_broker(partition->reader->metadata_client,
+                                         result->preferred_replica)) {
             repl_engine *engine = partition->reader->engine;
             partition->preferred_id = result->preferred_replica;
             partition->preferred_until_ms =
@@ -119,7 +120,7 @@ static void round_failed(repl__read_server *server)
 {
     repl_engine *engine = server->reader->engine;
     repl__timer_start(engine, &server->delay, repl__setting(engine, REPL__RETRY_BACKOFF_MS));
-    repl__finder_refresh(server->reader->finder);
+    repl__metadata_client_refresh(server->reader->metadata_client);
     REPL__LIST_EACH (link, &server->partitions) {
         part *partition = REPL__OWNER(link, part, on_server);
         if (partition->preferred_id >= 0)

@@ -79,7 +79,7 @@ static void finish_asking(repl__read_lookup *lookup, const repl_error *failure)
         else
             repl__error_set(&partition->trouble, REPL_EPROTOCOL, "%s left the partition out",
                             lookup->call.api->name);
-        repl__finder_refresh(partition->reader->finder);
+        repl__metadata_client_refresh(partition->reader->metadata_client);
         repl__reader_retry_later(partition);
     }
     if (!repl__list_empty(&lookup->waiting))

@@ -47,9 +47,9 @@ static int create(repl_engine *engine, const char *servers, uint32_t flags, repl
     repl__list_init(&reader->partitions);
     repl__list_init(&reader->servers);
     repl__list_init(&reader->ready);
-    int rc =
-        repl__finder_new(engine, servers, false, repl__setting(engine, REPL__METADATA_MAX_AGE_MS),
-                         &repl__reader_finder_hooks, reader, &reader->finder, err);
+    int rc = repl__metadata_client_new(
+        engine, servers, false, repl__setting(engine, REPL__METADATA_MAX_AGE_MS),
+        &repl__reader_finder_hooks, reader, &reader->metadata_client, err);
     if (rc)
         repl__free(mem, reader);
     else
@@ -85,7 +85,7 @@ static void remove_partition(part *partition)
 {
     repl_reader *reader = partition->reader;
     repl__reader_detach(partition);
-    repl__finder_remove_topic(reader->finder, partition->topic);
+    repl__metadata_client_remove_topic(reader->metadata_client, partition->topic);
     repl__table_remove(&reader->by_name, &partition->node);
     repl__unlink(&partition->link);
     repl__free(&reader->engine->env.mem, partition);
@@ -101,7 +101,7 @@ int repl_reader_close(repl_reader *reader, repl_error *err)
         remove_partition(REPL__OWNER(link, part, link));
     REPL__LIST_EACH (link, &reader->servers)
         repl__reader_free_server(REPL__OWNER(link, repl__read_server, link));
-    repl__finder_free(reader->finder);
+    repl__metadata_client_free(reader->metadata_client);
     repl__event_cancel(&reader->event);
     repl__table_release(&reader->by_name, &engine->env.mem);
     repl__aborted_release(&reader->aborted);
@@ -143,14 +143,14 @@ static int add_partition(repl_reader *reader, const char *topic, int32_t index, 
                           index);
     if (repl__reader_find(reader, name, index))
         return repl__fail(err, REPL_EEXIST, "%s-%d is assigned already", name.data, index);
-    int rc = repl__finder_add_topic(reader->finder, name.data, err);
+    int rc = repl__metadata_client_add_topic(reader->metadata_client, name.data, err);
     if (rc)
         return rc;
     part *partition = repl__calloc(mem, 1, sizeof *partition + name.length + 1);
     if (!partition || repl__table_insert(&reader->by_name, mem, &partition->node,
                                          hash_key(reader, name, index))) {
         repl__free(mem, partition);
-        repl__finder_remove_topic(reader->finder, name.data);
+        repl__metadata_client_remove_topic(reader->metadata_client, name.data);
         return repl__fail_memory(err);
     }
     memcpy(partition->topic, name.data, name.length);

@@ -106,13 +106,15 @@ void repl__reader_restart(part *partition)
     bool fetching = partition->phase == REPL__READ_FETCHING;
     if (partition->failed || (partition->paused && fetching))
         return;
-    if (!fetching || !repl__finder_broker(reader->finder, partition->preferred_id))
+    if (!fetching ||
+        !repl__metadata_client_broker(reader->metadata_client, partition->preferred_id))
         partition->preferred_id = -1;
     int32_t id = partition->preferred_id >= 0 ? partition->preferred_id : partition->leader_id;
-    const repl__address *address = id < 0 ? NULL : repl__finder_broker(reader->finder, id);
+    const repl__address *address =
+        id < 0 ? NULL : repl__metadata_client_broker(reader->metadata_client, id);
     repl__read_server *server = NULL;
     if (!address) {
-        repl__finder_refresh(reader->finder);
+        repl__metadata_client_refresh(reader->metadata_client);
         return;
     }
     if (find_server(reader, id, address, &server, &partition->trouble)) {
@@ -167,7 +169,7 @@ void repl__reader_refused(part *partition, int kafka_code, const repl__api *api)
         repl__reader_fail(partition);
         return;
     }
-    repl__finder_refresh(partition->reader->finder);
+    repl__metadata_client_refresh(partition->reader->metadata_client);
     repl__reader_retry_later(partition);
 }
 
@@ -221,7 +223,8 @@ static void review_servers(repl_reader *reader)
 {
     REPL__LIST_EACH (link, &reader->servers) {
         repl__read_server *server = REPL__OWNER(link, repl__read_server, link);
-        const repl__address *address = repl__finder_broker(reader->finder, server->id);
+        const repl__address *address =
+            repl__metadata_client_broker(reader->metadata_client, server->id);
         if (repl__list_empty(&server->partitions) && !repl__call_pending(&server->fetch) &&
             reader->lender != server)
             repl__reader_free_server(server);
@@ -265,4 +268,4 @@ static void not_found(void *owner, const repl_error *cause)
     repl__error_copy(&reader->finder_trouble, cause);
 }
 
-const repl__finder_hooks repl__reader_finder_hooks = {found, not_found};
+const repl__metadata_client_hooks repl__reader_finder_hooks = {found, not_found};

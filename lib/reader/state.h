@@ -69,7 +69,7 @@ typedef struct repl__read_partition {
 struct repl_reader {
     repl_engine *engine;
     uint32_t flags;
-    repl__finder *finder;
+    repl__metadata_client *metadata_client;
     repl_error finder_trouble;
     repl__table by_name;
     repl__link partitions, servers;
@@ -91,7 +91,7 @@ repl__read_partition *repl__reader_find(const repl_reader *reader, repl__span to
 void repl__reader_notify(repl_reader *reader);
 
 /* reader_route.c */
-extern const repl__finder_hooks repl__reader_finder_hooks;
+extern const repl__metadata_client_hooks repl__reader_finder_hooks;
 /* Drops its buffer, and takes it off its server. */
 void repl__reader_detach(repl__read_partition *partition);
 /* Detaches it, and starts whatever its state now calls for. */

@@ -218,7 +218,7 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
 void repl__follower_confirm_offsets(repl__replica *replica)
 {
     repl_error cause = REPL__ERROR_INIT;
-    if (!repl__realign_unproven(replica))
+    if (!repl__out_of_range_unproven(replica))
         repl__follower_proceed(replica, apply_offsets(replica, &cause), &cause);
 }
 
@@ -236,7 +236,7 @@ void repl__follower_review(repl__replica *replica)
     else if (replica->offline || follow->phase == REPL__FOLLOW_FETCHING)
         repl__follower_proceed(replica, 0, NULL);
     else
-        repl__realign_review(replica);
+        repl__out_of_range_review(replica);
 }
 
 static void diverge(repl__replica *replica, int32_t leader_epoch, int64_t leader_end)
@@ -311,13 +311,13 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
     if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != fetch_offset(replica))
         repl__follower_proceed(replica, 0, NULL);
     else if (result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
-        repl__realign_start(replica, false);
+        repl__out_of_range_start(replica, false);
     else if (result->kafka_code == KAFKA_OFFSET_MOVED_TO_TIERED_STORAGE && !is_mirror(replica))
-        repl__realign_start(replica, true);
+        repl__out_of_range_start(replica, true);
     else if (result->kafka_code)
         repl__follower_refused(replica, result->kafka_code);
     else if (result->diverging_end_offset >= 0)
         diverge(replica, result->diverging_epoch, result->diverging_end_offset);
-    else if (!repl__realign_unproven(replica))
+    else if (!repl__out_of_range_unproven(replica))
         take_records(replica, result);
 }

@@ -89,7 +89,7 @@ static void take_list_offsets(repl__call *call, const void *message, const repl_
             if (replica && answer->error)
                 repl__follower_refused(replica, answer->error);
             else if (replica)
-                repl__realign_take_offset(replica, answer->offset);
+                repl__out_of_range_take_offset(replica, answer->offset);
         }
     }
     give_up(&fetcher->offsets_asked);
@@ -133,7 +133,8 @@ static void take_epoch_end(repl__call *call, const void *message, const repl_err
             if (replica && answer->error)
                 repl__follower_refused(replica, answer->error);
             else if (replica)
-                repl__realign_take_epoch_end(replica, answer->leader_epoch, answer->end_offset);
+                repl__out_of_range_take_epoch_end(replica, answer->leader_epoch,
+                                                  answer->end_offset);
         }
     }
     give_up(&fetcher->epochs_asked);
@@ -142,7 +143,7 @@ static void take_epoch_end(repl__call *call, const void *message, const repl_err
     repl__fetcher_wake(fetcher);
 }
 
-void repl__questions_init(repl__fetcher *fetcher)
+void repl__offset_requests_init(repl__fetcher *fetcher)
 {
     fetcher->list_offsets = (repl__call){
         .api = &repl__list_offsets_api, .write = write_list_offsets, .done = take_list_offsets};
@@ -154,7 +155,7 @@ void repl__questions_init(repl__fetcher *fetcher)
     repl__list_init(&fetcher->epochs_asked);
 }
 
-void repl__questions_send(repl__fetcher *fetcher)
+void repl__offset_requests_send(repl__fetcher *fetcher)
 {
     if (!repl__list_empty(&fetcher->offsets_to_ask))
         repl__client_submit(fetcher->client, &fetcher->list_offsets);

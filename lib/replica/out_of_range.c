@@ -17,7 +17,7 @@ static void ask(repl__replica *replica, repl__follow_phase question)
     repl__fetcher_wake(fetcher);
 }
 
-void repl__realign_start(repl__replica *replica, bool sent_to_tier)
+void repl__out_of_range_start(repl__replica *replica, bool sent_to_tier)
 {
     int32_t last_epoch = repl__follower_last_epoch(replica);
     replica->follow.sent_to_tier = sent_to_tier;
@@ -49,7 +49,7 @@ static void begin_at(repl__replica *replica, int64_t offset)
 
 /* A leader forgets its epochs below its start, so it passes a log that ends there unexamined. The
  * records are about to be deleted, but a transaction that only they opened would never end. */
-bool repl__realign_unproven(repl__replica *replica)
+bool repl__out_of_range_unproven(repl__replica *replica)
 {
     const repl__log_offsets *offsets = replica->offsets;
     if (replica->role != REPL__ROLE_FOLLOWER || replica->follow.has_matched ||
@@ -143,7 +143,7 @@ static void take_resume_offset(repl__replica *replica, int64_t offset)
         download(replica);
 }
 
-void repl__realign_take_offset(repl__replica *replica, int64_t offset)
+void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset)
 {
     repl__follow_phase question = replica->follow.phase;
     if (offset < 0 && question == REPL__FOLLOW_ASKING_FIRST_PENDING)
@@ -176,7 +176,7 @@ static void rebuild(repl__replica *replica)
     repl__follower_proceed(replica, 0, NULL);
 }
 
-void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
+void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
 {
     const repl__tier_plan *plan = &replica->follow.plan;
     if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
@@ -187,7 +187,7 @@ void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t
     }
 }
 
-void repl__realign_review(repl__replica *replica)
+void repl__out_of_range_review(repl__replica *replica)
 {
     if (replica->follow.phase == REPL__FOLLOW_DOWNLOADING)
         download(replica);

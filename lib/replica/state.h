@@ -53,14 +53,14 @@ struct repl__replicas {
 };
 
 /* One of a partition's replicas. All but id and in_isr is a leader's knowledge of a follower. */
-typedef struct repl__member {
+typedef struct repl__broker_lifecycle {
     int32_t id;
     bool in_isr;
     bool proposed; /* In the ISR that is being proposed. */
     int64_t end_offset, start_offset, broker_epoch;
     int64_t fetched_ms, caught_up_ms;
     int64_t leader_end_at_fetch;
-} repl__member;
+} repl__broker_lifecycle;
 
 typedef enum repl__proposal_state {
     REPL__PROPOSAL_NONE,
@@ -127,7 +127,7 @@ struct repl__replica {
     repl__role role;
     int32_t leader_id, leader_epoch, partition_epoch;
     bool standalone, leader_throttled, follower_throttled;
-    repl__member *members;
+    repl__broker_lifecycle *members;
     size_t member_count;
     repl__leading lead;
     repl__following follow;
@@ -201,15 +201,15 @@ int64_t repl__replica_readable_start(const repl__replica *replica);
 
 /* leader.c */
 
-repl__member *repl__member_find(const repl__replica *replica, int32_t id);
-repl__member repl__member_unknown(int32_t id);
+repl__broker_lifecycle *repl__broker_lifecycle_find(const repl__replica *replica, int32_t id);
+repl__broker_lifecycle repl__broker_lifecycle_unknown(int32_t id);
 /* For a standalone leader. NULL if there is no room. */
-repl__member *repl__leader_enroll(repl__replica *replica, int32_t id);
+repl__broker_lifecycle *repl__leader_enroll(repl__replica *replica, int32_t id);
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed);
 size_t repl__leader_min_isr(const repl__replica *replica);
 /* Gives the log the leader epoch, unless it has it. */
 int repl__leader_open_epoch(repl__replica *replica, repl_error *err);
-void repl__leader_note_fetch(repl__replica *replica, repl__member *member,
+void repl__leader_note_fetch(repl__replica *replica, repl__broker_lifecycle *member,
                              const repl_fetch_query *query);
 void repl__leader_note_current(repl__replica *replica, int32_t id, int64_t time_ms);
 void repl__leader_raise_watermark(repl__replica *replica);
@@ -271,17 +271,17 @@ int64_t repl__follower_lag(const repl__replica *replica);
 /* realign.c */
 
 /* The leader has answered OFFSET_OUT_OF_RANGE, or with sent_to_tier that the offset has moved. */
-void repl__realign_start(repl__replica *replica, bool sent_to_tier);
-void repl__realign_take_offset(repl__replica *replica, int64_t offset);
-void repl__realign_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
+void repl__out_of_range_start(repl__replica *replica, bool sent_to_tier);
+void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset);
+void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
 /* Returns whether it began again, because the leader cannot vouch for the log. */
-bool repl__realign_unproven(repl__replica *replica);
-void repl__realign_review(repl__replica *replica);
+bool repl__out_of_range_unproven(repl__replica *replica);
+void repl__out_of_range_review(repl__replica *replica);
 
 /* questions.c */
 
-void repl__questions_init(repl__fetcher *fetcher);
+void repl__offset_requests_init(repl__fetcher *fetcher);
 /* Submits the calls that the waiting questions need. */
-void repl__questions_send(repl__fetcher *fetcher);
+void repl__offset_requests_send(repl__fetcher *fetcher);
 
 #endif

@@ -65,7 +65,7 @@ void repl__copy_stop(repl_tier_log *remote)
     end_upload(remote);
     repl__wait_cancel(&remote->copy_wait);
     repl__buffer_release(&remote->replayed.snapshot);
-    repl__chore_stop(&remote->copy);
+    repl__retry_task_stop(&remote->copy);
 }
 
 static int64_t lag_setting(const repl_log *log, repl__setting_id lag, repl__setting_id local,
@@ -358,13 +358,13 @@ static int run_upload(repl_tier_log *remote, repl_error *err)
     if (rc == REPL_EAGAIN || commit_undecided)
         return rc;
     end_upload(remote);
-    repl__chore_wake(&remote->expiry);
+    repl__retry_task_wake(&remote->expiry);
     return rc == REPL_EEND ? 0 : rc;
 }
 
-int repl__copy_run(repl__chore *chore, repl_error *err)
+int repl__copy_run(repl__retry_task *retry, repl_error *err)
 {
-    repl_tier_log *remote = REPL__OWNER(chore, repl_tier_log, copy);
+    repl_tier_log *remote = REPL__OWNER(retry, repl_tier_log, copy);
     for (;;) {
         int rc = remote->upload ? run_upload(remote, err) : 0;
         if (rc || !remote->leading || !remote->surveyed || remote->mode != REPL__TIER_ON ||

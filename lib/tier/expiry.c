@@ -50,10 +50,10 @@ void repl__expiry_stop(repl_tier_log *remote)
 {
     end_sweep(remote);
     repl__purge_stop(&remote->drain);
-    repl__chore_stop(&remote->expiry);
+    repl__retry_task_stop(&remote->expiry);
 }
 
-static int claim(sweep *work, repl_error *err)
+static int node_file(sweep *work, repl_error *err)
 {
     return repl__access_write(work->remote->tier, &work->wait, err);
 }
@@ -297,7 +297,7 @@ static int plan(repl_tier_log *remote, repl_error *err)
 static int run_sweep(repl_tier_log *remote, repl_error *err)
 {
     static int (*const steps[])(sweep *, repl_error *) = {
-        [CLAIM] = claim,
+        [CLAIM] = node_file,
         [LOOK_FOR_SUCCESSOR] = look_for_successor,
         [RAISE_START] = raise_start,
         [DELETE_SEGMENTS] = delete_segments,
@@ -317,9 +317,9 @@ static int run_sweep(repl_tier_log *remote, repl_error *err)
     return rc;
 }
 
-int repl__expiry_run(repl__chore *chore, repl_error *err)
+int repl__expiry_run(repl__retry_task *retry, repl_error *err)
 {
-    repl_tier_log *remote = REPL__OWNER(chore, repl_tier_log, expiry);
+    repl_tier_log *remote = REPL__OWNER(retry, repl_tier_log, expiry);
     if (remote->drain)
         return drain(remote, err);
     /* After a sweep it plans again, since copying may have gone on meanwhile. */

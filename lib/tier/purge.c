@@ -108,7 +108,7 @@ typedef struct topic_purge {
     repl__link link;
     repl_tier *tier;
     repl__place place;
-    repl__chore chore;
+    repl__retry_task retry;
     purge *work;
     repl__timer forget;
 } topic_purge;
@@ -117,7 +117,7 @@ static void free_topic_purge(topic_purge *topic)
 {
     repl__unlink(&topic->link);
     repl__purge_stop(&topic->work);
-    repl__chore_stop(&topic->chore);
+    repl__retry_task_stop(&topic->retry);
     repl__timer_stop(topic->tier->engine, &topic->forget);
     repl__free(repl__tier_memory(topic->tier), topic);
 }
@@ -127,10 +127,10 @@ static void forget_topic_purge(repl__timer *timer)
     free_topic_purge(REPL__OWNER(timer, topic_purge, forget));
 }
 
-static int run_topic_purge(repl__chore *chore, repl_error *err)
+static int run_topic_purge(repl__retry_task *retry, repl_error *err)
 {
-    topic_purge *topic = REPL__OWNER(chore, topic_purge, chore);
-    return repl__purge_run(topic->tier, &topic->place, &chore->task, &topic->work, err);
+    topic_purge *topic = REPL__OWNER(retry, topic_purge, retry);
+    return repl__purge_run(topic->tier, &topic->place, &retry->task, &topic->work, err);
 }
 
 static bool is_final(int code)
@@ -138,19 +138,19 @@ static bool is_final(int code)
     return code == 0 || code == REPL_EUNSUPPORTED || code == REPL_ELOCKED;
 }
 
-static void topic_purge_ended(repl__chore *chore, bool fault_changed)
+static void topic_purge_ended(repl__retry_task *retry, bool fault_changed)
 {
-    topic_purge *topic = REPL__OWNER(chore, topic_purge, chore);
+    topic_purge *topic = REPL__OWNER(retry, topic_purge, retry);
     repl_error fault = REPL__ERROR_INIT;
-    int code = repl__chore_fault(chore, &fault);
+    int code = repl__retry_task_fault(retry, &fault);
     if (code && fault_changed)
-        repl__say(chore->engine, REPL_LEVEL_WARNING, "cannot purge %s from the tier: %s",
+        repl__say(retry->engine, REPL_LEVEL_WARNING, "cannot purge %s from the tier: %s",
                   topic->place.name.topic, fault.message);
     if (is_final(code)) {
-        repl__timer_stop(chore->engine, &chore->pause);
-        repl__timer_start(chore->engine, &topic->forget, REMEMBER_MS);
+        repl__timer_stop(retry->engine, &retry->pause);
+        repl__timer_start(retry->engine, &topic->forget, REMEMBER_MS);
     }
-    repl__task_post(chore->engine, &topic->tier->wake);
+    repl__task_post(retry->engine, &topic->tier->wake);
 }
 
 static int purge_topic(repl_tier *tier, const repl_tier_partition *name, repl_error *err)
@@ -160,9 +160,9 @@ static int purge_topic(repl_tier *tier, const repl_tier_partition *name, repl_er
         if (!repl__uuid_equal(&topic->place.name.topic_id, &name->topic_id) ||
             strcmp(topic->place.name.topic, name->topic) != 0)
             continue;
-        if (repl__chore_active(&topic->chore))
+        if (repl__retry_task_active(&topic->retry))
             return REPL_EAGAIN;
-        int rc = repl__chore_fault(&topic->chore, err);
+        int rc = repl__retry_task_fault(&topic->retry, err);
         if (is_final(rc))
             free_topic_purge(topic);
         return rc;
@@ -173,8 +173,8 @@ static int purge_topic(repl_tier *tier, const repl_tier_partition *name, repl_er
     *topic = (topic_purge){
         .tier = tier, .place = {.name = *name}, .forget = {.fire = forget_topic_purge}};
     topic->place.name.partition = -1;
-    repl__chore_init(&topic->chore, tier->engine, run_topic_purge, topic_purge_ended);
-    repl__chore_wake(&topic->chore);
+    repl__retry_task_init(&topic->retry, tier->engine, run_topic_purge, topic_purge_ended);
+    repl__retry_task_wake(&topic->retry);
     repl__list_append(&tier->purges, &topic->link);
     return REPL_EAGAIN;
 }

@@ -104,9 +104,9 @@ int repl_tier_log_status(const repl_tier_log *remote, repl_error *err)
 {
     if (!remote)
         return repl__fail(err, REPL_EINVAL, "the tier's log is NULL");
-    int rc = repl__chore_fault(&remote->survey, err);
-    if (rc || (rc = repl__chore_fault(&remote->copy, err)) ||
-        (rc = repl__chore_fault(&remote->expiry, err)))
+    int rc = repl__retry_task_fault(&remote->survey, err);
+    if (rc || (rc = repl__retry_task_fault(&remote->copy, err)) ||
+        (rc = repl__retry_task_fault(&remote->expiry, err)))
         return rc;
     return remote->damage ? repl__error_copy(err, remote->damage) : 0;
 }
@@ -119,7 +119,7 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     int rc = remote->log ? repl_log_status(remote->log, err) : load(remote, err);
     if (rc)
         return rc;
-    repl__chore *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
+    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
     if (!remote->syncing) {
         remote->syncing = true;
         repl__tier_reconfigure(remote);
@@ -130,7 +130,7 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     }
     bool active = repl__linked(&remote->configure.link);
     for (size_t i = 0; i < REPL__COUNT(chores); i++)
-        active |= repl__chore_active(chores[i]);
+        active |= repl__retry_task_active(chores[i]);
     if (active)
         return REPL_EAGAIN;
     remote->syncing = false;

@@ -106,7 +106,7 @@ struct repl_tier_log {
     int32_t leader_epoch;
     repl__tier_mode mode;
     repl__timer interval;
-    repl__chore survey, copy, expiry;
+    repl__retry_task survey, copy, expiry;
     repl__listing_kind survey_listing, running_listing;
     repl__wait survey_wait;
     uint32_t fruitless_listings;
@@ -198,11 +198,11 @@ int64_t repl__segment_time(const repl__segment_info *info);
 
 /* copy.c */
 void repl__uploads_init(repl_tier *tier);
-int repl__copy_run(repl__chore *chore, repl_error *err);
+int repl__copy_run(repl__retry_task *retry, repl_error *err);
 void repl__copy_stop(repl_tier_log *remote);
 
 /* expiry.c */
-int repl__expiry_run(repl__chore *chore, repl_error *err);
+int repl__expiry_run(repl__retry_task *retry, repl_error *err);
 void repl__expiry_stop(repl_tier_log *remote);
 
 /* purge.c */

@@ -59,7 +59,7 @@ static repl__tier_mode wanted_mode(const repl_tier_log *remote)
 void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind)
 {
     remote->survey_listing = REPL__MAX(remote->survey_listing, kind);
-    repl__chore_wake(&remote->survey);
+    repl__retry_task_wake(&remote->survey);
 }
 
 static void stop_writing(repl_tier_log *remote)
@@ -67,7 +67,7 @@ static void stop_writing(repl_tier_log *remote)
     repl__copy_stop(remote);
     repl__expiry_stop(remote);
     repl__wait_cancel(&remote->survey_wait);
-    repl__chore_stop(&remote->survey);
+    repl__retry_task_stop(&remote->survey);
     remote->survey_listing = REPL__LIST_NOTHING;
     remote->surveyed = false;
 }
@@ -181,9 +181,9 @@ static int adopt_start(repl_tier_log *remote, repl_error *err)
     return 0;
 }
 
-static int run_survey(repl__chore *chore, repl_error *err)
+static int run_survey(repl__retry_task *retry, repl_error *err)
 {
-    repl_tier_log *remote = REPL__OWNER(chore, repl_tier_log, survey);
+    repl_tier_log *remote = REPL__OWNER(retry, repl_tier_log, survey);
     if (remote->mode == REPL__TIER_OFF ||
         (!*remote->tier->owner && !repl__access_read_only(remote->tier)))
         return 0;
@@ -215,8 +215,8 @@ static int run_survey(repl__chore *chore, repl_error *err)
         remote->fruitless_listings = 0;
     remote->deletion_limit = remote->mode == REPL__TIER_DRAINING ? 0 : remote->catalog.covered;
     repl__log_set_deletion_limit(remote->log, remote->deletion_limit);
-    repl__chore_wake(&remote->copy);
-    repl__chore_wake(&remote->expiry);
+    repl__retry_task_wake(&remote->copy);
+    repl__retry_task_wake(&remote->expiry);
     return 0;
 }
 
@@ -247,18 +247,18 @@ static void interval_passed(repl__timer *timer)
                       repl__setting(remote->engine, REPL__REMOTE_TASK_INTERVAL_MS));
     repl__tier_reconfigure(remote);
     bool others_copy = !remote->leading || repl__access_read_only(remote->tier);
-    if (others_copy && !repl__chore_active(&remote->survey) && retention_waits(remote))
+    if (others_copy && !repl__retry_task_active(&remote->survey) && retention_waits(remote))
         repl__survey_soon(remote, ++remote->fruitless_listings % FRUITLESS_LISTINGS
                                       ? REPL__LIST_NEW
                                       : REPL__LIST_ALL);
 }
 
-static void chore_ended(repl_tier_log *remote, const repl__chore *chore, const char *activity,
+static void chore_ended(repl_tier_log *remote, const repl__retry_task *retry, const char *activity,
                         bool fault_changed)
 {
     repl_error fault = REPL__ERROR_INIT;
     const repl_tier_partition *name = &remote->place.name;
-    if (fault_changed && repl__chore_fault(chore, &fault))
+    if (fault_changed && repl__retry_task_fault(retry, &fault))
         repl__say(remote->engine, REPL_LEVEL_WARNING, "%s-%" PRId32 ": %s is stalled: %s",
                   name->topic, name->partition, activity, fault.message);
     else if (fault_changed)
@@ -270,20 +270,20 @@ static void chore_ended(repl_tier_log *remote, const repl__chore *chore, const c
         repl__task_post(remote->engine, remote->wake);
 }
 
-static void survey_ended(repl__chore *chore, bool fault_changed)
+static void survey_ended(repl__retry_task *retry, bool fault_changed)
 {
-    chore_ended(REPL__OWNER(chore, repl_tier_log, survey), chore, "tiering", fault_changed);
+    chore_ended(REPL__OWNER(retry, repl_tier_log, survey), retry, "tiering", fault_changed);
 }
 
-static void copy_ended(repl__chore *chore, bool fault_changed)
+static void copy_ended(repl__retry_task *retry, bool fault_changed)
 {
-    chore_ended(REPL__OWNER(chore, repl_tier_log, copy), chore, "copying to the tier",
+    chore_ended(REPL__OWNER(retry, repl_tier_log, copy), retry, "copying to the tier",
                 fault_changed);
 }
 
-static void expiry_ended(repl__chore *chore, bool fault_changed)
+static void expiry_ended(repl__retry_task *retry, bool fault_changed)
 {
-    chore_ended(REPL__OWNER(chore, repl_tier_log, expiry), chore, "remote retention",
+    chore_ended(REPL__OWNER(retry, repl_tier_log, expiry), retry, "remote retention",
                 fault_changed);
 }
 
@@ -301,10 +301,10 @@ static void log_became_ready(repl_tier_log *remote)
         repl__tier_reconfigure(remote);
     if (remote->bare)
         repl__task_post(remote->engine, remote->wake);
-    repl__chore *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
+    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
     for (size_t i = 0; i < REPL__COUNT(chores); i++)
         if (chores[i]->waiting)
-            repl__chore_wake(chores[i]);
+            repl__retry_task_wake(chores[i]);
     repl__readings_resume(remote);
 }
 
@@ -328,7 +328,7 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
         log_became_ready(remote);
     if (changes & (REPL__LOG_ROLLED | REPL__LOG_STABLE) && remote->surveyed &&
         !remote->copy.waiting)
-        repl__chore_wake(&remote->copy);
+        repl__retry_task_wake(&remote->copy);
 }
 
 /* A directory that is not named as Kafka names them counts as partition 0. */
@@ -361,9 +361,9 @@ int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out
     remote->interval.fire = interval_passed;
     remote->leader_epoch = -1;
     repl__listing_init(remote);
-    repl__chore_init(&remote->survey, tier->engine, run_survey, survey_ended);
-    repl__chore_init(&remote->copy, tier->engine, repl__copy_run, copy_ended);
-    repl__chore_init(&remote->expiry, tier->engine, repl__expiry_run, expiry_ended);
+    repl__retry_task_init(&remote->survey, tier->engine, run_survey, survey_ended);
+    repl__retry_task_init(&remote->copy, tier->engine, repl__copy_run, copy_ended);
+    repl__retry_task_init(&remote->expiry, tier->engine, repl__expiry_run, expiry_ended);
     remote->survey_wait.waiter = &remote->survey.task;
     remote->copy_wait.waiter = &remote->copy.task;
     remote->reading_wait.waiter = remote->offsets_wait.waiter = remote->wake;

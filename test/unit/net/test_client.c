@@ -175,14 +175,16 @@ static void count_found(void *owner, const repl__metadata_response *response)
 TEST(the_finder_outlives_its_bootstrap_servers_and_creates_no_topic)
 {
     start();
-    static const repl__finder_hooks hooks = {.found = count_found};
+    static const repl__metadata_client_hooks hooks = {.found = count_found};
     puppet *other = puppet_new(n, far, 5);
     int found = 0;
-    repl__finder *finder = NULL;
-    FAILS(repl__finder_new(near->engine, "a:1,b", false, 1000, &hooks, &found, &finder, ERR),
+    repl__metadata_client *metadata_client = NULL;
+    FAILS(repl__metadata_client_new(near->engine, "a:1,b", false, 1000, &hooks, &found,
+                                    &metadata_client, ERR),
           REPL_EINVAL, "\"b\" is not HOST:PORT");
-    OK(repl__finder_new(near->engine, "dead:9, a:1", false, 1000, &hooks, &found, &finder, ERR));
-    OK(repl__finder_add_topic(finder, "t", ERR));
+    OK(repl__metadata_client_new(near->engine, "dead:9, a:1", false, 1000, &hooks, &found,
+                                 &metadata_client, ERR));
+    OK(repl__metadata_client_add_topic(metadata_client, "t", ERR));
     OK(repl_engine_tick(near->engine, ERR));
     puppet_request *request = puppet_expect(server, &repl__metadata_api);
     const repl__metadata_request *asked = request->body;
@@ -190,14 +192,14 @@ TEST(the_finder_outlives_its_bootstrap_servers_and_creates_no_topic)
     repl__broker_endpoint broker = {7, repl__span_of("other"), 5, {0}};
     puppet_answer(request, &(repl__metadata_response){.brokers = {&broker, 1}});
     net_run(n);
-    ck_assert(found == 1 && repl__finder_broker(finder, 7)->port == 5);
-    repl__finder_move_on(finder);
+    ck_assert(found == 1 && repl__metadata_client_broker(metadata_client, 7)->port == 5);
+    repl__metadata_client_move_on(metadata_client);
     puppet_hang_up(puppet_expect(other, &repl__metadata_api));
     puppet_free(server);
     server = other;
-    repl__finder_remove_topic(finder, "t");
+    repl__metadata_client_remove_topic(metadata_client, "t");
     asked = puppet_expect(server, &repl__metadata_api)->body;
     ck_assert(asked->topics.items && !asked->topics.count);
-    repl__finder_free(finder);
+    repl__metadata_client_free(metadata_client);
     finish();
 }

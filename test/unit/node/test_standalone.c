@@ -73,11 +73,11 @@ TEST(a_wrong_node_id_or_a_damaged_claim_stops_the_start)
     FAILS(site_start(s, REPL_NODE_STANDALONE, NULL), REPL_EINVAL, "meta.properties says 1");
     s->id[0] = '1';
     size_t length = 0;
-    uint8_t *claim = memfs_bytes(s->w->disk, DIR "/repl.node", &length);
+    uint8_t *node_file = memfs_bytes(s->w->disk, DIR "/repl.node", &length);
     for (size_t i = 0; i < length; i++) {
-        claim[i] ^= 1;
+        node_file[i] ^= 1;
         FAILS(site_start(s, REPL_NODE_STANDALONE, NULL), REPL_ECORRUPT, "repl.node");
-        claim[i] ^= 1;
+        node_file[i] ^= 1;
     }
     OK(site_start(s, REPL_NODE_STANDALONE, NULL));
     rig_free(r);

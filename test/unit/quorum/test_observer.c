@@ -18,8 +18,8 @@ static void follow(int mode)
 
 static int status(void)
 {
-    return repl_observer_status(the.member ? repl__member_observer(the.member) : the.observer, NULL,
-                                ERR);
+    return repl_observer_status(
+        the.member ? repl__broker_lifecycle_observer(the.member) : the.observer, NULL, ERR);
 }
 
 /* A log may turn its first append down while it prepares, and then the same is asked for again. */
@@ -82,7 +82,8 @@ TEST_LOOP(a_divergence_below_what_was_committed_stops_it, 3)
     supply(1, 0, 0, "113", 3);
     diverge(stage_fetch(1, 3, 3), 1, 2);
     FAILS(status(), REPL_EPROTOCOL, "contradicts what was committed");
-    ck_assert(!the.member || repl__member_state_of(the.member) == REPL__MEMBER_FAILED);
+    ck_assert(!the.member ||
+              repl__broker_lifecycle_state_of(the.member) == REPL__BROKER_LIFECYCLE_FAILED);
     stage_finish();
 }
 
@@ -236,7 +237,7 @@ TEST(a_failed_allocation_anywhere_only_delays_it)
 
 static bool broker_failed(void)
 {
-    return repl__member_state_of(the.member) == REPL__MEMBER_FAILED;
+    return repl__broker_lifecycle_state_of(the.member) == REPL__BROKER_LIFECYCLE_FAILED;
 }
 
 TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
@@ -252,7 +253,7 @@ TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
             serve_whatever_is_asked(1);
             serve_whatever_is_asked(2);
         }
-        if (repl__member_fault(the.member, ERR))
+        if (repl__broker_lifecycle_fault(the.member, ERR))
             ck_assert_ptr_nonnull(strstr(test_error.message, "memory"));
         else
             ck_assert_msg(the.published == 52, "stuck after allocation %d failed: %s", (int)nth,
@@ -276,7 +277,7 @@ TEST_LOOP(a_failed_file_call_delays_a_download_or_stops_it_with_that_cause, 2 * 
             serve_whatever_is_asked(2);
         }
         sweep_mend(&run);
-        int rc = repl__member_fault(the.member, ERR);
+        int rc = repl__broker_lifecycle_fault(the.member, ERR);
         SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : the.published == 52);
         stage_close();
         memfs_power_cut(the.near->disk, sweep_loss(&run));

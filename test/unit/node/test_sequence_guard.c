@@ -55,22 +55,22 @@ TEST(a_first_batch_is_forgotten_once_it_is_stored)
     site *s = site_leading(r, 1);
     guest *g = guest_new(s);
     ck_assert_int_eq(produce(g, "t", 7, 0, 0), KAFKA_NONE);
-    ck_assert_uint_eq(s->node->first_batches.table.count, 0);
+    ck_assert_uint_eq(s->node->sequence_guard.table.count, 0);
     rig_free(r);
 }
 
 TEST(first_batches_take_bounded_memory)
 {
     rig *r = rig_new();
-    repl__first_batches firsts;
-    repl__first_batches_init(&firsts, r->clients->engine);
+    repl__sequence_guard firsts;
+    repl__sequence_guard_init(&firsts, r->clients->engine);
     OK(repl_builder_set_producer(r->builder, 7, 0, 0, 0, ERR));
     const uint8_t *batch = rig_batch(r, 1).data;
     int rc = 0;
     for (int32_t index = 0; !rc && index < 100000; index++)
-        rc = repl__first_batches_admit(&firsts, (repl__batch_target){{batch, 1}, index}, batch);
+        rc = repl__sequence_guard_admit(&firsts, (repl__batch_target){{batch, 1}, index}, batch);
     OK(rc);
     ck_assert_uint_lt(firsts.table.count, 70000);
-    repl__first_batches_release(&firsts);
+    repl__sequence_guard_release(&firsts);
     rig_free(r);
 }
