@@ -2,7 +2,7 @@
  * so that a promotion picks a higher one even if no batch of that epoch ever arrived. */
 #include <stdio.h>
 
-#include "node/producer_ids.h"
+#include "broker/producer_ids.h"
 #include "node/source.h"
 
 typedef struct follower {

@@ -1,7 +1,7 @@
 /* The host's control plane assigns roles and commits ISR changes, through the public calls here. */
 #include "base/kafka_errors.h"
-#include "node/placement.h"
-#include "node/producer_ids.h"
+#include "broker/partition.h"
+#include "broker/producer_ids.h"
 
 typedef struct hosted {
     repl__authority base;

@@ -1,11 +1,11 @@
 /* A node's life: open, recover, run, stop. */
-#include "node/node.h"
+#include "broker/broker.h"
 
 #include <stdio.h>
 
-#include "node/placement.h"
-#include "node/producer_ids.h"
-#include "node/server_conn.h"
+#include "broker/partition.h"
+#include "broker/producer_ids.h"
+#include "broker/server_conn.h"
 #include "store/store.h"
 #include "tier/replicated.h"
 

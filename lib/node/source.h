@@ -2,9 +2,9 @@
 #ifndef REPL_NODE_SOURCE_H
 #define REPL_NODE_SOURCE_H
 
+#include "broker/broker.h"
+#include "broker/partition.h"
 #include "net/metadata_client.h"
-#include "node/node.h"
-#include "node/placement.h"
 
 /* Put it first in the authority's state. */
 typedef struct repl__source {

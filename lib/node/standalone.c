@@ -1,7 +1,7 @@
 /* A leader with no controller. Each start is a new leader epoch, which is on disk before any
  * batch bears it. */
-#include "node/placement.h"
-#include "node/producer_ids.h"
+#include "broker/partition.h"
+#include "broker/producer_ids.h"
 
 typedef struct wanted_topic {
     struct wanted_topic *next;

@@ -1,8 +1,8 @@
 /* Counters, gathered from the layers below when they are asked for. */
 #include <stdio.h>
 
-#include "node/node.h"
-#include "node/placement.h"
+#include "broker/broker.h"
+#include "broker/partition.h"
 
 static bool has_partitions(const repl_node *node)
 {

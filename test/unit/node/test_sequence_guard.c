@@ -1,6 +1,6 @@
 #include "rig.h"
 
-#include "node/node.h"
+#include "broker/broker.h"
 
 static int produce(guest *g, const char *topic, int64_t producer, int16_t epoch, int32_t sequence)
 {

@@ -1,7 +1,7 @@
 /* Broker 1 leads t-0, under a make-believe controller and beside a make-believe coordinator. */
 #include "kraft.h"
 
-#include "node/coordinators.h"
+#include "broker/coordinators.h"
 #include "protocol/api_versions.h"
 #include "protocol/controller.h"
 #include "protocol/find_coordinator.h"

@@ -1,0 +1,120 @@
+/* DescribeLogDirs and AlterReplicaLogDirs, without which Kafka's reassignment tool gives up. There
+ * is one directory, so no log ever moves. */
+#include "broker/api/handlers.h"
+#include "broker/server_conn.h"
+#include "protocol/log_dirs.h"
+#include "store/store.h"
+
+static bool has_log(const repl__partition *partition)
+{
+    return partition && partition->log;
+}
+
+/* indexes is NULL for every partition. A topic with no log here is left out. */
+static bool describe_logs(repl__arena *arena, const repl__topic *topic,
+                          const repl__i32_array *indexes, repl__described_dir *dir)
+{
+    repl__described_logs logs = {.name = repl__span_of(topic->name)};
+    size_t count = indexes ? indexes->count : topic->partition_count;
+    if (!REPL__ARRAY_ALLOC(arena, logs.partitions, count))
+        return false;
+    logs.partitions.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const repl__partition *partition =
+            repl__partition_of(topic, indexes ? indexes->items[i] : (int32_t)i);
+        repl_log_info info = {.size = sizeof info};
+        if (has_log(partition) && !repl_log_describe(partition->log, &info, NULL))
+            logs.partitions.items[logs.partitions.count++] = (repl__described_log){
+                .index = partition->index, .length_bytes = (int64_t)info.length_bytes};
+    }
+    if (logs.partitions.count)
+        dir->topics.items[dir->topics.count++] = logs;
+    return true;
+}
+
+static bool describe_dir(repl__request *request, repl__described_dir *dir)
+{
+    const repl_node *node = request->node;
+    const repl__describe_log_dirs_request *asked = request->body;
+    *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(node->store)),
+                                 .total_bytes = -1,
+                                 .usable_bytes = -1};
+    size_t most_topics =
+        asked->topics.items ? asked->topics.count : node->metadata_cache.by_name.count;
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, dir->topics, most_topics);
+    dir->topics.count = 0;
+    if (!asked->topics.items) {
+        REPL__LIST_EACH (link, &node->metadata_cache.topics)
+            fits = fits &&
+                   describe_logs(&request->arena, REPL__OWNER(link, repl__topic, link), NULL, dir);
+        return fits;
+    }
+    for (size_t i = 0; fits && i < asked->topics.count; i++) {
+        const repl__log_dirs_topic *named = &asked->topics.items[i];
+        const repl__topic *topic = repl__topic_named(node, named->name);
+        fits = !topic || describe_logs(&request->arena, topic, &named->partitions, dir);
+    }
+    return fits;
+}
+
+static int serve_describe(repl__request *request, repl_error *err)
+{
+    repl__describe_log_dirs_response *reply = request->reply;
+    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL)) {
+        reply->error = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+        return 0;
+    }
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->dirs, 1) &&
+                describe_dir(request, reply->dirs.items);
+    return fits ? 0 : repl__request_too_large(request, err);
+}
+
+const repl__handler repl__describe_log_dirs_handler = {
+    .api = &repl__describe_log_dirs_api,
+    .start = serve_describe,
+};
+
+static bool answer_topic(repl__request *request, const repl__log_dirs_topic *asked, int16_t refusal)
+{
+    repl__alter_log_dirs_response *reply = request->reply;
+    repl__altered_logs *answers = &reply->topics.items[reply->topics.count++];
+    answers->name = asked->name;
+    if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
+        return false;
+    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    for (size_t i = 0; i < asked->partitions.count; i++) {
+        repl__altered_log *answer = &answers->partitions.items[i];
+        *answer = (repl__altered_log){asked->partitions.items[i], refusal};
+        if (!refusal && !has_log(repl__partition_of(topic, answer->index)))
+            answer->error = KAFKA_REPLICA_NOT_AVAILABLE;
+    }
+    return true;
+}
+
+static int serve_alter(repl__request *request, repl_error *err)
+{
+    const repl__alter_log_dirs_request *asked = request->body;
+    repl__alter_log_dirs_response *reply = request->reply;
+    size_t topic_count = 0;
+    for (size_t i = 0; i < asked->dirs.count; i++)
+        topic_count += asked->dirs.items[i].topics.count;
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, topic_count);
+    reply->topics.count = 0;
+    bool is_allowed = repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL);
+    for (size_t i = 0; i < asked->dirs.count; i++) {
+        const repl__wanted_dir *dir = &asked->dirs.items[i];
+        int16_t refusal = KAFKA_NONE;
+        if (!is_allowed)
+            refusal = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+        else if (!repl__span_is(dir->path, repl__store_path(request->node->store)))
+            refusal = REPL__LOG_DIR_NOT_FOUND;
+        for (size_t j = 0; fits && j < dir->topics.count; j++)
+            fits = answer_topic(request, &dir->topics.items[j], refusal);
+    }
+    return fits ? 0 : repl__request_too_large(request, err);
+}
+
+const repl__handler repl__alter_log_dirs_handler = {
+    .api = &repl__alter_log_dirs_api,
+    .start = serve_alter,
+};

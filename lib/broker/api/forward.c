@@ -1,0 +1,90 @@
+/* Administrative requests, which a broker passes to the controller unread. It could not word an
+ * error for them either, so a refusal or a silent controller closes the connection. */
+#include "broker/api/handlers.h"
+#include "broker/kraft.h"
+#include "broker/server_conn.h"
+
+typedef struct forwarding {
+    repl__wait wait;
+    repl__request *request;
+    repl__forward *forward;
+    int16_t kafka_code;
+} forwarding;
+
+static void on_response(void *context, int16_t kafka_code, repl__bytes response)
+{
+    forwarding *self = context;
+    repl__span copy = repl__request_keep(
+        self->request, (repl__span){(const char *)response.data, response.length});
+    self->request->raw_reply = (repl__bytes){(const uint8_t *)copy.data, copy.length};
+    self->kafka_code = (int16_t)(copy.data ? kafka_code : KAFKA_UNKNOWN_SERVER_ERROR);
+    repl__wait_end(&self->wait);
+}
+
+static void on_cancel(repl__wait *wait)
+{
+    repl__forward_cancel(REPL__OWNER(wait, forwarding, wait)->forward);
+}
+
+static int start_forward(repl__request *request, repl_error *err)
+{
+    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL))
+        return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED, "%s is not authorized",
+                            request->handler->api->name);
+    forwarding *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
+    if (!self)
+        return repl__request_too_large(request, err);
+    *self = (forwarding){
+        .wait = {.cancel = on_cancel}, .request = request, .kafka_code = KAFKA_REQUEST_TIMED_OUT};
+    request->reply = self;
+    int rc = repl__broker_lifecycle_forward(
+        repl__kraft_of(request->node)->lifecycle, request->frame,
+        repl__server_conn_host(request->server_conn), on_response, self, &self->forward, err);
+    if (!rc)
+        repl__wait_begin(request, &self->wait, false);
+    return rc;
+}
+
+static int finish_forward(repl__request *request, repl_error *err)
+{
+    const forwarding *self = request->reply;
+    if (!self->kafka_code)
+        return 0;
+    return repl__reject(err, self->kafka_code, "forwarding %s to the controller failed with %s",
+                        request->handler->api->name, repl__kafka_error_name(self->kafka_code));
+}
+
+#define FORWARDED(api_name, api_key)                                                               \
+    {                                                                                              \
+        .api = &(const repl__api){.name = (api_name), .key = (api_key)}, .start = start_forward,   \
+        .finish = finish_forward, .opaque = true                                                   \
+    }
+
+static const repl__handler handlers[] = {
+    FORWARDED("CreateTopics", 19),
+    FORWARDED("DeleteTopics", 20),
+    FORWARDED("CreateAcls", 30),
+    FORWARDED("DeleteAcls", 31),
+    FORWARDED("AlterConfigs", 33),
+    FORWARDED("CreatePartitions", 37),
+    FORWARDED("ElectLeaders", 43),
+    FORWARDED("IncrementalAlterConfigs", 44),
+    FORWARDED("AlterPartitionReassignments", 45),
+    FORWARDED("ListPartitionReassignments", 46),
+    FORWARDED("AlterClientQuotas", 49),
+    FORWARDED("AlterUserScramCredentials", 51),
+    FORWARDED("DescribeQuorum", 55),
+    FORWARDED("UpdateFeatures", 57),
+    FORWARDED("UnregisterBroker", 64),
+    FORWARDED("AddRaftVoter", 80),
+    FORWARDED("RemoveRaftVoter", 81),
+    FORWARDED("UnregisterController", 94),
+};
+
+const repl__handler *repl__forward_handler(int16_t key)
+{
+    for (size_t i = 0; i < REPL__COUNT(handlers); i++)
+        if (handlers[i].api->key == key)
+            return &handlers[i];
+    return NULL;
+}

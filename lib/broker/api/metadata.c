@@ -1,0 +1,206 @@
+/* Metadata, answered from the roster. */
+#include "protocol/metadata.h"
+#include "broker/api/handlers.h"
+#include "broker/partition.h"
+#include "broker/server_conn.h"
+
+#define LOOKUP_BY_ID_SINCE 12
+#define NOT_ASKED INT32_MIN
+
+/* Kafka's numbers for the operations of an ACL. */
+enum {
+    ACL_READ = 3,
+    ACL_WRITE = 4,
+    ACL_DELETE = 6,
+    ACL_DESCRIBE = 8,
+    ACL_IDEMPOTENT_WRITE = 12
+};
+
+/* A leader knows its ISR better than the roster, and a standalone one its replicas too. */
+static bool list_own_members(repl__arena *arena, const repl__replica *replica,
+                             repl__metadata_partition *entry)
+{
+    repl__replica_state state;
+    repl__replica_state_of(replica, &state);
+    if (!REPL__ARRAY_ALLOC(arena, entry->replicas, state.replica_count) ||
+        !REPL__ARRAY_ALLOC(arena, entry->isr, state.replica_count))
+        return false;
+    entry->isr.count = 0;
+    for (size_t i = 0; i < state.replica_count; i++) {
+        bool in_sync = false;
+        entry->replicas.items[i] = repl__replica_member(replica, i, &in_sync);
+        if (in_sync)
+            entry->isr.items[entry->isr.count++] = entry->replicas.items[i];
+    }
+    return true;
+}
+
+static bool list_offline(repl__request *request, repl__metadata_partition *entry)
+{
+    const repl_node *node = request->node;
+    repl__i32_array *offline = &entry->offline_replicas;
+    for (size_t i = 0; node->metadata_cache.has_every_live_broker && i < entry->replicas.count;
+         i++) {
+        if (repl__broker_with_id(node, entry->replicas.items[i]))
+            continue;
+        if (!offline->items)
+            offline->items =
+                repl__arena_alloc(&request->arena, entry->replicas.count, sizeof(int32_t));
+        if (!offline->items)
+            return false;
+        offline->items[offline->count++] = entry->replicas.items[i];
+    }
+    return true;
+}
+
+static bool describe_partition(repl__request *request, const repl__partition *partition,
+                               repl__metadata_partition *entry)
+{
+    repl_node *node = request->node;
+    entry->leader_epoch = -1;
+    entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
+    bool is_down = entry->leader_id == node->id && partition && !partition->replica;
+    if (is_down || !repl__broker_with_id(node, entry->leader_id)) {
+        entry->error = KAFKA_LEADER_NOT_AVAILABLE;
+        entry->leader_id = -1;
+    }
+    if (!partition)
+        return true;
+    const repl__assignment *assignment = &partition->assignment;
+    if (assignment->role == REPL__ROLE_LEADER && partition->replica)
+        return list_own_members(&request->arena, partition->replica, entry);
+    entry->replicas = (repl__i32_array){partition->members, assignment->replica_count};
+    if (partition->members)
+        entry->isr = (repl__i32_array){partition->members + assignment->replica_count,
+                                       assignment->isr_count};
+    return true;
+}
+
+static int32_t operation_bit(repl__request *request, uint32_t operation, const char *topic, int acl)
+{
+    return repl__server_conn_may(request->server_conn, operation, topic) ? 1 << acl : 0;
+}
+
+static int32_t topic_operations(repl__request *request, const char *topic)
+{
+    const repl__metadata_request *asked = request->body;
+    if (!asked->include_topic_operations)
+        return NOT_ASKED;
+    return 1 << ACL_DESCRIBE | operation_bit(request, REPL_ACCESS_READ, topic, ACL_READ) |
+           operation_bit(request, REPL_ACCESS_WRITE, topic, ACL_WRITE) |
+           operation_bit(request, REPL_ACCESS_DELETE, topic, ACL_DELETE);
+}
+
+static repl__metadata_topic *next_entry(repl__request *request)
+{
+    repl__metadata_response *reply = request->reply;
+    repl__metadata_topic *entry = &reply->topics.items[reply->topics.count++];
+    entry->authorized_operations = NOT_ASKED;
+    return entry;
+}
+
+static bool describe_topic(repl__request *request, const repl__topic *topic)
+{
+    repl__metadata_topic *entry = next_entry(request);
+    entry->name = repl__span_of(topic->name);
+    entry->id = topic->id;
+    entry->is_internal = repl__topic_is_internal(topic);
+    entry->authorized_operations = topic_operations(request, topic->name);
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, entry->partitions, topic->partition_count);
+    for (size_t i = 0; fits && i < topic->partition_count; i++) {
+        repl__metadata_partition *part = &entry->partitions.items[i];
+        part->index = (int32_t)i;
+        fits =
+            describe_partition(request, topic->partitions[i], part) && list_offline(request, part);
+    }
+    return fits;
+}
+
+static bool describe_all(repl__request *request)
+{
+    const repl__metadata_cache *metadata_cache = &request->node->metadata_cache;
+    REPL__LIST_EACH (link, &metadata_cache->topics) {
+        const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
+        if (repl__server_conn_may(request->server_conn, REPL_ACCESS_DESCRIBE, topic->name) &&
+            !describe_topic(request, topic))
+            return false;
+    }
+    return true;
+}
+
+static int16_t look_up(repl__request *request, const repl__metadata_request_topic *asked,
+                       repl__topic **topic)
+{
+    if (!repl__uuid_is_zero(&asked->id) || !asked->name.data) {
+        if (request->version < LOOKUP_BY_ID_SINCE)
+            return KAFKA_INVALID_REQUEST;
+        *topic = repl__topic_with_id(request->node, &asked->id);
+        return *topic ? repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE,
+                                                      repl__span_of((*topic)->name))
+                      : KAFKA_UNKNOWN_TOPIC_ID;
+    }
+    if (!repl__topic_name_valid(asked->name))
+        return KAFKA_INVALID_TOPIC_EXCEPTION;
+    int16_t error =
+        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, asked->name);
+    *topic = repl__topic_named(request->node, asked->name);
+    return error || *topic ? error : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+}
+
+static bool describe_asked(repl__request *request)
+{
+    const repl__metadata_request *asked = request->body;
+    for (size_t i = 0; i < asked->topics.count; i++) {
+        repl__topic *topic = NULL;
+        int16_t error = look_up(request, &asked->topics.items[i], &topic);
+        if (error) {
+            repl__metadata_topic *entry = next_entry(request);
+            entry->error = error;
+            entry->name = asked->topics.items[i].name;
+            entry->id = asked->topics.items[i].id;
+        } else if (topic->request_serial != request->serial) {
+            topic->request_serial = request->serial;
+            if (!describe_topic(request, topic))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool describe_cluster(repl__request *request)
+{
+    const repl_node *node = request->node;
+    const repl__metadata_request *asked = request->body;
+    repl__metadata_response *reply = request->reply;
+    if (node->cluster_id[0])
+        reply->cluster_id = repl__span_of(node->cluster_id);
+    reply->controller_id = node->metadata_cache.controller_id;
+    reply->authorized_operations = NOT_ASKED;
+    if (asked->include_cluster_operations)
+        reply->authorized_operations =
+            1 << ACL_DESCRIBE |
+            operation_bit(request, REPL_ACCESS_IDEMPOTENT, NULL, ACL_IDEMPOTENT_WRITE);
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->metadata_cache.broker_count))
+        return false;
+    for (size_t i = 0; i < reply->brokers.count; i++)
+        reply->brokers.items[i] = repl__broker_endpoint_of(&node->metadata_cache.brokers[i]);
+    return true;
+}
+
+/* The reply points into the roster: it is written before anything can change that. */
+static int serve_metadata(repl__request *request, repl_error *err)
+{
+    const repl__metadata_request *asked = request->body;
+    repl__metadata_response *reply = request->reply;
+    bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
+    size_t most_topics =
+        wants_all ? request->node->metadata_cache.by_name.count : asked->topics.count;
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, most_topics);
+    reply->topics.count = 0;
+    if (fits && describe_cluster(request) &&
+        (wants_all ? describe_all(request) : describe_asked(request)))
+        return 0;
+    return repl__request_too_large(request, err);
+}
+
+const repl__handler repl__metadata_handler = {.api = &repl__metadata_api, .start = serve_metadata};

@@ -1,0 +1,284 @@
+/* Produce. The log validates the records; this checks what depends on the request. */
+#include "protocol/produce.h"
+#include "broker/add_partitions_to_txn.h"
+#include "broker/api/handlers.h"
+#include "broker/partition_op.h"
+#include "broker/server_conn.h"
+#include "log/producers.h"
+#include "record/batch.h"
+
+#define ACKS_ALL (-1)
+#define STORAGE_ERROR_SINCE 4
+#define ZSTD_SINCE 7
+#define LEADER_HINTS_SINCE 10
+#define LEADER_ADDS_PARTITIONS_SINCE 12
+#define TOPIC_IDS_SINCE 13
+
+static bool is_first_batch(const repl__replica *replica, const uint8_t *batch)
+{
+    int64_t id = repl__batch_producer_id(batch);
+    return id >= 0 &&
+           !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
+}
+
+static repl__batch_target target_of(const repl__request *request, repl__span name,
+                                    const repl_uuid *id, int32_t index)
+{
+    if (request->version >= TOPIC_IDS_SINCE)
+        return (repl__batch_target){{(const uint8_t *)id, sizeof *id}, index};
+    return (repl__batch_target){{(const uint8_t *)name.data, name.length}, index};
+}
+
+static void forget_first_batch(const repl__partition_op *step, const uint8_t *batch)
+{
+    repl_node *node = step->request->node;
+    repl__span name = repl__span_of(repl__topic_with_id(node, &step->topic_id)->name);
+    repl__sequence_guard_forget(
+        &node->sequence_guard, target_of(step->request, name, &step->topic_id, step->index), batch);
+}
+
+static bool attempt_append(repl__partition_op *step, repl__replica *replica)
+{
+    const repl__produce_request *body = step->request->body;
+    const repl__produce_request_partition *asked = step->asked;
+    if (repl__batch_is_transactional(asked->records.data) &&
+        !repl__add_partition_to_txn(step, replica, asked->records.data, body->transactional_id,
+                                    step->request->version < LEADER_ADDS_PARTITIONS_SINCE))
+        return !step->op.again;
+    repl_error cause;
+    cause.size = sizeof cause;
+    cause.code = 0;
+    bool is_first = is_first_batch(replica, asked->records.data);
+    bool is_complete = repl__replica_produce(replica, asked->records.data, asked->records.length,
+                                             body->acks, &step->op, &cause);
+    if (is_first && step->op.offset >= 0)
+        forget_first_batch(step, asked->records.data);
+    /* Other messages name the server's files, and are none of the client's business. */
+    bool is_about_records =
+        cause.code && cause.code != REPL_EAGAIN && step->op.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
+    if (is_complete && step->op.kafka_code && is_about_records) {
+        repl__produce_response_partition *answer = step->answer;
+        answer->message = repl__request_keep(step->request, repl__span_of(cause.message));
+    }
+    return is_complete;
+}
+
+static void report_append(repl__partition_op *step)
+{
+    repl__produce_response_partition *answer = step->answer;
+    repl__txn_addition_end(step);
+    answer->error = step->op.kafka_code;
+    answer->log_start_offset = step->op.log_start_offset;
+    if (!answer->error) {
+        answer->base_offset = step->op.offset;
+        answer->append_time_ms = step->op.timestamp;
+    }
+}
+
+static const repl__partition_op_kind append_step = {attempt_append, report_append};
+
+static int16_t refuse(repl__produce_response_partition *answer, int16_t error, const char *why)
+{
+    answer->message = repl__span_of(why);
+    return error;
+}
+
+static int16_t check_batch(const repl__request *request, const repl__record_set *records,
+                           repl__produce_response_partition *answer)
+{
+    const repl__produce_request *body = request->body;
+    size_t size = 0;
+    if (records->length == 0)
+        return refuse(answer, KAFKA_INVALID_RECORD, "there is no batch");
+    if (repl__batch_frame(records->data, records->length, &size) != REPL__BATCH_GOOD)
+        return refuse(answer, KAFKA_CORRUPT_MESSAGE, "the batch is cut short or malformed");
+    if (!repl__batch_is_v2(records->data) || size != records->length)
+        return refuse(answer, KAFKA_INVALID_RECORD, "send exactly one batch, with magic 2");
+    if (repl__batch_codec(records->data) == REPL_CODEC_ZSTD && request->version < ZSTD_SINCE)
+        return refuse(answer, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7");
+    bool is_transactional = repl__batch_is_transactional(records->data);
+    if (is_transactional && !body->transactional_id.data)
+        return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+                      "a transactional batch needs a transactional id");
+    /* No coordinator would ever end it, and read_committed consumers would wait for good. */
+    if (body->transactional_id.data && !repl__kraft_of(request->node))
+        return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+                      "this server has no transaction coordinator");
+    return KAFKA_NONE;
+}
+
+static int16_t check_partition(const repl__partition *partition,
+                               repl__produce_response_partition *answer)
+{
+    if (!partition)
+        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (repl__topic_is_internal(partition->topic))
+        return refuse(answer, KAFKA_INVALID_TOPIC_EXCEPTION, "the topic is internal");
+    if (partition->assignment.role == REPL__ROLE_MIRROR)
+        return refuse(answer, KAFKA_POLICY_VIOLATION, "this server is a read-only mirror");
+    return KAFKA_NONE;
+}
+
+/* A client can make up producer ids, and each is remembered until it expires. */
+static int16_t check_producer(const repl__partition *partition, const uint8_t *batch,
+                              repl__produce_response_partition *answer)
+{
+    const repl__replica *replica = partition->replica;
+    if (!replica || partition->assignment.role != REPL__ROLE_LEADER)
+        return KAFKA_NONE;
+    size_t most = (size_t)repl__setting(partition->topic->node->engine, REPL__MAX_PRODUCERS);
+    if (repl__log_producers(repl__replica_log(replica))->count < most ||
+        !is_first_batch(replica, batch))
+        return KAFKA_NONE;
+    return refuse(answer, KAFKA_POLICY_VIOLATION,
+                  "the partition has reached repl.partition.max.producers");
+}
+
+static const repl__topic *find_topic(const repl__request *request, repl__span name,
+                                     const repl_uuid *id)
+{
+    return request->version >= TOPIC_IDS_SINCE ? repl__topic_with_id(request->node, id)
+                                               : repl__topic_named(request->node, name);
+}
+
+static int16_t check_topic(repl__request *request, const repl__topic *topic, repl__span name)
+{
+    const repl__produce_request *body = request->body;
+    if (body->acks < ACKS_ALL || body->acks > 1)
+        return KAFKA_INVALID_REQUIRED_ACKS;
+    if (request->version >= TOPIC_IDS_SINCE && !topic)
+        return KAFKA_UNKNOWN_TOPIC_ID;
+    return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_WRITE,
+                                         topic ? repl__span_of(topic->name) : name);
+}
+
+/* A batch that is turned away now may come again, so this notes it whatever its answer is. */
+static int keep_order(repl__request *request, const repl__produce_request_topic *topic,
+                      const repl__produce_request_partition *part, const repl__partition *partition,
+                      repl__produce_response_partition *answer, repl_error *err)
+{
+    const uint8_t *batch = part->records.data;
+    size_t size = 0;
+    if (answer->error == KAFKA_TOPIC_AUTHORIZATION_FAILED || !part->records.length ||
+        repl__batch_frame(batch, part->records.length, &size) != REPL__BATCH_GOOD ||
+        !repl__batch_is_v2(batch) || !is_first_batch(partition ? partition->replica : NULL, batch))
+        return 0;
+    int rc =
+        repl__sequence_guard_admit(&request->node->sequence_guard,
+                                   target_of(request, topic->name, &topic->id, part->index), batch);
+    if (rc == REPL_ENOMEM)
+        return repl__fail_memory(err);
+    /* A node that cannot lead must say so, or the producer would not look for the leader. */
+    bool leads = partition && partition->replica && partition->assignment.role == REPL__ROLE_LEADER;
+    if (rc && !answer->error && leads)
+        answer->error = refuse(answer, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER,
+                               "an earlier batch of this producer has not been stored");
+    return 0;
+}
+
+static int produce_topic(repl__request *request, const repl__produce_request_topic *asked,
+                         repl__produce_response_topic *answers, repl_error *err)
+{
+    answers->name = repl__request_keep(request, asked->name);
+    answers->id = asked->id;
+    if (!answers->name.data ||
+        !REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
+        return repl__request_too_large(request, err);
+    const repl__topic *topic = find_topic(request, asked->name, &asked->id);
+    int16_t topic_error = check_topic(request, topic, asked->name);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
+        const repl__produce_request_partition *part = &asked->partitions.items[i];
+        const repl__partition *partition = repl__partition_of(topic, part->index);
+        repl__produce_response_partition *answer = &answers->partitions.items[i];
+        *answer = (repl__produce_response_partition){
+            .index = part->index,
+            .error = topic_error,
+            .base_offset = -1,
+            .append_time_ms = -1,
+            .log_start_offset = -1,
+            .current_leader = {-1, -1},
+        };
+        if (!answer->error)
+            answer->error = check_partition(partition, answer);
+        if (!answer->error)
+            answer->error = check_batch(request, &part->records, answer);
+        if (!answer->error)
+            answer->error = check_producer(partition, part->records.data, answer);
+        rc = keep_order(request, asked, part, partition, answer, err);
+        if (!rc && !answer->error)
+            rc = repl__partition_op_run(request, &append_step, partition, part, answer, err);
+    }
+    return rc;
+}
+
+static int start_produce(repl__request *request, repl_error *err)
+{
+    const repl__produce_request *body = request->body;
+    repl__produce_response *reply = request->reply;
+    request->silent = body->acks == 0;
+    if (body->acks == ACKS_ALL)
+        request->timeout_ms = body->timeout_ms;
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
+        return repl__request_too_large(request, err);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < body->topics.count; i++)
+        rc = produce_topic(request, &body->topics.items[i], &reply->topics.items[i], err);
+    return rc;
+}
+
+static bool add_endpoint(repl__request *request, const repl__broker *broker)
+{
+    repl__produce_response *reply = request->reply;
+    for (size_t i = 0; i < reply->endpoints.count; i++)
+        if (reply->endpoints.items[i].node_id == broker->id)
+            return true;
+    if (!reply->endpoints.items)
+        reply->endpoints.items =
+            repl__arena_alloc(&request->arena, request->node->metadata_cache.broker_count,
+                              sizeof(repl__broker_endpoint));
+    if (reply->endpoints.items)
+        reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(broker);
+    return reply->endpoints.items != NULL;
+}
+
+static void hint_at_leader(repl__request *request, const repl__produce_response_topic *answers,
+                           repl__produce_response_partition *answer)
+{
+    const repl__topic *topic = find_topic(request, answers->name, &answers->id);
+    const repl__partition *partition = repl__partition_of(topic, answer->index);
+    int32_t leader_epoch = -1;
+    int32_t leader_id = partition ? repl__partition_server(partition, &leader_epoch) : -1;
+    const repl__broker *leader = repl__broker_with_id(request->node, leader_id);
+    if (leader && add_endpoint(request, leader))
+        answer->current_leader = (repl__leader_and_epoch){leader_id, leader_epoch};
+}
+
+static int finish_produce(repl__request *request, repl_error *err)
+{
+    repl__produce_response *reply = request->reply;
+    for (size_t t = 0; t < reply->topics.count; t++) {
+        const repl__produce_response_topic *answers = &reply->topics.items[t];
+        for (size_t p = 0; p < answers->partitions.count; p++) {
+            repl__produce_response_partition *answer = &answers->partitions.items[p];
+            /* Closing is the only way to tell a producer that expects no reply. */
+            if (answer->error && request->silent)
+                return repl__reject(err, answer->error, "a produce with acks=0 failed with %s",
+                                    repl__kafka_error_name(answer->error));
+            if (answer->error == KAFKA_NOT_LEADER_OR_FOLLOWER &&
+                request->version >= LEADER_HINTS_SINCE)
+                hint_at_leader(request, answers, answer);
+            if (answer->error == KAFKA_KAFKA_STORAGE_ERROR &&
+                request->version < STORAGE_ERROR_SINCE)
+                answer->error = KAFKA_NOT_LEADER_OR_FOLLOWER;
+        }
+    }
+    return 0;
+}
+
+const repl__handler repl__produce_handler = {
+    .api = &repl__produce_api,
+    .start = start_produce,
+    .finish = finish_produce,
+    .pipelined = true,
+};

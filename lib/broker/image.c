@@ -1,0 +1,233 @@
+/* Turns each change of the cluster's metadata into brokers, roles, settings and deletions. A log is
+ * deleted only when a change says so. One that the first image does not account for is a stray: it
+ * is set aside, since nothing says that anyone wanted it gone. */
+#include "broker/kraft.h"
+
+#include "broker/partition.h"
+#include "tier/replicated.h"
+
+typedef struct walk {
+    repl__kraft *self;
+    repl_error *err;
+    bool brokers_changed, defaults_changed;
+} walk;
+
+static bool is_replica(const repl_meta_partition *state, int32_t node_id)
+{
+    for (uint32_t i = 0; i < state->replica_count; i++)
+        if (state->replicas[i] == node_id)
+            return true;
+    return false;
+}
+
+static bool is_assigned(const repl__kraft *self, const repl_store_partition *stored)
+{
+    repl_meta_topic topic = {.size = sizeof topic};
+    repl_meta_partition state = {.size = sizeof state};
+    return !repl_meta_image_topic_by_id(self->image, &stored->topic_id, &topic) &&
+           !strcmp(topic.name, stored->topic) &&
+           !repl_meta_image_partition(self->image, &topic.id, stored->partition, &state) &&
+           is_replica(&state, self->base.node->id);
+}
+
+static int set_strays_aside(const repl__kraft *self, repl_error *err)
+{
+    repl_node *node = self->base.node;
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = 0;
+    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL);) {
+        if (is_assigned(self, &stored)) {
+            i++;
+            continue;
+        }
+        repl__say(node->engine, REPL_LEVEL_WARNING,
+                  "%s-%d is not assigned to this broker; its directory is kept as a stray",
+                  stored.topic, stored.partition);
+        rc = repl_store_remove(node->store, stored.topic, stored.partition, REPL_REMOVE_KEEP_FILES,
+                               err);
+    }
+    return rc;
+}
+
+static int enter_broker(const repl__kraft *self, const repl_meta_broker *broker, repl_error *err)
+{
+    repl_node *node = self->base.node;
+    repl__peer_info peer = {
+        .id = broker->id,
+        .rack = broker->rack,
+        .broker_epoch = broker->epoch,
+        .fenced = broker->fenced,
+        .shutting_down = broker->in_controlled_shutdown,
+    };
+    repl__address address;
+    bool is_reachable = !repl_meta_image_endpoint(self->image, broker->id, self->listener,
+                                                  &peer.host, &peer.port) &&
+                        repl__address_set(&address, repl__span_of(peer.host), peer.port);
+    if (!is_reachable) {
+        peer.host = NULL;
+        repl__say(node->engine, REPL_LEVEL_WARNING, "broker %d has no listener %s to be reached at",
+                  broker->id, self->listener);
+    }
+    int rc = repl__replicas_set_peer(node->replicas, &peer, err);
+    if (rc || !is_reachable || broker->fenced)
+        return rc;
+    return repl__broker_enter(node, broker->id, &address, broker->rack, err);
+}
+
+static int enter_brokers(const repl__kraft *self, repl_error *err)
+{
+    repl__metadata_cache *metadata_cache = &self->base.node->metadata_cache;
+    repl_meta_broker broker = {.size = sizeof broker};
+    metadata_cache->broker_count = 0;
+    int rc = 0;
+    for (size_t i = 0; !rc && !repl_meta_image_broker_at(self->image, i, &broker); i++)
+        rc = enter_broker(self, &broker, err);
+    /* Clients cannot reach the real controller, and any live broker forwards to it. */
+    const repl__broker *own = repl__broker_with_id(self->base.node, self->base.node->id);
+    metadata_cache->controller_id = own                            ? own->id
+                                    : metadata_cache->broker_count ? metadata_cache->brokers[0].id
+                                                                   : -1;
+    return rc;
+}
+
+static void warn_of_internal(const repl__partition *partition)
+{
+    repl__say(partition->topic->node->engine, REPL_LEVEL_ERROR,
+              "%s-%d is placed on this broker, which has no coordinator: its groups or "
+              "transactions will fail whenever this broker leads it. Move it to Java brokers",
+              partition->topic->name, partition->index);
+}
+
+static int place(const repl__kraft *self, repl__partition *partition, repl_error *err)
+{
+    int32_t node_id = self->base.node->id;
+    repl_meta_partition state = {.size = sizeof state};
+    if (repl_meta_image_partition(self->image, &partition->topic->id, partition->index, &state))
+        return 0;
+    repl__assignment assignment = {
+        .leader_id = state.leader,
+        .leader_epoch = state.leader_epoch,
+        .partition_epoch = state.partition_epoch,
+        .replicas = state.replicas,
+        .replica_count = state.replica_count,
+        .isr = state.isr,
+        .isr_count = state.isr_count,
+    };
+    if (!is_replica(&state, node_id)) {
+        int rc = repl__partition_delete_log(partition, err);
+        return rc ? rc : repl__partition_place(partition, &assignment, err);
+    }
+    assignment.role = state.leader == node_id ? REPL__ROLE_LEADER : REPL__ROLE_FOLLOWER;
+    assignment.leader_throttled =
+        repl__kraft_is_throttled(self, partition, "leader.replication.throttled.replicas");
+    assignment.follower_throttled =
+        repl__kraft_is_throttled(self, partition, "follower.replication.throttled.replicas");
+    if (assignment.role != partition->assignment.role && repl__topic_is_internal(partition->topic))
+        warn_of_internal(partition);
+    return repl__partition_place(partition, &assignment, err);
+}
+
+static int reconfigure(repl__partition *partition, repl_error *err)
+{
+    repl__kraft *self = repl__kraft_of(partition->topic->node);
+    if (partition->replica) {
+        int rc = repl__kraft_configure(&self->base, partition, err);
+        if (rc)
+            return rc;
+        repl__replica_settings_changed(partition->replica);
+    }
+    return partition->assignment.role == REPL__ROLE_NONE ? 0 : place(self, partition, err);
+}
+
+static bool leads_tiered_part(const repl__topic *topic)
+{
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        const repl__partition *partition = topic->partitions[i];
+        if (partition && partition->replica && partition->assignment.role == REPL__ROLE_LEADER &&
+            repl__tier_enabled(repl__replica_tier(partition->replica)))
+            return true;
+    }
+    return false;
+}
+
+static int delete_topic(repl_node *node, const repl_meta_change *change, repl_error *err)
+{
+    repl__topic *topic = repl__topic_with_id(node, &change->topic_id);
+    if (!topic)
+        return 0;
+    bool purges = node->tier && leads_tiered_part(topic);
+    int rc = repl__topic_delete(topic, err);
+    repl_error problem = REPL__ERROR_INIT;
+    int purged =
+        !rc && purges ? repl_tier_purge(node->tier, change->topic, &change->topic_id, &problem) : 0;
+    if (purged && purged != REPL_EAGAIN)
+        repl__say(node->engine, REPL_LEVEL_WARNING, "topic %s stays in the tier: %s", change->topic,
+                  problem.message);
+    return rc;
+}
+
+static int change_partition(const walk *step, const repl_meta_change *change)
+{
+    repl_node *node = step->self->base.node;
+    repl__topic *topic = NULL;
+    repl__partition *partition = NULL;
+    repl__span name = {change->topic, change->topic_length};
+    int rc = repl__topic_enter(node, name, &change->topic_id, &topic, step->err);
+    if (!rc)
+        rc = repl__partition_enter(topic, change->partition, &partition, step->err);
+    if (rc != REPL_EINVAL)
+        return rc ? rc : place(step->self, partition, step->err);
+    repl__say(node->engine, REPL_LEVEL_ERROR, "a partition is not served: %s", step->err->message);
+    return 0;
+}
+
+static int visit_placement(void *user, const repl_meta_change *change)
+{
+    const walk *step = user;
+    bool is_removal = change->action == REPL_META_REMOVED;
+    if (change->kind == REPL_META_TOPIC && is_removal)
+        return delete_topic(step->self->base.node, change, step->err);
+    return change->kind == REPL_META_PARTITION && !is_removal ? change_partition(step, change) : 0;
+}
+
+static int visit_settings(void *user, const repl_meta_change *change)
+{
+    walk *step = user;
+    step->brokers_changed |= change->kind == REPL_META_REGISTER_BROKER;
+    const repl_meta_record *entry = change->after ? change->after : change->before;
+    repl_meta_value kind = {.size = sizeof kind};
+    repl_meta_value name = {.size = sizeof name};
+    if (change->kind != REPL_META_CONFIG ||
+        repl_meta_record_get(entry, "resource_type", &kind, NULL) ||
+        repl_meta_record_get(entry, "resource_name", &name, NULL))
+        return 0;
+    step->defaults_changed |= kind.number == REPL_META_RESOURCE_BROKER;
+    const repl__topic *topic =
+        kind.number == REPL_META_RESOURCE_TOPIC
+            ? repl__topic_named(step->self->base.node, (repl__span){name.data, (size_t)name.length})
+            : NULL;
+    repl_meta_topic living = {.size = sizeof living};
+    if (!topic || repl_meta_image_topic_by_id(step->self->image, &topic->id, &living))
+        return 0;
+    int rc = 0;
+    for (size_t i = 0; !rc && i < topic->partition_count; i++)
+        rc = topic->partitions[i] ? reconfigure(topic->partitions[i], step->err) : 0;
+    return rc;
+}
+
+int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_first,
+                      repl_error *err)
+{
+    walk step = {.self = self, .err = err};
+    int rc = is_first ? set_strays_aside(self, err) : 0;
+    if (!rc)
+        rc = repl_meta_delta_changes(delta, visit_settings, &step);
+    if (!rc && step.brokers_changed)
+        rc = enter_brokers(self, err);
+    if (!rc)
+        rc = repl_meta_delta_changes(delta, visit_placement, &step);
+    if (rc || !step.defaults_changed)
+        return rc;
+    repl__kraft_apply_rates(self);
+    return is_first ? 0 : repl__node_each_partition(self->base.node, reconfigure, err);
+}

@@ -1,0 +1,29 @@
+/* Nodes with no controller cannot agree on leader epochs or producer ids, so each keeps to the
+ * numbers that leave its own id when divided by REPL__NODE_STRIDE. */
+#ifndef REPL_BROKER_NUMBERING_H
+#define REPL_BROKER_NUMBERING_H
+
+#include "broker/broker.h"
+
+#define REPL__NODE_STRIDE 4096
+
+static inline bool repl__number_belongs_to(int64_t number, int32_t node_id)
+{
+    return number >= REPL__NODE_STRIDE && number % REPL__NODE_STRIDE == node_id % REPL__NODE_STRIDE;
+}
+
+/* One of the node's numbers that is above `floor`. */
+static inline int64_t repl__own_number_above(int64_t floor, int32_t node_id)
+{
+    return (floor / REPL__NODE_STRIDE + 1) * REPL__NODE_STRIDE + node_id % REPL__NODE_STRIDE;
+}
+
+static inline int repl__check_own_numbers(const repl_node *node, repl_error *err)
+{
+    if (node->id < REPL__NODE_STRIDE)
+        return 0;
+    return repl__fail(err, REPL_EINVAL, "node.id is %d; with no controller it must be below %d",
+                      node->id, REPL__NODE_STRIDE);
+}
+
+#endif

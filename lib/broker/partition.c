@@ -1,0 +1,325 @@
+#include "broker/partition.h"
+
+#include <stdio.h>
+
+#include "base/kafka_errors.h"
+#include "broker/broker.h"
+
+#define RETRY_MS 1000
+
+void repl__partition_fault(repl__partition *partition, const char *cause)
+{
+    if (!partition->faulty)
+        repl__say(partition->topic->node->engine, REPL_LEVEL_ERROR, "%s-%d: %s",
+                  partition->topic->name, partition->index, cause);
+    partition->faulty = true;
+}
+
+static bool is_offline(const repl_log *log)
+{
+    int rc = log ? repl_log_status(log, NULL) : 0;
+    return rc && rc != REPL_EAGAIN;
+}
+
+bool repl__partition_has_failed(const repl__partition *partition)
+{
+    return partition->faulty || is_offline(partition->log) ||
+           (partition->replica && repl__replica_fault(partition->replica));
+}
+
+int16_t repl__partition_error(const repl__partition *partition)
+{
+    if (!partition)
+        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (partition->replica)
+        return KAFKA_NONE;
+    return repl__partition_has_failed(partition) ? KAFKA_KAFKA_STORAGE_ERROR
+                                                 : KAFKA_NOT_LEADER_OR_FOLLOWER;
+}
+
+static void on_log_change(repl__log_watcher *watcher, repl_log *log, uint32_t changes)
+{
+    (void)log;
+    (void)changes;
+    repl__partition *partition = REPL__OWNER(watcher, repl__partition, watcher);
+    repl__task_post(partition->topic->node->engine, &partition->settle);
+}
+
+static int wait_for_log(repl__partition *partition)
+{
+    if (!repl__linked(&partition->watcher.link)) {
+        partition->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE;
+        partition->watcher.changed = on_log_change;
+        repl__log_watch(partition->log, &partition->watcher);
+    }
+    return REPL_EAGAIN;
+}
+
+/* A leader's log holds no epoch above its own. Without this cut it could not even say where this
+ * log parts from it, as it has never heard of those epochs. */
+static int drop_later_epochs(repl__partition *partition, repl_error *err)
+{
+    int32_t leader_epoch = partition->assignment.leader_epoch;
+    repl_log_info info = {.size = sizeof info};
+    int rc = repl_log_describe(partition->log, &info, err);
+    if (rc || info.leader_epoch <= leader_epoch)
+        return rc;
+    int32_t found_epoch = -1;
+    int64_t cut_offset = -1;
+    rc = repl_log_find_epoch(partition->log, leader_epoch, &found_epoch, &cut_offset, err);
+    if (!rc)
+        rc = repl_log_truncate(partition->log, cut_offset, err);
+    if (!rc && cut_offset < info.end_offset)
+        repl__say(partition->topic->node->engine, REPL_LEVEL_WARNING,
+                  "%s-%d: cutting offsets %lld to %lld, which the leader never had",
+                  partition->topic->name, partition->index, (long long)cut_offset,
+                  (long long)info.end_offset - 1);
+    return rc;
+}
+
+static int prepare_log(repl__partition *partition, repl_error *err)
+{
+    int rc = repl_log_status(partition->log, err);
+    if (!rc && partition->drop_later_epochs) {
+        rc = drop_later_epochs(partition, err);
+        partition->drop_later_epochs = rc != 0;
+        if (!rc)
+            rc = repl_log_status(partition->log, err);
+    }
+    if (!rc && repl__uuid_is_zero(repl__log_topic_id(partition->log)))
+        repl__log_set_topic_id(partition->log, &partition->topic->id);
+    return rc == REPL_EAGAIN ? wait_for_log(partition) : rc;
+}
+
+static int open_replica(repl__partition *partition, repl_error *err)
+{
+    repl__topic *topic = partition->topic;
+    repl_node *node = topic->node;
+    int rc = 0;
+    if (!partition->log)
+        rc = repl_store_add(node->store, topic->name, partition->index, &topic->id, &partition->log,
+                            err);
+    if (!rc)
+        rc = prepare_log(partition, err);
+    if (!rc && node->authority->ops->configure)
+        rc = node->authority->ops->configure(node->authority, partition, err);
+    if (!rc)
+        rc = repl__replica_new(node->replicas, topic->name, &topic->id, partition->index,
+                               partition->log, partition, &partition->replica, err);
+    return rc;
+}
+
+static void stop_waiting(repl__partition *partition)
+{
+    repl__log_unwatch(&partition->watcher);
+    repl__task_cancel(&partition->settle);
+    repl__unlink(&partition->unsettled);
+}
+
+static void close_replica(repl__partition *partition)
+{
+    stop_waiting(partition);
+    repl__unlink(&partition->proposal_link);
+    repl__isr_change_cancel(&partition->isr_change);
+    repl__replica_free(partition->replica);
+    partition->replica = NULL;
+}
+
+bool repl__partition_is_listed(const repl__partition *partition, const char *list)
+{
+    if (!list || !list[0])
+        return false;
+    char own[32];
+    (void)snprintf(own, sizeof own, "%d:%d", partition->index, partition->topic->node->id);
+    repl__span item;
+    for (repl__span rest = repl__span_of(list); repl__next_item(&rest, &item);)
+        if (repl__span_is(item, "*") || repl__span_is(item, own))
+            return true;
+    return false;
+}
+
+static bool is_id(repl__span text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+    return text.length > 0;
+}
+
+static bool names_replica(repl__span item)
+{
+    const char *colon = memchr(item.data, ':', item.length);
+    size_t before = colon ? (size_t)(colon - item.data) : 0;
+    return colon && is_id((repl__span){item.data, before}) &&
+           is_id((repl__span){colon + 1, item.length - before - 1});
+}
+
+int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id list,
+                                   repl_error *err)
+{
+    repl__span item;
+    for (repl__span rest = repl__span_of(repl__setting_text(engine, list));
+         repl__next_item(&rest, &item);)
+        if (item.length && !repl__span_is(item, "*") && !names_replica(item))
+            return repl__fail(err, REPL_EINVAL, "%s has \"%.*s\": expected * or PARTITION:NODE",
+                              repl__setting_row_of(list)->name, (int)item.length, item.data);
+    return 0;
+}
+
+static int assign_replica(const repl__partition *partition, repl_error *err)
+{
+    const repl_engine *engine = partition->topic->node->engine;
+    repl__assignment assignment = partition->assignment;
+    assignment.leader_throttled |= repl__partition_is_listed(
+        partition, repl__setting_text(engine, REPL__LEADER_THROTTLED_REPLICAS));
+    assignment.follower_throttled |= repl__partition_is_listed(
+        partition, repl__setting_text(engine, REPL__FOLLOWER_THROTTLED_REPLICAS));
+    return repl__replica_assign(partition->replica, &assignment, err);
+}
+
+static void settle(repl__task *task)
+{
+    repl__partition *partition = REPL__OWNER(task, repl__partition, settle);
+    repl_node *node = partition->topic->node;
+    repl_error err = REPL__ERROR_INIT;
+    int rc = partition->replica ? 0 : open_replica(partition, &err);
+    if (!rc)
+        rc = assign_replica(partition, &err);
+    if (rc == REPL_EAGAIN || rc == REPL_ENOMEM) {
+        if (!node->retry.armed)
+            repl__timer_start(node->engine, &node->retry, RETRY_MS);
+        return;
+    }
+    if (rc)
+        repl__partition_fault(partition, err.message);
+    else
+        partition->faulty = false;
+    stop_waiting(partition);
+    repl__task_post(node->engine, &node->advance);
+}
+
+int repl__partition_place(repl__partition *partition, const repl__assignment *assignment,
+                          repl_error *err)
+{
+    int rc = repl__partition_record(partition, assignment, err);
+    if (rc)
+        return rc;
+    if (assignment->role == REPL__ROLE_NONE) {
+        close_replica(partition);
+        return 0;
+    }
+    repl__list_append(&partition->topic->node->unsettled, &partition->unsettled);
+    partition->settle.run = settle;
+    settle(&partition->settle);
+    return 0;
+}
+
+void repl__node_settle_partitions(repl_node *node)
+{
+    REPL__LIST_EACH (link, &node->unsettled)
+        repl__task_post(node->engine, &REPL__OWNER(link, repl__partition, unsettled)->settle);
+}
+
+static int enter_log(repl_node *node, const repl_store_partition *stored, const repl_uuid *id,
+                     repl_error *err)
+{
+    repl_error cause = REPL__ERROR_INIT;
+    repl__topic *topic = NULL;
+    repl__partition *partition = NULL;
+    int rc = repl__topic_enter(node, repl__span_of(stored->topic), id, &topic, &cause);
+    if (!rc)
+        rc = repl__partition_enter(topic, stored->partition, &partition, &cause);
+    if (rc == REPL_ENOMEM)
+        return repl__error_copy(err, &cause);
+    if (rc)
+        repl__say(node->engine, REPL_LEVEL_ERROR, "%s-%d is not served: %s", stored->topic,
+                  stored->partition, cause.message);
+    else
+        partition->log = stored->log;
+    return 0;
+}
+
+static int enter_log_without_id(repl_node *node, const repl_store_partition *stored,
+                                bool name_topics, repl_error *err)
+{
+    const repl__topic *topic = repl__topic_named(node, repl__span_of(stored->topic));
+    if (topic)
+        return enter_log(node, stored, &topic->id, err);
+    if (!name_topics)
+        return 0;
+    repl_uuid id;
+    repl__random_uuid(node->engine, &id);
+    return enter_log(node, stored, &id, err);
+}
+
+int repl__node_enter_logs(repl_node *node, bool name_topics, repl_error *err)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = 0;
+    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL); i++)
+        if (!repl__uuid_is_zero(&stored.topic_id))
+            rc = enter_log(node, &stored, &stored.topic_id, err);
+    /* These come second, so that they take the id of their topic's other partitions. */
+    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL); i++)
+        if (repl__uuid_is_zero(&stored.topic_id))
+            rc = enter_log_without_id(node, &stored, name_topics, err);
+    return rc;
+}
+
+void repl__topic_retire(repl__topic *topic)
+{
+    for (size_t i = 0; i < topic->partition_count; i++)
+        if (topic->partitions[i])
+            close_replica(topic->partitions[i]);
+    repl__topic_forget(topic);
+}
+
+int repl__partition_delete_log(repl__partition *partition, repl_error *err)
+{
+    const repl__topic *topic = partition->topic;
+    close_replica(partition);
+    if (!partition->log)
+        return 0;
+    int rc = repl_store_remove(topic->node->store, topic->name, partition->index, 0, err);
+    if (!rc) {
+        partition->log = NULL;
+        partition->faulty = false;
+    }
+    return rc;
+}
+
+int repl__topic_delete(repl__topic *topic, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < topic->partition_count; i++)
+        rc = topic->partitions[i] ? repl__partition_delete_log(topic->partitions[i], err) : 0;
+    if (!rc)
+        repl__topic_forget(topic);
+    return rc;
+}
+
+static int describe_peer(repl_node *node, int32_t id, const repl__address *address,
+                         const char *rack, repl_error *err)
+{
+    repl__peer_info peer = {
+        .id = id,
+        .host = address ? address->host : NULL,
+        .port = address ? address->port : 0,
+        .rack = rack,
+        .broker_epoch = -1,
+    };
+    return repl__replicas_set_peer(node->replicas, &peer, err);
+}
+
+int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
+                          repl_error *err)
+{
+    return describe_peer(node, id, address, NULL, err);
+}
+
+int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,
+                          const char *rack, repl_error *err)
+{
+    int rc = describe_peer(node, id, address, rack, err);
+    return rc ? rc : repl__broker_enter(node, id, address, rack, err);
+}

@@ -1,0 +1,71 @@
+/* One request, from its arrival to its reply. A handler fills in the reply, and may leave waits
+ * behind; the reply goes out when the last has ended and all earlier replies have gone. */
+#ifndef REPL_BROKER_REQUEST_H
+#define REPL_BROKER_REQUEST_H
+
+#include "base/kafka_errors.h"
+#include "broker/broker.h"
+#include "protocol/frame.h"
+
+typedef struct repl__request {
+    repl_node *node;
+    struct repl__server_conn *server_conn;
+    const struct repl__handler *handler;
+    int16_t version;
+    int32_t correlation_id;
+    uint64_t serial;
+    repl__arena arena;
+    void *body;            /* The API's request struct. It points into the frame. */
+    void *reply;           /* Its response struct, at its defaults. */
+    int64_t timeout_ms;    /* For the waits. request.timeout.ms unless the handler sets it. */
+    bool silent;           /* No reply is sent. */
+    repl__bytes frame;     /* The header and body as they came. */
+    repl__bytes raw_reply; /* For an opaque handler: the same of the response. */
+    /* Private. */
+    repl__link link, waits;
+    repl__timer timer;
+    size_t frame_users, counted_bytes;
+} repl__request;
+
+/* A failure of either function closes the connection. */
+typedef struct repl__handler {
+    const repl__api *api;
+    int (*start)(repl__request *request, repl_error *err);
+    int (*finish)(repl__request *request, repl_error *err); /* Just before the reply; or NULL. */
+    /* It may start while earlier requests of this kind wait. Its frame then lasts only while a
+     * wait needs it, so neither the reply nor finish may use that. Other frames last to the end. */
+    bool pipelined;
+    /* It works on frame and raw_reply. Its API has no layouts, and reply is for its own use. */
+    bool opaque;
+} repl__handler;
+
+/* Zero it and set cancel, which must leave the reply saying that the request timed out. */
+typedef struct repl__wait {
+    void (*cancel)(struct repl__wait *wait);
+    /* Private. */
+    repl__link link;
+    repl__request *request;
+    bool needs_frame;
+} repl__wait;
+
+/* Begins a wait, or changes what it needs. */
+void repl__wait_begin(repl__request *request, repl__wait *wait, bool needs_frame);
+/* Does nothing to one that has not begun. */
+void repl__wait_end(repl__wait *wait);
+
+/* A copy that lasts as long as the request; its data is NULL if there was no memory. */
+repl__span repl__request_keep(repl__request *request, repl__span text);
+/* For a handler whose arena refused it. */
+int repl__request_too_large(const repl__request *request, repl_error *err);
+
+/* The rest is for broker/server_conn.c. */
+
+repl__request *repl__request_new(repl_node *node);
+/* Reads the body and runs the handler. */
+int repl__request_start(repl__request *request, repl__cursor *in, repl_error *err);
+bool repl__request_is_waiting(const repl__request *request);
+int repl__request_reply(repl__request *request, repl_output *out, repl_error *err);
+void repl__request_free(repl__request *request);
+void repl__node_free_spare_requests(repl_node *node);
+
+#endif

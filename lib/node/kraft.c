@@ -1,0 +1,260 @@
+/* A broker's life in its cluster: recover, register, apply the first image, be unfenced, and at the
+ * end hand over its leaderships. Until a controller has accepted it, no log is created, removed or
+ * expired. */
+#include "broker/kraft.h"
+
+#include <stdio.h>
+
+#include "broker/add_partitions_to_txn.h"
+#include "broker/producer_ids.h"
+#include "meta/internal.h"
+#include "store/store.h"
+
+static repl__kraft *kraft(repl__authority *base)
+{
+    return REPL__OWNER(base, repl__kraft, base);
+}
+
+static int refuse_acls(const char *reason, repl_error *err)
+{
+    return repl__fail(err, REPL_EUNSUPPORTED,
+                      "%s, and librepl enforces none: set repl.ignore.acls=true to serve every "
+                      "client even so",
+                      reason);
+}
+
+static int check_directory(const repl_node *node, const repl_node_options *options,
+                           const repl_identity *identity, repl_error *err)
+{
+    const char *wanted = options->cluster_id;
+    if (!identity->cluster_id[0] && !(wanted && wanted[0]))
+        return repl__fail(err, REPL_EINVAL,
+                          "there is no meta.properties: format the directory with Kafka's storage "
+                          "tool, or give the cluster.id");
+    if (wanted && strlen(wanted) >= REPL__CLUSTER_ID_BYTES)
+        return repl__fail(err, REPL_EINVAL, "the cluster id is too long");
+    if (wanted && identity->cluster_id[0] && strcmp(wanted, identity->cluster_id) != 0)
+        return repl__fail(err, REPL_EEXIST, "the directory belongs to cluster %s, not %s",
+                          identity->cluster_id, wanted);
+    bool was_independent = node->node_file.kind == REPL__NODE_FILE_STANDALONE ||
+                           node->node_file.kind == REPL__NODE_FILE_MIRROR;
+    if (was_independent && !(options->flags & REPL_NODE_TAKE_OVER))
+        return repl__fail(err, REPL_EEXIST,
+                          "the directory was written with no controller, so its leader epochs may "
+                          "not fit the cluster's; take it over if they do");
+    if (identity->node_id < 0 && !repl__setting_was_set(node->engine, REPL__NODE_ID))
+        return repl__fail(err, REPL_EINVAL, "a broker needs a node.id");
+    return 0;
+}
+
+static int create(repl__authority *base, const repl_node_options *options,
+                  const repl_identity *identity, repl_error *err)
+{
+    repl__kraft *self = kraft(base);
+    repl_node *node = base->node;
+    base->handlers = repl__broker_handlers;
+    node->metadata_cache.has_every_live_broker = true;
+    repl__kraft_save_rates(self);
+    if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
+        !repl__setting(node->engine, REPL__IGNORE_ACLS))
+        return refuse_acls("authorizer.class.name asks for ACLs", err);
+    const char *listener = options->listener ? options->listener : "PLAINTEXT";
+    if (!listener[0] || strlen(listener) >= sizeof self->listener)
+        return repl__fail(err, REPL_EINVAL, "the listener's name is empty or too long");
+    int rc = check_directory(node, options, identity, err);
+    if (rc)
+        return rc;
+    (void)snprintf(self->listener, sizeof self->listener, "%s", listener);
+    (void)snprintf(self->cluster_id, sizeof self->cluster_id, "%s",
+                   options->cluster_id ? options->cluster_id : identity->cluster_id);
+    rc = repl__node_choose_id(node, identity, 0, err);
+    /* The engine's retention is only a default, which a topic in the metadata may override. */
+    return rc ? rc : repl__node_suspend_expiry(node, err);
+}
+
+static int check_acls(repl__kraft *self, const repl_meta_image *image, repl_error *err)
+{
+    repl_engine *engine = self->base.node->engine;
+    if (self->has_warned_of_acls || !repl_meta_image_count(image, REPL_META_ACCESS_CONTROL_ENTRY))
+        return 0;
+    bool may_ignore = repl__setting(engine, REPL__IGNORE_ACLS);
+    if (!may_ignore && !self->image)
+        return refuse_acls("the cluster has ACLs", err);
+    self->has_warned_of_acls = true;
+    repl__say(engine, may_ignore ? REPL_LEVEL_WARNING : REPL_LEVEL_ERROR,
+              "the cluster has ACLs, and this broker does not enforce them");
+    return 0;
+}
+
+/* An image that is applied only in part would leave roles stale, so any failure stops the node. */
+static int publish(void *user, const repl_meta_delta *delta, const repl_meta_image *image,
+                   const repl_meta_manifest *manifest)
+{
+    (void)manifest;
+    repl__kraft *self = user;
+    repl_node *node = self->base.node;
+    if (node->halted)
+        return 0;
+    repl_error err = REPL__ERROR_INIT;
+    bool is_first = !self->image;
+    int rc = check_acls(self, image, &err);
+    if (!rc) {
+        repl_meta_image_release(self->image);
+        self->image = repl_meta_image_retain(image);
+        rc = repl__kraft_apply(self, delta, is_first, &err);
+    }
+    if (rc)
+        repl__node_halt(node, &err);
+    else if (is_first)
+        repl__broker_lifecycle_set_ready(self->lifecycle);
+    return 0;
+}
+
+static int note_registration(repl__kraft *self, repl_error *err)
+{
+    repl_node *node = self->base.node;
+    int64_t epoch = repl__broker_lifecycle_broker_epoch(self->lifecycle);
+    if (epoch < 0)
+        return 0;
+    repl__replicas_set_broker_epoch(node->replicas, epoch);
+    repl__store_set_broker_epoch(node->store, epoch);
+    if (node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
+        return 0;
+    repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
+                                 .leader_epoch = node->node_file.leader_epoch};
+    return repl__node_save_node_file(node, &node_file, err);
+}
+
+static void on_member_change(void *owner)
+{
+    repl__kraft *self = owner;
+    repl_node *node = self->base.node;
+    repl_error err = REPL__ERROR_INIT;
+    if (node->halted)
+        return;
+    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(self->lifecycle);
+    if (repl__broker_lifecycle_fault(self->lifecycle, &err) || note_registration(self, &err))
+        repl__node_halt(node, &err);
+    else if (state == REPL__BROKER_LIFECYCLE_STOPPED)
+        repl__node_halt(node, NULL);
+    else if (state == REPL__BROKER_LIFECYCLE_ACTIVE)
+        repl__node_ready(node);
+}
+
+static int open_member(repl__kraft *self, repl_error *err)
+{
+    repl_node *node = self->base.node;
+    repl_identity identity = {.size = sizeof identity};
+    int rc = repl__store_identity(node->store, &identity, err);
+    repl__broker_lifecycle_listener listener = {repl__span_of(self->listener), node->address};
+    repl__broker_lifecycle_options options = {
+        .cluster_id = node->cluster_id,
+        .data_directory = repl__store_path(node->store),
+        .directory_id = identity.directory_id,
+        .previous_broker_epoch = repl__store_previous_broker_epoch(node->store),
+        .listeners = &listener,
+        .listener_count = 1,
+        .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
+        .changed = on_member_change,
+        .owner = self,
+    };
+    if (!rc)
+        rc = repl__broker_lifecycle_open(node->engine, self->loader, &options, &self->lifecycle,
+                                         err);
+    node->authority_has_files = !rc;
+    return rc;
+}
+
+static int start(repl__authority *base, repl_error *err)
+{
+    repl__kraft *self = kraft(base);
+    repl_node *node = base->node;
+    /* A start that the controllers refuse must not make the last stop look unclean. */
+    repl__store_set_broker_epoch(node->store, repl__store_previous_broker_epoch(node->store));
+    repl_meta_loader_options loading = {.size = sizeof loading,
+                                        .flags = REPL_META_LOADER_SKIP_FAULTS};
+    repl_meta_publisher publisher = {
+        .size = sizeof publisher, .name = "broker", .user = self, .publish = publish};
+    int rc = repl__node_join(node, self->cluster_id, err);
+    if (!rc)
+        rc = repl_meta_loader_new(node->engine, &loading, &self->loader, err);
+    if (!rc)
+        rc = open_member(self, err);
+    return rc ? rc : repl__meta_loader_add(self->loader, &publisher, err);
+}
+
+static void stop(repl__authority *base)
+{
+    repl__broker_lifecycle_shut_down(kraft(base)->lifecycle);
+}
+
+static void release(repl__authority *base)
+{
+    repl__kraft *self = kraft(base);
+    if (self->lifecycle)
+        repl__broker_lifecycle_close(self->lifecycle, &base->node->authority_closed);
+    repl__txn_addition_release(self);
+    repl__kraft_restore_rates(self);
+    repl_meta_loader_free(self->loader);
+    repl_meta_image_release(self->image);
+}
+
+static bool describe_isr(repl__isr_change *change, repl__isr_proposal *proposal)
+{
+    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
+    return repl__replica_proposal(partition->replica, proposal);
+}
+
+static void take_verdict(repl__isr_change *change, int32_t proposed_epoch,
+                         const repl__isr_verdict *verdict)
+{
+    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
+    repl__replica_verdict(partition->replica, proposed_epoch, verdict);
+}
+
+static void isr_proposed(repl__authority *base, repl__partition *partition)
+{
+    repl__isr_change *change = &partition->isr_change;
+    change->topic_id = partition->topic->id;
+    change->index = partition->index;
+    change->describe = describe_isr;
+    change->done = take_verdict;
+    repl__broker_lifecycle_change_isr(kraft(base)->lifecycle, change);
+}
+
+/* After a refusal the requests that wait time out, and their retries ask again. */
+static void take_producer_ids(void *owner, int16_t kafka_code, int64_t first_id, int32_t count)
+{
+    repl__kraft *self = owner;
+    repl_node *node = self->base.node;
+    if (kafka_code || count <= 0 || first_id < 0 || first_id > INT64_MAX - count) {
+        repl__say(node->engine, REPL_LEVEL_WARNING, "the controller gave no producer ids: %s",
+                  repl__kafka_error_name(kafka_code));
+        return;
+    }
+    self->next_producer_id = first_id;
+    self->producer_id_end = first_id + count;
+    repl__node_wake_producers(node);
+}
+
+static int next_producer_id(repl__authority *base, int64_t *id, repl_error *err)
+{
+    repl__kraft *self = kraft(base);
+    if (self->next_producer_id == self->producer_id_end) {
+        repl__broker_lifecycle_allocate_producer_ids(self->lifecycle, take_producer_ids);
+        return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
+    }
+    *id = self->next_producer_id++;
+    return 0;
+}
+
+const repl__authority_ops repl__broker_authority = {
+    .state_bytes = sizeof(repl__kraft),
+    .create = create,
+    .start = start,
+    .stop = stop,
+    .release = release,
+    .configure = repl__kraft_configure,
+    .isr_proposed = isr_proposed,
+    .next_producer_id = next_producer_id,
+};
