@@ -11,7 +11,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define REPL_VERSION_MAJOR 1
-#define REPL_VERSION_MINOR 0
+#define REPL_VERSION_MINOR 1
 #define REPL_VERSION_PATCH 0
 
 /* The version of the library that is running, as "MAJOR.MINOR.PATCH". */

@@ -62,7 +62,7 @@ static bool reserve(repl__buffer *buffer, size_t bytes)
 
 static int reserve_entries(repl_log *log, const batch_run *run, repl_error *err)
 {
-    repl__indexer *indexer = &log->indexer;
+    repl__indexer *indexer = &log->active.indexer;
     repl__buffer *pending = indexer->pending;
     if (pending[REPL__OFFSET_INDEX].length + pending[REPL__ABORT_INDEX].length >=
         PENDING_INDEX_BYTES) {
@@ -72,7 +72,8 @@ static int reserve_entries(repl_log *log, const batch_run *run, repl_error *err)
     }
     indexer->interval_bytes = (uint32_t)repl__log_option(log, REPL__INDEX_INTERVAL_BYTES);
     size_t entries = 0;
-    if (log->tip.position - indexer->state.indexed_position + run->length > indexer->interval_bytes)
+    if (log->active.tip.position - indexer->state.indexed_position + run->length >
+        indexer->interval_bytes)
         entries = REPL__MIN(run->count, run->length / (indexer->interval_bytes + 1) + 1);
     bool fits = reserve(&pending[REPL__OFFSET_INDEX], entries * REPL__OFFSET_ENTRY_BYTES) &&
                 reserve(&pending[REPL__TIME_INDEX], entries * REPL__TIME_ENTRY_BYTES) &&
@@ -83,15 +84,15 @@ static int reserve_entries(repl_log *log, const batch_run *run, repl_error *err)
 /* Recovery takes a new epoch or a skipped offset in unsynced data for garbling, unless told. */
 static int announce(repl_log *log, const batch_run *run, repl_error *err)
 {
-    int32_t most_epoch = REPL__MAX(log->most_epoch, run->most_epoch);
-    bool irregular = log->irregular || run->irregular;
-    if (most_epoch == log->most_epoch && irregular == log->irregular)
+    int32_t most_epoch = REPL__MAX(log->active.most_epoch, run->most_epoch);
+    bool irregular = log->active.irregular || run->irregular;
+    if (most_epoch == log->active.most_epoch && irregular == log->active.irregular)
         return 0;
     int rc = repl__hints_write_tail(&log->dir, most_epoch, irregular, err);
     if (rc)
         return rc;
-    log->most_epoch = most_epoch;
-    log->irregular = irregular;
+    log->active.most_epoch = most_epoch;
+    log->active.irregular = irregular;
     return 0;
 }
 
@@ -136,10 +137,10 @@ static int write_run(repl_log *log, const batch_run *run, repl_error *err)
 
 static void apply(repl_log *log, const batch_run *run, int64_t now_ms)
 {
-    if (!log->tip.position)
-        log->first_timestamp = REPL__MAX(repl__batch_max_timestamp(run->data), -1);
+    if (!log->active.tip.position)
+        log->active.first_timestamp = REPL__MAX(repl__batch_max_timestamp(run->data), -1);
     const uint8_t *end = run->data + run->length;
-    for (const uint8_t *batch = run->data; batch < end; batch += log->tip.batch_bytes) {
+    for (const uint8_t *batch = run->data; batch < end; batch += log->active.tip.batch_bytes) {
         if (run->epoch_changes && !repl__batch_is_v2(batch))
             repl__epochs_clear(&log->epochs);
         else if (run->epoch_changes)
@@ -148,18 +149,18 @@ static void apply(repl_log *log, const batch_run *run, int64_t now_ms)
                                       repl__batch_base_offset(batch));
         repl__abort aborted;
         if (run->producer_batches && repl__producers_apply(&log->producers, batch, &aborted))
-            repl__indexer_add_abort(&log->indexer, &aborted);
-        repl__indexer_add(&log->indexer, batch, log->tip.position);
-        repl__anchor_pass(&log->tip, batch);
+            repl__indexer_add_abort(&log->active.indexer, &aborted);
+        repl__indexer_add(&log->active.indexer, batch, log->active.tip.position);
+        repl__anchor_pass(&log->active.tip, batch);
     }
     repl__segment *active = repl__log_active(log);
-    active->size = log->tip.position;
-    active->max_timestamp = log->indexer.state.max_timestamp;
+    active->size = log->active.tip.position;
+    active->max_timestamp = log->active.indexer.state.max_timestamp;
     active->modified_ms = now_ms;
     log->total_bytes += run->length;
-    log->unrecorded_bytes += run->length;
+    log->sync.unrecorded_bytes += run->length;
     log->offsets.end = run->next_offset;
-    log->dirty |= REPL__DIRTY_STATE;
+    log->sync.dirty |= REPL__DIRTY_STATE;
 }
 
 static int store_run(repl_log *log, const batch_run *run, int64_t now_ms, repl_error *err)
@@ -178,7 +179,7 @@ static int store_run(repl_log *log, const batch_run *run, int64_t now_ms, repl_e
     if (log->offsets.end - log->offsets.durable >= repl__log_option(log, REPL__FLUSH_MESSAGES))
         repl__log_want_sync(log, REPL__SYNC_DATA);
     repl__log_sync_later(log);
-    if (!log->upkeep_timer.armed)
+    if (!log->retention.timer.armed)
         repl__log_arm_upkeep(log);
     repl__log_publish(log, REPL__LOG_END);
     return 0;

@@ -27,26 +27,26 @@ void repl__disk_budget_init(repl__disk_budget *budget)
 
 void repl__budget_join(repl_log *log, repl__disk_budget *budget)
 {
-    repl__disk_budget_init(&log->own_budget);
-    log->budget = budget ? budget : &log->own_budget;
-    log->budget->log_count++;
-    repl__list_append(&log->budget->logs, &log->budget_link);
+    repl__disk_budget_init(&log->disk.own_budget);
+    log->disk.budget = budget ? budget : &log->disk.own_budget;
+    log->disk.budget->log_count++;
+    repl__list_append(&log->disk.budget->logs, &log->disk.link);
 }
 
 void repl__budget_wake(repl_log *log)
 {
-    REPL__LIST_EACH (link, &log->budget->waiters)
+    REPL__LIST_EACH (link, &log->disk.budget->waiters)
         repl__task_post(log->engine, REPL__OWNER(link, repl__task, link));
 }
 
 void repl__budget_leave(repl_log *log)
 {
-    repl__disk_budget *budget = log->budget;
-    budget->used_bytes -= log->disk_bytes;
-    budget->freeing_bytes -= log->doomed_bytes;
+    repl__disk_budget *budget = log->disk.budget;
+    budget->used_bytes -= log->disk.bytes;
+    budget->freeing_bytes -= log->retention.doomed_bytes;
     budget->log_count--;
-    budget->copier_count -= log->counts_as_copier;
-    repl__unlink(&log->budget_link);
+    budget->copier_count -= log->disk.counts_as_copier;
+    repl__unlink(&log->disk.link);
     repl__budget_wake(log);
 }
 
@@ -59,22 +59,22 @@ static uint64_t with_indexes(const repl_log *log, uint64_t bytes)
 
 uint64_t repl__budget_footprint(const repl_log *log)
 {
-    uint64_t index_bytes = log->closed_index_bytes;
+    uint64_t index_bytes = log->disk.closed_index_bytes;
     if (log->segments.count)
         index_bytes += repl__segment_index_bytes(repl__log_active(log));
     for (int kind = 0; kind < REPL__INDEX_KINDS; kind++)
-        index_bytes += log->indexer.pending[kind].length;
+        index_bytes += log->active.indexer.pending[kind].length;
     uint64_t snapshot_bytes = (uint64_t)log->producers.count * SNAPSHOT_BYTES_PER_PRODUCER;
-    return BYTES_PER_LOG + log->total_bytes + index_bytes + 2 * log->cursors.length +
+    return BYTES_PER_LOG + log->total_bytes + index_bytes + 2 * log->read.cursors.length +
            log->segments.count * (BYTES_PER_SEGMENT + snapshot_bytes) +
            RECORD_ENTRIES_PER_PRODUCER * snapshot_bytes;
 }
 
 void repl__budget_count_indexes(repl_log *log)
 {
-    log->closed_index_bytes = 0;
+    log->disk.closed_index_bytes = 0;
     for (size_t i = 0; i + 1 < log->segments.count; i++)
-        log->closed_index_bytes += repl__segment_index_bytes(&log->segments.items[i]);
+        log->disk.closed_index_bytes += repl__segment_index_bytes(&log->segments.items[i]);
 }
 
 static bool is_compacted(const repl_log *log)
@@ -98,7 +98,7 @@ uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
     int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
     if (setting < 0)
         return UINT64_MAX;
-    repl__disk_budget *budget = log->budget;
+    repl__disk_budget *budget = log->disk.budget;
     uint64_t cap = (uint64_t)setting;
     uint64_t wanted = REPL__MAX(cap / SEGMENTS_PER_CAP, COPY_GROWTH * first_input_bytes);
     budget->copy_bytes =
@@ -108,15 +108,15 @@ uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
 
 void repl__budget_end_copy(repl_log *log)
 {
-    if (log->budget->copy_bytes)
+    if (log->disk.budget->copy_bytes)
         repl__budget_wake(log);
-    log->budget->copy_bytes = 0;
+    log->disk.budget->copy_bytes = 0;
 }
 
 bool repl__budget_begin_cut(repl_log *log, uint64_t bytes)
 {
     int64_t cap = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
-    repl__disk_budget *budget = log->budget;
+    repl__disk_budget *budget = log->disk.budget;
     uint64_t promised = budget->copy_bytes + budget->cut_bytes;
     /* With no other copy to wait for, refusing would keep a replica from ever following again. */
     if (cap >= 0 && promised && budget->used_bytes + promised + bytes > (uint64_t)cap) {
@@ -129,37 +129,37 @@ bool repl__budget_begin_cut(repl_log *log, uint64_t bytes)
 
 void repl__budget_end_cut(repl_log *log, uint64_t bytes)
 {
-    log->budget->cut_bytes -= bytes;
+    log->disk.budget->cut_bytes -= bytes;
     if (bytes)
         repl__budget_wake(log);
 }
 
 static void note_copier(repl_log *log)
 {
-    log->budget->copier_count -= log->counts_as_copier;
-    log->counts_as_copier = is_compacted(log) || log->controls_watermark;
-    log->budget->copier_count += log->counts_as_copier;
+    log->disk.budget->copier_count -= log->disk.counts_as_copier;
+    log->disk.counts_as_copier = is_compacted(log) || log->controls_watermark;
+    log->disk.budget->copier_count += log->disk.counts_as_copier;
 }
 
 void repl__budget_update(repl_log *log)
 {
     note_copier(log);
-    uint64_t bytes = repl__budget_footprint(log) + log->doomed_bytes;
-    log->budget->used_bytes += bytes - log->disk_bytes;
-    log->disk_bytes = bytes;
+    uint64_t bytes = repl__budget_footprint(log) + log->retention.doomed_bytes;
+    log->disk.budget->used_bytes += bytes - log->disk.bytes;
+    log->disk.bytes = bytes;
 }
 
 void repl__budget_freeing(repl_log *log, uint64_t bytes)
 {
-    log->doomed_bytes += bytes;
-    log->budget->freeing_bytes += bytes;
+    log->retention.doomed_bytes += bytes;
+    log->disk.budget->freeing_bytes += bytes;
 }
 
 void repl__budget_freed(repl_log *log)
 {
-    log->budget->freeing_bytes -= log->doomed_bytes;
-    log->doomed_bytes = 0;
-    if (!log->offline)
+    log->disk.budget->freeing_bytes -= log->retention.doomed_bytes;
+    log->retention.doomed_bytes = 0;
+    if (!repl__log_is_offline(log))
         repl__budget_update(log);
     repl__budget_wake(log);
 }
@@ -169,9 +169,9 @@ static repl_log *find_oldest(const repl__disk_budget *budget)
 {
     repl_log *oldest = NULL;
     REPL__LIST_EACH (link, &budget->logs) {
-        repl_log *log = REPL__OWNER(link, repl_log, budget_link);
+        repl_log *log = REPL__OWNER(link, repl_log, disk.link);
         if (!repl__log_is_ready(log) || !repl__log_may_delete(log, 0) ||
-            (log->sync_failed && log->segments.items[0].base_offset >= log->unsealed_base))
+            (log->sync.failed && log->segments.items[0].base_offset >= log->sync.unsealed_base))
             continue;
         int64_t age =
             oldest ? oldest->segments.items[0].modified_ms - log->segments.items[0].modified_ms : 1;
@@ -188,9 +188,9 @@ static int drop_oldest(repl__disk_budget *budget, repl_error *err)
     if (!log)
         return REPL_ENOSPC;
     int rc = log->segments.count == 1 ? repl__log_roll(log, err) : 0;
-    if (rc || log->segments.items[0].base_offset >= log->unsealed_base)
+    if (rc || log->segments.items[0].base_offset >= log->sync.unsealed_base)
         return rc ? rc : REPL_EAGAIN;
-    if (!log->tiered && repl__log_segment_end(log, 0) > log->offsets.start)
+    if (!log->retention.tiered && repl__log_segment_end(log, 0) > log->offsets.start)
         repl__say(log->engine, REPL_LEVEL_WARNING,
                   "%s: dropping the records below offset %" PRId64
                   " to stay within repl.disk.max.bytes",
@@ -202,9 +202,9 @@ static int drop_oldest(repl__disk_budget *budget, repl_error *err)
 static bool is_about_to_free(const repl__disk_budget *budget)
 {
     REPL__LIST_EACH (link, &budget->logs) {
-        const repl_log *log = REPL__OWNER(link, repl_log, budget_link);
-        if (log->retention_waits && !log->offline && !log->sync_failed &&
-            (log->working || log->sync_wanted))
+        const repl_log *log = REPL__OWNER(link, repl_log, disk.link);
+        if (log->retention.waits && !repl__log_is_offline(log) && !log->sync.failed &&
+            (log->working || log->sync.wanted))
             return true;
     }
     return false;
@@ -215,7 +215,7 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
     int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
     if (setting < 0)
         return 0;
-    repl__disk_budget *budget = log->budget;
+    repl__disk_budget *budget = log->disk.budget;
     uint64_t cap = (uint64_t)setting;
     note_copier(log);
     uint64_t spared = budget->copier_count ? cap / SEGMENTS_PER_CAP : 0;

@@ -28,7 +28,7 @@ static uint8_t *find(const repl_log *log, const char *name, size_t *passed)
 {
     size_t length = strlen(name);
     uint8_t *entry = NULL;
-    for (*passed = 0; (entry = next_entry(&log->cursors, entry)); ++*passed) {
+    for (*passed = 0; (entry = next_entry(&log->read.cursors, entry)); ++*passed) {
         if (entry[0] == length && memcmp(entry + 1, name, length) == 0)
             break;
     }
@@ -37,10 +37,10 @@ static uint8_t *find(const repl_log *log, const char *name, size_t *passed)
 
 void repl__cursors_lower(repl_log *log, int64_t offset)
 {
-    for (uint8_t *entry = NULL; (entry = next_entry(&log->cursors, entry));) {
+    for (uint8_t *entry = NULL; (entry = next_entry(&log->read.cursors, entry));) {
         if (repl__load_i64(offset_field(entry)) > offset) {
             repl__store_i64(offset_field(entry), offset);
-            log->dirty |= REPL__DIRTY_CURSORS;
+            log->sync.dirty |= REPL__DIRTY_CURSORS;
         }
     }
 }
@@ -69,15 +69,15 @@ static int set_cursor(repl_log *log, const char *name, int64_t offset, repl_erro
         if (count >= MOST_CURSORS)
             return repl__fail(err, REPL_ELIMIT, "a log has at most %d cursors", MOST_CURSORS);
         size_t length = strlen(name);
-        entry = repl__buffer_extend(&log->cursors, 1 + length + 8);
-        log->cursors.failed = false;
+        entry = repl__buffer_extend(&log->read.cursors, 1 + length + 8);
+        log->read.cursors.failed = false;
         if (!entry)
             return repl__fail_memory(err);
         entry[0] = (uint8_t)length;
         memcpy(entry + 1, name, entry[0]);
     }
     repl__store_i64(offset_field(entry), offset);
-    log->dirty |= REPL__DIRTY_CURSORS;
+    log->sync.dirty |= REPL__DIRTY_CURSORS;
     return 0;
 }
 
@@ -97,9 +97,10 @@ static int remove_cursor(repl_log *log, const char *name, repl_error *err)
     if (!entry)
         return 0;
     size_t bytes = entry_bytes(entry);
-    log->cursors.length -= bytes;
-    memmove(entry, entry + bytes, log->cursors.length - (size_t)(entry - log->cursors.data));
-    log->dirty |= REPL__DIRTY_CURSORS;
+    log->read.cursors.length -= bytes;
+    memmove(entry, entry + bytes,
+            log->read.cursors.length - (size_t)(entry - log->read.cursors.data));
+    log->sync.dirty |= REPL__DIRTY_CURSORS;
     return 0;
 }
 

@@ -21,11 +21,11 @@ void repl__log_unwatch(repl__log_watcher *watcher)
 
 void repl__log_notify(repl_log *log, uint32_t changes)
 {
-    if (changes & REPL__LOG_READY && !log->closing)
+    if (changes & REPL__LOG_READY && !repl__log_is_closing(log))
         repl__event_raise(log->engine, &log->ready_event, REPL_EVENT_LOG_READY, log);
-    if (changes & REPL__LOG_DURABLE && !log->closing)
+    if (changes & REPL__LOG_DURABLE && !repl__log_is_closing(log))
         repl__event_raise(log->engine, &log->durable_event, REPL_EVENT_LOG_DURABLE, log);
-    if (changes & REPL__LOG_OFFLINE && !log->closing)
+    if (changes & REPL__LOG_OFFLINE && !repl__log_is_closing(log))
         repl__event_raise(log->engine, &log->offline_event, REPL_EVENT_LOG_OFFLINE, log);
     REPL__LIST_EACH (link, &log->watchers) {
         repl__log_watcher *watcher = REPL__OWNER(link, repl__log_watcher, link);
@@ -36,9 +36,9 @@ void repl__log_notify(repl_log *log, uint32_t changes)
 
 static void stop_timers(repl_log *log)
 {
-    repl__timer_stop(log->engine, &log->sync_timer);
-    repl__timer_stop(log->engine, &log->upkeep_timer);
-    repl__timer_stop(log->engine, &log->cleaner_timer);
+    repl__timer_stop(log->engine, &log->sync.timer);
+    repl__timer_stop(log->engine, &log->retention.timer);
+    repl__timer_stop(log->engine, &log->compaction.timer);
 }
 
 void repl__log_keep_fault(repl_log *log, const repl_error *cause)
@@ -64,9 +64,9 @@ int repl__log_fault(const repl_log *log, repl_error *err)
 
 int repl__log_fail(repl_log *log, const repl_error *cause)
 {
-    if (log->offline)
+    if (repl__log_is_offline(log))
         return cause->code;
-    log->offline = true;
+    log->phase = repl__log_is_closing(log) ? REPL__PHASE_CLOSING_OFFLINE : REPL__PHASE_OFFLINE;
     repl__log_keep_fault(log, cause);
     stop_timers(log);
     repl__say(log->engine, REPL_LEVEL_ERROR, "%s is offline: %s", log->dir.path, cause->message);
@@ -80,19 +80,19 @@ int repl__log_usable(const repl_log *log, repl_error *err)
 {
     if (repl__log_is_ready(log))
         return 0;
-    if (log->closing)
+    if (repl__log_is_closing(log))
         return repl__fail(err, REPL_EMISUSE, "%s is closed", log->dir.path);
-    if (log->offline)
+    if (repl__log_is_offline(log))
         return repl__fail(err, REPL_EOFFLINE, "the log is offline: %s", fault_text(log));
     return repl__fail(err, REPL_EAGAIN, "%s is %s", log->dir.path,
-                      log->loaded ? "being changed" : "loading");
+                      repl__log_is_loaded(log) ? "being changed" : "loading");
 }
 
 int repl_log_status(const repl_log *log, repl_error *err)
 {
     if (!log)
         return repl__fail(err, REPL_EINVAL, "the log is NULL");
-    return log->offline ? repl__log_fault(log, err) : repl__log_usable(log, err);
+    return repl__log_is_offline(log) ? repl__log_fault(log, err) : repl__log_usable(log, err);
 }
 
 void repl__log_hold(repl_log *log)
@@ -102,7 +102,7 @@ void repl__log_hold(repl_log *log)
 
 void repl__log_release(repl_log *log)
 {
-    if (--log->holds == 0 && log->closing)
+    if (--log->holds == 0 && repl__log_is_closing(log))
         repl__log_pump(log);
 }
 
@@ -119,9 +119,10 @@ int repl__log_enter(repl_log *log, repl_error *err)
 int repl__log_leave(repl_log *log, int rc, repl_error *err)
 {
     repl_engine *engine = log->engine;
-    bool was_offline = log->offline;
+    bool was_offline = repl__log_is_offline(log);
     repl__settle(engine);
-    if (!rc && log->offline && !was_offline)
+    repl__log_assert(log);
+    if (!rc && repl__log_is_offline(log) && !was_offline)
         rc = repl__log_fault(log, err);
     repl__log_release(log);
     return repl__leave(engine, rc);
@@ -221,7 +222,7 @@ static void pump_barrier(repl_log *log)
         return;
     }
     repl_error error = REPL__ERROR_INIT;
-    if (log->sync_failed && !barrier->skips_sync)
+    if (log->sync.failed && !barrier->skips_sync)
         repl__log_fault(log, &error);
     else if (!barrier->prepared && barrier->prepare &&
              barrier->prepare(barrier, &error) == REPL_EAGAIN)
@@ -235,9 +236,9 @@ static void pump_barrier(repl_log *log)
 
 int repl__log_close_result(const repl_log *log, repl_error *err)
 {
-    if (log->offline || log->sync_failed)
+    if (repl__log_is_offline(log) || log->sync.failed)
         return repl__log_fault(log, err);
-    if (log->discarding || !log->loaded)
+    if (log->phase == REPL__PHASE_DISCARDING || !repl__log_is_loaded(log))
         return repl__fail(err, REPL_ECANCELED, "%s was closed unfinished", log->dir.path);
     return 0;
 }
@@ -256,9 +257,9 @@ static void free_log(repl_log *log)
     repl__record_io_release(log);
     repl__epochs_release(&log->epochs, mem);
     repl__producers_release(&log->producers);
-    repl__indexer_release(&log->indexer);
-    repl__buffer_release(&log->cursors);
-    repl__buffer_release(&log->doomed);
+    repl__indexer_release(&log->active.indexer);
+    repl__buffer_release(&log->read.cursors);
+    repl__buffer_release(&log->retention.doomed);
     repl__overrides_release(&log->overrides, mem);
     repl__free(mem, log->fault);
     repl__free(mem, (char *)log->dir.path);
@@ -280,11 +281,11 @@ static void end_close(repl_log *log)
 
 static void pump_closing(repl_log *log)
 {
-    if (log->close_synced || !log->loaded) {
+    if (log->phase == REPL__PHASE_LAST_SYNC || !repl__log_is_loaded(log)) {
         end_close(log);
         return;
     }
-    log->close_synced = true;
+    log->phase = REPL__PHASE_LAST_SYNC;
     repl__log_want_sync(log, REPL__SYNC_CLOSE);
     repl__log_start_sync(log);
 }
@@ -300,30 +301,32 @@ static void pump_stopped(repl_log *log)
         repl__file_release(log->segments.items[i].file);
         log->segments.items[i].file = NULL;
     }
-    if (log->closing)
+    if (repl__log_is_closing(log))
         end_close(log);
 }
 
 static void run_pump(repl__task *task)
 {
     repl_log *log = REPL__OWNER(task, repl_log, pump);
-    if (log->retention_wanted && repl__log_is_ready(log))
+    repl__log_assert(log);
+    if (log->retention.wanted && repl__log_is_ready(log))
         repl__log_retain(log);
     if (log->working)
         return;
     /* Deletions and syncs take turns, so that neither starves the other. */
-    bool syncs_next = log->sync_wanted && log->deleted_last && !log->barrier && !log->closing;
-    if (log->offline || log->discarding)
+    bool syncs_next = log->sync.wanted && log->retention.deleted_last && !log->barrier &&
+                      !repl__log_is_closing(log);
+    if (repl__log_is_offline(log) || log->phase == REPL__PHASE_DISCARDING)
         pump_stopped(log);
     else if (log->load)
         repl__log_pump_load(log);
-    else if (log->doomed.length && !syncs_next)
+    else if (log->retention.doomed.length && !syncs_next)
         repl__log_start_deletion(log);
     else if (log->barrier)
         pump_barrier(log);
-    else if (log->closing)
+    else if (repl__log_is_closing(log))
         pump_closing(log);
-    else if (log->sync_wanted)
+    else if (log->sync.wanted)
         repl__log_start_sync(log);
 }
 
@@ -345,13 +348,13 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
     *log = (repl_log){.engine = engine,
                       .dir = {&engine->env, repl__path_copy(mem, path)},
                       .producers = repl__producers_on(mem, engine->hash_seed),
-                      .indexer = repl__indexer_on(mem, 0, 0),
-                      .sync_timer.fire = repl__log_sync_due,
-                      .cursors = repl__buffer_on(mem),
-                      .upkeep_timer.fire = repl__log_upkeep_due,
-                      .cleaner_timer.fire = repl__log_cleaner_due,
-                      .doomed = repl__buffer_on(mem),
-                      .first_dirty_offset = options->first_dirty_offset,
+                      .active.indexer = repl__indexer_on(mem, 0, 0),
+                      .sync.timer.fire = repl__log_sync_due,
+                      .read.cursors = repl__buffer_on(mem),
+                      .retention.timer.fire = repl__log_upkeep_due,
+                      .compaction.timer.fire = repl__log_cleaner_due,
+                      .retention.doomed = repl__buffer_on(mem),
+                      .compaction.first_dirty_offset = options->first_dirty_offset,
                       .pump.run = run_pump,
                       .wake.run = run_wake,
                       .saved_watermark = options->watermark,
@@ -368,11 +371,16 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
 
 void repl__log_close(repl_log *log, bool discard)
 {
-    log->discarding |= discard;
+    bool was_closing = repl__log_is_closing(log);
+    if (repl__log_is_offline(log))
+        log->phase = REPL__PHASE_CLOSING_OFFLINE;
+    else if (discard)
+        log->phase = REPL__PHASE_DISCARDING;
+    else if (!was_closing)
+        log->phase = REPL__PHASE_CLOSING;
     repl__log_pump(log);
-    if (log->closing)
+    if (was_closing)
         return;
-    log->closing = true;
     stop_timers(log);
     repl__event_cancel(&log->ready_event);
     repl__event_cancel(&log->durable_event);
@@ -400,7 +408,7 @@ int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_lo
     if (rc)
         return repl__leave(engine, rc);
     repl__settle(engine);
-    if (log->offline) {
+    if (repl__log_is_offline(log)) {
         rc = repl__log_fault(log, err);
         repl__log_close(log, true);
     } else {
@@ -413,7 +421,7 @@ int repl_log_close(repl_log *log, repl_error *err)
 {
     if (!log)
         return 0;
-    if (log->owned || log->closing)
+    if (log->owned || repl__log_is_closing(log))
         return repl__fail(err, REPL_EMISUSE, "%s is %s", log->dir.path,
                           log->owned ? "closed by its store" : "closed already");
     repl_engine *engine = log->engine;
@@ -468,7 +476,7 @@ const repl_uuid *repl__log_topic_id(const repl_log *log)
 void repl__log_set_topic_id(repl_log *log, const repl_uuid *id)
 {
     log->topic_id = *id;
-    log->dirty |= REPL__DIRTY_TOPIC_ID;
+    log->sync.dirty |= REPL__DIRTY_TOPIC_ID;
     repl__log_want_sync(log, REPL__SYNC_DATA);
 }
 
@@ -479,5 +487,5 @@ const struct repl__producers *repl__log_producers(const repl_log *log)
 
 int64_t repl__log_first_dirty_offset(const repl_log *log)
 {
-    return log->first_dirty_offset;
+    return log->compaction.first_dirty_offset;
 }

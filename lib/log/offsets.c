@@ -30,7 +30,7 @@ static int64_t first_unstable(repl_log *log)
     if (!producers->oldest_open && !producers->ended_count)
         return -1;
     /* Until something is appended, a replica layer may yet take control and lower the watermark. */
-    if (!log->controls_watermark && !(log->dirty & REPL__DIRTY_STATE))
+    if (!log->controls_watermark && !(log->sync.dirty & REPL__DIRTY_STATE))
         return producers->oldest_open ? producers->oldest_open->txn_first_offset : -1;
     repl__producers_settle(producers, log->offsets.watermark);
     return repl__producers_first_unstable(producers);
@@ -72,7 +72,7 @@ uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only)
 
 void repl__log_raise_start(repl_log *log, int64_t offset)
 {
-    if (!log->loaded || log->offline || log->closing)
+    if (log->phase != REPL__PHASE_OPEN)
         return;
     offset = REPL__MIN(offset, log->offsets.watermark);
     uint32_t changes = repl__log_move_start(log, offset, false);
@@ -86,7 +86,7 @@ void repl__log_control_watermark(repl_log *log)
         return;
     log->controls_watermark = true;
     log->offsets.watermark = log->saved_watermark;
-    if (log->loaded)
+    if (repl__log_is_loaded(log))
         repl__log_publish(log, REPL__LOG_WATERMARK);
 }
 
@@ -96,7 +96,7 @@ int repl_log_set_watermark(repl_log *log, int64_t offset, repl_error *err)
     if (rc)
         return rc;
     /* A swap or reload must not hold commits back. */
-    if (!log->loaded || log->offline || log->closing)
+    if (log->phase != REPL__PHASE_OPEN)
         return repl__log_leave(log, repl__log_usable(log, err), err);
     repl__log_offsets *offsets = &log->offsets;
     int64_t before = offsets->watermark;
@@ -111,7 +111,7 @@ int repl_log_describe(const repl_log *log, repl_log_info *info, repl_error *err)
 {
     if (!log || !info)
         return repl__fail(err, REPL_EINVAL, "the log or info is NULL");
-    if (!log->loaded)
+    if (!repl__log_is_loaded(log))
         return repl__log_usable(log, err);
     const repl__log_offsets *offsets = &log->offsets;
     const repl_log_info local = {.size = sizeof local,

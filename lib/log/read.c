@@ -26,7 +26,8 @@ int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_erro
     if (rc)
         return rc;
     bool is_active = segment == repl__log_active(log);
-    *view = (repl__view){log->dir, segment, &segment->file->fd, is_active ? &log->indexer : NULL};
+    *view = (repl__view){log->dir, segment, &segment->file->fd,
+                         is_active ? &log->active.indexer : NULL};
     if (segment->checked)
         return 0;
     repl__inspection inspection = repl__log_inspection(log, index);
@@ -45,7 +46,7 @@ int repl__log_check_segment(repl_log *log, size_t index, repl_error *err)
 
 void repl__log_forget_reads(repl_log *log)
 {
-    memset(log->hints, 0, sizeof log->hints);
+    memset(log->read.hints, 0, sizeof log->read.hints);
     repl__record_io_forget(log);
 }
 
@@ -53,8 +54,8 @@ void repl__log_forget_reads(repl_log *log)
 static const repl__read_hint *find_hint(const repl_log *log, int64_t base_offset, int64_t offset)
 {
     for (size_t i = 0; i < REPL__READ_HINTS; i++) {
-        if (log->hints[i].offset == offset && log->hints[i].base_offset == base_offset)
-            return &log->hints[i];
+        if (log->read.hints[i].offset == offset && log->read.hints[i].base_offset == base_offset)
+            return &log->read.hints[i];
     }
     return NULL;
 }
@@ -62,7 +63,7 @@ static const repl__read_hint *find_hint(const repl_log *log, int64_t base_offset
 static void remember(repl_log *log, const repl__anchor *place)
 {
     if (!find_hint(log, place->base_offset, place->next_offset))
-        log->hints[log->next_hint++ % REPL__READ_HINTS] =
+        log->read.hints[log->read.next_hint++ % REPL__READ_HINTS] =
             (repl__read_hint){place->next_offset, place->base_offset, place->position};
 }
 
@@ -288,7 +289,7 @@ int repl__log_segment(repl_log *log, size_t index, repl__segment_info *info, rep
                                  .modified_ms = segment->modified_ms,
                                  .length_bytes = segment->size,
                                  .has_aborts = repl__segment_has(segment, REPL__PART_TXN_INDEX),
-                                 .sealed = segment->base_offset < log->unsealed_base};
+                                 .sealed = segment->base_offset < log->sync.unsealed_base};
     return 0;
 }
 

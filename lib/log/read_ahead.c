@@ -42,8 +42,8 @@ static void finish_read_ahead(repl_job *job, int code)
     (void)code;
     read_ahead *work = REPL__OWNER(job, read_ahead, job);
     repl_log *log = work->log;
-    log->warmed_offsets[log->warmed_count++ % REPL__WARMED_OFFSETS] = work->offset;
-    log->reading_ahead = false;
+    log->read.warmed_offsets[log->read.warmed_count++ % REPL__WARMED_OFFSETS] = work->offset;
+    log->read.ahead = false;
     repl__file_return(work->segment.file);
     repl__free(&log->engine->env.mem, work);
     repl__task_post(log->engine, &log->wake);
@@ -53,8 +53,8 @@ static void finish_read_ahead(repl_job *job, int code)
 /* Such a read goes ahead whatever the cache says, so that none waits for ever. */
 static bool was_warmed(const repl_log *log, int64_t offset)
 {
-    for (size_t i = 0; i < REPL__MIN(log->warmed_count, REPL__WARMED_OFFSETS); i++) {
-        if (log->warmed_offsets[i] == offset)
+    for (size_t i = 0; i < REPL__MIN(log->read.warmed_count, REPL__WARMED_OFFSETS); i++) {
+        if (log->read.warmed_offsets[i] == offset)
             return true;
     }
     return false;
@@ -81,7 +81,7 @@ static bool start(repl_log *log, size_t index, int64_t offset, uint64_t length)
     work->inspection = repl__log_inspection(log, index);
     work->offset = offset;
     work->length = REPL__MIN(REPL__MAX(2 * length, LEAST_BYTES), MOST_BYTES);
-    log->reading_ahead = true;
+    log->read.ahead = true;
     repl__log_hold(log);
     repl__job_submit(log->engine, &work->job, run_read_ahead, finish_read_ahead);
     return true;
@@ -96,16 +96,16 @@ int repl__log_read_ahead(repl_log *log, size_t index, const repl__log_query *que
         return 0;
     uint64_t bytes_left = segment->size - position;
     bool is_fresh = segment == repl__log_active(log) &&
-                    bytes_left <= REPL__MIN(log->unrecorded_bytes, LEAST_BYTES);
+                    bytes_left <= REPL__MIN(log->sync.unrecorded_bytes, LEAST_BYTES);
     /* Any trouble here just leaves the read to block. */
     if (is_fresh || was_warmed(log, query->offset) || repl__log_file(log, segment, 0, NULL) ||
         repl__file_lend(segment->file, NULL))
         return 0;
     uint64_t length = REPL__MIN(REPL__MAX(query->most_bytes, 1U), bytes_left);
     bool waits = is_cold(fs, segment, position, length);
-    if (!waits || log->reading_ahead || !start(log, index, query->offset, length))
+    if (!waits || log->read.ahead || !start(log, index, query->offset, length))
         repl__file_return(segment->file);
-    if (waits && log->reading_ahead)
+    if (waits && log->read.ahead)
         return repl__fail(err, REPL_EAGAIN, "%s is being read ahead", segment->file->path);
     return 0;
 }

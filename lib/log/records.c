@@ -21,13 +21,13 @@ typedef struct repl__record_io {
 
 void repl__record_io_forget(repl_log *log)
 {
-    if (log->record_io)
-        log->record_io->offset = -1;
+    if (log->read.record_io)
+        log->read.record_io->offset = -1;
 }
 
 void repl__record_io_release(repl_log *log)
 {
-    repl__record_io *io = log->record_io;
+    repl__record_io *io = log->read.record_io;
     if (!io)
         return;
     repl_builder_free(io->builder);
@@ -36,20 +36,21 @@ void repl__record_io_release(repl_log *log)
     repl__buffer_release(&io->batches);
     repl__buffer_release(&io->headers);
     repl__free(&log->engine->env.mem, io);
-    log->record_io = NULL;
+    log->read.record_io = NULL;
 }
 
 static repl__record_io *io_of(repl_log *log)
 {
     const repl_allocator *mem = &log->engine->env.mem;
-    if (!log->record_io && (log->record_io = repl__alloc(mem, sizeof *log->record_io)))
-        *log->record_io =
+    if (!log->read.record_io &&
+        (log->read.record_io = repl__alloc(mem, sizeof *log->read.record_io)))
+        *log->read.record_io =
             (repl__record_io){.codecs = repl__codecs_on(mem),
                               .aborted = repl__aborted_on(mem, log->engine->hash_seed),
                               .batches = repl__buffer_on(mem),
                               .headers = repl__buffer_on(mem),
                               .offset = -1};
-    return log->record_io;
+    return log->read.record_io;
 }
 
 static int build(repl_log *log, const repl_record *record, const uint8_t **batch, size_t *length,

@@ -146,7 +146,7 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
         memcpy(work->files + plan->epochs_length, plan->snapshot, plan->snapshot_length);
     if (plan->start_offset < plan->offset)
         repl__log_set_tiered(log, true);
-    log->first_dirty_offset = -1;
+    log->compaction.first_dirty_offset = -1;
     repl__log_begin_cut(log, &work->barrier, plan->start_offset, plan->offset, plan->offset);
     return 0;
 }

@@ -39,14 +39,14 @@ static void finish_deletion(repl_job *job, int code)
     repl__log_job_ended(log);
     if (code)
         repl__log_fail(log, &job->error);
-    repl__buffer_drop(&log->doomed, work->count * sizeof *work->bases);
+    repl__buffer_drop(&log->retention.doomed, work->count * sizeof *work->bases);
     repl__free(&log->engine->env.mem, work);
-    if (log->doomed.length && !code)
+    if (log->retention.doomed.length && !code)
         return;
-    repl__buffer_release(&log->doomed);
+    repl__buffer_release(&log->retention.doomed);
     repl__budget_freed(log);
     /* A sync that found the disk full may work now. */
-    if (log->sync_failed)
+    if (log->sync.failed)
         repl__log_want_sync(log, REPL__SYNC_DATA);
 }
 
@@ -61,23 +61,23 @@ void repl__log_start_deletion(repl_log *log)
     }
     work->log = log;
     work->dir = log->dir;
-    work->count = REPL__MIN(log->doomed.length / sizeof *work->bases, SEGMENTS_PER_JOB);
-    memcpy(work->bases, log->doomed.data, work->count * sizeof *work->bases);
-    log->deleted_last = true;
+    work->count = REPL__MIN(log->retention.doomed.length / sizeof *work->bases, SEGMENTS_PER_JOB);
+    memcpy(work->bases, log->retention.doomed.data, work->count * sizeof *work->bases);
+    log->retention.deleted_last = true;
     repl__log_submit(log, &work->job, run_deletion, finish_deletion);
 }
 
 int repl__log_doom(repl_log *log, size_t count)
 {
     repl__segments *segments = &log->segments;
-    if (!repl__buffer_reserve(&log->doomed, count * sizeof(int64_t))) {
-        log->doomed.failed = false;
+    if (!repl__buffer_reserve(&log->retention.doomed, count * sizeof(int64_t))) {
+        log->retention.doomed.failed = false;
         return REPL_ENOMEM;
     }
     uint64_t footprint = repl__budget_footprint(log);
     for (size_t i = 0; i < count; i++) {
         const repl__segment *segment = &segments->items[i];
-        repl__put(&log->doomed, &segment->base_offset, sizeof segment->base_offset);
+        repl__put(&log->retention.doomed, &segment->base_offset, sizeof segment->base_offset);
         log->total_bytes -= segment->size;
         repl__file_release(segment->file);
     }
@@ -86,27 +86,29 @@ int repl__log_doom(repl_log *log, size_t count)
     repl__budget_count_indexes(log);
     repl__budget_freeing(log, footprint - repl__budget_footprint(log));
     repl__log_pump(log);
-    repl__log_publish(log, repl__log_move_start(log, repl__log_first_base(log), log->tiered));
+    repl__log_publish(log,
+                      repl__log_move_start(log, repl__log_first_base(log), log->retention.tiered));
     return 0;
 }
 
 bool repl__log_may_delete(const repl_log *log, size_t index)
 {
     int64_t end = repl__log_segment_end(log, index);
-    bool is_empty_active = index + 1 == log->segments.count && !log->tip.position;
+    bool is_empty_active = index + 1 == log->segments.count && !log->active.tip.position;
     if (is_empty_active || end > log->offsets.watermark)
         return false;
-    if (!log->tiered)
+    if (!log->retention.tiered)
         return true;
     /* Offsets below the start may not be in the tier, so a crash must not lower it again. */
     if (log->offsets.durable_start < REPL__MIN(log->offsets.start, end))
         return false;
-    return end <= log->offsets.start || (end <= log->deletion_limit && log->tiered_is_durable);
+    return end <= log->offsets.start ||
+           (end <= log->retention.deletion_limit && log->retention.tiered_is_durable);
 }
 
 static int64_t limit_of(const repl_log *log, repl__setting_id total, repl__setting_id local)
 {
-    int64_t limit = log->tiered ? repl__log_option(log, local) : USE_TOTAL_LIMIT;
+    int64_t limit = log->retention.tiered ? repl__log_option(log, local) : USE_TOTAL_LIMIT;
     return limit == USE_TOTAL_LIMIT ? repl__log_option(log, total) : limit;
 }
 
@@ -126,7 +128,7 @@ static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired
     int64_t now_ms = repl__wall_ms(log->engine);
     int64_t newest_ms = segment->max_timestamp;
     /* The tier has the records, so a time in the future need not hold up the local copy. */
-    if (newest_ms < 0 || (log->tiered && newest_ms > now_ms))
+    if (newest_ms < 0 || (log->retention.tiered && newest_ms > now_ms))
         newest_ms = segment->modified_ms;
     *expired = !rc && now_ms - newest_ms > most_ms;
     return rc;
@@ -136,7 +138,7 @@ static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired
 static int count_expired(repl_log *log, size_t *count, repl_error *err)
 {
     *count = 0;
-    if (log->tiered && log->offsets.durable_start < log->offsets.start) {
+    if (log->retention.tiered && log->offsets.durable_start < log->offsets.start) {
         repl__log_want_sync(log, REPL__SYNC_DATA);
         return REPL_EAGAIN;
     }
@@ -144,7 +146,7 @@ static int count_expired(repl_log *log, size_t *count, repl_error *err)
         const repl__segment *segment = &log->segments.items[*count];
         bool is_active = segment == repl__log_active(log);
         /* A tiered log's active segment must be closed before the tier can take it. */
-        bool rolls_for_tier = is_active && log->tiered && segment->size;
+        bool rolls_for_tier = is_active && log->retention.tiered && segment->size;
         if (!repl__log_may_delete(log, *count) && !rolls_for_tier)
             return 0;
         bool expired;
@@ -153,7 +155,7 @@ static int count_expired(repl_log *log, size_t *count, repl_error *err)
             return rc;
         if (is_active && (rc = repl__log_roll(log, err)))
             return rc;
-        if (log->segments.items[*count].base_offset >= log->unsealed_base)
+        if (log->segments.items[*count].base_offset >= log->sync.unsealed_base)
             return REPL_EAGAIN;
         bytes -= log->segments.items[*count].size;
     }
@@ -164,8 +166,8 @@ void repl__log_retain(repl_log *log)
     repl_error error = REPL__ERROR_INIT;
     size_t count;
     int rc = count_expired(log, &count, &error);
-    log->retention_wanted = false;
-    log->retention_waits = rc == REPL_EAGAIN;
+    log->retention.wanted = false;
+    log->retention.waits = rc == REPL_EAGAIN;
     if (count && repl__log_doom(log, count))
         rc = repl__fail_memory(&error);
     if (rc && rc != REPL_EAGAIN)
@@ -175,7 +177,7 @@ void repl__log_retain(repl_log *log)
 
 static void want_retention(repl_log *log)
 {
-    log->retention_wanted = true;
+    log->retention.wanted = true;
     repl__log_pump(log);
 }
 
@@ -183,14 +185,14 @@ void repl__log_arm_upkeep(repl_log *log)
 {
     repl_engine *engine = log->engine;
     bool holds_anything = log->total_bytes || log->segments.count > 1 || log->producers.count;
-    if (!holds_anything || log->offline || log->closing)
+    if (!holds_anything || repl__log_is_offline(log) || repl__log_is_closing(log))
         return;
-    if (!log->upkeep_timer.armed)
-        repl__timer_start(engine, &log->upkeep_timer,
+    if (!log->retention.timer.armed)
+        repl__timer_start(engine, &log->retention.timer,
                           repl__setting(engine, REPL__RETENTION_CHECK_MS));
-    if (!log->cleaner_timer.armed &&
+    if (!log->compaction.timer.armed &&
         repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
-        repl__timer_start(engine, &log->cleaner_timer,
+        repl__timer_start(engine, &log->compaction.timer,
                           REPL__MAX(repl__setting(engine, REPL__CLEANER_BACKOFF_MS), 1));
 }
 
@@ -209,7 +211,7 @@ static bool may_clean(const repl_log *log)
 
 void repl__log_upkeep_due(repl__timer *timer)
 {
-    repl_log *log = REPL__OWNER(timer, repl_log, upkeep_timer);
+    repl_log *log = REPL__OWNER(timer, repl_log, retention.timer);
     keep_up(log);
     repl__record_io_release(log);
     repl__log_arm_upkeep(log);
@@ -217,7 +219,7 @@ void repl__log_upkeep_due(repl__timer *timer)
 
 void repl__log_cleaner_due(repl__timer *timer)
 {
-    repl_log *log = REPL__OWNER(timer, repl_log, cleaner_timer);
+    repl_log *log = REPL__OWNER(timer, repl_log, compaction.timer);
     if (may_clean(log))
         repl__clean_check(log);
     repl__log_arm_upkeep(log);
@@ -231,7 +233,7 @@ static int clean_now(repl_log *log, repl_error *err)
     if (repl__clean_check(log))
         return repl__fail_memory(err);
     repl__settle(log->engine);
-    if (log->offline)
+    if (repl__log_is_offline(log))
         return repl__log_fault(log, err);
     int rc = repl_log_compaction_status(log, NULL);
     return rc == REPL_EAGAIN ? 0 : repl_log_compaction_status(log, err);
@@ -273,12 +275,12 @@ int repl_log_delete_before(repl_log *log, int64_t offset, repl_error *err)
 
 void repl__log_set_tiered(repl_log *log, bool tiered)
 {
-    if (log->tiered == tiered && log->loaded)
+    if (log->retention.tiered == tiered && repl__log_is_loaded(log))
         return;
-    log->tiered = tiered;
-    log->tiered_is_durable = false;
-    log->deletion_limit = 0;
-    log->dirty |= REPL__DIRTY_TIERED;
+    log->retention.tiered = tiered;
+    log->retention.tiered_is_durable = false;
+    log->retention.deletion_limit = 0;
+    log->sync.dirty |= REPL__DIRTY_TIERED;
     repl__log_want_sync(log, REPL__SYNC_DATA);
     if (!tiered)
         repl__log_raise_start(log, log->offsets.local_start);
@@ -286,11 +288,11 @@ void repl__log_set_tiered(repl_log *log, bool tiered)
 
 bool repl__log_is_tiered(const repl_log *log)
 {
-    return log->tiered;
+    return log->retention.tiered;
 }
 
 void repl__log_set_deletion_limit(repl_log *log, int64_t offset)
 {
-    log->deletion_limit = offset;
+    log->retention.deletion_limit = offset;
     want_retention(log);
 }

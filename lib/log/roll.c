@@ -5,18 +5,18 @@
 
 void repl__log_activate(repl_log *log)
 {
-    log->first_timestamp = INT64_MIN;
-    log->opened_ms = repl__wall_ms(log->engine);
-    log->jitter = repl__random(log->engine);
+    log->active.first_timestamp = INT64_MIN;
+    log->active.opened_ms = repl__wall_ms(log->engine);
+    log->active.jitter = repl__random(log->engine);
 }
 
 int repl__log_flush_indexes(repl_log *log, repl_error *err)
 {
     repl__segment *active = repl__log_active(log);
     uint8_t parts = active->parts;
-    int rc = repl__segment_flush(&log->dir, active, &log->indexer, err);
+    int rc = repl__segment_flush(&log->dir, active, &log->active.indexer, err);
     if (active->parts != parts)
-        log->dirty |= REPL__DIRTY_DIR;
+        log->sync.dirty |= REPL__DIRTY_DIR;
     return rc;
 }
 
@@ -37,9 +37,9 @@ static int write_snapshot(repl_log *log, repl__segment *segment, repl_error *err
 /* The .log comes last: without it the other files are strays, which a load removes. */
 static int create_files(repl_log *log, repl__segment *segment, repl_error *err)
 {
-    log->dirty |= REPL__DIRTY_DIR;
-    if (log->end_snapshot == segment->base_offset)
-        log->end_snapshot = -1;
+    log->sync.dirty |= REPL__DIRTY_DIR;
+    if (log->sync.end_snapshot == segment->base_offset)
+        log->sync.end_snapshot = -1;
     int rc = write_snapshot(log, segment, err);
     if (!rc)
         rc = repl__segment_create_indexes(&log->dir, segment, err);
@@ -60,30 +60,30 @@ static int create_files(repl_log *log, repl__segment *segment, repl_error *err)
 /* Recovery can tell a lost end of a segment from a gap only if a record says who was writing. */
 static int wait_for_record(repl_log *log, repl_error *err)
 {
-    bool has_failed = log->sync_failed && !log->working;
-    if (has_failed && log->roll_has_waited) {
-        log->roll_has_waited = false;
+    bool has_failed = log->sync.failed && !log->working;
+    if (has_failed && log->sync.roll_has_waited) {
+        log->sync.roll_has_waited = false;
         return repl__log_fault(log, err);
     }
-    log->roll_has_waited = true;
+    log->sync.roll_has_waited = true;
     repl__log_want_sync(log, REPL__SYNC_ROLL);
     return repl__fail(err, REPL_EAGAIN, "%s is being synced before its first roll", log->dir.path);
 }
 
 static int roll(repl_log *log, int64_t base_offset, repl_error *err)
 {
-    if (!log->may_roll)
+    if (!log->sync.may_roll)
         return wait_for_record(log, err);
     repl__segments *segments = &log->segments;
-    repl__buffer *times = &log->indexer.pending[REPL__TIME_INDEX];
+    repl__buffer *times = &log->active.indexer.pending[REPL__TIME_INDEX];
     if (repl__grow(&log->engine->env.mem, &segments->items, &segments->capacity,
                    segments->count + 1, sizeof *segments->items) ||
         !repl__buffer_reserve(times, REPL__TIME_ENTRY_BYTES)) {
         times->failed = false;
         return repl__fail_memory(err);
     }
-    repl__indexer_finish(&log->indexer);
-    log->dirty |= REPL__DIRTY_STATE;
+    repl__indexer_finish(&log->active.indexer);
+    log->sync.dirty |= REPL__DIRTY_STATE;
     repl__segment segment = {.base_offset = base_offset, .max_timestamp = -1, .checked = true};
     int rc = repl__log_flush_indexes(log, err);
     if (!rc)
@@ -91,13 +91,13 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
     if (rc)
         return rc;
     repl__log_activate(log);
-    segment.modified_ms = log->opened_ms;
-    log->closed_index_bytes += repl__segment_index_bytes(repl__log_active(log));
+    segment.modified_ms = log->active.opened_ms;
+    log->disk.closed_index_bytes += repl__segment_index_bytes(repl__log_active(log));
     if (repl__log_active(log)->entries[REPL__ABORT_INDEX])
-        log->dirty |= REPL__DIRTY_ABORT_COUNTS;
+        log->sync.dirty |= REPL__DIRTY_ABORT_COUNTS;
     segments->items[segments->count++] = segment;
-    repl__indexer_restart(&log->indexer, base_offset);
-    log->tip = repl__anchor_at_base(base_offset);
+    repl__indexer_restart(&log->active.indexer, base_offset);
+    log->active.tip = repl__anchor_at_base(base_offset);
     log->offsets.end = base_offset;
     repl__log_want_sync(log, REPL__SYNC_DATA);
     return 0;
@@ -106,7 +106,7 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
 int repl__log_roll(repl_log *log, repl_error *err)
 {
     int rc = repl__log_usable(log, err);
-    return rc || !log->tip.position ? rc : roll(log, log->offsets.end, err);
+    return rc || !log->active.tip.position ? rc : roll(log, log->offsets.end, err);
 }
 
 static int read_first_timestamp(repl_log *log, repl_error *err)
@@ -118,7 +118,7 @@ static int read_first_timestamp(repl_log *log, repl_error *err)
         return rc;
     rc = repl__view_header(&view, 0, header, err);
     if (!rc)
-        log->first_timestamp = REPL__MAX(repl__batch_max_timestamp(header), -1);
+        log->active.first_timestamp = REPL__MAX(repl__batch_max_timestamp(header), -1);
     return repl__log_close_view(log, &view, rc, err);
 }
 
@@ -130,22 +130,23 @@ static bool is_too_old(const repl_log *log, int64_t max_timestamp, int64_t now_m
     if (repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
         limit_ms = REPL__MIN(limit_ms, repl__log_option(log, REPL__MAX_COMPACTION_LAG_MS));
     if (jitter_ms)
-        limit_ms -= (int64_t)(log->jitter % (uint64_t)jitter_ms);
-    if (log->first_timestamp < 0)
-        return now_ms - log->opened_ms > limit_ms;
-    return max_timestamp >= 0 && max_timestamp - log->first_timestamp > limit_ms;
+        limit_ms -= (int64_t)(log->active.jitter % (uint64_t)jitter_ms);
+    if (log->active.first_timestamp < 0)
+        return now_ms - log->active.opened_ms > limit_ms;
+    return max_timestamp >= 0 && max_timestamp - log->active.first_timestamp > limit_ms;
 }
 
 static uint64_t index_bytes(const repl_log *log, repl__index_kind kind, size_t entry_bytes)
 {
-    return repl__log_active(log)->entries[kind] * entry_bytes + log->indexer.pending[kind].length;
+    return repl__log_active(log)->entries[kind] * entry_bytes +
+           log->active.indexer.pending[kind].length;
 }
 
 static bool is_full(const repl_log *log, size_t length)
 {
     uint64_t most_index_bytes = (uint64_t)repl__log_option(log, REPL__SEGMENT_INDEX_BYTES);
     /* The time index keeps one slot for its closing entry. */
-    return log->tip.position + (uint64_t)length > repl__budget_segment_bytes(log) ||
+    return log->active.tip.position + (uint64_t)length > repl__budget_segment_bytes(log) ||
            index_bytes(log, REPL__OFFSET_INDEX, REPL__OFFSET_ENTRY_BYTES) +
                    REPL__OFFSET_ENTRY_BYTES >
                most_index_bytes ||
@@ -162,12 +163,12 @@ int repl__log_roll_for(repl_log *log, const uint8_t *first_batch, int64_t last_o
                     repl__batch_is_v2(first_batch) ? repl__batch_base_offset(first_batch)
                                                    : last_offset - INT32_MAX,
                     err);
-    if (!log->tip.position)
+    if (!log->active.tip.position)
         return 0;
-    int rc = log->first_timestamp == INT64_MIN ? read_first_timestamp(log, err) : 0;
+    int rc = log->active.first_timestamp == INT64_MIN ? read_first_timestamp(log, err) : 0;
     if (rc)
         return rc;
-    bool is_due = last_offset - log->tip.base_offset > INT32_MAX || is_full(log, length) ||
+    bool is_due = last_offset - log->active.tip.base_offset > INT32_MAX || is_full(log, length) ||
                   is_too_old(log, max_timestamp, now_ms);
     return is_due ? roll(log, end, err) : 0;
 }

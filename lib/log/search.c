@@ -178,7 +178,7 @@ int repl__log_aborts(repl_log *log, int64_t offset, int64_t next_offset, repl__l
         rc = repl__log_check_segment(log, i, err);
         if (rc)
             break;
-        const repl__view view = {log->dir, segment, NULL, is_active ? &log->indexer : NULL};
+        const repl__view view = {log->dir, segment, NULL, is_active ? &log->active.indexer : NULL};
         repl__index index;
         repl__view_index(&view, REPL__ABORT_INDEX, &index);
         rc = search_aborts(&index, &search, err);

@@ -60,79 +60,142 @@ typedef struct repl__barrier {
     bool synced, prepared;
 } repl__barrier;
 
-struct repl_log {
-    repl_engine *engine;
-    repl__dir dir;
-    repl__overrides overrides;
-    repl_uuid topic_id;
-    repl__log_offsets offsets;
-    repl__segments segments; /* Never empty once loaded; the last is active. */
-    repl__epochs epochs;
-    repl__producers producers;
-    uint64_t total_bytes;
+/* A log's life. It only ever moves down this list. */
+typedef enum repl__log_phase {
+    REPL__PHASE_LOADING,        /* Its first load has not ended. */
+    REPL__PHASE_OPEN,           /* In use, though a barrier may hold it still for a moment. */
+    REPL__PHASE_OFFLINE,        /* It met a fault, and touches no file again. */
+    REPL__PHASE_CLOSING,        /* It finishes the work that it has begun. */
+    REPL__PHASE_LAST_SYNC,      /* It writes what a clean stop leaves. */
+    REPL__PHASE_DISCARDING,     /* Closing, and writing nothing more. */
+    REPL__PHASE_CLOSING_OFFLINE /* Closing, and its close reports the fault. */
+} repl__log_phase;
 
-    /* Appending. */
+/* The active segment: append.c and roll.c. */
+typedef struct repl__log_active_state {
     repl__indexer indexer;
-    repl__anchor tip;        /* The end of the active segment. */
+    repl__anchor tip;        /* Its end. */
     int64_t first_timestamp; /* Of its first batch; INT64_MIN until that is read. */
     int64_t opened_ms;       /* When it became active. */
     uint64_t jitter;
-    int32_t most_epoch; /* These two are as the tail hint says. */
+    /* What repl.hints tells a recovery about batches that are not synced: the greatest leader
+     * epoch among them, and whether their offsets or epochs may jump. */
+    int32_t most_epoch;
     bool irregular;
+} repl__log_active_state;
 
-    /* Syncing. */
-    repl__resume resume; /* As it is on disk. */
-    repl__anchor synced;
-    int64_t unsealed_base; /* Segments from this base on may have unsynced files. */
-    int64_t end_snapshot;  /* The snapshot that the last close wrote, or -1. */
-    uint64_t unrecorded_bytes, record_bytes;
-    uint32_t dirty; /* REPL__DIRTY_* */
-    repl__sync_level sync_wanted;
+/* What is durable, and what the next sync has to do: sync.c. */
+typedef struct repl__log_sync_state {
+    repl__resume resume;       /* The resume record as it is on disk. */
+    repl__anchor anchor;       /* The end of the synced bytes. */
+    int64_t unsealed_base;     /* Segments from this base on may have unsynced files. */
+    int64_t end_snapshot;      /* The producer snapshot that the last close wrote, or -1. */
+    uint64_t unrecorded_bytes; /* Synced, but past the resume record: a recovery scans them. */
+    uint64_t record_bytes;     /* The size of the last resume record. */
+    uint32_t dirty;            /* REPL__DIRTY_* */
+    repl__sync_level wanted;
     bool may_roll;      /* A durable record says that librepl is writing. */
     bool record_failed; /* Which of two records is on disk is not known. */
     bool roll_has_waited;
-    bool sync_failed; /* The last one did, as fault says, in a way that a retry can mend. */
-    repl__timer sync_timer;
+    bool failed; /* The last sync did, as the log's fault says, in a way that a retry can mend. */
+    repl__timer timer;
+} repl__log_sync_state;
 
-    /* Reading. */
+/* What makes the next read cheap: read.c, read_ahead.c, records.c and cursors.c. */
+typedef struct repl__log_read_state {
     repl__read_hint hints[REPL__READ_HINTS];
     unsigned next_hint;
+    bool ahead;                                   /* A job is reading ahead. */
     int64_t warmed_offsets[REPL__WARMED_OFFSETS]; /* The latest that were read ahead. */
     size_t warmed_count;
-    bool reading_ahead;
     int64_t doubted_base; /* The segment whose indexes were last rebuilt for a search, or -1. */
     struct repl__record_io *record_io;
     repl__buffer cursors;
+} repl__log_read_state;
 
-    /* Retention and compaction. */
-    repl__timer upkeep_timer, cleaner_timer;
-    repl__buffer doomed;   /* The int64_t bases of segments whose files are yet to be removed. */
-    uint64_t doomed_bytes; /* Their share of disk_bytes. */
-    uint64_t disk_bytes;   /* This log's share of the budget. */
+/* What may be deleted, and what is being: retention.c. */
+typedef struct repl__log_retention_state {
+    repl__timer timer;
+    repl__buffer doomed;    /* The int64_t bases of segments whose files are yet to be removed. */
+    uint64_t doomed_bytes;  /* Their share of the log's disk bytes. */
+    int64_t deletion_limit; /* Everything below it is in the tier. */
+    bool tiered, tiered_is_durable;
+    bool wanted;       /* The pump is to apply retention. */
+    bool waits;        /* It goes on after the next sync. */
+    bool deleted_last; /* The last job was a deletion, so a sync has the next turn. */
+} repl__log_retention_state;
+
+/* The log's share of repl.disk.max.bytes: budget.c. */
+typedef struct repl__log_disk_state {
+    uint64_t bytes;
     uint64_t closed_index_bytes; /* Of all segments but the active one. */
     repl__disk_budget *budget, own_budget;
-    repl__link budget_link;
-    int64_t deletion_limit;
-    bool tiered, tiered_is_durable, counts_as_copier;
-    bool retention_wanted, retention_waits, deleted_last;
-    struct repl__cleaner *cleaner;
-    int64_t first_dirty_offset;
+    repl__link link;
+    bool counts_as_copier; /* It may need room for a copy of a segment. */
+} repl__log_disk_state;
 
-    /* Life. */
-    struct repl__load *load;
-    repl__barrier *barrier;
-    repl__log_progress progress;
-    repl__link watchers;
+/* cleaner/. */
+typedef struct repl__log_compaction_state {
+    struct repl__cleaner *cleaner; /* NULL between rounds. */
+    repl__timer timer;
+    int64_t first_dirty_offset;
+} repl__log_compaction_state;
+
+struct repl_log {
+    repl_engine *engine;
+    repl__log_phase phase;
+    repl__dir dir;
+    repl__overrides overrides;
+    repl_uuid topic_id;
+
+    /* What it holds. */
+    repl__segments segments; /* Never empty once loaded; the last is active. */
+    uint64_t total_bytes;
+    repl__epochs epochs;
+    repl__producers producers;
+    repl__log_offsets offsets;
+    int64_t saved_watermark; /* From Kafka's checkpoint. */
+    bool controls_watermark; /* A replica layer moves the watermark; else it follows the end. */
+
+    repl__log_active_state active;
+    repl__log_sync_state sync;
+    repl__log_read_state read;
+    repl__log_retention_state retention;
+    repl__log_disk_state disk;
+    repl__log_compaction_state compaction;
+
+    /* The pump and its work: log.c. */
     repl__task pump, wake;
-    repl__event ready_event, durable_event, offline_event;
-    int64_t saved_watermark;
+    bool working; /* One of the pump's jobs is out. */
+    struct repl__load *load;
+    repl__log_progress progress;
+    repl__barrier *barrier;
+
+    /* Its users: log.c. */
+    bool owned; /* By a store, which alone may close it. */
     unsigned holds;
-    bool owned, loaded, step_wanted, working, controls_watermark;
-    bool offline, closing, discarding, close_synced;
+    repl__link watchers;
+    repl__event ready_event, durable_event, offline_event;
     struct repl__close_report *close_report;
     int fault_code;
     repl_error *fault; /* Made on first need, since it would be a sixth of an idle log. */
 };
+
+/* Whether its first load ever ended, whatever has happened since. */
+static inline bool repl__log_is_loaded(const repl_log *log)
+{
+    return log->segments.count != 0;
+}
+
+static inline bool repl__log_is_offline(const repl_log *log)
+{
+    return log->phase == REPL__PHASE_OFFLINE || log->phase == REPL__PHASE_CLOSING_OFFLINE;
+}
+
+static inline bool repl__log_is_closing(const repl_log *log)
+{
+    return log->phase >= REPL__PHASE_CLOSING;
+}
 
 static inline repl__segment *repl__log_active(const repl_log *log)
 {
@@ -148,7 +211,7 @@ static inline int64_t repl__log_segment_end(const repl_log *log, size_t index)
 
 static inline bool repl__log_is_ready(const repl_log *log)
 {
-    return log->loaded && !log->barrier && !log->load && !log->offline && !log->closing;
+    return log->phase == REPL__PHASE_OPEN && !log->barrier && !log->load;
 }
 
 /* The bits of cleanup.policy. */
@@ -189,6 +252,17 @@ void repl__log_free_barrier(repl__barrier *barrier, int code);
 /* Makes the segment's repl__file if it has none. */
 int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_error *err);
 
+/* invariants.c */
+
+/* The first rule of the log's phase that does not hold, or NULL. */
+const char *repl__log_broken_invariant(const repl_log *log);
+/* In a build with REPL_CHECK_INVARIANTS, stops the program at a broken rule. */
+#ifdef REPL_CHECK_INVARIANTS
+void repl__log_assert(const repl_log *log);
+#else
+#define repl__log_assert(log) ((void)(log))
+#endif
+
 /* offsets.c */
 
 /* Brings the watermark, the stable offset and the budget up to date, and tells the watchers. */
@@ -196,7 +270,7 @@ void repl__log_publish(repl_log *log, uint32_t changes);
 /* Raises the start, or with local_only just the local start. Returns the changes to publish. */
 uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only);
 
-/* load.c */
+/* recovery/load.c */
 
 int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_error *err);
 int repl__log_begin_reload(repl_log *log, int64_t suspect_base, repl_error *err);

@@ -138,24 +138,24 @@ static void note_failure(repl_log *log, const repl_error *cause, bool cannot_ret
 {
     bool may_pass =
         cause->code == REPL_ENOSPC || cause->code == REPL_ENOMEM || cause->code == REPL_ECANCELED;
-    if (cannot_retry || !may_pass || log->offline) {
+    if (cannot_retry || !may_pass || repl__log_is_offline(log)) {
         repl__log_fail(log, cause);
         return;
     }
-    if (!log->sync_failed)
+    if (!log->sync.failed)
         repl__say(log->engine, REPL_LEVEL_WARNING, "%s was not synced: %s", log->dir.path,
                   cause->message);
-    log->sync_failed = true;
+    log->sync.failed = true;
     repl__log_keep_fault(log, cause);
-    if (!log->closing)
-        repl__timer_start(log->engine, &log->sync_timer, RETRY_MS);
+    if (!repl__log_is_closing(log))
+        repl__timer_start(log->engine, &log->sync.timer, RETRY_MS);
     repl__budget_wake(log);
     repl__task_post(log->engine, &log->wake);
 }
 
 static void take_back(repl_log *log, const sync_job *sync)
 {
-    log->dirty |= sync->dirty;
+    log->sync.dirty |= sync->dirty;
     log->epochs.changed |= sync->epochs.length > 0;
     for (size_t i = 0; i < sync->count; i++) {
         repl__segment *segment = repl__segments_find(&log->segments, sync->items[i].base_offset);
@@ -163,8 +163,8 @@ static void take_back(repl_log *log, const sync_job *sync)
     }
     /* The new record may be on disk, so no hint may extend the old one. */
     if (sync->record.length) {
-        log->resume.sequence = sync->resume.sequence;
-        log->record_failed = true;
+        log->sync.resume.sequence = sync->resume.sequence;
+        log->sync.record_failed = true;
     }
 }
 
@@ -176,13 +176,13 @@ static void note_success(repl_log *log, const sync_job *sync)
             repl__file_mark_synced(sync->items[i].file, sync->items[i].writes);
     }
     if (sync->record.length) {
-        log->resume = sync->resume;
-        log->record_failed = false;
-        log->record_bytes = sync->record.length;
-        log->unrecorded_bytes -= sync->unrecorded_bytes;
-        if (!log->may_roll)
+        log->sync.resume = sync->resume;
+        log->sync.record_failed = false;
+        log->sync.record_bytes = sync->record.length;
+        log->sync.unrecorded_bytes -= sync->unrecorded_bytes;
+        if (!log->sync.may_roll)
             repl__task_post(log->engine, &log->wake);
-        log->may_roll = sync->resume.flags & REPL__RESUME_OPEN;
+        log->sync.may_roll = sync->resume.flags & REPL__RESUME_OPEN;
         log->offsets.durable_start = sync->start_offset;
         /* Not sooner: a crash may bring back records that the start had passed. A load repeats
          * the cut, so the file can wait. */
@@ -190,17 +190,17 @@ static void note_success(repl_log *log, const sync_job *sync)
         repl__epochs_cut_front(&log->epochs, sync->start_offset);
         log->epochs.changed = epochs_changed;
     }
-    if (sync->dirty & REPL__DIRTY_TIERED && !(log->dirty & REPL__DIRTY_TIERED)) {
-        log->tiered_is_durable = sync->tiered;
-        log->retention_wanted |= log->deletion_limit > 0;
+    if (sync->dirty & REPL__DIRTY_TIERED && !(log->sync.dirty & REPL__DIRTY_TIERED)) {
+        log->retention.tiered_is_durable = sync->tiered;
+        log->retention.wanted |= log->retention.deletion_limit > 0;
     }
-    if (log->unsealed_base != sync->tip.base_offset)
+    if (log->sync.unsealed_base != sync->tip.base_offset)
         changes |= REPL__LOG_ROLLED;
-    log->unsealed_base = sync->tip.base_offset;
-    log->synced = sync->tip;
+    log->sync.unsealed_base = sync->tip.base_offset;
+    log->sync.anchor = sync->tip;
     log->offsets.durable = REPL__MIN(sync->tip.next_offset, log->offsets.end);
-    log->sync_failed = false;
-    log->retention_wanted |= log->retention_waits;
+    log->sync.failed = false;
+    log->retention.wanted |= log->retention.waits;
     repl__budget_wake(log);
     repl__log_notify(log, changes);
 }
@@ -213,7 +213,7 @@ static void finish_sync(repl_job *job, int code)
     if (code) {
         take_back(log, sync);
         note_failure(log, &job->error, sync->cannot_retry);
-    } else if (!log->offline) {
+    } else if (!repl__log_is_offline(log)) {
         note_success(log, sync);
     }
     free_sync(sync);
@@ -223,12 +223,12 @@ static uint32_t wanted_flags(const repl_log *log, repl__sync_level level)
 {
     if (level == REPL__SYNC_CLOSE)
         return 0;
-    return REPL__RESUME_OPEN | (log->irregular ? REPL__RESUME_IRREGULAR : 0);
+    return REPL__RESUME_OPEN | (log->active.irregular ? REPL__RESUME_IRREGULAR : 0);
 }
 
 static bool has_unsynced_data(const repl_log *log)
 {
-    return repl__anchor_before(&log->synced, &log->tip);
+    return repl__anchor_before(&log->sync.anchor, &log->active.tip);
 }
 
 /* During a cut the offsets already describe the log after it, which only the cut may record. */
@@ -239,26 +239,26 @@ static int64_t start_to_record(const repl_log *log)
 
 static bool needs_record(const repl_log *log, repl__sync_level level)
 {
-    if (log->record_failed || log->unsealed_base != log->tip.base_offset ||
-        start_to_record(log) != log->offsets.durable_start || log->dirty & REPL__DIRTY_TIERED)
+    if (log->sync.record_failed || log->sync.unsealed_base != log->active.tip.base_offset ||
+        start_to_record(log) != log->offsets.durable_start || log->sync.dirty & REPL__DIRTY_TIERED)
         return true;
-    if (level >= REPL__SYNC_STATE && log->dirty & REPL__DIRTY_STATE)
+    if (level >= REPL__SYNC_STATE && log->sync.dirty & REPL__DIRTY_STATE)
         return true;
     if (level == REPL__SYNC_CLOSE)
-        return log->resume.flags != 0;
-    if (level == REPL__SYNC_ROLL && !log->may_roll)
+        return log->sync.resume.flags != 0;
+    if (level == REPL__SYNC_ROLL && !log->sync.may_roll)
         return true;
-    uint64_t due_bytes = REPL__MAX(RECORD_EVERY_BYTES, RECORD_COST_RATIO * log->record_bytes);
-    return has_unsynced_data(log) &&
-           (log->resume.flags != wanted_flags(log, level) || log->unrecorded_bytes >= due_bytes);
+    uint64_t due_bytes = REPL__MAX(RECORD_EVERY_BYTES, RECORD_COST_RATIO * log->sync.record_bytes);
+    return has_unsynced_data(log) && (log->sync.resume.flags != wanted_flags(log, level) ||
+                                      log->sync.unrecorded_bytes >= due_bytes);
 }
 
 /* Kafka trusts a cleanly closed log to have its producers in a snapshot at the end. */
 static bool needs_snapshot(const repl_log *log, repl__sync_level level)
 {
-    if (level != REPL__SYNC_CLOSE || log->end_snapshot == log->offsets.end)
+    if (level != REPL__SYNC_CLOSE || log->sync.end_snapshot == log->offsets.end)
         return false;
-    if (log->tip.position)
+    if (log->active.tip.position)
         return true;
     return !repl__segment_has(repl__log_active(log), REPL__PART_SNAPSHOT) &&
            (log->producers.count || log->segments.count > 1);
@@ -267,7 +267,7 @@ static bool needs_snapshot(const repl_log *log, repl__sync_level level)
 static bool needs_job(const repl_log *log, repl__sync_level level)
 {
     if (has_unsynced_data(log) || log->epochs.changed ||
-        log->dirty & (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS) ||
+        log->sync.dirty & (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS) ||
         needs_record(log, level) || needs_snapshot(log, level))
         return true;
     return level == REPL__SYNC_CLOSE && repl__log_active(log)->unsynced_parts;
@@ -276,14 +276,14 @@ static bool needs_job(const repl_log *log, repl__sync_level level)
 static void format_record(repl_log *log, repl__sync_level level, sync_job *sync)
 {
     repl__resume *resume = &sync->resume;
-    sync->first_record = !resume->sequence || log->record_failed;
+    sync->first_record = !resume->sequence || log->sync.record_failed;
     resume->sequence++;
     resume->flags = wanted_flags(log, level);
     resume->topic_id = log->topic_id;
     resume->start_offset = sync->start_offset;
-    resume->synced = resume->resumed = log->tip;
+    resume->synced = resume->resumed = log->active.tip;
     resume->has_state = true;
-    resume->index_state = log->indexer.state;
+    resume->index_state = log->active.indexer.state;
     memcpy(resume->entries, repl__log_active(log)->entries, sizeof resume->entries);
     repl__resume_format(resume, &log->producers, &sync->record);
 }
@@ -292,19 +292,19 @@ static bool format_files(repl_log *log, repl__sync_level level, bool with_record
 {
     if (log->epochs.changed)
         repl__epochs_format(&log->epochs, &sync->epochs);
-    if (log->dirty & REPL__DIRTY_TOPIC_ID)
+    if (log->sync.dirty & REPL__DIRTY_TOPIC_ID)
         repl__partition_metadata_format(&log->topic_id, &sync->topic_id);
-    if (log->dirty & REPL__DIRTY_CURSORS) {
+    if (log->sync.dirty & REPL__DIRTY_CURSORS) {
         repl__seal_begin(&sync->cursors);
-        repl__put(&sync->cursors, log->cursors.data, log->cursors.length);
+        repl__put(&sync->cursors, log->read.cursors.data, log->read.cursors.length);
         repl__seal_end(&sync->cursors);
     }
-    if (log->dirty & REPL__DIRTY_ABORT_COUNTS)
+    if (log->sync.dirty & REPL__DIRTY_ABORT_COUNTS)
         repl__abort_counts_format(&log->segments, &sync->abort_counts);
     if (needs_snapshot(log, level)) {
         repl__producer_snapshot_format(&log->producers, false, &sync->snapshot);
-        if (!repl__segments_find(&log->segments, log->end_snapshot))
-            sync->old_snapshot = log->end_snapshot;
+        if (!repl__segments_find(&log->segments, log->sync.end_snapshot))
+            sync->old_snapshot = log->sync.end_snapshot;
     }
     if (with_record)
         format_record(log, level, sync);
@@ -331,9 +331,9 @@ static void hand_over(repl_log *log, size_t first, bool with_indexes, sync_job *
             item->writes = file->writes;
         }
     }
-    uint32_t kept = sync->record.length ? 0 : log->dirty & REPL__DIRTY_STATE;
-    sync->dirty = log->dirty & ~kept;
-    log->dirty = kept;
+    uint32_t kept = sync->record.length ? 0 : log->sync.dirty & REPL__DIRTY_STATE;
+    sync->dirty = log->sync.dirty & ~kept;
+    log->sync.dirty = kept;
     log->epochs.changed = false;
 }
 
@@ -345,19 +345,19 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
     int rc = with_indexes ? repl__log_flush_indexes(log, err) : 0;
     if (rc)
         return rc;
-    size_t first = repl__segments_at(&log->segments, log->unsealed_base);
+    size_t first = repl__segments_at(&log->segments, log->sync.unsealed_base);
     sync_job *sync =
         repl__alloc(mem, sizeof *sync + (log->segments.count - first) * sizeof(sync_item));
     if (!sync)
         return repl__fail_memory(err);
     *sync = (sync_job){.log = log,
                        .dir = log->dir,
-                       .tip = log->tip,
-                       .resume = log->resume,
+                       .tip = log->active.tip,
+                       .resume = log->sync.resume,
                        .start_offset = start_to_record(log),
                        .old_snapshot = -1,
-                       .unrecorded_bytes = log->unrecorded_bytes,
-                       .tiered = log->tiered};
+                       .unrecorded_bytes = log->sync.unrecorded_bytes,
+                       .tiered = log->retention.tiered};
     sync->epochs = sync->topic_id = sync->cursors = sync->abort_counts = sync->snapshot =
         sync->record = repl__buffer_on(mem);
     if (!format_files(log, level, with_record, sync)) {
@@ -372,37 +372,37 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
 /* Gives the time index its last entry, which Kafka takes for the segment's greatest time. */
 static int finish_indexes(repl_log *log, repl_error *err)
 {
-    repl__buffer *entries = &log->indexer.pending[REPL__TIME_INDEX];
-    if (log->indexer.state.max_timestamp <= log->indexer.state.indexed_timestamp)
+    repl__buffer *entries = &log->active.indexer.pending[REPL__TIME_INDEX];
+    if (log->active.indexer.state.max_timestamp <= log->active.indexer.state.indexed_timestamp)
         return 0;
     if (!repl__buffer_reserve(entries, REPL__TIME_ENTRY_BYTES))
         return repl__fail_memory(err);
-    repl__indexer_finish(&log->indexer);
-    log->dirty |= REPL__DIRTY_STATE;
+    repl__indexer_finish(&log->active.indexer);
+    log->sync.dirty |= REPL__DIRTY_STATE;
     return 0;
 }
 
 void repl__log_start_sync(repl_log *log)
 {
-    repl__sync_level level = log->sync_wanted;
-    log->sync_wanted = REPL__SYNC_NONE;
-    log->deleted_last = false;
+    repl__sync_level level = log->sync.wanted;
+    log->sync.wanted = REPL__SYNC_NONE;
+    log->retention.deleted_last = false;
     repl__log_pump(log);
     repl_error error = REPL__ERROR_INIT;
     int rc = level == REPL__SYNC_CLOSE ? finish_indexes(log, &error) : 0;
     if (!rc && !needs_job(log, level)) {
-        log->sync_failed = false;
+        log->sync.failed = false;
         repl__log_notify(log, REPL__LOG_DURABLE);
     } else if (rc || submit_sync(log, level, &error)) {
         note_failure(log, &error, false);
     }
     if (level == REPL__SYNC_STATE && log->working)
-        repl__indexer_release(&log->indexer);
+        repl__indexer_release(&log->active.indexer);
 }
 
 void repl__log_want_sync(repl_log *log, repl__sync_level level)
 {
-    log->sync_wanted = REPL__MAX(log->sync_wanted, level);
+    log->sync.wanted = REPL__MAX(log->sync.wanted, level);
     if (!log->working)
         repl__log_pump(log);
 }
@@ -410,20 +410,21 @@ void repl__log_want_sync(repl_log *log, repl__sync_level level)
 void repl__log_sync_later(repl_log *log)
 {
     int64_t delay_ms = repl__log_option(log, REPL__FLUSH_MS);
-    if ((log->sync_timer.armed && delay_ms == INT64_MAX) || log->closing || log->offline)
+    if ((log->sync.timer.armed && delay_ms == INT64_MAX) || repl__log_is_closing(log) ||
+        repl__log_is_offline(log))
         return;
     int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
     if (interval_ms >= 0)
         delay_ms = REPL__MIN(delay_ms, interval_ms);
     if (delay_ms == INT64_MAX ||
-        (log->sync_timer.armed && log->sync_timer.due_ms - repl__now_ms(log->engine) <= delay_ms))
+        (log->sync.timer.armed && log->sync.timer.due_ms - repl__now_ms(log->engine) <= delay_ms))
         return;
-    repl__timer_start(log->engine, &log->sync_timer, delay_ms);
+    repl__timer_start(log->engine, &log->sync.timer, delay_ms);
 }
 
 void repl__log_sync_due(repl__timer *timer)
 {
-    repl_log *log = REPL__OWNER(timer, repl_log, sync_timer);
+    repl_log *log = REPL__OWNER(timer, repl_log, sync.timer);
     int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
     /* A short flush.ms must not cost a record each time: the record waits for a pause. */
     if (has_unsynced_data(log) && repl__log_option(log, REPL__FLUSH_MS) < interval_ms) {
@@ -441,7 +442,7 @@ int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)
         return repl__log_leave(log, rc, err);
     repl__log_want_sync(log, REPL__SYNC_DATA);
     repl__settle(log->engine);
-    if (log->offline || (log->sync_failed && !log->sync_wanted && !log->working))
+    if (repl__log_is_offline(log) || (log->sync.failed && !log->sync.wanted && !log->working))
         rc = repl__log_fault(log, err);
     return repl__log_leave(log, rc, err);
 }

@@ -126,9 +126,9 @@ static int run_truncation(repl_job *job)
 repl__resume repl__log_lowered_record(const repl_log *log, const repl__anchor *cut)
 {
     int64_t old_start = log->barrier->old_start;
-    repl__resume resume = log->resume;
+    repl__resume resume = log->sync.resume;
     resume.sequence++;
-    resume.flags = REPL__RESUME_OPEN | (log->irregular ? REPL__RESUME_IRREGULAR : 0);
+    resume.flags = REPL__RESUME_OPEN | (log->active.irregular ? REPL__RESUME_IRREGULAR : 0);
     resume.topic_id = log->topic_id;
     resume.start_offset = log->offsets.start;
     resume.retracted_end = REPL__MAX(resume.retracted_end, log->barrier->old_end);
@@ -179,7 +179,7 @@ void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, i
     offsets->local_start = local_start;
     offsets->end = end;
     offsets->durable = REPL__MIN(offsets->durable, end);
-    log->deletion_limit = 0;
+    log->retention.deletion_limit = 0;
     repl__cursors_lower(log, end);
     repl__log_publish(log, changes);
 }
@@ -202,7 +202,8 @@ static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut
     for (size_t i = 0; i < later_count; i++)
         work->later_bases[i] = log->segments.items[index + 1 + i].base_offset;
     int64_t end = cut->next_offset;
-    log->first_dirty_offset = REPL__MIN(log->first_dirty_offset, cut->base_offset);
+    log->compaction.first_dirty_offset =
+        REPL__MIN(log->compaction.first_dirty_offset, cut->base_offset);
     repl__log_begin_cut(log, &work->barrier, REPL__MIN(offsets->start, end),
                         REPL__MIN(offsets->local_start, end), end);
     return 0;
@@ -210,7 +211,7 @@ static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut
 
 int repl__log_guard_tier(const repl_log *log, int64_t offset, repl_error *err)
 {
-    if (!log->tiered || log->controls_watermark || offset >= log->tip.base_offset)
+    if (!log->retention.tiered || log->controls_watermark || offset >= log->active.tip.base_offset)
         return 0;
     return repl__fail_at(err, REPL_EINVAL, log->dir.path, -1, offset,
                          "the tier may hold this offset already, so it cannot be written again");

@@ -5,6 +5,7 @@ FUZZ_SECONDS ?= 5
 FUZZ_CC ?= clang
 FUZZ_TARGETS ?= $(patsubst test/fuzz/fuzz_%.c,%,$(wildcard test/fuzz/fuzz_*.c))
 FUZZ_FLAGS := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+FUZZ_FLAGS += -DREPL_CHECK_INVARIANTS
 
 .PHONY: fuzz
 

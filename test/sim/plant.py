@@ -74,8 +74,8 @@ BUGS = [
     Bug(
         "local data is deleted before its commit marker",
         "log/retention.c",
-        "end <= log->deletion_limit && log->tiered_is_durable",
-        "log->tiered_is_durable",
+        "end <= log->retention.deletion_limit && log->retention.tiered_is_durable",
+        "log->retention.tiered_is_durable",
     ),
     Bug(
         "compaction reaches past the stable offset",

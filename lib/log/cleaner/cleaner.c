@@ -43,7 +43,7 @@ static void drop_work(cleaner *self)
 
 static void free_cleaner(cleaner *self)
 {
-    self->log->cleaner = NULL;
+    self->log->compaction.cleaner = NULL;
     repl__free(&self->log->engine->env.mem, self);
 }
 
@@ -128,7 +128,7 @@ static void step(cleaner *self)
 
 static void finish_swap(repl_log *log, int code)
 {
-    cleaner *self = log->cleaner;
+    cleaner *self = log->compaction.cleaner;
     self->busy = false;
     /* After a swap has begun its files are the loader's, whether or not it ended well. */
     if (code != REPL_ECANCELED)
@@ -166,7 +166,7 @@ static void complete(cleaner *self)
 {
     const repl__clean_round *round = &self->work->round;
     bool is_partial = round->rules.map_is_full;
-    self->log->first_dirty_offset =
+    self->log->compaction.first_dirty_offset =
         is_partial ? round->rules.mapped_offset : round->inputs[round->input_count - 1].next_offset;
     end(self, is_partial);
 }
@@ -207,10 +207,11 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
 
 int repl__clean_check(repl_log *log)
 {
-    if (log->cleaner && (repl__linked(&log->cleaner->queued) || log->cleaner->gives_up))
+    if (log->compaction.cleaner &&
+        (repl__linked(&log->compaction.cleaner->queued) || log->compaction.cleaner->gives_up))
         return 0;
-    if (log->cleaner)
-        free_cleaner(log->cleaner);
+    if (log->compaction.cleaner)
+        free_cleaner(log->compaction.cleaner);
     if (!repl__clean_applies(log))
         return 0;
     cleaner *self = repl__calloc(&log->engine->env.mem, 1, sizeof *self);
@@ -220,7 +221,7 @@ int repl__clean_check(repl_log *log)
     self->task.run = advance;
     self->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE;
     self->watcher.changed = log_changed;
-    log->cleaner = self;
+    log->compaction.cleaner = self;
     repl__log_hold(log);
     repl__log_watch(log, &self->watcher);
     repl__list_append(&log->engine->compactions, &self->queued);
@@ -230,7 +231,7 @@ int repl__clean_check(repl_log *log)
 
 void repl__clean_abort(repl_log *log)
 {
-    cleaner *self = log->cleaner;
+    cleaner *self = log->compaction.cleaner;
     if (!self)
         return;
     if (!repl__linked(&self->queued)) {
@@ -246,9 +247,9 @@ int repl_log_compaction_status(const repl_log *log, repl_error *err)
 {
     if (!log)
         return repl__fail(err, REPL_EINVAL, "the log is NULL");
-    if (!log->cleaner)
+    if (!log->compaction.cleaner)
         return 0;
-    if (repl__linked(&log->cleaner->queued))
+    if (repl__linked(&log->compaction.cleaner->queued))
         return repl__fail(err, REPL_EAGAIN, "%s is being compacted", log->dir.path);
-    return repl__error_copy(err, &log->cleaner->fault);
+    return repl__error_copy(err, &log->compaction.cleaner->fault);
 }

@@ -12,7 +12,7 @@ bool repl__clean_applies(const repl_log *log)
 static int64_t find_dirty_offset(const repl_log *log)
 {
     const repl__log_offsets *offsets = repl__log_offsets_of(log);
-    int64_t saved = log->first_dirty_offset;
+    int64_t saved = log->compaction.first_dirty_offset;
     return saved < offsets->start || saved > offsets->end ? offsets->start : saved;
 }
 

@@ -85,7 +85,7 @@ static void finish_swap(repl__barrier *barrier, int code)
         for (size_t i = 0; i < work->input_count; i++) {
             log->total_bytes -= first[i].size;
             repl__file_release(first[i].file);
-            log->dirty |= first[i].entries[REPL__ABORT_INDEX] ? REPL__DIRTY_ABORT_COUNTS : 0;
+            log->sync.dirty |= first[i].entries[REPL__ABORT_INDEX] ? REPL__DIRTY_ABORT_COUNTS : 0;
         }
         work->output.parts |= first->parts & REPL__PART_BIT(REPL__PART_SNAPSHOT);
         *first = work->output;
@@ -95,7 +95,7 @@ static void finish_swap(repl__barrier *barrier, int code)
         segments->count -= work->input_count - 1;
         repl__budget_count_indexes(log);
         repl__budget_update(log);
-        if (log->dirty & REPL__DIRTY_ABORT_COUNTS)
+        if (log->sync.dirty & REPL__DIRTY_ABORT_COUNTS)
             repl__log_sync_later(log);
     }
     void (*done)(repl_log *, int) = work->done;
@@ -111,7 +111,7 @@ int repl__log_swap(repl_log *log, int64_t base_offset, int64_t next_offset,
         return rc;
     const repl__segment *first = repl__segments_find(&log->segments, base_offset);
     const repl__segment *next = repl__segments_find(&log->segments, next_offset);
-    if (!first || !next || next <= first || next_offset > log->unsealed_base)
+    if (!first || !next || next <= first || next_offset > log->sync.unsealed_base)
         return repl__fail_at(err, REPL_ECANCELED, log->dir.path, -1, base_offset,
                              "the compacted segments have changed meanwhile");
     size_t count = (size_t)(next - first);

@@ -79,28 +79,29 @@ static void adopt_segments(repl_log *log, repl__load *load)
     for (size_t i = 0; i < log->segments.count; i++)
         log->total_bytes += log->segments.items[i].size;
 
-    repl__indexer_release(&log->indexer);
-    repl__indexer_restart(&log->indexer, load->end.base_offset);
-    log->indexer.state = load->indexer.state;
+    repl__indexer_release(&log->active.indexer);
+    repl__indexer_restart(&log->active.indexer, load->end.base_offset);
+    log->active.indexer.state = load->indexer.state;
     repl__budget_count_indexes(log);
-    log->tip = log->synced = load->end;
-    log->unsealed_base = load->end.base_offset;
+    log->active.tip = log->sync.anchor = load->end;
+    log->sync.unsealed_base = load->end.base_offset;
     repl__log_activate(log);
 }
 
 /* After the first load, the log's own copy of these is the newer. */
 static void adopt_once(repl_log *log, repl__load *load)
 {
-    if (!(log->dirty & REPL__DIRTY_TOPIC_ID))
+    if (!(log->sync.dirty & REPL__DIRTY_TOPIC_ID))
         log->topic_id = load->topic_id;
-    if (!(log->dirty & REPL__DIRTY_TIERED))
-        log->tiered = log->tiered_is_durable = load->files & REPL__HAS_TIERED;
-    log->cursors = load->cursors;
-    load->cursors = repl__buffer_on(log->cursors.mem);
-    log->most_epoch = load->hints.most_epoch;
-    log->irregular = load->hints.irregular;
+    if (!(log->sync.dirty & REPL__DIRTY_TIERED))
+        log->retention.tiered = log->retention.tiered_is_durable = load->files & REPL__HAS_TIERED;
+    log->read.cursors = load->cursors;
+    load->cursors = repl__buffer_on(log->read.cursors.mem);
+    log->active.most_epoch = load->hints.most_epoch;
+    log->active.irregular = load->hints.irregular;
     log->offsets.start = load->start_offset;
-    log->first_dirty_offset = REPL__MIN(log->first_dirty_offset, load->end.next_offset);
+    log->compaction.first_dirty_offset =
+        REPL__MIN(log->compaction.first_dirty_offset, load->end.next_offset);
 }
 
 static bool has_new_abort_counts(const repl_log *log, const repl__buffer *stored)
@@ -117,8 +118,8 @@ static void adopt(repl_log *log, repl__load *load)
 {
     const repl_allocator *mem = &log->engine->env.mem;
     repl__log_offsets *offsets = &log->offsets;
-    bool was_cut = log->loaded && load->suspect_base < 0;
-    if (!log->loaded)
+    bool was_cut = repl__log_is_loaded(log) && load->suspect_base < 0;
+    if (!repl__log_is_loaded(log))
         adopt_once(log, load);
     adopt_segments(log, load);
     repl__epochs_release(&log->epochs, mem);
@@ -139,20 +140,23 @@ static void adopt(repl_log *log, repl__load *load)
         repl__epochs_cut_end(&log->epochs, offsets->end);
     repl__cursors_lower(log, offsets->end);
 
-    log->doubted_base = load->suspect_base;
-    log->resume = load->resume;
-    log->end_snapshot = load->end_snapshot;
-    log->unrecorded_bytes = load->unkept_bytes;
-    log->dirty &= ~(uint32_t)REPL__DIRTY_STATE;
-    log->dirty |= load->unkept_bytes ? REPL__DIRTY_STATE : 0;
-    log->dirty |= has_new_abort_counts(log, &load->abort_counts) ? REPL__DIRTY_ABORT_COUNTS : 0;
+    log->read.doubted_base = load->suspect_base;
+    log->sync.resume = load->resume;
+    log->sync.end_snapshot = load->end_snapshot;
+    log->sync.unrecorded_bytes = load->unkept_bytes;
+    log->sync.dirty &= ~(uint32_t)REPL__DIRTY_STATE;
+    log->sync.dirty |= load->unkept_bytes ? REPL__DIRTY_STATE : 0;
+    log->sync.dirty |=
+        has_new_abort_counts(log, &load->abort_counts) ? REPL__DIRTY_ABORT_COUNTS : 0;
     /* A process that was killed may have left directory entries unsynced. */
     bool was_closed =
         load->options.clean || (load->resume.sequence && !(load->resume.flags & REPL__RESUME_OPEN));
-    log->dirty |= load->dir_changed || !was_closed || log->cursors.length ? REPL__DIRTY_DIR : 0;
-    log->may_roll &= (load->resume.flags & REPL__RESUME_OPEN) != 0;
-    log->retention_wanted |= log->retention_waits;
-    log->loaded = true;
+    log->sync.dirty |=
+        load->dir_changed || !was_closed || log->read.cursors.length ? REPL__DIRTY_DIR : 0;
+    log->sync.may_roll &= (load->resume.flags & REPL__RESUME_OPEN) != 0;
+    log->retention.wanted |= log->retention.waits;
+    if (log->phase == REPL__PHASE_LOADING)
+        log->phase = REPL__PHASE_OPEN;
 }
 
 static int run_step(repl_job *job)
@@ -165,7 +169,7 @@ static void finish_step(repl_job *job, int code)
     repl__load *load = REPL__OWNER(job, repl__load, job);
     repl_log *log = load->log;
     repl__log_job_ended(log);
-    if (!log->loaded)
+    if (!repl__log_is_loaded(log))
         log->progress = load->progress;
     if (code) {
         repl__log_fail(log, &job->error);
@@ -173,12 +177,12 @@ static void finish_step(repl_job *job, int code)
         adopt(log, load);
         repl__log_drop_load(log);
         repl__log_arm_upkeep(log);
-        if (log->dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS | REPL__DIRTY_ABORT_COUNTS))
+        if (log->sync.dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS | REPL__DIRTY_ABORT_COUNTS))
             repl__log_sync_later(log);
-        repl__log_publish(log, log->closing ? 0 : REPL__LOG_READY);
+        repl__log_publish(log, repl__log_is_closing(log) ? 0 : REPL__LOG_READY);
     } else if (load->stop) {
         repl__log_drop_load(log);
-    } else if (!log->loaded && !log->closing) {
+    } else if (!repl__log_is_loaded(log) && !repl__log_is_closing(log)) {
         repl__log_notify(log, REPL__LOG_LOAD_STEP);
     }
 }
@@ -186,15 +190,15 @@ static void finish_step(repl_job *job, int code)
 void repl__log_pump_load(repl_log *log)
 {
     repl__load *load = log->load;
-    load->stop = log->closing && !log->loaded;
+    load->stop = repl__log_is_closing(log) && !repl__log_is_loaded(log);
     if (load->stop && !load->unkept_bytes) {
         repl__log_drop_load(log);
         repl__log_pump(log);
         return;
     }
-    if (load->options.stepwise && !log->step_wanted && !load->stop)
+    if (load->options.stepwise && !load->step_wanted && !load->stop)
         return;
-    log->step_wanted = false;
+    load->step_wanted = false;
     int64_t now_ms = repl__now_ms(log->engine);
     if (!load->unkept_bytes)
         load->kept_ms = now_ms;
@@ -206,7 +210,8 @@ void repl__log_pump_load(repl_log *log)
 
 void repl__log_load_step(repl_log *log)
 {
-    log->step_wanted = true;
+    if (log->load)
+        log->load->step_wanted = true;
     repl__log_pump(log);
 }
 
@@ -218,7 +223,7 @@ const repl__log_progress *repl__log_progress_of(const repl_log *log)
 int repl__log_doubt(repl_log *log, const repl__segment *segment, repl_error *err)
 {
     /* If new indexes did not help, newer ones will not. */
-    if (segment->base_offset == log->doubted_base)
+    if (segment->base_offset == log->read.doubted_base)
         return REPL_ECORRUPT;
     repl__barrier *barrier = repl__alloc(&log->engine->env.mem, sizeof *barrier);
     if (!barrier)

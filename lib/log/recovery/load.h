@@ -44,6 +44,7 @@ typedef struct repl__load {
     int64_t suspect_base; /* A segment whose indexes are known to be wrong, or -1. */
     bool keep_work;       /* End this step by recording how far the scan has come. */
     bool stop;            /* Do nothing but that. */
+    bool step_wanted;     /* A stepwise load may take its next step. */
 
     /* Results. */
     repl__segments segments;

@@ -93,7 +93,7 @@ static int await(model *m, int rc)
     run_jobs(m);
     if (!rc)
         rc = repl_log_status(m->f.log, ERR);
-    return !rc && m->f.log->sync_failed ? repl__log_fault(m->f.log, ERR) : rc;
+    return !rc && m->f.log->sync.failed ? repl__log_fault(m->f.log, ERR) : rc;
 }
 
 int model_open(model *m)
