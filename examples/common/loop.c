@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -213,6 +214,10 @@ static int start_workers(loop *io, size_t threads)
 {
     /* A second job for each thread keeps it busy while the loop is. */
     size_t slot_count = 2 * threads;
+    char count[24];
+    (void)snprintf(count, sizeof count, "%zu", threads);
+    if (repl_engine_set(io->engine, "repl.job.threads", count, NULL))
+        return EINVAL;
     io->wake.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (io->wake.fd < 0)
         return errno;

@@ -71,7 +71,8 @@ int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
     engine->scratch = repl__buffer_on(&engine->env.mem);
     repl__settings_init(&engine->settings);
     repl__list_init(&engine->compactions);
-    repl__list_init(&engine->jobs);
+    repl__jobs_init(engine);
+    repl__list_init(&engine->yielded);
     repl__list_init(&engine->tasks);
     repl__list_init(&engine->events);
     repl__file_cache_init(engine);

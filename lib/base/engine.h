@@ -30,7 +30,11 @@ struct repl_engine {
     uint64_t random_key, random_count;
     uint64_t timer_serial;
     uint32_t depth, callback_depth;
-    repl__link jobs, tasks, events;
+    uint64_t turn_work;
+    repl__job_queue job_queues[REPL__JOB_CLASSES];
+    size_t jobs_out;
+    repl__timer hang_timer;
+    repl__link tasks, yielded, events;
     repl__timer *timers;
     repl__file_cache files;
 };
@@ -49,6 +53,21 @@ int repl__leave(repl_engine *engine, int rc);
  *         continue;
  */
 bool repl__settle(repl_engine *engine);
+
+/* A turn is one outermost call. Code whose work a client can multiply counts it, and goes on from
+ * repl__task_yield once the turn is spent. A unit is a rough microsecond, but no clock is read, so
+ * that a run can be replayed. */
+#define REPL__TURN_WORK 4000
+
+static inline void repl__turn_spend(repl_engine *engine, uint64_t work)
+{
+    engine->turn_work += work;
+}
+
+static inline bool repl__turn_is_spent(const repl_engine *engine)
+{
+    return engine->turn_work >= REPL__TURN_WORK;
+}
 
 /* Put these around each call of a host callback. */
 void repl__callback_begin(repl_engine *engine);

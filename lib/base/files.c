@@ -63,10 +63,13 @@ static void put_away(repl__file *file)
     }
 }
 
-static void wake_waiters(repl_engine *engine)
+/* A free place wakes one waiter: waking all for each would cost the square of their number. */
+static bool wake_waiter(repl_engine *engine)
 {
-    REPL__LIST_EACH (link, &engine->files.waiters)
+    repl__link *link = repl__list_pop(&engine->files.waiters);
+    if (link)
         repl__task_post(engine, REPL__OWNER(link, repl__task, link));
+    return link != NULL;
 }
 
 static void raise_synced(repl__file *file, uint64_t writes)
@@ -78,7 +81,7 @@ static void raise_synced(repl__file *file, uint64_t writes)
         return;
     repl__unlink(&file->link);
     file->engine->files.unsynced_count--;
-    wake_waiters(file->engine);
+    wake_waiter(file->engine);
 }
 
 repl__file *repl__file_new(repl_engine *engine, const char *path, uint32_t flags)
@@ -169,6 +172,31 @@ static int run_eviction(repl_job *job)
     return repl__fd_sync(&REPL__OWNER(job, eviction, job)->fd, &job->error);
 }
 
+static int start_eviction(repl__file *file, repl_error *err);
+
+static bool may_evict(const repl_engine *engine)
+{
+    return !repl__list_empty(&engine->files.unsynced) &&
+           engine->files.evicting_count < REPL__MIN(MOST_EVICTIONS, limit_of(engine) / 4);
+}
+
+static repl__file *oldest_unsynced(const repl__file_cache *cache)
+{
+    return REPL__OWNER(cache->unsynced.next, repl__file, link);
+}
+
+/* A waiter that was woken may never write, so the others cannot count on it to start the next
+ * eviction. While any waits, an eviction is under way. */
+static void serve_waiters(repl_engine *engine, bool was_canceled)
+{
+    repl__file_cache *cache = &engine->files;
+    while (!was_canceled && !repl__list_empty(&cache->waiters) && may_evict(engine) &&
+           !start_eviction(oldest_unsynced(cache), NULL))
+        continue;
+    while (!cache->evicting_count && wake_waiter(engine))
+        continue;
+}
+
 static void finish_eviction(repl_job *job, int code)
 {
     eviction *work = REPL__OWNER(job, eviction, job);
@@ -176,7 +204,7 @@ static void finish_eviction(repl_job *job, int code)
     engine->files.evicting_count--;
     work->file->evicting = false;
     conclude_sync(work->file, work->writes, code, &job->error);
-    wake_waiters(engine);
+    serve_waiters(engine, code == REPL_ECANCELED);
     repl__free(&engine->env.mem, work->path);
     repl__free(&engine->env.mem, work);
 }
@@ -197,7 +225,7 @@ static int start_eviction(repl__file *file, repl_error *err)
     file->pins++;
     file->evicting = true;
     engine->files.evicting_count++;
-    repl__job_submit(engine, &work->job, run_eviction, finish_eviction);
+    repl__job_submit_as(engine, &work->job, REPL__JOB_BULK, path, run_eviction, finish_eviction);
     return 0;
 }
 
@@ -212,9 +240,8 @@ static int make_room_to_write(repl_engine *engine, repl__task *waiter, repl_erro
 {
     repl__file_cache *cache = &engine->files;
     size_t most = limit_of(engine) / 2;
-    while (cache->unsynced_count >= most && !repl__list_empty(&cache->unsynced) &&
-           cache->evicting_count < REPL__MIN(MOST_EVICTIONS, most / 2)) {
-        repl__file *oldest = REPL__OWNER(cache->unsynced.next, repl__file, link);
+    while (cache->unsynced_count >= most && may_evict(engine)) {
+        repl__file *oldest = oldest_unsynced(cache);
         if (!engine->host_jobs)
             sync_now(oldest);
         else if (start_eviction(oldest, err))

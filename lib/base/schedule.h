@@ -10,6 +10,16 @@
 #include "base/fs.h"
 #include "base/list.h"
 
+/* In the order in which they are handed out. All but the first get a share of the threads. */
+typedef enum repl__job_class {
+    REPL__JOB_URGENT,     /* Someone waits for it. */
+    REPL__JOB_COMPUTE,    /* Decompression for a client. */
+    REPL__JOB_BULK,       /* Someone waits, but for many like it, as when a topic is created. */
+    REPL__JOB_TIER,       /* On a file system that may hang. */
+    REPL__JOB_BACKGROUND, /* Nobody waits. */
+    REPL__JOB_CLASSES
+} repl__job_class;
+
 /* Embed it in a struct that holds the job's inputs and results. */
 struct repl_job {
     /* Any thread. Uses job->env and the job's own inputs; returns 0 or fills job->error. */
@@ -22,12 +32,25 @@ struct repl_job {
     /* Private to the engine. */
     repl__link link;
     repl__buffer messages;
+    repl__job_class job_class;
+    const char *subject;
+    int64_t taken_ms;
     int code;
-    bool taken, ran;
+    bool taken, ran, reported;
 };
 
+/* subject is the path to name if the job hangs. It may be NULL, and must last as long as the job.
+ */
+void repl__job_submit_as(repl_engine *engine, repl_job *job, repl__job_class job_class,
+                         const char *subject, int (*run)(repl_job *),
+                         void (*finish)(repl_job *, int));
+/* An urgent job with no subject. */
 void repl__job_submit(repl_engine *engine, repl_job *job, int (*run)(repl_job *),
                       void (*finish)(repl_job *, int));
+/* Makes an unfinished job urgent, unless the host has it already. */
+void repl__job_hasten(repl_engine *engine, repl_job *job);
+/* Moves a job that was just submitted to the front of its class. */
+void repl__job_put_first(repl_engine *engine, repl_job *job);
 /* From run: saves a message for the host until the job is handed back. */
 void repl__job_say(repl_job *job, int level, const char *format, ...) REPL__PRINTF(3, 4);
 
@@ -40,6 +63,8 @@ typedef struct repl__task {
 
 /* Set run first. Posting a task that is already posted runs it once. */
 void repl__task_post(repl_engine *engine, repl__task *task);
+/* Runs it in a later tick, after the host has served its other sockets: see repl__turn_is_spent. */
+void repl__task_yield(repl_engine *engine, repl__task *task);
 void repl__task_cancel(repl__task *task);
 
 /* Fires from repl_engine_tick. Zeroed, with fire set, is a stopped timer. */
@@ -65,5 +90,21 @@ typedef struct repl__event {
 
 void repl__event_raise(repl_engine *engine, repl__event *event, uint32_t kind, void *subject);
 void repl__event_cancel(repl__event *event);
+
+/* The rest is for lib/base. */
+
+typedef struct repl__job_queue {
+    repl__link waiting;
+    repl__link out; /* Taken and not finished; oldest first. */
+    size_t out_count;
+    unsigned passes;
+} repl__job_queue;
+
+void repl__jobs_init(repl_engine *engine);
+bool repl__jobs_are_waiting(const repl_engine *engine);
+/* Runs and finishes the next job. False if there is none. */
+bool repl__jobs_run_one(repl_engine *engine);
+/* Runs yielded tasks, oldest first, until the turn is spent. */
+void repl__tasks_resume(repl_engine *engine);
 
 #endif

@@ -2,6 +2,9 @@
  * parent. Equal deadlines fire in the order in which they were set. */
 #include "base/engine.h"
 
+/* With host jobs, the rest of a crowd of timers is left for the next tick. */
+#define MOST_TIMERS_PER_TICK 128
+
 static bool earlier(const repl__timer *a, const repl__timer *b)
 {
     return a->due_ms != b->due_ms ? a->due_ms < b->due_ms : a->serial < b->serial;
@@ -80,7 +83,9 @@ int repl_engine_tick(repl_engine *engine, repl_error *err)
         return rc;
     int64_t now_ms = repl__now_ms(engine);
     uint64_t last_serial = engine->timer_serial;
-    while (engine->timers && engine->timers->due_ms <= now_ms &&
+    repl__tasks_resume(engine);
+    size_t left = engine->host_jobs ? MOST_TIMERS_PER_TICK : SIZE_MAX;
+    while (left-- && engine->timers && engine->timers->due_ms <= now_ms &&
            engine->timers->serial <= last_serial) {
         repl__timer *timer = engine->timers;
         repl__timer_stop(engine, timer);
@@ -93,8 +98,8 @@ int64_t repl_engine_timeout_ms(const repl_engine *engine)
 {
     if (!engine)
         return -1;
-    if (!repl__list_empty(&engine->tasks) ||
-        (!engine->host_jobs && !repl__list_empty(&engine->jobs)))
+    if (!repl__list_empty(&engine->tasks) || !repl__list_empty(&engine->yielded) ||
+        (!engine->host_jobs && repl__jobs_are_waiting(engine)))
         return 0;
     if (!engine->timers || engine->timers->due_ms == INT64_MAX)
         return -1;

@@ -60,6 +60,44 @@ TEST_LOOP(cache_syncs_a_file_before_it_closes_it, 2)
     world_free(w);
 }
 
+typedef struct writer {
+    repl__task waiter;
+    repl__file *file;
+    bool gives_up, is_done;
+} writer;
+
+static void try_to_write(repl__task *task)
+{
+    writer *self = REPL__OWNER(task, writer, waiter);
+    wakings++;
+    self->is_done = self->gives_up || write_byte(self->file, task) == 0;
+}
+
+/* In the second run, most writers have lost interest by the time that they are woken. */
+TEST_LOOP(each_waiting_writer_is_woken_about_once, 2)
+{
+    static writer writers[1000];
+    world *w = world_new(1, REPL_ENV_HOST_JOBS);
+    OK(repl_engine_set(w->engine, "repl.max.open.files", "32", ERR));
+    wakings = 0;
+    for (size_t i = 0; i < REPL__COUNT(writers); i++) {
+        char path[16];
+        snprintf(path, sizeof path, "/%zu", i);
+        memfs_put(w->disk, path, "", 0);
+        writers[i] = (writer){.waiter.run = try_to_write,
+                              .file = repl__file_new(w->engine, path, REPL_OPEN_WRITE)};
+        try_to_write(&writers[i].waiter);
+        writers[i].gives_up = _i && i % 100 < 90;
+    }
+    world_run_jobs(w);
+    ck_assert_int_le(wakings, 3 * REPL__COUNT(writers));
+    for (size_t i = 0; i < REPL__COUNT(writers); i++) {
+        ck_assert(writers[i].is_done);
+        repl__file_release(writers[i].file);
+    }
+    world_free(w);
+}
+
 static void note_failure(void *owner, const repl_error *cause)
 {
     *(int *)owner = cause->os_errno;

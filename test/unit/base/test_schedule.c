@@ -147,6 +147,59 @@ TEST(timer_set_inside_a_tick_waits_for_the_next)
     world_free(w);
 }
 
+static void count_firing(repl__timer *timer)
+{
+    REPL__OWNER(timer, probe, timer)->fired++;
+}
+
+TEST(crowd_of_timers_is_fired_over_several_ticks)
+{
+    static probe probes[1000];
+    world *w = world_new(1, REPL_ENV_HOST_JOBS);
+    for (size_t i = 0; i < REPL__COUNT(probes); i++) {
+        probes[i].timer.fire = count_firing;
+        repl__timer_start(w->engine, &probes[i].timer, 0);
+    }
+    OK(repl_engine_tick(w->engine, ERR));
+    ck_assert(probes[0].fired == 1 && probes[200].fired == 0);
+    ck_assert_int_eq(repl_engine_timeout_ms(w->engine), 0);
+    world_advance(w, 0);
+    ck_assert_int_eq(probes[999].fired, 1);
+    world_free(w);
+}
+
+typedef struct hog {
+    repl__task task;
+    repl_engine *engine;
+    int turns;
+} hog;
+
+static void spend_a_turn(repl__task *task)
+{
+    hog *self = REPL__OWNER(task, hog, task);
+    self->turns++;
+    repl__turn_spend(self->engine, REPL__TURN_WORK);
+    repl__task_yield(self->engine, task);
+}
+
+TEST(tasks_that_yield_take_turns)
+{
+    world *w = world_new(1, 0);
+    hog hogs[2] = {{.task.run = spend_a_turn, .engine = w->engine}};
+    hogs[1] = hogs[0];
+    repl__task_yield(w->engine, &hogs[0].task);
+    repl__task_yield(w->engine, &hogs[1].task);
+    for (int tick = 1; tick <= 6; tick++) {
+        ck_assert_int_eq(repl_engine_timeout_ms(w->engine), 0);
+        OK(repl_engine_tick(w->engine, ERR));
+        ck_assert(hogs[0].turns == (tick + 1) / 2 && hogs[1].turns == tick / 2);
+    }
+    repl__task_cancel(&hogs[0].task);
+    repl__task_cancel(&hogs[1].task);
+    ck_assert_int_eq(repl_engine_timeout_ms(w->engine), -1);
+    world_free(w);
+}
+
 TEST(rate_over_its_limit_waits_until_the_burst_leaves_the_window)
 {
     repl__rate rate = {0};
