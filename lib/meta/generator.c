@@ -54,7 +54,8 @@ static void submit(repl_meta_generator *generator, int (*run)(repl_job *),
                    void (*finish)(repl_job *, int))
 {
     generator->working = true;
-    repl__job_submit(generator->engine, &generator->job, run, finish);
+    repl__job_submit_as(generator->engine, &generator->job, REPL__JOB_BACKGROUND, NULL, run,
+                        finish);
 }
 
 static void finish_cleaning(repl_job *job, int code)

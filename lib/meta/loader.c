@@ -235,7 +235,8 @@ static void release_replaced(repl_meta_loader *loader, repl_meta_image *image)
         return;
     }
     work->image = image;
-    repl__job_submit(loader->engine, &work->job, run_release, finish_release);
+    repl__job_submit_as(loader->engine, &work->job, REPL__JOB_BULK, NULL, run_release,
+                        finish_release);
 }
 
 int repl__loader_reset(repl_meta_loader *loader, const repl_meta_image *image, int64_t started_ms,

@@ -30,6 +30,14 @@ static int run_purge(repl_job *job)
     return rc ? rc : repl__fs_remove_tree(job->env, path, &job->error);
 }
 
+/* A deleted topic may bring thousands of these at once. */
+static void submit(removal *work, repl__job_class job_class, int (*run)(repl_job *),
+                   void (*finish)(repl_job *, int))
+{
+    work->store->running_jobs++;
+    repl__job_submit_as(work->store->engine, &work->job, job_class, work->dir, run, finish);
+}
+
 static void finish_purge(repl_job *job, int code)
 {
     removal *work = REPL__OWNER(job, removal, job);
@@ -48,7 +56,7 @@ void repl__store_purge(repl_store *store, const char *dir_name)
     if (!work)
         return;
     memcpy(work->new_name, dir_name, bytes);
-    repl__store_submit(store, &work->job, run_purge, finish_purge);
+    submit(work, REPL__JOB_BACKGROUND, run_purge, finish_purge);
 }
 
 static int run_rename(repl_job *job)
@@ -78,7 +86,7 @@ static void finish_rename(repl_job *job, int code)
         if (work->keep_files)
             repl__free(repl__store_mem(store), work);
         else
-            repl__store_submit(store, job, run_purge, finish_purge);
+            submit(work, REPL__JOB_BACKGROUND, run_purge, finish_purge);
     }
     repl__store_notify(store);
     repl__store_job_ended(store);
@@ -86,7 +94,7 @@ static void finish_rename(repl_job *job, int code)
 
 void repl__store_removal_resume(removal *work)
 {
-    repl__store_submit(work->store, &work->job, run_rename, finish_rename);
+    submit(work, REPL__JOB_BULK, run_rename, finish_rename);
 }
 
 static int first_failure(const repl_store *store, repl_error *err)

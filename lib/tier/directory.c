@@ -252,7 +252,7 @@ static void finish(repl_job *job, int code)
     repl_engine *engine = op->store->engine;
     bool unfinished = op->temp.env != NULL;
     if (unfinished && !code && !op->request->overdue) {
-        repl__job_submit(engine, job, run_put, finish);
+        repl__job_submit_as(engine, job, REPL__JOB_TIER, op->store->root, run_put, finish);
         return;
     }
     repl__fd_close(&op->temp);
@@ -277,7 +277,10 @@ static operation *submit(const repl__directory_store *store, repl_tier_request *
     op->store = store;
     op->request = request;
     op->key = key;
-    repl__job_submit(store->engine, &op->job, run, finish);
+    repl__job_submit_as(store->engine, &op->job, REPL__JOB_TIER, store->root, run, finish);
+    /* A consumer may be waiting for it. */
+    if (run == run_get)
+        repl__job_put_first(store->engine, &op->job);
     return op;
 }
 

@@ -169,7 +169,8 @@ static void finish(repl_job *job, int code)
     if (!files->waiter) {
         free_files(files);
     } else if (!code && !files->complete) {
-        repl__job_submit(files->engine, job, run, finish);
+        repl__job_submit_as(files->engine, job, REPL__JOB_BACKGROUND, files->directory, run,
+                            finish);
     } else {
         files->finished = true;
         files->code = code;
@@ -192,7 +193,7 @@ static repl__side_files *start(repl_engine *engine, const char *directory,
     files->earlier = *replayed;
     replayed->snapshot = repl__buffer_on(mem);
     files->producers = repl__producers_on(mem, engine->hash_seed);
-    repl__job_submit(engine, &files->job, run, finish);
+    repl__job_submit_as(engine, &files->job, REPL__JOB_BACKGROUND, files->directory, run, finish);
     return files;
 }
 
