@@ -91,11 +91,18 @@ HARDWARE static ALWAYS_INLINE uint64_t step_word(uint64_t crc, const uint8_t *p)
     return STEP_64(crc, word);
 }
 
+#define UNIT_BYTES ((size_t)32)
+
+HARDWARE static ALWAYS_INLINE uint64_t step_unit(uint64_t crc, const uint8_t *p)
+{
+    return step_word(step_word(step_word(step_word(crc, p), p + 8), p + 16), p + 24);
+}
+
 HARDWARE static ALWAYS_INLINE uint32_t crc_serial(uint32_t start, const uint8_t *p, size_t length)
 {
     uint64_t wide = start;
-    for (; length >= 32; p += 32, length -= 32)
-        wide = step_word(step_word(step_word(step_word(wide, p), p + 8), p + 16), p + 24);
+    for (; length >= UNIT_BYTES; p += UNIT_BYTES, length -= UNIT_BYTES)
+        wide = step_unit(wide, p);
     for (; length >= 8; p += 8, length -= 8)
         wide = step_word(wide, p);
     uint32_t crc = (uint32_t)wide;
@@ -161,7 +168,6 @@ HARDWARE static uint32_t crc_interleaved(uint32_t crc, const uint8_t *p, size_t 
 
 #ifdef __x86_64__
 
-#define UNIT_BYTES ((size_t)32)
 #define MOST_UNITS 32
 
 /* Entry n is x^(8 * UNIT_BYTES * (n + 1) - 33). */
@@ -215,6 +221,13 @@ PCLMUL static uint32_t crc_pclmul(uint32_t crc, const uint8_t *p, size_t length)
 #define FOLD_32 0x3da6d0cb, 0xba4fc28e
 #define FOLD_16 0xf20c0dfe, 0x493c7d27
 
+/* Folding ends in 16 bytes that have the same CRC as all that was folded. */
+HARDWARE static ALWAYS_INLINE uint64_t crc_of_folded(__m128i last)
+{
+    return STEP_64(STEP_64(0, (uint64_t)_mm_cvtsi128_si64(last)),
+                   (uint64_t)_mm_extract_epi64(last, 1));
+}
+
 VPCLMUL_256 static ALWAYS_INLINE __m256i load_unit(const uint8_t *p)
 {
     return _mm256_loadu_si256((const __m256i *)p);
@@ -231,14 +244,7 @@ VPCLMUL_256 static ALWAYS_INLINE __m256i fold_unit(__m256i value, uint32_t low, 
 VPCLMUL_256 static ALWAYS_INLINE uint64_t crc_of_unit(__m256i value)
 {
     __m256i upper = _mm256_permute2x128_si256(value, value, 0x11);
-    __m128i last = _mm256_castsi256_si128(fold_unit(value, FOLD_16, upper));
-    return STEP_64(STEP_64(0, (uint64_t)_mm_cvtsi128_si64(last)),
-                   (uint64_t)_mm_extract_epi64(last, 1));
-}
-
-HARDWARE static ALWAYS_INLINE uint64_t step_unit(uint64_t crc, const uint8_t *p)
-{
-    return step_word(step_word(step_word(step_word(crc, p), p + 8), p + 16), p + 24);
+    return crc_of_folded(_mm256_castsi256_si128(fold_unit(value, FOLD_16, upper)));
 }
 
 #define ROUND_BYTES (6 * UNIT_BYTES)
@@ -298,8 +304,7 @@ VPCLMUL static ALWAYS_INLINE uint32_t crc_of_vector(__m512i value)
     __m256i half =
         _mm256_xor_si256(_mm512_castsi512_si256(parts), _mm512_extracti64x4_epi64(parts, 1));
     __m128i last = _mm_xor_si128(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
-    return (uint32_t)STEP_64(STEP_64(0, (uint64_t)_mm_cvtsi128_si64(last)),
-                             (uint64_t)_mm_extract_epi64(last, 1));
+    return (uint32_t)crc_of_folded(last);
 }
 
 VPCLMUL static uint32_t crc_vpclmul(uint32_t crc, const uint8_t *p, size_t length)

@@ -7,6 +7,8 @@
 #include "base/engine.h"
 #include "store/directory.h"
 
+#define READ_BYTES ((size_t)1 << 20)
+
 static int add_segment(repl__dump_files *files, repl__segment_name name, repl_error *err)
 {
     if (repl__grow(&files->engine->env.mem, &files->segments, &files->segment_capacity,
@@ -53,9 +55,10 @@ static int list_segments(repl__dump_files *files, repl_error *err)
 int repl__dump_files_open(repl__dump_files *files, repl_engine *engine, const char *path,
                           repl_error *err)
 {
-    *files = (repl__dump_files){.engine = engine,
-                                .root = repl__path_copy(&engine->env.mem, path),
-                                .window.held = repl__buffer_on(&engine->env.mem)};
+    *files = (repl__dump_files){
+        .engine = engine,
+        .root = repl__path_copy(&engine->env.mem, path),
+    };
     if (!files->root)
         return repl__fail_memory(err);
     repl_file_info info = {.size = sizeof info};
@@ -75,16 +78,15 @@ int repl__dump_files_open(repl__dump_files *files, repl_engine *engine, const ch
 
 void repl__dump_files_release(repl__dump_files *files)
 {
-    repl__fd_close(&files->window.fd);
-    repl__buffer_release(&files->window.held);
+    repl__scanner_close(&files->scanner);
     repl__free(&files->engine->env.mem, files->segments);
     repl__free(&files->engine->env.mem, files->root);
 }
 
 static void end_segment(repl__dump_files *files)
 {
-    repl__fd_close(&files->window.fd);
-    files->window.length = files->next_position = 0;
+    repl__scanner_close(&files->scanner);
+    files->next_position = 0;
 }
 
 void repl__dump_files_seek(repl__dump_files *files, int64_t offset)
@@ -112,7 +114,9 @@ static int open_segment(repl__dump_files *files, repl_error *err)
                                 name->stage, err);
     else
         snprintf(files->path, sizeof files->path, "%s", files->root);
-    return rc ? rc : repl__window_open(&files->window, &files->engine->env, files->path, err);
+    return rc ? rc
+              : repl__scanner_open(&files->scanner, &files->engine->env, files->path, READ_BYTES,
+                                   err);
 }
 
 /* Retention or compaction may have removed a segment since it was listed. */
@@ -178,7 +182,7 @@ static int pass_fault(repl__dump_files *files, const repl__probe *probe, repl_er
             repl__say(files->engine, REPL_LEVEL_WARNING,
                       "%s, position %" PRIu64 ": the last %" PRIu64
                       " bytes are padding or an unfinished write",
-                      files->path, probe->position, files->window.length - probe->position);
+                      files->path, probe->position, files->scanner.end - probe->position);
         end_segment(files);
         return 0;
     }
@@ -193,7 +197,7 @@ static int pass_fault(repl__dump_files *files, const repl__probe *probe, repl_er
 static int read_batch(repl__dump_files *files, const uint8_t **batch, repl_error *err)
 {
     repl__probe probe;
-    int rc = repl__window_probe(&files->window, files->next_position, &probe, err);
+    int rc = repl__scanner_probe(&files->scanner, files->next_position, &probe, err);
     if (rc)
         return rc;
     files->position = probe.position;
@@ -203,7 +207,7 @@ static int read_batch(repl__dump_files *files, const uint8_t **batch, repl_error
     if (repl__batch_last_offset(probe.header) < files->least_offset)
         return 0;
     size_t available;
-    rc = repl__window_view(&files->window, probe.position, probe.size, batch, &available, err);
+    rc = repl__scanner_view(&files->scanner, probe.position, probe.size, batch, &available, err);
     if (rc)
         return rc;
     size_t compared = REPL__MIN(probe.size, sizeof probe.header);
@@ -218,7 +222,7 @@ int repl__dump_files_next(repl__dump_files *files, const uint8_t **batch, repl_e
 {
     int rc = 0;
     for (*batch = NULL; !rc && !*batch;) {
-        if (files->next_position < files->window.length)
+        if (files->next_position < files->scanner.end)
             rc = read_batch(files, batch, err);
         else
             rc = next_segment(files, err);

@@ -2,8 +2,8 @@
 #ifndef REPL_INSPECT_DUMP_FILES_H
 #define REPL_INSPECT_DUMP_FILES_H
 
-#include "inspect/window.h"
 #include "log/names.h"
+#include "log/scanner.h"
 
 typedef struct repl__dump_files {
     char path[REPL__PATH_BYTES]; /* Of the latest batch. */
@@ -15,7 +15,7 @@ typedef struct repl__dump_files {
     bool is_directory;
     repl__segment_name *segments;
     size_t segment_count, segment_capacity, next_segment;
-    repl__window window;
+    repl__scanner scanner;
     uint64_t next_position;
     int64_t least_offset; /* Batches that end below it are skipped. */
     int64_t next_offset;  /* After the latest batch. */

@@ -24,16 +24,16 @@ static repl__dir dir_of(const repl__verified_log *log)
     return (repl__dir){log->verifier->env, log->dir};
 }
 
-/* Appends a range of the window's file to target, at *written. */
-static int copy_range(repl__window *window, uint64_t position, uint64_t end, const repl__fd *target,
-                      uint64_t *written, repl_error *err)
+/* Appends a range of the scanner's file to target, at *written. */
+static int copy_range(repl__scanner *scanner, uint64_t position, uint64_t end,
+                      const repl__fd *target, uint64_t *written, repl_error *err)
 {
     while (position < end) {
         const uint8_t *data;
         size_t available;
-        int rc = repl__window_view(window, position, 1, &data, &available, err);
+        int rc = repl__scanner_view(scanner, position, 1, &data, &available, err);
         if (!rc && !available)
-            rc = repl__fail_at(err, REPL_EIO, window->fd.path, (int64_t)position, -1,
+            rc = repl__fail_at(err, REPL_EIO, scanner->fd->path, (int64_t)position, -1,
                                "the file has changed during the repair");
         size_t length = (size_t)REPL__MIN(available, end - position);
         if (!rc)
@@ -86,7 +86,7 @@ static int keep_bytes(repl__verified_log *log, repl__offset_range offsets, uint6
                            REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_EXCLUSIVE, err);
     if (rc)
         return rc;
-    rc = copy_range(&verifier->window, position, position + length, &kept, &written, err);
+    rc = copy_range(&verifier->scanner, position, position + length, &kept, &written, err);
     if (!rc)
         rc = repl__fd_sync(&kept, err);
     repl__fd_close(&kept);
@@ -112,14 +112,14 @@ static int keep_edited_bytes(repl__verified_log *log, const repl__repair_edit *e
     return rc ? rc : repl__fs_sync_dir(log->verifier->env, log->dir, err);
 }
 
-static int write_edited_copy(repl__window *window, const repl__repair_edit *edits, size_t count,
+static int write_edited_copy(repl__scanner *scanner, const repl__repair_edit *edits, size_t count,
                              const repl__fd *copy, repl_error *err)
 {
     uint64_t position = 0;
     uint64_t written = 0;
     int rc = 0;
     for (const repl__repair_edit *edit = edits; edit < edits + count && !rc; edit++) {
-        rc = copy_range(window, position, edit->position, copy, &written, err);
+        rc = copy_range(scanner, position, edit->position, copy, &written, err);
         if (!rc && edit->is_patch) {
             rc = repl__fd_write(copy, written, edit->patch, (size_t)edit->length, err);
             written += edit->length;
@@ -127,7 +127,7 @@ static int write_edited_copy(repl__window *window, const repl__repair_edit *edit
         position = edit->position + edit->length;
     }
     if (!rc)
-        rc = copy_range(window, position, window->length, copy, &written, err);
+        rc = copy_range(scanner, position, scanner->end, copy, &written, err);
     return rc ? rc : repl__fd_sync(copy, err);
 }
 
@@ -143,7 +143,7 @@ static int replace_segment(repl__verified_log *log, const char *path,
                            REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE, err);
     if (rc)
         return rc;
-    rc = write_edited_copy(&log->verifier->window, edits, count, &copy, err);
+    rc = write_edited_copy(&log->verifier->scanner, edits, count, &copy, err);
     repl__fd_close(&copy);
     if (!rc)
         rc = repl__fs_rename(env, temporary, path, err);
@@ -175,7 +175,7 @@ static int edit_segment(repl__verified_log *log, repl__repair_edit *edits, size_
                         repl_error *err)
 {
     const repl__env *env = log->verifier->env;
-    repl__window *window = &log->verifier->window;
+    repl__scanner *scanner = &log->verifier->scanner;
     char path[REPL__PATH_BYTES];
     repl_file_info info = {.size = sizeof info};
     repl__sort(edits, count, sizeof *edits, compare_edits);
@@ -183,15 +183,15 @@ static int edit_segment(repl__verified_log *log, repl__repair_edit *edits, size_
     if (!rc)
         rc = repl__fs_stat(env, path, &info, err);
     if (!rc)
-        rc = repl__window_open(window, env, path, err);
+        rc = repl__scanner_open(scanner, env, path, REPL__INSPECT_READ_BYTES, err);
     if (rc)
         return rc;
     rc = keep_edited_bytes(log, edits, count, err);
-    bool only_tail = !edits->is_patch && edits->position + edits->length == window->length;
+    bool only_tail = !edits->is_patch && edits->position + edits->length == scanner->end;
     if (!rc)
         rc = only_tail ? shorten_segment(env, path, edits->position, err)
                        : replace_segment(log, path, edits, count, err);
-    repl__fd_close(&window->fd);
+    repl__scanner_close(scanner);
     /* Retention goes by it where records have no time. */
     return rc ? rc : repl__fs_set_modified(env, path, info.modified_ms, err);
 }

@@ -20,10 +20,10 @@ static int find_header(const repl__salvage *search, uint64_t *position, repl_err
     for (;;) {
         const uint8_t *data;
         size_t available;
-        int rc = repl__window_view(search->window, *position, REPL__BATCH_FRAME_BYTES, &data,
-                                   &available, err);
+        int rc = repl__scanner_view(search->scanner, *position, REPL__BATCH_FRAME_BYTES, &data,
+                                    &available, err);
         if (rc || available < REPL__BATCH_FRAME_BYTES) {
-            *position = search->window->length;
+            *position = search->scanner->end;
             return rc;
         }
         for (; available >= REPL__BATCH_FRAME_BYTES; data++, available--, ++*position) {
@@ -31,7 +31,7 @@ static int find_header(const repl__salvage *search, uint64_t *position, repl_err
             if ((repl__batch_is_v2(data) || !search->after_v2) &&
                 offset_fits(search, data, search->least_offset) &&
                 repl__batch_frame(data, REPL__BATCH_FRAME_BYTES, &size) == REPL__BATCH_PARTIAL &&
-                size <= search->window->length - *position)
+                size <= search->scanner->end - *position)
                 return 0;
         }
     }
@@ -64,17 +64,17 @@ static int check_run(const repl__salvage *search, repl__probe probe, bool *real,
     int64_t next_offset = search->least_offset;
     while (probe.state == REPL__BATCH_GOOD && offset_fits(search, probe.header, next_offset)) {
         *end = probe.position + probe.size;
-        *real = *end == search->window->length || is_indexed(search, probe.position);
+        *real = *end == search->scanner->end || is_indexed(search, probe.position);
         if (*real)
             return 0;
         next_offset = repl__batch_next_offset(probe.header);
-        int rc = repl__window_probe(search->window, *end, &probe, err);
+        int rc = repl__scanner_probe(search->scanner, *end, &probe, err);
         if (rc)
             return rc;
     }
     *real = repl__batch_base_offset(probe.header) == next_offset ||
             (probe.framed && offset_fits(search, probe.header, next_offset)) ||
-            (search->window->length - probe.position >= sizeof zeros &&
+            (search->scanner->end - probe.position >= sizeof zeros &&
              memcmp(probe.header, zeros, sizeof zeros) == 0);
     return 0;
 }
@@ -91,7 +91,7 @@ static int try_length(repl__salvage *search, length_proof *proof, uint64_t end, 
     if (!repl__batch_is_v2(bad->header) || end < bad->position + REPL__BATCH_HEADER_BYTES ||
         end - bad->position > INT32_MAX || (bad->framed && end == bad->position + bad->size))
         return 0;
-    int rc = repl__window_crc(search->window, proof->end, end, &proof->crc, err);
+    int rc = repl__scanner_crc(search->scanner, proof->end, end, &proof->crc, err);
     proof->end = end;
     search->only_length_is_wrong = !rc && proof->crc == repl__batch_crc(bad->header);
     return rc;
@@ -111,9 +111,9 @@ static int judge(const repl__salvage *search, const repl__probe *candidate, uint
         !is_indexed(search, candidate->position)) {
         /* If the bad batch does end where it says, the candidate is part of it. */
         repl__probe after;
-        int rc = repl__window_peek(search->window, declared_end, &after, err);
+        int rc = repl__scanner_peek(search->scanner, declared_end, &after, err);
         *skip_to = candidate->position + candidate->size;
-        if (rc || declared_end == search->window->length ||
+        if (rc || declared_end == search->scanner->end ||
             (after.framed && offset_fits(search, after.header, search->least_offset)))
             return rc;
     }
@@ -131,10 +131,10 @@ int repl__salvage_search(repl__salvage *search, repl_error *err)
     search->only_length_is_wrong = false;
     for (*position = search->bad->position + 1;;) {
         int rc = find_header(search, position, err);
-        if (rc || *position == search->window->length)
+        if (rc || *position == search->scanner->end)
             return rc ? rc : try_length(search, &proof, *position, err);
         repl__probe candidate;
-        rc = repl__window_probe(search->window, *position, &candidate, err);
+        rc = repl__scanner_probe(search->scanner, *position, &candidate, err);
         if (rc)
             return rc;
         uint64_t skip_to = *position + 1;

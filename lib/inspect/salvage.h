@@ -3,10 +3,10 @@
 #ifndef REPL_INSPECT_SALVAGE_H
 #define REPL_INSPECT_SALVAGE_H
 
-#include "inspect/window.h"
+#include "log/scanner.h"
 
 typedef struct repl__salvage {
-    repl__window *window;
+    repl__scanner *scanner;
     const repl__probe *bad;
     int64_t least_offset, most_offset; /* That a later batch of this segment may hold. */
     bool after_v2;                     /* Formats do not go back. */

@@ -6,14 +6,16 @@
 #include <librepl/verify.h>
 
 #include "base/engine.h"
-#include "inspect/window.h"
 #include "log/epochs.h"
 #include "log/resume.h"
+#include "log/scanner.h"
 #include "record/codec.h"
 #include "store/directory.h"
 
 /* "repl.removed.FIRST-LAST.N" keeps removed bytes, and vouches for the gap that they left. */
 #define REPL__KEPT_PREFIX "repl.removed."
+
+#define REPL__INSPECT_READ_BYTES ((size_t)1 << 20)
 
 struct repl__verified_log;
 
@@ -32,7 +34,7 @@ typedef struct repl__verifier {
     repl__offset_table tables[REPL__OFFSET_FILE_COUNT];
     uint32_t damaged_tables;
     repl__listing listing; /* Lends its names to the tables. */
-    repl__window window;
+    repl__scanner scanner;
     repl__codecs codecs;
     /* Repair's part: called after each partition that has a plan. */
     int (*repair)(struct repl__verifier *verifier, struct repl__verified_log *log, repl_error *err);

@@ -84,7 +84,6 @@ int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, re
     *verifier = (repl__verifier){.engine = engine,
                                  .env = &engine->env,
                                  .began_ms = repl__now_ms(engine),
-                                 .window.held = repl__buffer_on(&engine->env.mem),
                                  .codecs = repl__codecs_on(&engine->env.mem)};
     verifier->codecs.most_bytes = (size_t)repl__setting(engine, REPL__MAX_DECOMPRESSED_BYTES);
     *target = (repl__verify_target){0};
@@ -114,7 +113,6 @@ void repl__verify_release(repl__verifier *verifier, repl__verify_target *target)
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++)
         repl__offset_table_release(&verifier->tables[file], verifier->env);
     repl__listing_release(verifier->env, &verifier->listing);
-    repl__buffer_release(&verifier->window.held);
     repl__codecs_release(&verifier->codecs);
     repl__free(&verifier->env->mem, target->path);
 }

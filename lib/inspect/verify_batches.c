@@ -14,7 +14,7 @@
 typedef struct scan {
     repl__verified_log *log;
     repl__verifier *verifier;
-    repl__window *window;
+    repl__scanner *scanner;
     size_t index;
     const char *path;
     int64_t least_offset; /* That the next batch may hold. */
@@ -126,7 +126,7 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
     if (s->verifier->options.flags & REPL_REPAIR_CUT && !log->is_metadata) {
         log->ended = true;
         finding.remedy = at_end ? REMOVE_TAIL : CUT;
-        edit.length = s->window->length - edit.position;
+        edit.length = s->scanner->end - edit.position;
     }
     const char *advice = "";
     if (torn)
@@ -172,7 +172,8 @@ static int check_records(scan *s, batch *b, const char **fault, repl_error *err)
     if (b->probe.size <= s->verifier->codecs.most_bytes) {
         const uint8_t *data;
         size_t available;
-        rc = repl__window_view(s->window, b->probe.position, b->probe.size, &data, &available, err);
+        rc = repl__scanner_view(s->scanner, b->probe.position, b->probe.size, &data, &available,
+                                err);
         if (rc)
             return rc;
         /* A live file may have changed since the CRC was checked. */
@@ -199,7 +200,7 @@ static int64_t following_offset(const scan *s, const batch *b)
 {
     if (b->next.framed)
         return repl__batch_base_offset(b->next.header);
-    if (b->next.position < s->window->length)
+    if (b->next.position < s->scanner->end)
         return -1;
     return s->next_base >= 0 ? s->next_base : s->log->synced_offset;
 }
@@ -291,8 +292,8 @@ static int replay(scan *s, batch *b, repl__abort *aborted, repl_error *err)
         size_t available;
         if (b->probe.size > sizeof b->marker)
             return 0;
-        int rc =
-            repl__window_view(s->window, b->probe.position, b->probe.size, &data, &available, err);
+        int rc = repl__scanner_view(s->scanner, b->probe.position, b->probe.size, &data, &available,
+                                    err);
         if (rc || available < b->probe.size)
             return rc;
         memcpy(b->marker, data, b->probe.size);
@@ -365,7 +366,7 @@ static int check_good_batch(scan *s, batch *b, bool read_content, repl_error *er
     const char *fault = NULL;
     int rc = read_content ? check_records(s, b, &fault, err) : 0;
     if (!rc)
-        rc = repl__window_peek(s->window, b->probe.position + b->probe.size, &b->next, err);
+        rc = repl__scanner_peek(s->scanner, b->probe.position + b->probe.size, &b->next, err);
     if (!rc && !fault)
         rc = check_offsets(s, b, &fault, err);
     if (rc || !fault)
@@ -377,7 +378,7 @@ static int check_good_batch(scan *s, batch *b, bool read_content, repl_error *er
 static int report_padding(scan *s, uint64_t position, repl_error *err)
 {
     repl__repair_edit edit = {.position = position,
-                              .length = s->window->length - position,
+                              .length = s->scanner->end - position,
                               .first_offset = -1,
                               .last_offset = -1,
                               .is_padding = true};
@@ -398,7 +399,7 @@ static int mend_marker(scan *s, batch *b, repl_error *err)
         return 0;
     const uint8_t *data;
     size_t available;
-    int rc = repl__window_view(s->window, probe->position, probe->size, &data, &available, err);
+    int rc = repl__scanner_view(s->scanner, probe->position, probe->size, &data, &available, err);
     if (rc || available < probe->size)
         return rc;
     memcpy(b->marker, data, probe->size);
@@ -419,14 +420,14 @@ static int check_bad_bytes(scan *s, batch *b, repl_error *err)
     int rc = mend_marker(s, b, err);
     if (rc || b->is_mended_marker)
         return rc;
-    rc = repl__window_skip_zeros(s->window, probe->position, &zeros_end, err);
+    rc = repl__scanner_skip_zeros(s->scanner, probe->position, &zeros_end, err);
     if (rc)
         return rc;
-    if (zeros_end >= s->window->length && !s->bad_reason) {
+    if (zeros_end >= s->scanner->end && !s->bad_reason) {
         probe->size = (size_t)(zeros_end - probe->position);
         return probe->size ? report_padding(s, probe->position, err) : 0;
     }
-    repl__salvage search = {.window = s->window,
+    repl__salvage search = {.scanner = s->scanner,
                             .bad = probe,
                             .least_offset = s->least_offset,
                             .most_offset = s->most_offset,
@@ -459,9 +460,9 @@ static int scan_file(scan *s, repl_error *err)
     if (log->segments[s->index].base_offset >= 0)
         log->next_offset = s->least_offset;
     uint64_t position = 0;
-    while (!rc && position < s->window->length && !log->ended) {
+    while (!rc && position < s->scanner->end && !log->ended) {
         batch b = {0};
-        rc = repl__window_probe(s->window, position, &b.probe, err);
+        rc = repl__scanner_probe(s->scanner, position, &b.probe, err);
         if (!rc && b.probe.state == REPL__BATCH_GOOD)
             rc = check_good_batch(s, &b, true, err);
         else if (!rc)
@@ -471,7 +472,7 @@ static int scan_file(scan *s, repl_error *err)
             rc = repl__verify_count_bytes(s->verifier, b.probe.size, err);
     }
     if (!rc)
-        rc = report_bad_run(s, s->window->length, -1, err);
+        rc = report_bad_run(s, s->scanner->end, -1, err);
     /* An edit moves the batches, so the indexes are rebuilt whatever they say. */
     return rc || s->edited ? rc : repl__index_audit_report(&s->indexes, err);
 }
@@ -482,7 +483,7 @@ int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err)
     int64_t base = log->segments[index].base_offset;
     scan s = {.log = log,
               .verifier = log->verifier,
-              .window = &log->verifier->window,
+              .scanner = &log->verifier->scanner,
               .index = index,
               .path = path,
               .least_offset = REPL__MAX(REPL__MAX(base, log->next_offset), 0),
@@ -501,10 +502,10 @@ int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err)
     if (!rc)
         rc = repl__verify_segment_path(path, log, index, err);
     if (!rc)
-        rc = repl__window_open(s.window, log->verifier->env, path, err);
+        rc = repl__scanner_open(s.scanner, log->verifier->env, path, REPL__INSPECT_READ_BYTES, err);
     if (!rc)
         rc = scan_file(&s, err);
-    repl__fd_close(&s.window->fd);
+    repl__scanner_close(s.scanner);
     repl__index_audit_release(&s.indexes);
     return rc;
 }

@@ -2,12 +2,14 @@
 #ifndef REPL_META_BATCHES_H
 #define REPL_META_BATCHES_H
 
-#include "base/fs.h"
+#include "log/scanner.h"
 #include "meta/schema.h"
 #include "record/walk.h"
 
 /* Kafka writes at most 8 MiB. */
 #define REPL__META_BATCH_MOST_BYTES ((size_t)64 << 20)
+/* Small enough to stay in the cache between the read and the replay. */
+#define REPL__META_READ_BYTES ((size_t)256 << 10)
 
 /* Checks the whole batch that data starts with, and gives its size. Errors name its offset. */
 int repl__meta_batch_check(const uint8_t *data, size_t length, size_t *size, repl_error *err);
@@ -24,21 +26,5 @@ void repl__meta_decoder_init(repl__meta_decoder *decoder, const repl_allocator *
 void repl__meta_decoder_release(repl__meta_decoder *decoder);
 int repl__meta_decoder_take(repl__meta_decoder *decoder, const repl__record *record,
                             repl_error *err);
-
-/* A file, read in pieces that end where batches do. Zeroed is closed. */
-typedef struct repl__batch_file {
-    repl__fd fd;
-    uint64_t length;
-    uint64_t position; /* Of the piece. */
-    repl__buffer piece;
-    char path[REPL__PATH_BYTES];
-} repl__batch_file;
-
-int repl__batch_file_open(repl__batch_file *file, const repl__env *env, const char *path,
-                          repl_error *err);
-void repl__batch_file_close(repl__batch_file *file);
-/* Replaces the piece, or gives REPL_EEND. Where the file is cut or damaged, the piece ends in
- * bytes that are no whole batch. */
-int repl__batch_file_next(repl__batch_file *file, repl_error *err);
 
 #endif

@@ -16,15 +16,24 @@ typedef struct reading {
     bool planned;
     repl__listing listing;
     size_t next_entry; /* Of the listing. */
-    repl__batch_file file;
+    char file_path[REPL__PATH_BYTES];
+    repl__scanner file;
+    const uint8_t *run; /* The batches last read from a segment. */
+    size_t run_bytes;
+    uint64_t run_position;
     bool in_last_segment;
     repl_meta_reader *reader; /* While the file is a snapshot. */
     repl_meta_image *image;   /* Its result, until the loader has it. */
 } reading;
 
+static int open_file(reading *work, const char *path, repl_error *err)
+{
+    return repl__scanner_open(&work->file, work->job.env, path, REPL__META_READ_BYTES, err);
+}
+
 static int open_snapshot(reading *work, const char *path, repl__snapshot_id id, repl_error *err)
 {
-    int rc = repl__batch_file_open(&work->file, work->job.env, path, err);
+    int rc = open_file(work, path, err);
     return rc ? rc : repl__meta_reader_new(&work->job.env->mem, id, &work->reader, err);
 }
 
@@ -69,21 +78,20 @@ static int plan(reading *work, repl_error *err)
                           work->path);
     if (id.end_offset <= work->next_offset)
         return 0;
-    char path[REPL__PATH_BYTES];
-    rc = repl__snapshot_path(path, work->path, id, err);
-    return rc ? rc : open_snapshot(work, path, id, err);
+    rc = repl__snapshot_path(work->file_path, work->path, id, err);
+    return rc ? rc : open_snapshot(work, work->file_path, id, err);
 }
 
 static int read_snapshot(reading *work, repl_error *err)
 {
     uint64_t stop_at = work->file.position + SNAPSHOT_STEP_BYTES;
     int rc = 0;
-    while (!rc && !work->image && work->file.position + work->file.piece.length < stop_at)
+    while (!rc && !work->image && work->file.position < stop_at)
         rc = repl__meta_reader_step(work->reader, &work->file, &work->image, err);
     if (rc || work->image) {
         repl_meta_reader_free(work->reader);
         work->reader = NULL;
-        repl__batch_file_close(&work->file);
+        repl__scanner_close(&work->file);
     }
     return rc;
 }
@@ -101,16 +109,15 @@ static int open_next_segment(reading *work, repl_error *err)
            base_offset <= work->next_offset)
         index = work->next_entry;
     work->in_last_segment = work->next_entry == listing->count;
-    char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, work->path, err, "%s", listing->entries[index].name);
-    return rc ? rc : repl__batch_file_open(&work->file, work->job.env, path, err);
+    int rc = repl__path(work->file_path, work->path, err, "%s", listing->entries[index].name);
+    return rc ? rc : open_file(work, work->file_path, err);
 }
 
 /* A log that is being written, or was cut off, may end in part of a batch or in zeros. */
-static void drop_torn_tail(repl__batch_file *file)
+static void drop_torn_tail(reading *work)
 {
-    const uint8_t *data = file->piece.data;
-    size_t length = file->piece.length;
+    const uint8_t *data = work->run;
+    size_t length = work->run_bytes;
     size_t at = 0;
     size_t size;
     repl__batch_state state;
@@ -120,8 +127,8 @@ static void drop_torn_tail(repl__batch_file *file)
     while (zeros_end < length && !data[zeros_end])
         zeros_end++;
     if (at < length && (state == REPL__BATCH_PARTIAL || zeros_end == length)) {
-        file->piece.length = at;
-        file->length = file->position + at;
+        work->run_bytes = at;
+        work->file.end = work->file.position;
     }
 }
 
@@ -129,15 +136,18 @@ static int read_log(reading *work, repl_error *err)
 {
     int rc = 0;
     while (!rc) {
-        if (!work->file.fd.env && (rc = open_next_segment(work, err)))
+        if (!work->file.fd && (rc = open_next_segment(work, err)))
             return rc;
-        if ((rc = repl__batch_file_next(&work->file, err)) != REPL_EEND)
+        work->run_position = work->file.position;
+        rc = repl__scanner_next_run(&work->file, REPL__META_BATCH_MOST_BYTES, &work->run,
+                                    &work->run_bytes, err);
+        if (rc != REPL_EEND)
             break;
-        repl__batch_file_close(&work->file);
+        repl__scanner_close(&work->file);
         rc = 0;
     }
     if (!rc && work->in_last_segment)
-        drop_torn_tail(&work->file);
+        drop_torn_tail(work);
     return rc;
 }
 
@@ -158,12 +168,11 @@ static int hand_over(reading *work, repl_error *err)
         repl_meta_image_release(work->image);
         work->image = NULL;
     } else if (!work->reader) {
-        const repl__batch_file *file = &work->file;
         size_t failed_at = 0;
-        rc = repl__loader_feed(work->loader, file->piece.data, file->piece.length,
-                               work->last_offset, &failed_at, err);
+        rc = repl__loader_feed(work->loader, work->run, work->run_bytes, work->last_offset,
+                               &failed_at, err);
         if (rc)
-            repl__error_locate(err, file->path, (int64_t)(file->position + failed_at), -1);
+            repl__error_locate(err, work->file_path, (int64_t)(work->run_position + failed_at), -1);
     }
     work->next_offset = work->loader->pending.position.offset + 1;
     return rc;
@@ -181,7 +190,7 @@ static void end_reading(reading *work, int code)
         repl__error_copy(&loader->read_result, &work->job.error);
     repl_meta_image_release(work->image);
     repl_meta_reader_free(work->reader);
-    repl__batch_file_close(&work->file);
+    repl__scanner_close(&work->file);
     repl__listing_release(env, &work->listing);
     repl__free(&env->mem, work);
     loader->reading = false;

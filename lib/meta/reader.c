@@ -218,13 +218,15 @@ int repl_meta_reader_finish(repl_meta_reader *reader, repl_meta_image **out, rep
     return finish(reader, NULL, out, err);
 }
 
-int repl__meta_reader_step(repl_meta_reader *reader, repl__batch_file *file,
-                           repl_meta_image **image, repl_error *err)
+int repl__meta_reader_step(repl_meta_reader *reader, repl__scanner *file, repl_meta_image **image,
+                           repl_error *err)
 {
-    int rc = repl__batch_file_next(file, err);
+    const uint8_t *data;
+    size_t length;
+    int rc = repl__scanner_next_run(file, REPL__META_BATCH_MOST_BYTES, &data, &length, err);
     if (rc == REPL_EEND)
-        return finish(reader, file->path, image, err);
-    return rc ? rc : feed(reader, file->piece.data, file->piece.length, file->path, err);
+        return finish(reader, file->fd->path, image, err);
+    return rc ? rc : feed(reader, data, length, file->fd->path, err);
 }
 
 int repl_meta_image_load(repl_engine *engine, const char *path, repl_meta_image **out,
@@ -233,41 +235,42 @@ int repl_meta_image_load(repl_engine *engine, const char *path, repl_meta_image 
     *out = NULL;
     repl__snapshot_id id = {0};
     repl__snapshot_name_parse(repl__path_name(path), &id);
-    repl__batch_file file = {0};
+    repl__scanner file;
     repl_meta_reader *reader = NULL;
-    int rc = repl__batch_file_open(&file, &engine->env, path, err);
+    int rc = repl__scanner_open(&file, &engine->env, path, REPL__META_READ_BYTES, err);
     if (!rc)
         rc = repl__meta_reader_new(&engine->env.mem, id, &reader, err);
     while (!rc && !*out)
         rc = repl__meta_reader_step(reader, &file, out, err);
     repl_meta_reader_free(reader);
-    repl__batch_file_close(&file);
+    repl__scanner_close(&file);
     return rc;
 }
 
-static int read_timestamp(repl__batch_file *file, repl__codecs *codecs, int64_t *timestamp_ms,
+static int read_timestamp(repl__scanner *file, repl__codecs *codecs, int64_t *timestamp_ms,
                           repl_error *err)
 {
     size_t size;
     repl__walk walk;
     repl__record record;
-    int rc = repl__batch_file_next(file, err);
-    if (rc || (rc = repl__meta_batch_check(file->piece.data, file->piece.length, &size, err)) ||
-        (rc = repl__walk_start(&walk, codecs, file->piece.data, err)) ||
+    const uint8_t *data;
+    int rc = repl__scanner_next_run(file, REPL__META_BATCH_MOST_BYTES, &data, &size, err);
+    if (rc || (rc = repl__meta_batch_check(data, size, &size, err)) ||
+        (rc = repl__walk_start(&walk, codecs, data, err)) ||
         (rc = repl__walk_next(&walk, &record, err)))
         return rc == REPL_EEND ? repl__fail(err, REPL_ECORRUPT, "the snapshot is empty") : rc;
-    return take_header(&record, repl__batch_is_control(file->piece.data), timestamp_ms, err);
+    return take_header(&record, repl__batch_is_control(data), timestamp_ms, err);
 }
 
 int repl__snapshot_timestamp(const repl__env *env, const char *path, int64_t *timestamp_ms,
                              repl_error *err)
 {
-    repl__batch_file file = {0};
+    repl__scanner file;
     repl__codecs codecs = repl__codecs_on(&env->mem);
-    int rc = repl__batch_file_open(&file, env, path, err);
+    int rc = repl__scanner_open(&file, env, path, REPL__META_READ_BYTES, err);
     if (!rc && (rc = read_timestamp(&file, &codecs, timestamp_ms, err)) == REPL_ECORRUPT)
         repl__error_locate(err, path, 0, -1);
     repl__codecs_release(&codecs);
-    repl__batch_file_close(&file);
+    repl__scanner_close(&file);
     return rc;
 }
