@@ -220,16 +220,26 @@ static repl__setting_alias resolve(const char *name)
     return (repl__setting_alias){name, name, 1, RANK_OWN_NAME};
 }
 
+int repl__settings_parse(const char *name, const char *value, repl__setting_id *id, int64_t *number,
+                         repl_error *err)
+{
+    repl__setting_alias alias = resolve(name);
+    size_t index = 0;
+    int rc = find(alias.target, REPL__SETTING_COUNT, &index, err);
+    *id = (repl__setting_id)index;
+    if (rc)
+        return rc;
+    return parse(&rows[index], name, value ? value : rows[index].default_value,
+                 value ? alias.scale : 1, number, err);
+}
+
 int repl__settings_set(repl__settings *settings, const repl_allocator *mem, const char *name,
                        const char *value, repl_error *err)
 {
     repl__setting_alias alias = resolve(name);
-    size_t id = 0;
+    repl__setting_id id;
     int64_t number = 0;
-    int rc = find(alias.target, REPL__SETTING_COUNT, &id, err);
-    if (!rc)
-        rc = parse(&rows[id], name, value ? value : rows[id].default_value, value ? alias.scale : 1,
-                   &number, err);
+    int rc = repl__settings_parse(name, value, &id, &number, err);
     if (rc || alias.rank < settings->rank[id])
         return rc;
     char *text = NULL;

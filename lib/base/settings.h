@@ -74,6 +74,9 @@ void repl__settings_release(repl__settings *settings, const repl_allocator *mem)
 /* REPL_ENOTFOUND for an unknown name, REPL_EINVAL for a bad value. A NULL value unsets. */
 int repl__settings_set(repl__settings *settings, const repl_allocator *mem, const char *name,
                        const char *value, repl_error *err);
+/* Which setting a name stands for, and the number that it would hold (0 for text). */
+int repl__settings_parse(const char *name, const char *value, repl__setting_id *id, int64_t *number,
+                         repl_error *err);
 int repl__overrides_set(repl__overrides *overrides, const repl_allocator *mem, const char *name,
                         const char *value, repl_error *err);
 void repl__overrides_release(repl__overrides *overrides, const repl_allocator *mem);

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "base/engine.h"
 #include "support/test.h"
 #include "support/world.h"
@@ -104,5 +106,46 @@ TEST(properties_file_warns_of_unknown_names_and_fails_on_bad_values)
     FAILS(repl_engine_load_properties(w->engine, "/p", ERR), REPL_EINVAL, "/p: line 2: node.id");
     ck_assert_ptr_nonnull(strstr(w->messages, "line 1 is ignored"));
     FAILS(repl_engine_load_properties(w->engine, "/q", ERR), REPL_ENOTFOUND, "cannot open /q");
+    world_free(w);
+}
+
+static int load_text(world *w, const char *path, const char *text)
+{
+    memfs_put(w->disk, path, text, strlen(text));
+    return repl_engine_load_properties(w->engine, path, ERR);
+}
+
+/* It is a broker's by its name, or by a key anywhere in it. */
+TEST_LOOP(a_brokers_file_ignores_the_names_of_topic_settings, 3)
+{
+    static const char *const paths[] = {"/server.properties", "/kafka.conf", "/kafka.conf"};
+    static const char *const last_lines[] = {"", "process.roles=broker", "zookeeper.connect=z"};
+    char text[256];
+    snprintf(text, sizeof text,
+             "log.retention.hours=1\nlog.retention.minutes=2\nretention.ms=5\nsegment.bytes=x\n"
+             "remote.storage.enable=true\nmin.insync.replicas=2\n%s",
+             last_lines[_i]);
+    world *w = world_new(1, 0);
+    OK(load_text(w, paths[_i], text));
+    ck_assert_str_eq(value_of(w->engine, "retention.ms"), "120000");
+    ck_assert_str_eq(value_of(w->engine, "remote.storage.enable"), "false");
+    ck_assert_str_eq(value_of(w->engine, "min.insync.replicas"), "2");
+    ck_assert_ptr_nonnull(strstr(w->messages, "line 3 is ignored, as Kafka ignores it"));
+    ck_assert_ptr_nonnull(strstr(w->messages, "its name is log.retention.ms"));
+    world_free(w);
+}
+
+TEST(another_file_may_not_give_one_setting_two_values)
+{
+    world *w = world_new(1, 0);
+    FAILS(load_text(w, "/p", "node.id=3\nlog.retention.hours=876000\nretention.ms=7200000"),
+          REPL_EINVAL, "log.retention.hours=876000 on line 2 and retention.ms=7200000 on line 3");
+    ck_assert_str_eq(value_of(w->engine, "node.id"), "0");
+    FAILS(load_text(w, "/p", "cleanup.policy=compact\nlog.cleanup.policy=delete"), REPL_EINVAL,
+          "different values");
+    FAILS(load_text(w, "/server.properties", "repl.peers=::1\nlog.dir=a\nlog.dirs=b"), REPL_EINVAL,
+          "different values");
+    OK(load_text(w, "/p", "retention.ms=1\nlog.retention.hours=2\nretention.ms = 7200000 "));
+    ck_assert_str_eq(value_of(w->engine, "retention.ms"), "7200000");
     world_free(w);
 }
