@@ -1,13 +1,13 @@
 """An install from the tarball or from a clone builds and runs the README's program."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
 import pytest
 
 from harness.process import run
+from harness.readme import readme_program
 from harness.tools import ROOT
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
@@ -19,13 +19,6 @@ find_package(librepl 1.0 REQUIRED)
 add_executable(first first.c)
 target_link_libraries(first librepl::repl)
 """
-
-
-def readme_program(directory: Path, name: str) -> Path:
-    block = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert block
-    (directory / name).write_text(block[1])
-    return directory / name
 
 
 def check_program(program: Path, prefix: Path) -> None:
