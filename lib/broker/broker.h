@@ -2,10 +2,10 @@
 #ifndef REPL_BROKER_BROKER_H
 #define REPL_BROKER_BROKER_H
 
-#include "broker/authority.h"
 #include "broker/metadata_cache.h"
 #include "broker/sequence_guard.h"
 #include "net/conn.h"
+#include "node/mode.h"
 
 struct repl_node {
     repl_engine *engine;

@@ -7,8 +7,8 @@
 
 #include <librepl/meta.h>
 
-#include "broker/request.h"
 #include "quorum/broker_lifecycle.h"
+#include "server/request.h"
 
 typedef struct repl__kraft {
     repl__authority base;

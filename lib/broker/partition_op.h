@@ -3,7 +3,7 @@
 #ifndef REPL_BROKER_PARTITION_OP_H
 #define REPL_BROKER_PARTITION_OP_H
 
-#include "broker/request.h"
+#include "server/request.h"
 
 typedef struct repl__partition_op repl__partition_op;
 

@@ -1,8 +1,8 @@
 #include "broker/producer_ids.h"
 
 #include "broker/api/handlers.h"
-#include "broker/server_conn.h"
 #include "protocol/init_producer_id.h"
+#include "server/server_conn.h"
 #include "store/store.h"
 
 typedef struct id_wait {

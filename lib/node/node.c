@@ -5,7 +5,7 @@
 
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
-#include "broker/server_conn.h"
+#include "server/server_conn.h"
 #include "store/store.h"
 #include "tier/replicated.h"
 

@@ -1,4 +1,4 @@
-#include "broker/node_file.h"
+#include "node/node_file.h"
 
 #include "log/sealed_file.h"
 

@@ -4,7 +4,6 @@
 #include "protocol/find_coordinator.h"
 #include "broker/api/handlers.h"
 #include "broker/coordinators.h"
-#include "protocol/listings.h"
 
 #define KEY_LIST_SINCE 4
 
@@ -62,22 +61,4 @@ static int serve_find_coordinator(repl__request *request, repl_error *err)
 const repl__handler repl__find_coordinator_handler = {
     .api = &repl__find_coordinator_api,
     .start = serve_find_coordinator,
-};
-
-/* Clients list groups and transactions by asking every broker, and fail if one cannot answer. */
-static int list_none(repl__request *request, repl_error *err)
-{
-    (void)request;
-    (void)err;
-    return 0;
-}
-
-const repl__handler repl__list_groups_handler = {
-    .api = &repl__list_groups_api,
-    .start = list_none,
-};
-
-const repl__handler repl__list_transactions_handler = {
-    .api = &repl__list_transactions_api,
-    .start = list_none,
 };

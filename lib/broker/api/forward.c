@@ -2,7 +2,7 @@
  * error for them either, so a refusal or a silent controller closes the connection. */
 #include "broker/api/handlers.h"
 #include "broker/kraft.h"
-#include "broker/server_conn.h"
+#include "server/server_conn.h"
 
 typedef struct forwarding {
     repl__wait wait;

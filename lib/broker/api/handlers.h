@@ -2,7 +2,7 @@
 #ifndef REPL_BROKER_API_HANDLERS_H
 #define REPL_BROKER_API_HANDLERS_H
 
-#include "broker/request.h"
+#include "server/request.h"
 
 extern const repl__handler repl__metadata_handler;
 extern const repl__handler repl__produce_handler;
@@ -23,6 +23,8 @@ const repl__handler *repl__forward_handler(int16_t key);
 
 /* The authority's own come first. NULL if there is none. */
 const repl__handler *repl__handler_for(const repl_node *node, int16_t key);
+
+int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic);
 
 /* Answers an ApiVersions request that is too new to be read. */
 int repl__refuse_api_versions(int32_t correlation_id, repl_output *out, repl_error *err);

@@ -1,18 +1,16 @@
-/* The requests that read or move a log's bounds: ListOffsets, OffsetForLeaderEpoch and
- * DeleteRecords. */
+/* ListOffsets: a partition's start, its end, or the first offset at a time. */
 #include "protocol/list_offsets.h"
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "broker/partition_op.h"
-#include "broker/server_conn.h"
-#include "protocol/delete_records.h"
-#include "protocol/epoch_end.h"
+
+#include "server/server_conn.h"
 
 #define READ_COMMITTED 1
 #define CONSUMER_ID (-1)
 
 /* A replica sees offsets above the watermark, and is trusted with every topic. */
-static int16_t check_describe(repl__request *request, int32_t replica_id, repl__span topic)
+int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic)
 {
     if (replica_id < 0)
         return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, topic);
@@ -70,7 +68,7 @@ static int list_topic(repl__request *request, const repl__list_offsets_request_t
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
     const repl__topic *topic = repl__topic_named(request->node, asked->name);
-    int16_t refusal = check_describe(request, body->replica_id, asked->name);
+    int16_t refusal = repl__authorize_offsets(request, body->replica_id, asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
         const repl__list_offsets_request_partition *part = &asked->partitions.items[i];
@@ -111,109 +109,4 @@ static int serve_list_offsets(repl__request *request, repl_error *err)
 const repl__handler repl__list_offsets_handler = {
     .api = &repl__list_offsets_api,
     .start = serve_list_offsets,
-};
-
-static int find_epoch_ends(repl__request *request, const repl__epoch_end_request_topic *asked,
-                           repl__epoch_end_response_topic *answers, repl_error *err)
-{
-    const repl__epoch_end_request *body = request->body;
-    answers->name = asked->name;
-    if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
-        return repl__request_too_large(request, err);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
-    int16_t refusal = check_describe(request, body->replica_id, asked->name);
-    for (size_t i = 0; i < asked->partitions.count; i++) {
-        const repl__epoch_end_request_partition *part = &asked->partitions.items[i];
-        const repl__partition *partition = repl__partition_of(topic, part->index);
-        repl__epoch_end_response_partition *answer = &answers->partitions.items[i];
-        *answer = (repl__epoch_end_response_partition){
-            .error = refusal, .index = part->index, .leader_epoch = -1, .end_offset = -1};
-        if (!answer->error)
-            answer->error = repl__partition_error(partition);
-        if (!answer->error)
-            answer->error = repl__replica_epoch_end(partition->replica, part->current_leader_epoch,
-                                                    part->leader_epoch, &answer->leader_epoch,
-                                                    &answer->end_offset);
-    }
-    return 0;
-}
-
-static int serve_epoch_end(repl__request *request, repl_error *err)
-{
-    const repl__epoch_end_request *body = request->body;
-    repl__epoch_end_response *reply = request->reply;
-    if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
-        return repl__request_too_large(request, err);
-    int rc = 0;
-    for (size_t i = 0; !rc && i < body->topics.count; i++)
-        rc = find_epoch_ends(request, &body->topics.items[i], &reply->topics.items[i], err);
-    return rc;
-}
-
-const repl__handler repl__epoch_end_handler = {
-    .api = &repl__epoch_end_api,
-    .start = serve_epoch_end,
-};
-
-static bool attempt_delete(repl__partition_op *step, repl__replica *replica)
-{
-    const repl__delete_records_request_partition *asked = step->asked;
-    return repl__replica_delete_records(replica, asked->offset, &step->op);
-}
-
-static void report_delete(repl__partition_op *step)
-{
-    repl__delete_records_response_partition *answer = step->answer;
-    answer->error = step->op.kafka_code;
-    answer->low_watermark = answer->error ? -1 : step->op.offset;
-}
-
-static const repl__partition_op_kind delete_step = {attempt_delete, report_delete};
-
-static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
-                           repl__delete_records_response_topic *answers, repl_error *err)
-{
-    answers->name = asked->name;
-    if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
-        return repl__request_too_large(request, err);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
-    int16_t refusal =
-        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DELETE, asked->name);
-    int rc = 0;
-    for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
-        const repl__delete_records_request_partition *part = &asked->partitions.items[i];
-        const repl__partition *partition = repl__partition_of(topic, part->index);
-        repl__delete_records_response_partition *answer = &answers->partitions.items[i];
-        answer->index = part->index;
-        answer->low_watermark = -1;
-        if (refusal)
-            answer->error = refusal;
-        else if (!partition)
-            answer->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-        else if (repl__topic_is_internal(topic))
-            answer->error = KAFKA_INVALID_TOPIC_EXCEPTION;
-        else if (partition->assignment.role == REPL__ROLE_MIRROR)
-            answer->error = KAFKA_POLICY_VIOLATION;
-        else
-            rc = repl__partition_op_run(request, &delete_step, partition, part, answer, err);
-    }
-    return rc;
-}
-
-static int serve_delete_records(repl__request *request, repl_error *err)
-{
-    const repl__delete_records_request *body = request->body;
-    repl__delete_records_response *reply = request->reply;
-    request->timeout_ms = body->timeout_ms;
-    if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
-        return repl__request_too_large(request, err);
-    int rc = 0;
-    for (size_t i = 0; !rc && i < body->topics.count; i++)
-        rc = delete_in_topic(request, &body->topics.items[i], &reply->topics.items[i], err);
-    return rc;
-}
-
-const repl__handler repl__delete_records_handler = {
-    .api = &repl__delete_records_api,
-    .start = serve_delete_records,
 };

@@ -2,7 +2,7 @@
 #include "protocol/metadata.h"
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
-#include "broker/server_conn.h"
+#include "server/server_conn.h"
 
 #define LOOKUP_BY_ID_SINCE 12
 #define NOT_ASKED INT32_MIN

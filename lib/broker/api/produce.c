@@ -3,9 +3,9 @@
 #include "broker/add_partitions_to_txn.h"
 #include "broker/api/handlers.h"
 #include "broker/partition_op.h"
-#include "broker/server_conn.h"
 #include "log/producers.h"
 #include "record/batch.h"
+#include "server/server_conn.h"
 
 #define ACKS_ALL (-1)
 #define STORAGE_ERROR_SINCE 4

@@ -1,8 +1,8 @@
 /* WriteTxnMarkers: a coordinator ends transactions in the partitions that this broker leads. */
 #include "broker/add_partitions_to_txn.h"
 #include "broker/api/handlers.h"
-#include "broker/server_conn.h"
 #include "protocol/transactions.h"
+#include "server/server_conn.h"
 
 static bool attempt_marker(repl__partition_op *step, repl__replica *replica)
 {

@@ -3,12 +3,12 @@
  * roster.
  *
  * To add one, embed repl__authority in its state and list its ops in node.c. */
-#ifndef REPL_BROKER_AUTHORITY_H
-#define REPL_BROKER_AUTHORITY_H
+#ifndef REPL_NODE_MODE_H
+#define REPL_NODE_MODE_H
 
 #include <librepl/node.h>
 
-#include "broker/node_file.h"
+#include "node/node_file.h"
 
 struct repl__handler;
 struct repl__partition;

@@ -1,6 +1,6 @@
 /* An accepted connection: its requests in order, and what it is allowed to do. */
-#ifndef REPL_BROKER_SERVER_CONN_H
-#define REPL_BROKER_SERVER_CONN_H
+#ifndef REPL_SERVER_SERVER_CONN_H
+#define REPL_SERVER_SERVER_CONN_H
 
 #include "broker/broker.h"
 

@@ -1,6 +1,6 @@
-#include "broker/request.h"
+#include "server/request.h"
 
-#include "broker/server_conn.h"
+#include "server/server_conn.h"
 
 /* Finished requests are kept with their arenas, so that a steady load allocates nothing. */
 #define MOST_SPARE_REQUESTS 1024

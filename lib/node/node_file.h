@@ -1,7 +1,7 @@
 /* The file repl.node: whose a data directory is, and the highest leader epoch that it has known.
  * The format is in repl.node(5). */
-#ifndef REPL_BROKER_NODE_FILE_H
-#define REPL_BROKER_NODE_FILE_H
+#ifndef REPL_NODE_NODE_FILE_H
+#define REPL_NODE_NODE_FILE_H
 
 #include "base/engine.h"
 

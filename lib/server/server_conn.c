@@ -1,7 +1,7 @@
 /* Replies leave in request order. Produce requests overlap, so that one fsync or one round of
  * replication acknowledges many; any other request starts only when all before it are answered.
  * A request that must wait with its frame leaves that in the connection, uncopied. */
-#include "broker/server_conn.h"
+#include "server/server_conn.h"
 
 #include "broker/api/handlers.h"
 #include "broker/partition.h"

@@ -1,7 +1,7 @@
 /* One request, from its arrival to its reply. A handler fills in the reply, and may leave waits
  * behind; the reply goes out when the last has ended and all earlier replies have gone. */
-#ifndef REPL_BROKER_REQUEST_H
-#define REPL_BROKER_REQUEST_H
+#ifndef REPL_SERVER_REQUEST_H
+#define REPL_SERVER_REQUEST_H
 
 #include "base/kafka_errors.h"
 #include "broker/broker.h"
@@ -58,7 +58,7 @@ repl__span repl__request_keep(repl__request *request, repl__span text);
 /* For a handler whose arena refused it. */
 int repl__request_too_large(const repl__request *request, repl_error *err);
 
-/* The rest is for broker/server_conn.c. */
+/* The rest is for server/server_conn.c. */
 
 repl__request *repl__request_new(repl_node *node);
 /* Reads the body and runs the handler. */

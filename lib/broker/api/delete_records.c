@@ -1,0 +1,69 @@
+/* DeleteRecords: moves the start of logs. */
+#include "protocol/delete_records.h"
+#include "broker/api/handlers.h"
+#include "broker/partition.h"
+#include "broker/partition_op.h"
+#include "server/server_conn.h"
+
+static bool attempt_delete(repl__partition_op *step, repl__replica *replica)
+{
+    const repl__delete_records_request_partition *asked = step->asked;
+    return repl__replica_delete_records(replica, asked->offset, &step->op);
+}
+
+static void report_delete(repl__partition_op *step)
+{
+    repl__delete_records_response_partition *answer = step->answer;
+    answer->error = step->op.kafka_code;
+    answer->low_watermark = answer->error ? -1 : step->op.offset;
+}
+
+static const repl__partition_op_kind delete_step = {attempt_delete, report_delete};
+
+static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
+                           repl__delete_records_response_topic *answers, repl_error *err)
+{
+    answers->name = asked->name;
+    if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
+        return repl__request_too_large(request, err);
+    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    int16_t refusal =
+        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DELETE, asked->name);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
+        const repl__delete_records_request_partition *part = &asked->partitions.items[i];
+        const repl__partition *partition = repl__partition_of(topic, part->index);
+        repl__delete_records_response_partition *answer = &answers->partitions.items[i];
+        answer->index = part->index;
+        answer->low_watermark = -1;
+        if (refusal)
+            answer->error = refusal;
+        else if (!partition)
+            answer->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+        else if (repl__topic_is_internal(topic))
+            answer->error = KAFKA_INVALID_TOPIC_EXCEPTION;
+        else if (partition->assignment.role == REPL__ROLE_MIRROR)
+            answer->error = KAFKA_POLICY_VIOLATION;
+        else
+            rc = repl__partition_op_run(request, &delete_step, partition, part, answer, err);
+    }
+    return rc;
+}
+
+static int serve_delete_records(repl__request *request, repl_error *err)
+{
+    const repl__delete_records_request *body = request->body;
+    repl__delete_records_response *reply = request->reply;
+    request->timeout_ms = body->timeout_ms;
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
+        return repl__request_too_large(request, err);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < body->topics.count; i++)
+        rc = delete_in_topic(request, &body->topics.items[i], &reply->topics.items[i], err);
+    return rc;
+}
+
+const repl__handler repl__delete_records_handler = {
+    .api = &repl__delete_records_api,
+    .start = serve_delete_records,
+};
