@@ -1,4 +1,4 @@
-/* The node's state, and the steps of its life that an authority drives. */
+/* The node's state, and the steps of its life that a mode drives. */
 #ifndef REPL_BROKER_BROKER_H
 #define REPL_BROKER_BROKER_H
 
@@ -16,7 +16,7 @@ struct repl_node {
     repl_authorize_fn authorize;
     void *user;
 
-    repl__authority *authority;
+    repl__mode *mode;
     repl__metadata_cache metadata_cache;
     repl_store *store;
     repl__replicas *replicas;
@@ -31,9 +31,9 @@ struct repl_node {
     repl__link unsettled; /* Partitions. */
     repl__timer retry;    /* For those. */
 
-    bool authority_has_files;    /* They are in the directory, which must stay locked. */
-    repl__task authority_closed; /* Post it when they are closed. */
-    char cleanup_policy[32];     /* The engine's, while expiry is suspended. */
+    bool mode_has_files;     /* They are in the directory, which must stay locked. */
+    repl__task mode_closed;  /* Post it when they are closed. */
+    char cleanup_policy[32]; /* The engine's, while expiry is suspended. */
     bool expiry_is_suspended;
 
     repl__node_file node_file; /* As it is on disk. */
@@ -52,8 +52,8 @@ struct repl_node {
 
 /* Enters the directory in a cluster, as repl_store_format does, and sets cluster_id. */
 int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err);
-/* Starts writing the claim; the authority's claim_saved follows. One at a time. */
-int repl__node_save_node_file(repl_node *node, const repl__node_file *node_file, repl_error *err);
+/* Starts writing the claim; the mode's claim_saved follows. One at a time. */
+int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err);
 /* The node runs as soon as the partitions placed so far have settled. */
 void repl__node_ready(repl_node *node);
 /* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */

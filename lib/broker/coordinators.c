@@ -25,7 +25,8 @@ int32_t repl__java_hash(repl__span text)
     return (int32_t)hash;
 }
 
-const repl__broker *repl__coordinator_of(const repl__kraft *kraft, int key_type, repl__span key)
+const repl__broker_metadata *repl__coordinator_of(const repl__kraft *kraft, int key_type,
+                                                  repl__span key)
 {
     static const char *const topics[] = {[REPL__COORDINATOR_GROUP] = "__consumer_offsets",
                                          [REPL__COORDINATOR_TRANSACTION] = "__transaction_state",
@@ -39,5 +40,5 @@ const repl__broker *repl__coordinator_of(const repl__kraft *kraft, int key_type,
     if (repl_meta_image_partition(kraft->image, &topic.id,
                                   (int32_t)(magnitude % topic.partition_count), &partition))
         return NULL;
-    return repl__broker_with_id(kraft->base.node, partition.leader);
+    return repl__broker_metadata_of(kraft->base.node, partition.leader);
 }

@@ -14,6 +14,7 @@ enum {
 /* Java's String.hashCode of UTF-8 text, which picks a key's partition. */
 int32_t repl__java_hash(repl__span text);
 /* NULL if the topic does not exist, or the key's partition has no live leader. */
-const repl__broker *repl__coordinator_of(const repl__kraft *kraft, int key_type, repl__span key);
+const repl__broker_metadata *repl__coordinator_of(const repl__kraft *kraft, int key_type,
+                                                  repl__span key);
 
 #endif

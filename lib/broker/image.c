@@ -6,11 +6,11 @@
 #include "broker/partition.h"
 #include "tier/replicated.h"
 
-typedef struct walk {
+typedef struct image_walk {
     repl__kraft *self;
     repl_error *err;
     bool brokers_changed, defaults_changed;
-} walk;
+} image_walk;
 
 static bool is_replica(const repl_meta_partition *state, int32_t node_id)
 {
@@ -71,7 +71,7 @@ static int enter_broker(const repl__kraft *self, const repl_meta_broker *broker,
     int rc = repl__replicas_set_peer(node->replicas, &peer, err);
     if (rc || !is_reachable || broker->fenced)
         return rc;
-    return repl__broker_enter(node, broker->id, &address, broker->rack, err);
+    return repl__broker_metadata_enter(node, broker->id, &address, broker->rack, err);
 }
 
 static int enter_brokers(const repl__kraft *self, repl_error *err)
@@ -83,7 +83,8 @@ static int enter_brokers(const repl__kraft *self, repl_error *err)
     for (size_t i = 0; !rc && !repl_meta_image_broker_at(self->image, i, &broker); i++)
         rc = enter_broker(self, &broker, err);
     /* Clients cannot reach the real controller, and any live broker forwards to it. */
-    const repl__broker *own = repl__broker_with_id(self->base.node, self->base.node->id);
+    const repl__broker_metadata *own =
+        repl__broker_metadata_of(self->base.node, self->base.node->id);
     metadata_cache->controller_id = own                            ? own->id
                                     : metadata_cache->broker_count ? metadata_cache->brokers[0].id
                                                                    : -1;
@@ -166,34 +167,34 @@ static int delete_topic(repl_node *node, const repl_meta_change *change, repl_er
     return rc;
 }
 
-static int change_partition(const walk *step, const repl_meta_change *change)
+static int change_partition(const image_walk *walk, const repl_meta_change *change)
 {
-    repl_node *node = step->self->base.node;
+    repl_node *node = walk->self->base.node;
     repl__topic *topic = NULL;
     repl__partition *partition = NULL;
     repl__span name = {change->topic, change->topic_length};
-    int rc = repl__topic_enter(node, name, &change->topic_id, &topic, step->err);
+    int rc = repl__topic_enter(node, name, &change->topic_id, &topic, walk->err);
     if (!rc)
-        rc = repl__partition_enter(topic, change->partition, &partition, step->err);
+        rc = repl__partition_enter(topic, change->partition, &partition, walk->err);
     if (rc != REPL_EINVAL)
-        return rc ? rc : place(step->self, partition, step->err);
-    repl__say(node->engine, REPL_LEVEL_ERROR, "a partition is not served: %s", step->err->message);
+        return rc ? rc : place(walk->self, partition, walk->err);
+    repl__say(node->engine, REPL_LEVEL_ERROR, "a partition is not served: %s", walk->err->message);
     return 0;
 }
 
 static int visit_placement(void *user, const repl_meta_change *change)
 {
-    const walk *step = user;
+    const image_walk *walk = user;
     bool is_removal = change->action == REPL_META_REMOVED;
     if (change->kind == REPL_META_TOPIC && is_removal)
-        return delete_topic(step->self->base.node, change, step->err);
-    return change->kind == REPL_META_PARTITION && !is_removal ? change_partition(step, change) : 0;
+        return delete_topic(walk->self->base.node, change, walk->err);
+    return change->kind == REPL_META_PARTITION && !is_removal ? change_partition(walk, change) : 0;
 }
 
 static int visit_settings(void *user, const repl_meta_change *change)
 {
-    walk *step = user;
-    step->brokers_changed |= change->kind == REPL_META_REGISTER_BROKER;
+    image_walk *walk = user;
+    walk->brokers_changed |= change->kind == REPL_META_REGISTER_BROKER;
     const repl_meta_record *entry = change->after ? change->after : change->before;
     repl_meta_value kind = {.size = sizeof kind};
     repl_meta_value name = {.size = sizeof name};
@@ -201,33 +202,33 @@ static int visit_settings(void *user, const repl_meta_change *change)
         repl_meta_record_get(entry, "resource_type", &kind, NULL) ||
         repl_meta_record_get(entry, "resource_name", &name, NULL))
         return 0;
-    step->defaults_changed |= kind.number == REPL_META_RESOURCE_BROKER;
+    walk->defaults_changed |= kind.number == REPL_META_RESOURCE_BROKER;
     const repl__topic *topic =
         kind.number == REPL_META_RESOURCE_TOPIC
-            ? repl__topic_named(step->self->base.node, (repl__span){name.data, (size_t)name.length})
+            ? repl__topic_named(walk->self->base.node, (repl__span){name.data, (size_t)name.length})
             : NULL;
     repl_meta_topic living = {.size = sizeof living};
-    if (!topic || repl_meta_image_topic_by_id(step->self->image, &topic->id, &living))
+    if (!topic || repl_meta_image_topic_by_id(walk->self->image, &topic->id, &living))
         return 0;
     int rc = 0;
     for (size_t i = 0; !rc && i < topic->partition_count; i++)
-        rc = topic->partitions[i] ? reconfigure(topic->partitions[i], step->err) : 0;
+        rc = topic->partitions[i] ? reconfigure(topic->partitions[i], walk->err) : 0;
     return rc;
 }
 
 int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_first,
                       repl_error *err)
 {
-    walk step = {.self = self, .err = err};
+    image_walk walk = {.self = self, .err = err};
     int rc = is_first ? set_strays_aside(self, err) : 0;
     if (!rc)
-        rc = repl_meta_delta_changes(delta, visit_settings, &step);
-    if (!rc && step.brokers_changed)
+        rc = repl_meta_delta_changes(delta, visit_settings, &walk);
+    if (!rc && walk.brokers_changed)
         rc = enter_brokers(self, err);
     if (!rc)
-        rc = repl_meta_delta_changes(delta, visit_placement, &step);
-    if (rc || !step.defaults_changed)
+        rc = repl_meta_delta_changes(delta, visit_placement, &walk);
+    if (rc || !walk.defaults_changed)
         return rc;
     repl__kraft_apply_rates(self);
-    return is_first ? 0 : repl__node_each_partition(self->base.node, reconfigure, err);
+    return is_first ? 0 : repl__broker_each_partition(self->base.node, reconfigure, err);
 }

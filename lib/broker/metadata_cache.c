@@ -185,8 +185,8 @@ bool repl__topic_is_internal(const repl__topic *topic)
            !strcmp(topic->name, "__share_group_state");
 }
 
-int repl__node_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
-                              repl_error *err)
+int repl__broker_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
+                                repl_error *err)
 {
     int rc = 0;
     REPL__LIST_EACH (link, &node->metadata_cache.topics) {
@@ -206,7 +206,7 @@ int32_t repl__partition_server(const repl__partition *partition, int32_t *leader
     return is_mirror ? partition->topic->node->id : partition->assignment.leader_id;
 }
 
-static repl__broker *find_broker(const repl__metadata_cache *metadata_cache, int32_t id)
+static repl__broker_metadata *find_broker(const repl__metadata_cache *metadata_cache, int32_t id)
 {
     for (size_t i = 0; i < metadata_cache->broker_count; i++)
         if (metadata_cache->brokers[i].id == id)
@@ -214,16 +214,16 @@ static repl__broker *find_broker(const repl__metadata_cache *metadata_cache, int
     return NULL;
 }
 
-const repl__broker *repl__broker_with_id(const repl_node *node, int32_t id)
+const repl__broker_metadata *repl__broker_metadata_of(const repl_node *node, int32_t id)
 {
     return find_broker(&node->metadata_cache, id);
 }
 
-int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, const char *rack,
-                       repl_error *err)
+int repl__broker_metadata_enter(repl_node *node, int32_t id, const repl__address *address,
+                                const char *rack, repl_error *err)
 {
     repl__metadata_cache *metadata_cache = &node->metadata_cache;
-    repl__broker *broker = find_broker(metadata_cache, id);
+    repl__broker_metadata *broker = find_broker(metadata_cache, id);
     if (!broker) {
         if (repl__grow(node->mem, &metadata_cache->brokers, &metadata_cache->broker_capacity,
                        metadata_cache->broker_count + 1, sizeof *broker))
@@ -236,14 +236,14 @@ int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address
     return 0;
 }
 
-void repl__broker_forget(repl_node *node, int32_t id)
+void repl__broker_metadata_forget(repl_node *node, int32_t id)
 {
-    repl__broker *broker = find_broker(&node->metadata_cache, id);
+    repl__broker_metadata *broker = find_broker(&node->metadata_cache, id);
     if (broker)
         *broker = node->metadata_cache.brokers[--node->metadata_cache.broker_count];
 }
 
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker *broker)
+repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *broker)
 {
     return (repl__broker_endpoint){
         .node_id = broker->id,

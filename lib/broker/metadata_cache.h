@@ -44,16 +44,16 @@ typedef struct repl__topic {
     char name[];
 } repl__topic;
 
-typedef struct repl__broker {
+typedef struct repl__broker_metadata {
     int32_t id;
     repl__address address;
     char rack[REPL__RACK_BYTES]; /* Empty for none. */
-} repl__broker;
+} repl__broker_metadata;
 
 typedef struct repl__metadata_cache {
     repl__table by_name, by_id;
     repl__link topics;
-    repl__broker *brokers;
+    repl__broker_metadata *brokers;
     size_t broker_count, broker_capacity;
     int32_t controller_id; /* Where clients send admin requests, or -1. */
     bool has_every_live_broker;
@@ -67,7 +67,7 @@ void repl__metadata_cache_release(repl_node *node);
 repl__topic *repl__topic_named(const repl_node *node, repl__span name);
 repl__topic *repl__topic_with_id(const repl_node *node, const repl_uuid *id);
 repl__partition *repl__partition_of(const repl__topic *topic, int32_t index); /* Accepts NULL. */
-const repl__broker *repl__broker_with_id(const repl_node *node, int32_t id);
+const repl__broker_metadata *repl__broker_metadata_of(const repl_node *node, int32_t id);
 
 int repl__check_topic_name(repl__span name, repl_error *err);
 
@@ -83,16 +83,16 @@ int repl__partition_record(repl__partition *partition, const repl__assignment *a
 void repl__topic_forget(repl__topic *topic);
 bool repl__topic_is_internal(const repl__topic *topic);
 /* A failure of visit ends the walk and is its result. */
-int repl__node_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
-                              repl_error *err);
+int repl__broker_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
+                                repl_error *err);
 
 /* The node that clients should turn to, and the epoch that they should name; -1 for none. */
 int32_t repl__partition_server(const repl__partition *partition, int32_t *leader_epoch);
 
 /* rack may be NULL. */
-int repl__broker_enter(repl_node *node, int32_t id, const repl__address *address, const char *rack,
-                       repl_error *err);
-void repl__broker_forget(repl_node *node, int32_t id);
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker *broker);
+int repl__broker_metadata_enter(repl_node *node, int32_t id, const repl__address *address,
+                                const char *rack, repl_error *err);
+void repl__broker_metadata_forget(repl_node *node, int32_t id);
+repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *broker);
 
 #endif

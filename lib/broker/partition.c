@@ -101,8 +101,8 @@ static int open_replica(repl__partition *partition, repl_error *err)
                             err);
     if (!rc)
         rc = prepare_log(partition, err);
-    if (!rc && node->authority->ops->configure)
-        rc = node->authority->ops->configure(node->authority, partition, err);
+    if (!rc && node->mode->ops->configure)
+        rc = node->mode->ops->configure(node->mode, partition, err);
     if (!rc)
         rc = repl__replica_new(node->replicas, topic->name, &topic->id, partition->index,
                                partition->log, partition, &partition->replica, err);
@@ -214,7 +214,7 @@ int repl__partition_place(repl__partition *partition, const repl__assignment *as
     return 0;
 }
 
-void repl__node_settle_partitions(repl_node *node)
+void repl__broker_settle_partitions(repl_node *node)
 {
     REPL__LIST_EACH (link, &node->unsettled)
         repl__task_post(node->engine, &REPL__OWNER(link, repl__partition, unsettled)->settle);
@@ -252,7 +252,7 @@ static int enter_log_without_id(repl_node *node, const repl_store_partition *sto
     return enter_log(node, stored, &id, err);
 }
 
-int repl__node_enter_logs(repl_node *node, bool name_topics, repl_error *err)
+int repl__broker_enter_logs(repl_node *node, bool name_topics, repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
     int rc = 0;
@@ -311,15 +311,15 @@ static int describe_peer(repl_node *node, int32_t id, const repl__address *addre
     return repl__replicas_set_peer(node->replicas, &peer, err);
 }
 
-int repl__node_set_source(repl_node *node, int32_t id, const repl__address *address,
-                          repl_error *err)
+int repl__broker_set_source(repl_node *node, int32_t id, const repl__address *address,
+                            repl_error *err)
 {
     return describe_peer(node, id, address, NULL, err);
 }
 
-int repl__node_set_broker(repl_node *node, int32_t id, const repl__address *address,
+int repl__broker_set_peer(repl_node *node, int32_t id, const repl__address *address,
                           const char *rack, repl_error *err)
 {
     int rc = describe_peer(node, id, address, rack, err);
-    return rc ? rc : repl__broker_enter(node, id, address, rack, err);
+    return rc ? rc : repl__broker_metadata_enter(node, id, address, rack, err);
 }

@@ -2,17 +2,17 @@
 
 #include "broker/partition.h"
 
-static void finish(repl__partition_op *step)
+static void finish(repl__partition_op *op)
 {
-    step->kind->report(step);
-    repl__wait_end(&step->wait);
+    op->kind->report(op);
+    repl__wait_end(&op->wait);
 }
 
-static void on_done(repl__replica_op *op);
+static void on_done(repl__replica_op *result);
 
-static void attempt(repl__partition_op *step, const repl__partition *partition)
+static void attempt(repl__partition_op *op, const repl__partition *partition)
 {
-    step->op = (repl__replica_op){
+    op->result = (repl__replica_op){
         .done = on_done,
         .kafka_code = repl__partition_error(partition),
         .offset = -1,
@@ -20,47 +20,47 @@ static void attempt(repl__partition_op *step, const repl__partition *partition)
         .log_start_offset = -1,
         .leader_epoch = -1,
     };
-    if (step->op.kafka_code || step->kind->attempt(step, partition->replica))
-        finish(step);
+    if (op->result.kafka_code || op->kind->attempt(op, partition->replica))
+        finish(op);
     else
-        repl__wait_begin(step->request, &step->wait, step->op.again);
+        repl__wait_begin(op->request, &op->wait, op->result.again);
 }
 
-static void on_done(repl__replica_op *op)
+static void on_done(repl__replica_op *result)
 {
-    repl__partition_op *step = REPL__OWNER(op, repl__partition_op, op);
-    if (!op->again) {
-        finish(step);
+    repl__partition_op *op = REPL__OWNER(result, repl__partition_op, result);
+    if (!result->again) {
+        finish(op);
         return;
     }
     /* The partition may have been deleted meanwhile. */
-    const repl__topic *topic = repl__topic_with_id(step->request->node, &step->topic_id);
-    attempt(step, repl__partition_of(topic, step->index));
+    const repl__topic *topic = repl__topic_with_id(op->request->node, &op->topic_id);
+    attempt(op, repl__partition_of(topic, op->index));
 }
 
 static void on_cancel(repl__wait *wait)
 {
-    repl__partition_op *step = REPL__OWNER(wait, repl__partition_op, wait);
-    repl__replica_op_cancel(&step->op);
-    if (step->op.again)
-        step->op.kafka_code = KAFKA_REQUEST_TIMED_OUT;
-    step->kind->report(step);
+    repl__partition_op *op = REPL__OWNER(wait, repl__partition_op, wait);
+    repl__replica_op_cancel(&op->result);
+    if (op->result.again)
+        op->result.kafka_code = KAFKA_REQUEST_TIMED_OUT;
+    op->kind->report(op);
 }
 
 int repl__partition_op_run(repl__request *request, const repl__partition_op_kind *kind,
                            const repl__partition *partition, const void *asked, void *answer,
                            repl_error *err)
 {
-    repl__partition_op *step = repl__arena_alloc(&request->arena, 1, sizeof *step);
-    if (!step)
+    repl__partition_op *op = repl__arena_alloc(&request->arena, 1, sizeof *op);
+    if (!op)
         return repl__request_too_large(request, err);
-    step->kind = kind;
-    step->request = request;
-    step->asked = asked;
-    step->answer = answer;
-    step->wait.cancel = on_cancel;
-    step->topic_id = partition->topic->id;
-    step->index = partition->index;
-    attempt(step, partition);
+    op->kind = kind;
+    op->request = request;
+    op->asked = asked;
+    op->answer = answer;
+    op->wait.cancel = on_cancel;
+    op->topic_id = partition->topic->id;
+    op->index = partition->index;
+    attempt(op, partition);
     return 0;
 }

@@ -8,10 +8,10 @@
 typedef struct repl__partition_op repl__partition_op;
 
 typedef struct repl__partition_op_kind {
-    /* Starts step->op, and returns what the replica did. */
-    bool (*attempt)(repl__partition_op *step, repl__replica *replica);
-    /* Copies the outcome from step->op to step->answer. */
-    void (*report)(repl__partition_op *step);
+    /* Starts op->result, and returns what the replica did. */
+    bool (*attempt)(repl__partition_op *op, repl__replica *replica);
+    /* Copies the outcome from op->result to op->answer. */
+    void (*report)(repl__partition_op *op);
 } repl__partition_op_kind;
 
 struct repl__partition_op {
@@ -19,7 +19,7 @@ struct repl__partition_op {
     repl__request *request;
     const void *asked; /* The partition's part of the request, and of the reply. */
     void *answer;
-    repl__replica_op op;
+    repl__replica_op result;
     void *state; /* For the kind; NULL at first. */
     repl_uuid topic_id;
     int32_t index;

@@ -11,9 +11,9 @@ typedef struct id_wait {
     repl__request *request;
 } id_wait;
 
-int repl__next_own_producer_id(repl__authority *authority, int64_t *id, repl_error *err)
+int repl__next_own_producer_id(repl__mode *mode, int64_t *id, repl_error *err)
 {
-    repl_node *node = authority->node;
+    repl_node *node = mode->node;
     for (;;) {
         int rc = repl__store_next_producer_id(node->store, node->least_producer_id, id, err);
         if (rc)
@@ -29,11 +29,11 @@ int repl__next_own_producer_id(repl__authority *authority, int64_t *id, repl_err
 /* False if the request has to wait. */
 static bool try_answer(repl__request *request)
 {
-    repl__authority *authority = request->node->authority;
+    repl__mode *mode = request->node->mode;
     repl__init_producer_id_response *reply = request->reply;
     repl_error err = REPL__ERROR_INIT;
     int64_t id = -1;
-    int rc = authority->ops->next_producer_id(authority, &id, &err);
+    int rc = mode->ops->next_producer_id(mode, &id, &err);
     /* Clients retry this error, which also suits a wait that times out. */
     reply->error = rc ? KAFKA_COORDINATOR_LOAD_IN_PROGRESS : KAFKA_NONE;
     if (!rc) {
@@ -45,7 +45,7 @@ static bool try_answer(repl__request *request)
     return rc != REPL_EAGAIN;
 }
 
-void repl__node_wake_producers(repl_node *node)
+void repl__broker_wake_producers(repl_node *node)
 {
     REPL__LIST_EACH (link, &node->producer_id_waits) {
         id_wait *waiting = REPL__OWNER(link, id_wait, link);
@@ -66,7 +66,7 @@ static int16_t check_request(repl__request *request)
     const repl__init_producer_id_request *asked = request->body;
     if (asked->transactional_id.data)
         return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-    if (!request->node->authority->ops->next_producer_id ||
+    if (!request->node->mode->ops->next_producer_id ||
         !repl__server_conn_may(request->server_conn, REPL_ACCESS_IDEMPOTENT, NULL))
         return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
     if ((asked->producer_id == -1) != (asked->producer_epoch == -1))

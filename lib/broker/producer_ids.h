@@ -4,9 +4,9 @@
 
 #include "broker/numbering.h"
 
-/* For repl__authority_ops: an id above any stored, that no other node would give. */
-int repl__next_own_producer_id(repl__authority *authority, int64_t *id, repl_error *err);
-/* Asks the authority again for each request that waits. */
-void repl__node_wake_producers(repl_node *node);
+/* For repl__mode_ops: an id above any stored, that no other node would give. */
+int repl__next_own_producer_id(repl__mode *mode, int64_t *id, repl_error *err);
+/* Asks the mode again for each request that waits. */
+void repl__broker_wake_producers(repl_node *node);
 
 #endif

@@ -71,7 +71,7 @@ int repl__kraft_topic_settings(const repl__kraft *self, const char *topic,
     return rc;
 }
 
-int repl__kraft_configure(repl__authority *base, repl__partition *partition, repl_error *err)
+int repl__kraft_configure(repl__mode *base, repl__partition *partition, repl_error *err)
 {
     const repl__kraft *self = REPL__OWNER(base, repl__kraft, base);
     repl__overrides settings;

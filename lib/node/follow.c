@@ -120,13 +120,13 @@ static int adopt_leader(follower *self, const repl__metadata_partition *led, rep
         return repl__fail(err, REPL_EPROTOCOL, "the source does not say where node %d is",
                           led->leader_id);
     if (led->leader_epoch != self->leader_epoch) {
-        repl__broker_forget(node, self->leader_id);
+        repl__broker_metadata_forget(node, self->leader_id);
         repl__say(node->engine, REPL_LEVEL_INFO, "following node %d at %s:%d in leader epoch %d",
                   led->leader_id, address->host, address->port, led->leader_epoch);
     }
     self->leader_id = led->leader_id;
     self->leader_epoch = led->leader_epoch;
-    return repl__node_set_broker(node, led->leader_id, address, NULL, err);
+    return repl__broker_set_peer(node, led->leader_id, address, NULL, err);
 }
 
 static int use_answer(repl__source *source, const repl__metadata_response *answer, repl_error *err)
@@ -159,14 +159,14 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
         led->leader_epoch > node->node_file.leader_epoch) {
         int32_t highest = REPL__MAX(led->leader_epoch, node->node_file.leader_epoch);
         repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE, .leader_epoch = highest};
-        return repl__node_save_node_file(node, &node_file, err);
+        return repl__node_file_save(node, &node_file, err);
     }
     rc = adopt_leader(self, led, err);
     return rc ? rc : follow_topics(self, answer, err);
 }
 
-static int create(repl__authority *base, const repl_node_options *options,
-                  const repl_identity *identity, repl_error *err)
+static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
+                  repl_error *err)
 {
     follower *self = REPL__OWNER(base, follower, source.base);
     self->leader_id = -1;
@@ -179,21 +179,21 @@ static int create(repl__authority *base, const repl_node_options *options,
     return rc ? rc : repl__source_open(&self->source, options->source, true, err);
 }
 
-static int start(repl__authority *base, repl_error *err)
+static int start(repl__mode *base, repl_error *err)
 {
     repl__source_refresh(base);
     repl__node_ready(base->node);
-    return repl__node_enter_logs(base->node, false, err);
+    return repl__broker_enter_logs(base->node, false, err);
 }
 
-static int node_file_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__mode *base, repl_error *err)
 {
     (void)err;
     repl__source_refresh(base);
     return 0;
 }
 
-const repl__authority_ops repl__follow_authority = {
+const repl__mode_ops repl__follow_mode = {
     .state_bytes = sizeof(follower),
     .create = create,
     .start = start,

@@ -4,7 +4,7 @@
 #include "broker/producer_ids.h"
 
 typedef struct hosted {
-    repl__authority base;
+    repl__mode base;
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* As asked for; may be empty. */
     repl__link proposals;                    /* Partitions. */
     repl__event proposal_event;
@@ -12,8 +12,8 @@ typedef struct hosted {
     size_t proposed_capacity;
 } hosted;
 
-static int create(repl__authority *base, const repl_node_options *options,
-                  const repl_identity *identity, repl_error *err)
+static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
+                  repl_error *err)
 {
     hosted *self = REPL__OWNER(base, hosted, base);
     repl__list_init(&self->proposals);
@@ -31,13 +31,13 @@ static int create(repl__authority *base, const repl_node_options *options,
     return repl__node_choose_id(base->node, identity, 0, err);
 }
 
-static int node_file_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__mode *base, repl_error *err)
 {
     repl__node_ready(base->node);
-    return repl__node_enter_logs(base->node, false, err);
+    return repl__broker_enter_logs(base->node, false, err);
 }
 
-static int start(repl__authority *base, repl_error *err)
+static int start(repl__mode *base, repl_error *err)
 {
     const hosted *self = REPL__OWNER(base, hosted, base);
     repl_node *node = base->node;
@@ -46,17 +46,17 @@ static int start(repl__authority *base, repl_error *err)
         return rc ? rc : node_file_saved(base, err);
     repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
                                  .leader_epoch = node->node_file.leader_epoch};
-    return repl__node_save_node_file(node, &node_file, err);
+    return repl__node_file_save(node, &node_file, err);
 }
 
-static void release(repl__authority *base)
+static void release(repl__mode *base)
 {
     hosted *self = REPL__OWNER(base, hosted, base);
     repl__event_cancel(&self->proposal_event);
     repl__free(base->node->mem, self->proposed_isr);
 }
 
-static void isr_proposed(repl__authority *base, repl__partition *partition)
+static void isr_proposed(repl__mode *base, repl__partition *partition)
 {
     hosted *self = REPL__OWNER(base, hosted, base);
     repl__list_append(&self->proposals, &partition->proposal_link);
@@ -64,7 +64,7 @@ static void isr_proposed(repl__authority *base, repl__partition *partition)
                       base->node);
 }
 
-const repl__authority_ops repl__hosted_authority = {
+const repl__mode_ops repl__hosted_mode = {
     .state_bytes = sizeof(hosted),
     .create = create,
     .start = start,
@@ -76,7 +76,7 @@ const repl__authority_ops repl__hosted_authority = {
 
 static int enter_hosted(repl_node *node, repl_error *err)
 {
-    if (node->halted || node->authority->ops != &repl__hosted_authority)
+    if (node->halted || node->mode->ops != &repl__hosted_mode)
         return repl__fail(err, REPL_EMISUSE, "the node has stopped, or is not REPL_NODE_HOSTED");
     if (node->state == REPL_NODE_STARTING)
         return repl__fail(err, REPL_EAGAIN, "the node is still starting");
@@ -93,9 +93,9 @@ static int set_broker(repl_node *node, int32_t id, const char *host, int32_t por
         return repl__fail(err, REPL_EINVAL, "broker %d: the rack is longer than %d bytes", id,
                           REPL__RACK_BYTES - 1);
     if (host)
-        return repl__node_set_broker(node, id, &address, rack, err);
-    repl__broker_forget(node, id);
-    return repl__node_set_source(node, id, NULL, err);
+        return repl__broker_set_peer(node, id, &address, rack, err);
+    repl__broker_metadata_forget(node, id);
+    return repl__broker_set_source(node, id, NULL, err);
 }
 
 int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t port,
@@ -246,7 +246,7 @@ int repl_node_next_proposal(repl_node *node, repl_assignment *proposal, repl_err
     int rc = enter_hosted(node, err);
     if (rc)
         return rc;
-    rc = next_proposal(REPL__OWNER(node->authority, hosted, base), proposal, err);
+    rc = next_proposal(REPL__OWNER(node->mode, hosted, base), proposal, err);
     return repl__leave(node->engine, rc);
 }
 

@@ -10,7 +10,7 @@
 #include "meta/internal.h"
 #include "store/store.h"
 
-static repl__kraft *kraft(repl__authority *base)
+static repl__kraft *kraft(repl__mode *base)
 {
     return REPL__OWNER(base, repl__kraft, base);
 }
@@ -47,8 +47,8 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
     return 0;
 }
 
-static int create(repl__authority *base, const repl_node_options *options,
-                  const repl_identity *identity, repl_error *err)
+static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
+                  repl_error *err)
 {
     repl__kraft *self = kraft(base);
     repl_node *node = base->node;
@@ -122,10 +122,10 @@ static int note_registration(repl__kraft *self, repl_error *err)
         return 0;
     repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
                                  .leader_epoch = node->node_file.leader_epoch};
-    return repl__node_save_node_file(node, &node_file, err);
+    return repl__node_file_save(node, &node_file, err);
 }
 
-static void on_member_change(void *owner)
+static void on_lifecycle_change(void *owner)
 {
     repl__kraft *self = owner;
     repl_node *node = self->base.node;
@@ -141,7 +141,7 @@ static void on_member_change(void *owner)
         repl__node_ready(node);
 }
 
-static int open_member(repl__kraft *self, repl_error *err)
+static int open_lifecycle(repl__kraft *self, repl_error *err)
 {
     repl_node *node = self->base.node;
     repl_identity identity = {.size = sizeof identity};
@@ -155,17 +155,17 @@ static int open_member(repl__kraft *self, repl_error *err)
         .listeners = &listener,
         .listener_count = 1,
         .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
-        .changed = on_member_change,
+        .changed = on_lifecycle_change,
         .owner = self,
     };
     if (!rc)
         rc = repl__broker_lifecycle_open(node->engine, self->loader, &options, &self->lifecycle,
                                          err);
-    node->authority_has_files = !rc;
+    node->mode_has_files = !rc;
     return rc;
 }
 
-static int start(repl__authority *base, repl_error *err)
+static int start(repl__mode *base, repl_error *err)
 {
     repl__kraft *self = kraft(base);
     repl_node *node = base->node;
@@ -179,20 +179,20 @@ static int start(repl__authority *base, repl_error *err)
     if (!rc)
         rc = repl_meta_loader_new(node->engine, &loading, &self->loader, err);
     if (!rc)
-        rc = open_member(self, err);
+        rc = open_lifecycle(self, err);
     return rc ? rc : repl__meta_loader_add(self->loader, &publisher, err);
 }
 
-static void stop(repl__authority *base)
+static void stop(repl__mode *base)
 {
     repl__broker_lifecycle_shut_down(kraft(base)->lifecycle);
 }
 
-static void release(repl__authority *base)
+static void release(repl__mode *base)
 {
     repl__kraft *self = kraft(base);
     if (self->lifecycle)
-        repl__broker_lifecycle_close(self->lifecycle, &base->node->authority_closed);
+        repl__broker_lifecycle_close(self->lifecycle, &base->node->mode_closed);
     repl__txn_addition_release(self);
     repl__kraft_restore_rates(self);
     repl_meta_loader_free(self->loader);
@@ -212,7 +212,7 @@ static void take_verdict(repl__isr_change *change, int32_t proposed_epoch,
     repl__replica_verdict(partition->replica, proposed_epoch, verdict);
 }
 
-static void isr_proposed(repl__authority *base, repl__partition *partition)
+static void isr_proposed(repl__mode *base, repl__partition *partition)
 {
     repl__isr_change *change = &partition->isr_change;
     change->topic_id = partition->topic->id;
@@ -234,10 +234,10 @@ static void take_producer_ids(void *owner, int16_t kafka_code, int64_t first_id,
     }
     self->next_producer_id = first_id;
     self->producer_id_end = first_id + count;
-    repl__node_wake_producers(node);
+    repl__broker_wake_producers(node);
 }
 
-static int next_producer_id(repl__authority *base, int64_t *id, repl_error *err)
+static int next_producer_id(repl__mode *base, int64_t *id, repl_error *err)
 {
     repl__kraft *self = kraft(base);
     if (self->next_producer_id == self->producer_id_end) {
@@ -248,7 +248,7 @@ static int next_producer_id(repl__authority *base, int64_t *id, repl_error *err)
     return 0;
 }
 
-const repl__authority_ops repl__broker_authority = {
+const repl__mode_ops repl__kraft_mode = {
     .state_bytes = sizeof(repl__kraft),
     .create = create,
     .start = start,

@@ -67,7 +67,7 @@ static int locate_brokers(repl__source *source, const repl__metadata_response *a
     for (size_t i = 0; !rc && i < answer->brokers.count; i++) {
         int32_t id = answer->brokers.items[i].node_id;
         const repl__address *address = repl__metadata_client_broker(source->metadata_client, id);
-        rc = repl__node_set_source(source->base.node, id, address, err);
+        rc = repl__broker_set_source(source->base.node, id, address, err);
     }
     return rc;
 }
@@ -90,10 +90,10 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
     if (id.length && !recorded[0]) {
         repl__node_file node_file = node->node_file;
         memcpy(node_file.source_cluster_id, id.data, id.length);
-        return repl__node_save_node_file(node, &node_file, err);
+        return repl__node_file_save(node, &node_file, err);
     }
     if (recorded[0] && !repl__span_is(id, recorded)) {
-        int rc = repl__node_each_partition(node, stop_for_new_cluster, err);
+        int rc = repl__broker_each_partition(node, stop_for_new_cluster, err);
         return rc ? rc
                   : repl__fail(err, REPL_EEXIST, "the source is cluster %.*s; this mirrors %s",
                                (int)id.length, id.length ? id.data : "", recorded);
@@ -102,8 +102,8 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
     return rc ? rc : copy_topics(node, answer, err);
 }
 
-static int create(repl__authority *base, const repl_node_options *options,
-                  const repl_identity *identity, repl_error *err)
+static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
+                  repl_error *err)
 {
     repl__source *source = REPL__OWNER(base, repl__source, base);
     source->use = use_answer;
@@ -116,7 +116,7 @@ static int create(repl__authority *base, const repl_node_options *options,
     return rc ? rc : repl__source_open(source, options->source, false, err);
 }
 
-static int node_file_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
     repl__source_refresh(base);
@@ -125,24 +125,24 @@ static int node_file_saved(repl__authority *base, repl_error *err)
     node->metadata_cache.controller_id = node->id;
     int rc = repl__node_join(node, NULL, err);
     if (!rc)
-        rc = repl__node_enter_logs(node, true, err);
+        rc = repl__broker_enter_logs(node, true, err);
     if (!rc)
-        rc = repl__node_each_partition(node, serve_only, err);
+        rc = repl__broker_each_partition(node, serve_only, err);
     repl__node_ready(node);
     return rc;
 }
 
 /* The claim goes first: a formatted directory without it could never be a mirror's. */
-static int start(repl__authority *base, repl_error *err)
+static int start(repl__mode *base, repl_error *err)
 {
     repl__node_file node_file = base->node->node_file;
     if (node_file.kind == REPL__NODE_FILE_MIRROR)
         return node_file_saved(base, err);
     node_file.kind = REPL__NODE_FILE_MIRROR;
-    return repl__node_save_node_file(base->node, &node_file, err);
+    return repl__node_file_save(base->node, &node_file, err);
 }
 
-static int add_topic(repl__authority *base, const char *topic, int32_t partitions, repl_error *err)
+static int add_topic(repl__mode *base, const char *topic, int32_t partitions, repl_error *err)
 {
     (void)partitions;
     repl__source_refresh(base);
@@ -150,7 +150,7 @@ static int add_topic(repl__authority *base, const char *topic, int32_t partition
                                            topic, err);
 }
 
-const repl__authority_ops repl__mirror_authority = {
+const repl__mode_ops repl__mirror_mode = {
     .state_bytes = sizeof(repl__source),
     .create = create,
     .start = start,

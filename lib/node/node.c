@@ -12,12 +12,10 @@
 #define DEFAULT_HOST "127.0.0.1"
 #define DEFAULT_PORT 9092
 
-static const repl__authority_ops *const authorities[] = {
-    [REPL_NODE_STANDALONE] = &repl__standalone_authority,
-    [REPL_NODE_FOLLOW] = &repl__follow_authority,
-    [REPL_NODE_MIRROR] = &repl__mirror_authority,
-    [REPL_NODE_HOSTED] = &repl__hosted_authority,
-    [REPL_NODE_BROKER] = &repl__broker_authority,
+static const repl__mode_ops *const modes[] = {
+    [REPL_NODE_STANDALONE] = &repl__standalone_mode, [REPL_NODE_FOLLOW] = &repl__follow_mode,
+    [REPL_NODE_MIRROR] = &repl__mirror_mode,         [REPL_NODE_HOSTED] = &repl__hosted_mode,
+    [REPL_NODE_BROKER] = &repl__kraft_mode,
 };
 
 typedef struct repl__node_file_job {
@@ -92,21 +90,21 @@ int repl__node_suspend_expiry(repl_node *node, repl_error *err)
     return rc;
 }
 
-static int write_claim(repl_job *job)
+static int write_node_file(repl_job *job)
 {
     repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
     return repl__node_file_write(job->env, self->dir, &self->node_file, &job->error);
 }
 
-static void finish_claim(repl_job *job, int code)
+static void finish_node_file(repl_job *job, int code)
 {
     repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
     repl_node *node = self->node;
     node->node_file_job = NULL;
     if (!code)
         node->node_file = self->node_file;
-    if (!code && !node->halted && node->authority->ops->node_file_saved)
-        code = node->authority->ops->node_file_saved(node->authority, &job->error);
+    if (!code && !node->halted && node->mode->ops->node_file_saved)
+        code = node->mode->ops->node_file_saved(node->mode, &job->error);
     if (code == REPL_ECANCELED)
         repl__error_set(&job->error, code, "the write of repl.node was canceled");
     if (code)
@@ -115,7 +113,7 @@ static void finish_claim(repl_job *job, int code)
     repl__free(node->mem, self);
 }
 
-int repl__node_save_node_file(repl_node *node, const repl__node_file *node_file, repl_error *err)
+int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err)
 {
     const char *dir = repl__store_path(node->store);
     size_t dir_bytes = strlen(dir) + 1;
@@ -126,58 +124,58 @@ int repl__node_save_node_file(repl_node *node, const repl__node_file *node_file,
     self->node_file = *node_file;
     memcpy(self->dir, dir, dir_bytes);
     node->node_file_job = self;
-    repl__job_submit(node->engine, &self->job, write_claim, finish_claim);
+    repl__job_submit(node->engine, &self->job, write_node_file, finish_node_file);
     return 0;
 }
 
 static void on_isr_proposed(void *user, repl__replica *replica)
 {
-    repl__authority *authority = ((repl_node *)user)->authority;
-    if (authority->ops->isr_proposed)
-        authority->ops->isr_proposed(authority, repl__replica_user(replica));
+    repl__mode *mode = ((repl_node *)user)->mode;
+    if (mode->ops->isr_proposed)
+        mode->ops->isr_proposed(mode, repl__replica_user(replica));
 }
 
 static void on_leader_doubted(void *user)
 {
-    repl__authority *authority = ((repl_node *)user)->authority;
-    if (authority->ops->leader_doubted)
-        authority->ops->leader_doubted(authority);
+    repl__mode *mode = ((repl_node *)user)->mode;
+    if (mode->ops->leader_doubted)
+        mode->ops->leader_doubted(mode);
 }
 
 static void on_retry(repl__timer *timer)
 {
-    repl__node_settle_partitions(REPL__OWNER(timer, repl_node, retry));
+    repl__broker_settle_partitions(REPL__OWNER(timer, repl_node, retry));
 }
 
 static void on_store_ready(repl__task *task)
 {
     repl_node *node = REPL__OWNER(task, repl_node, store_ready);
-    repl__node_settle_partitions(node);
-    repl__node_wake_producers(node);
+    repl__broker_settle_partitions(node);
+    repl__broker_wake_producers(node);
     repl__task_post(node->engine, &node->advance);
 }
 
-static void on_authority_closed(repl__task *task)
+static void on_mode_closed(repl__task *task)
 {
-    repl_node *node = REPL__OWNER(task, repl_node, authority_closed);
-    node->authority_has_files = false;
+    repl_node *node = REPL__OWNER(task, repl_node, mode_closed);
+    node->mode_has_files = false;
     repl__task_post(node->engine, &node->advance);
 }
 
 /* Frees all that stands on the store. It may be repeated. */
 static void dismantle(repl_node *node)
 {
-    repl__node_drop_callers(node);
+    repl__server_close(node);
     repl__sequence_guard_release(&node->sequence_guard);
-    if (node->authority && node->authority->ops->release)
-        node->authority->ops->release(node->authority);
+    if (node->mode && node->mode->ops->release)
+        node->mode->ops->release(node->mode);
     while (!repl__list_empty(&node->metadata_cache.topics))
         repl__topic_retire(REPL__OWNER(node->metadata_cache.topics.next, repl__topic, link));
     repl__metadata_cache_release(node);
     repl__replicas_free(node->replicas);
     node->replicas = NULL;
-    repl__free(node->mem, node->authority);
-    node->authority = NULL;
+    repl__free(node->mem, node->mode);
+    node->mode = NULL;
     repl__timer_stop(node->engine, &node->retry);
 }
 
@@ -196,7 +194,7 @@ static void advance_stop(repl_node *node)
 {
     dismantle(node);
     /* The directory stays locked for as long as a job may write to it. */
-    if (node->node_file_job || node->authority_has_files)
+    if (node->node_file_job || node->mode_has_files)
         return;
     repl_error err = REPL__ERROR_INIT;
     int rc = node->store ? repl_store_stop(node->store, &err) : 0;
@@ -218,7 +216,7 @@ static int advance_start(repl_node *node, repl_error *err)
         if (rc)
             return rc == REPL_EAGAIN ? 0 : rc;
         node->started = true;
-        rc = node->authority->ops->start(node->authority, err);
+        rc = node->mode->ops->start(node->mode, err);
         if (rc)
             return rc;
     }
@@ -251,7 +249,7 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     node->fault = REPL__ERROR_INIT;
     node->advance.run = advance;
     node->store_ready.run = on_store_ready;
-    node->authority_closed.run = on_authority_closed;
+    node->mode_closed.run = on_mode_closed;
     node->retry.fire = on_retry;
     repl__metadata_cache_init(&node->metadata_cache);
     repl__conn_pool_init(&node->pool);
@@ -263,8 +261,8 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     return node;
 }
 
-static int create_authority(repl_node *node, const char *dir, const repl_node_options *options,
-                            repl_error *err)
+static int create_mode(repl_node *node, const char *dir, const repl_node_options *options,
+                       repl_error *err)
 {
     repl_identity identity = {.size = sizeof identity};
     int rc = repl_identity_read(node->engine, dir, &identity, err);
@@ -273,13 +271,13 @@ static int create_authority(repl_node *node, const char *dir, const repl_node_op
     if (rc)
         return rc;
     memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
-    const repl__authority_ops *ops = authorities[options->mode];
-    node->authority = repl__calloc(node->mem, 1, ops->state_bytes);
-    if (!node->authority)
+    const repl__mode_ops *ops = modes[options->mode];
+    node->mode = repl__calloc(node->mem, 1, ops->state_bytes);
+    if (!node->mode)
         return repl__fail_memory(err);
-    node->authority->ops = ops;
-    node->authority->node = node;
-    rc = ops->create(node->authority, options, &identity, err);
+    node->mode->ops = ops;
+    node->mode->node = node;
+    rc = ops->create(node->mode, options, &identity, err);
     if (rc && rc != REPL_ENOMEM)
         repl__error_prefix(err, "%s", dir);
     return rc;
@@ -299,11 +297,11 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
     };
-    int rc = create_authority(node, dir, options, err);
+    int rc = create_mode(node, dir, options, err);
     if (!rc)
         rc = repl__replicas_new(node->engine, &hooks, &node->replicas, err);
     if (!rc)
-        rc = repl__node_set_broker(node, node->id, &node->address, NULL, err);
+        rc = repl__broker_set_peer(node, node->id, &node->address, NULL, err);
     if (!rc)
         rc = repl_store_open(node->engine, dir, options->store, &node->store, err);
     if (rc)
@@ -325,7 +323,7 @@ static int open_node(repl_engine *engine, const char *dir, const repl_node_optio
         return rc;
     if (!dir || !out)
         return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
-    if (options.mode >= REPL__COUNT(authorities) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER)
+    if (options.mode >= REPL__COUNT(modes) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER)
         return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
     if ((rc = repl__check_throttled_replicas(engine, REPL__LEADER_THROTTLED_REPLICAS, err)) ||
         (rc = repl__check_throttled_replicas(engine, REPL__FOLLOWER_THROTTLED_REPLICAS, err)))
@@ -367,9 +365,9 @@ int repl_node_stop(repl_node *node, repl_error *err)
         return rc;
     if (node->state == REPL_NODE_STOPPING)
         return repl__leave(node->engine, 0);
-    if (node->state == REPL_NODE_RUNNING && node->authority->ops->stop) {
+    if (node->state == REPL_NODE_RUNNING && node->mode->ops->stop) {
         set_state(node, REPL_NODE_STOPPING);
-        node->authority->ops->stop(node->authority);
+        node->mode->ops->stop(node->mode);
     } else {
         repl__node_halt(node, NULL);
     }
@@ -402,10 +400,10 @@ repl_store *repl_node_store(const repl_node *node)
 
 static int add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)
 {
-    if (node->halted || !node->authority->ops->add_topic)
+    if (node->halted || !node->mode->ops->add_topic)
         return repl__fail(err, REPL_EMISUSE, "only a live standalone node or mirror adds topics");
     int rc = repl__check_topic_name(repl__span_of(topic ? topic : ""), err);
-    return rc ? rc : node->authority->ops->add_topic(node->authority, topic, partitions, err);
+    return rc ? rc : node->mode->ops->add_topic(node->mode, topic, partitions, err);
 }
 
 int repl_node_add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)

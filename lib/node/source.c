@@ -42,12 +42,12 @@ int repl__source_open(repl__source *source, const char *servers, bool all_topics
                                      source, &source->metadata_client, err);
 }
 
-void repl__source_release(repl__authority *base)
+void repl__source_release(repl__mode *base)
 {
     repl__metadata_client_free(REPL__OWNER(base, repl__source, base)->metadata_client);
 }
 
-void repl__source_refresh(repl__authority *base)
+void repl__source_refresh(repl__mode *base)
 {
     repl__metadata_client_refresh(REPL__OWNER(base, repl__source, base)->metadata_client);
 }

@@ -6,9 +6,9 @@
 #include "broker/partition.h"
 #include "net/metadata_client.h"
 
-/* Put it first in the authority's state. */
+/* Put it first in the mode's state. */
 typedef struct repl__source {
-    repl__authority base;
+    repl__mode base;
     repl__metadata_client *metadata_client;
     int (*use)(struct repl__source *source, const repl__metadata_response *answer, repl_error *err);
     /* Private. */
@@ -19,9 +19,9 @@ typedef struct repl__source {
  * reported, once for as long as it repeats, and the node goes on asking. */
 int repl__source_open(repl__source *source, const char *servers, bool all_topics, repl_error *err);
 
-/* For repl__authority_ops. */
-void repl__source_release(repl__authority *base);
-void repl__source_refresh(repl__authority *base);
+/* For repl__mode_ops. */
+void repl__source_release(repl__mode *base);
+void repl__source_refresh(repl__mode *base);
 
 /* Finds or adds the topic that an entry describes. If one here has its name but another id, that
  * one's partitions are passed to stop, and *topic is NULL. */

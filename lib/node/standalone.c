@@ -10,13 +10,13 @@ typedef struct wanted_topic {
 } wanted_topic;
 
 typedef struct standalone {
-    repl__authority base;
+    repl__mode base;
     wanted_topic *wanted; /* Those that were added before it led. */
     bool leads;
 } standalone;
 
-static int create(repl__authority *base, const repl_node_options *options,
-                  const repl_identity *identity, repl_error *err)
+static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
+                  repl_error *err)
 {
     repl_node *node = base->node;
     const char *owner = NULL;
@@ -46,7 +46,7 @@ static int32_t highest_epoch(const repl_node *node)
     return highest;
 }
 
-static int start(repl__authority *base, repl_error *err)
+static int start(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
     int64_t epoch = repl__own_number_above(highest_epoch(node), node->id);
@@ -55,7 +55,7 @@ static int start(repl__authority *base, repl_error *err)
     repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,
                                  .leader_epoch = (int32_t)epoch};
     int rc = repl__node_join(node, NULL, err);
-    return rc ? rc : repl__node_save_node_file(node, &node_file, err);
+    return rc ? rc : repl__node_file_save(node, &node_file, err);
 }
 
 static int lead(repl__partition *partition, repl_error *err)
@@ -93,14 +93,14 @@ static int create_topic(repl_node *node, const char *name, int32_t partitions, r
     return rc;
 }
 
-static int node_file_saved(repl__authority *base, repl_error *err)
+static int node_file_saved(repl__mode *base, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     repl_node *node = base->node;
     node->metadata_cache.controller_id = node->id;
-    int rc = repl__node_enter_logs(node, true, err);
+    int rc = repl__broker_enter_logs(node, true, err);
     if (!rc)
-        rc = repl__node_each_partition(node, lead, err);
+        rc = repl__broker_each_partition(node, lead, err);
     for (const wanted_topic *topic = self->wanted; !rc && topic; topic = topic->next)
         rc = create_topic(node, topic->name, topic->partitions, err);
     self->leads = true;
@@ -108,7 +108,7 @@ static int node_file_saved(repl__authority *base, repl_error *err)
     return rc;
 }
 
-static int add_topic(repl__authority *base, const char *name, int32_t partitions, repl_error *err)
+static int add_topic(repl__mode *base, const char *name, int32_t partitions, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     if (partitions < 1 || partitions > REPL__MOST_PARTITIONS)
@@ -129,7 +129,7 @@ static int add_topic(repl__authority *base, const char *name, int32_t partitions
     return 0;
 }
 
-static void release(repl__authority *base)
+static void release(repl__mode *base)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     while (self->wanted) {
@@ -139,7 +139,7 @@ static void release(repl__authority *base)
     }
 }
 
-const repl__authority_ops repl__standalone_authority = {
+const repl__mode_ops repl__standalone_mode = {
     .state_bytes = sizeof(standalone),
     .create = create,
     .start = start,

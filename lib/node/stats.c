@@ -9,7 +9,7 @@ static bool has_partitions(const repl_node *node)
     return node->started && !node->halted;
 }
 
-/* NULL for a log that the roster does not serve. */
+/* NULL for a log that the metadata cache does not serve. */
 static const repl__partition *partition_for(const repl_node *node,
                                             const repl_store_partition *stored)
 {

@@ -94,7 +94,7 @@ void repl__server_conn_wake(repl__server_conn *server_conn)
     repl__task_post(server_conn->node->engine, &server_conn->wake);
 }
 
-static void caller_free(repl__server_conn *server_conn)
+static void destroy(repl__server_conn *server_conn)
 {
     REPL__LIST_EACH (link, &server_conn->requests)
         repl__request_free(REPL__OWNER(link, repl__request, link));
@@ -107,11 +107,11 @@ static void caller_free(repl__server_conn *server_conn)
 static void hang_up(repl__server_conn *server_conn, const char *reason)
 {
     repl_conn *conn = server_conn->conn;
-    caller_free(server_conn);
+    destroy(server_conn);
     repl__conn_close(conn, reason);
 }
 
-void repl__node_drop_callers(repl_node *node)
+void repl__server_close(repl_node *node)
 {
     REPL__LIST_EACH (link, &node->server_conns)
         hang_up(REPL__OWNER(link, repl__server_conn, link), NULL);
@@ -264,13 +264,13 @@ static void on_closed(void *owner, const repl_error *cause)
     int code = cause->code;
     if (code == REPL_EPROTOCOL || code == REPL_ELIMIT || code == REPL_EUNSUPPORTED)
         server_conn->node->bad_requests++;
-    caller_free(server_conn);
+    destroy(server_conn);
 }
 
 static const repl__conn_hooks hooks = {.frame = on_frame, .closed = on_closed};
 
-static int accept_caller(repl_node *node, const repl__address *peer, uint32_t flags, void *user,
-                         repl_conn **out, repl_error *err)
+static int accept_conn(repl_node *node, const repl__address *peer, uint32_t flags, void *user,
+                       repl_conn **out, repl_error *err)
 {
     if (!out || flags & ~(uint32_t)REPL_ACCEPT_PEER)
         return repl__fail(err, REPL_EINVAL, "unknown flags, or no place for the connection");
@@ -288,7 +288,7 @@ static int accept_caller(repl_node *node, const repl__address *peer, uint32_t fl
     int rc = repl__conn_accept(node->engine, &node->pool, peer, &hooks, server_conn,
                                &server_conn->conn, err);
     if (rc) {
-        caller_free(server_conn);
+        destroy(server_conn);
         return rc;
     }
     repl_conn *conn = server_conn->conn;
@@ -315,6 +315,6 @@ int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t f
     int rc = repl__enter(node->engine, err);
     if (rc)
         return rc;
-    rc = accept_caller(node, host ? &peer : NULL, flags, user, out, err);
+    rc = accept_conn(node, host ? &peer : NULL, flags, user, out, err);
     return repl__leave(node->engine, rc);
 }

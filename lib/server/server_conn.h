@@ -19,7 +19,7 @@ const char *repl__server_conn_host(const repl__server_conn *server_conn); /* Emp
 /* One of its requests has made progress. */
 void repl__server_conn_wake(repl__server_conn *server_conn);
 
-void repl__node_drop_callers(repl_node *node);
+void repl__server_close(repl_node *node);
 
 /* For repl__replica_hooks, with the node as user. */
 bool repl__server_conn_may_read(void *user, void *channel_user, const char *topic);

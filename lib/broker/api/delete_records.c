@@ -5,20 +5,20 @@
 #include "broker/partition_op.h"
 #include "server/server_conn.h"
 
-static bool attempt_delete(repl__partition_op *step, repl__replica *replica)
+static bool attempt_delete(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__delete_records_request_partition *asked = step->asked;
-    return repl__replica_delete_records(replica, asked->offset, &step->op);
+    const repl__delete_records_request_partition *asked = op->asked;
+    return repl__replica_delete_records(replica, asked->offset, &op->result);
 }
 
-static void report_delete(repl__partition_op *step)
+static void report_delete(repl__partition_op *op)
 {
-    repl__delete_records_response_partition *answer = step->answer;
-    answer->error = step->op.kafka_code;
-    answer->low_watermark = answer->error ? -1 : step->op.offset;
+    repl__delete_records_response_partition *answer = op->answer;
+    answer->error = op->result.kafka_code;
+    answer->low_watermark = answer->error ? -1 : op->result.offset;
 }
 
-static const repl__partition_op_kind delete_step = {attempt_delete, report_delete};
+static const repl__partition_op_kind delete_kind = {attempt_delete, report_delete};
 
 static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
                            repl__delete_records_response_topic *answers, repl_error *err)
@@ -45,7 +45,7 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
         else if (partition->assignment.role == REPL__ROLE_MIRROR)
             answer->error = KAFKA_POLICY_VIOLATION;
         else
-            rc = repl__partition_op_run(request, &delete_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &delete_kind, partition, part, answer, err);
     }
     return rc;
 }

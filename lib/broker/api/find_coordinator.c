@@ -15,7 +15,7 @@ static repl__find_coordinator_result find(const repl_node *node, int key_type, r
         result.error = KAFKA_INVALID_REQUEST;
         return result;
     }
-    const repl__broker *broker = kraft ? repl__coordinator_of(kraft, key_type, key) : NULL;
+    const repl__broker_metadata *broker = kraft ? repl__coordinator_of(kraft, key_type, key) : NULL;
     if (broker && broker->id != node->id) {
         result.node_id = broker->id;
         result.host = repl__span_of(broker->address.host);

@@ -32,7 +32,7 @@ static const repl__handler *find_in(const repl__handler *const *handlers, int16_
 
 const repl__handler *repl__handler_for(const repl_node *node, int16_t key)
 {
-    const repl__handler *own = find_in(node->authority->handlers, key);
+    const repl__handler *own = find_in(node->mode->handlers, key);
     if (!own && repl__kraft_of(node))
         own = repl__forward_handler(key);
     return own ? own : find_in(usual_handlers, key);

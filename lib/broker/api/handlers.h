@@ -21,7 +21,7 @@ extern const repl__handler repl__list_transactions_handler;
 /* NULL unless it is an administrative request that goes to the controller. */
 const repl__handler *repl__forward_handler(int16_t key);
 
-/* The authority's own come first. NULL if there is none. */
+/* The mode's own come first. NULL if there is none. */
 const repl__handler *repl__handler_for(const repl_node *node, int16_t key);
 
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic);

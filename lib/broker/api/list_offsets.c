@@ -18,34 +18,34 @@ int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl
                                                               : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
 }
 
-static bool attempt_lookup(repl__partition_op *step, repl__replica *replica)
+static bool attempt_lookup(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__list_offsets_request *body = step->request->body;
-    const repl__list_offsets_request_partition *asked = step->asked;
+    const repl__list_offsets_request *body = op->request->body;
+    const repl__list_offsets_request_partition *asked = op->asked;
     bool is_trusted =
-        body->replica_id != CONSUMER_ID && repl__server_conn_is_replica(step->request->server_conn);
+        body->replica_id != CONSUMER_ID && repl__server_conn_is_replica(op->request->server_conn);
     repl__offset_query query = {
-        .version = step->request->version,
+        .version = op->request->version,
         .replica_id = is_trusted ? body->replica_id : CONSUMER_ID,
         .leader_epoch = asked->current_leader_epoch,
         .timestamp = asked->timestamp,
         .read_committed = body->isolation_level == READ_COMMITTED,
     };
-    return repl__replica_list_offset(replica, &query, &step->op);
+    return repl__replica_list_offset(replica, &query, &op->result);
 }
 
-static void report_lookup(repl__partition_op *step)
+static void report_lookup(repl__partition_op *op)
 {
-    repl__list_offsets_response_partition *answer = step->answer;
-    answer->error = step->op.kafka_code;
+    repl__list_offsets_response_partition *answer = op->answer;
+    answer->error = op->result.kafka_code;
     if (answer->error)
         return;
-    answer->offset = step->op.offset;
-    answer->timestamp = step->op.timestamp;
-    answer->leader_epoch = step->op.leader_epoch;
+    answer->offset = op->result.offset;
+    answer->timestamp = op->result.timestamp;
+    answer->leader_epoch = op->result.leader_epoch;
 }
 
-static const repl__partition_op_kind lookup_step = {attempt_lookup, report_lookup};
+static const repl__partition_op_kind lookup_kind = {attempt_lookup, report_lookup};
 
 static void mark_repeats(const repl__request *request,
                          const repl__list_offsets_request_topic *asked)
@@ -83,7 +83,7 @@ static int list_topic(repl__request *request, const repl__list_offsets_request_t
         else if (partition->named_twice)
             answer->error = KAFKA_INVALID_REQUEST;
         else
-            rc = repl__partition_op_run(request, &lookup_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &lookup_kind, partition, part, answer, err);
     }
     return rc;
 }

@@ -1,4 +1,4 @@
-/* Metadata, answered from the roster. */
+/* Metadata, answered from the metadata cache. */
 #include "protocol/metadata.h"
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
@@ -16,7 +16,7 @@ enum {
     ACL_IDEMPOTENT_WRITE = 12
 };
 
-/* A leader knows its ISR better than the roster, and a standalone one its replicas too. */
+/* A leader knows its ISR better than the metadata cache, and a standalone one its replicas too. */
 static bool list_own_members(repl__arena *arena, const repl__replica *replica,
                              repl__metadata_partition *entry)
 {
@@ -41,7 +41,7 @@ static bool list_offline(repl__request *request, repl__metadata_partition *entry
     repl__i32_array *offline = &entry->offline_replicas;
     for (size_t i = 0; node->metadata_cache.has_every_live_broker && i < entry->replicas.count;
          i++) {
-        if (repl__broker_with_id(node, entry->replicas.items[i]))
+        if (repl__broker_metadata_of(node, entry->replicas.items[i]))
             continue;
         if (!offline->items)
             offline->items =
@@ -60,7 +60,7 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
     entry->leader_epoch = -1;
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
     bool is_down = entry->leader_id == node->id && partition && !partition->replica;
-    if (is_down || !repl__broker_with_id(node, entry->leader_id)) {
+    if (is_down || !repl__broker_metadata_of(node, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
     }
@@ -187,7 +187,7 @@ static bool describe_cluster(repl__request *request)
     return true;
 }
 
-/* The reply points into the roster: it is written before anything can change that. */
+/* The reply points into the metadata cache: it is written before anything can change that. */
 static int serve_metadata(repl__request *request, repl_error *err)
 {
     const repl__metadata_request *asked = request->body;

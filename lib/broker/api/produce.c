@@ -29,53 +29,53 @@ static repl__batch_target target_of(const repl__request *request, repl__span nam
     return (repl__batch_target){{(const uint8_t *)name.data, name.length}, index};
 }
 
-static void forget_first_batch(const repl__partition_op *step, const uint8_t *batch)
+static void forget_first_batch(const repl__partition_op *op, const uint8_t *batch)
 {
-    repl_node *node = step->request->node;
-    repl__span name = repl__span_of(repl__topic_with_id(node, &step->topic_id)->name);
-    repl__sequence_guard_forget(
-        &node->sequence_guard, target_of(step->request, name, &step->topic_id, step->index), batch);
+    repl_node *node = op->request->node;
+    repl__span name = repl__span_of(repl__topic_with_id(node, &op->topic_id)->name);
+    repl__sequence_guard_forget(&node->sequence_guard,
+                                target_of(op->request, name, &op->topic_id, op->index), batch);
 }
 
-static bool attempt_append(repl__partition_op *step, repl__replica *replica)
+static bool attempt_append(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__produce_request *body = step->request->body;
-    const repl__produce_request_partition *asked = step->asked;
+    const repl__produce_request *body = op->request->body;
+    const repl__produce_request_partition *asked = op->asked;
     if (repl__batch_is_transactional(asked->records.data) &&
-        !repl__add_partition_to_txn(step, replica, asked->records.data, body->transactional_id,
-                                    step->request->version < LEADER_ADDS_PARTITIONS_SINCE))
-        return !step->op.again;
+        !repl__add_partition_to_txn(op, replica, asked->records.data, body->transactional_id,
+                                    op->request->version < LEADER_ADDS_PARTITIONS_SINCE))
+        return !op->result.again;
     repl_error cause;
     cause.size = sizeof cause;
     cause.code = 0;
     bool is_first = is_first_batch(replica, asked->records.data);
     bool is_complete = repl__replica_produce(replica, asked->records.data, asked->records.length,
-                                             body->acks, &step->op, &cause);
-    if (is_first && step->op.offset >= 0)
-        forget_first_batch(step, asked->records.data);
+                                             body->acks, &op->result, &cause);
+    if (is_first && op->result.offset >= 0)
+        forget_first_batch(op, asked->records.data);
     /* Other messages name the server's files, and are none of the client's business. */
-    bool is_about_records =
-        cause.code && cause.code != REPL_EAGAIN && step->op.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
-    if (is_complete && step->op.kafka_code && is_about_records) {
-        repl__produce_response_partition *answer = step->answer;
-        answer->message = repl__request_keep(step->request, repl__span_of(cause.message));
+    bool is_about_records = cause.code && cause.code != REPL_EAGAIN &&
+                            op->result.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
+    if (is_complete && op->result.kafka_code && is_about_records) {
+        repl__produce_response_partition *answer = op->answer;
+        answer->message = repl__request_keep(op->request, repl__span_of(cause.message));
     }
     return is_complete;
 }
 
-static void report_append(repl__partition_op *step)
+static void report_append(repl__partition_op *op)
 {
-    repl__produce_response_partition *answer = step->answer;
-    repl__txn_addition_end(step);
-    answer->error = step->op.kafka_code;
-    answer->log_start_offset = step->op.log_start_offset;
+    repl__produce_response_partition *answer = op->answer;
+    repl__txn_addition_end(op);
+    answer->error = op->result.kafka_code;
+    answer->log_start_offset = op->result.log_start_offset;
     if (!answer->error) {
-        answer->base_offset = step->op.offset;
-        answer->append_time_ms = step->op.timestamp;
+        answer->base_offset = op->result.offset;
+        answer->append_time_ms = op->result.timestamp;
     }
 }
 
-static const repl__partition_op_kind append_step = {attempt_append, report_append};
+static const repl__partition_op_kind append_kind = {attempt_append, report_append};
 
 static int16_t refuse(repl__produce_response_partition *answer, int16_t error, const char *why)
 {
@@ -207,7 +207,7 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_producer(partition, part->records.data, answer);
         rc = keep_order(request, asked, part, partition, answer, err);
         if (!rc && !answer->error)
-            rc = repl__partition_op_run(request, &append_step, partition, part, answer, err);
+            rc = repl__partition_op_run(request, &append_kind, partition, part, answer, err);
     }
     return rc;
 }
@@ -227,7 +227,7 @@ static int start_produce(repl__request *request, repl_error *err)
     return rc;
 }
 
-static bool add_endpoint(repl__request *request, const repl__broker *broker)
+static bool add_endpoint(repl__request *request, const repl__broker_metadata *broker)
 {
     repl__produce_response *reply = request->reply;
     for (size_t i = 0; i < reply->endpoints.count; i++)
@@ -249,7 +249,7 @@ static void hint_at_leader(repl__request *request, const repl__produce_response_
     const repl__partition *partition = repl__partition_of(topic, answer->index);
     int32_t leader_epoch = -1;
     int32_t leader_id = partition ? repl__partition_server(partition, &leader_epoch) : -1;
-    const repl__broker *leader = repl__broker_with_id(request->node, leader_id);
+    const repl__broker_metadata *leader = repl__broker_metadata_of(request->node, leader_id);
     if (leader && add_endpoint(request, leader))
         answer->current_leader = (repl__leader_and_epoch){leader_id, leader_epoch};
 }

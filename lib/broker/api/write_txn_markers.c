@@ -4,25 +4,25 @@
 #include "protocol/transactions.h"
 #include "server/server_conn.h"
 
-static bool attempt_marker(repl__partition_op *step, repl__replica *replica)
+static bool attempt_marker(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__marker_order *order = step->asked;
+    const repl__marker_order *order = op->asked;
     repl__txn_marker marker = {.producer_id = order->producer_id,
                                .producer_epoch = order->producer_epoch,
                                .coordinator_epoch = order->coordinator_epoch,
                                .transaction_version = order->transaction_version,
                                .commit = order->commit};
-    repl__txn_addition_note_marker(repl__kraft_of(step->request->node), order->producer_id);
-    return repl__replica_write_marker(replica, &marker, &step->op);
+    repl__txn_addition_note_marker(repl__kraft_of(op->request->node), order->producer_id);
+    return repl__replica_write_marker(replica, &marker, &op->result);
 }
 
-static void report_marker(repl__partition_op *step)
+static void report_marker(repl__partition_op *op)
 {
-    repl__txn_partition_result *answer = step->answer;
-    answer->error = step->op.kafka_code;
+    repl__txn_partition_result *answer = op->answer;
+    answer->error = op->result.kafka_code;
 }
 
-static const repl__partition_op_kind marker_step = {attempt_marker, report_marker};
+static const repl__partition_op_kind marker_kind = {attempt_marker, report_marker};
 
 static int mark_topic(repl__request *request, const repl__marker_order *order,
                       const repl__txn_topic *asked, repl__txn_topic_result *answers,
@@ -43,7 +43,7 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
         else if (!partition)
             answer->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         else
-            rc = repl__partition_op_run(request, &marker_step, partition, order, answer, err);
+            rc = repl__partition_op_run(request, &marker_kind, partition, order, answer, err);
     }
     return rc;
 }
