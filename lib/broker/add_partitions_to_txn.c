@@ -1,6 +1,7 @@
 #include "broker/add_partitions_to_txn.h"
 
 #include "broker/coordinators.h"
+#include "broker/partition.h"
 #include "log/producers.h"
 #include "net/client.h"
 #include "protocol/transactions.h"
@@ -20,24 +21,28 @@ typedef struct coordinator {
 } coordinator;
 
 struct repl__txn_additions {
+    repl__leadership_watcher watcher;
     repl__link coordinators;
-    repl__link buckets[BUCKET_COUNT]; /* Every pending_addition, by producer id. */
+    repl__link all;
+    repl__link buckets[BUCKET_COUNT]; /* The same again, by producer id. */
 };
 
-typedef struct pending_addition {
-    repl__link link, in_bucket;
+typedef struct repl__pending_addition {
+    repl__link link; /* With its coordinator. */
+    repl__link in_all, in_bucket;
     repl__partition_op *op;
     repl__timer retry;
     repl__span transactional_id, topic;
     int64_t producer_id;
     int16_t producer_epoch;
     bool verify_only;
-    /* An answer holds unless a marker or another leader epoch has come since it was asked for. */
-    bool marker_came;
-    int32_t leader_epoch;
+    /* A marker came, or leadership changed, after the coordinator was asked. Its answer may then be
+     * about a transaction that has ended. */
+    bool is_outdated;
     int asks;
     bool answered;
     int16_t answer;
+    char topic_name[];
 } pending_addition;
 
 static pending_addition *addition_of(repl__link *link)
@@ -50,9 +55,9 @@ static bool same_text(repl__span a, repl__span b)
     return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
 }
 
-static repl__link *bucket_of(const repl__kraft *kraft, int64_t producer_id)
+static repl__link *bucket_of(const repl__broker *broker, int64_t producer_id)
 {
-    return &kraft->txn_additions->buckets[(uint64_t)producer_id % BUCKET_COUNT];
+    return &broker->txn_additions->buckets[(uint64_t)producer_id % BUCKET_COUNT];
 }
 
 /* NULL if the request has the transaction under another producer or mode, or memory ran out. */
@@ -98,19 +103,19 @@ static void list_partition(repl__arena *arena, repl__txn_addition *addition,
 
 static int write_request(repl__call *call, repl_output *out, repl_error *err)
 {
-    coordinator *self = REPL__OWNER(call, coordinator, call);
+    coordinator *broker = REPL__OWNER(call, coordinator, call);
     repl__arena *arena = repl__call_arena(call);
     repl__add_partitions_request request = {
         {repl__arena_alloc(arena, MOST_PER_REQUEST, sizeof(repl__txn_addition)), 0}};
     size_t count = 0;
-    REPL__LIST_EACH (link, &self->waiting) {
+    REPL__LIST_EACH (link, &broker->waiting) {
         if (arena->failed || count == MOST_PER_REQUEST || !request.transactions.items)
             break;
         repl__txn_addition *addition = addition_for(arena, &request, addition_of(link));
         if (!addition)
             continue;
         list_partition(arena, addition, addition_of(link));
-        repl__list_append(&self->asked, link);
+        repl__list_append(&broker->asked, link);
         count++;
     }
     return count || arena->failed ? repl__call_encode(call, &request, out, err) : REPL_EEND;
@@ -145,7 +150,7 @@ static void attempt_again(repl__timer *timer)
 static void take_answer(pending_addition *item, int16_t kafka_code)
 {
     if (kafka_code == KAFKA_CONCURRENT_TRANSACTIONS && item->asks < MOST_ASKS) {
-        repl__timer_start(item->op->request->node->engine, &item->retry, RETRY_MS);
+        repl__timer_start(item->op->broker->engine, &item->retry, RETRY_MS);
         return;
     }
     item->answered = true;
@@ -155,39 +160,38 @@ static void take_answer(pending_addition *item, int16_t kafka_code)
 
 static void answered(repl__call *call, const void *response, const repl_error *failure)
 {
-    coordinator *self = REPL__OWNER(call, coordinator, call);
-    for (repl__link *link; failure && (link = repl__list_pop(&self->waiting));)
-        repl__list_append(&self->asked, link);
-    for (repl__link *link; (link = repl__list_pop(&self->asked));) {
+    coordinator *broker = REPL__OWNER(call, coordinator, call);
+    for (repl__link *link; failure && (link = repl__list_pop(&broker->waiting));)
+        repl__list_append(&broker->asked, link);
+    for (repl__link *link; (link = repl__list_pop(&broker->asked));) {
         pending_addition *item = addition_of(link);
         take_answer(item,
                     (int16_t)(response ? answer_in(response, item) : KAFKA_NETWORK_EXCEPTION));
     }
-    if (!repl__list_empty(&self->waiting))
-        repl__client_submit(self->client, call);
+    if (!repl__list_empty(&broker->waiting))
+        repl__client_submit(broker->client, call);
 }
 
-static coordinator *coordinator_at(repl__kraft *kraft, const repl__broker_metadata *broker)
+static coordinator *coordinator_at(repl__broker *broker, const repl__broker_metadata *other)
 {
-    repl_node *node = kraft->base.node;
-    REPL__LIST_EACH (link, &kraft->txn_additions->coordinators) {
+    REPL__LIST_EACH (link, &broker->txn_additions->coordinators) {
         coordinator *known = REPL__OWNER(link, coordinator, link);
-        if (known->broker_id == broker->id) {
-            repl__client_move(known->client, &broker->address);
+        if (known->broker_id == other->id) {
+            repl__client_move(known->client, &other->address);
             return known;
         }
     }
-    coordinator *added = repl__calloc(node->mem, 1, sizeof *added);
-    if (!added || repl__client_new(node->engine, &broker->address, &added->client, NULL)) {
-        repl__free(node->mem, added);
+    coordinator *added = repl__calloc(broker->mem, 1, sizeof *added);
+    if (!added || repl__client_new(broker->engine, &other->address, &added->client, NULL)) {
+        repl__free(broker->mem, added);
         return NULL;
     }
-    added->broker_id = broker->id;
+    added->broker_id = other->id;
     added->call =
         (repl__call){.api = &repl__add_partitions_api, .write = write_request, .done = answered};
     repl__list_init(&added->waiting);
     repl__list_init(&added->asked);
-    repl__list_append(&kraft->txn_additions->coordinators, &added->link);
+    repl__list_append(&broker->txn_additions->coordinators, &added->link);
     return added;
 }
 
@@ -219,53 +223,72 @@ static int16_t error_for_producer(const pending_addition *item, int16_t kafka_co
     }
 }
 
-static bool ask(repl__kraft *kraft, pending_addition *item, int32_t leader_epoch)
+static bool ask(repl__broker *broker, pending_addition *item)
 {
-    const repl__broker_metadata *broker =
-        repl__coordinator_of(kraft, REPL__COORDINATOR_TRANSACTION, item->transactional_id);
-    coordinator *target =
-        broker && broker->id != kraft->base.node->id ? coordinator_at(kraft, broker) : NULL;
+    const repl__broker_metadata *other =
+        repl__coordinator_of(broker, REPL__COORDINATOR_TRANSACTION, item->transactional_id);
+    coordinator *target = other && other->id != broker->id ? coordinator_at(broker, other) : NULL;
     if (!target || item->asks++ == MOST_ASKS)
         return refuse(item->op, KAFKA_NOT_ENOUGH_REPLICAS);
     item->answered = false;
-    item->marker_came = false;
-    item->leader_epoch = leader_epoch;
+    item->is_outdated = false;
     repl__list_append(&target->waiting, &item->link);
     repl__client_submit(target->client, &target->call);
     item->op->result.again = true;
     return false;
 }
 
-static pending_addition *begin(repl__kraft *kraft, repl__partition_op *op, const uint8_t *batch)
+static void on_resigned(repl__leadership_watcher *watcher, repl__partition *partition)
 {
-    repl_node *node = kraft->base.node;
-    if (!kraft->txn_additions) {
-        kraft->txn_additions = repl__calloc(node->mem, 1, sizeof *kraft->txn_additions);
-        if (!kraft->txn_additions)
-            return NULL;
-        repl__list_init(&kraft->txn_additions->coordinators);
-        for (size_t i = 0; i < BUCKET_COUNT; i++)
-            repl__list_init(&kraft->txn_additions->buckets[i]);
+    REPL__LIST_EACH (link, &REPL__OWNER(watcher, struct repl__txn_additions, watcher)->all) {
+        pending_addition *item = REPL__OWNER(link, pending_addition, in_all);
+        item->is_outdated |= item->op->index == partition->index &&
+                             repl__uuid_equal(&item->op->topic_id, &partition->topic->id);
     }
-    const repl__topic *topic = repl__topic_with_id(node, &op->topic_id);
-    repl__span name = repl__request_keep(op->request, repl__span_of(topic->name));
-    pending_addition *item = repl__arena_alloc(&op->request->arena, 1, sizeof *item);
-    if (!item || !name.data)
+}
+
+static bool make_additions(repl__broker *broker)
+{
+    struct repl__txn_additions *additions = repl__calloc(broker->mem, 1, sizeof *additions);
+    if (!additions)
+        return false;
+    repl__list_init(&additions->coordinators);
+    repl__list_init(&additions->all);
+    for (size_t i = 0; i < BUCKET_COUNT; i++)
+        repl__list_init(&additions->buckets[i]);
+    additions->watcher.resigned = on_resigned;
+    repl__broker_watch_leadership(broker, &additions->watcher);
+    broker->txn_additions = additions;
+    return true;
+}
+
+static pending_addition *begin(repl__append *append)
+{
+    repl__broker *broker = append->op.broker;
+    if (!broker->txn_additions && !make_additions(broker))
         return NULL;
-    *item = (pending_addition){.op = op,
+    repl__span name = repl__span_of(repl__topic_with_id(broker, &append->op.topic_id)->name);
+    pending_addition *item = repl__alloc(broker->mem, sizeof *item + name.length);
+    if (!item)
+        return NULL;
+    *item = (pending_addition){.op = &append->op,
                                .retry = {.fire = attempt_again},
-                               .topic = name,
-                               .producer_id = repl__batch_producer_id(batch),
-                               .producer_epoch = repl__batch_producer_epoch(batch)};
-    repl__list_append(bucket_of(kraft, item->producer_id), &item->in_bucket);
-    op->state = item;
+                               .transactional_id = append->transactional_id,
+                               .topic = {item->topic_name, name.length},
+                               .producer_id = repl__batch_producer_id(append->batch.data),
+                               .producer_epoch = repl__batch_producer_epoch(append->batch.data),
+                               .verify_only = append->verify_only};
+    memcpy(item->topic_name, name.data, name.length);
+    repl__list_append(&broker->txn_additions->all, &item->in_all);
+    repl__list_append(bucket_of(broker, item->producer_id), &item->in_bucket);
+    append->addition = item;
     return item;
 }
 
-bool repl__add_partition_to_txn(repl__partition_op *op, repl__replica *replica,
-                                const uint8_t *batch, repl__span transactional_id, bool verify_only)
+bool repl__add_partition_to_txn(repl__append *append, repl__replica *replica)
 {
-    repl__kraft *kraft = repl__kraft_of(op->request->node);
+    repl__partition_op *op = &append->op;
+    const uint8_t *batch = append->batch.data;
     repl__replica_state state;
     repl__replica_state_of(replica, &state);
     if (state.role != REPL__ROLE_LEADER)
@@ -278,52 +301,55 @@ bool repl__add_partition_to_txn(repl__partition_op *op, repl__replica *replica,
     if (producer && epoch == producer->epoch && producer->txn_first_offset >= 0)
         return true;
     /* Under transaction.version 2 every transaction starts at sequence 0. */
-    if (!producer && !verify_only && repl__batch_base_sequence(batch) != 0)
+    if (!producer && !append->verify_only && repl__batch_base_sequence(batch) != 0)
         return refuse(op, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER);
-    pending_addition *item = op->state ? op->state : begin(kraft, op, batch);
+    pending_addition *item = append->addition ? append->addition : begin(append);
     if (!item)
         return refuse(op, KAFKA_NOT_ENOUGH_REPLICAS);
-    item->transactional_id = transactional_id;
-    item->verify_only = verify_only;
+
     if (item->answered && item->answer)
         return refuse(op, error_for_producer(item, item->answer));
-    if (item->answered && item->leader_epoch == state.leader_epoch && !item->marker_came)
+    if (item->answered && !item->is_outdated)
         return true;
-    return ask(kraft, item, state.leader_epoch);
+    return ask(op->broker, item);
 }
 
-void repl__txn_addition_end(repl__partition_op *op)
+void repl__txn_addition_end(repl__append *append)
 {
-    pending_addition *item = op->state;
+    pending_addition *item = append->addition;
     if (!item)
         return;
     repl__unlink(&item->link);
     repl__unlink(&item->in_bucket);
-    repl__timer_stop(op->request->node->engine, &item->retry);
+    repl__unlink(&item->in_all);
+    repl__timer_stop(append->op.broker->engine, &item->retry);
+    repl__free(append->op.broker->mem, item);
+    append->addition = NULL;
 }
 
-void repl__txn_addition_note_marker(repl__kraft *kraft, int64_t producer_id)
+void repl__txn_addition_note_marker(repl__broker *broker, int64_t producer_id)
 {
-    if (!kraft->txn_additions)
+    if (!broker->txn_additions)
         return;
-    REPL__LIST_EACH (link, bucket_of(kraft, producer_id)) {
+    REPL__LIST_EACH (link, bucket_of(broker, producer_id)) {
         pending_addition *item = REPL__OWNER(link, pending_addition, in_bucket);
-        item->marker_came |= item->producer_id == producer_id;
+        item->is_outdated |= item->producer_id == producer_id;
     }
 }
 
-void repl__txn_addition_release(repl__kraft *kraft)
+void repl__txn_addition_release(repl__broker *broker)
 {
-    const repl_allocator *mem = kraft->base.node->mem;
-    if (!kraft->txn_additions)
+    const repl_allocator *mem = broker->mem;
+    if (!broker->txn_additions)
         return;
-    REPL__LIST_EACH (link, &kraft->txn_additions->coordinators) {
+    REPL__LIST_EACH (link, &broker->txn_additions->coordinators) {
         coordinator *known = REPL__OWNER(link, coordinator, link);
         while (repl__list_pop(&known->waiting) || repl__list_pop(&known->asked))
             continue;
         repl__client_free(known->client);
         repl__free(mem, known);
     }
-    repl__free(mem, kraft->txn_additions);
-    kraft->txn_additions = NULL;
+    repl__unlink(&broker->txn_additions->watcher.link);
+    repl__free(mem, broker->txn_additions);
+    broker->txn_additions = NULL;
 }

@@ -3,20 +3,16 @@
 #ifndef REPL_BROKER_ADD_PARTITIONS_TO_TXN_H
 #define REPL_BROKER_ADD_PARTITIONS_TO_TXN_H
 
-#include "broker/kraft.h"
-#include "broker/partition_op.h"
+#include "broker/append.h"
 
-/* For each attempt to append a transactional batch on a broker. True means append it now. With
- * false, op->result holds the refusal, or has `again` set and is done when the coordinator answers.
- * transactional_id lasts while the op waits. With verify_only the producer has added the
- * partition itself. */
-bool repl__add_partition_to_txn(repl__partition_op *op, repl__replica *replica,
-                                const uint8_t *batch, repl__span transactional_id,
-                                bool verify_only);
-/* The op is over, whatever its outcome. */
-void repl__txn_addition_end(repl__partition_op *op);
+/* For each attempt to append a transactional batch. True means append it now. With false, the
+ * append's result holds the refusal, or has `again` set and is done when the coordinator answers.
+ */
+bool repl__add_partition_to_txn(repl__append *append, repl__replica *replica);
+/* The append is over, whatever its outcome. */
+void repl__txn_addition_end(repl__append *append);
 /* Call it before appending a marker: answers given until now may be about the ended transaction. */
-void repl__txn_addition_note_marker(repl__kraft *kraft, int64_t producer_id);
-void repl__txn_addition_release(repl__kraft *kraft);
+void repl__txn_addition_note_marker(repl__broker *broker, int64_t producer_id);
+void repl__txn_addition_release(repl__broker *broker);
 
 #endif

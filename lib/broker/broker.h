@@ -1,71 +1,68 @@
-/* The node's state, and the steps of its life that a mode drives. */
+/* A broker: the partitions of one data directory, each with the role that the cluster gives it, and
+ * what it knows of the rest of the cluster. It does not decide roles. They come from a metadata
+ * image (broker/image.h), or its owner places each partition itself (broker/partition.h). */
 #ifndef REPL_BROKER_BROKER_H
 #define REPL_BROKER_BROKER_H
 
+#include <librepl/meta.h>
+#include <librepl/store.h>
+#include <librepl/tier.h>
+
 #include "broker/metadata_cache.h"
 #include "broker/sequence_guard.h"
-#include "net/conn.h"
-#include "node/mode.h"
+#include "server/server.h"
 
-struct repl_node {
+#define REPL__CLUSTER_ID_BYTES 128
+
+/* What a broker asks of whoever decides for its cluster. Any may be NULL. */
+typedef struct repl__broker_hooks {
+    /* Answer with repl__replica_verdict, or by placing the partition anew. */
+    void (*isr_proposed)(repl__partition *partition);
+    /* A leader refused a fetch or cannot be reached. */
+    void (*leader_doubted)(repl__broker *broker);
+    /* See broker/producer_ids.h. With NULL, producers get no id. */
+    int (*next_producer_id)(repl__broker *broker, int64_t *id, repl_error *err);
+} repl__broker_hooks;
+
+struct repl__broker {
     repl_engine *engine;
     const repl_allocator *mem;
+    const repl__broker_hooks *hooks;
+    repl__listener *listener; /* Its name is also the one under which other brokers are reached. */
+    /* The owner sets these before repl__broker_open. */
     int32_t id;
     repl__address address;
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* Empty until it is known. */
-    repl_authorize_fn authorize;
-    void *user;
-
-    repl__mode *mode;
-    repl__metadata_cache metadata_cache;
+    repl_tier *tier;                         /* May be NULL. */
+    repl__task *settled;                     /* Posted whenever a partition leaves `unsettled`. */
+    /* The owner opens and closes these. lifecycle is NULL unless there are controllers. */
     repl_store *store;
+    repl__broker_lifecycle *lifecycle;
+
+    repl_meta_image *image; /* The one in force, or NULL if roles do not come from images. */
+    repl__metadata_cache metadata_cache;
     repl__replicas *replicas;
-    repl_tier *tier;
-
-    uint32_t state;   /* REPL_NODE_* */
-    repl_error fault; /* Its code is 0 if there is none. */
-    bool started, ready, halted, closed;
-    repl__task advance;     /* Takes the next step of starting or stopping. */
-    repl__task store_ready; /* The store has news. */
-    repl__event state_event;
-    repl__link unsettled; /* Partitions. */
+    repl__link unsettled; /* Partitions that do not have their role yet. */
     repl__timer retry;    /* For those. */
+    repl__link leadership_watchers;
 
-    bool mode_has_files;     /* They are in the directory, which must stay locked. */
-    repl__task mode_closed;  /* Post it when they are closed. */
     char cleanup_policy[32]; /* The engine's, while expiry is suspended. */
-    bool expiry_is_suspended;
+    char own_rates[2][24];   /* The engine's throttled rates, for when the metadata has none. */
 
-    repl__node_file node_file; /* As it is on disk. */
-    struct repl__node_file_job *node_file_job;
-
-    repl__conn_pool pool;
-    repl__link server_conns;
-    repl__link spare_requests;
-    size_t spare_request_count;
-    size_t waiting_bytes; /* Held by requests that have not been answered. */
     repl__sequence_guard sequence_guard;
+    struct repl__txn_additions *txn_additions; /* NULL until the first transactional batch. */
+    int64_t next_producer_id, producer_id_end;
     repl__link producer_id_waits;
-    int64_t least_producer_id;
-    uint64_t requests, bad_requests, denials;
 };
 
-/* Enters the directory in a cluster, as repl_store_format does, and sets cluster_id. */
-int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err);
-/* Starts writing the claim; the mode's claim_saved follows. One at a time. */
-int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err);
-/* The node runs as soon as the partitions placed so far have settled. */
-void repl__node_ready(repl_node *node);
-/* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */
-void repl__node_halt(repl_node *node, const repl_error *cause);
-
-/* Call it before the store opens. Until the node is closed, only a log with a cleanup.policy of its
- * own expires or is compacted. */
-int repl__node_suspend_expiry(repl_node *node, repl_error *err);
-
-/* Sets node.id from the directory if the host has not, and refuses one that differs from it.
- * fresh_id is for a directory that has none. */
-int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t fresh_id,
-                         repl_error *err);
+/* Cannot fail, and makes repl__broker_close safe. */
+void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener *listener,
+                       const repl__broker_hooks *hooks);
+/* Makes it ready to be given partitions, and adds its handlers to the listener. */
+int repl__broker_open(repl__broker *broker, repl_error *err);
+/* Close the listener's server first. It leaves the logs alone, and may be repeated. */
+void repl__broker_close(repl__broker *broker);
+/* Call it when the store's watch fires: what waited for the store tries again. */
+void repl__broker_store_changed(repl__broker *broker);
 
 #endif

@@ -25,20 +25,21 @@ int32_t repl__java_hash(repl__span text)
     return (int32_t)hash;
 }
 
-const repl__broker_metadata *repl__coordinator_of(const repl__kraft *kraft, int key_type,
+const repl__broker_metadata *repl__coordinator_of(const repl__broker *broker, int key_type,
                                                   repl__span key)
 {
     static const char *const topics[] = {[REPL__COORDINATOR_GROUP] = "__consumer_offsets",
                                          [REPL__COORDINATOR_TRANSACTION] = "__transaction_state",
                                          [REPL__COORDINATOR_SHARE] = "__share_group_state"};
     repl_meta_topic topic = {.size = sizeof topic};
-    if (repl_meta_image_topic(kraft->image, topics[key_type], &topic) || !topic.partition_count)
+    if (!broker->image || repl_meta_image_topic(broker->image, topics[key_type], &topic) ||
+        !topic.partition_count)
         return NULL;
     int32_t hash = repl__java_hash(key);
     uint32_t magnitude = hash == INT32_MIN ? 0 : (uint32_t)(hash < 0 ? -hash : hash);
     repl_meta_partition partition = {.size = sizeof partition};
-    if (repl_meta_image_partition(kraft->image, &topic.id,
+    if (repl_meta_image_partition(broker->image, &topic.id,
                                   (int32_t)(magnitude % topic.partition_count), &partition))
         return NULL;
-    return repl__broker_metadata_of(kraft->base.node, partition.leader);
+    return repl__broker_metadata_of(broker, partition.leader);
 }

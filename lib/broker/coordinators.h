@@ -2,7 +2,7 @@
 #ifndef REPL_BROKER_COORDINATORS_H
 #define REPL_BROKER_COORDINATORS_H
 
-#include "broker/kraft.h"
+#include "broker/broker.h"
 
 /* FindCoordinator's key types. */
 enum {
@@ -14,7 +14,7 @@ enum {
 /* Java's String.hashCode of UTF-8 text, which picks a key's partition. */
 int32_t repl__java_hash(repl__span text);
 /* NULL if the topic does not exist, or the key's partition has no live leader. */
-const repl__broker_metadata *repl__coordinator_of(const repl__kraft *kraft, int key_type,
+const repl__broker_metadata *repl__coordinator_of(const repl__broker *broker, int key_type,
                                                   repl__span key);
 
 #endif

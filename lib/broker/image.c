@@ -1,13 +1,13 @@
 /* Turns each change of the cluster's metadata into brokers, roles, settings and deletions. A log is
  * deleted only when a change says so. One that the first image does not account for is a stray: it
  * is set aside, since nothing says that anyone wanted it gone. */
-#include "broker/kraft.h"
+#include "broker/image.h"
 
 #include "broker/partition.h"
 #include "tier/replicated.h"
 
 typedef struct image_walk {
-    repl__kraft *self;
+    repl__broker *broker;
     repl_error *err;
     bool brokers_changed, defaults_changed;
 } image_walk;
@@ -20,72 +20,70 @@ static bool is_replica(const repl_meta_partition *state, int32_t node_id)
     return false;
 }
 
-static bool is_assigned(const repl__kraft *self, const repl_store_partition *stored)
+static bool is_assigned(const repl__broker *broker, const repl_store_partition *stored)
 {
     repl_meta_topic topic = {.size = sizeof topic};
     repl_meta_partition state = {.size = sizeof state};
-    return !repl_meta_image_topic_by_id(self->image, &stored->topic_id, &topic) &&
+    return !repl_meta_image_topic_by_id(broker->image, &stored->topic_id, &topic) &&
            !strcmp(topic.name, stored->topic) &&
-           !repl_meta_image_partition(self->image, &topic.id, stored->partition, &state) &&
-           is_replica(&state, self->base.node->id);
+           !repl_meta_image_partition(broker->image, &topic.id, stored->partition, &state) &&
+           is_replica(&state, broker->id);
 }
 
-static int set_strays_aside(const repl__kraft *self, repl_error *err)
+static int set_strays_aside(const repl__broker *broker, repl_error *err)
 {
-    repl_node *node = self->base.node;
     repl_store_partition stored = {.size = sizeof stored};
     int rc = 0;
-    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL);) {
-        if (is_assigned(self, &stored)) {
+    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
+        if (is_assigned(broker, &stored)) {
             i++;
             continue;
         }
-        repl__say(node->engine, REPL_LEVEL_WARNING,
+        repl__say(broker->engine, REPL_LEVEL_WARNING,
                   "%s-%d is not assigned to this broker; its directory is kept as a stray",
                   stored.topic, stored.partition);
-        rc = repl_store_remove(node->store, stored.topic, stored.partition, REPL_REMOVE_KEEP_FILES,
-                               err);
+        rc = repl_store_remove(broker->store, stored.topic, stored.partition,
+                               REPL_REMOVE_KEEP_FILES, err);
     }
     return rc;
 }
 
-static int enter_broker(const repl__kraft *self, const repl_meta_broker *broker, repl_error *err)
+static int enter_broker(repl__broker *broker, const repl_meta_broker *other, repl_error *err)
 {
-    repl_node *node = self->base.node;
     repl__peer_info peer = {
-        .id = broker->id,
-        .rack = broker->rack,
-        .broker_epoch = broker->epoch,
-        .fenced = broker->fenced,
-        .shutting_down = broker->in_controlled_shutdown,
+        .id = other->id,
+        .rack = other->rack,
+        .broker_epoch = other->epoch,
+        .fenced = other->fenced,
+        .shutting_down = other->in_controlled_shutdown,
     };
     repl__address address;
-    bool is_reachable = !repl_meta_image_endpoint(self->image, broker->id, self->listener,
+    bool is_reachable = !repl_meta_image_endpoint(broker->image, other->id, broker->listener->name,
                                                   &peer.host, &peer.port) &&
                         repl__address_set(&address, repl__span_of(peer.host), peer.port);
     if (!is_reachable) {
         peer.host = NULL;
-        repl__say(node->engine, REPL_LEVEL_WARNING, "broker %d has no listener %s to be reached at",
-                  broker->id, self->listener);
+        repl__say(broker->engine, REPL_LEVEL_WARNING,
+                  "broker %d has no listener %s to be reached at", other->id,
+                  broker->listener->name);
     }
-    int rc = repl__replicas_set_peer(node->replicas, &peer, err);
-    if (rc || !is_reachable || broker->fenced)
+    int rc = repl__replicas_set_peer(broker->replicas, &peer, err);
+    if (rc || !is_reachable || other->fenced)
         return rc;
-    return repl__broker_metadata_enter(node, broker->id, &address, broker->rack, err);
+    return repl__broker_metadata_enter(broker, other->id, &address, other->rack, err);
 }
 
-static int enter_brokers(const repl__kraft *self, repl_error *err)
+static int enter_brokers(repl__broker *broker, repl_error *err)
 {
-    repl__metadata_cache *metadata_cache = &self->base.node->metadata_cache;
-    repl_meta_broker broker = {.size = sizeof broker};
+    repl__metadata_cache *metadata_cache = &broker->metadata_cache;
+    repl_meta_broker other = {.size = sizeof other};
     metadata_cache->broker_count = 0;
     int rc = 0;
-    for (size_t i = 0; !rc && !repl_meta_image_broker_at(self->image, i, &broker); i++)
-        rc = enter_broker(self, &broker, err);
+    for (size_t i = 0; !rc && !repl_meta_image_broker_at(broker->image, i, &other); i++)
+        rc = enter_broker(broker, &other, err);
     /* Clients cannot reach the real controller, and any live broker forwards to it. */
-    const repl__broker_metadata *own =
-        repl__broker_metadata_of(self->base.node, self->base.node->id);
-    metadata_cache->controller_id = own                            ? own->id
+    const repl__broker_metadata *listed = repl__broker_metadata_of(broker, broker->id);
+    metadata_cache->controller_id = listed                         ? listed->id
                                     : metadata_cache->broker_count ? metadata_cache->brokers[0].id
                                                                    : -1;
     return rc;
@@ -93,17 +91,17 @@ static int enter_brokers(const repl__kraft *self, repl_error *err)
 
 static void warn_of_internal(const repl__partition *partition)
 {
-    repl__say(partition->topic->node->engine, REPL_LEVEL_ERROR,
+    repl__say(partition->topic->broker->engine, REPL_LEVEL_ERROR,
               "%s-%d is placed on this broker, which has no coordinator: its groups or "
               "transactions will fail whenever this broker leads it. Move it to Java brokers",
               partition->topic->name, partition->index);
 }
 
-static int place(const repl__kraft *self, repl__partition *partition, repl_error *err)
+static int place(const repl__broker *broker, repl__partition *partition, repl_error *err)
 {
-    int32_t node_id = self->base.node->id;
+    int32_t node_id = broker->id;
     repl_meta_partition state = {.size = sizeof state};
-    if (repl_meta_image_partition(self->image, &partition->topic->id, partition->index, &state))
+    if (repl_meta_image_partition(broker->image, &partition->topic->id, partition->index, &state))
         return 0;
     repl__assignment assignment = {
         .leader_id = state.leader,
@@ -120,9 +118,9 @@ static int place(const repl__kraft *self, repl__partition *partition, repl_error
     }
     assignment.role = state.leader == node_id ? REPL__ROLE_LEADER : REPL__ROLE_FOLLOWER;
     assignment.leader_throttled =
-        repl__kraft_is_throttled(self, partition, "leader.replication.throttled.replicas");
+        repl__partition_is_throttled(partition, "leader.replication.throttled.replicas");
     assignment.follower_throttled =
-        repl__kraft_is_throttled(self, partition, "follower.replication.throttled.replicas");
+        repl__partition_is_throttled(partition, "follower.replication.throttled.replicas");
     if (assignment.role != partition->assignment.role && repl__topic_is_internal(partition->topic))
         warn_of_internal(partition);
     return repl__partition_place(partition, &assignment, err);
@@ -130,14 +128,14 @@ static int place(const repl__kraft *self, repl__partition *partition, repl_error
 
 static int reconfigure(repl__partition *partition, repl_error *err)
 {
-    repl__kraft *self = repl__kraft_of(partition->topic->node);
+    repl__broker *broker = partition->topic->broker;
     if (partition->replica) {
-        int rc = repl__kraft_configure(&self->base, partition, err);
+        int rc = repl__partition_configure(partition, err);
         if (rc)
             return rc;
         repl__replica_settings_changed(partition->replica);
     }
-    return partition->assignment.role == REPL__ROLE_NONE ? 0 : place(self, partition, err);
+    return partition->assignment.role == REPL__ROLE_NONE ? 0 : place(broker, partition, err);
 }
 
 static bool leads_tiered_part(const repl__topic *topic)
@@ -151,34 +149,36 @@ static bool leads_tiered_part(const repl__topic *topic)
     return false;
 }
 
-static int delete_topic(repl_node *node, const repl_meta_change *change, repl_error *err)
+static int delete_topic(repl__broker *broker, const repl_meta_change *change, repl_error *err)
 {
-    repl__topic *topic = repl__topic_with_id(node, &change->topic_id);
+    repl__topic *topic = repl__topic_with_id(broker, &change->topic_id);
     if (!topic)
         return 0;
-    bool purges = node->tier && leads_tiered_part(topic);
+    bool purges = broker->tier && leads_tiered_part(topic);
     int rc = repl__topic_delete(topic, err);
     repl_error problem = REPL__ERROR_INIT;
-    int purged =
-        !rc && purges ? repl_tier_purge(node->tier, change->topic, &change->topic_id, &problem) : 0;
+    int purged = !rc && purges
+                     ? repl_tier_purge(broker->tier, change->topic, &change->topic_id, &problem)
+                     : 0;
     if (purged && purged != REPL_EAGAIN)
-        repl__say(node->engine, REPL_LEVEL_WARNING, "topic %s stays in the tier: %s", change->topic,
-                  problem.message);
+        repl__say(broker->engine, REPL_LEVEL_WARNING, "topic %s stays in the tier: %s",
+                  change->topic, problem.message);
     return rc;
 }
 
 static int change_partition(const image_walk *walk, const repl_meta_change *change)
 {
-    repl_node *node = walk->self->base.node;
+    repl__broker *broker = walk->broker;
     repl__topic *topic = NULL;
     repl__partition *partition = NULL;
     repl__span name = {change->topic, change->topic_length};
-    int rc = repl__topic_enter(node, name, &change->topic_id, &topic, walk->err);
+    int rc = repl__topic_enter(broker, name, &change->topic_id, &topic, walk->err);
     if (!rc)
         rc = repl__partition_enter(topic, change->partition, &partition, walk->err);
     if (rc != REPL_EINVAL)
-        return rc ? rc : place(walk->self, partition, walk->err);
-    repl__say(node->engine, REPL_LEVEL_ERROR, "a partition is not served: %s", walk->err->message);
+        return rc ? rc : place(walk->broker, partition, walk->err);
+    repl__say(broker->engine, REPL_LEVEL_ERROR, "a partition is not served: %s",
+              walk->err->message);
     return 0;
 }
 
@@ -187,7 +187,7 @@ static int visit_placement(void *user, const repl_meta_change *change)
     const image_walk *walk = user;
     bool is_removal = change->action == REPL_META_REMOVED;
     if (change->kind == REPL_META_TOPIC && is_removal)
-        return delete_topic(walk->self->base.node, change, walk->err);
+        return delete_topic(walk->broker, change, walk->err);
     return change->kind == REPL_META_PARTITION && !is_removal ? change_partition(walk, change) : 0;
 }
 
@@ -205,10 +205,10 @@ static int visit_settings(void *user, const repl_meta_change *change)
     walk->defaults_changed |= kind.number == REPL_META_RESOURCE_BROKER;
     const repl__topic *topic =
         kind.number == REPL_META_RESOURCE_TOPIC
-            ? repl__topic_named(walk->self->base.node, (repl__span){name.data, (size_t)name.length})
+            ? repl__topic_named(walk->broker, (repl__span){name.data, (size_t)name.length})
             : NULL;
     repl_meta_topic living = {.size = sizeof living};
-    if (!topic || repl_meta_image_topic_by_id(walk->self->image, &topic->id, &living))
+    if (!topic || repl_meta_image_topic_by_id(walk->broker->image, &topic->id, &living))
         return 0;
     int rc = 0;
     for (size_t i = 0; !rc && i < topic->partition_count; i++)
@@ -216,19 +216,22 @@ static int visit_settings(void *user, const repl_meta_change *change)
     return rc;
 }
 
-int repl__kraft_apply(repl__kraft *self, const repl_meta_delta *delta, bool is_first,
-                      repl_error *err)
+int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
+                             const repl_meta_delta *delta, repl_error *err)
 {
-    image_walk walk = {.self = self, .err = err};
-    int rc = is_first ? set_strays_aside(self, err) : 0;
+    bool is_first = !broker->image;
+    repl_meta_image_release(broker->image);
+    broker->image = repl_meta_image_retain(image);
+    image_walk walk = {.broker = broker, .err = err};
+    int rc = is_first ? set_strays_aside(broker, err) : 0;
     if (!rc)
         rc = repl_meta_delta_changes(delta, visit_settings, &walk);
     if (!rc && walk.brokers_changed)
-        rc = enter_brokers(self, err);
+        rc = enter_brokers(broker, err);
     if (!rc)
         rc = repl_meta_delta_changes(delta, visit_placement, &walk);
     if (rc || !walk.defaults_changed)
         return rc;
-    repl__kraft_apply_rates(self);
-    return is_first ? 0 : repl__broker_each_partition(self->base.node, reconfigure, err);
+    repl__broker_apply_rates(broker);
+    return is_first ? 0 : repl__broker_each_partition(broker, reconfigure, err);
 }

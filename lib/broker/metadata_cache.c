@@ -10,23 +10,23 @@ void repl__metadata_cache_init(repl__metadata_cache *metadata_cache)
     repl__list_init(&metadata_cache->topics);
 }
 
-void repl__metadata_cache_release(repl_node *node)
+void repl__metadata_cache_release(repl__broker *broker)
 {
-    repl__table_release(&node->metadata_cache.by_name, node->mem);
-    repl__table_release(&node->metadata_cache.by_id, node->mem);
-    repl__free(node->mem, node->metadata_cache.brokers);
-    repl__metadata_cache_init(&node->metadata_cache);
+    repl__table_release(&broker->metadata_cache.by_name, broker->mem);
+    repl__table_release(&broker->metadata_cache.by_id, broker->mem);
+    repl__free(broker->mem, broker->metadata_cache.brokers);
+    repl__metadata_cache_init(&broker->metadata_cache);
 }
 
-static uint64_t hash_of(const repl_node *node, const void *key, size_t length)
+static uint64_t hash_of(const repl__broker *broker, const void *key, size_t length)
 {
-    return repl__hash_bytes(node->engine->hash_seed, key, length);
+    return repl__hash_bytes(broker->engine->hash_seed, key, length);
 }
 
-repl__topic *repl__topic_named(const repl_node *node, repl__span name)
+repl__topic *repl__topic_named(const repl__broker *broker, repl__span name)
 {
-    uint64_t hash = hash_of(node, name.data, name.length);
-    for (repl__table_node *entry = repl__table_find(&node->metadata_cache.by_name, hash); entry;
+    uint64_t hash = hash_of(broker, name.data, name.length);
+    for (repl__table_node *entry = repl__table_find(&broker->metadata_cache.by_name, hash); entry;
          entry = repl__table_find_next(entry)) {
         repl__topic *topic = REPL__OWNER(entry, repl__topic, by_name);
         if (repl__span_is(name, topic->name))
@@ -35,10 +35,10 @@ repl__topic *repl__topic_named(const repl_node *node, repl__span name)
     return NULL;
 }
 
-repl__topic *repl__topic_with_id(const repl_node *node, const repl_uuid *id)
+repl__topic *repl__topic_with_id(const repl__broker *broker, const repl_uuid *id)
 {
-    uint64_t hash = hash_of(node, id, sizeof *id);
-    for (repl__table_node *entry = repl__table_find(&node->metadata_cache.by_id, hash); entry;
+    uint64_t hash = hash_of(broker, id, sizeof *id);
+    for (repl__table_node *entry = repl__table_find(&broker->metadata_cache.by_id, hash); entry;
          entry = repl__table_find_next(entry)) {
         repl__topic *topic = REPL__OWNER(entry, repl__topic, by_id);
         if (repl__uuid_equal(id, &topic->id))
@@ -53,14 +53,14 @@ repl__partition *repl__partition_of(const repl__topic *topic, int32_t index)
     return known ? topic->partitions[index] : NULL;
 }
 
-static int index_topic(repl_node *node, repl__topic *topic)
+static int index_topic(repl__broker *broker, repl__topic *topic)
 {
-    repl__metadata_cache *metadata_cache = &node->metadata_cache;
-    uint64_t name_hash = hash_of(node, topic->name, strlen(topic->name));
-    if (repl__table_insert(&metadata_cache->by_name, node->mem, &topic->by_name, name_hash))
+    repl__metadata_cache *metadata_cache = &broker->metadata_cache;
+    uint64_t name_hash = hash_of(broker, topic->name, strlen(topic->name));
+    if (repl__table_insert(&metadata_cache->by_name, broker->mem, &topic->by_name, name_hash))
         return REPL_ENOMEM;
-    uint64_t id_hash = hash_of(node, &topic->id, sizeof topic->id);
-    if (repl__table_insert(&metadata_cache->by_id, node->mem, &topic->by_id, id_hash)) {
+    uint64_t id_hash = hash_of(broker, &topic->id, sizeof topic->id);
+    if (repl__table_insert(&metadata_cache->by_id, broker->mem, &topic->by_id, id_hash)) {
         repl__table_remove(&metadata_cache->by_name, &topic->by_name);
         return REPL_ENOMEM;
     }
@@ -79,29 +79,29 @@ static int refuse_clash(const repl__topic *known, repl__span name, const repl_uu
                       (int)name.length, name.data, given_text, known->name, known_text);
 }
 
-int repl__topic_enter(repl_node *node, repl__span name, const repl_uuid *id, repl__topic **topic,
-                      repl_error *err)
+int repl__topic_enter(repl__broker *broker, repl__span name, const repl_uuid *id,
+                      repl__topic **topic, repl_error *err)
 {
     *topic = NULL;
     int rc = repl__check_topic_name(name, err);
     if (rc)
         return rc;
-    repl__topic *named = repl__topic_named(node, name);
-    repl__topic *with_id = repl__topic_with_id(node, id);
+    repl__topic *named = repl__topic_named(broker, name);
+    repl__topic *with_id = repl__topic_with_id(broker, id);
     if (named != with_id)
         return refuse_clash(named ? named : with_id, name, id, err);
     if (named) {
         *topic = named;
         return 0;
     }
-    repl__topic *added = repl__calloc(node->mem, 1, sizeof *added + name.length + 1);
+    repl__topic *added = repl__calloc(broker->mem, 1, sizeof *added + name.length + 1);
     if (!added)
         return repl__fail_memory(err);
-    added->node = node;
+    added->broker = broker;
     added->id = *id;
     memcpy(added->name, name.data, name.length);
-    if (index_topic(node, added)) {
-        repl__free(node->mem, added);
+    if (index_topic(broker, added)) {
+        repl__free(broker->mem, added);
         return repl__fail_memory(err);
     }
     *topic = added;
@@ -126,7 +126,7 @@ int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **p
     if (index < 0 || index >= REPL__MOST_PARTITIONS)
         return repl__fail(err, REPL_EINVAL, "%s-%d: partitions are numbered from 0 to %d",
                           topic->name, index, REPL__MOST_PARTITIONS - 1);
-    const repl_allocator *mem = topic->node->mem;
+    const repl_allocator *mem = topic->broker->mem;
     if (repl__grow(mem, &topic->partitions, &topic->partition_capacity, (size_t)index + 1,
                    sizeof(repl__partition *)))
         return repl__fail_memory(err);
@@ -146,36 +146,36 @@ int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **p
 int repl__partition_record(repl__partition *partition, const repl__assignment *assignment,
                            repl_error *err)
 {
-    const repl_allocator *mem = partition->topic->node->mem;
+    const repl_allocator *mem = partition->topic->broker->mem;
     size_t replica_count = assignment->replica_count;
-    int32_t *members = repl__calloc(mem, replica_count + assignment->isr_count, sizeof *members);
-    if (!members)
+    int32_t *node_ids = repl__calloc(mem, replica_count + assignment->isr_count, sizeof *node_ids);
+    if (!node_ids)
         return repl__fail_memory(err);
     for (size_t i = 0; i < replica_count; i++)
-        members[i] = assignment->replicas[i];
+        node_ids[i] = assignment->replicas[i];
     for (size_t i = 0; i < assignment->isr_count; i++)
-        members[replica_count + i] = assignment->isr[i];
-    repl__free(mem, partition->members);
-    partition->members = members;
+        node_ids[replica_count + i] = assignment->isr[i];
+    repl__free(mem, partition->node_ids);
+    partition->node_ids = node_ids;
     partition->assignment = *assignment;
-    partition->assignment.replicas = members;
-    partition->assignment.isr = members + replica_count;
+    partition->assignment.replicas = node_ids;
+    partition->assignment.isr = node_ids + replica_count;
     return 0;
 }
 
 void repl__topic_forget(repl__topic *topic)
 {
-    repl_node *node = topic->node;
+    repl__broker *broker = topic->broker;
     for (size_t i = 0; i < topic->partition_count; i++) {
         if (topic->partitions[i])
-            repl__free(node->mem, topic->partitions[i]->members);
-        repl__free(node->mem, topic->partitions[i]);
+            repl__free(broker->mem, topic->partitions[i]->node_ids);
+        repl__free(broker->mem, topic->partitions[i]);
     }
-    repl__table_remove(&node->metadata_cache.by_name, &topic->by_name);
-    repl__table_remove(&node->metadata_cache.by_id, &topic->by_id);
+    repl__table_remove(&broker->metadata_cache.by_name, &topic->by_name);
+    repl__table_remove(&broker->metadata_cache.by_id, &topic->by_id);
     repl__unlink(&topic->link);
-    repl__free(node->mem, topic->partitions);
-    repl__free(node->mem, topic);
+    repl__free(broker->mem, topic->partitions);
+    repl__free(broker->mem, topic);
 }
 
 bool repl__topic_is_internal(const repl__topic *topic)
@@ -185,11 +185,11 @@ bool repl__topic_is_internal(const repl__topic *topic)
            !strcmp(topic->name, "__share_group_state");
 }
 
-int repl__broker_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
+int repl__broker_each_partition(repl__broker *broker, int (*visit)(repl__partition *, repl_error *),
                                 repl_error *err)
 {
     int rc = 0;
-    REPL__LIST_EACH (link, &node->metadata_cache.topics) {
+    REPL__LIST_EACH (link, &broker->metadata_cache.topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
         for (size_t i = 0; !rc && i < topic->partition_count; i++)
             rc = topic->partitions[i] ? visit(topic->partitions[i], err) : 0;
@@ -203,7 +203,7 @@ int32_t repl__partition_server(const repl__partition *partition, int32_t *leader
      * unknown after a restart. */
     bool is_mirror = partition->assignment.role == REPL__ROLE_MIRROR;
     *leader_epoch = is_mirror ? -1 : partition->assignment.leader_epoch;
-    return is_mirror ? partition->topic->node->id : partition->assignment.leader_id;
+    return is_mirror ? partition->topic->broker->id : partition->assignment.leader_id;
 }
 
 static repl__broker_metadata *find_broker(const repl__metadata_cache *metadata_cache, int32_t id)
@@ -214,41 +214,41 @@ static repl__broker_metadata *find_broker(const repl__metadata_cache *metadata_c
     return NULL;
 }
 
-const repl__broker_metadata *repl__broker_metadata_of(const repl_node *node, int32_t id)
+const repl__broker_metadata *repl__broker_metadata_of(const repl__broker *broker, int32_t id)
 {
-    return find_broker(&node->metadata_cache, id);
+    return find_broker(&broker->metadata_cache, id);
 }
 
-int repl__broker_metadata_enter(repl_node *node, int32_t id, const repl__address *address,
+int repl__broker_metadata_enter(repl__broker *broker, int32_t id, const repl__address *address,
                                 const char *rack, repl_error *err)
 {
-    repl__metadata_cache *metadata_cache = &node->metadata_cache;
-    repl__broker_metadata *broker = find_broker(metadata_cache, id);
-    if (!broker) {
-        if (repl__grow(node->mem, &metadata_cache->brokers, &metadata_cache->broker_capacity,
-                       metadata_cache->broker_count + 1, sizeof *broker))
+    repl__metadata_cache *metadata_cache = &broker->metadata_cache;
+    repl__broker_metadata *known = find_broker(metadata_cache, id);
+    if (!known) {
+        if (repl__grow(broker->mem, &metadata_cache->brokers, &metadata_cache->broker_capacity,
+                       metadata_cache->broker_count + 1, sizeof *known))
             return repl__fail_memory(err);
-        broker = &metadata_cache->brokers[metadata_cache->broker_count++];
+        known = &metadata_cache->brokers[metadata_cache->broker_count++];
     }
-    broker->id = id;
-    broker->address = *address;
-    (void)snprintf(broker->rack, sizeof broker->rack, "%s", rack ? rack : "");
+    known->id = id;
+    known->address = *address;
+    (void)snprintf(known->rack, sizeof known->rack, "%s", rack ? rack : "");
     return 0;
 }
 
-void repl__broker_metadata_forget(repl_node *node, int32_t id)
+void repl__broker_metadata_forget(repl__broker *broker, int32_t id)
 {
-    repl__broker_metadata *broker = find_broker(&node->metadata_cache, id);
-    if (broker)
-        *broker = node->metadata_cache.brokers[--node->metadata_cache.broker_count];
+    repl__broker_metadata *known = find_broker(&broker->metadata_cache, id);
+    if (known)
+        *known = broker->metadata_cache.brokers[--broker->metadata_cache.broker_count];
 }
 
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *broker)
+repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *known)
 {
     return (repl__broker_endpoint){
-        .node_id = broker->id,
-        .host = repl__span_of(broker->address.host),
-        .port = broker->address.port,
-        .rack = broker->rack[0] ? repl__span_of(broker->rack) : (repl__span){0},
+        .node_id = known->id,
+        .host = repl__span_of(known->address.host),
+        .port = known->address.port,
+        .rack = known->rack[0] ? repl__span_of(known->rack) : (repl__span){0},
     };
 }

@@ -1,8 +1,6 @@
-/* What a node knows of its cluster: brokers, topics, and who holds each partition. */
+/* What a broker knows of its cluster: brokers, topics, and who holds each partition. */
 #ifndef REPL_BROKER_METADATA_CACHE_H
 #define REPL_BROKER_METADATA_CACHE_H
-
-#include <librepl/node.h>
 
 #include "base/table.h"
 #include "log/log.h"
@@ -14,18 +12,22 @@
 #define REPL__MOST_PARTITIONS (1 << 20) /* Of one topic. */
 #define REPL__RACK_BYTES 256
 
+typedef struct repl__broker repl__broker;
+
 typedef struct repl__partition {
     struct repl__topic *topic;
     int32_t index;
-    repl__assignment assignment; /* Its lists point into members. */
-    int32_t *members;
+    repl__assignment assignment; /* Its lists point into node_ids. */
+    int32_t *node_ids;
     uint64_t request_serial; /* Of the latest request that named it, to find repeats. */
     bool named_twice;
     /* The local part, kept by broker/partition.h. */
     repl_log *log;
     repl__replica *replica;
-    bool faulty; /* Something that only an operator can mend has been reported. */
-    bool drop_later_epochs;
+    bool faulty;            /* Something that only an operator can repair has been reported. */
+    bool drop_later_epochs; /* Cut what lies above the assigned epoch before following. */
+    bool is_leader;         /* With led_epoch: what the leadership watchers were last told. */
+    int32_t led_epoch;
     repl__log_watcher watcher;
     repl__task settle;
     repl__link unsettled;
@@ -34,7 +36,7 @@ typedef struct repl__partition {
 } repl__partition;
 
 typedef struct repl__topic {
-    repl_node *node;
+    repl__broker *broker;
     repl__table_node by_name, by_id;
     repl__link link;
     repl_uuid id;
@@ -61,19 +63,19 @@ typedef struct repl__metadata_cache {
 
 void repl__metadata_cache_init(repl__metadata_cache *metadata_cache);
 /* Remove every topic first. */
-void repl__metadata_cache_release(repl_node *node);
+void repl__metadata_cache_release(repl__broker *broker);
 
 /* Lookups give NULL for what is not known. */
-repl__topic *repl__topic_named(const repl_node *node, repl__span name);
-repl__topic *repl__topic_with_id(const repl_node *node, const repl_uuid *id);
+repl__topic *repl__topic_named(const repl__broker *broker, repl__span name);
+repl__topic *repl__topic_with_id(const repl__broker *broker, const repl_uuid *id);
 repl__partition *repl__partition_of(const repl__topic *topic, int32_t index); /* Accepts NULL. */
-const repl__broker_metadata *repl__broker_metadata_of(const repl_node *node, int32_t id);
+const repl__broker_metadata *repl__broker_metadata_of(const repl__broker *broker, int32_t id);
 
 int repl__check_topic_name(repl__span name, repl_error *err);
 
 /* These find or add. REPL_EEXIST if the name and the id belong to different topics. */
-int repl__topic_enter(repl_node *node, repl__span name, const repl_uuid *id, repl__topic **topic,
-                      repl_error *err);
+int repl__topic_enter(repl__broker *broker, repl__span name, const repl_uuid *id,
+                      repl__topic **topic, repl_error *err);
 int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **partition,
                           repl_error *err);
 /* Copies the assignment. */
@@ -83,16 +85,16 @@ int repl__partition_record(repl__partition *partition, const repl__assignment *a
 void repl__topic_forget(repl__topic *topic);
 bool repl__topic_is_internal(const repl__topic *topic);
 /* A failure of visit ends the walk and is its result. */
-int repl__broker_each_partition(repl_node *node, int (*visit)(repl__partition *, repl_error *),
+int repl__broker_each_partition(repl__broker *broker, int (*visit)(repl__partition *, repl_error *),
                                 repl_error *err);
 
 /* The node that clients should turn to, and the epoch that they should name; -1 for none. */
 int32_t repl__partition_server(const repl__partition *partition, int32_t *leader_epoch);
 
 /* rack may be NULL. */
-int repl__broker_metadata_enter(repl_node *node, int32_t id, const repl__address *address,
+int repl__broker_metadata_enter(repl__broker *broker, int32_t id, const repl__address *address,
                                 const char *rack, repl_error *err);
-void repl__broker_metadata_forget(repl_node *node, int32_t id);
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *broker);
+void repl__broker_metadata_forget(repl__broker *broker, int32_t id);
+repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *known);
 
 #endif

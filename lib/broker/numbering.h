@@ -18,12 +18,12 @@ static inline int64_t repl__own_number_above(int64_t floor, int32_t node_id)
     return (floor / REPL__NODE_STRIDE + 1) * REPL__NODE_STRIDE + node_id % REPL__NODE_STRIDE;
 }
 
-static inline int repl__check_own_numbers(const repl_node *node, repl_error *err)
+static inline int repl__check_own_numbers(const repl__broker *broker, repl_error *err)
 {
-    if (node->id < REPL__NODE_STRIDE)
+    if (broker->id < REPL__NODE_STRIDE)
         return 0;
     return repl__fail(err, REPL_EINVAL, "node.id is %d; with no controller it must be below %d",
-                      node->id, REPL__NODE_STRIDE);
+                      broker->id, REPL__NODE_STRIDE);
 }
 
 #endif

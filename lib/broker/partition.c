@@ -3,14 +3,14 @@
 #include <stdio.h>
 
 #include "base/kafka_errors.h"
-#include "broker/broker.h"
+#include "broker/image.h"
 
 #define RETRY_MS 1000
 
 void repl__partition_fault(repl__partition *partition, const char *cause)
 {
     if (!partition->faulty)
-        repl__say(partition->topic->node->engine, REPL_LEVEL_ERROR, "%s-%d: %s",
+        repl__say(partition->topic->broker->engine, REPL_LEVEL_ERROR, "%s-%d: %s",
                   partition->topic->name, partition->index, cause);
     partition->faulty = true;
 }
@@ -42,7 +42,7 @@ static void on_log_change(repl__log_watcher *watcher, repl_log *log, uint32_t ch
     (void)log;
     (void)changes;
     repl__partition *partition = REPL__OWNER(watcher, repl__partition, watcher);
-    repl__task_post(partition->topic->node->engine, &partition->settle);
+    repl__task_post(partition->topic->broker->engine, &partition->settle);
 }
 
 static int wait_for_log(repl__partition *partition)
@@ -70,7 +70,7 @@ static int drop_later_epochs(repl__partition *partition, repl_error *err)
     if (!rc)
         rc = repl_log_truncate(partition->log, cut_offset, err);
     if (!rc && cut_offset < info.end_offset)
-        repl__say(partition->topic->node->engine, REPL_LEVEL_WARNING,
+        repl__say(partition->topic->broker->engine, REPL_LEVEL_WARNING,
                   "%s-%d: cutting offsets %lld to %lld, which the leader never had",
                   partition->topic->name, partition->index, (long long)cut_offset,
                   (long long)info.end_offset - 1);
@@ -94,17 +94,17 @@ static int prepare_log(repl__partition *partition, repl_error *err)
 static int open_replica(repl__partition *partition, repl_error *err)
 {
     repl__topic *topic = partition->topic;
-    repl_node *node = topic->node;
+    repl__broker *broker = topic->broker;
     int rc = 0;
     if (!partition->log)
-        rc = repl_store_add(node->store, topic->name, partition->index, &topic->id, &partition->log,
-                            err);
+        rc = repl_store_add(broker->store, topic->name, partition->index, &topic->id,
+                            &partition->log, err);
     if (!rc)
         rc = prepare_log(partition, err);
-    if (!rc && node->mode->ops->configure)
-        rc = node->mode->ops->configure(node->mode, partition, err);
+    if (!rc && broker->image)
+        rc = repl__partition_configure(partition, err);
     if (!rc)
-        rc = repl__replica_new(node->replicas, topic->name, &topic->id, partition->index,
+        rc = repl__replica_new(broker->replicas, topic->name, &topic->id, partition->index,
                                partition->log, partition, &partition->replica, err);
     return rc;
 }
@@ -116,6 +116,60 @@ static void stop_waiting(repl__partition *partition)
     repl__unlink(&partition->unsettled);
 }
 
+void repl__broker_watch_leadership(repl__broker *broker, repl__leadership_watcher *watcher)
+{
+    repl__list_append(&broker->leadership_watchers, &watcher->link);
+}
+
+static void tell_watchers(repl__partition *partition, bool is_leader)
+{
+    partition->is_leader = is_leader;
+    REPL__LIST_EACH (link, &partition->topic->broker->leadership_watchers) {
+        repl__leadership_watcher *watcher = REPL__OWNER(link, repl__leadership_watcher, link);
+        if (is_leader && watcher->elected)
+            watcher->elected(watcher, partition, partition->led_epoch);
+        else if (!is_leader && watcher->resigned)
+            watcher->resigned(watcher, partition);
+    }
+}
+
+/* It asks the replica, which ignores an assignment that is older than the one that it has. */
+static void review_leadership(repl__partition *partition)
+{
+    repl__replica_state state = {.role = REPL__ROLE_NONE};
+    if (partition->replica)
+        repl__replica_state_of(partition->replica, &state);
+    bool leads = state.role == REPL__ROLE_LEADER;
+    if (partition->is_leader && (!leads || state.leader_epoch != partition->led_epoch))
+        tell_watchers(partition, false);
+    partition->led_epoch = state.leader_epoch;
+    if (leads && !partition->is_leader)
+        tell_watchers(partition, true);
+}
+
+static bool describe_isr(repl__isr_change *change, repl__isr_proposal *proposal)
+{
+    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
+    return repl__replica_proposal(partition->replica, proposal);
+}
+
+static void take_verdict(repl__isr_change *change, int32_t proposed_epoch,
+                         const repl__isr_verdict *verdict)
+{
+    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
+    repl__replica_verdict(partition->replica, proposed_epoch, verdict);
+}
+
+void repl__partition_alter_isr(repl__partition *partition)
+{
+    repl__isr_change *change = &partition->isr_change;
+    change->topic_id = partition->topic->id;
+    change->index = partition->index;
+    change->describe = describe_isr;
+    change->done = take_verdict;
+    repl__broker_lifecycle_change_isr(partition->topic->broker->lifecycle, change);
+}
+
 static void close_replica(repl__partition *partition)
 {
     stop_waiting(partition);
@@ -123,17 +177,19 @@ static void close_replica(repl__partition *partition)
     repl__isr_change_cancel(&partition->isr_change);
     repl__replica_free(partition->replica);
     partition->replica = NULL;
+    review_leadership(partition);
 }
 
 bool repl__partition_is_listed(const repl__partition *partition, const char *list)
 {
     if (!list || !list[0])
         return false;
-    char own[32];
-    (void)snprintf(own, sizeof own, "%d:%d", partition->index, partition->topic->node->id);
+    char own_item[32];
+    (void)snprintf(own_item, sizeof own_item, "%d:%d", partition->index,
+                   partition->topic->broker->id);
     repl__span item;
     for (repl__span rest = repl__span_of(list); repl__next_item(&rest, &item);)
-        if (repl__span_is(item, "*") || repl__span_is(item, own))
+        if (repl__span_is(item, "*") || repl__span_is(item, own_item))
             return true;
     return false;
 }
@@ -168,7 +224,7 @@ int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id l
 
 static int assign_replica(const repl__partition *partition, repl_error *err)
 {
-    const repl_engine *engine = partition->topic->node->engine;
+    const repl_engine *engine = partition->topic->broker->engine;
     repl__assignment assignment = partition->assignment;
     assignment.leader_throttled |= repl__partition_is_listed(
         partition, repl__setting_text(engine, REPL__LEADER_THROTTLED_REPLICAS));
@@ -180,14 +236,14 @@ static int assign_replica(const repl__partition *partition, repl_error *err)
 static void settle(repl__task *task)
 {
     repl__partition *partition = REPL__OWNER(task, repl__partition, settle);
-    repl_node *node = partition->topic->node;
+    repl__broker *broker = partition->topic->broker;
     repl_error err = REPL__ERROR_INIT;
     int rc = partition->replica ? 0 : open_replica(partition, &err);
     if (!rc)
         rc = assign_replica(partition, &err);
     if (rc == REPL_EAGAIN || rc == REPL_ENOMEM) {
-        if (!node->retry.armed)
-            repl__timer_start(node->engine, &node->retry, RETRY_MS);
+        if (!broker->retry.armed)
+            repl__timer_start(broker->engine, &broker->retry, RETRY_MS);
         return;
     }
     if (rc)
@@ -195,7 +251,8 @@ static void settle(repl__task *task)
     else
         partition->faulty = false;
     stop_waiting(partition);
-    repl__task_post(node->engine, &node->advance);
+    review_leadership(partition);
+    repl__task_post(broker->engine, broker->settled);
 }
 
 int repl__partition_place(repl__partition *partition, const repl__assignment *assignment,
@@ -208,61 +265,61 @@ int repl__partition_place(repl__partition *partition, const repl__assignment *as
         close_replica(partition);
         return 0;
     }
-    repl__list_append(&partition->topic->node->unsettled, &partition->unsettled);
+    repl__list_append(&partition->topic->broker->unsettled, &partition->unsettled);
     partition->settle.run = settle;
     settle(&partition->settle);
     return 0;
 }
 
-void repl__broker_settle_partitions(repl_node *node)
+void repl__broker_settle_partitions(repl__broker *broker)
 {
-    REPL__LIST_EACH (link, &node->unsettled)
-        repl__task_post(node->engine, &REPL__OWNER(link, repl__partition, unsettled)->settle);
+    REPL__LIST_EACH (link, &broker->unsettled)
+        repl__task_post(broker->engine, &REPL__OWNER(link, repl__partition, unsettled)->settle);
 }
 
-static int enter_log(repl_node *node, const repl_store_partition *stored, const repl_uuid *id,
+static int enter_log(repl__broker *broker, const repl_store_partition *stored, const repl_uuid *id,
                      repl_error *err)
 {
     repl_error cause = REPL__ERROR_INIT;
     repl__topic *topic = NULL;
     repl__partition *partition = NULL;
-    int rc = repl__topic_enter(node, repl__span_of(stored->topic), id, &topic, &cause);
+    int rc = repl__topic_enter(broker, repl__span_of(stored->topic), id, &topic, &cause);
     if (!rc)
         rc = repl__partition_enter(topic, stored->partition, &partition, &cause);
     if (rc == REPL_ENOMEM)
         return repl__error_copy(err, &cause);
     if (rc)
-        repl__say(node->engine, REPL_LEVEL_ERROR, "%s-%d is not served: %s", stored->topic,
+        repl__say(broker->engine, REPL_LEVEL_ERROR, "%s-%d is not served: %s", stored->topic,
                   stored->partition, cause.message);
     else
         partition->log = stored->log;
     return 0;
 }
 
-static int enter_log_without_id(repl_node *node, const repl_store_partition *stored,
+static int enter_log_without_id(repl__broker *broker, const repl_store_partition *stored,
                                 bool name_topics, repl_error *err)
 {
-    const repl__topic *topic = repl__topic_named(node, repl__span_of(stored->topic));
+    const repl__topic *topic = repl__topic_named(broker, repl__span_of(stored->topic));
     if (topic)
-        return enter_log(node, stored, &topic->id, err);
+        return enter_log(broker, stored, &topic->id, err);
     if (!name_topics)
         return 0;
     repl_uuid id;
-    repl__random_uuid(node->engine, &id);
-    return enter_log(node, stored, &id, err);
+    repl__random_uuid(broker->engine, &id);
+    return enter_log(broker, stored, &id, err);
 }
 
-int repl__broker_enter_logs(repl_node *node, bool name_topics, repl_error *err)
+int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
     int rc = 0;
-    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL); i++)
+    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL); i++)
         if (!repl__uuid_is_zero(&stored.topic_id))
-            rc = enter_log(node, &stored, &stored.topic_id, err);
+            rc = enter_log(broker, &stored, &stored.topic_id, err);
     /* These come second, so that they take the id of their topic's other partitions. */
-    for (size_t i = 0; !rc && !repl_store_partition_at(node->store, i, &stored, NULL); i++)
+    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL); i++)
         if (repl__uuid_is_zero(&stored.topic_id))
-            rc = enter_log_without_id(node, &stored, name_topics, err);
+            rc = enter_log_without_id(broker, &stored, name_topics, err);
     return rc;
 }
 
@@ -280,7 +337,7 @@ int repl__partition_delete_log(repl__partition *partition, repl_error *err)
     close_replica(partition);
     if (!partition->log)
         return 0;
-    int rc = repl_store_remove(topic->node->store, topic->name, partition->index, 0, err);
+    int rc = repl_store_remove(topic->broker->store, topic->name, partition->index, 0, err);
     if (!rc) {
         partition->log = NULL;
         partition->faulty = false;
@@ -298,7 +355,7 @@ int repl__topic_delete(repl__topic *topic, repl_error *err)
     return rc;
 }
 
-static int describe_peer(repl_node *node, int32_t id, const repl__address *address,
+static int describe_peer(repl__broker *broker, int32_t id, const repl__address *address,
                          const char *rack, repl_error *err)
 {
     repl__peer_info peer = {
@@ -308,18 +365,18 @@ static int describe_peer(repl_node *node, int32_t id, const repl__address *addre
         .rack = rack,
         .broker_epoch = -1,
     };
-    return repl__replicas_set_peer(node->replicas, &peer, err);
+    return repl__replicas_set_peer(broker->replicas, &peer, err);
 }
 
-int repl__broker_set_source(repl_node *node, int32_t id, const repl__address *address,
+int repl__broker_set_source(repl__broker *broker, int32_t id, const repl__address *address,
                             repl_error *err)
 {
-    return describe_peer(node, id, address, NULL, err);
+    return describe_peer(broker, id, address, NULL, err);
 }
 
-int repl__broker_set_peer(repl_node *node, int32_t id, const repl__address *address,
+int repl__broker_set_peer(repl__broker *broker, int32_t id, const repl__address *address,
                           const char *rack, repl_error *err)
 {
-    int rc = describe_peer(node, id, address, rack, err);
-    return rc ? rc : repl__broker_metadata_enter(node, id, address, rack, err);
+    int rc = describe_peer(broker, id, address, rack, err);
+    return rc ? rc : repl__broker_metadata_enter(broker, id, address, rack, err);
 }

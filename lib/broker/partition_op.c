@@ -2,65 +2,58 @@
 
 #include "broker/partition.h"
 
-static void finish(repl__partition_op *op)
+static void release(repl__partition_op *op)
 {
-    op->kind->report(op);
-    repl__wait_end(&op->wait);
+    if (op->kind->release)
+        op->kind->release(op);
 }
 
-static void on_done(repl__replica_op *result);
+static void on_result(repl__replica_op *result);
 
-static void attempt(repl__partition_op *op, const repl__partition *partition)
+static bool attempt(repl__partition_op *op, const repl__partition *partition)
 {
     op->result = (repl__replica_op){
-        .done = on_done,
+        .done = on_result,
         .kafka_code = repl__partition_error(partition),
         .offset = -1,
         .timestamp = -1,
         .log_start_offset = -1,
         .leader_epoch = -1,
     };
-    if (op->result.kafka_code || op->kind->attempt(op, partition->replica))
-        finish(op);
-    else
-        repl__wait_begin(op->request, &op->wait, op->result.again);
+    return op->result.kafka_code || op->kind->attempt(op, partition->replica);
 }
 
-static void on_done(repl__replica_op *result)
+static void on_result(repl__replica_op *result)
 {
     repl__partition_op *op = REPL__OWNER(result, repl__partition_op, result);
-    if (!result->again) {
-        finish(op);
-        return;
+    /* The partition is looked up again, as it may have been deleted meanwhile. */
+    if (!result->again ||
+        attempt(op,
+                repl__partition_of(repl__topic_with_id(op->broker, &op->topic_id), op->index))) {
+        release(op);
+        op->done(op);
+    } else if (!result->again && op->applied) {
+        op->applied(op);
     }
-    /* The partition may have been deleted meanwhile. */
-    const repl__topic *topic = repl__topic_with_id(op->request->node, &op->topic_id);
-    attempt(op, repl__partition_of(topic, op->index));
 }
 
-static void on_cancel(repl__wait *wait)
+bool repl__partition_op_start(repl__partition_op *op, const repl__partition_op_kind *kind,
+                              const repl__partition *partition)
 {
-    repl__partition_op *op = REPL__OWNER(wait, repl__partition_op, wait);
+    op->kind = kind;
+    op->broker = partition->topic->broker;
+    op->topic_id = partition->topic->id;
+    op->index = partition->index;
+    bool is_complete = attempt(op, partition);
+    if (is_complete)
+        release(op);
+    return is_complete;
+}
+
+void repl__partition_op_cancel(repl__partition_op *op)
+{
     repl__replica_op_cancel(&op->result);
     if (op->result.again)
         op->result.kafka_code = KAFKA_REQUEST_TIMED_OUT;
-    op->kind->report(op);
-}
-
-int repl__partition_op_run(repl__request *request, const repl__partition_op_kind *kind,
-                           const repl__partition *partition, const void *asked, void *answer,
-                           repl_error *err)
-{
-    repl__partition_op *op = repl__arena_alloc(&request->arena, 1, sizeof *op);
-    if (!op)
-        return repl__request_too_large(request, err);
-    op->kind = kind;
-    op->request = request;
-    op->asked = asked;
-    op->answer = answer;
-    op->wait.cancel = on_cancel;
-    op->topic_id = partition->topic->id;
-    op->index = partition->index;
-    attempt(op, partition);
-    return 0;
+    release(op);
 }

@@ -1,35 +1,39 @@
-/* One partition's share of a request: an operation on its replica, repeated while the log is busy
- * and waited for if it takes time. */
+/* An operation on a partition's replica, repeated while the log is busy and waited for if it takes
+ * time. It needs no request: see broker/api/request_op.h for tying one to a reply. */
 #ifndef REPL_BROKER_PARTITION_OP_H
 #define REPL_BROKER_PARTITION_OP_H
 
-#include "server/request.h"
+#include "broker/broker.h"
 
 typedef struct repl__partition_op repl__partition_op;
 
 typedef struct repl__partition_op_kind {
-    /* Starts op->result, and returns what the replica did. */
+    /* Starts op->result on the replica. True if it is complete. */
     bool (*attempt)(repl__partition_op *op, repl__replica *replica);
-    /* Copies the outcome from op->result to op->answer. */
-    void (*report)(repl__partition_op *op);
+    /* The operation is complete or canceled. May be NULL. */
+    void (*release)(repl__partition_op *op);
 } repl__partition_op_kind;
 
+/* Zero it and set done. It must not move while it waits. It has no deadline: the caller cancels it,
+ * at the latest before the broker closes. */
 struct repl__partition_op {
-    const repl__partition_op_kind *kind;
-    repl__request *request;
-    const void *asked; /* The partition's part of the request, and of the reply. */
-    void *answer;
+    void (*done)(repl__partition_op *op);
+    /* An operation that waits with result.again set has done nothing yet, and still reads its
+     * input. This says that it has since taken effect, and waits on without it. May be NULL. */
+    void (*applied)(repl__partition_op *op);
+    void *user;
     repl__replica_op result;
-    void *state; /* For the kind; NULL at first. */
+    /* Set when it starts. */
+    const repl__partition_op_kind *kind;
+    repl__broker *broker;
     repl_uuid topic_id;
     int32_t index;
-    /* Private. */
-    repl__wait wait;
 };
 
-/* report is called exactly once, now or later, unless this fails. */
-int repl__partition_op_run(repl__request *request, const repl__partition_op_kind *kind,
-                           const repl__partition *partition, const void *asked, void *answer,
-                           repl_error *err);
+/* True if it is complete, and false if done will be called. */
+bool repl__partition_op_start(repl__partition_op *op, const repl__partition_op_kind *kind,
+                              const repl__partition *partition);
+/* For one that waits. done is not called, and the result is REQUEST_TIMED_OUT. */
+void repl__partition_op_cancel(repl__partition_op *op);
 
 #endif

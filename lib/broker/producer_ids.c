@@ -1,96 +1,72 @@
 #include "broker/producer_ids.h"
 
-#include "broker/api/handlers.h"
-#include "protocol/init_producer_id.h"
-#include "server/server_conn.h"
 #include "store/store.h"
 
-typedef struct id_wait {
-    repl__wait wait;
-    repl__link link;
-    repl__request *request;
-} id_wait;
-
-int repl__next_own_producer_id(repl__mode *mode, int64_t *id, repl_error *err)
+int repl__next_own_producer_id(repl__broker *broker, int64_t *id, repl_error *err)
 {
-    repl_node *node = mode->node;
+
     for (;;) {
-        int rc = repl__store_next_producer_id(node->store, node->least_producer_id, id, err);
+        int rc = repl__store_next_producer_id(broker->store, broker->next_producer_id, id, err);
         if (rc)
             return rc;
         if (*id > INT64_MAX - (int64_t)2 * REPL__NODE_STRIDE)
             return repl__fail(err, REPL_ELIMIT, "the producer ids are used up");
-        node->least_producer_id = repl__own_number_above(*id, node->id);
-        if (repl__number_belongs_to(*id, node->id))
+        broker->next_producer_id = repl__own_number_above(*id, broker->id);
+        if (repl__number_belongs_to(*id, broker->id))
             return 0;
     }
 }
 
-/* False if the request has to wait. */
-static bool try_answer(repl__request *request)
+/* After a refusal the requests that wait time out, and their retries ask again. */
+static void take_block(void *user, int16_t kafka_code, int64_t first_id, int32_t count)
 {
-    repl__mode *mode = request->node->mode;
-    repl__init_producer_id_response *reply = request->reply;
-    repl_error err = REPL__ERROR_INIT;
-    int64_t id = -1;
-    int rc = mode->ops->next_producer_id(mode, &id, &err);
-    /* Clients retry this error, which also suits a wait that times out. */
-    reply->error = rc ? KAFKA_COORDINATOR_LOAD_IN_PROGRESS : KAFKA_NONE;
-    if (!rc) {
-        reply->producer_id = id;
-        reply->producer_epoch = 0;
-    } else if (rc != REPL_EAGAIN) {
-        repl__say(request->node->engine, REPL_LEVEL_ERROR, "no producer id: %s", err.message);
+    repl__broker *broker = user;
+    if (kafka_code) {
+        repl__say(broker->engine, REPL_LEVEL_WARNING, "the controller gave no producer ids: %s",
+                  repl__kafka_error_name(kafka_code));
+        return;
     }
-    return rc != REPL_EAGAIN;
+    broker->next_producer_id = first_id;
+    broker->producer_id_end = first_id + count;
+    repl__broker_wake_producers(broker);
 }
 
-void repl__broker_wake_producers(repl_node *node)
+int repl__next_cluster_producer_id(repl__broker *broker, int64_t *id, repl_error *err)
 {
-    REPL__LIST_EACH (link, &node->producer_id_waits) {
-        id_wait *waiting = REPL__OWNER(link, id_wait, link);
-        if (!try_answer(waiting->request))
-            return;
-        repl__unlink(link);
-        repl__wait_end(&waiting->wait);
+    if (broker->next_producer_id == broker->producer_id_end) {
+        repl__broker_lifecycle_allocate_producer_ids(broker->lifecycle, take_block);
+        return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
     }
-}
-
-static void on_cancel(repl__wait *wait)
-{
-    repl__unlink(&REPL__OWNER(wait, id_wait, wait)->link);
-}
-
-static int16_t check_request(repl__request *request)
-{
-    const repl__init_producer_id_request *asked = request->body;
-    if (asked->transactional_id.data)
-        return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-    if (!request->node->mode->ops->next_producer_id ||
-        !repl__server_conn_may(request->server_conn, REPL_ACCESS_IDEMPOTENT, NULL))
-        return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
-    if ((asked->producer_id == -1) != (asked->producer_epoch == -1))
-        return KAFKA_INVALID_REQUEST;
-    return KAFKA_NONE;
-}
-
-static int serve_init_producer_id(repl__request *request, repl_error *err)
-{
-    repl__init_producer_id_response *reply = request->reply;
-    reply->error = check_request(request);
-    if (reply->error || try_answer(request))
-        return 0;
-    id_wait *waiting = repl__arena_alloc(&request->arena, 1, sizeof *waiting);
-    if (!waiting)
-        return repl__request_too_large(request, err);
-    waiting->wait.cancel = on_cancel;
-    waiting->request = request;
-    repl__list_append(&request->node->producer_id_waits, &waiting->link);
-    repl__wait_begin(request, &waiting->wait, false);
+    *id = broker->next_producer_id++;
     return 0;
 }
 
-const repl__handler repl__init_producer_id_handler = {
-    .api = &repl__init_producer_id_api,
-    .start = serve_init_producer_id,
-};
+static bool try_take(repl__broker *broker, repl__producer_id_wait *wait)
+{
+    repl_error err = REPL__ERROR_INIT;
+    int rc = broker->hooks->next_producer_id(broker, &wait->id, &err);
+    if (rc)
+        wait->id = -1;
+    if (rc && rc != REPL_EAGAIN)
+        repl__say(broker->engine, REPL_LEVEL_ERROR, "no producer id: %s", err.message);
+    return rc != REPL_EAGAIN;
+}
+
+bool repl__broker_take_producer_id(repl__broker *broker, repl__producer_id_wait *wait)
+{
+    if (try_take(broker, wait))
+        return true;
+    repl__list_append(&broker->producer_id_waits, &wait->link);
+    return false;
+}
+
+void repl__broker_wake_producers(repl__broker *broker)
+{
+    REPL__LIST_EACH (link, &broker->producer_id_waits) {
+        repl__producer_id_wait *wait = REPL__OWNER(link, repl__producer_id_wait, link);
+        if (!try_take(broker, wait))
+            return;
+        repl__unlink(link);
+        wait->done(wait);
+    }
+}

@@ -1,12 +1,22 @@
-/* Producer ids: InitProducerId, and the ids of a node that has no controller to ask. */
+/* Producer ids, which are reserved in blocks: from the controller, or on the broker's own disk. */
 #ifndef REPL_BROKER_PRODUCER_IDS_H
 #define REPL_BROKER_PRODUCER_IDS_H
 
 #include "broker/numbering.h"
 
-/* For repl__mode_ops: an id above any stored, that no other node would give. */
-int repl__next_own_producer_id(repl__mode *mode, int64_t *id, repl_error *err);
-/* Asks the mode again for each request that waits. */
-void repl__broker_wake_producers(repl_node *node);
+typedef struct repl__producer_id_wait {
+    void (*done)(struct repl__producer_id_wait *wait);
+    int64_t id;      /* -1 while it waits, and after a failure, which has been reported. */
+    repl__link link; /* repl__unlink cancels it. */
+} repl__producer_id_wait;
+
+/* True if it is complete, and false if done will be called. The broker must have the hook. */
+bool repl__broker_take_producer_id(repl__broker *broker, repl__producer_id_wait *wait);
+
+/* For repl__broker_hooks.next_producer_id. After REPL_EAGAIN, repl__broker_wake_producers follows.
+ * An own id is above any in the store, and one that no other node would give. */
+int repl__next_own_producer_id(repl__broker *broker, int64_t *id, repl_error *err);
+int repl__next_cluster_producer_id(repl__broker *broker, int64_t *id, repl_error *err);
+void repl__broker_wake_producers(repl__broker *broker);
 
 #endif

@@ -89,16 +89,16 @@ static int check_leader(const follower *self, const repl__metadata_response *ans
     const repl_node *node = self->source.base.node;
     repl__span cluster_id = answer->cluster_id;
     if (!repl__number_belongs_to(led->leader_epoch, led->leader_id) || !cluster_id.length ||
-        cluster_id.length >= sizeof node->cluster_id)
+        cluster_id.length >= sizeof node->broker.cluster_id)
         return repl__fail(err, REPL_EINVAL,
                           "cannot follow a server that is no standalone librepl node; mirror it");
-    if (node->cluster_id[0] && !repl__span_is(cluster_id, node->cluster_id))
+    if (node->broker.cluster_id[0] && !repl__span_is(cluster_id, node->broker.cluster_id))
         return repl__fail(err, REPL_EEXIST,
                           "cannot follow cluster %.*s: the directory belongs to cluster %s",
-                          (int)cluster_id.length, cluster_id.data, node->cluster_id);
-    if (led->leader_id == node->id)
+                          (int)cluster_id.length, cluster_id.data, node->broker.cluster_id);
+    if (led->leader_id == node->broker.id)
         return repl__fail(err, REPL_EINVAL, "cannot follow a leader that also has node.id %d",
-                          node->id);
+                          node->broker.id);
     return 0;
 }
 
@@ -120,13 +120,13 @@ static int adopt_leader(follower *self, const repl__metadata_partition *led, rep
         return repl__fail(err, REPL_EPROTOCOL, "the source does not say where node %d is",
                           led->leader_id);
     if (led->leader_epoch != self->leader_epoch) {
-        repl__broker_metadata_forget(node, self->leader_id);
+        repl__broker_metadata_forget(&node->broker, self->leader_id);
         repl__say(node->engine, REPL_LEVEL_INFO, "following node %d at %s:%d in leader epoch %d",
                   led->leader_id, address->host, address->port, led->leader_epoch);
     }
     self->leader_id = led->leader_id;
     self->leader_epoch = led->leader_epoch;
-    return repl__broker_set_peer(node, led->leader_id, address, NULL, err);
+    return repl__broker_set_peer(&node->broker, led->leader_id, address, NULL, err);
 }
 
 static int use_answer(repl__source *source, const repl__metadata_response *answer, repl_error *err)
@@ -175,7 +175,7 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     int32_t fresh_id = 1 + (int32_t)(repl__random(base->node->engine) % (REPL__NODE_STRIDE - 1));
     int rc = repl__node_choose_id(base->node, identity, fresh_id, err);
     if (!rc)
-        rc = repl__check_own_numbers(base->node, err);
+        rc = repl__check_own_numbers(&base->node->broker, err);
     return rc ? rc : repl__source_open(&self->source, options->source, true, err);
 }
 
@@ -183,7 +183,7 @@ static int start(repl__mode *base, repl_error *err)
 {
     repl__source_refresh(base);
     repl__node_ready(base->node);
-    return repl__broker_enter_logs(base->node, false, err);
+    return repl__broker_enter_logs(&base->node->broker, false, err);
 }
 
 static int node_file_saved(repl__mode *base, repl_error *err)
@@ -199,6 +199,6 @@ const repl__mode_ops repl__follow_mode = {
     .start = start,
     .node_file_saved = node_file_saved,
     .release = repl__source_release,
-    .leader_doubted = repl__source_refresh,
-    .next_producer_id = repl__next_own_producer_id,
+    .hooks.leader_doubted = repl__source_leader_doubted,
+    .hooks.next_producer_id = repl__next_own_producer_id,
 };

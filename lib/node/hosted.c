@@ -2,6 +2,7 @@
 #include "base/kafka_errors.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
+#include "node/node.h"
 
 typedef struct hosted {
     repl__mode base;
@@ -34,7 +35,7 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
 static int node_file_saved(repl__mode *base, repl_error *err)
 {
     repl__node_ready(base->node);
-    return repl__broker_enter_logs(base->node, false, err);
+    return repl__broker_enter_logs(&base->node->broker, false, err);
 }
 
 static int start(repl__mode *base, repl_error *err)
@@ -56,8 +57,9 @@ static void release(repl__mode *base)
     repl__free(base->node->mem, self->proposed_isr);
 }
 
-static void isr_proposed(repl__mode *base, repl__partition *partition)
+static void isr_proposed(repl__partition *partition)
 {
+    repl__mode *base = repl__node_of(partition->topic->broker)->mode;
     hosted *self = REPL__OWNER(base, hosted, base);
     repl__list_append(&self->proposals, &partition->proposal_link);
     repl__event_raise(base->node->engine, &self->proposal_event, REPL_EVENT_NODE_PROPOSAL,
@@ -70,8 +72,8 @@ const repl__mode_ops repl__hosted_mode = {
     .start = start,
     .node_file_saved = node_file_saved,
     .release = release,
-    .isr_proposed = isr_proposed,
-    .next_producer_id = repl__next_own_producer_id,
+    .hooks.isr_proposed = isr_proposed,
+    .hooks.next_producer_id = repl__next_own_producer_id,
 };
 
 static int enter_hosted(repl_node *node, repl_error *err)
@@ -93,9 +95,9 @@ static int set_broker(repl_node *node, int32_t id, const char *host, int32_t por
         return repl__fail(err, REPL_EINVAL, "broker %d: the rack is longer than %d bytes", id,
                           REPL__RACK_BYTES - 1);
     if (host)
-        return repl__broker_set_peer(node, id, &address, rack, err);
-    repl__broker_metadata_forget(node, id);
-    return repl__broker_set_source(node, id, NULL, err);
+        return repl__broker_set_peer(&node->broker, id, &address, rack, err);
+    repl__broker_metadata_forget(&node->broker, id);
+    return repl__broker_set_source(&node->broker, id, NULL, err);
 }
 
 int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t port,
@@ -155,7 +157,8 @@ static int assign(repl_node *node, const repl_assignment *assignment, repl_error
     repl__partition *partition = NULL;
     int rc = read_assignment(assignment, &given, err);
     if (!rc)
-        rc = repl__topic_enter(node, repl__span_of(given.topic), &given.topic_id, &topic, err);
+        rc = repl__topic_enter(&node->broker, repl__span_of(given.topic), &given.topic_id, &topic,
+                               err);
     if (!rc)
         rc = repl__partition_enter(topic, given.partition, &partition, err);
     if (rc || given.partition_epoch < partition->assignment.partition_epoch)
@@ -165,7 +168,7 @@ static int assign(repl_node *node, const repl_assignment *assignment, repl_error
                           topic->name, given.partition, partition->assignment.leader_epoch,
                           given.leader_epoch);
     repl__assignment placed = {
-        .role = role_in(&given, node->id),
+        .role = role_in(&given, node->broker.id),
         .leader_id = given.leader,
         .leader_epoch = given.leader_epoch,
         .partition_epoch = given.partition_epoch,
@@ -189,7 +192,7 @@ int repl_node_assign(repl_node *node, const repl_assignment *assignment, repl_er
 
 static int delete_topic(repl_node *node, const char *name, repl_error *err)
 {
-    repl__topic *topic = name ? repl__topic_named(node, repl__span_of(name)) : NULL;
+    repl__topic *topic = name ? repl__topic_named(&node->broker, repl__span_of(name)) : NULL;
     if (!topic)
         return repl__fail(err, REPL_ENOTFOUND, "there is no topic %s", name ? name : "");
     return repl__topic_delete(topic, err);
@@ -212,7 +215,7 @@ static int hand_out(hosted *self, const repl__partition *partition,
     repl_assignment result = {
         .partition = partition->index,
         .topic_id = partition->topic->id,
-        .leader = self->base.node->id,
+        .leader = self->base.node->broker.id,
         .leader_epoch = proposal->leader_epoch,
         .partition_epoch = proposal->partition_epoch,
         .replica_count = (uint32_t)partition->assignment.replica_count,
@@ -256,7 +259,7 @@ static int refuse(repl_node *node, const repl_assignment *proposal, repl_error *
     int rc = read_assignment(proposal, &given, err);
     if (rc)
         return rc;
-    const repl__topic *topic = repl__topic_with_id(node, &given.topic_id);
+    const repl__topic *topic = repl__topic_with_id(&node->broker, &given.topic_id);
     const repl__partition *partition = repl__partition_of(topic, given.partition);
     repl__isr_verdict verdict = {.kafka_code = KAFKA_INELIGIBLE_REPLICA};
     if (partition && partition->replica)

@@ -1,19 +1,23 @@
 /* A broker's life in its cluster: recover, register, apply the first image, be unfenced, and at the
  * end hand over its leaderships. Until a controller has accepted it, no log is created, removed or
  * expired. */
-#include "broker/kraft.h"
 
 #include <stdio.h>
 
-#include "broker/add_partitions_to_txn.h"
+#include "broker/api/handlers.h"
+#include "broker/image.h"
+#include "broker/partition.h"
 #include "broker/producer_ids.h"
 #include "meta/internal.h"
+#include "node/node.h"
 #include "store/store.h"
 
-static repl__kraft *kraft(repl__mode *base)
-{
-    return REPL__OWNER(base, repl__kraft, base);
-}
+typedef struct kraft {
+    repl__mode base;
+    repl_meta_loader *loader;
+    char cluster_id[REPL__CLUSTER_ID_BYTES]; /* As asked for, or the directory's. */
+    bool has_warned_of_acls;
+} kraft;
 
 static int refuse_acls(const char *reason, repl_error *err)
 {
@@ -50,21 +54,22 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
 static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
                   repl_error *err)
 {
-    repl__kraft *self = kraft(base);
+    kraft *self = REPL__OWNER(base, kraft, base);
     repl_node *node = base->node;
-    base->handlers = repl__broker_handlers;
-    node->metadata_cache.has_every_live_broker = true;
-    repl__kraft_save_rates(self);
+
+    node->broker.metadata_cache.has_every_live_broker = true;
+    repl__broker_save_rates(&node->broker);
     if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
         !repl__setting(node->engine, REPL__IGNORE_ACLS))
         return refuse_acls("authorizer.class.name asks for ACLs", err);
-    const char *listener = options->listener ? options->listener : "PLAINTEXT";
-    if (!listener[0] || strlen(listener) >= sizeof self->listener)
-        return repl__fail(err, REPL_EINVAL, "the listener's name is empty or too long");
-    int rc = check_directory(node, options, identity, err);
+    int rc = options->listener
+                 ? repl__listener_init(&node->listener, &node->server, options->listener, err)
+                 : 0;
+    if (!rc)
+        rc = check_directory(node, options, identity, err);
     if (rc)
         return rc;
-    (void)snprintf(self->listener, sizeof self->listener, "%s", listener);
+    repl__broker_add_cluster_handlers(&node->broker, &node->listener);
     (void)snprintf(self->cluster_id, sizeof self->cluster_id, "%s",
                    options->cluster_id ? options->cluster_id : identity->cluster_id);
     rc = repl__node_choose_id(node, identity, 0, err);
@@ -72,13 +77,13 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     return rc ? rc : repl__node_suspend_expiry(node, err);
 }
 
-static int check_acls(repl__kraft *self, const repl_meta_image *image, repl_error *err)
+static int check_acls(kraft *self, const repl_meta_image *image, repl_error *err)
 {
     repl_engine *engine = self->base.node->engine;
     if (self->has_warned_of_acls || !repl_meta_image_count(image, REPL_META_ACCESS_CONTROL_ENTRY))
         return 0;
     bool may_ignore = repl__setting(engine, REPL__IGNORE_ACLS);
-    if (!may_ignore && !self->image)
+    if (!may_ignore && !self->base.node->broker.image)
         return refuse_acls("the cluster has ACLs", err);
     self->has_warned_of_acls = true;
     repl__say(engine, may_ignore ? REPL_LEVEL_WARNING : REPL_LEVEL_ERROR,
@@ -91,33 +96,29 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
                    const repl_meta_manifest *manifest)
 {
     (void)manifest;
-    repl__kraft *self = user;
+    kraft *self = user;
     repl_node *node = self->base.node;
     if (node->halted)
         return 0;
     repl_error err = REPL__ERROR_INIT;
-    bool is_first = !self->image;
+    bool is_first = !node->broker.image;
     int rc = check_acls(self, image, &err);
-    if (!rc) {
-        repl_meta_image_release(self->image);
-        self->image = repl_meta_image_retain(image);
-        rc = repl__kraft_apply(self, delta, is_first, &err);
-    }
+    if (!rc)
+        rc = repl__broker_apply_image(&node->broker, image, delta, &err);
     if (rc)
         repl__node_halt(node, &err);
     else if (is_first)
-        repl__broker_lifecycle_set_ready(self->lifecycle);
+        repl__broker_lifecycle_set_ready(node->broker.lifecycle);
     return 0;
 }
 
-static int note_registration(repl__kraft *self, repl_error *err)
+static int note_registration(repl_node *node, repl_error *err)
 {
-    repl_node *node = self->base.node;
-    int64_t epoch = repl__broker_lifecycle_broker_epoch(self->lifecycle);
+    int64_t epoch = repl__broker_lifecycle_broker_epoch(node->broker.lifecycle);
     if (epoch < 0)
         return 0;
-    repl__replicas_set_broker_epoch(node->replicas, epoch);
-    repl__store_set_broker_epoch(node->store, epoch);
+    repl__replicas_set_broker_epoch(node->broker.replicas, epoch);
+    repl__store_set_broker_epoch(node->broker.store, epoch);
     if (node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
         return 0;
     repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
@@ -127,13 +128,12 @@ static int note_registration(repl__kraft *self, repl_error *err)
 
 static void on_lifecycle_change(void *owner)
 {
-    repl__kraft *self = owner;
-    repl_node *node = self->base.node;
+    repl_node *node = repl__node_of(owner);
     repl_error err = REPL__ERROR_INIT;
     if (node->halted)
         return;
-    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(self->lifecycle);
-    if (repl__broker_lifecycle_fault(self->lifecycle, &err) || note_registration(self, &err))
+    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(node->broker.lifecycle);
+    if (repl__broker_lifecycle_fault(node->broker.lifecycle, &err) || note_registration(node, &err))
         repl__node_halt(node, &err);
     else if (state == REPL__BROKER_LIFECYCLE_STOPPED)
         repl__node_halt(node, NULL);
@@ -141,36 +141,38 @@ static void on_lifecycle_change(void *owner)
         repl__node_ready(node);
 }
 
-static int open_lifecycle(repl__kraft *self, repl_error *err)
+static int open_lifecycle(kraft *self, repl_error *err)
 {
     repl_node *node = self->base.node;
     repl_identity identity = {.size = sizeof identity};
-    int rc = repl__store_identity(node->store, &identity, err);
-    repl__broker_lifecycle_listener listener = {repl__span_of(self->listener), node->address};
+    int rc = repl__store_identity(node->broker.store, &identity, err);
+    repl__broker_lifecycle_listener listener = {repl__span_of(node->listener.name),
+                                                node->broker.address};
     repl__broker_lifecycle_options options = {
-        .cluster_id = node->cluster_id,
-        .data_directory = repl__store_path(node->store),
+        .cluster_id = node->broker.cluster_id,
+        .data_directory = repl__store_path(node->broker.store),
         .directory_id = identity.directory_id,
-        .previous_broker_epoch = repl__store_previous_broker_epoch(node->store),
+        .previous_broker_epoch = repl__store_previous_broker_epoch(node->broker.store),
         .listeners = &listener,
         .listener_count = 1,
         .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
         .changed = on_lifecycle_change,
-        .owner = self,
+        .owner = &node->broker,
     };
     if (!rc)
-        rc = repl__broker_lifecycle_open(node->engine, self->loader, &options, &self->lifecycle,
-                                         err);
+        rc = repl__broker_lifecycle_open(node->engine, self->loader, &options,
+                                         &node->broker.lifecycle, err);
     node->mode_has_files = !rc;
     return rc;
 }
 
 static int start(repl__mode *base, repl_error *err)
 {
-    repl__kraft *self = kraft(base);
+    kraft *self = REPL__OWNER(base, kraft, base);
     repl_node *node = base->node;
     /* A start that the controllers refuse must not make the last stop look unclean. */
-    repl__store_set_broker_epoch(node->store, repl__store_previous_broker_epoch(node->store));
+    repl__store_set_broker_epoch(node->broker.store,
+                                 repl__store_previous_broker_epoch(node->broker.store));
     repl_meta_loader_options loading = {.size = sizeof loading,
                                         .flags = REPL_META_LOADER_SKIP_FAULTS};
     repl_meta_publisher publisher = {
@@ -185,76 +187,26 @@ static int start(repl__mode *base, repl_error *err)
 
 static void stop(repl__mode *base)
 {
-    repl__broker_lifecycle_shut_down(kraft(base)->lifecycle);
+    repl__broker_lifecycle_shut_down(base->node->broker.lifecycle);
 }
 
 static void release(repl__mode *base)
 {
-    repl__kraft *self = kraft(base);
-    if (self->lifecycle)
-        repl__broker_lifecycle_close(self->lifecycle, &base->node->mode_closed);
-    repl__txn_addition_release(self);
-    repl__kraft_restore_rates(self);
+    kraft *self = REPL__OWNER(base, kraft, base);
+    repl__broker *broker = &base->node->broker;
+    if (broker->lifecycle)
+        repl__broker_lifecycle_close(broker->lifecycle, &base->node->mode_closed);
+    broker->lifecycle = NULL;
+    repl__broker_restore_rates(broker);
     repl_meta_loader_free(self->loader);
-    repl_meta_image_release(self->image);
-}
-
-static bool describe_isr(repl__isr_change *change, repl__isr_proposal *proposal)
-{
-    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
-    return repl__replica_proposal(partition->replica, proposal);
-}
-
-static void take_verdict(repl__isr_change *change, int32_t proposed_epoch,
-                         const repl__isr_verdict *verdict)
-{
-    const repl__partition *partition = REPL__OWNER(change, repl__partition, isr_change);
-    repl__replica_verdict(partition->replica, proposed_epoch, verdict);
-}
-
-static void isr_proposed(repl__mode *base, repl__partition *partition)
-{
-    repl__isr_change *change = &partition->isr_change;
-    change->topic_id = partition->topic->id;
-    change->index = partition->index;
-    change->describe = describe_isr;
-    change->done = take_verdict;
-    repl__broker_lifecycle_change_isr(kraft(base)->lifecycle, change);
-}
-
-/* After a refusal the requests that wait time out, and their retries ask again. */
-static void take_producer_ids(void *owner, int16_t kafka_code, int64_t first_id, int32_t count)
-{
-    repl__kraft *self = owner;
-    repl_node *node = self->base.node;
-    if (kafka_code || count <= 0 || first_id < 0 || first_id > INT64_MAX - count) {
-        repl__say(node->engine, REPL_LEVEL_WARNING, "the controller gave no producer ids: %s",
-                  repl__kafka_error_name(kafka_code));
-        return;
-    }
-    self->next_producer_id = first_id;
-    self->producer_id_end = first_id + count;
-    repl__broker_wake_producers(node);
-}
-
-static int next_producer_id(repl__mode *base, int64_t *id, repl_error *err)
-{
-    repl__kraft *self = kraft(base);
-    if (self->next_producer_id == self->producer_id_end) {
-        repl__broker_lifecycle_allocate_producer_ids(self->lifecycle, take_producer_ids);
-        return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
-    }
-    *id = self->next_producer_id++;
-    return 0;
 }
 
 const repl__mode_ops repl__kraft_mode = {
-    .state_bytes = sizeof(repl__kraft),
+    .state_bytes = sizeof(kraft),
     .create = create,
     .start = start,
     .stop = stop,
     .release = release,
-    .configure = repl__kraft_configure,
-    .isr_proposed = isr_proposed,
-    .next_producer_id = next_producer_id,
+    .hooks = {.isr_proposed = repl__partition_alter_isr,
+              .next_producer_id = repl__next_cluster_producer_id},
 };

@@ -6,15 +6,15 @@
 static int place(repl__partition *partition, int32_t leader_id, int32_t leader_epoch,
                  repl_error *err)
 {
-    const repl_node *node = partition->topic->node;
+    const repl_node *node = repl__node_of(partition->topic->broker);
     repl__assignment assignment = {
         .role = REPL__ROLE_MIRROR,
         .leader_id = leader_id,
         .leader_epoch = leader_epoch,
         .partition_epoch = -1,
-        .replicas = &node->id,
+        .replicas = &node->broker.id,
         .replica_count = 1,
-        .isr = &node->id,
+        .isr = &node->broker.id,
         .isr_count = 1,
     };
     return repl__partition_place(partition, &assignment, err);
@@ -67,7 +67,7 @@ static int locate_brokers(repl__source *source, const repl__metadata_response *a
     for (size_t i = 0; !rc && i < answer->brokers.count; i++) {
         int32_t id = answer->brokers.items[i].node_id;
         const repl__address *address = repl__metadata_client_broker(source->metadata_client, id);
-        rc = repl__broker_set_source(source->base.node, id, address, err);
+        rc = repl__broker_set_source(&source->base.node->broker, id, address, err);
     }
     return rc;
 }
@@ -93,7 +93,7 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
         return repl__node_file_save(node, &node_file, err);
     }
     if (recorded[0] && !repl__span_is(id, recorded)) {
-        int rc = repl__broker_each_partition(node, stop_for_new_cluster, err);
+        int rc = repl__broker_each_partition(&node->broker, stop_for_new_cluster, err);
         return rc ? rc
                   : repl__fail(err, REPL_EEXIST, "the source is cluster %.*s; this mirrors %s",
                                (int)id.length, id.length ? id.data : "", recorded);
@@ -122,17 +122,17 @@ static int node_file_saved(repl__mode *base, repl_error *err)
     repl__source_refresh(base);
     if (node->ready)
         return 0;
-    node->metadata_cache.controller_id = node->id;
+    node->broker.metadata_cache.controller_id = node->broker.id;
     int rc = repl__node_join(node, NULL, err);
     if (!rc)
-        rc = repl__broker_enter_logs(node, true, err);
+        rc = repl__broker_enter_logs(&node->broker, true, err);
     if (!rc)
-        rc = repl__broker_each_partition(node, serve_only, err);
+        rc = repl__broker_each_partition(&node->broker, serve_only, err);
     repl__node_ready(node);
     return rc;
 }
 
-/* The claim goes first: a formatted directory without it could never be a mirror's. */
+/* repl.node goes first: a formatted directory without it could never be a mirror's. */
 static int start(repl__mode *base, repl_error *err)
 {
     repl__node_file node_file = base->node->node_file;
@@ -157,5 +157,5 @@ const repl__mode_ops repl__mirror_mode = {
     .node_file_saved = node_file_saved,
     .release = repl__source_release,
     .add_topic = add_topic,
-    .leader_doubted = repl__source_refresh,
+    .hooks.leader_doubted = repl__source_leader_doubted,
 };

@@ -1,16 +1,16 @@
 /* A node's life: open, recover, run, stop. */
-#include "broker/broker.h"
+#include "node/node.h"
 
 #include <stdio.h>
 
 #include "broker/partition.h"
-#include "broker/producer_ids.h"
-#include "server/server_conn.h"
+
 #include "store/store.h"
 #include "tier/replicated.h"
 
 #define DEFAULT_HOST "127.0.0.1"
 #define DEFAULT_PORT 9092
+#define DEFAULT_LISTENER "PLAINTEXT"
 
 static const repl__mode_ops *const modes[] = {
     [REPL_NODE_STANDALONE] = &repl__standalone_mode, [REPL_NODE_FOLLOW] = &repl__follow_mode,
@@ -54,13 +54,13 @@ void repl__node_halt(repl_node *node, const repl_error *cause)
 int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err)
 {
     repl_identity identity = {.size = sizeof identity};
-    int rc = repl_store_format(node->store, cluster_id, err);
+    int rc = repl_store_format(node->broker.store, cluster_id, err);
     if (!rc)
-        rc = repl__store_identity(node->store, &identity, err);
-    if (!rc && node->tier)
-        rc = repl__tier_set_owner(node->tier, identity.cluster_id, err);
+        rc = repl__store_identity(node->broker.store, &identity, err);
+    if (!rc && node->broker.tier)
+        rc = repl__tier_set_owner(node->broker.tier, identity.cluster_id, err);
     if (!rc)
-        memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
+        memcpy(node->broker.cluster_id, identity.cluster_id, sizeof node->broker.cluster_id);
     return rc;
 }
 
@@ -68,22 +68,22 @@ int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t
                          repl_error *err)
 {
     bool is_set = repl__setting_was_set(node->engine, REPL__NODE_ID);
-    node->id = (int32_t)repl__setting(node->engine, REPL__NODE_ID);
-    if (is_set && identity->node_id >= 0 && identity->node_id != node->id)
-        return repl__fail(err, REPL_EINVAL, "node.id is %d, but meta.properties says %d", node->id,
-                          identity->node_id);
+    node->broker.id = (int32_t)repl__setting(node->engine, REPL__NODE_ID);
+    if (is_set && identity->node_id >= 0 && identity->node_id != node->broker.id)
+        return repl__fail(err, REPL_EINVAL, "node.id is %d, but meta.properties says %d",
+                          node->broker.id, identity->node_id);
     if (is_set)
         return 0;
-    node->id = identity->node_id >= 0 ? identity->node_id : fresh_id;
+    node->broker.id = identity->node_id >= 0 ? identity->node_id : fresh_id;
     char text[16];
-    (void)snprintf(text, sizeof text, "%d", node->id);
+    (void)snprintf(text, sizeof text, "%d", node->broker.id);
     return repl_engine_set(node->engine, "node.id", text, err);
 }
 
 int repl__node_suspend_expiry(repl_node *node, repl_error *err)
 {
-    int rc = repl_engine_get(node->engine, "cleanup.policy", node->cleanup_policy,
-                             sizeof node->cleanup_policy, err);
+    int rc = repl_engine_get(node->engine, "cleanup.policy", node->broker.cleanup_policy,
+                             sizeof node->broker.cleanup_policy, err);
     if (!rc)
         rc = repl_engine_set(node->engine, "cleanup.policy", "", err);
     node->expiry_is_suspended = !rc;
@@ -115,7 +115,7 @@ static void finish_node_file(repl_job *job, int code)
 
 int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err)
 {
-    const char *dir = repl__store_path(node->store);
+    const char *dir = repl__store_path(node->broker.store);
     size_t dir_bytes = strlen(dir) + 1;
     repl__node_file_job *self = repl__calloc(node->mem, 1, sizeof *self + dir_bytes);
     if (!self)
@@ -128,30 +128,10 @@ int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl
     return 0;
 }
 
-static void on_isr_proposed(void *user, repl__replica *replica)
-{
-    repl__mode *mode = ((repl_node *)user)->mode;
-    if (mode->ops->isr_proposed)
-        mode->ops->isr_proposed(mode, repl__replica_user(replica));
-}
-
-static void on_leader_doubted(void *user)
-{
-    repl__mode *mode = ((repl_node *)user)->mode;
-    if (mode->ops->leader_doubted)
-        mode->ops->leader_doubted(mode);
-}
-
-static void on_retry(repl__timer *timer)
-{
-    repl__broker_settle_partitions(REPL__OWNER(timer, repl_node, retry));
-}
-
 static void on_store_ready(repl__task *task)
 {
     repl_node *node = REPL__OWNER(task, repl_node, store_ready);
-    repl__broker_settle_partitions(node);
-    repl__broker_wake_producers(node);
+    repl__broker_store_changed(&node->broker);
     repl__task_post(node->engine, &node->advance);
 }
 
@@ -165,25 +145,19 @@ static void on_mode_closed(repl__task *task)
 /* Frees all that stands on the store. It may be repeated. */
 static void dismantle(repl_node *node)
 {
-    repl__server_close(node);
-    repl__sequence_guard_release(&node->sequence_guard);
+    repl__server_close(&node->server);
     if (node->mode && node->mode->ops->release)
         node->mode->ops->release(node->mode);
-    while (!repl__list_empty(&node->metadata_cache.topics))
-        repl__topic_retire(REPL__OWNER(node->metadata_cache.topics.next, repl__topic, link));
-    repl__metadata_cache_release(node);
-    repl__replicas_free(node->replicas);
-    node->replicas = NULL;
+    repl__broker_close(&node->broker);
     repl__free(node->mem, node->mode);
     node->mode = NULL;
-    repl__timer_stop(node->engine, &node->retry);
 }
 
 static void destroy(repl_node *node)
 {
     dismantle(node);
     if (node->expiry_is_suspended)
-        repl_engine_set(node->engine, "cleanup.policy", node->cleanup_policy, NULL);
+        repl_engine_set(node->engine, "cleanup.policy", node->broker.cleanup_policy, NULL);
     repl__task_cancel(&node->advance);
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
@@ -197,13 +171,13 @@ static void advance_stop(repl_node *node)
     if (node->node_file_job || node->mode_has_files)
         return;
     repl_error err = REPL__ERROR_INIT;
-    int rc = node->store ? repl_store_stop(node->store, &err) : 0;
+    int rc = node->broker.store ? repl_store_stop(node->broker.store, &err) : 0;
     if (rc == REPL_EAGAIN)
         return;
     if (rc && !node->fault.code)
         repl__error_copy(&node->fault, &err);
-    repl_store_close(node->store, NULL);
-    node->store = NULL;
+    repl_store_close(node->broker.store, NULL);
+    node->broker.store = NULL;
     set_state(node, REPL_NODE_STOPPED);
     if (node->closed)
         destroy(node);
@@ -212,7 +186,7 @@ static void advance_stop(repl_node *node)
 static int advance_start(repl_node *node, repl_error *err)
 {
     if (!node->started) {
-        int rc = repl_store_status(node->store, err);
+        int rc = repl_store_status(node->broker.store, err);
         if (rc)
             return rc == REPL_EAGAIN ? 0 : rc;
         node->started = true;
@@ -220,7 +194,7 @@ static int advance_start(repl_node *node, repl_error *err)
         if (rc)
             return rc;
     }
-    if (node->ready && !node->halted && repl__list_empty(&node->unsettled))
+    if (node->ready && !node->halted && repl__list_empty(&node->broker.unsettled))
         set_state(node, REPL_NODE_RUNNING);
     return 0;
 }
@@ -242,22 +216,18 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
         return NULL;
     node->engine = engine;
     node->mem = &engine->env.mem;
-    node->authorize = options->authorize;
-    node->user = options->user;
-    node->tier = options->tier;
+
     node->state = REPL_NODE_STARTING;
     node->fault = REPL__ERROR_INIT;
     node->advance.run = advance;
     node->store_ready.run = on_store_ready;
     node->mode_closed.run = on_mode_closed;
-    node->retry.fire = on_retry;
-    repl__metadata_cache_init(&node->metadata_cache);
-    repl__conn_pool_init(&node->pool);
-    repl__sequence_guard_init(&node->sequence_guard, engine);
-    repl__list_init(&node->unsettled);
-    repl__list_init(&node->server_conns);
-    repl__list_init(&node->spare_requests);
-    repl__list_init(&node->producer_id_waits);
+    repl__server_init(&node->server, engine);
+    repl__host_authorizer_install(&node->authorizer, &node->server, options->authorize,
+                                  options->user);
+    repl__broker_init(&node->broker, engine, &node->listener, &modes[options->mode]->hooks);
+    node->broker.tier = options->tier;
+    node->broker.settled = &node->advance;
     return node;
 }
 
@@ -270,7 +240,7 @@ static int create_mode(repl_node *node, const char *dir, const repl_node_options
         rc = repl__node_file_read(&node->engine->env, dir, &node->node_file, err);
     if (rc)
         return rc;
-    memcpy(node->cluster_id, identity.cluster_id, sizeof node->cluster_id);
+    memcpy(node->broker.cluster_id, identity.cluster_id, sizeof node->broker.cluster_id);
     const repl__mode_ops *ops = modes[options->mode];
     node->mode = repl__calloc(node->mem, 1, ops->state_bytes);
     if (!node->mode)
@@ -288,27 +258,20 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
 {
     const char *host = options->host ? options->host : DEFAULT_HOST;
     int32_t port = options->port ? options->port : DEFAULT_PORT;
-    if (!repl__address_set(&node->address, repl__span_of(host), port))
+    if (!repl__address_set(&node->broker.address, repl__span_of(host), port))
         return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
-    repl__replica_hooks hooks = {
-        .user = node,
-        .may_read = node->authorize ? repl__server_conn_may_read : NULL,
-        .explain_missing = repl__server_conn_explain_missing,
-        .isr_proposed = on_isr_proposed,
-        .leader_doubted = on_leader_doubted,
-    };
-    int rc = create_mode(node, dir, options, err);
+    int rc = repl__listener_init(&node->listener, &node->server, DEFAULT_LISTENER, err);
     if (!rc)
-        rc = repl__replicas_new(node->engine, &hooks, &node->replicas, err);
+        rc = create_mode(node, dir, options, err);
     if (!rc)
-        rc = repl__broker_set_peer(node, node->id, &node->address, NULL, err);
+        rc = repl__broker_open(&node->broker, err);
     if (!rc)
-        rc = repl_store_open(node->engine, dir, options->store, &node->store, err);
+        rc = repl_store_open(node->engine, dir, options->store, &node->broker.store, err);
     if (rc)
         return rc;
-    repl__replicas_set_tier(node->replicas, node->tier);
-    repl__store_control_watermarks(node->store);
-    repl__store_watch(node->store, &node->store_ready);
+
+    repl__store_control_watermarks(node->broker.store);
+    repl__store_watch(node->broker.store, &node->store_ready);
     repl__task_post(node->engine, &node->advance);
     return 0;
 }
@@ -395,7 +358,34 @@ int repl_node_close(repl_node *node, repl_error *err)
 
 repl_store *repl_node_store(const repl_node *node)
 {
-    return node->halted ? NULL : node->store;
+    return node->halted ? NULL : node->broker.store;
+}
+
+static int accept_conn(repl_node *node, const repl__address *from, uint32_t flags, void *user,
+                       repl_conn **out, repl_error *err)
+{
+    if (!out || flags & ~(uint32_t)REPL_ACCEPT_PEER)
+        return repl__fail(err, REPL_EINVAL, "unknown flags, or no place for the connection");
+    if (node->halted)
+        return repl__fail(err, REPL_EMISUSE, "the node has stopped");
+    if (node->state == REPL_NODE_STARTING)
+        return repl__fail(err, REPL_EAGAIN, "the node is still starting");
+    return repl__listener_accept(&node->listener, from, flags & REPL_ACCEPT_PEER, user, out, err);
+}
+
+int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
+                     repl_conn **out, repl_error *err)
+{
+    if (out)
+        *out = NULL;
+    repl__address peer;
+    if (host && !repl__address_set(&peer, repl__span_of(host), port))
+        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
+    int rc = repl__enter(node->engine, err);
+    if (rc)
+        return rc;
+    rc = accept_conn(node, host ? &peer : NULL, flags, user, out, err);
+    return repl__leave(node->engine, rc);
 }
 
 static int add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)

@@ -3,9 +3,7 @@
 #ifndef REPL_NODE_NODE_FILE_H
 #define REPL_NODE_NODE_FILE_H
 
-#include "base/engine.h"
-
-#define REPL__CLUSTER_ID_BYTES 128
+#include "broker/broker.h"
 
 typedef enum repl__node_file_kind {
     REPL__NODE_FILE_NONE,

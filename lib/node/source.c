@@ -52,6 +52,11 @@ void repl__source_refresh(repl__mode *base)
     repl__metadata_client_refresh(REPL__OWNER(base, repl__source, base)->metadata_client);
 }
 
+void repl__source_leader_doubted(repl__broker *broker)
+{
+    repl__source_refresh(repl__node_of(broker)->mode);
+}
+
 static int stop_replaced(const repl__topic *topic, const repl_uuid *new_id,
                          int (*stop)(repl__partition *, repl_error *), repl_error *err)
 {
@@ -80,7 +85,7 @@ int repl__source_enter_topic(repl_node *node, const repl__metadata_topic *entry,
                              repl_error *err)
 {
     *topic = NULL;
-    const repl__topic *known = repl__topic_named(node, entry->name);
+    const repl__topic *known = repl__topic_named(&node->broker, entry->name);
     repl_uuid id = entry->id;
     /* Kafka has topic ids only from 2.8 on. */
     if (repl__uuid_is_zero(&id) && known)
@@ -89,5 +94,5 @@ int repl__source_enter_topic(repl_node *node, const repl__metadata_topic *entry,
         repl__random_uuid(node->engine, &id);
     if (known && !repl__uuid_equal(&known->id, &id))
         return stop_replaced(known, &id, stop, err);
-    return repl__topic_enter(node, entry->name, &id, topic, err);
+    return repl__topic_enter(&node->broker, entry->name, &id, topic, err);
 }

@@ -2,9 +2,9 @@
 #ifndef REPL_NODE_SOURCE_H
 #define REPL_NODE_SOURCE_H
 
-#include "broker/broker.h"
 #include "broker/partition.h"
 #include "net/metadata_client.h"
+#include "node/node.h"
 
 /* Put it first in the mode's state. */
 typedef struct repl__source {
@@ -15,12 +15,14 @@ typedef struct repl__source {
     uint64_t reported_hash;
 } repl__source;
 
-/* use gets each answer while the node has started and no claim is being saved. Its failure is
- * reported, once for as long as it repeats, and the node goes on asking. */
+/* use gets each answer while the node has started and repl.node is not being written. Its failure
+ * is reported, once for as long as it repeats, and the node goes on asking. */
 int repl__source_open(repl__source *source, const char *servers, bool all_topics, repl_error *err);
 
 /* For repl__mode_ops. */
 void repl__source_release(repl__mode *base);
+void repl__source_leader_doubted(repl__broker *broker);
+/* Asks the source again soon. */
 void repl__source_refresh(repl__mode *base);
 
 /* Finds or adds the topic that an entry describes. If one here has its name but another id, that

@@ -2,6 +2,7 @@
  * batch bears it. */
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
+#include "node/node.h"
 
 typedef struct wanted_topic {
     struct wanted_topic *next;
@@ -31,14 +32,14 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
                           "histories; take it over if that is what you want",
                           owner);
     int rc = repl__node_choose_id(node, identity, 0, err);
-    return rc ? rc : repl__check_own_numbers(node, err);
+    return rc ? rc : repl__check_own_numbers(&node->broker, err);
 }
 
 static int32_t highest_epoch(const repl_node *node)
 {
     int32_t highest = REPL__MAX(node->node_file.leader_epoch, 0);
     repl_store_partition stored = {.size = sizeof stored};
-    for (size_t i = 0; !repl_store_partition_at(node->store, i, &stored, NULL); i++) {
+    for (size_t i = 0; !repl_store_partition_at(node->broker.store, i, &stored, NULL); i++) {
         repl_log_info info = {.size = sizeof info};
         if (!repl_log_describe(stored.log, &info, NULL))
             highest = REPL__MAX(highest, info.leader_epoch);
@@ -49,7 +50,7 @@ static int32_t highest_epoch(const repl_node *node)
 static int start(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
-    int64_t epoch = repl__own_number_above(highest_epoch(node), node->id);
+    int64_t epoch = repl__own_number_above(highest_epoch(node), node->broker.id);
     if (epoch > INT32_MAX)
         return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
     repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,
@@ -60,15 +61,15 @@ static int start(repl__mode *base, repl_error *err)
 
 static int lead(repl__partition *partition, repl_error *err)
 {
-    const repl_node *node = partition->topic->node;
+    const repl_node *node = repl__node_of(partition->topic->broker);
     repl__assignment assignment = {
         .role = REPL__ROLE_LEADER,
-        .leader_id = node->id,
+        .leader_id = node->broker.id,
         .leader_epoch = node->node_file.leader_epoch,
         .partition_epoch = -1,
-        .replicas = &node->id,
+        .replicas = &node->broker.id,
         .replica_count = 1,
-        .isr = &node->id,
+        .isr = &node->broker.id,
         .isr_count = 1,
         .standalone = true,
     };
@@ -77,12 +78,12 @@ static int lead(repl__partition *partition, repl_error *err)
 
 static int create_topic(repl_node *node, const char *name, int32_t partitions, repl_error *err)
 {
-    repl__topic *topic = repl__topic_named(node, repl__span_of(name));
+    repl__topic *topic = repl__topic_named(&node->broker, repl__span_of(name));
     int rc = 0;
     if (!topic) {
         repl_uuid id;
         repl__random_uuid(node->engine, &id);
-        rc = repl__topic_enter(node, repl__span_of(name), &id, &topic, err);
+        rc = repl__topic_enter(&node->broker, repl__span_of(name), &id, &topic, err);
     }
     for (int32_t index = 0; !rc && index < partitions; index++) {
         repl__partition *partition = NULL;
@@ -97,10 +98,10 @@ static int node_file_saved(repl__mode *base, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     repl_node *node = base->node;
-    node->metadata_cache.controller_id = node->id;
-    int rc = repl__broker_enter_logs(node, true, err);
+    node->broker.metadata_cache.controller_id = node->broker.id;
+    int rc = repl__broker_enter_logs(&node->broker, true, err);
     if (!rc)
-        rc = repl__broker_each_partition(node, lead, err);
+        rc = repl__broker_each_partition(&node->broker, lead, err);
     for (const wanted_topic *topic = self->wanted; !rc && topic; topic = topic->next)
         rc = create_topic(node, topic->name, topic->partitions, err);
     self->leads = true;
@@ -146,5 +147,5 @@ const repl__mode_ops repl__standalone_mode = {
     .node_file_saved = node_file_saved,
     .release = release,
     .add_topic = add_topic,
-    .next_producer_id = repl__next_own_producer_id,
+    .hooks.next_producer_id = repl__next_own_producer_id,
 };

@@ -1,8 +1,8 @@
 /* Counters, gathered from the layers below when they are asked for. */
 #include <stdio.h>
 
-#include "broker/broker.h"
 #include "broker/partition.h"
+#include "node/node.h"
 
 static bool has_partitions(const repl_node *node)
 {
@@ -13,7 +13,7 @@ static bool has_partitions(const repl_node *node)
 static const repl__partition *partition_for(const repl_node *node,
                                             const repl_store_partition *stored)
 {
-    const repl__topic *topic = repl__topic_named(node, repl__span_of(stored->topic));
+    const repl__topic *topic = repl__topic_named(&node->broker, repl__span_of(stored->topic));
     return repl__partition_of(topic, stored->partition);
 }
 
@@ -48,7 +48,7 @@ int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partit
                            repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
-    int rc = has_partitions(node) ? repl_store_partition_at(node->store, index, &stored, err)
+    int rc = has_partitions(node) ? repl_store_partition_at(node->broker.store, index, &stored, err)
                                   : REPL_EEND;
     if (rc)
         return rc;
@@ -73,7 +73,7 @@ int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partit
 static void count_partitions(const repl_node *node, repl_node_stats *stats)
 {
     repl_store_partition stored = {.size = sizeof stored};
-    while (!repl_store_partition_at(node->store, stats->partitions, &stored, NULL)) {
+    while (!repl_store_partition_at(node->broker.store, stats->partitions, &stored, NULL)) {
         const repl__partition *partition = partition_for(node, &stored);
         stats->partitions++;
         stats->failed += partition && repl__partition_has_failed(partition);
@@ -83,7 +83,7 @@ static void count_partitions(const repl_node *node, repl_node_stats *stats)
 static void count_replication(const repl_node *node, repl_node_stats *stats)
 {
     repl__replica_counters counters;
-    repl__replicas_count(node->replicas, &counters);
+    repl__replicas_count(node->broker.replicas, &counters);
     stats->leaders = counters.leaders;
     stats->under_replicated = counters.under_replicated;
     stats->under_min_isr = counters.under_min_isr;
@@ -100,7 +100,7 @@ static void count_replication(const repl_node *node, repl_node_stats *stats)
     stats->last_fetch_bytes = counters.last_request_bytes;
 
     repl_fetch_cache_stats sessions = {.size = sizeof sessions};
-    repl_fetch_cache_get_stats(repl__replicas_cache(node->replicas), &sessions, NULL);
+    repl_fetch_cache_get_stats(repl__replicas_cache(node->broker.replicas), &sessions, NULL);
     stats->sessions = sessions.sessions;
     stats->session_partitions = sessions.cached_partitions;
     stats->session_evictions = sessions.evictions;
@@ -112,12 +112,12 @@ int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_erro
 {
     repl_node_stats result = {
         .state = node->state,
-        .connections = node->pool.count,
-        .requests = node->requests,
-        .bad_requests = node->bad_requests,
-        .denials = node->denials,
-        .received_bytes = node->pool.received_bytes,
-        .sent_bytes = node->pool.sent_bytes,
+        .connections = node->server.pool.count,
+        .requests = node->server.requests,
+        .bad_requests = node->server.bad_requests,
+        .denials = node->server.denials,
+        .received_bytes = node->server.pool.received_bytes,
+        .sent_bytes = node->server.pool.sent_bytes,
     };
     if (has_partitions(node)) {
         count_partitions(node, &result);

@@ -1,5 +1,6 @@
 #include "server/request.h"
 
+#include "server/server.h"
 #include "server/server_conn.h"
 
 /* Finished requests are kept with their arenas, so that a steady load allocates nothing. */
@@ -54,19 +55,19 @@ int repl__request_too_large(const repl__request *request, repl_error *err)
                       request->handler->api->name);
 }
 
-repl__request *repl__request_new(repl_node *node)
+repl__request *repl__request_new(repl__server *server)
 {
-    repl__link *spare = repl__list_pop(&node->spare_requests);
-    repl__request *request =
-        spare ? REPL__OWNER(spare, repl__request, link) : repl__alloc(node->mem, sizeof *request);
+    repl__link *spare = repl__list_pop(&server->spare_requests);
+    repl__request *request = spare ? REPL__OWNER(spare, repl__request, link)
+                                   : repl__alloc(&server->engine->env.mem, sizeof *request);
     if (!request)
         return NULL;
-    node->spare_request_count -= spare != NULL;
+    server->spare_request_count -= spare != NULL;
     *request = (repl__request){
-        .node = node,
-        .serial = node->requests,
-        .arena = spare ? request->arena : repl__arena_on(node->mem),
-        .timeout_ms = repl__setting(node->engine, REPL__REQUEST_TIMEOUT_MS),
+        .server = server,
+        .serial = server->requests,
+        .arena = spare ? request->arena : repl__arena_on(&server->engine->env.mem),
+        .timeout_ms = repl__setting(server->engine, REPL__REQUEST_TIMEOUT_MS),
         .timer.fire = on_timeout,
     };
     repl__list_init(&request->waits);
@@ -81,12 +82,12 @@ bool repl__request_is_waiting(const repl__request *request)
 /* Waiting requests share a budget. One that does not fit in it times out at once. */
 static void begin_waiting(repl__request *request)
 {
-    repl_node *node = request->node;
-    uint64_t budget = (uint64_t)repl__setting(node->engine, REPL__CONNECTIONS_MAX_BUFFER_BYTES);
-    if (node->waiting_bytes > budget)
+    repl__server *server = request->server;
+    uint64_t budget = (uint64_t)repl__setting(server->engine, REPL__CONNECTIONS_MAX_BUFFER_BYTES);
+    if (server->waiting_bytes > budget)
         cancel_waits(request);
     else
-        repl__timer_start(node->engine, &request->timer, REPL__MAX(request->timeout_ms, 0));
+        repl__timer_start(server->engine, &request->timer, REPL__MAX(request->timeout_ms, 0));
 }
 
 static int read_body(repl__request *request, repl__cursor *in, repl_error *err)
@@ -107,10 +108,10 @@ int repl__request_start(repl__request *request, repl__cursor *in, repl_error *er
         rc = request->handler->start(request, err);
     if (rc)
         return rc;
-    if (repl__request_is_waiting(request))
+    if (repl__request_is_waiting(request) && request->timeout_ms != REPL__NO_TIMEOUT)
         begin_waiting(request);
     request->counted_bytes = sizeof *request + request->arena.total_used;
-    request->node->waiting_bytes += request->counted_bytes;
+    request->server->waiting_bytes += request->counted_bytes;
     return 0;
 }
 
@@ -133,31 +134,31 @@ int repl__request_reply(repl__request *request, repl_output *out, repl_error *er
 static void destroy(repl__request *request)
 {
     repl__arena_release(&request->arena);
-    repl__free(request->node->mem, request);
+    repl__free(&request->server->engine->env.mem, request);
 }
 
 void repl__request_free(repl__request *request)
 {
-    repl_node *node = request->node;
+    repl__server *server = request->server;
     cancel_waits(request);
-    repl__timer_stop(node->engine, &request->timer);
+    repl__timer_stop(server->engine, &request->timer);
     repl__unlink(&request->link);
-    node->waiting_bytes -= request->counted_bytes;
-    if (node->spare_request_count == MOST_SPARE_REQUESTS ||
+    server->waiting_bytes -= request->counted_bytes;
+    if (server->spare_request_count == MOST_SPARE_REQUESTS ||
         request->arena.total_used > MOST_SPARE_ARENA_BYTES) {
         destroy(request);
         return;
     }
     repl__arena_reset(&request->arena);
     /* At the head, so that a light load reuses the one that is still in the cache. */
-    repl__list_append(node->spare_requests.next, &request->link);
-    node->spare_request_count++;
+    repl__list_append(server->spare_requests.next, &request->link);
+    server->spare_request_count++;
 }
 
-void repl__node_free_spare_requests(repl_node *node)
+void repl__server_free_spare_requests(repl__server *server)
 {
-    REPL__LIST_EACH (link, &node->spare_requests)
+    REPL__LIST_EACH (link, &server->spare_requests)
         destroy(REPL__OWNER(link, repl__request, link));
-    repl__list_init(&node->spare_requests);
-    node->spare_request_count = 0;
+    repl__list_init(&server->spare_requests);
+    server->spare_request_count = 0;
 }

@@ -4,16 +4,22 @@
 #define REPL_SERVER_REQUEST_H
 
 #include "base/kafka_errors.h"
-#include "broker/broker.h"
+#include "protocol/api_versions.h"
 #include "protocol/frame.h"
+#include "server/authorizer.h"
+
+/* As a timeout: the handler ends its waits in time by itself. */
+#define REPL__NO_TIMEOUT INT64_MAX
+
+struct repl__server;
 
 typedef struct repl__request {
-    repl_node *node;
-    struct repl__server_conn *server_conn;
+    void *service; /* As the handler was added to the listener. */
+    const repl__request_context *context;
     const struct repl__handler *handler;
     int16_t version;
     int32_t correlation_id;
-    uint64_t serial;
+    uint64_t serial; /* Unique within the server. */
     repl__arena arena;
     void *body;            /* The API's request struct. It points into the frame. */
     void *reply;           /* Its response struct, at its defaults. */
@@ -22,20 +28,27 @@ typedef struct repl__request {
     repl__bytes frame;     /* The header and body as they came. */
     repl__bytes raw_reply; /* For an opaque handler: the same of the response. */
     /* Private. */
+    struct repl__server *server;
+    struct repl__server_conn *server_conn;
     repl__link link, waits;
     repl__timer timer;
     size_t frame_users, counted_bytes;
 } repl__request;
 
-/* A failure of either function closes the connection. */
+/* A failure of start or finish closes the connection. */
 typedef struct repl__handler {
     const repl__api *api;
     int (*start)(repl__request *request, repl_error *err);
     int (*finish)(repl__request *request, repl_error *err); /* Just before the reply; or NULL. */
-    /* It may start while earlier requests of this kind wait. Its frame then lasts only while a
-     * wait needs it, so neither the reply nor finish may use that. Other frames last to the end. */
+    /* Changes what ApiVersions says of it, or with false leaves it out. May be NULL. */
+    bool (*advertise)(void *service, repl__api_range *range);
+    /* It may start while earlier pipelined requests wait. It must also set drops_frame. */
     bool pipelined;
-    /* It works on frame and raw_reply. Its API has no layouts, and reply is for its own use. */
+    /* The frame lasts only while a wait needs it, so neither the reply nor finish may use it.
+     * Otherwise it lasts until the reply is written. */
+    bool drops_frame;
+    /* The server neither decodes the body nor encodes a reply: the handler reads frame and sets
+     * raw_reply, and may use reply as it likes. */
     bool opaque;
 } repl__handler;
 
@@ -60,12 +73,12 @@ int repl__request_too_large(const repl__request *request, repl_error *err);
 
 /* The rest is for server/server_conn.c. */
 
-repl__request *repl__request_new(repl_node *node);
+repl__request *repl__request_new(struct repl__server *server);
 /* Reads the body and runs the handler. */
 int repl__request_start(repl__request *request, repl__cursor *in, repl_error *err);
 bool repl__request_is_waiting(const repl__request *request);
 int repl__request_reply(repl__request *request, repl_output *out, repl_error *err);
 void repl__request_free(repl__request *request);
-void repl__node_free_spare_requests(repl_node *node);
+void repl__server_free_spare_requests(struct repl__server *server);
 
 #endif

@@ -1,320 +1,240 @@
-/* Replies leave in request order. Produce requests overlap, so that one fsync or one round of
- * replication acknowledges many; any other request starts only when all before it are answered.
- * A request that must wait with its frame leaves that in the connection, uncopied. */
+/* Replies leave in request order. Pipelined requests (Produce) overlap, so that one fsync or one
+ * round of replication acknowledges many; any other request starts only when all before it are
+ * answered. A request that must wait with its frame leaves that in the connection, uncopied. */
 #include "server/server_conn.h"
 
-#include "broker/api/handlers.h"
-#include "broker/partition.h"
-#include "fetch/cache.h"
-#include "protocol/api_versions.h"
-#include "protocol/fetch.h"
-
-#define TOPIC_NAME_BYTES 256
+#include "server/server.h"
 
 struct repl__server_conn {
-    repl_node *node;
+    repl__server *server;
     repl__link link;
-    repl_conn *conn;
-    repl_fetch_channel *channel; /* From its first Fetch on. */
-    repl__link requests;
+    repl__request_context context;
+    repl__link states, requests;
     size_t request_count;
     repl__task wake;
-    bool is_peer;
-    bool fetch_waits;
+
     bool paused;
     bool frame_started; /* The frame at which it is paused has a request already. */
 };
 
-bool repl__server_conn_may(repl__server_conn *server_conn, uint32_t operation, const char *topic)
+repl__conn_state *repl__conn_state_of(const repl__request *request)
 {
-    repl_node *node = server_conn->node;
-    if (!node->authorize)
-        return true;
-    repl__callback_begin(node->engine);
-    bool allowed = node->authorize(node->user, server_conn->conn, operation, topic) != 0;
-    repl__callback_end(node->engine);
-    node->denials += !allowed;
-    return allowed;
-}
-
-int16_t repl__server_conn_check_topic(repl__server_conn *server_conn, uint32_t operation,
-                                      repl__span name)
-{
-    if (!server_conn->node->authorize)
-        return KAFKA_NONE;
-    if (!repl__topic_name_valid(name))
-        return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    char topic[TOPIC_NAME_BYTES] = {0};
-    memcpy(topic, name.data, name.length);
-    return repl__server_conn_may(server_conn, operation, topic) ? KAFKA_NONE
-                                                                : KAFKA_TOPIC_AUTHORIZATION_FAILED;
-}
-
-bool repl__server_conn_is_replica(repl__server_conn *server_conn)
-{
-    return server_conn->is_peer && repl__server_conn_may(server_conn, REPL_ACCESS_REPLICATE, NULL);
-}
-
-const char *repl__server_conn_host(const repl__server_conn *server_conn)
-{
-    return repl_conn_host(server_conn->conn);
-}
-
-bool repl__server_conn_may_read(void *user, void *channel_user, const char *topic)
-{
-    (void)user;
-    return repl__server_conn_check_topic(channel_user, REPL_ACCESS_READ, repl__span_of(topic)) == 0;
-}
-
-void repl__server_conn_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
-                                       const repl_uuid *topic_id, int32_t index,
-                                       repl_fetch_answer *answer)
-{
-    const repl_node *node = user;
-    const repl__topic *known =
-        topic ? repl__topic_named(node, repl__span_of(topic)) : repl__topic_with_id(node, topic_id);
-    /* The answer must not tell a stranger whether the topic exists, or who leads it. */
-    const char *name = known ? known->name : topic;
-    if (name && query->replica_id < 0 &&
-        repl__server_conn_check_topic(query->channel_user, REPL_ACCESS_READ, repl__span_of(name)) ==
-            KAFKA_TOPIC_AUTHORIZATION_FAILED) {
-        answer->kafka_code = KAFKA_TOPIC_AUTHORIZATION_FAILED;
-        return;
+    REPL__LIST_EACH (link, &request->server_conn->states) {
+        repl__conn_state *state = REPL__OWNER(link, repl__conn_state, link);
+        if (state->handler == request->handler)
+            return state;
     }
-    if (!known)
-        return;
-    const repl__partition *partition = repl__partition_of(known, index);
-    answer->kafka_code = repl__partition_error(partition);
-    if (answer->kafka_code == KAFKA_NOT_LEADER_OR_FOLLOWER)
-        answer->leader_id = repl__partition_server(partition, &answer->leader_epoch);
+    return NULL;
 }
 
-void repl__server_conn_wake(repl__server_conn *server_conn)
+void repl__conn_state_keep(const repl__request *request, repl__conn_state *state)
 {
-    repl__task_post(server_conn->node->engine, &server_conn->wake);
+    state->handler = request->handler;
+    repl__list_append(&request->server_conn->states, &state->link);
 }
 
-static void destroy(repl__server_conn *server_conn)
+void repl__server_conn_wake(repl__server_conn *self)
 {
-    REPL__LIST_EACH (link, &server_conn->requests)
+    repl__task_post(self->server->engine, &self->wake);
+}
+
+static void destroy(repl__server_conn *self)
+{
+    REPL__LIST_EACH (link, &self->requests)
         repl__request_free(REPL__OWNER(link, repl__request, link));
-    repl_fetch_channel_free(server_conn->channel);
-    repl__task_cancel(&server_conn->wake);
-    repl__unlink(&server_conn->link);
-    repl__free(server_conn->node->mem, server_conn);
+    for (repl__link *link; (link = repl__list_pop(&self->states));) {
+        repl__conn_state *state = REPL__OWNER(link, repl__conn_state, link);
+        state->release(state);
+    }
+    repl__task_cancel(&self->wake);
+    repl__unlink(&self->link);
+    repl__free(&self->server->engine->env.mem, self);
 }
 
-static void hang_up(repl__server_conn *server_conn, const char *reason)
+static void hang_up(repl__server_conn *self, const char *reason)
 {
-    repl_conn *conn = server_conn->conn;
-    destroy(server_conn);
+    repl_conn *conn = self->context.conn;
+    destroy(self);
     repl__conn_close(conn, reason);
 }
 
-void repl__server_close(repl_node *node)
+void repl__server_init(repl__server *server, repl_engine *engine)
 {
-    REPL__LIST_EACH (link, &node->server_conns)
-        hang_up(REPL__OWNER(link, repl__server_conn, link), NULL);
-    repl__node_free_spare_requests(node);
+    *server = (repl__server){.engine = engine};
+    repl__conn_pool_init(&server->pool);
+    repl__list_init(&server->conns);
+    repl__list_init(&server->spare_requests);
 }
 
-static int send_replies(repl__server_conn *server_conn, repl_error *err)
+void repl__server_close(repl__server *server)
 {
-    repl_output *out = repl_conn_output(server_conn->conn);
+    REPL__LIST_EACH (link, &server->conns)
+        hang_up(REPL__OWNER(link, repl__server_conn, link), NULL);
+    repl__server_free_spare_requests(server);
+}
+
+static int send_replies(repl__server_conn *self, repl_error *err)
+{
+    repl_output *out = repl_conn_output(self->context.conn);
     uint64_t pending_before = repl_output_pending(out);
     int rc = 0;
-    REPL__LIST_EACH (link, &server_conn->requests) {
+    REPL__LIST_EACH (link, &self->requests) {
         repl__request *request = REPL__OWNER(link, repl__request, link);
         if (rc || repl__request_is_waiting(request))
             break;
         rc = repl__request_reply(request, out, err);
         repl__request_free(request);
-        server_conn->request_count--;
+        self->request_count--;
     }
     if (repl_output_pending(out) != pending_before)
-        repl__conn_flush(server_conn->conn);
+        repl__conn_flush(self->context.conn);
     return rc;
-}
-
-static int check_fetch(repl__server_conn *server_conn, repl_error *err)
-{
-    int rc = repl_fetch_channel_status(server_conn->channel, err);
-    server_conn->fetch_waits = rc == REPL_EAGAIN;
-    if (!rc)
-        repl__conn_flush(server_conn->conn);
-    return server_conn->fetch_waits ? 0 : rc;
 }
 
 static void on_wake(repl__task *task)
 {
-    repl__server_conn *server_conn = REPL__OWNER(task, repl__server_conn, wake);
+    repl__server_conn *self = REPL__OWNER(task, repl__server_conn, wake);
     repl_error err = REPL__ERROR_INIT;
-    if (server_conn->fetch_waits ? check_fetch(server_conn, &err)
-                                 : send_replies(server_conn, &err)) {
-        hang_up(server_conn, err.message);
-    } else if (server_conn->paused) {
-        server_conn->paused = false;
-        repl__conn_resume(server_conn->conn);
+    if (send_replies(self, &err)) {
+        hang_up(self, err.message);
+    } else if (self->paused) {
+        self->paused = false;
+        repl__conn_resume(self->context.conn);
     }
 }
 
-static int serve_fetch(repl__server_conn *server_conn, const uint8_t *frame, size_t length,
-                       repl_error *err)
+static const repl__request *newest_request(const repl__server_conn *self)
 {
-    repl_output *out = repl_conn_output(server_conn->conn);
-    if (!server_conn->channel) {
-        repl_fetch_cache *cache = repl__replicas_cache(server_conn->node->replicas);
-        int rc = repl_fetch_channel_new(cache, out, 0, server_conn, &server_conn->channel, err);
-        if (rc)
-            return rc;
-        repl__fetch_channel_notify(server_conn->channel, &server_conn->wake);
-    }
-    repl__fetch_channel_rebind(server_conn->channel, out,
-                               repl__server_conn_is_replica(server_conn) ? REPL_FETCH_PEER : 0);
-    int rc = repl__fetch_channel_serve(server_conn->channel, frame, length, 0, err);
-    return rc ? rc : check_fetch(server_conn, err);
+    return self->request_count ? REPL__OWNER(self->requests.prev, repl__request, link) : NULL;
 }
 
-static const repl__request *newest_request(const repl__server_conn *server_conn)
+static bool needs_frame(const repl__server_conn *self)
 {
-    return server_conn->request_count ? REPL__OWNER(server_conn->requests.prev, repl__request, link)
-                                      : NULL;
+    const repl__request *request = newest_request(self);
+    return request && (!request->handler->drops_frame || request->frame_users > 0);
 }
 
-static bool needs_frame(const repl__server_conn *server_conn)
+static bool may_start(const repl__server_conn *self, const repl__route *route)
 {
-    const repl__request *request = newest_request(server_conn);
-    return request && (!request->handler->pipelined || request->frame_users > 0);
-}
-
-static bool may_start(const repl__server_conn *server_conn, const repl__handler *handler)
-{
-    if (server_conn->fetch_waits)
-        return false;
-    if (server_conn->request_count == 0)
+    const repl__request *newest = newest_request(self);
+    if (!newest)
         return true;
-    const repl_node *node = server_conn->node;
-    uint64_t budget = (uint64_t)repl__setting(node->engine, REPL__CONNECTIONS_MAX_BUFFER_BYTES);
-    return handler && handler->pipelined && node->waiting_bytes < budget / 2 &&
-           server_conn->request_count < (size_t)repl__setting(node->engine, REPL__MAX_IN_FLIGHT);
+    const repl__server *server = self->server;
+    uint64_t budget = (uint64_t)repl__setting(server->engine, REPL__CONNECTIONS_MAX_BUFFER_BYTES);
+    return route && route->handler->pipelined && newest->handler->pipelined &&
+           server->waiting_bytes < budget / 2 &&
+           self->request_count < (size_t)repl__setting(server->engine, REPL__MAX_IN_FLIGHT);
 }
 
-static int serve_request(repl__server_conn *server_conn, const repl__handler *handler,
+/* A client learns the server's versions by trying its own newest, so that one is no bad request. */
+static int refuse_api_versions(repl_conn *conn, int32_t correlation_id, repl_error *err)
+{
+    const repl__api *api = &repl__api_versions_api;
+    repl__api_range range = {api->key, api->min_version, api->max_version};
+    repl__api_versions_response reply = {.error = KAFKA_UNSUPPORTED_VERSION, .apis = {&range, 1}};
+    int rc = repl__response_write(api, 0, correlation_id, &reply, repl_conn_output(conn), err);
+    repl__conn_flush(conn);
+    return rc;
+}
+
+static int serve_request(repl__server_conn *self, const repl__route *route,
                          const repl__request_header *header, const uint8_t *frame, repl__cursor *in,
                          repl_error *err)
 {
-    repl__request *request = repl__request_new(server_conn->node);
+    repl__request *request = repl__request_new(self->server);
     if (!request)
         return repl__fail_memory(err);
-    request->server_conn = server_conn;
-    request->handler = handler;
+    request->server_conn = self;
+    request->context = &self->context;
+    request->handler = route->handler;
+    request->service = route->service;
     request->frame = (repl__bytes){frame, (size_t)(in->end - frame)};
     request->version = header->version;
     request->correlation_id = header->correlation_id;
-    repl__list_append(&server_conn->requests, &request->link);
-    server_conn->request_count++;
+    repl__list_append(&self->requests, &request->link);
+    self->request_count++;
     int rc = repl__request_start(request, in, err);
     if (!rc)
-        rc = send_replies(server_conn, err);
-    server_conn->frame_started = !rc && needs_frame(server_conn);
-    return server_conn->frame_started ? REPL_EAGAIN : rc;
+        rc = send_replies(self, err);
+    self->frame_started = !rc && needs_frame(self);
+    return self->frame_started ? REPL_EAGAIN : rc;
 }
 
-static int serve_frame(repl__server_conn *server_conn, const uint8_t *frame, size_t length,
+static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t length,
                        repl_error *err)
 {
-    if (server_conn->frame_started) {
-        server_conn->frame_started = needs_frame(server_conn);
-        return server_conn->frame_started ? REPL_EAGAIN : 0;
+    if (self->frame_started) {
+        self->frame_started = needs_frame(self);
+        return self->frame_started ? REPL_EAGAIN : 0;
     }
     repl__cursor in = repl__cursor_over(frame, length);
     repl__request_header header;
     int rc = repl__request_header_read(&in, &header, err);
     if (rc)
         return rc;
-    const repl__handler *handler = repl__handler_for(server_conn->node, header.key);
-    if (!may_start(server_conn, handler))
+    const repl__route *route = repl__listener_route(self->context.listener, header.key);
+    if (!may_start(self, route))
         return REPL_EAGAIN;
-    server_conn->node->requests++;
-    if (header.key == repl__fetch_api.key)
-        return serve_fetch(server_conn, frame, length, err);
-    if (!handler)
+    self->server->requests++;
+    if (!route)
         return repl__fail(err, REPL_EUNSUPPORTED, "requests with API key %d are not served",
                           header.key);
-    if (header.key == repl__api_versions_api.key && header.version > handler->api->max_version) {
-        rc = repl__refuse_api_versions(header.correlation_id, repl_conn_output(server_conn->conn),
-                                       err);
-        repl__conn_flush(server_conn->conn);
-        return rc;
-    }
-    return serve_request(server_conn, handler, &header, frame, &in, err);
+    const repl__api *api = route->handler->api;
+    if (api == &repl__api_versions_api && header.version > api->max_version)
+        return refuse_api_versions(self->context.conn, header.correlation_id, err);
+    return serve_request(self, route, &header, frame, &in, err);
 }
 
 static int on_frame(void *owner, uint8_t *data, size_t length, repl_error *err)
 {
-    repl__server_conn *server_conn = owner;
-    int rc = serve_frame(server_conn, data, length, err);
-    server_conn->paused = rc == REPL_EAGAIN;
+    repl__server_conn *self = owner;
+    int rc = serve_frame(self, data, length, err);
+    self->paused = rc == REPL_EAGAIN;
     return rc;
 }
 
 static void on_closed(void *owner, const repl_error *cause)
 {
-    repl__server_conn *server_conn = owner;
+    repl__server_conn *self = owner;
     int code = cause->code;
     if (code == REPL_EPROTOCOL || code == REPL_ELIMIT || code == REPL_EUNSUPPORTED)
-        server_conn->node->bad_requests++;
-    destroy(server_conn);
+        self->server->bad_requests++;
+    destroy(self);
 }
 
 static const repl__conn_hooks hooks = {.frame = on_frame, .closed = on_closed};
 
-static int accept_conn(repl_node *node, const repl__address *peer, uint32_t flags, void *user,
-                       repl_conn **out, repl_error *err)
+int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
+                          void *user, repl_conn **out, repl_error *err)
 {
-    if (!out || flags & ~(uint32_t)REPL_ACCEPT_PEER)
-        return repl__fail(err, REPL_EINVAL, "unknown flags, or no place for the connection");
-    if (node->halted)
-        return repl__fail(err, REPL_EMISUSE, "the node has stopped");
-    if (node->state == REPL_NODE_STARTING)
-        return repl__fail(err, REPL_EAGAIN, "the node is still starting");
-    repl__server_conn *server_conn = repl__calloc(node->mem, 1, sizeof *server_conn);
-    if (!server_conn)
+    repl__server *server = listener->server;
+    repl__server_conn *self = repl__calloc(&server->engine->env.mem, 1, sizeof *self);
+    if (!self)
         return repl__fail_memory(err);
-    server_conn->node = node;
-    server_conn->is_peer = flags & REPL_ACCEPT_PEER;
-    server_conn->wake.run = on_wake;
-    repl__list_init(&server_conn->requests);
-    int rc = repl__conn_accept(node->engine, &node->pool, peer, &hooks, server_conn,
-                               &server_conn->conn, err);
+    self->server = server;
+    self->context = (repl__request_context){
+        .listener = listener,
+        .principal = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")},
+        .is_peer = is_peer,
+    };
+    self->wake.run = on_wake;
+    repl__list_init(&self->states);
+    repl__list_init(&self->requests);
+    int rc = repl__conn_accept(server->engine, &server->pool, from, &hooks, self,
+                               &self->context.conn, err);
     if (rc) {
-        destroy(server_conn);
+        destroy(self);
         return rc;
     }
-    repl_conn *conn = server_conn->conn;
+    repl_conn *conn = self->context.conn;
     repl_conn_set_user(conn, user);
-    if (!repl__server_conn_may(server_conn, REPL_ACCESS_CONNECT, NULL)) {
-        hang_up(server_conn, NULL);
+    if (!repl__authorize_connection(&self->context)) {
+        hang_up(self, NULL);
         repl_conn_lost(conn, NULL, NULL);
         return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED,
                             "the connection is not authorized");
     }
-    repl__list_append(&node->server_conns, &server_conn->link);
+    repl__list_append(&server->conns, &self->link);
     *out = conn;
     return 0;
-}
-
-int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
-                     repl_conn **out, repl_error *err)
-{
-    if (out)
-        *out = NULL;
-    repl__address peer;
-    if (host && !repl__address_set(&peer, repl__span_of(host), port))
-        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
-    int rc = repl__enter(node->engine, err);
-    if (rc)
-        return rc;
-    rc = accept_conn(node, host ? &peer : NULL, flags, user, out, err);
-    return repl__leave(node->engine, rc);
 }

@@ -29,7 +29,6 @@ PUBLIC_HEADER_LAYERS = {
     "conn": "net",
     "dump": "inspect",
     "verify": "inspect",
-    "node": "broker",
     "repl": "node",
 }
 # The auxiliary vector is process memory: reading it for CPU features is no system call.

@@ -2,7 +2,6 @@
  * no log ever moves. */
 #include "broker/api/handlers.h"
 #include "protocol/log_dirs.h"
-#include "server/server_conn.h"
 #include "store/store.h"
 
 static bool has_log(const repl__partition *partition)
@@ -17,7 +16,7 @@ static bool answer_topic(repl__request *request, const repl__log_dirs_topic *ask
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return false;
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     for (size_t i = 0; i < asked->partitions.count; i++) {
         repl__altered_log *answer = &answers->partitions.items[i];
         *answer = (repl__altered_log){asked->partitions.items[i], refusal};
@@ -36,13 +35,13 @@ static int serve_alter(repl__request *request, repl_error *err)
         topic_count += asked->dirs.items[i].topics.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, topic_count);
     reply->topics.count = 0;
-    bool is_allowed = repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL);
+    bool is_allowed = repl__authorize_cluster(request->context, REPL__ACL_ALTER);
     for (size_t i = 0; i < asked->dirs.count; i++) {
         const repl__wanted_dir *dir = &asked->dirs.items[i];
         int16_t refusal = KAFKA_NONE;
         if (!is_allowed)
             refusal = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
-        else if (!repl__span_is(dir->path, repl__store_path(request->node->store)))
+        else if (!repl__span_is(dir->path, repl__store_path(repl__broker_of(request)->store)))
             refusal = REPL__LOG_DIR_NOT_FOUND;
         for (size_t j = 0; fits && j < dir->topics.count; j++)
             fits = answer_topic(request, &dir->topics.items[j], refusal);

@@ -1,24 +1,24 @@
 /* DeleteRecords: moves the start of logs. */
 #include "protocol/delete_records.h"
 #include "broker/api/handlers.h"
+#include "broker/api/request_op.h"
 #include "broker/partition.h"
-#include "broker/partition_op.h"
-#include "server/server_conn.h"
 
 static bool attempt_delete(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__delete_records_request_partition *asked = op->asked;
+    const repl__request_op *request_op = op->user;
+    const repl__delete_records_request_partition *asked = request_op->asked;
     return repl__replica_delete_records(replica, asked->offset, &op->result);
 }
 
-static void report_delete(repl__partition_op *op)
+static void report_delete(void *user, const repl__replica_op *result)
 {
-    repl__delete_records_response_partition *answer = op->answer;
-    answer->error = op->result.kafka_code;
-    answer->low_watermark = answer->error ? -1 : op->result.offset;
+    repl__delete_records_response_partition *answer = user;
+    answer->error = result->kafka_code;
+    answer->low_watermark = answer->error ? -1 : result->offset;
 }
 
-static const repl__partition_op_kind delete_kind = {attempt_delete, report_delete};
+static const repl__partition_op_kind delete_kind = {attempt_delete, NULL};
 
 static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
                            repl__delete_records_response_topic *answers, repl_error *err)
@@ -26,9 +26,8 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
-    int16_t refusal =
-        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DELETE, asked->name);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
+    int16_t refusal = repl__authorize_topic(request->context, REPL__ACL_DELETE, asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
         const repl__delete_records_request_partition *part = &asked->partitions.items[i];
@@ -45,7 +44,8 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
         else if (partition->assignment.role == REPL__ROLE_MIRROR)
             answer->error = KAFKA_POLICY_VIOLATION;
         else
-            rc = repl__partition_op_run(request, &delete_kind, partition, part, answer, err);
+            rc = repl__request_op_run(request, &delete_kind, partition, part, answer, report_delete,
+                                      err);
     }
     return rc;
 }

@@ -1,8 +1,8 @@
 /* DescribeConfigs, answered from the image. */
-#include "broker/kraft.h"
+#include "broker/api/handlers.h"
+#include "broker/image.h"
 
 #include "protocol/describe_configs.h"
-#include "server/server_conn.h"
 
 #define SOURCE_TOPIC 1
 #define SOURCE_DEFAULT 5
@@ -24,23 +24,22 @@ static int add_defaults(repl__request *request, const char *topic,
                         const repl__describe_configs_resource *asked,
                         repl__describe_configs_result *result, repl_error *err)
 {
-    const repl_node *node = request->node;
-    const repl__kraft *self = repl__kraft_of(node);
+    const repl__broker *broker = repl__broker_of(request);
     repl__overrides settings;
-    int rc = repl__kraft_topic_settings(self, topic, &settings, err);
+    int rc = repl__broker_topic_settings(broker, topic, &settings, err);
     for (int id = 0; !rc && id < REPL__TOPIC_SETTING_COUNT; id++) {
         const char *name = repl__setting_row_of((repl__setting_id)id)->name;
         if (!strncmp(name, "repl.", strlen("repl.")) ||
-            repl_meta_image_config(self->image, REPL_META_RESOURCE_TOPIC, topic, name))
+            repl_meta_image_config(broker->image, REPL_META_RESOURCE_TOPIC, topic, name))
             continue;
         char value[VALUE_BYTES];
-        rc = repl__settings_format(&node->engine->settings, &settings, name, value, sizeof value,
+        rc = repl__settings_format(&broker->engine->settings, &settings, name, value, sizeof value,
                                    err);
         if (!rc)
             add_entry(asked, name, repl__request_keep(request, repl__span_of(value)),
                       SOURCE_DEFAULT, result);
     }
-    repl__overrides_release(&settings, node->mem);
+    repl__overrides_release(&settings, broker->mem);
     return !rc && request->arena.failed ? repl__request_too_large(request, err) : rc;
 }
 
@@ -48,7 +47,7 @@ static int describe_topic(repl__request *request, const char *topic,
                           const repl__describe_configs_resource *asked,
                           repl__describe_configs_result *result, repl_error *err)
 {
-    const repl_meta_image *image = repl__kraft_of(request->node)->image;
+    const repl_meta_image *image = repl__broker_of(request)->image;
     const char *name = NULL;
     const char *value = NULL;
     size_t own_count = 0;
@@ -79,9 +78,9 @@ static int serve_describe_configs(repl__request *request, repl_error *err)
             result->message = repl__span_of("a librepl broker describes only topics' settings");
             continue;
         }
-        const repl__topic *topic = repl__topic_named(request->node, asked->name);
+        const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
         result->error =
-            repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, asked->name);
+            repl__authorize_topic(request->context, REPL__ACL_DESCRIBE_CONFIGS, asked->name);
         if (!result->error && !topic)
             result->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         else if (!result->error)

@@ -1,7 +1,6 @@
 /* DescribeLogDirs: the size of each log in the broker's one directory. */
 #include "broker/api/handlers.h"
 #include "protocol/log_dirs.h"
-#include "server/server_conn.h"
 #include "store/store.h"
 
 static bool has_log(const repl__partition *partition)
@@ -33,24 +32,24 @@ static bool describe_logs(repl__arena *arena, const repl__topic *topic,
 
 static bool describe_dir(repl__request *request, repl__described_dir *dir)
 {
-    const repl_node *node = request->node;
+    const repl__broker *broker = repl__broker_of(request);
     const repl__describe_log_dirs_request *asked = request->body;
-    *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(node->store)),
+    *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(broker->store)),
                                  .total_bytes = -1,
                                  .usable_bytes = -1};
     size_t most_topics =
-        asked->topics.items ? asked->topics.count : node->metadata_cache.by_name.count;
+        asked->topics.items ? asked->topics.count : broker->metadata_cache.by_name.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, dir->topics, most_topics);
     dir->topics.count = 0;
     if (!asked->topics.items) {
-        REPL__LIST_EACH (link, &node->metadata_cache.topics)
+        REPL__LIST_EACH (link, &broker->metadata_cache.topics)
             fits = fits &&
                    describe_logs(&request->arena, REPL__OWNER(link, repl__topic, link), NULL, dir);
         return fits;
     }
     for (size_t i = 0; fits && i < asked->topics.count; i++) {
         const repl__log_dirs_topic *named = &asked->topics.items[i];
-        const repl__topic *topic = repl__topic_named(node, named->name);
+        const repl__topic *topic = repl__topic_named(broker, named->name);
         fits = !topic || describe_logs(&request->arena, topic, &named->partitions, dir);
     }
     return fits;
@@ -59,7 +58,7 @@ static bool describe_dir(repl__request *request, repl__described_dir *dir)
 static int serve_describe(repl__request *request, repl_error *err)
 {
     repl__describe_log_dirs_response *reply = request->reply;
-    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL)) {
+    if (!repl__authorize_cluster(request->context, REPL__ACL_DESCRIBE)) {
         reply->error = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
         return 0;
     }

@@ -1,8 +1,6 @@
 /* Administrative requests, which a broker passes to the controller unread. It could not word an
  * error for them either, so a refusal or a silent controller closes the connection. */
 #include "broker/api/handlers.h"
-#include "broker/kraft.h"
-#include "server/server_conn.h"
 
 typedef struct forwarding {
     repl__wait wait;
@@ -28,7 +26,7 @@ static void on_cancel(repl__wait *wait)
 
 static int start_forward(repl__request *request, repl_error *err)
 {
-    if (!repl__server_conn_may(request->server_conn, REPL_ACCESS_ADMINISTER, NULL))
+    if (!repl__authorize_cluster(request->context, REPL__ACL_ALTER))
         return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED, "%s is not authorized",
                             request->handler->api->name);
     forwarding *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
@@ -37,9 +35,9 @@ static int start_forward(repl__request *request, repl_error *err)
     *self = (forwarding){
         .wait = {.cancel = on_cancel}, .request = request, .kafka_code = KAFKA_REQUEST_TIMED_OUT};
     request->reply = self;
-    int rc = repl__broker_lifecycle_forward(
-        repl__kraft_of(request->node)->lifecycle, request->frame,
-        repl__server_conn_host(request->server_conn), on_response, self, &self->forward, err);
+    int rc = repl__broker_lifecycle_forward(repl__broker_of(request)->lifecycle, request->frame,
+                                            repl_conn_host(request->context->conn), on_response,
+                                            self, &self->forward, err);
     if (!rc)
         repl__wait_begin(request, &self->wait, false);
     return rc;
@@ -54,10 +52,18 @@ static int finish_forward(repl__request *request, repl_error *err)
                         request->handler->api->name, repl__kafka_error_name(self->kafka_code));
 }
 
+/* The request is passed on unread, so the versions that work are the controller's. */
+static bool advertise(void *service, repl__api_range *range)
+{
+    const repl__broker *broker = service;
+    return repl__broker_lifecycle_controller_versions(broker->lifecycle, range->key,
+                                                      &range->min_version, &range->max_version);
+}
+
 #define FORWARDED(api_name, api_key)                                                               \
     {                                                                                              \
         .api = &(const repl__api){.name = (api_name), .key = (api_key)}, .start = start_forward,   \
-        .finish = finish_forward, .opaque = true                                                   \
+        .finish = finish_forward, .advertise = advertise, .opaque = true                           \
     }
 
 static const repl__handler handlers[] = {
@@ -81,10 +87,8 @@ static const repl__handler handlers[] = {
     FORWARDED("UnregisterController", 94),
 };
 
-const repl__handler *repl__forward_handler(int16_t key)
+void repl__broker_add_forwarding(repl__broker *broker, repl__listener *listener)
 {
     for (size_t i = 0; i < REPL__COUNT(handlers); i++)
-        if (handlers[i].api->key == key)
-            return &handlers[i];
-    return NULL;
+        repl__listener_add(listener, &handlers[i], broker);
 }

@@ -1,32 +1,48 @@
-/* The requests that every node serves. Fetch has no handler: it goes to the session cache. */
+/* The requests that a broker serves, each in a file of its name. Their service is the broker. */
 #ifndef REPL_BROKER_API_HANDLERS_H
 #define REPL_BROKER_API_HANDLERS_H
 
-#include "server/request.h"
+#include "broker/broker.h"
 
-extern const repl__handler repl__metadata_handler;
-extern const repl__handler repl__produce_handler;
-extern const repl__handler repl__init_producer_id_handler;
-extern const repl__handler repl__find_coordinator_handler;
-extern const repl__handler repl__list_offsets_handler;
-extern const repl__handler repl__epoch_end_handler;
-extern const repl__handler repl__delete_records_handler;
+/* The requests that every broker serves. */
+void repl__broker_add_handlers(repl__broker *broker, repl__listener *listener);
+/* Those that need a metadata image and controllers. */
+void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *listener);
 
-/* Only a broker serves these. */
-extern const repl__handler repl__write_markers_handler;
-extern const repl__handler repl__describe_log_dirs_handler;
-extern const repl__handler repl__alter_log_dirs_handler;
-extern const repl__handler repl__list_groups_handler;
-extern const repl__handler repl__list_transactions_handler;
-/* NULL unless it is an administrative request that goes to the controller. */
-const repl__handler *repl__forward_handler(int16_t key);
+/* The rest is for the files of this folder. */
 
-/* The mode's own come first. NULL if there is none. */
-const repl__handler *repl__handler_for(const repl_node *node, int16_t key);
+static inline repl__broker *repl__broker_of(const repl__request *request)
+{
+    return request->service;
+}
 
+/* For a request about offsets, which a consumer or a replica may send. The result is a wire error.
+ */
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic);
 
-/* Answers an ApiVersions request that is too new to be read. */
-int repl__refuse_api_versions(int32_t correlation_id, repl_output *out, repl_error *err);
+/* For repl__replica_hooks, with the broker as user. */
+bool repl__fetch_may_read(void *user, void *channel_user, const char *topic);
+void repl__fetch_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
+                                 const repl_uuid *topic_id, int32_t index,
+                                 repl_fetch_answer *answer);
+
+extern const repl__handler repl__alter_log_dirs_handler;
+extern const repl__handler repl__api_versions_handler;
+extern const repl__handler repl__delete_records_handler;
+extern const repl__handler repl__describe_cluster_handler;
+extern const repl__handler repl__describe_configs_handler;
+extern const repl__handler repl__describe_log_dirs_handler;
+extern const repl__handler repl__epoch_end_handler;
+extern const repl__handler repl__fetch_request_handler;
+extern const repl__handler repl__find_coordinator_handler;
+extern const repl__handler repl__init_producer_id_handler;
+extern const repl__handler repl__list_groups_handler;
+extern const repl__handler repl__list_offsets_handler;
+extern const repl__handler repl__list_transactions_handler;
+extern const repl__handler repl__metadata_handler;
+extern const repl__handler repl__produce_handler;
+extern const repl__handler repl__write_markers_handler;
+
+void repl__broker_add_forwarding(repl__broker *broker, repl__listener *listener);
 
 #endif

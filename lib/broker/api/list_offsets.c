@@ -1,31 +1,21 @@
 /* ListOffsets: a partition's start, its end, or the first offset at a time. */
 #include "protocol/list_offsets.h"
 #include "broker/api/handlers.h"
+#include "broker/api/request_op.h"
 #include "broker/partition.h"
-#include "broker/partition_op.h"
-
-#include "server/server_conn.h"
 
 #define READ_COMMITTED 1
 #define CONSUMER_ID (-1)
 
-/* A replica sees offsets above the watermark, and is trusted with every topic. */
-int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic)
-{
-    if (replica_id < 0)
-        return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, topic);
-    return repl__server_conn_is_replica(request->server_conn) ? KAFKA_NONE
-                                                              : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
-}
-
 static bool attempt_lookup(repl__partition_op *op, repl__replica *replica)
 {
-    const repl__list_offsets_request *body = op->request->body;
-    const repl__list_offsets_request_partition *asked = op->asked;
-    bool is_trusted =
-        body->replica_id != CONSUMER_ID && repl__server_conn_is_replica(op->request->server_conn);
+    const repl__request_op *request_op = op->user;
+    const repl__request *request = request_op->request;
+    const repl__list_offsets_request *body = request->body;
+    const repl__list_offsets_request_partition *asked = request_op->asked;
+    bool is_trusted = body->replica_id != CONSUMER_ID && repl__authorize_peer(request->context);
     repl__offset_query query = {
-        .version = op->request->version,
+        .version = request->version,
         .replica_id = is_trusted ? body->replica_id : CONSUMER_ID,
         .leader_epoch = asked->current_leader_epoch,
         .timestamp = asked->timestamp,
@@ -34,23 +24,23 @@ static bool attempt_lookup(repl__partition_op *op, repl__replica *replica)
     return repl__replica_list_offset(replica, &query, &op->result);
 }
 
-static void report_lookup(repl__partition_op *op)
+static void report_lookup(void *user, const repl__replica_op *result)
 {
-    repl__list_offsets_response_partition *answer = op->answer;
-    answer->error = op->result.kafka_code;
+    repl__list_offsets_response_partition *answer = user;
+    answer->error = result->kafka_code;
     if (answer->error)
         return;
-    answer->offset = op->result.offset;
-    answer->timestamp = op->result.timestamp;
-    answer->leader_epoch = op->result.leader_epoch;
+    answer->offset = result->offset;
+    answer->timestamp = result->timestamp;
+    answer->leader_epoch = result->leader_epoch;
 }
 
-static const repl__partition_op_kind lookup_kind = {attempt_lookup, report_lookup};
+static const repl__partition_op_kind lookup_kind = {attempt_lookup, NULL};
 
 static void mark_repeats(const repl__request *request,
                          const repl__list_offsets_request_topic *asked)
 {
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     for (size_t i = 0; i < asked->partitions.count; i++) {
         repl__partition *partition = repl__partition_of(topic, asked->partitions.items[i].index);
         if (!partition)
@@ -67,7 +57,7 @@ static int list_topic(repl__request *request, const repl__list_offsets_request_t
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     int16_t refusal = repl__authorize_offsets(request, body->replica_id, asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
@@ -83,7 +73,8 @@ static int list_topic(repl__request *request, const repl__list_offsets_request_t
         else if (partition->named_twice)
             answer->error = KAFKA_INVALID_REQUEST;
         else
-            rc = repl__partition_op_run(request, &lookup_kind, partition, part, answer, err);
+            rc = repl__request_op_run(request, &lookup_kind, partition, part, answer, report_lookup,
+                                      err);
     }
     return rc;
 }
@@ -95,7 +86,7 @@ static int serve_list_offsets(repl__request *request, repl_error *err)
     request->timeout_ms = body->timeout_ms;
     if (request->timeout_ms <= 0)
         request->timeout_ms =
-            repl__setting(request->node->engine, REPL__REMOTE_LIST_OFFSETS_TIMEOUT_MS);
+            repl__setting(repl__broker_of(request)->engine, REPL__REMOTE_LIST_OFFSETS_TIMEOUT_MS);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
         return repl__request_too_large(request, err);
     for (size_t i = 0; i < body->topics.count; i++)

@@ -2,23 +2,13 @@
 #include "protocol/metadata.h"
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
-#include "server/server_conn.h"
 
 #define LOOKUP_BY_ID_SINCE 12
 #define NOT_ASKED INT32_MIN
 
-/* Kafka's numbers for the operations of an ACL. */
-enum {
-    ACL_READ = 3,
-    ACL_WRITE = 4,
-    ACL_DELETE = 6,
-    ACL_DESCRIBE = 8,
-    ACL_IDEMPOTENT_WRITE = 12
-};
-
 /* A leader knows its ISR better than the metadata cache, and a standalone one its replicas too. */
-static bool list_own_members(repl__arena *arena, const repl__replica *replica,
-                             repl__metadata_partition *entry)
+static bool list_own_replicas(repl__arena *arena, const repl__replica *replica,
+                              repl__metadata_partition *entry)
 {
     repl__replica_state state;
     repl__replica_state_of(replica, &state);
@@ -37,11 +27,11 @@ static bool list_own_members(repl__arena *arena, const repl__replica *replica,
 
 static bool list_offline(repl__request *request, repl__metadata_partition *entry)
 {
-    const repl_node *node = request->node;
+    const repl__broker *broker = repl__broker_of(request);
     repl__i32_array *offline = &entry->offline_replicas;
-    for (size_t i = 0; node->metadata_cache.has_every_live_broker && i < entry->replicas.count;
+    for (size_t i = 0; broker->metadata_cache.has_every_live_broker && i < entry->replicas.count;
          i++) {
-        if (repl__broker_metadata_of(node, entry->replicas.items[i]))
+        if (repl__broker_metadata_of(broker, entry->replicas.items[i]))
             continue;
         if (!offline->items)
             offline->items =
@@ -56,11 +46,11 @@ static bool list_offline(repl__request *request, repl__metadata_partition *entry
 static bool describe_partition(repl__request *request, const repl__partition *partition,
                                repl__metadata_partition *entry)
 {
-    repl_node *node = request->node;
+    repl__broker *broker = repl__broker_of(request);
     entry->leader_epoch = -1;
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
-    bool is_down = entry->leader_id == node->id && partition && !partition->replica;
-    if (is_down || !repl__broker_metadata_of(node, entry->leader_id)) {
+    bool is_down = entry->leader_id == broker->id && partition && !partition->replica;
+    if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
     }
@@ -68,17 +58,17 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
         return true;
     const repl__assignment *assignment = &partition->assignment;
     if (assignment->role == REPL__ROLE_LEADER && partition->replica)
-        return list_own_members(&request->arena, partition->replica, entry);
-    entry->replicas = (repl__i32_array){partition->members, assignment->replica_count};
-    if (partition->members)
-        entry->isr = (repl__i32_array){partition->members + assignment->replica_count,
+        return list_own_replicas(&request->arena, partition->replica, entry);
+    entry->replicas = (repl__i32_array){partition->node_ids, assignment->replica_count};
+    if (partition->node_ids)
+        entry->isr = (repl__i32_array){partition->node_ids + assignment->replica_count,
                                        assignment->isr_count};
     return true;
 }
 
-static int32_t operation_bit(repl__request *request, uint32_t operation, const char *topic, int acl)
+static bool may(const repl__request *request, repl__acl_operation operation, const char *topic)
 {
-    return repl__server_conn_may(request->server_conn, operation, topic) ? 1 << acl : 0;
+    return repl__authorize_topic(request->context, operation, repl__span_of(topic)) == KAFKA_NONE;
 }
 
 static int32_t topic_operations(repl__request *request, const char *topic)
@@ -86,9 +76,11 @@ static int32_t topic_operations(repl__request *request, const char *topic)
     const repl__metadata_request *asked = request->body;
     if (!asked->include_topic_operations)
         return NOT_ASKED;
-    return 1 << ACL_DESCRIBE | operation_bit(request, REPL_ACCESS_READ, topic, ACL_READ) |
-           operation_bit(request, REPL_ACCESS_WRITE, topic, ACL_WRITE) |
-           operation_bit(request, REPL_ACCESS_DELETE, topic, ACL_DELETE);
+    static const repl__acl_operation others[] = {REPL__ACL_READ, REPL__ACL_WRITE, REPL__ACL_DELETE};
+    int32_t bits = 1 << REPL__ACL_DESCRIBE;
+    for (size_t i = 0; i < REPL__COUNT(others); i++)
+        bits |= may(request, others[i], topic) << others[i];
+    return bits;
 }
 
 static repl__metadata_topic *next_entry(repl__request *request)
@@ -118,11 +110,10 @@ static bool describe_topic(repl__request *request, const repl__topic *topic)
 
 static bool describe_all(repl__request *request)
 {
-    const repl__metadata_cache *metadata_cache = &request->node->metadata_cache;
+    const repl__metadata_cache *metadata_cache = &repl__broker_of(request)->metadata_cache;
     REPL__LIST_EACH (link, &metadata_cache->topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
-        if (repl__server_conn_may(request->server_conn, REPL_ACCESS_DESCRIBE, topic->name) &&
-            !describe_topic(request, topic))
+        if (may(request, REPL__ACL_DESCRIBE, topic->name) && !describe_topic(request, topic))
             return false;
     }
     return true;
@@ -134,16 +125,15 @@ static int16_t look_up(repl__request *request, const repl__metadata_request_topi
     if (!repl__uuid_is_zero(&asked->id) || !asked->name.data) {
         if (request->version < LOOKUP_BY_ID_SINCE)
             return KAFKA_INVALID_REQUEST;
-        *topic = repl__topic_with_id(request->node, &asked->id);
-        return *topic ? repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE,
-                                                      repl__span_of((*topic)->name))
+        *topic = repl__topic_with_id(repl__broker_of(request), &asked->id);
+        return *topic ? repl__authorize_topic(request->context, REPL__ACL_DESCRIBE,
+                                              repl__span_of((*topic)->name))
                       : KAFKA_UNKNOWN_TOPIC_ID;
     }
     if (!repl__topic_name_valid(asked->name))
         return KAFKA_INVALID_TOPIC_EXCEPTION;
-    int16_t error =
-        repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_DESCRIBE, asked->name);
-    *topic = repl__topic_named(request->node, asked->name);
+    int16_t error = repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, asked->name);
+    *topic = repl__topic_named(repl__broker_of(request), asked->name);
     return error || *topic ? error : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 
@@ -169,21 +159,22 @@ static bool describe_asked(repl__request *request)
 
 static bool describe_cluster(repl__request *request)
 {
-    const repl_node *node = request->node;
+    const repl__broker *broker = repl__broker_of(request);
     const repl__metadata_request *asked = request->body;
     repl__metadata_response *reply = request->reply;
-    if (node->cluster_id[0])
-        reply->cluster_id = repl__span_of(node->cluster_id);
-    reply->controller_id = node->metadata_cache.controller_id;
+    if (broker->cluster_id[0])
+        reply->cluster_id = repl__span_of(broker->cluster_id);
+    reply->controller_id = broker->metadata_cache.controller_id;
     reply->authorized_operations = NOT_ASKED;
     if (asked->include_cluster_operations)
         reply->authorized_operations =
-            1 << ACL_DESCRIBE |
-            operation_bit(request, REPL_ACCESS_IDEMPOTENT, NULL, ACL_IDEMPOTENT_WRITE);
-    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, node->metadata_cache.broker_count))
+            1 << REPL__ACL_DESCRIBE |
+            repl__authorize_cluster(request->context, REPL__ACL_IDEMPOTENT_WRITE)
+                << REPL__ACL_IDEMPOTENT_WRITE;
+    if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, broker->metadata_cache.broker_count))
         return false;
     for (size_t i = 0; i < reply->brokers.count; i++)
-        reply->brokers.items[i] = repl__broker_endpoint_of(&node->metadata_cache.brokers[i]);
+        reply->brokers.items[i] = repl__broker_endpoint_of(&broker->metadata_cache.brokers[i]);
     return true;
 }
 
@@ -194,7 +185,7 @@ static int serve_metadata(repl__request *request, repl_error *err)
     repl__metadata_response *reply = request->reply;
     bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
     size_t most_topics =
-        wants_all ? request->node->metadata_cache.by_name.count : asked->topics.count;
+        wants_all ? repl__broker_of(request)->metadata_cache.by_name.count : asked->topics.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, most_topics);
     reply->topics.count = 0;
     if (fits && describe_cluster(request) &&

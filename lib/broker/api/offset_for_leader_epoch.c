@@ -2,7 +2,6 @@
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "protocol/epoch_end.h"
-#include "server/server_conn.h"
 
 static int find_epoch_ends(repl__request *request, const repl__epoch_end_request_topic *asked,
                            repl__epoch_end_response_topic *answers, repl_error *err)
@@ -11,7 +10,7 @@ static int find_epoch_ends(repl__request *request, const repl__epoch_end_request
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     int16_t refusal = repl__authorize_offsets(request, body->replica_id, asked->name);
     for (size_t i = 0; i < asked->partitions.count; i++) {
         const repl__epoch_end_request_partition *part = &asked->partitions.items[i];

@@ -1,25 +1,16 @@
 /* Produce. The log validates the records; this checks what depends on the request. */
 #include "protocol/produce.h"
-#include "broker/add_partitions_to_txn.h"
 #include "broker/api/handlers.h"
-#include "broker/partition_op.h"
+#include "broker/api/request_op.h"
+#include "broker/append.h"
 #include "log/producers.h"
 #include "record/batch.h"
-#include "server/server_conn.h"
 
-#define ACKS_ALL (-1)
 #define STORAGE_ERROR_SINCE 4
 #define ZSTD_SINCE 7
 #define LEADER_HINTS_SINCE 10
 #define LEADER_ADDS_PARTITIONS_SINCE 12
 #define TOPIC_IDS_SINCE 13
-
-static bool is_first_batch(const repl__replica *replica, const uint8_t *batch)
-{
-    int64_t id = repl__batch_producer_id(batch);
-    return id >= 0 &&
-           !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
-}
 
 static repl__batch_target target_of(const repl__request *request, repl__span name,
                                     const repl_uuid *id, int32_t index)
@@ -29,53 +20,41 @@ static repl__batch_target target_of(const repl__request *request, repl__span nam
     return (repl__batch_target){{(const uint8_t *)name.data, name.length}, index};
 }
 
-static void forget_first_batch(const repl__partition_op *op, const uint8_t *batch)
+static void report_append(void *user, const repl__replica_op *result)
 {
-    repl_node *node = op->request->node;
-    repl__span name = repl__span_of(repl__topic_with_id(node, &op->topic_id)->name);
-    repl__sequence_guard_forget(&node->sequence_guard,
-                                target_of(op->request, name, &op->topic_id, op->index), batch);
-}
-
-static bool attempt_append(repl__partition_op *op, repl__replica *replica)
-{
-    const repl__produce_request *body = op->request->body;
-    const repl__produce_request_partition *asked = op->asked;
-    if (repl__batch_is_transactional(asked->records.data) &&
-        !repl__add_partition_to_txn(op, replica, asked->records.data, body->transactional_id,
-                                    op->request->version < LEADER_ADDS_PARTITIONS_SINCE))
-        return !op->result.again;
-    repl_error cause;
-    cause.size = sizeof cause;
-    cause.code = 0;
-    bool is_first = is_first_batch(replica, asked->records.data);
-    bool is_complete = repl__replica_produce(replica, asked->records.data, asked->records.length,
-                                             body->acks, &op->result, &cause);
-    if (is_first && op->result.offset >= 0)
-        forget_first_batch(op, asked->records.data);
-    /* Other messages name the server's files, and are none of the client's business. */
-    bool is_about_records = cause.code && cause.code != REPL_EAGAIN &&
-                            op->result.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
-    if (is_complete && op->result.kafka_code && is_about_records) {
-        repl__produce_response_partition *answer = op->answer;
-        answer->message = repl__request_keep(op->request, repl__span_of(cause.message));
-    }
-    return is_complete;
-}
-
-static void report_append(repl__partition_op *op)
-{
-    repl__produce_response_partition *answer = op->answer;
-    repl__txn_addition_end(op);
-    answer->error = op->result.kafka_code;
-    answer->log_start_offset = op->result.log_start_offset;
+    repl__produce_response_partition *answer = user;
+    answer->error = result->kafka_code;
+    answer->log_start_offset = result->log_start_offset;
     if (!answer->error) {
-        answer->base_offset = op->result.offset;
-        answer->append_time_ms = op->result.timestamp;
+        answer->base_offset = result->offset;
+        answer->append_time_ms = result->timestamp;
     }
 }
 
-static const repl__partition_op_kind append_kind = {attempt_append, report_append};
+static void report_refusal(repl__append *append, const char *reason)
+{
+    const repl__request_op *request_op = append->op.user;
+    repl__produce_response_partition *answer = request_op->answer;
+    answer->message = repl__request_keep(request_op->request, repl__span_of(reason));
+}
+
+static int start_append(repl__request *request, const repl__partition *partition,
+                        const repl__produce_request_partition *asked,
+                        repl__produce_response_partition *answer, repl_error *err)
+{
+    const repl__produce_request *body = request->body;
+    repl__append *append =
+        repl__request_op_new(request, sizeof *append, asked, answer, report_append);
+    if (!append)
+        return repl__request_too_large(request, err);
+    append->batch = (repl__bytes){asked->records.data, asked->records.length};
+    append->acks = body->acks;
+    append->transactional_id = body->transactional_id;
+    append->verify_only = request->version < LEADER_ADDS_PARTITIONS_SINCE;
+    append->refused = report_refusal;
+    repl__request_op_await(&append->op, repl__partition_append(partition, append));
+    return 0;
+}
 
 static int16_t refuse(repl__produce_response_partition *answer, int16_t error, const char *why)
 {
@@ -101,7 +80,7 @@ static int16_t check_batch(const repl__request *request, const repl__record_set 
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                       "a transactional batch needs a transactional id");
     /* No coordinator would ever end it, and read_committed consumers would wait for good. */
-    if (body->transactional_id.data && !repl__kraft_of(request->node))
+    if (body->transactional_id.data && !repl__broker_of(request)->image)
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                       "this server has no transaction coordinator");
     return KAFKA_NONE;
@@ -126,9 +105,9 @@ static int16_t check_producer(const repl__partition *partition, const uint8_t *b
     const repl__replica *replica = partition->replica;
     if (!replica || partition->assignment.role != REPL__ROLE_LEADER)
         return KAFKA_NONE;
-    size_t most = (size_t)repl__setting(partition->topic->node->engine, REPL__MAX_PRODUCERS);
+    size_t most = (size_t)repl__setting(partition->topic->broker->engine, REPL__MAX_PRODUCERS);
     if (repl__log_producers(repl__replica_log(replica))->count < most ||
-        !is_first_batch(replica, batch))
+        !repl__is_first_of_producer(replica, batch))
         return KAFKA_NONE;
     return refuse(answer, KAFKA_POLICY_VIOLATION,
                   "the partition has reached repl.partition.max.producers");
@@ -137,19 +116,19 @@ static int16_t check_producer(const repl__partition *partition, const uint8_t *b
 static const repl__topic *find_topic(const repl__request *request, repl__span name,
                                      const repl_uuid *id)
 {
-    return request->version >= TOPIC_IDS_SINCE ? repl__topic_with_id(request->node, id)
-                                               : repl__topic_named(request->node, name);
+    return request->version >= TOPIC_IDS_SINCE ? repl__topic_with_id(repl__broker_of(request), id)
+                                               : repl__topic_named(repl__broker_of(request), name);
 }
 
 static int16_t check_topic(repl__request *request, const repl__topic *topic, repl__span name)
 {
     const repl__produce_request *body = request->body;
-    if (body->acks < ACKS_ALL || body->acks > 1)
+    if (body->acks < REPL__ACKS_ALL || body->acks > 1)
         return KAFKA_INVALID_REQUIRED_ACKS;
     if (request->version >= TOPIC_IDS_SINCE && !topic)
         return KAFKA_UNKNOWN_TOPIC_ID;
-    return repl__server_conn_check_topic(request->server_conn, REPL_ACCESS_WRITE,
-                                         topic ? repl__span_of(topic->name) : name);
+    return repl__authorize_topic(request->context, REPL__ACL_WRITE,
+                                 topic ? repl__span_of(topic->name) : name);
 }
 
 /* A batch that is turned away now may come again, so this notes it whatever its answer is. */
@@ -161,10 +140,11 @@ static int keep_order(repl__request *request, const repl__produce_request_topic 
     size_t size = 0;
     if (answer->error == KAFKA_TOPIC_AUTHORIZATION_FAILED || !part->records.length ||
         repl__batch_frame(batch, part->records.length, &size) != REPL__BATCH_GOOD ||
-        !repl__batch_is_v2(batch) || !is_first_batch(partition ? partition->replica : NULL, batch))
+        !repl__batch_is_v2(batch) ||
+        !repl__is_first_of_producer(partition ? partition->replica : NULL, batch))
         return 0;
     int rc =
-        repl__sequence_guard_admit(&request->node->sequence_guard,
+        repl__sequence_guard_admit(&repl__broker_of(request)->sequence_guard,
                                    target_of(request, topic->name, &topic->id, part->index), batch);
     if (rc == REPL_ENOMEM)
         return repl__fail_memory(err);
@@ -207,7 +187,7 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_producer(partition, part->records.data, answer);
         rc = keep_order(request, asked, part, partition, answer, err);
         if (!rc && !answer->error)
-            rc = repl__partition_op_run(request, &append_kind, partition, part, answer, err);
+            rc = start_append(request, partition, part, answer, err);
     }
     return rc;
 }
@@ -217,7 +197,7 @@ static int start_produce(repl__request *request, repl_error *err)
     const repl__produce_request *body = request->body;
     repl__produce_response *reply = request->reply;
     request->silent = body->acks == 0;
-    if (body->acks == ACKS_ALL)
+    if (body->acks == REPL__ACKS_ALL)
         request->timeout_ms = body->timeout_ms;
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
         return repl__request_too_large(request, err);
@@ -227,18 +207,18 @@ static int start_produce(repl__request *request, repl_error *err)
     return rc;
 }
 
-static bool add_endpoint(repl__request *request, const repl__broker_metadata *broker)
+static bool add_endpoint(repl__request *request, const repl__broker_metadata *other)
 {
     repl__produce_response *reply = request->reply;
     for (size_t i = 0; i < reply->endpoints.count; i++)
-        if (reply->endpoints.items[i].node_id == broker->id)
+        if (reply->endpoints.items[i].node_id == other->id)
             return true;
     if (!reply->endpoints.items)
-        reply->endpoints.items =
-            repl__arena_alloc(&request->arena, request->node->metadata_cache.broker_count,
-                              sizeof(repl__broker_endpoint));
+        reply->endpoints.items = repl__arena_alloc(
+            &request->arena, repl__broker_of(request)->metadata_cache.broker_count,
+            sizeof(repl__broker_endpoint));
     if (reply->endpoints.items)
-        reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(broker);
+        reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(other);
     return reply->endpoints.items != NULL;
 }
 
@@ -249,7 +229,8 @@ static void hint_at_leader(repl__request *request, const repl__produce_response_
     const repl__partition *partition = repl__partition_of(topic, answer->index);
     int32_t leader_epoch = -1;
     int32_t leader_id = partition ? repl__partition_server(partition, &leader_epoch) : -1;
-    const repl__broker_metadata *leader = repl__broker_metadata_of(request->node, leader_id);
+    const repl__broker_metadata *leader =
+        repl__broker_metadata_of(repl__broker_of(request), leader_id);
     if (leader && add_endpoint(request, leader))
         answer->current_leader = (repl__leader_and_epoch){leader_id, leader_epoch};
 }
@@ -276,9 +257,19 @@ static int finish_produce(repl__request *request, repl_error *err)
     return 0;
 }
 
+/* librdkafka compresses only for a server that lists version 0. */
+static bool advertise(void *service, repl__api_range *range)
+{
+    (void)service;
+    range->min_version = 0;
+    return true;
+}
+
 const repl__handler repl__produce_handler = {
     .api = &repl__produce_api,
     .start = start_produce,
     .finish = finish_produce,
+    .advertise = advertise,
     .pipelined = true,
+    .drops_frame = true,
 };

@@ -1,28 +1,31 @@
 /* WriteTxnMarkers: a coordinator ends transactions in the partitions that this broker leads. */
-#include "broker/add_partitions_to_txn.h"
 #include "broker/api/handlers.h"
+#include "broker/api/request_op.h"
+#include "broker/append.h"
 #include "protocol/transactions.h"
-#include "server/server_conn.h"
 
-static bool attempt_marker(repl__partition_op *op, repl__replica *replica)
+static void report_marker(void *user, const repl__replica_op *result)
 {
-    const repl__marker_order *order = op->asked;
-    repl__txn_marker marker = {.producer_id = order->producer_id,
-                               .producer_epoch = order->producer_epoch,
-                               .coordinator_epoch = order->coordinator_epoch,
-                               .transaction_version = order->transaction_version,
-                               .commit = order->commit};
-    repl__txn_addition_note_marker(repl__kraft_of(op->request->node), order->producer_id);
-    return repl__replica_write_marker(replica, &marker, &op->result);
+    repl__txn_partition_result *answer = user;
+    answer->error = result->kafka_code;
 }
 
-static void report_marker(repl__partition_op *op)
+static int mark_partition(repl__request *request, const repl__marker_order *order,
+                          const repl__partition *partition, repl__txn_partition_result *answer,
+                          repl_error *err)
 {
-    repl__txn_partition_result *answer = op->answer;
-    answer->error = op->result.kafka_code;
+    repl__marker_append *append =
+        repl__request_op_new(request, sizeof *append, order, answer, report_marker);
+    if (!append)
+        return repl__request_too_large(request, err);
+    append->marker = (repl__txn_marker){.producer_id = order->producer_id,
+                                        .producer_epoch = order->producer_epoch,
+                                        .coordinator_epoch = order->coordinator_epoch,
+                                        .transaction_version = order->transaction_version,
+                                        .commit = order->commit};
+    repl__request_op_await(&append->op, repl__partition_append_marker(partition, append));
+    return 0;
 }
-
-static const repl__partition_op_kind marker_kind = {attempt_marker, report_marker};
 
 static int mark_topic(repl__request *request, const repl__marker_order *order,
                       const repl__txn_topic *asked, repl__txn_topic_result *answers,
@@ -31,8 +34,8 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    bool allowed = repl__server_conn_is_replica(request->server_conn);
-    const repl__topic *topic = repl__topic_named(request->node, asked->name);
+    bool allowed = repl__authorize_peer(request->context);
+    const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
         repl__txn_partition_result *answer = &answers->partitions.items[i];
@@ -43,7 +46,7 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
         else if (!partition)
             answer->error = KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
         else
-            rc = repl__partition_op_run(request, &marker_kind, partition, order, answer, err);
+            rc = mark_partition(request, order, partition, answer, err);
     }
     return rc;
 }

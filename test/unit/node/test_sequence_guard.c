@@ -1,6 +1,6 @@
 #include "rig.h"
 
-#include "broker/broker.h"
+#include "node/node.h"
 
 static int produce(guest *g, const char *topic, int64_t producer, int16_t epoch, int32_t sequence)
 {
@@ -55,7 +55,7 @@ TEST(a_first_batch_is_forgotten_once_it_is_stored)
     site *s = site_leading(r, 1);
     guest *g = guest_new(s);
     ck_assert_int_eq(produce(g, "t", 7, 0, 0), KAFKA_NONE);
-    ck_assert_uint_eq(s->node->sequence_guard.table.count, 0);
+    ck_assert_uint_eq(s->node->broker.sequence_guard.table.count, 0);
     rig_free(r);
 }
 

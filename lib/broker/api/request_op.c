@@ -1,0 +1,56 @@
+#include "broker/api/request_op.h"
+
+static void on_done(repl__partition_op *op)
+{
+    repl__request_op *self = op->user;
+    self->report(self->answer, &op->result);
+    repl__wait_end(&self->wait);
+}
+
+/* The operation's input lies in the request's frame. */
+static void wait_for(repl__partition_op *op)
+{
+    repl__request_op *self = op->user;
+    repl__wait_begin(self->request, &self->wait, op->result.again);
+}
+
+static void on_cancel(repl__wait *wait)
+{
+    repl__request_op *self = REPL__OWNER(wait, repl__request_op, wait);
+    repl__partition_op_cancel(self->op);
+    self->report(self->answer, &self->op->result);
+}
+
+void *repl__request_op_new(repl__request *request, size_t op_bytes, const void *asked, void *answer,
+                           void (*report)(void *answer, const repl__replica_op *result))
+{
+    repl__request_op *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
+    repl__partition_op *op = repl__arena_alloc(&request->arena, 1, op_bytes);
+    if (!self || !op)
+        return NULL;
+    *self = (repl__request_op){request, asked, answer, report, op, {.cancel = on_cancel}};
+    op->done = on_done;
+    op->applied = wait_for;
+    op->user = self;
+    return op;
+}
+
+void repl__request_op_await(repl__partition_op *op, bool is_complete)
+{
+    if (is_complete)
+        on_done(op);
+    else
+        wait_for(op);
+}
+
+int repl__request_op_run(repl__request *request, const repl__partition_op_kind *kind,
+                         const repl__partition *partition, const void *asked, void *answer,
+                         void (*report)(void *answer, const repl__replica_op *result),
+                         repl_error *err)
+{
+    repl__partition_op *op = repl__request_op_new(request, sizeof *op, asked, answer, report);
+    if (!op)
+        return repl__request_too_large(request, err);
+    repl__request_op_await(op, repl__partition_op_start(op, kind, partition));
+    return 0;
+}

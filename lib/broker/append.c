@@ -1,0 +1,69 @@
+#include "broker/append.h"
+
+#include "broker/add_partitions_to_txn.h"
+#include "log/producers.h"
+#include "record/batch.h"
+
+bool repl__is_first_of_producer(const repl__replica *replica, const uint8_t *batch)
+{
+    int64_t id = repl__batch_producer_id(batch);
+    return id >= 0 &&
+           !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
+}
+
+/* The guard knows the partition as the request named it: by the topic's name or by its id. */
+static void stop_guarding(const repl__partition_op *op, const uint8_t *batch)
+{
+    const repl__topic *topic = repl__topic_with_id(op->broker, &op->topic_id);
+    repl__bytes names[] = {{(const uint8_t *)topic->name, strlen(topic->name)},
+                           {(const uint8_t *)&topic->id, sizeof topic->id}};
+    for (size_t i = 0; i < REPL__COUNT(names); i++)
+        repl__sequence_guard_forget(&op->broker->sequence_guard,
+                                    (repl__batch_target){names[i], op->index}, batch);
+}
+
+static bool attempt_batch(repl__partition_op *op, repl__replica *replica)
+{
+    repl__append *append = REPL__OWNER(op, repl__append, op);
+    repl__bytes batch = append->batch;
+    if (repl__batch_is_transactional(batch.data) && !repl__add_partition_to_txn(append, replica))
+        return !op->result.again;
+    repl_error cause;
+    cause.size = sizeof cause;
+    cause.code = 0;
+    bool is_first = repl__is_first_of_producer(replica, batch.data);
+    bool is_complete =
+        repl__replica_produce(replica, batch.data, batch.length, append->acks, &op->result, &cause);
+    if (is_first && op->result.offset >= 0)
+        stop_guarding(op, batch.data);
+    /* Other messages name the server's files, and are none of the client's business. */
+    bool is_about_records = cause.code && cause.code != REPL_EAGAIN &&
+                            op->result.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
+    if (is_complete && op->result.kafka_code && is_about_records && append->refused)
+        append->refused(append, cause.message);
+    return is_complete;
+}
+
+static void release_batch(repl__partition_op *op)
+{
+    repl__txn_addition_end(REPL__OWNER(op, repl__append, op));
+}
+
+bool repl__partition_append(const repl__partition *partition, repl__append *append)
+{
+    static const repl__partition_op_kind kind = {attempt_batch, release_batch};
+    return repl__partition_op_start(&append->op, &kind, partition);
+}
+
+static bool attempt_marker(repl__partition_op *op, repl__replica *replica)
+{
+    const repl__txn_marker *marker = &REPL__OWNER(op, repl__marker_append, op)->marker;
+    repl__txn_addition_note_marker(op->broker, marker->producer_id);
+    return repl__replica_write_marker(replica, marker, &op->result);
+}
+
+bool repl__partition_append_marker(const repl__partition *partition, repl__marker_append *append)
+{
+    static const repl__partition_op_kind kind = {attempt_marker, NULL};
+    return repl__partition_op_start(&append->op, &kind, partition);
+}

@@ -1,0 +1,79 @@
+#include "broker/broker.h"
+
+#include "broker/add_partitions_to_txn.h"
+#include "broker/api/handlers.h"
+#include "broker/partition.h"
+#include "broker/producer_ids.h"
+
+static void on_isr_proposed(void *user, repl__replica *replica)
+{
+    const repl__broker *broker = user;
+    if (broker->hooks->isr_proposed)
+        broker->hooks->isr_proposed(repl__replica_user(replica));
+}
+
+static void on_leader_doubted(void *user)
+{
+    repl__broker *broker = user;
+    if (broker->hooks->leader_doubted)
+        broker->hooks->leader_doubted(broker);
+}
+
+static void on_retry(repl__timer *timer)
+{
+    repl__broker_settle_partitions(REPL__OWNER(timer, repl__broker, retry));
+}
+
+void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener *listener,
+                       const repl__broker_hooks *hooks)
+{
+    *broker = (repl__broker){
+        .engine = engine,
+        .mem = &engine->env.mem,
+        .hooks = hooks,
+        .listener = listener,
+        .retry.fire = on_retry,
+    };
+    repl__metadata_cache_init(&broker->metadata_cache);
+    repl__sequence_guard_init(&broker->sequence_guard, engine);
+    repl__list_init(&broker->unsettled);
+    repl__list_init(&broker->leadership_watchers);
+    repl__list_init(&broker->producer_id_waits);
+}
+
+int repl__broker_open(repl__broker *broker, repl_error *err)
+{
+    repl__replica_hooks hooks = {
+        .user = broker,
+        .may_read = broker->listener->server->authorizer ? repl__fetch_may_read : NULL,
+        .explain_missing = repl__fetch_explain_missing,
+        .isr_proposed = on_isr_proposed,
+        .leader_doubted = on_leader_doubted,
+    };
+    int rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
+    if (rc)
+        return rc;
+    repl__replicas_set_tier(broker->replicas, broker->tier);
+    repl__broker_add_handlers(broker, broker->listener);
+    return repl__broker_set_peer(broker, broker->id, &broker->address, NULL, err);
+}
+
+void repl__broker_close(repl__broker *broker)
+{
+    repl__sequence_guard_release(&broker->sequence_guard);
+    repl__txn_addition_release(broker);
+    while (!repl__list_empty(&broker->metadata_cache.topics))
+        repl__topic_retire(REPL__OWNER(broker->metadata_cache.topics.next, repl__topic, link));
+    repl__metadata_cache_release(broker);
+    repl__replicas_free(broker->replicas);
+    broker->replicas = NULL;
+    repl_meta_image_release(broker->image);
+    broker->image = NULL;
+    repl__timer_stop(broker->engine, &broker->retry);
+}
+
+void repl__broker_store_changed(repl__broker *broker)
+{
+    repl__broker_settle_partitions(broker);
+    repl__broker_wake_producers(broker);
+}

@@ -1,0 +1,57 @@
+/* A node is a store, a broker over it and a server in front, put together by one of five modes.
+ * This is its state, and the steps of its life that a mode drives. */
+#ifndef REPL_NODE_NODE_H
+#define REPL_NODE_NODE_H
+
+#include "node/host_authorizer.h"
+#include "node/mode.h"
+
+struct repl_node {
+    repl_engine *engine;
+    const repl_allocator *mem;
+    repl__mode *mode;
+    repl__broker broker;
+    repl__server server;
+    repl__listener listener;
+    repl__host_authorizer authorizer;
+
+    uint32_t state;   /* REPL_NODE_* */
+    repl_error fault; /* Its code is 0 if there is none. */
+    bool started, ready, halted, closed;
+    repl__task advance;     /* Takes the next step of starting or stopping. */
+    repl__task store_ready; /* The store has news. */
+    repl__event state_event;
+
+    bool mode_has_files;    /* They are in the directory, which must stay locked. */
+    repl__task mode_closed; /* Post it when they are closed. */
+    bool expiry_is_suspended;
+
+    repl__node_file node_file; /* As it is on disk. */
+    struct repl__node_file_job *node_file_job;
+};
+
+/* For a mode's repl__broker_hooks. */
+static inline repl_node *repl__node_of(repl__broker *broker)
+{
+    return REPL__OWNER(broker, repl_node, broker);
+}
+
+/* Enters the directory in a cluster, as repl_store_format does, and sets cluster_id. */
+int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err);
+/* Starts writing repl.node; the mode's node_file_saved follows. One at a time. */
+int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err);
+/* The node runs as soon as the partitions placed so far have settled. */
+void repl__node_ready(repl_node *node);
+/* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */
+void repl__node_halt(repl_node *node, const repl_error *cause);
+
+/* Call it before the store opens. Until the node is closed, only a log with a cleanup.policy of its
+ * own expires or is compacted. */
+int repl__node_suspend_expiry(repl_node *node, repl_error *err);
+
+/* Sets node.id from the directory if the host has not, and refuses one that differs from it.
+ * fresh_id is for a directory that has none. */
+int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t fresh_id,
+                         repl_error *err);
+
+#endif

@@ -1,0 +1,53 @@
+/* A server is a set of accepted connections that share limits and an authorizer. Each came in
+ * through a listener, whose table says which handler serves which request. */
+#ifndef REPL_SERVER_SERVER_H
+#define REPL_SERVER_SERVER_H
+
+#include "protocol/api_versions.h"
+#include "server/request.h"
+
+#define REPL__API_KEY_LIMIT 128
+
+typedef struct repl__server {
+    repl_engine *engine;
+    repl__authorizer *authorizer; /* NULL allows everything. Set it before anything is served. */
+    repl__conn_pool pool;
+    uint64_t requests, bad_requests, denials; /* So far. */
+    /* Private. */
+    repl__link conns, spare_requests;
+    size_t spare_request_count;
+    size_t waiting_bytes; /* Held by requests that have not been answered. */
+} repl__server;
+
+typedef struct repl__route {
+    const repl__handler *handler; /* NULL if the request is not served. */
+    void *service;
+} repl__route;
+
+typedef struct repl__listener {
+    repl__server *server;
+    char name[256];
+    repl__route routes[REPL__API_KEY_LIMIT]; /* By API key. */
+} repl__listener;
+
+void repl__server_init(repl__server *server, repl_engine *engine);
+/* Closes every connection, which cancels its requests. It may be repeated. */
+void repl__server_close(repl__server *server);
+
+/* It serves nothing at first. */
+int repl__listener_init(repl__listener *listener, repl__server *server, const char *name,
+                        repl_error *err);
+/* Replaces any handler of the same API. Its requests get this service. */
+void repl__listener_add(repl__listener *listener, const repl__handler *handler, void *service);
+/* NULL if no handler has the key, which may be any number. */
+const repl__route *repl__listener_route(const repl__listener *listener, int16_t key);
+/* Lists what it serves, for ApiVersions. False if the arena is full. */
+bool repl__listener_list_apis(const repl__listener *listener, repl__arena *arena,
+                              repl__api_versions_response *reply);
+
+/* Serves a connection that the host accepted from `from`, which may be NULL. user becomes its
+ * repl_conn_user before the authorizer sees it. */
+int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
+                          void *user, repl_conn **out, repl_error *err);
+
+#endif
