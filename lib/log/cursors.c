@@ -119,6 +119,6 @@ int repl_log_get_cursor(const repl_log *log, const char *name, int64_t *offset, 
         return rc;
     size_t passed;
     uint8_t *entry = find(log, name, &passed);
-    *offset = REPL__MAX(entry ? repl__load_i64(offset_field(entry)) : 0, log->offsets.local_start);
+    *offset = REPL__MAX(entry ? repl__load_i64(offset_field(entry)) : 0, log->offsets.start);
     return 0;
 }

@@ -43,10 +43,11 @@ enum {
     REPL__LOG_TRUNCATED = 32, /* A truncation or reset has started; READY follows. */
     REPL__LOG_READY = 64,
     REPL__LOG_OFFLINE = 128,
-    REPL__LOG_ROLLED = 256,    /* A closed segment and the snapshot after it are durable. */
-    REPL__LOG_CLOSING = 512,   /* Stop using the log. */
-    REPL__LOG_CLOSED = 1024,   /* It is freed next; repl__log_close_result says how it went. */
-    REPL__LOG_LOAD_STEP = 2048 /* A step of a stepwise load has ended, and more remain. */
+    REPL__LOG_ROLLED = 256,     /* A closed segment and the snapshot after it are durable. */
+    REPL__LOG_CLOSING = 512,    /* Stop using the log. */
+    REPL__LOG_CLOSED = 1024,    /* It is freed next; repl__log_close_result says how it went. */
+    REPL__LOG_LOAD_STEP = 2048, /* A step of a stepwise load has ended, and more remain. */
+    REPL__LOG_AT_LIMIT = 4096   /* Retention would go past the deletion limit. */
 };
 
 /* changed runs inside the log's own code. It may read the state above, post tasks and unwatch
@@ -126,8 +127,8 @@ void repl__log_control_watermark(repl_log *log);
  * is started, and the result is REPL_EAGAIN. */
 int repl__log_replicate(repl_log *log, const uint8_t *data, size_t length, int32_t most_epoch,
                         repl_error *err);
-/* Raises the start as a follower or a tier does: it is made durable in the background. offset is
- * capped at the watermark. */
+/* Raises the start to where a leader or a tier says it is: it is made durable in the background.
+ * offset is capped at the watermark. */
 void repl__log_raise_start(repl_log *log, int64_t offset);
 
 /* Starts a reset that a crash leaves either undone or, after the next load, done. */
@@ -176,7 +177,7 @@ typedef int (*repl__log_abort_fn)(void *context, int64_t producer_id, int64_t fi
 int repl__log_aborts(repl_log *log, int64_t offset, int64_t next_offset, repl__log_abort_fn visit,
                      void *context, repl_error *err);
 
-/* Segments and the tier. */
+/* Segments. log/tiered.h has the rest of what a tier uses. */
 
 typedef struct repl__segment_info {
     int64_t base_offset;
@@ -198,14 +199,6 @@ int repl__log_segment(repl_log *log, size_t index, repl__segment_info *info, rep
 int repl__log_segment_file(repl_log *log, size_t index, repl__file **file, repl_error *err);
 /* Closes the active segment unless it is empty; ROLLED follows. */
 int repl__log_roll(repl_log *log, repl_error *err);
-
-/* A tiered log keeps its start offset and epochs when segments go, applies local.retention.* and
- * deletes only below the start or the deletion limit. The mark is kept on disk by a sync that this
- * starts. The limit is not: it is 0 after a load, truncation or reset. */
-void repl__log_set_tiered(repl_log *log, bool tiered);
-bool repl__log_is_tiered(const repl_log *log);
-/* Everything below offset is in the tier. Applies retention. */
-void repl__log_set_deletion_limit(repl_log *log, int64_t offset);
 
 /* Compaction. */
 

@@ -52,6 +52,7 @@ void repl__log_publish(repl_log *log, uint32_t changes)
         changes |= REPL__LOG_STABLE;
     offsets->stable = stable;
 
+    repl__log_cap_tier_marks(log);
     repl__budget_update(log);
     repl__log_notify(log, changes);
 }
@@ -76,8 +77,10 @@ void repl__log_raise_start(repl_log *log, int64_t offset)
         return;
     offset = REPL__MIN(offset, log->offsets.watermark);
     uint32_t changes = repl__log_move_start(log, offset, false);
-    if (changes)
-        repl__log_publish(log, changes);
+    if (!changes)
+        return;
+    repl__log_announce_start(log);
+    repl__log_publish(log, changes);
 }
 
 void repl__log_control_watermark(repl_log *log)

@@ -135,7 +135,9 @@ int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err)
         return 0;
     return repl__fail_at(err, REPL_ERANGE, log->dir.path, -1, offset,
                          "the offset is outside the log, which runs from %" PRId64 " to %" PRId64,
-                         log->offsets.local_start, log->offsets.end);
+                         offset < log->offsets.start ? log->offsets.start
+                                                     : log->offsets.local_start,
+                         log->offsets.end);
 }
 
 /* Where the offset probably lies, found without a file call. */
@@ -238,6 +240,49 @@ int repl__log_copy(repl_log *log, const repl__log_range *range, repl__buffer *ou
     return rc;
 }
 
+static int fail_too_large(const repl_log *log, const repl__log_query *query, size_t length,
+                          repl_error *err)
+{
+    return repl__fail_at(err, REPL_ELIMIT, log->dir.path, -1, query->offset,
+                         "the batch needs %zu bytes, and the buffer has %zu", length,
+                         query->most_bytes);
+}
+
+/* Moves the query's offset past what it copies. */
+static int copy_batches(repl_log *log, repl__log_query *query, void *data, size_t *length,
+                        repl_error *err)
+{
+    if (repl__log_is_remote(log, query->offset)) {
+        repl__remote_batches batches;
+        int rc = repl__log_read_remote(log, query, NULL, NULL, &batches, err);
+        if (rc)
+            return rc;
+        *length = batches.length;
+        if (batches.length > query->most_bytes)
+            return fail_too_large(log, query, batches.length, err);
+        query->offset = batches.next_offset;
+        if (batches.length) {
+            memcpy(data, batches.data, batches.length);
+            return 0;
+        }
+    }
+    repl__log_range range;
+    int rc = repl__log_find_range(log, query, &range, err);
+    if (rc)
+        return rc;
+    if (range.first_bytes) {
+        *length = (size_t)range.first_bytes;
+        return fail_too_large(log, query, *length, err);
+    }
+    if (!range.length)
+        return repl__fail(err, REPL_EEND, "there is nothing more to read yet");
+    if ((rc = read_range(&range, data, err)))
+        return rc;
+    *length = (size_t)range.length;
+    query->offset = range.next_offset;
+    return 0;
+}
+
 int repl_log_read(repl_log *log, int64_t *offset, uint32_t isolation, void *data, size_t capacity,
                   size_t *length, repl_error *err)
 {
@@ -247,21 +292,12 @@ int repl_log_read(repl_log *log, int64_t *offset, uint32_t isolation, void *data
     int rc = repl__log_enter(log, err);
     if (rc)
         return rc;
-    const repl__log_query query = {*offset, isolation, capacity, false, true};
-    repl__log_range range;
+    repl__log_query query = {*offset, isolation, capacity, false, true};
     do
-        rc = repl__log_find_range(log, &query, &range, err);
+        rc = copy_batches(log, &query, data, length, err);
     while (repl__log_retries(log, rc));
-    if (!rc && range.first_bytes) {
-        *length = (size_t)range.first_bytes;
-        rc = repl__fail_at(err, REPL_ELIMIT, log->dir.path, -1, *offset,
-                           "the batch needs %zu bytes, and the buffer has %zu", *length, capacity);
-    } else if (!rc && !range.length) {
-        rc = repl__fail(err, REPL_EEND, "there is nothing more to read yet");
-    } else if (!rc && !(rc = read_range(&range, data, err))) {
-        *length = (size_t)range.length;
-        *offset = range.next_offset;
-    }
+    if (!rc)
+        *offset = query.offset;
     return repl__log_leave(log, rc, err);
 }
 

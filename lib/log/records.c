@@ -96,23 +96,45 @@ static int add_abort(void *context, int64_t producer_id, int64_t first_offset)
     return repl__aborted_add(context, producer_id, first_offset);
 }
 
-static int fill(repl_log *log, repl__record_io *io, int64_t offset, repl_error *err)
+static int fill_from_disk(repl_log *log, repl__record_io *io, const repl__log_query *query,
+                          repl_error *err)
 {
-    const repl__log_query query = {offset, io->isolation, READ_BYTES, true, true};
     repl__log_range range;
-    int rc = repl__log_find_range(log, &query, &range, err);
+    int rc = repl__log_find_range(log, query, &range, err);
     if (rc)
         return rc;
     if (!range.length)
         return repl__fail(err, REPL_EEND, "there is nothing more to read yet");
+    io->end_offset = range.next_offset;
+    rc = repl__log_copy(log, &range, &io->batches, err);
+    if (!rc && io->isolation == REPL_READ_COMMITTED)
+        rc = repl__log_aborts(log, query->offset, range.next_offset, add_abort, &io->aborted, err);
+    return rc;
+}
+
+static int fill_from_tier(repl_log *log, repl__record_io *io, const repl__log_query *query,
+                          repl_error *err)
+{
+    repl__remote_batches batches;
+    int rc =
+        repl__log_read_remote(log, query, io->isolation == REPL_READ_COMMITTED ? add_abort : NULL,
+                              &io->aborted, &batches, err);
+    if (rc)
+        return rc;
+    io->end_offset = batches.next_offset;
+    repl__put(&io->batches, batches.data, batches.length);
+    return io->batches.failed ? REPL_ENOMEM : 0;
+}
+
+static int fill(repl_log *log, repl__record_io *io, int64_t offset, repl_error *err)
+{
+    const repl__log_query query = {offset, io->isolation, READ_BYTES, true, true};
     repl__buffer_clear(&io->batches);
     repl__aborted_clear(&io->aborted);
     io->at = 0;
-    io->end_offset = range.next_offset;
     io->codecs.most_bytes = (size_t)repl__log_option(log, REPL__MAX_DECOMPRESSED_BYTES);
-    rc = repl__log_copy(log, &range, &io->batches, err);
-    if (!rc && io->isolation == REPL_READ_COMMITTED)
-        rc = repl__log_aborts(log, offset, range.next_offset, add_abort, &io->aborted, err);
+    int rc = repl__log_is_remote(log, offset) ? fill_from_tier(log, io, &query, err)
+                                              : fill_from_disk(log, io, &query, err);
     return rc == REPL_ENOMEM ? repl__fail_memory(err) : rc;
 }
 
@@ -170,7 +192,7 @@ static int read_record(repl_log *log, int64_t *offset, uint32_t isolation, repl_
 {
     int64_t bound;
     int rc = repl__log_bound(log, isolation, &bound, err);
-    if (!rc)
+    if (!rc && !repl__log_is_remote(log, *offset))
         rc = repl__log_in_range(log, *offset, err);
     if (rc)
         return rc;

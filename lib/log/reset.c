@@ -158,5 +158,10 @@ int repl_log_reset(repl_log *log, int64_t offset, repl_error *err)
         return rc;
     const repl__log_reset_plan plan = {.offset = offset, .start_offset = offset};
     rc = repl__log_guard_tier(log, offset, err);
-    return repl__log_leave(log, rc ? rc : repl__log_reset(log, &plan, err), err);
+    if (!rc)
+        rc = repl__log_reset(log, &plan, err);
+    /* A replica layer resets a log for lack of records, which gives none of the tier's up. */
+    if (!rc && log->retention.tiered && !log->controls_watermark)
+        repl__log_decide_start(log, offset);
+    return repl__log_leave(log, rc, err);
 }

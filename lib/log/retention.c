@@ -161,6 +161,17 @@ static int count_expired(repl_log *log, size_t *count, repl_error *err)
     }
 }
 
+int64_t repl__log_expired_end(repl_log *log)
+{
+    size_t count = 0;
+    bool expired = false;
+    for (uint64_t bytes = log->total_bytes; count + 1 < log->segments.count &&
+                                            !is_expired(log, count, bytes, &expired, NULL) &&
+                                            expired;)
+        bytes -= log->segments.items[count++].size;
+    return count ? log->segments.items[count].base_offset : 0;
+}
+
 void repl__log_retain(repl_log *log)
 {
     repl_error error = REPL__ERROR_INIT;
@@ -170,6 +181,9 @@ void repl__log_retain(repl_log *log)
     log->retention.waits = rc == REPL_EAGAIN;
     if (count && repl__log_doom(log, count))
         rc = repl__fail_memory(&error);
+    if (log->retention.tiered && repl__log_is_ready(log) &&
+        repl__log_expired_end(log) > log->retention.deletion_limit)
+        repl__log_notify(log, REPL__LOG_AT_LIMIT);
     if (rc && rc != REPL_EAGAIN)
         repl__say(log->engine, REPL_LEVEL_WARNING, "retention of %s is put off: %s", log->dir.path,
                   error.message);
@@ -262,7 +276,7 @@ static int delete_before(repl_log *log, int64_t offset, repl_error *err)
         return repl__fail_at(err, REPL_ERANGE, log->dir.path, -1, offset,
                              "the start must lie between 0 and the high watermark, %" PRId64,
                              log->offsets.watermark);
-    repl__log_raise_start(log, offset);
+    repl__log_decide_start(log, offset);
     want_retention(log);
     return 0;
 }
@@ -271,24 +285,6 @@ int repl_log_delete_before(repl_log *log, int64_t offset, repl_error *err)
 {
     int rc = repl__log_enter(log, err);
     return rc ? rc : repl__log_leave_synced(log, delete_before(log, offset, err), err);
-}
-
-void repl__log_set_tiered(repl_log *log, bool tiered)
-{
-    if (log->retention.tiered == tiered && repl__log_is_loaded(log))
-        return;
-    log->retention.tiered = tiered;
-    log->retention.tiered_is_durable = false;
-    log->retention.deletion_limit = 0;
-    log->sync.dirty |= REPL__DIRTY_TIERED;
-    repl__log_want_sync(log, REPL__SYNC_DATA);
-    if (!tiered)
-        repl__log_raise_start(log, log->offsets.local_start);
-}
-
-bool repl__log_is_tiered(const repl_log *log)
-{
-    return log->retention.tiered;
 }
 
 void repl__log_set_deletion_limit(repl_log *log, int64_t offset)

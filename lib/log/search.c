@@ -8,7 +8,7 @@
 typedef struct time_search {
     int64_t timestamp;
     int64_t found_offset, found_timestamp;
-    bool found;
+    bool with_tier, found;
     int record_code; /* A fault inside a batch, which no index rebuild would mend. */
 } time_search;
 
@@ -93,13 +93,31 @@ static int find_greatest_time(repl_log *log, size_t first, int64_t *timestamp, r
     return 0;
 }
 
+/* Leaves search->found unset if the local segments are to be searched. */
+static int search_tier(repl_log *log, bool wants_greatest, time_search *search, repl_error *err)
+{
+    repl__log_remote *remote = log->read.remote;
+    int64_t greatest = -1;
+    int rc = repl__log_need_remote(log, err);
+    if (rc || (wants_greatest && (rc = remote->greatest_time(remote, &greatest, err))))
+        return rc;
+    search->timestamp = REPL__MAX(search->timestamp, greatest);
+    rc = remote->find_time(remote, search->timestamp, &search->found_offset,
+                           &search->found_timestamp, err);
+    search->found = !rc;
+    return rc == REPL_EEND ? 0 : rc;
+}
+
 static int find_time(repl_log *log, uint32_t isolation, time_search *search, repl_error *err)
 {
     int64_t bound;
     int rc = repl__log_bound(log, isolation, &bound, err);
     size_t first = repl__segments_at(&log->segments, log->offsets.local_start);
-    if (!rc && search->timestamp == REPL_TIME_GREATEST)
+    bool wants_greatest = search->timestamp == REPL_TIME_GREATEST;
+    if (!rc && wants_greatest)
         rc = find_greatest_time(log, first, &search->timestamp, err);
+    if (!rc && search->with_tier && repl__log_is_remote(log, log->offsets.start))
+        rc = search_tier(log, wants_greatest, search, err);
     for (size_t i = first; !rc && i < log->segments.count && !search->found; i++) {
         rc = repl__log_check_segment(log, i, err);
         if (rc || log->segments.items[i].max_timestamp < search->timestamp)
@@ -115,17 +133,17 @@ static int find_time(repl_log *log, uint32_t isolation, time_search *search, rep
     return rc;
 }
 
-int repl_log_find_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
-                       int64_t *found_timestamp, repl_error *err)
+static int run_search(repl_log *log, const time_search *wanted, uint32_t isolation, int64_t *offset,
+                      int64_t *found_timestamp, repl_error *err)
 {
-    if (!offset || (timestamp < 0 && timestamp != REPL_TIME_GREATEST))
+    if (!offset || (wanted->timestamp < 0 && wanted->timestamp != REPL_TIME_GREATEST))
         return repl__fail(err, REPL_EINVAL, "the timestamp is negative, or the offset is NULL");
     int rc = repl__log_enter(log, err);
     if (rc)
         return rc;
     time_search search;
     do {
-        search = (time_search){.timestamp = timestamp};
+        search = *wanted;
         rc = find_time(log, isolation, &search, err);
     } while (repl__log_retries(log, rc));
     if (!rc)
@@ -133,6 +151,20 @@ int repl_log_find_time(repl_log *log, int64_t timestamp, uint32_t isolation, int
     if (!rc && found_timestamp)
         *found_timestamp = search.found_timestamp;
     return repl__log_leave(log, rc, err);
+}
+
+int repl_log_find_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
+                       int64_t *found_timestamp, repl_error *err)
+{
+    const time_search wanted = {.timestamp = timestamp, .with_tier = true};
+    return run_search(log, &wanted, isolation, offset, found_timestamp, err);
+}
+
+int repl__log_find_local_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
+                              int64_t *found_timestamp, repl_error *err)
+{
+    const time_search wanted = {.timestamp = timestamp};
+    return run_search(log, &wanted, isolation, offset, found_timestamp, err);
 }
 
 typedef struct abort_search {

@@ -11,6 +11,7 @@
 #include "log/epochs.h"
 #include "log/log.h"
 #include "log/resume.h"
+#include "log/tiered.h"
 #include "record/codec.h"
 
 /* What the next sync must write, besides segments, indexes and epochs. */
@@ -110,6 +111,7 @@ typedef struct repl__log_read_state {
     size_t warmed_count;
     int64_t doubted_base; /* The segment whose indexes were last rebuilt for a search, or -1. */
     struct repl__record_io *record_io;
+    repl__log_remote *remote; /* Reads below the local start; NULL with no tier attached. */
     repl__buffer cursors;
 } repl__log_read_state;
 
@@ -119,6 +121,7 @@ typedef struct repl__log_retention_state {
     repl__buffer doomed;    /* The int64_t bases of segments whose files are yet to be removed. */
     uint64_t doomed_bytes;  /* Their share of the log's disk bytes. */
     int64_t deletion_limit; /* Everything below it is in the tier. */
+    repl__tier_marks marks;
     bool tiered, tiered_is_durable;
     bool wanted;       /* The pump is to apply retention. */
     bool waits;        /* It goes on after the next sync. */

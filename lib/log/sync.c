@@ -30,6 +30,7 @@ typedef struct sync_job {
     int64_t old_snapshot;
     uint64_t unrecorded_bytes;
     uint32_t dirty;
+    repl__tier_marks tier_marks;
     bool tiered, first_record;
     bool cannot_retry; /* An fsync failed. */
     repl__buffer epochs, topic_id, cursors, abort_counts, snapshot, record;
@@ -65,16 +66,6 @@ static int write_snapshot(const sync_job *sync, repl_error *err)
     return rc;
 }
 
-static int write_tiered(const sync_job *sync, repl_error *err)
-{
-    if (!sync->tiered)
-        return repl__dir_remove(&sync->dir, REPL__TIERED_FILE, err);
-    uint8_t mark[REPL__SEAL_BYTES];
-    repl__seal(mark, sizeof mark);
-    const repl__buffer content = {.data = mark, .length = sizeof mark};
-    return repl__dir_put(&sync->dir, REPL__TIERED_FILE, &content, err);
-}
-
 static int write_small_files(const sync_job *sync, repl_error *err)
 {
     const repl__dir *dir = &sync->dir;
@@ -84,7 +75,8 @@ static int write_small_files(const sync_job *sync, repl_error *err)
     if (!rc && sync->topic_id.length)
         rc = repl__dir_put(dir, REPL__PARTITION_METADATA_FILE, &sync->topic_id, err);
     if (!rc && sync->dirty & REPL__DIRTY_TIERED)
-        rc = write_tiered(sync, err);
+        rc = sync->tiered ? repl__tier_marks_put(dir, &sync->tier_marks, err)
+                          : repl__dir_remove(dir, REPL__TIERED_FILE, err);
     if (!rc && sync->dirty & REPL__DIRTY_ABORT_COUNTS)
         rc = repl__abort_counts_put(dir, &sync->abort_counts, err);
     if (!rc && sync->snapshot.length)
@@ -187,7 +179,7 @@ static void note_success(repl_log *log, const sync_job *sync)
         /* Not sooner: a crash may bring back records that the start had passed. A load repeats
          * the cut, so the file can wait. */
         bool epochs_changed = log->epochs.changed;
-        repl__epochs_cut_front(&log->epochs, sync->start_offset);
+        repl__epochs_cut_front(&log->epochs, REPL__MIN(sync->start_offset, log->offsets.start));
         log->epochs.changed = epochs_changed;
     }
     if (sync->dirty & REPL__DIRTY_TIERED && !(log->sync.dirty & REPL__DIRTY_TIERED)) {
@@ -357,6 +349,7 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
                        .start_offset = start_to_record(log),
                        .old_snapshot = -1,
                        .unrecorded_bytes = log->sync.unrecorded_bytes,
+                       .tier_marks = log->retention.marks,
                        .tiered = log->retention.tiered};
     sync->epochs = sync->topic_id = sync->cursors = sync->abort_counts = sync->snapshot =
         sync->record = repl__buffer_on(mem);

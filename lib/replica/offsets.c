@@ -1,4 +1,5 @@
 /* ListOffsets and OffsetForLeaderEpoch for one partition. */
+#include "log/tiered.h"
 #include "protocol/list_offsets.h"
 #include "replica/state.h"
 
@@ -86,12 +87,10 @@ static bool look_up_time(repl__replica *replica, repl__replica_op *op)
 {
     int64_t offset = -1;
     repl_error cause = REPL__ERROR_INIT;
-    int rc = REPL_EEND;
-    if (op->target >= 0 && repl__replica_readable_start(replica) < replica->offsets->local_start)
-        rc = repl__tier_find_time(replica->tier, op->target, &offset, &op->timestamp, &cause);
-    if (rc == REPL_EEND)
-        rc = repl_log_find_time(replica->log, op->target >= 0 ? op->target : REPL_TIME_GREATEST,
-                                op->isolation, &offset, &op->timestamp, &cause);
+    /* With no tier, clients are told that the log starts at its local start. */
+    int rc = (replica->tier ? repl_log_find_time : repl__log_find_local_time)(
+        replica->log, op->target >= 0 ? op->target : REPL_TIME_GREATEST, op->isolation, &offset,
+        &op->timestamp, &cause);
     if (rc == REPL_EEND) {
         op->timestamp = -1;
         return end_is_unsettled(replica, op) ? not_available(op) : found(replica, op, -1);

@@ -1,5 +1,6 @@
 /* Kafka's four files of offsets. Only files that would change are written, and the timers run only
  * after a log has changed. A partition that is offline or not loaded keeps the entries it had. */
+#include "log/tiered.h"
 #include "store/state.h"
 
 #define WATERMARK_FILES (1U << REPL__WATERMARKS)

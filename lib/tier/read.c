@@ -406,7 +406,7 @@ static void run_reading(repl__task *task)
         return;
     advance(read);
     if (read->step == FINISHED) {
-        repl__task_post(tier->engine, read->remote->wake);
+        repl__readers_wake(read->remote);
         repl__waits_answer(tier->engine, &tier->reading_waits);
     }
 }
@@ -560,7 +560,10 @@ int repl__read_into(repl_tier_log *remote, const repl__tier_query *query,
 int repl__tier_read(repl_tier_log *remote, const repl__tier_query *query,
                     repl__tier_records *records, repl_error *err)
 {
-    return repl__read_into(remote, query, records, NULL, err);
+    /* What the disk holds is never answered from the tier, whose copy may be of another history. */
+    repl__tier_query bounded = *query;
+    bounded.end_offset = REPL__MIN(query->end_offset, repl__lineage_of(remote).local_start);
+    return repl__read_into(remote, &bounded, records, NULL, err);
 }
 
 int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset,
@@ -589,16 +592,6 @@ int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset
     *found_timestamp = read->found_timestamp;
     free_reading(read);
     return *found_offset < end_offset ? 0 : REPL_EEND;
-}
-
-int repl__tier_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *found_offset,
-                         int64_t *found_timestamp, repl_error *err)
-{
-    repl__lineage lineage = repl__lineage_of(remote);
-    if (lineage.start >= lineage.local_start)
-        return REPL_EEND;
-    return repl__read_time(remote, timestamp, lineage.local_start, found_offset, found_timestamp,
-                           err);
 }
 
 void repl__readings_drop(repl_tier_log *remote)

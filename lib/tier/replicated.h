@@ -55,11 +55,6 @@ typedef struct repl__tier_records {
 int repl__tier_read(repl_tier_log *remote, const repl__tier_query *query,
                     repl__tier_records *records, repl_error *err);
 
-/* The first record at or after timestamp that lies below the log's local start. On REPL_EEND,
- * search the local log. The epoch comes from the log's own epochs. */
-int repl__tier_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *found_offset,
-                         int64_t *found_timestamp, repl_error *err);
-
 /* The answers to ListOffsets -5 and -6; -1 for none. REPL_EAGAIN until the catalog is loaded. */
 int repl__tier_offsets(repl_tier_log *remote, int64_t *last_tiered, int64_t *first_pending,
                        repl_error *err);

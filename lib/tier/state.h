@@ -9,7 +9,7 @@
 #define REPL_TIER_STATE_H
 
 #include "base/pacing.h"
-#include "log/log.h"
+#include "log/tiered.h"
 #include "tier/cache.h"
 #include "tier/catalog.h"
 #include "tier/directory.h"
@@ -120,7 +120,10 @@ struct repl_tier_log {
     bool strays_possible;
 
     repl__link readings;
-    repl__wait reading_wait, offsets_wait;
+    repl__wait reading_wait, offsets_wait, seam_wait;
+    repl__log_remote seam;
+    repl__task wake_readers;
+    bool log_waits; /* One of the log's own calls gave REPL_EAGAIN on the tier's account. */
     struct repl__rebuild *rebuild;
 
     /* For the public calls. */
@@ -181,9 +184,14 @@ void repl__readings_resume(repl_tier_log *remote);
 /* As repl__tier_read, but the batches replace the content of a buffer that the caller keeps. */
 int repl__read_into(repl_tier_log *remote, const repl__tier_query *query,
                     repl__tier_records *records, repl__buffer *batches, repl_error *err);
-/* As repl__tier_find_time, but through all that the tier holds. */
+/* The first record at or after timestamp that lies below end_offset, or REPL_EEND. */
 int repl__read_time(repl_tier_log *remote, int64_t timestamp, int64_t end_offset,
                     int64_t *found_offset, int64_t *found_timestamp, repl_error *err);
+
+/* log_reads.c */
+void repl__log_reads_init(repl_tier_log *remote);
+/* Tells all who wait for a read to repeat their calls. */
+void repl__readers_wake(repl_tier_log *remote);
 
 /* upkeep.c */
 int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out, repl_error *err);

@@ -76,7 +76,8 @@ static void stop_reading(repl_tier_log *remote)
 {
     repl__readings_drop(remote);
     repl__wait_cancel(&remote->offsets_wait);
-    repl__task_post(remote->engine, remote->wake);
+    repl__wait_cancel(&remote->seam_wait);
+    repl__readers_wake(remote);
 }
 
 static void start_role(repl_tier_log *remote)
@@ -292,6 +293,8 @@ static void leave_log(repl_tier_log *remote)
     repl__log_unwatch(&remote->watcher);
     repl__task_cancel(&remote->configure);
     change_mode(remote, REPL__TIER_OFF);
+    if (remote->log)
+        repl__log_set_remote(remote->log, NULL);
     remote->log = NULL;
 }
 
@@ -366,8 +369,8 @@ int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out
     repl__retry_task_init(&remote->expiry, tier->engine, repl__expiry_run, expiry_ended);
     remote->survey_wait.waiter = &remote->survey.task;
     remote->copy_wait.waiter = &remote->copy.task;
-    remote->reading_wait.waiter = remote->offsets_wait.waiter = remote->wake;
-    remote->public_wait.waiter = remote->wake;
+    remote->offsets_wait.waiter = remote->public_wait.waiter = remote->wake;
+    repl__log_reads_init(remote);
     remote->index_hold = repl__hold_on(&tier->cache, remote->wake);
     remote->lent = remote->replayed.snapshot = repl__buffer_on(mem);
     repl__list_init(&remote->readings);
@@ -382,6 +385,7 @@ void repl__tier_log_free(repl_tier_log *remote)
     remote->wake = &remote->notify;
     leave_log(remote);
     repl__task_cancel(&remote->notify);
+    repl__task_cancel(&remote->wake_readers);
     repl__event_cancel(&remote->ready);
     repl__event_cancel(&remote->fault);
     repl__wait_cancel(&remote->public_wait);
@@ -408,6 +412,7 @@ int repl__tier_log_new(repl_tier *tier, repl_log *log, repl__task *wake, repl_ti
                            REPL__LOG_OFFLINE | REPL__LOG_ROLLED | REPL__LOG_CLOSING;
     remote->watcher.changed = log_changed;
     repl__log_watch(log, &remote->watcher);
+    repl__log_set_remote(log, &remote->seam);
     repl__tier_reconfigure(remote);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/engine.h"
 #include "log/state.h"
+#include "log/tiered.h"
 
 bool repl__clean_applies(const repl_log *log)
 {

@@ -95,6 +95,7 @@ static void adopt_once(repl_log *log, repl__load *load)
         log->topic_id = load->topic_id;
     if (!(log->sync.dirty & REPL__DIRTY_TIERED))
         log->retention.tiered = log->retention.tiered_is_durable = load->files & REPL__HAS_TIERED;
+    log->retention.marks = load->tier_marks;
     log->read.cursors = load->cursors;
     load->cursors = repl__buffer_on(log->read.cursors.mem);
     log->active.most_epoch = load->hints.most_epoch;

@@ -12,6 +12,7 @@
 #include "log/epochs.h"
 #include "log/log.h"
 #include "log/resume.h"
+#include "log/tiered.h"
 
 /* Values of a segment's work. */
 enum {
@@ -54,6 +55,7 @@ typedef struct repl__load {
     repl__buffer cursors; /* The body of their file. */
     repl__resume resume;  /* As it is on disk. */
     repl__hints hints;
+    repl__tier_marks tier_marks;
     repl__buffer abort_counts; /* Their file, or nothing. */
     repl__anchor end;
     repl_uuid topic_id;

@@ -195,6 +195,8 @@ int repl__load_survey(repl__load *load, repl_error *err)
         rc = read_epochs(load, &content, err);
     if (!rc)
         rc = read_cursors(load, &content, err);
+    if (!rc && load->files & REPL__HAS_TIERED)
+        rc = repl__tier_marks_read(&load->dir, &load->tier_marks, err);
     repl__buffer_release(&content);
     return rc;
 }

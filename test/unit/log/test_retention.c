@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "fixture.h"
+#include "log/tiered.h"
 
 TEST_LOOP(expired_segments_go_once_the_watermark_passes_them, BOTH_MODES)
 {

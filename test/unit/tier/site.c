@@ -250,8 +250,9 @@ int64_t site_find_time(site *s, int64_t timestamp)
     size_t wakes = s->wakes;
     int rc;
     do {
-        enter(s);
-        rc = leave(s, repl__tier_find_time(s->remote, timestamp, &offset, &found_timestamp, ERR));
+        rc = repl_log_find_time(s->log, timestamp, REPL_READ_APPENDED, &offset, &found_timestamp,
+                                ERR);
+        site_settle(s);
     } while (woken(s, rc, &wakes));
     if (rc == REPL_EEND)
         return -1;

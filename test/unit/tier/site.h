@@ -6,7 +6,7 @@
 #include <librepl/repl.h>
 
 #include "bucket.h"
-#include "log/log.h"
+#include "log/tiered.h"
 #include "support/test.h"
 #include "support/world.h"
 #include "tier/replicated.h"

@@ -90,7 +90,7 @@ TEST(a_gap_at_a_segment_s_end_leads_on_to_the_next_batch)
     finish(s);
 }
 
-TEST(a_segment_that_straddles_a_divergence_is_read_only_up_to_it)
+TEST(a_segment_that_straddles_a_divergence_is_read_only_up_to_the_local_start)
 {
     site *s = site_with_segments(&store, 0, 0);
     site_segment(s, 0, 20);
@@ -110,7 +110,7 @@ TEST(a_segment_that_straddles_a_divergence_is_read_only_up_to_it)
     site_lead(other, 1);
     repl__tier_records records;
     OK(site_read(other, 9, 100000, &records));
-    ck_assert_int_eq(records.next_offset, 15);
+    ck_assert_int_eq(records.next_offset, 10);
     site_set(other, "local.retention.bytes", "0");
     site_wait(other);
     ck_assert_int_eq(offsets(other)->local_start, 25);
