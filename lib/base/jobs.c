@@ -58,6 +58,13 @@ void repl__job_put_first(repl_engine *engine, repl_job *job)
     repl__list_append(engine->job_queues[job->job_class].waiting.next, &job->link);
 }
 
+bool repl__job_withdraw(repl_job *job)
+{
+    if (!job->taken)
+        repl__unlink(&job->link);
+    return !job->taken;
+}
+
 void repl__job_say(repl_job *job, int level, const char *format, ...)
 {
     char entry[1024] = {(char)level};

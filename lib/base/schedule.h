@@ -51,6 +51,8 @@ void repl__job_submit(repl_engine *engine, repl_job *job, int (*run)(repl_job *)
 void repl__job_hasten(repl_engine *engine, repl_job *job);
 /* Moves a job that was just submitted to the front of its class. */
 void repl__job_put_first(repl_engine *engine, repl_job *job);
+/* Takes back an unfinished job, whose finish is then never called. False if the host has it. */
+bool repl__job_withdraw(repl_job *job);
 /* From run: saves a message for the host until the job is handed back. */
 void repl__job_say(repl_job *job, int level, const char *format, ...) REPL__PRINTF(3, 4);
 

@@ -14,6 +14,9 @@
 #define TRIM_MS 5000
 /* How long a peer may leave output unread while the pool is over its budget. */
 #define STALL_UNDER_PRESSURE_MS 1000
+/* What a request and its reply count towards a turn, beside what its handler counts. */
+#define FRAME_WORK 8
+#define FRAME_BYTES_PER_WORK 1024
 
 struct repl_conn {
     repl_engine *engine;
@@ -30,6 +33,7 @@ struct repl_conn {
     int64_t awaited_ms; /* If is_awaited: since when others have waited for its overdraft. */
     repl__link starved, sending;
     repl__task work;
+    repl__task next_turn; /* While it is linked, frames wait for other connections. */
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
     bool dialed, connecting, paused, host_waits, is_awaited, closing;
@@ -91,6 +95,7 @@ static void destroy(repl_conn *conn)
     leave_pool(conn);
     shrink_input(conn);
     repl__task_cancel(&conn->work);
+    repl__task_cancel(&conn->next_turn);
     repl__timer_stop(conn->engine, &conn->watchdog);
     repl__event_cancel(&conn->connect);
     repl__event_cancel(&conn->writable);
@@ -140,7 +145,8 @@ static bool is_backlogged(const repl_conn *conn)
 
 static bool takes_input(const repl_conn *conn)
 {
-    return !conn->closing && !conn->paused && !repl__linked(&conn->starved) && !is_backlogged(conn);
+    return !conn->closing && !conn->paused && !repl__linked(&conn->starved) &&
+           !repl__linked(&conn->next_turn.link) && !is_backlogged(conn);
 }
 
 static int64_t traffic_deadline_ms(const repl_conn *conn, const char **fault)
@@ -298,6 +304,10 @@ static void deliver_frames(repl_conn *conn)
         size_t bytes = first_frame_bytes(conn);
         if (!bytes || bytes > conn->input_end - conn->input_start)
             return;
+        if (conn->pool && repl__turn_is_spent(conn->engine)) {
+            repl__task_yield(conn->engine, &conn->next_turn);
+            return;
+        }
         if (bytes > SMALL_INPUT_BYTES)
             conn->large_frame_ms = conn->active_ms;
         repl_error error;
@@ -309,6 +319,7 @@ static void deliver_frames(repl_conn *conn)
             conn->paused = true;
         } else if (!rc) {
             conn->input_start += bytes;
+            repl__turn_spend(conn->engine, FRAME_WORK + bytes / FRAME_BYTES_PER_WORK);
         } else if (!conn->closing) {
             repl__error_set(&conn->cause, rc, "%s",
                             error.message[0] ? error.message : repl_strerror(rc));
@@ -343,6 +354,13 @@ static void work(repl__task *task)
         tell_owner_closed(conn);
     else
         pump(conn);
+}
+
+static void take_next_turn(repl__task *task)
+{
+    repl_conn *conn = REPL__OWNER(task, repl_conn, next_turn);
+    conn->input_ms = repl__now_ms(conn->engine);
+    work(&conn->work);
 }
 
 void repl__conn_resume(repl_conn *conn)
@@ -530,6 +548,7 @@ static repl_conn *create(repl_engine *engine, const repl__address *peer,
     conn->input = conn->small_input;
     conn->input_capacity = sizeof conn->small_input;
     conn->work.run = work;
+    conn->next_turn.run = take_next_turn;
     conn->watchdog.fire = watchdog_fired;
     conn->cause.size = sizeof conn->cause;
     repl__output_init(&conn->output, engine);

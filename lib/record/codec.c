@@ -36,8 +36,9 @@ void repl__codecs_release(repl__codecs *codecs)
 #endif
 }
 
-static int fail_limit(const repl__codecs *codecs, repl_error *err)
+static int fail_limit(repl__codecs *codecs, repl_error *err)
 {
+    codecs->met_limit = true;
     return repl__fail(err, REPL_ELIMIT,
                       "the batch decompresses to more than %zu bytes "
                       "(repl.max.decompressed.batch.bytes)",
@@ -95,6 +96,8 @@ int repl__decompress(repl__codecs *codecs, int codec, int magic, const uint8_t *
     if (codec > (magic < 2 ? REPL_CODEC_LZ4 : REPL_CODEC_ZSTD))
         return repl__fail(err, REPL_ECORRUPT, "magic %d has no codec %d", magic, codec);
     int rc = read_with(codecs, codec, magic, repl__cursor_over(data, length), err);
+    codecs->expanded_bytes +=
+        rc ? REPL__MIN(codecs->plain.capacity, codecs->most_bytes) : codecs->plain.length;
     if (!rc && codecs->plain.length > codecs->most_bytes)
         return fail_limit(codecs, err);
     return rc;

@@ -18,6 +18,9 @@ typedef struct repl__codecs {
     const repl_allocator *mem;
     size_t most_bytes;  /* Limit on one batch's decompressed size. */
     repl__buffer plain; /* The latest result of repl__decompress. */
+    /* For a caller that counts the cost, and clears them. */
+    uint64_t expanded_bytes; /* A failure counts as all the room that it had. */
+    bool met_limit;
     /* Private: each library's state. */
     void *inflater, *deflater, *lz4_state, *zstd_reader, *zstd_writer;
     int deflater_level;

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/engine.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -250,11 +251,24 @@ static bool step_pipe(net *n, net_pipe *p)
     return move_bytes(n, &p->ends[1], &p->ends[0]) || forward;
 }
 
+/* As a tick would, but it leaves the timers to net_advance. */
+static bool resume_yielded(const world *w)
+{
+    repl_engine *engine = w->engine;
+    if (w->paused || repl__list_empty(&engine->yielded))
+        return false;
+    OK(repl__enter(engine, ERR));
+    repl__tasks_resume(engine);
+    repl__leave(engine, 0);
+    return true;
+}
+
 bool net_step(net *n)
 {
     bool any = false;
     for (size_t i = 0; i < n->member_count; i++) {
         any |= world_run_jobs(n->members[i].w) > 0;
+        any |= resume_yielded(n->members[i].w);
         any |= take_events(n, &n->members[i]);
     }
     for (net_pipe **at = &n->pipes; *at;) {

@@ -93,6 +93,25 @@ static void expect_closed(const peer *p, const char *reason)
     ck_assert_ptr_nonnull(strstr(repl_conn_close_reason(p->conn), reason));
 }
 
+TEST(flood_of_pipelined_frames_is_served_over_many_turns)
+{
+    const size_t count = MIB / 4;
+    start(NULL, NULL);
+    size_t sent = feed(peers, zeros, MIB);
+    ck_assert(peers[0].frames > 0 && peers[0].frames <= 500);
+    announce(&peers[1], 0);
+    ck_assert_uint_eq(peers[1].frames, 1);
+    while (peers[0].frames < count) {
+        size_t before = peers[0].frames;
+        if (repl_engine_timeout_ms(w->engine) == 0)
+            OK(repl_engine_tick(w->engine, ERR));
+        else
+            sent += feed(peers, zeros, MIB - sent);
+        ck_assert(peers[0].frames > before && peers[0].frames - before <= 500);
+    }
+    finish();
+}
+
 TEST_LOOP(frames_come_whole_however_the_input_is_cut, 8)
 {
     start(NULL, NULL);
