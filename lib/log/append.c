@@ -6,6 +6,7 @@
 #include "log/state.h"
 #include "record/admit.h"
 #include "record/control.h"
+#include "record/offload.h"
 
 /* Index entries wait in memory until they fill this. */
 #define PENDING_INDEX_BYTES 2048
@@ -211,7 +212,7 @@ static repl__admit_rules rules_of(const repl_log *log, bool trusted)
 
 /* Validates the batches into the engine's scratch buffer, and stamps them. */
 static int admit(repl_log *log, const repl__admit_rules *rules, const uint8_t *data, size_t length,
-                 batch_run *run, repl_error *err)
+                 repl__offload *offload, batch_run *run, repl_error *err)
 {
     repl__codecs *codecs = repl__log_codecs(log);
     if (!codecs)
@@ -220,8 +221,13 @@ static int admit(repl_log *log, const repl__admit_rules *rules, const uint8_t *d
     int32_t epoch = REPL__MAX(run->last_epoch, 0);
     repl__buffer_clear(out);
     size_t at = 0;
+    size_t size = 0;
+    bool is_offloaded =
+        offload && repl__batch_frame(data, length, &size) == REPL__BATCH_GOOD && size == length;
     do {
-        int rc = repl__batch_admit(codecs, rules, data + at, length - at, out, err);
+        int rc = is_offloaded ? repl__offload_admit(log->engine, offload, codecs->most_bytes, rules,
+                                                    data, length, out, err)
+                              : repl__batch_admit(codecs, rules, data + at, length - at, out, err);
         if (rc)
             return rc;
         uint8_t *batch = out->data + run->length;
@@ -308,15 +314,15 @@ static int check_producers(repl_log *log, const batch_run *run, uint32_t flags,
     return 0;
 }
 
-int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
-                     repl_append_info *info, repl_error *err)
+static int append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
+                  repl__offload *offload, repl_append_info *info, repl_error *err)
 {
     int rc = repl__log_usable(log, err);
     if (rc)
         return rc;
     const repl__admit_rules rules = rules_of(log, producer_flags & REPL__PRODUCERS_COORDINATOR);
     batch_run run = run_after(log);
-    rc = admit(log, &rules, data, length, &run, err);
+    rc = admit(log, &rules, data, length, offload, &run, err);
     *info = (repl_append_info){.size = sizeof *info,
                                .first_offset = log->offsets.end,
                                .last_offset = run.next_offset - 1,
@@ -330,6 +336,24 @@ int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t
     return rc;
 }
 
+int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
+                     repl_append_info *info, repl_error *err)
+{
+    return append(log, data, length, producer_flags, NULL, info, err);
+}
+
+int repl__log_produce(repl_log *log, const uint8_t *batches, size_t length, repl__offload *offload,
+                      repl_append_info *info, repl_error *err)
+{
+    int rc = repl__log_enter(log, err);
+    if (rc)
+        return rc;
+    do
+        rc = append(log, batches, length, 0, offload, info, err);
+    while (repl__log_retries(log, rc));
+    return repl__log_leave(log, rc, err);
+}
+
 int repl_log_append(repl_log *log, const void *batches, size_t length, repl_append_info *info,
                     repl_error *err)
 {
@@ -339,15 +363,8 @@ int repl_log_append(repl_log *log, const void *batches, size_t length, repl_appe
     repl_append_info result = {.size = sizeof result};
     int rc = info ? repl__struct_out(info, &result, sizeof result, err) : 0;
     if (!rc)
-        rc = repl__log_enter(log, err);
-    if (rc)
-        return rc;
-    do
-        rc = repl__log_append(log, batches, length, 0, &result, err);
-    while (repl__log_retries(log, rc));
-    if (!rc && info)
-        rc = repl__struct_out(info, &result, sizeof result, err);
-    return repl__log_leave(log, rc, err);
+        rc = repl__log_produce(log, batches, length, NULL, &result, err);
+    return rc || !info ? rc : repl__struct_out(info, &result, sizeof result, err);
 }
 
 int repl_log_append_marker(repl_log *log, int64_t producer_id, int32_t producer_epoch,

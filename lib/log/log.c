@@ -1,5 +1,6 @@
 /* A log's life: opening, the pump that orders its jobs, faults and closing. */
 #include "log/cleaner/cleaner.h"
+#include "log/recovery/load.h"
 #include "log/state.h"
 
 /* Where a close that ends inside its call leaves the result. */
@@ -162,16 +163,37 @@ void repl__log_pump(repl_log *log)
     repl__task_post(log->engine, &log->pump);
 }
 
+static repl__job_class class_of_next_job(const repl_log *log)
+{
+    if (log->barrier || log->sync.is_awaited || repl__log_is_closing(log))
+        return REPL__JOB_URGENT;
+    /* A store's recovery limits its own jobs, but its new logs come a whole topic at a time. */
+    if (log->load)
+        return log->owned && !log->load->options.stepwise && !repl__log_is_loaded(log)
+                   ? REPL__JOB_BULK
+                   : REPL__JOB_URGENT;
+    /* flush.ms is a promise, and under a disk cap appends wait for deletions. */
+    bool is_pressing = repl__log_option(log, REPL__FLUSH_MS) != INT64_MAX ||
+                       repl__setting(log->engine, REPL__DISK_MAX_BYTES) >= 0;
+    return is_pressing ? REPL__JOB_BULK : REPL__JOB_BACKGROUND;
+}
+
 void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
                       void (*finish)(repl_job *, int))
 {
-    log->working = true;
-    repl__job_submit(log->engine, job, run, finish);
+    log->working = job;
+    repl__job_submit_as(log->engine, job, class_of_next_job(log), log->dir.path, run, finish);
+}
+
+void repl__log_hasten(repl_log *log)
+{
+    if (log->working)
+        repl__job_hasten(log->engine, log->working);
 }
 
 void repl__log_job_ended(repl_log *log)
 {
-    log->working = false;
+    log->working = NULL;
     repl__log_pump(log);
 }
 
@@ -179,6 +201,7 @@ void repl__log_start_barrier(repl_log *log, repl__barrier *barrier)
 {
     barrier->log = log;
     log->barrier = barrier;
+    repl__log_hasten(log);
     repl__log_pump(log);
 }
 
@@ -378,6 +401,7 @@ void repl__log_close(repl_log *log, bool discard)
         log->phase = REPL__PHASE_DISCARDING;
     else if (!was_closing)
         log->phase = REPL__PHASE_CLOSING;
+    repl__log_hasten(log);
     repl__log_pump(log);
     if (was_closing)
         return;

@@ -200,6 +200,26 @@ int repl__log_segment_file(repl_log *log, size_t index, repl__file **file, repl_
 /* Closes the active segment unless it is empty; ROLLED follows. */
 int repl__log_roll(repl_log *log, repl_error *err);
 
+/* Serving clients. With an offload (record/offload.h) a heavy batch goes to a job, and then the
+ * call gives REPL_EAGAIN until the offload resumes. Without one, all is done in the call. */
+
+struct repl__offload;
+
+/* repl_log_append. An offload applies only to a single batch. */
+int repl__log_produce(repl_log *log, const uint8_t *batches, size_t length,
+                      struct repl__offload *offload, repl_append_info *info, repl_error *err);
+
+typedef struct repl__log_time_search {
+    int64_t timestamp; /* Or REPL_TIME_GREATEST. */
+    uint32_t isolation;
+    bool with_tier; /* Otherwise the local segments alone are searched. */
+    struct repl__offload *offload;
+} repl__log_time_search;
+
+/* repl_log_find_time. */
+int repl__log_search_time(repl_log *log, const repl__log_time_search *wanted, int64_t *offset,
+                          int64_t *found_timestamp, repl_error *err);
+
 /* Compaction. */
 
 /* Starts replacing the sealed segments with bases in [base_offset, next_offset) by the synced files

@@ -139,7 +139,7 @@ static int count_expired(repl_log *log, size_t *count, repl_error *err)
 {
     *count = 0;
     if (log->retention.tiered && log->offsets.durable_start < log->offsets.start) {
-        repl__log_want_sync(log, REPL__SYNC_DATA);
+        repl__log_want_background_sync(log, REPL__SYNC_DATA);
         return REPL_EAGAIN;
     }
     for (uint64_t bytes = log->total_bytes;; ++*count) {

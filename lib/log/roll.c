@@ -99,7 +99,7 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
     repl__indexer_restart(&log->active.indexer, base_offset);
     log->active.tip = repl__anchor_at_base(base_offset);
     log->offsets.end = base_offset;
-    repl__log_want_sync(log, REPL__SYNC_DATA);
+    repl__log_want_background_sync(log, REPL__SYNC_DATA);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* Searches through the time index and the index of aborted transactions. */
 #include "log/scanner.h"
 #include "log/state.h"
+#include "record/offload.h"
 #include "record/walk.h"
 
 #define ABORTS_PER_READ 128
@@ -8,8 +9,9 @@
 typedef struct time_search {
     int64_t timestamp;
     int64_t found_offset, found_timestamp;
+    repl__offload *offload;
     bool with_tier, found;
-    int record_code; /* A fault inside a batch, which no index rebuild would mend. */
+    int record_code; /* REPL_EAGAIN, or a fault in a batch, which no new index would mend. */
 } time_search;
 
 repl__codecs *repl__log_codecs(repl_log *log)
@@ -35,6 +37,21 @@ static int look_up_time(const repl__view *view, int64_t timestamp, int64_t *offs
     return rc;
 }
 
+static int search_records(repl_log *log, repl__codecs *codecs, const uint8_t *batch,
+                          time_search *search, repl_error *err)
+{
+    if (!search->offload)
+        return repl__batch_find_time(codecs, batch, search->timestamp, log->offsets.local_start,
+                                     &search->found_offset, &search->found_timestamp, err);
+    repl__time_query query = {.timestamp = search->timestamp,
+                              .least_offset = log->offsets.local_start};
+    int rc = repl__offload_find_time(log->engine, search->offload, codecs->most_bytes, batch,
+                                     &query, err);
+    search->found_offset = query.found_offset;
+    search->found_timestamp = query.found_timestamp;
+    return rc;
+}
+
 static int search_batch(repl_log *log, const repl__view *view, uint64_t position, size_t size,
                         time_search *search, repl_error *err)
 {
@@ -47,8 +64,7 @@ static int search_batch(repl_log *log, const repl__view *view, uint64_t position
     int rc = repl__fd_read(view->fd, position, batch, size, err);
     if (rc)
         return rc;
-    rc = repl__batch_find_time(codecs, batch, search->timestamp, log->offsets.local_start,
-                               &search->found_offset, &search->found_timestamp, err);
+    rc = search_records(log, codecs, batch, search, err);
     search->found = !rc;
     if (rc && rc != REPL_EEND) {
         repl__error_locate(err, view->fd->path, (int64_t)position, repl__batch_base_offset(batch));
@@ -133,8 +149,8 @@ static int find_time(repl_log *log, uint32_t isolation, time_search *search, rep
     return rc;
 }
 
-static int run_search(repl_log *log, const time_search *wanted, uint32_t isolation, int64_t *offset,
-                      int64_t *found_timestamp, repl_error *err)
+int repl__log_search_time(repl_log *log, const repl__log_time_search *wanted, int64_t *offset,
+                          int64_t *found_timestamp, repl_error *err)
 {
     if (!offset || (wanted->timestamp < 0 && wanted->timestamp != REPL_TIME_GREATEST))
         return repl__fail(err, REPL_EINVAL, "the timestamp is negative, or the offset is NULL");
@@ -143,8 +159,13 @@ static int run_search(repl_log *log, const time_search *wanted, uint32_t isolati
         return rc;
     time_search search;
     do {
-        search = *wanted;
-        rc = find_time(log, isolation, &search, err);
+        search = (time_search){.timestamp = wanted->timestamp,
+                               .offload = wanted->offload,
+                               .with_tier = wanted->with_tier};
+        /* The greatest time may rise faster than jobs can search for it. */
+        if (search.offload)
+            search.timestamp = repl__offload_timestamp(search.offload, search.timestamp);
+        rc = find_time(log, wanted->isolation, &search, err);
     } while (repl__log_retries(log, rc));
     if (!rc)
         *offset = search.found_offset;
@@ -156,15 +177,9 @@ static int run_search(repl_log *log, const time_search *wanted, uint32_t isolati
 int repl_log_find_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
                        int64_t *found_timestamp, repl_error *err)
 {
-    const time_search wanted = {.timestamp = timestamp, .with_tier = true};
-    return run_search(log, &wanted, isolation, offset, found_timestamp, err);
-}
-
-int repl__log_find_local_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
-                              int64_t *found_timestamp, repl_error *err)
-{
-    const time_search wanted = {.timestamp = timestamp};
-    return run_search(log, &wanted, isolation, offset, found_timestamp, err);
+    const repl__log_time_search wanted = {
+        .timestamp = timestamp, .isolation = isolation, .with_tier = true};
+    return repl__log_search_time(log, &wanted, offset, found_timestamp, err);
 }
 
 typedef struct abort_search {

@@ -95,6 +95,7 @@ typedef struct repl__log_sync_state {
     uint64_t record_bytes;     /* The size of the last resume record. */
     uint32_t dirty;            /* REPL__DIRTY_* */
     repl__sync_level wanted;
+    bool is_awaited;    /* Someone waits for the sync that is wanted. */
     bool may_roll;      /* A durable record says that librepl is writing. */
     bool record_failed; /* Which of two records is on disk is not known. */
     bool roll_has_waited;
@@ -169,7 +170,7 @@ struct repl_log {
 
     /* The pump and its work: log.c. */
     repl__task pump, wake;
-    bool working; /* One of the pump's jobs is out. */
+    repl_job *working; /* The pump's unfinished job, or NULL. */
     struct repl__load *load;
     repl__log_progress progress;
     repl__barrier *barrier;
@@ -247,6 +248,8 @@ int repl__log_fail(repl_log *log, const repl_error *cause);
 void repl__log_pump(repl_log *log);
 void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
                       void (*finish)(repl_job *, int));
+/* Makes the pump's job urgent, if it has one. */
+void repl__log_hasten(repl_log *log);
 /* Every finish function of a job from repl__log_submit calls this. */
 void repl__log_job_ended(repl_log *log);
 void repl__log_start_barrier(repl_log *log, repl__barrier *barrier);
@@ -286,7 +289,9 @@ int repl__log_doubt(repl_log *log, const repl__segment *segment, repl_error *err
 
 /* sync.c */
 
+/* For a sync that someone waits for. The job that it has to follow is hastened too. */
 void repl__log_want_sync(repl_log *log, repl__sync_level level);
+void repl__log_want_background_sync(repl_log *log, repl__sync_level level);
 /* Arms the background sync after a change. */
 void repl__log_sync_later(repl_log *log);
 void repl__log_sync_due(repl__timer *timer);

@@ -1,6 +1,7 @@
 /* Making a log durable. One sync runs at a time, and vouches only for what the log held when its
  * job was made. The order is: segments, small files, the directory, and last what relies on those.
  */
+#include "base/table.h"
 #include "log/abort_counts.h"
 #include "log/producer_snapshot.h"
 #include "log/state.h"
@@ -389,15 +390,34 @@ void repl__log_start_sync(repl_log *log)
     } else if (rc || submit_sync(log, level, &error)) {
         note_failure(log, &error, false);
     }
+    log->sync.is_awaited = false;
     if (level == REPL__SYNC_STATE && log->working)
         repl__indexer_release(&log->active.indexer);
 }
 
-void repl__log_want_sync(repl_log *log, repl__sync_level level)
+void repl__log_want_background_sync(repl_log *log, repl__sync_level level)
 {
     log->sync.wanted = REPL__MAX(log->sync.wanted, level);
     if (!log->working)
         repl__log_pump(log);
+}
+
+void repl__log_want_sync(repl_log *log, repl__sync_level level)
+{
+    log->sync.is_awaited = true;
+    repl__log_hasten(log);
+    repl__log_want_background_sync(log, level);
+}
+
+/* Logs that changed together must not all be synced together. A log keeps its place in the last
+ * half of the interval. */
+static int64_t spread_interval_ms(const repl_log *log)
+{
+    int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
+    if (interval_ms < 0 || interval_ms == INT64_MAX)
+        return INT64_MAX;
+    uint64_t place = repl__hash_bytes(log->engine->hash_seed, log->dir.path, strlen(log->dir.path));
+    return interval_ms - (int64_t)(place % (uint64_t)(interval_ms / 2 + 1));
 }
 
 void repl__log_sync_later(repl_log *log)
@@ -406,9 +426,7 @@ void repl__log_sync_later(repl_log *log)
     if ((log->sync.timer.armed && delay_ms == INT64_MAX) || repl__log_is_closing(log) ||
         repl__log_is_offline(log))
         return;
-    int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
-    if (interval_ms >= 0)
-        delay_ms = REPL__MIN(delay_ms, interval_ms);
+    delay_ms = REPL__MIN(delay_ms, spread_interval_ms(log));
     if (delay_ms == INT64_MAX ||
         (log->sync.timer.armed && log->sync.timer.due_ms - repl__now_ms(log->engine) <= delay_ms))
         return;
@@ -421,11 +439,11 @@ void repl__log_sync_due(repl__timer *timer)
     int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
     /* A short flush.ms must not cost a record each time: the record waits for a pause. */
     if (has_unsynced_data(log) && repl__log_option(log, REPL__FLUSH_MS) < interval_ms) {
-        repl__log_want_sync(log, REPL__SYNC_DATA);
-        repl__timer_start(log->engine, timer, interval_ms);
+        repl__log_want_background_sync(log, REPL__SYNC_DATA);
+        repl__timer_start(log->engine, timer, spread_interval_ms(log));
         return;
     }
-    repl__log_want_sync(log, REPL__SYNC_STATE);
+    repl__log_want_background_sync(log, REPL__SYNC_STATE);
     repl__record_io_release(log);
 }
 

@@ -39,7 +39,7 @@ void repl__log_set_tiered(repl_log *log, bool tiered)
     log->retention.tiered_is_durable = false;
     log->retention.deletion_limit = 0;
     log->sync.dirty |= REPL__DIRTY_TIERED;
-    repl__log_want_sync(log, REPL__SYNC_DATA);
+    repl__log_want_background_sync(log, REPL__SYNC_DATA);
     if (!tiered)
         repl__log_raise_start(log, log->offsets.local_start);
 }
@@ -68,7 +68,7 @@ void repl__log_note_tier_seen(repl_log *log)
         return;
     log->retention.marks.tier_seen = true;
     marks_changed(log);
-    repl__log_want_sync(log, REPL__SYNC_DATA);
+    repl__log_want_background_sync(log, REPL__SYNC_DATA);
 }
 
 void repl__log_announce_start(repl_log *log)

@@ -58,9 +58,6 @@ typedef struct repl__log_remote {
 void repl__log_set_remote(repl_log *log, repl__log_remote *remote);
 /* Raises REPL__LOG_READY, for those whose call gave REPL_EAGAIN. */
 void repl__log_wake(repl_log *log);
-/* repl_log_find_time on the local segments alone. */
-int repl__log_find_local_time(repl_log *log, int64_t timestamp, uint32_t isolation, int64_t *offset,
-                              int64_t *found_timestamp, repl_error *err);
 
 /* For lib/log. */
 

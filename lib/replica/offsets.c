@@ -88,9 +88,11 @@ static bool look_up_time(repl__replica *replica, repl__replica_op *op)
     int64_t offset = -1;
     repl_error cause = REPL__ERROR_INIT;
     /* With no tier, clients are told that the log starts at its local start. */
-    int rc = (replica->tier ? repl_log_find_time : repl__log_find_local_time)(
-        replica->log, op->target >= 0 ? op->target : REPL_TIME_GREATEST, op->isolation, &offset,
-        &op->timestamp, &cause);
+    const repl__log_time_search wanted = {.timestamp =
+                                              op->target >= 0 ? op->target : REPL_TIME_GREATEST,
+                                          .isolation = op->isolation,
+                                          .with_tier = replica->tier != NULL};
+    int rc = repl__log_search_time(replica->log, &wanted, &offset, &op->timestamp, &cause);
     if (rc == REPL_EEND) {
         op->timestamp = -1;
         return end_is_unsettled(replica, op) ? not_available(op) : found(replica, op, -1);

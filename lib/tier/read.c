@@ -5,7 +5,7 @@
  * of records rests where it stopped, and a sequential reader needs no index. */
 #include <inttypes.h>
 
-#include "record/walk.h"
+#include "record/offload.h"
 #include "tier/scan.h"
 
 #define REST_MS 10000
@@ -58,6 +58,7 @@ typedef struct reading {
     repl__buffer aborts;
     int64_t aborts_offset; /* Markers below it have been gathered. */
     int64_t found_offset, found_timestamp;
+    repl__offload offload;
     repl_error error;
 } reading;
 
@@ -67,6 +68,7 @@ static void free_reading(reading *read)
     repl__unlink(&read->link);
     repl__unlink(&read->rest_link);
     repl__task_cancel(&read->task);
+    repl__offload_end(&read->offload);
     repl__wait_cancel(&read->listing_wait);
     repl__hold_release(&read->index_hold);
     repl__remote_scan_release(&read->scan);
@@ -228,13 +230,18 @@ static int take_time(reading *read, const uint8_t *batch, repl_error *err)
 {
     if (repl__batch_max_timestamp(batch) < read->wanted)
         return 0;
-    repl__codecs *codecs = repl__engine_codecs(read->remote->engine);
-    if (!codecs)
-        return repl__fail_memory(err);
-    int rc = repl__batch_find_time(codecs, batch, read->wanted, read->offset, &read->found_offset,
-                                   &read->found_timestamp, err);
+    repl_engine *engine = read->remote->engine;
+    repl__time_query query = {.timestamp = read->wanted, .least_offset = read->offset};
+    size_t most_bytes = (size_t)repl__setting(engine, REPL__MAX_DECOMPRESSED_BYTES);
+    int rc = repl__offload_find_time(engine, &read->offload, most_bytes, batch, &query, err);
+    /* The batch is read again when its job has finished. */
+    if (rc == REPL_EAGAIN)
+        repl__remote_scan_seek(&read->scan, read->scan.segment,
+                               read->scan.position - repl__batch_size(batch));
     if (rc)
         return rc == REPL_EEND ? 0 : rc;
+    read->found_offset = query.found_offset;
+    read->found_timestamp = query.found_timestamp;
     read->step = FINISHED;
     return REPL_EEND;
 }
@@ -393,6 +400,7 @@ static void advance(reading *read)
         rc = steps[read->step](read, &read->error);
     if (rc == REPL_EAGAIN)
         return;
+    repl__offload_end(&read->offload);
     read->error.code = rc == REPL_ENOTFOUND ? REPL_ECORRUPT : rc;
     repl__rate_add(&tier->fetch_rate, repl__now_ms(tier->engine), read->records.length);
     rest(read, FINISHED);
@@ -409,6 +417,11 @@ static void run_reading(repl__task *task)
         repl__readers_wake(read->remote);
         repl__waits_answer(tier->engine, &tier->reading_waits);
     }
+}
+
+static void resume_search(repl__task *task)
+{
+    run_reading(&REPL__OWNER(task, reading, offload.resume)->task);
 }
 
 static reading *find_reading(const repl_tier_log *remote, reading_kind kind, int64_t wanted)
@@ -453,6 +466,7 @@ static int new_reading(repl_tier_log *remote, reading_kind kind, int64_t wanted,
                       .listing_wait = {.waiter = &read->task},
                       .records = repl__buffer_on(mem),
                       .aborts = repl__buffer_on(mem),
+                      .offload.resume.run = resume_search,
                       .error = REPL__ERROR_INIT};
     start_over(read, LOCATE);
     repl__list_append(&remote->readings, &read->link);

@@ -114,7 +114,8 @@ static void finish_job(repl_job *job, int code)
 static void submit(cleaner *self, int (*run)(repl_job *))
 {
     self->busy = true;
-    repl__job_submit(self->log->engine, &self->work->job, run, finish_job);
+    repl__job_submit_as(self->log->engine, &self->work->job, REPL__JOB_BACKGROUND,
+                        self->log->dir.path, run, finish_job);
 }
 
 static void step(cleaner *self)
