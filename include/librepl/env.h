@@ -39,7 +39,7 @@ const char *repl_version(void);
 #define REPL_EEND -19         /* No more items; not a failure. */
 
 typedef struct repl_error {
-    uint32_t size;
+    uint32_t size;      /* May be 0. */
     int32_t code;       /* REPL_E* */
     int32_t os_errno;   /* 0 if no system call failed. */
     int32_t kafka_code; /* Kafka's wire error, or 0. */
@@ -106,7 +106,8 @@ typedef struct repl_fs {
     int (*file_length)(void *user, int64_t file, uint64_t *length_bytes);
     int (*truncate_file)(void *user, int64_t file, uint64_t length_bytes);
     int (*sync_file)(void *user, int64_t file);
-    /* Locks the whole file until it is closed; EAGAIN if it is held. */
+    /* Locks the whole file until it is closed; EAGAIN if it is held. On a file that is open only
+     * for reading, the lock may be a shared one, or the call may fail with EBADF. */
     int (*lock_file)(void *user, int64_t file);
     int (*stat_path)(void *user, const char *path, repl_file_info *info);
     int (*set_modified)(void *user, const char *path, int64_t modified_ms);
@@ -147,7 +148,8 @@ typedef struct repl_env {
 typedef struct repl_engine repl_engine;
 
 int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err);
-/* Close every handle and finish every taken job first. Accepts NULL. */
+/* Syncs the logs that are still open. Handles that are left go on working, and the engine's memory
+ * goes with the last of them. Accepts NULL. */
 void repl_engine_free(repl_engine *engine);
 
 /* Does what is due. */
@@ -197,7 +199,7 @@ typedef struct repl_slice {
 typedef struct repl_output repl_output;
 
 int repl_output_new(repl_engine *engine, repl_output **out, repl_error *err);
-void repl_output_free(repl_output *output); /* Only for one from repl_output_new. Accepts NULL. */
+void repl_output_free(repl_output *output); /* Leaves a lent one alone. Accepts NULL. */
 uint64_t repl_output_pending(const repl_output *output);
 /* The slices stay valid until the next call that changes anything in the engine. */
 int repl_output_peek(repl_output *output, repl_slice *slices, size_t capacity, size_t *count,

@@ -71,6 +71,8 @@ int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
     engine->scratch = repl__buffer_on(&engine->env.mem);
     repl__settings_init(&engine->settings);
     repl__list_init(&engine->compactions);
+    repl__list_init(&engine->claims);
+    repl__list_init(&engine->farewells);
     repl__jobs_init(engine);
     repl__list_init(&engine->yielded);
     repl__list_init(&engine->tasks);
@@ -86,8 +88,32 @@ void repl_engine_free(repl_engine *engine)
         return;
     /* Handles that are closing still have jobs to run, and no host is left to take them. */
     engine->host_jobs = false;
+    engine->freed = true;
+    REPL__LIST_EACH (link, &engine->farewells)
+        repl__task_post(engine, REPL__OWNER(link, repl__task, link));
     repl__leave(engine, 0);
+}
 
+void *repl__handle_new(repl_engine *engine, size_t bytes)
+{
+    void *handle = repl__calloc(&engine->env.mem, 1, bytes);
+    engine->handle_count += handle != NULL;
+    return handle;
+}
+
+void repl__handle_free(repl_engine *engine, void *handle)
+{
+    if (!handle)
+        return;
+    repl__free(&engine->env.mem, handle);
+    engine->handle_count--;
+    repl__engine_end_if_unused(engine);
+}
+
+void repl__engine_end_if_unused(repl_engine *engine)
+{
+    if (!engine->freed || engine->depth || engine->handle_count || engine->jobs_out)
+        return;
     repl_allocator mem = engine->env.mem;
     if (engine->release_codecs)
         engine->release_codecs(engine);

@@ -25,7 +25,11 @@ struct repl_engine {
     void *codecs;
     void (*release_codecs)(repl_engine *engine);
     repl__link compactions; /* Logs compact one at a time, so that one key map is in memory. */
+    repl__link claims;      /* The directories that its handles have locked: see log/lock.h. */
+    repl__link farewells;   /* Tasks that repl_engine_free posts. */
     /* Private to lib/base. */
+    size_t handle_count;
+    bool freed; /* The host has let go of it, and it ends with its last handle. */
     repl_env host;
     uint64_t random_key, random_count;
     uint64_t timer_serial;
@@ -68,6 +72,19 @@ static inline bool repl__turn_is_spent(const repl_engine *engine)
 {
     return engine->turn_work >= REPL__TURN_WORK;
 }
+
+/* Whether the call that has just entered came from the host, and not from a higher layer. */
+static inline bool repl__called_by_host(const repl_engine *engine)
+{
+    return engine->depth == 1;
+}
+
+/* The zeroed memory of a handle that the host may hold, or NULL. It keeps the engine alive. */
+void *repl__handle_new(repl_engine *engine, size_t bytes);
+/* Outside the bracket this may free the engine, so call it last. Accepts NULL. */
+void repl__handle_free(repl_engine *engine, void *handle);
+/* Frees an engine that the host has let go of, if no handle, job or call needs it. */
+void repl__engine_end_if_unused(repl_engine *engine);
 
 /* Put these around each call of a host callback. */
 void repl__callback_begin(repl_engine *engine);

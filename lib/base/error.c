@@ -12,8 +12,13 @@
 /* A long path loses its start, so that the cause after it always fits. */
 #define SHOWN_PATH_BYTES 256
 
-static int usable(const repl_error *err)
+/* A zeroed repl_error counts as one of release 1.0, since refusing it could not be reported. */
+_Static_assert(sizeof(repl_error) == 544, "a zeroed repl_error has room for release 1.0's fields");
+
+int repl__error_is_wanted(repl_error *err)
 {
+    if (err && !err->size)
+        err->size = sizeof *err;
     return err && err->size >= sizeof *err;
 }
 
@@ -51,7 +56,7 @@ static const char *shown_path(const char *path, const char **ellipsis)
 
 void repl__error_set(repl_error *err, int code, const char *format, ...)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     va_list args;
     va_start(args, format);
@@ -62,7 +67,7 @@ void repl__error_set(repl_error *err, int code, const char *format, ...)
 void repl__error_set_at(repl_error *err, int code, const char *path, int64_t position,
                         int64_t offset, const char *format, ...)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     va_list args;
     va_start(args, format);
@@ -73,7 +78,7 @@ void repl__error_set_at(repl_error *err, int code, const char *path, int64_t pos
 
 void repl__error_set_kafka(repl_error *err, int kafka_code, const char *format, ...)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     va_list args;
     va_start(args, format);
@@ -101,7 +106,7 @@ int repl__code_of_errno(int os_errno)
 
 void repl__error_set_os(repl_error *err, int os_errno, const char *action, const char *path)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     char reason[128];
     const char *ellipsis = NULL;
@@ -114,7 +119,7 @@ void repl__error_set_os(repl_error *err, int os_errno, const char *action, const
 
 void repl__error_prefix(repl_error *err, const char *format, ...)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     char prefix[sizeof err->message - 128];
     va_list args;
@@ -133,7 +138,7 @@ void repl__error_prefix(repl_error *err, const char *format, ...)
 
 void repl__error_locate(repl_error *err, const char *path, int64_t position, int64_t offset)
 {
-    if (!usable(err))
+    if (!repl__error_is_wanted(err))
         return;
     char at_position[40] = "";
     char at_offset[40] = "";
@@ -156,7 +161,7 @@ void repl__error_locate(repl_error *err, const char *path, int64_t position, int
 
 int repl__error_copy(repl_error *err, const repl_error *source)
 {
-    if (usable(err) && err != source) {
+    if (repl__error_is_wanted(err) && err != source) {
         uint32_t size = err->size;
         *err = *source;
         err->size = size;
@@ -183,13 +188,22 @@ int repl__struct_in(void *local, size_t local_size, const void *given, size_t le
     return 0;
 }
 
-int repl__struct_out(void *given, const void *local, size_t local_size, repl_error *err)
+int repl__struct_check(const void *given, repl_error *err)
 {
     uint32_t size = 0;
     if (given)
         memcpy(&size, given, sizeof size);
     if (size <= sizeof size)
         return repl__fail(err, REPL_EINVAL, "the result struct is NULL or its size is not set");
+    return 0;
+}
+
+int repl__struct_out(void *given, const void *local, size_t local_size, repl_error *err)
+{
+    if (!given || repl__struct_check(given, NULL))
+        return repl__struct_check(given, err);
+    uint32_t size;
+    memcpy(&size, given, sizeof size);
     size = (uint32_t)REPL__MIN(size, local_size);
     memcpy(given, local, size);
     memcpy(given, &size, sizeof size);

@@ -7,6 +7,8 @@
 #define REPL__PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define REPL__ERROR_INIT ((repl_error){.size = sizeof(repl_error)})
 
+/* Whether err is there to be filled. */
+int repl__error_is_wanted(repl_error *err);
 void repl__error_set(repl_error *err, int code, const char *format, ...) REPL__PRINTF(3, 4);
 void repl__error_set_at(repl_error *err, int code, const char *path, int64_t position,
                         int64_t offset, const char *format, ...) REPL__PRINTF(6, 7);
@@ -47,5 +49,7 @@ int repl__struct_in(void *local, size_t local_size, const void *given, size_t le
                     const char *name, repl_error *err);
 /* Out: writes the smaller of the two sizes and stores that number in the size field. */
 int repl__struct_out(void *given, const void *local, size_t local_size, repl_error *err);
+/* Whether repl__struct_out would take it. Ask before doing what a repeated call would not redo. */
+int repl__struct_check(const void *given, repl_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "base/posix.h"
 #include "base/text.h"
 
 #define TREE_DEPTH_MOST 16
@@ -43,6 +44,24 @@ static size_t without_slashes(const char *path, size_t length)
 char *repl__path_copy(const repl_allocator *mem, const char *path)
 {
     return repl__strndup(mem, path, without_slashes(path, strlen(path)));
+}
+
+char *repl__path_keep(const repl__env *env, const char *path)
+{
+    char absolute[REPL__PATH_BYTES];
+    const char *rest = path;
+    while (rest[0] == '.' && (rest[1] == '/' || !rest[1]))
+        rest += 1 + strspn(rest + 1, "/");
+    bool resolved = path[0] && path[0] != '/' && repl__posix_paths(&env->fs) &&
+                    repl__posix_working_dir(absolute, sizeof absolute) &&
+                    !repl__path(absolute, absolute, NULL, "%s", rest);
+    return repl__path_copy(&env->mem, resolved ? absolute : path);
+}
+
+bool repl__path_same(const repl__env *env, const char *path, const char *other_path)
+{
+    return strcmp(path, other_path) == 0 ||
+           (repl__posix_paths(&env->fs) && repl__posix_same_file(path, other_path));
 }
 
 const char *repl__path_name(const char *path)
@@ -84,7 +103,7 @@ static int fail_transfer(const repl__fd *fd, int os_errno, const char *action, u
                          repl_error *err)
 {
     int code = repl__fail_os(err, os_errno, action, fd->path);
-    if (err && err->size >= sizeof *err)
+    if (repl__error_is_wanted(err))
         err->position = (int64_t)position;
     return code;
 }

@@ -26,6 +26,10 @@ int repl__path(char *path, const char *dir, repl_error *err, const char *name_fo
     REPL__PRINTF(4, 5);
 /* A copy with no trailing slash, or NULL. */
 char *repl__path_copy(const repl_allocator *mem, const char *path);
+/* The same for a path that outlives the call: it is made absolute, so that chdir cannot move it. */
+char *repl__path_keep(const repl__env *env, const char *path);
+/* Whether both name one file or directory. */
+bool repl__path_same(const repl__env *env, const char *path, const char *other_path);
 /* The part after the last slash. */
 const char *repl__path_name(const char *path);
 /* Writes the directory that holds path ("." for a bare name) into REPL__PATH_BYTES. */

@@ -35,19 +35,20 @@ int repl_output_new(repl_engine *engine, repl_output **out, repl_error *err)
 {
     if (!engine || !out)
         return repl__fail(err, REPL_EINVAL, "engine or out is NULL");
-    *out = repl__alloc(&engine->env.mem, sizeof **out);
+    *out = repl__handle_new(engine, sizeof **out);
     if (!*out)
         return repl__fail_memory(err);
     repl__output_init(*out, engine);
+    (*out)->is_hosts = true;
     return 0;
 }
 
 void repl_output_free(repl_output *output)
 {
-    if (!output)
+    if (!output || !output->is_hosts)
         return;
     repl__output_release(output);
-    repl__free(&output->engine->env.mem, output);
+    repl__handle_free(output->engine, output);
 }
 
 uint64_t repl_output_pending(const repl_output *output)

@@ -16,6 +16,7 @@ struct repl_output {
     repl__buffer bytes;
     repl__task *on_advance; /* Posted when the host has taken bytes. May be NULL. */
     /* Private. */
+    bool is_hosts; /* From repl_output_new. Any other is only lent to the host. */
     size_t bytes_sent;
     repl__output_range *ranges;
     size_t range_first, range_count, range_capacity;

@@ -106,7 +106,8 @@ static int lock_file(void *user, int64_t file)
 #else
     int command = F_SETLK;
 #endif
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    bool reads_only = (fcntl((int)file, F_GETFL) & O_ACCMODE) == O_RDONLY;
+    struct flock lock = {.l_type = reads_only ? F_RDLCK : F_WRLCK, .l_whence = SEEK_SET};
     int error = status_of(fcntl((int)file, command, &lock));
     return error == EACCES ? EAGAIN : error;
 }
@@ -237,6 +238,8 @@ static uint32_t open_limit(void *user)
     return limit.rlim_cur > INT32_MAX ? INT32_MAX : (uint32_t)limit.rlim_cur;
 }
 
+/* Hosts copy this table, size and all, into a struct of the release that they were built for. So
+ * repl_fs can never grow. */
 const repl_fs *repl_fs_posix(void)
 {
     static const repl_fs hooks = {
@@ -261,6 +264,32 @@ const repl_fs *repl_fs_posix(void)
         .open_limit = open_limit,
     };
     return &hooks;
+}
+
+bool repl__posix_paths(const repl_fs *fs)
+{
+    return fs->open_file == open_file || fs->stat_path == stat_path ||
+           fs->set_modified == set_modified || fs->rename_path == rename_path ||
+           fs->remove_path == remove_path || fs->make_dir == make_dir || fs->list_dir == list_dir ||
+           fs->sync_dir == sync_dir;
+}
+
+bool repl__posix_locks(const repl_fs *fs)
+{
+    return fs->lock_file == lock_file;
+}
+
+bool repl__posix_working_dir(char *path, size_t capacity)
+{
+    return getcwd(path, capacity) != NULL;
+}
+
+bool repl__posix_same_file(const char *path, const char *other_path)
+{
+    struct stat one;
+    struct stat other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
 }
 
 static void *resize(void *user, void *ptr, size_t bytes)

@@ -20,7 +20,8 @@ void repl__enter_from_callback(repl_engine *engine)
 int repl__leave(repl_engine *engine, int rc)
 {
     repl__settle(engine);
-    engine->depth--;
+    if (--engine->depth == 0 && engine->freed)
+        repl__engine_end_if_unused(engine);
     return rc;
 }
 
@@ -101,6 +102,9 @@ int repl_engine_next_event(repl_engine *engine, repl_event *event)
         return REPL_EEND;
     repl__event *first = REPL__OWNER(engine->events.next, repl__event, link);
     repl_event next = {sizeof next, first->kind, first->subject};
+    /* This call has no repl_error in which to refuse a zeroed struct. */
+    if (event && !event->size)
+        event->size = offsetof(repl_event, subject) + sizeof event->subject;
     int rc = repl__struct_out(event, &next, sizeof next, NULL);
     if (!rc)
         repl__unlink(&first->link);

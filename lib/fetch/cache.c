@@ -212,7 +212,7 @@ int repl__fetch_cache_new(repl_engine *engine, const repl__fetch_source *source,
                           repl_fetch_cache **out, repl_error *err)
 {
     const repl_allocator *mem = &engine->env.mem;
-    repl_fetch_cache *cache = repl__calloc(mem, 1, sizeof *cache);
+    repl_fetch_cache *cache = repl__handle_new(engine, sizeof *cache);
     *out = cache;
     if (!cache)
         return repl__fail_memory(err);
@@ -296,7 +296,7 @@ void repl_fetch_cache_free(repl_fetch_cache *cache)
     repl__table_release(&cache->sessions, mem);
     repl__arena_release(&cache->request_arena);
     repl__arena_release(&cache->response_arena);
-    repl__free(mem, cache);
+    repl__handle_free(engine, cache);
     repl__leave(engine, 0);
 }
 

@@ -223,7 +223,7 @@ int repl_fetch_handler_new(repl_engine *engine, repl_fetch_handler **out, repl_e
 {
     if (!engine || !out)
         return repl__fail(err, REPL_EINVAL, "engine or out is NULL");
-    repl_fetch_handler *handler = repl__calloc(&engine->env.mem, 1, sizeof *handler);
+    repl_fetch_handler *handler = repl__handle_new(engine, sizeof *handler);
     *out = handler;
     if (!handler)
         return repl__fail_memory(err);
@@ -251,5 +251,5 @@ void repl_fetch_handler_free(repl_fetch_handler *handler)
     repl__table_release(&handler->by_id, mem);
     repl__arena_release(&handler->arena);
     repl__buffer_release(&handler->frame);
-    repl__free(mem, handler);
+    repl__handle_free(handler->engine, handler);
 }

@@ -258,6 +258,8 @@ int repl_fetch_handler_next(repl_fetch_handler *handler, repl_fetch_handler_resu
 {
     if (!handler)
         return repl__fail(err, REPL_EINVAL, "the handler is NULL");
+    if (repl__struct_check(result, err))
+        return REPL_EINVAL;
     while (handler->next_topic < handler->response.topics.count) {
         const repl__fetch_response_topic *topic =
             &handler->response.topics.items[handler->next_topic];

@@ -306,6 +306,8 @@ int repl_meta_adopt(repl_engine *engine, const char *directory, repl_meta_adopti
 {
     if (engine->host_jobs)
         return repl__fail(err, REPL_EMISUSE, "adopting needs an engine that runs its own jobs");
+    if (result && repl__struct_check(result, err))
+        return REPL_EINVAL;
     adoption work = {.engine = engine, .dir = directory, .identity.size = sizeof work.identity};
     work.window = repl__alloc(&engine->env.mem, SCAN_WINDOW_BYTES);
     int rc = work.window ? adopt(&work, err) : repl__fail_memory(err);

@@ -90,7 +90,7 @@ int repl_dump_open(repl_engine *engine, const char *path, const repl_dump_option
     if (!engine || !path || !out)
         return repl__fail(err, REPL_EINVAL, "engine, path and out must not be NULL");
     const repl_allocator *mem = &engine->env.mem;
-    repl_dump *dump = repl__calloc(mem, 1, sizeof *dump);
+    repl_dump *dump = repl__handle_new(engine, sizeof *dump);
     if (!dump)
         return repl__fail_memory(err);
     dump->engine = engine;
@@ -120,7 +120,7 @@ void repl_dump_close(repl_dump *dump)
     repl__codecs_release(&dump->codecs);
     repl__buffer_release(&dump->headers);
     repl__aborted_release(&dump->aborted);
-    repl__free(&dump->engine->env.mem, dump);
+    repl__handle_free(dump->engine, dump);
 }
 
 static int end_committed(repl_dump *dump, repl_error *err)
@@ -174,6 +174,8 @@ int repl_dump_next_batch(repl_dump *dump, repl_batch_info *info, repl_error *err
 {
     if (!dump || !info)
         return repl__fail(err, REPL_EINVAL, "dump and info must not be NULL");
+    if (repl__struct_check(info, err))
+        return REPL_EINVAL;
     dump->batch = NULL;
     dump->walking = false;
     int rc = dump->ended ? REPL_EEND : 0;
@@ -190,6 +192,8 @@ int repl_dump_next_record(repl_dump *dump, repl_record *record, repl_error *err)
 {
     if (!dump || !record)
         return repl__fail(err, REPL_EINVAL, "dump and record must not be NULL");
+    if (repl__struct_check(record, err))
+        return REPL_EINVAL;
     int rc = dump->batch ? 0 : REPL_EEND;
     if (!rc && !dump->walking)
         rc = repl__walk_start(&dump->walk, &dump->codecs, dump->batch, err);

@@ -1,6 +1,7 @@
 /* The publisher that writes snapshots and cleans up after them. It runs one job at a time, so that
  * cleaning never relies on a snapshot whose name is not durable yet. */
 #include "log/epochs.h"
+#include "log/lock.h"
 #include "log/log.h"
 #include "meta/internal.h"
 #include "meta/loader.h"
@@ -15,8 +16,11 @@ struct repl_meta_generator {
     repl_engine *engine;
     repl_meta_loader *loader; /* NULL once the publisher is closed. */
     repl_log *log;
+    repl__log_watcher watcher;
     char *dir;
+    repl__log_lock lock; /* Without a log, which would hold it. */
     bool closing, working;
+    bool log_is_gone; /* It was closed first, and the lock went with it. */
     repl__timer clean_timer;
     repl__event event;
     repl__snapshot_id newest;
@@ -45,9 +49,10 @@ static void free_if_done(repl_meta_generator *generator)
     if (!generator->closing || generator->working || generator->loader)
         return;
     const repl_allocator *mem = &generator->engine->env.mem;
+    repl__log_lock_release(&generator->lock);
     repl__free(mem, generator->survey.files);
     repl__free(mem, generator->dir);
-    repl__free(mem, generator);
+    repl__handle_free(generator->engine, generator);
 }
 
 static void submit(repl_meta_generator *generator, int (*run)(repl_job *),
@@ -89,7 +94,7 @@ static void finish_survey(repl_job *job, int code)
 {
     repl_meta_generator *generator = generator_of(job);
     generator->removable = 0;
-    if (!code && !generator->closing)
+    if (!code && !generator->closing && !generator->log_is_gone)
         generator->removable =
             repl__retention_apply(generator->engine, generator->log, &generator->survey);
     if (generator->removable)
@@ -102,7 +107,7 @@ static void on_clean_timer(repl__timer *timer)
 {
     repl_meta_generator *generator = REPL__OWNER(timer, repl_meta_generator, clean_timer);
     repl__timer_start(generator->engine, timer, CLEAN_INTERVAL_MS);
-    if (!generator->working)
+    if (!generator->working && !generator->log_is_gone)
         submit(generator, run_survey, finish_survey);
 }
 
@@ -176,8 +181,8 @@ static bool is_due(const repl_meta_generator *generator)
  * snapshot would let cleaning make the damage permanent. */
 static bool may_write(const repl_meta_generator *generator, const repl_meta_provenance *provenance)
 {
-    if (generator->working || generator->loader->faulted || !provenance->batch_aligned ||
-        provenance->offset < generator->newest.end_offset)
+    if (generator->working || generator->log_is_gone || generator->loader->faulted ||
+        !provenance->batch_aligned || provenance->offset < generator->newest.end_offset)
         return false;
     if (!generator->log)
         return true;
@@ -234,11 +239,33 @@ static void on_publisher_closed(void *user)
     free_if_done(generator);
 }
 
+static void on_log_closing(repl__log_watcher *watcher, repl_log *log, uint32_t changes)
+{
+    (void)changes;
+    repl_meta_generator *generator = REPL__OWNER(watcher, repl_meta_generator, watcher);
+    repl__log_unwatch(watcher);
+    generator->log = NULL;
+    generator->log_is_gone = true;
+    repl__error_set(&generator->last_result, REPL_EMISUSE, "%s was closed before its generator",
+                    repl__log_path(log));
+}
+
+static int hold_directory(repl_meta_generator *generator, repl_error *err)
+{
+    repl_engine *engine = generator->engine;
+    if (!generator->log)
+        return repl__claims_lock(&engine->claims, &engine->env, generator->dir, &generator->lock,
+                                 err);
+    generator->watcher = (repl__log_watcher){.mask = REPL__LOG_CLOSING, .changed = on_log_closing};
+    repl__log_watch(generator->log, &generator->watcher);
+    return 0;
+}
+
 static int open_generator(repl_meta_loader *loader, const char *directory, repl_log *log,
                           repl_meta_generator **out, repl_error *err)
 {
     repl_engine *engine = loader->engine;
-    repl_meta_generator *generator = repl__calloc(&engine->env.mem, 1, sizeof *generator);
+    repl_meta_generator *generator = repl__handle_new(engine, sizeof *generator);
     if (!generator)
         return repl__fail_memory(err);
     generator->engine = engine;
@@ -246,7 +273,7 @@ static int open_generator(repl_meta_loader *loader, const char *directory, repl_
     generator->log = log;
     generator->last_result = REPL__ERROR_INIT;
     generator->clean_timer.fire = on_clean_timer;
-    generator->dir = repl__path_copy(&engine->env.mem, directory);
+    generator->dir = repl__path_keep(&engine->env, directory);
     repl_meta_publisher publisher = {.size = sizeof publisher,
                                      .name = PUBLISHER_NAME,
                                      .user = generator,
@@ -256,7 +283,7 @@ static int open_generator(repl_meta_loader *loader, const char *directory, repl_
         generator->dir ? repl__meta_loader_add(loader, &publisher, err) : repl__fail_memory(err);
     if (rc)
         generator->loader = NULL;
-    else
+    else if (!(rc = hold_directory(generator, err)))
         rc = repl__retention_prepare(engine, generator->dir, log, &generator->newest, err);
     if (rc) {
         repl_meta_generator_close(generator);
@@ -283,6 +310,7 @@ void repl_meta_generator_close(repl_meta_generator *generator)
         return;
     generator->closing = true;
     generator->log = NULL;
+    repl__log_unwatch(&generator->watcher);
     repl__timer_stop(generator->engine, &generator->clean_timer);
     repl__event_cancel(&generator->event);
     if (generator->loader)

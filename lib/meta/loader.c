@@ -41,9 +41,9 @@ int repl_meta_loader_new(repl_engine *engine, const repl_meta_loader_options *op
         return rc;
     if (chosen.flags & ~(uint32_t)REPL_META_LOADER_SKIP_FAULTS)
         return repl__fail(err, REPL_EINVAL, "unknown loader flags %#x", chosen.flags);
-    repl_meta_loader *loader = repl__calloc(&engine->env.mem, 1, sizeof *loader);
+    repl_meta_loader *loader = repl__handle_new(engine, sizeof *loader);
     if (!loader || repl_meta_image_new(engine, &loader->empty, err)) {
-        repl__free(&engine->env.mem, loader);
+        repl__handle_free(engine, loader);
         return repl__fail_memory(err);
     }
     loader->engine = engine;
@@ -65,7 +65,7 @@ static void destroy(repl_meta_loader *loader)
     repl_meta_image_release(loader->image);
     repl_meta_image_release(loader->empty);
     repl__meta_decoder_release(&loader->decoder);
-    repl__free(mem_of(loader), loader);
+    repl__handle_free(loader->engine, loader);
 }
 
 static void settle_publishers(repl_meta_loader *loader)

@@ -1,6 +1,8 @@
 /* The one writer of snapshots, for every level of metadata.version. It is a cursor over an image
  * that it holds, and its output depends only on that image's content and the time. */
 #include "meta/writer.h"
+#include "log/lock.h"
+#include "log/names.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,6 +25,7 @@ typedef enum stage {
 
 struct repl_meta_writer {
     repl__env env;
+    repl__link claims; /* What its engine had locked when it was made. */
     repl_meta_image *image;
     repl_meta_writer_options options;
     int64_t now_ms;
@@ -66,6 +69,10 @@ int repl_meta_writer_new(repl_engine *engine, const repl_meta_image *image,
     writer->now_ms = repl__wall_ms(engine);
     writer->salt = repl__random(engine) >> 1;
     writer->batch = writer->value = writer->directories = repl__buffer_on(&writer->env.mem);
+    if (repl__claims_copy(&writer->claims, engine)) {
+        repl_meta_writer_free(writer);
+        return repl__fail_memory(err);
+    }
     *out = writer;
     return 0;
 }
@@ -75,6 +82,7 @@ void repl_meta_writer_free(repl_meta_writer *writer)
     if (!writer)
         return;
     repl_allocator mem = writer->env.mem;
+    repl__claims_release(&writer->claims, &mem);
     repl_meta_image_release(writer->image);
     repl__buffer_release(&writer->batch);
     repl__buffer_release(&writer->value);
@@ -341,6 +349,32 @@ int repl__meta_writer_replace(repl_meta_writer *writer, const char *path, repl_e
     return write_file(writer, path, false, err);
 }
 
+/* Whoever runs a metadata log takes a new snapshot in its directory for its own. A file anywhere
+ * else is only a copy, and needs no lock. */
+static int write_locked(repl_meta_writer *writer, const char *path, repl_error *err)
+{
+    const repl__env *env = &writer->env;
+    char parent[REPL__PATH_BYTES];
+    char lock_path[REPL__PATH_BYTES];
+    repl__path_parent(parent, path);
+    char *dir = repl__path_keep(env, parent);
+    int rc = dir ? repl__path(lock_path, dir, err, REPL__LOG_LOCK_FILE) : repl__fail_memory(err);
+    repl__partition_name name;
+    repl_file_info info;
+    repl__log_lock lock = {0};
+    if (!rc && !repl__partition_name_parse(repl__path_name(dir), &name))
+        rc = repl__fs_stat(env, lock_path, &info, err);
+    if (!rc)
+        rc = repl__claims_lock(&writer->claims, env, dir, &lock, err);
+    else if (rc == REPL_ENOTFOUND)
+        rc = 0;
+    if (!rc)
+        rc = write_file(writer, path, true, err);
+    repl__log_lock_release(&lock);
+    repl__free(&env->mem, dir);
+    return rc;
+}
+
 int repl_meta_writer_save(repl_meta_writer *writer, const char *path, repl_error *err)
 {
     const repl_meta_provenance *provenance = &writer->image->provenance;
@@ -362,5 +396,5 @@ int repl_meta_writer_save(repl_meta_writer *writer, const char *path, repl_error
         return repl__fail(err, REPL_EINVAL,
                           "%s is not the name of this snapshot, which ends at %lld in epoch %d",
                           path, (long long)id.end_offset, id.epoch);
-    return write_file(writer, path, true, err);
+    return write_locked(writer, path, err);
 }

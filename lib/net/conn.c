@@ -102,7 +102,7 @@ static void destroy(repl_conn *conn)
     repl__event_cancel(&conn->readable);
     repl__event_cancel(&conn->close);
     repl__output_release(&conn->output);
-    repl__free(&conn->engine->env.mem, conn);
+    repl__handle_free(conn->engine, conn);
 }
 
 /* conn->cause says why. The owner hears of it from the task. */
@@ -537,7 +537,7 @@ int repl_conn_lost(repl_conn *conn, const char *reason, repl_error *err)
 static repl_conn *create(repl_engine *engine, const repl__address *peer,
                          const repl__conn_hooks *hooks, void *owner)
 {
-    repl_conn *conn = repl__calloc(&engine->env.mem, 1, sizeof *conn);
+    repl_conn *conn = repl__handle_new(engine, sizeof *conn);
     if (!conn)
         return NULL;
     conn->engine = engine;

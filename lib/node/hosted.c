@@ -249,7 +249,9 @@ int repl_node_next_proposal(repl_node *node, repl_assignment *proposal, repl_err
     int rc = enter_hosted(node, err);
     if (rc)
         return rc;
-    rc = next_proposal(REPL__OWNER(node->mode, hosted, base), proposal, err);
+    rc = repl__struct_check(proposal, err);
+    if (!rc)
+        rc = next_proposal(REPL__OWNER(node->mode, hosted, base), proposal, err);
     return repl__leave(node->engine, rc);
 }
 

@@ -161,7 +161,7 @@ static void destroy(repl_node *node)
     repl__task_cancel(&node->advance);
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
-    repl__free(node->mem, node);
+    repl__handle_free(node->engine, node);
 }
 
 static void advance_stop(repl_node *node)
@@ -211,7 +211,7 @@ static void advance(repl__task *task)
 
 static repl_node *node_new(repl_engine *engine, const repl_node_options *options)
 {
-    repl_node *node = repl__calloc(&engine->env.mem, 1, sizeof *node);
+    repl_node *node = repl__handle_new(engine, sizeof *node);
     if (!node)
         return NULL;
     node->engine = engine;

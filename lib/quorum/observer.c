@@ -188,7 +188,7 @@ static void destroy(repl_observer *observer)
     repl__client_free(observer->client);
     repl__free(mem, observer->controllers);
     repl__free(mem, observer->cluster_id);
-    repl__free(mem, observer);
+    repl__handle_free(observer->engine, observer);
 }
 
 static void work(repl__task *task)
@@ -256,7 +256,7 @@ int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char
                        const char *cluster_id, repl__task *changed, repl_observer **out,
                        repl_error *err)
 {
-    repl_observer *observer = repl__alloc(&engine->env.mem, sizeof *observer);
+    repl_observer *observer = repl__handle_new(engine, sizeof *observer);
     if (!observer)
         return repl__fail_memory(err);
     *observer = (repl_observer){

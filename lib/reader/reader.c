@@ -34,7 +34,7 @@ static int create(repl_engine *engine, const char *servers, uint32_t flags, repl
     if (flags & ~(uint32_t)(REPL_READER_COMMITTED | RESET_FLAGS) ||
         (flags & RESET_FLAGS) == RESET_FLAGS)
         return repl__fail(err, REPL_EINVAL, "the flags have an unknown bit, or both resets");
-    repl_reader *reader = repl__alloc(mem, sizeof *reader);
+    repl_reader *reader = repl__handle_new(engine, sizeof *reader);
     if (!reader)
         return repl__fail_memory(err);
     *reader = (repl_reader){.engine = engine,
@@ -51,7 +51,7 @@ static int create(repl_engine *engine, const char *servers, uint32_t flags, repl
         engine, servers, false, repl__setting(engine, REPL__METADATA_MAX_AGE_MS),
         &repl__reader_finder_hooks, reader, &reader->metadata_client, err);
     if (rc)
-        repl__free(mem, reader);
+        repl__handle_free(engine, reader);
     else
         *out = reader;
     return rc;
@@ -107,7 +107,7 @@ int repl_reader_close(repl_reader *reader, repl_error *err)
     repl__aborted_release(&reader->aborted);
     repl__codecs_release(&reader->codecs);
     repl__buffer_release(&reader->headers);
-    repl__free(&engine->env.mem, reader);
+    repl__handle_free(engine, reader);
     return repl__leave(engine, 0);
 }
 
@@ -262,7 +262,7 @@ int repl_reader_status(const repl_reader *reader, const char *topic, int32_t par
     rc = report(found, cause, err);
     if (found->failed)
         return rc;
-    if (err && err->size >= sizeof *err)
+    if (repl__error_is_wanted(err))
         err->code = REPL_EAGAIN;
     return REPL_EAGAIN;
 }

@@ -68,7 +68,7 @@ static time_window allowed_times(const repl__admit_rules *rules)
 static int reject_record(repl_error *err, int kafka_code, int32_t index, const char *cause)
 {
     int rc = repl__reject(err, kafka_code, "record %" PRId32 " %s", index, cause);
-    if (err && err->size >= sizeof *err)
+    if (repl__error_is_wanted(err))
         err->offset = index;
     return rc;
 }

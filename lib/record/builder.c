@@ -31,7 +31,7 @@ int repl_builder_new(repl_engine *engine, int32_t codec, repl_builder **out, rep
     if (!repl_codec_available(codec))
         return repl__fail(err, REPL_EUNSUPPORTED, "%s: codec not built in", repl_codec_name(codec));
     const repl_allocator *mem = &engine->env.mem;
-    repl_builder *builder = repl__alloc(mem, sizeof *builder);
+    repl_builder *builder = repl__handle_new(engine, sizeof *builder);
     if (!builder)
         return repl__fail_memory(err);
     *builder = (repl_builder){.engine = engine,
@@ -55,7 +55,7 @@ void repl_builder_free(repl_builder *builder)
     repl__codecs_release(&builder->codecs);
     repl__buffer_release(&builder->batch);
     repl__buffer_release(&builder->headers);
-    repl__free(&builder->engine->env.mem, builder);
+    repl__handle_free(builder->engine, builder);
 }
 
 int repl_builder_set_producer(repl_builder *builder, int64_t producer_id, int32_t producer_epoch,

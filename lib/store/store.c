@@ -45,7 +45,7 @@ static void free_store(repl_store *store)
         repl__free(mem, store->entries[i]);
     repl__free(mem, store->entries);
     repl__free(mem, store->path);
-    repl__free(mem, store);
+    repl__handle_free(store->engine, store);
 }
 
 static bool was_left_alone(const repl_store *store)
@@ -182,11 +182,11 @@ static int start(repl_engine *engine, const char *path, const repl_store_options
         return rc;
     if (options.flags & ~(uint32_t)(REPL_STORE_CREATE | REPL_STORE_RECOVER_ONLY))
         return repl__fail(err, REPL_EINVAL, "unknown flags in repl_store_options");
-    repl_store *store = repl__calloc(&engine->env.mem, 1, sizeof *store);
+    repl_store *store = repl__handle_new(engine, sizeof *store);
     if (!store)
         return repl__fail_memory(err);
     store->engine = engine;
-    store->path = repl__path_copy(&engine->env.mem, path);
+    store->path = repl__path_keep(&engine->env, path);
     if (!store->path) {
         free_store(store);
         return repl__fail_memory(err);

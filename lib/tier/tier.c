@@ -18,7 +18,7 @@ static void free_if_drained(repl__task *task)
     repl__scheduler_release(&tier->scheduler);
     repl__free(mem, tier->directory.root);
     repl__free(mem, tier->partitions);
-    repl__free(mem, tier);
+    repl__handle_free(tier->engine, tier);
 }
 
 void repl__tier_close_if_unused(repl_tier *tier)
@@ -76,10 +76,10 @@ static int open_tier(repl_engine *engine, const repl_tier_options *given, repl_t
     if (rc)
         return rc;
     const repl_allocator *mem = &engine->env.mem;
-    repl_tier *tier = repl__calloc(mem, 1, sizeof *tier);
-    char *root = options.directory ? repl__path_copy(mem, options.directory) : NULL;
+    repl_tier *tier = repl__handle_new(engine, sizeof *tier);
+    char *root = options.directory ? repl__path_keep(&engine->env, options.directory) : NULL;
     if (!tier || (options.directory && !root)) {
-        repl__free(mem, tier);
+        repl__handle_free(engine, tier);
         repl__free(mem, root);
         return repl__fail_memory(err);
     }

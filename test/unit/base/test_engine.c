@@ -54,6 +54,21 @@ TEST(result_struct_is_written_no_further_than_its_size)
     ck_assert(newer[0] == sizeof local && newer[2] == 8 && newer[3] == 99);
 }
 
+TEST(zeroed_error_is_filled)
+{
+    repl_error err = {0};
+    repl_env env = {0};
+    repl_engine *engine = NULL;
+    ck_assert_int_eq(repl_engine_new(&env, &engine, &err), REPL_EINVAL);
+    ck_assert_int_eq(err.code, REPL_EINVAL);
+    ck_assert_str_eq(err.message, "repl_env.size is 0; set it to sizeof(repl_env)");
+}
+
+TEST(default_file_hooks_fit_the_struct_of_release_1_0)
+{
+    ck_assert_uint_eq(repl_fs_posix()->size, offsetof(repl_fs, open_limit) + sizeof(void *));
+}
+
 TEST(error_names_place_and_cause)
 {
     FAILS(repl__fail_at(ERR, REPL_ECORRUPT, "/d/0.log", 61, 7, "bad %s", "CRC"), REPL_ECORRUPT, "");

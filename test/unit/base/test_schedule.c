@@ -79,9 +79,9 @@ TEST(events_merge_and_keep_their_order)
     for (uint32_t i = 0; i < 4; i++)
         repl__event_raise(w->engine, &events[i % 3], i % 3, &events[i % 3]);
     repl__event_cancel(&events[1]);
-    repl_event event = {0};
+    repl_event event = {.size = 1};
     ck_assert_int_eq(repl_engine_next_event(w->engine, &event), REPL_EINVAL);
-    event.size = sizeof event;
+    event = (repl_event){0};
     for (uint32_t kind = 0; kind <= 2; kind += 2) {
         OK(repl_engine_next_event(w->engine, &event));
         ck_assert(event.kind == kind && event.subject == &events[kind]);

@@ -1,56 +1,11 @@
-#include "store/directory.h"
+#include "log/data_dir.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 #include "base/memory.h"
 
 #define MARKER_FILE ".kafka_cleanshutdown"
 #define MARKER_MOST_BYTES 4096
-
-static int open_and_lock(repl__dir_lock *lock, const repl__env *env, const char *dir,
-                         repl_error *err)
-{
-    repl_file_info info = {.size = sizeof info};
-    lock->created = repl__fs_stat(env, lock->path, &info, NULL) == REPL_ENOTFOUND;
-    int rc = repl__fd_open(&lock->fd, env, lock->path, REPL_OPEN_WRITE | REPL_OPEN_CREATE, err);
-    if (rc)
-        return rc;
-    int error = env->fs.lock_file(env->fs.user, lock->fd.handle);
-    if (error && error != EAGAIN)
-        return repl__fail_os(err, error, "lock", lock->path);
-    /* An owner that is just leaving removes the file, and a lock on that one excludes nobody. */
-    if (!error)
-        rc = repl__fs_stat(env, lock->path, &info, err);
-    if (error || rc == REPL_ENOTFOUND)
-        return repl__fail(err, REPL_ELOCKED,
-                          "%s is locked by a running broker or another program; stop that first",
-                          dir);
-    return rc;
-}
-
-int repl__dir_lock_take(repl__dir_lock *lock, const repl__env *env, const char *dir,
-                        repl_error *err)
-{
-    char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, dir, err, ".lock");
-    if (rc)
-        return rc;
-    *lock = (repl__dir_lock){.path = repl__strdup(&env->mem, path)};
-    rc = lock->path ? open_and_lock(lock, env, dir, err) : repl__fail_memory(err);
-    if (rc)
-        repl__dir_lock_release(lock, env, false);
-    return rc;
-}
-
-void repl__dir_lock_release(repl__dir_lock *lock, const repl__env *env, bool leave_no_trace)
-{
-    if (lock->created && leave_no_trace)
-        (void)repl__fs_remove(env, lock->path, NULL);
-    repl__fd_close(&lock->fd);
-    repl__free(&env->mem, lock->path);
-    *lock = (repl__dir_lock){0};
-}
 
 static int64_t parse_broker_epoch(repl__buffer *text)
 {
@@ -235,8 +190,7 @@ static repl__entry_role role_of_file(const char *name)
         if (strcmp(name, repl__offset_file_name((repl__offset_file)file)) == 0)
             return REPL__ENTRY_DIRECTORY_FILE;
     }
-    if (strcmp(name, "meta.properties") == 0 || strcmp(name, MARKER_FILE) == 0 ||
-        strcmp(name, ".lock") == 0)
+    if (strcmp(name, "meta.properties") == 0 || strcmp(name, MARKER_FILE) == 0)
         return REPL__ENTRY_DIRECTORY_FILE;
     return REPL__ENTRY_IGNORED;
 }
@@ -259,15 +213,18 @@ repl__dir_shape repl__dir_shape_of(const repl__listing *listing)
 {
     bool has_partitions = false;
     bool has_partition_files = false;
+    bool has_lock = false;
     for (size_t i = 0; i < listing->count; i++) {
         repl__partition_name name;
         repl__entry_role role = repl__entry_role_of(&listing->entries[i], &name);
         if (role == REPL__ENTRY_DIRECTORY_FILE)
             return REPL__SHAPE_DATA;
         has_partitions |= role == REPL__ENTRY_PARTITION || role == REPL__ENTRY_METADATA_LOG;
+        /* A lone log leaves this file in its parent, which may be another log. */
+        has_lock |= strcmp(listing->entries[i].name, REPL__DATA_DIR_LOCK_FILE) == 0;
         has_partition_files |= role == REPL__ENTRY_PARTITION_FILE;
     }
     if (has_partition_files)
         return REPL__SHAPE_PARTITION;
-    return has_partitions ? REPL__SHAPE_DATA : REPL__SHAPE_UNKNOWN;
+    return has_partitions || has_lock ? REPL__SHAPE_DATA : REPL__SHAPE_UNKNOWN;
 }
