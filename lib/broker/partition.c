@@ -167,7 +167,7 @@ void repl__partition_alter_isr(repl__partition *partition)
     change->index = partition->index;
     change->describe = describe_isr;
     change->done = take_verdict;
-    repl__broker_lifecycle_change_isr(partition->topic->broker->lifecycle, change);
+    repl__controller_change_isr(partition->topic->broker->lifecycle, change);
 }
 
 static void close_replica(repl__partition *partition)

@@ -34,7 +34,7 @@ static void take_block(void *user, int16_t kafka_code, int64_t first_id, int32_t
 int repl__next_cluster_producer_id(repl__broker *broker, int64_t *id, repl_error *err)
 {
     if (broker->next_producer_id == broker->producer_id_end) {
-        repl__broker_lifecycle_allocate_producer_ids(broker->lifecycle, take_block);
+        repl__controller_allocate_producer_ids(broker->lifecycle, take_block);
         return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
     }
     *id = broker->next_producer_id++;

@@ -42,67 +42,62 @@ struct repl__metadata_client {
 
 static int write_request(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__metadata_client *metadata_client = REPL__OWNER(call, repl__metadata_client, call);
+    repl__metadata_client *self = REPL__OWNER(call, repl__metadata_client, call);
     repl__metadata_request request = {0};
-    metadata_client->wanted = false;
-    if (!metadata_client->all_topics) {
-        if (!REPL__ARRAY_ALLOC(repl__call_arena(call), request.topics,
-                               metadata_client->by_name.count))
+    self->wanted = false;
+    if (!self->all_topics) {
+        if (!REPL__ARRAY_ALLOC(repl__call_arena(call), request.topics, self->by_name.count))
             return repl__fail_memory(err);
         repl__metadata_request_topic *next = request.topics.items;
-        REPL__LIST_EACH (link, &metadata_client->topics)
+        REPL__LIST_EACH (link, &self->topics)
             (next++)->name = repl__span_of(REPL__OWNER(link, topic, link)->name);
     }
     return repl__call_encode(call, &request, out, err);
 }
 
-static int learn_brokers(repl__metadata_client *metadata_client,
-                         const repl__metadata_response *response, repl_error *err)
+static int learn_brokers(repl__metadata_client *self, const repl__metadata_response *response,
+                         repl_error *err)
 {
     if (response->error)
         return repl__refusal(&repl__metadata_api, response->error, err);
     if (!response->brokers.count)
         return repl__reject(err, KAFKA_BROKER_NOT_AVAILABLE, "Metadata lists no broker");
-    if (repl__grow(&metadata_client->engine->env.mem, &metadata_client->brokers,
-                   &metadata_client->broker_capacity, response->brokers.count,
-                   sizeof *metadata_client->brokers))
+    if (repl__grow(&self->engine->env.mem, &self->brokers, &self->broker_capacity,
+                   response->brokers.count, sizeof *self->brokers))
         return repl__fail_memory(err);
-    metadata_client->broker_count = 0;
+    self->broker_count = 0;
     for (size_t i = 0; i < response->brokers.count; i++) {
         const repl__broker_endpoint *listed = &response->brokers.items[i];
-        broker *known = &metadata_client->brokers[metadata_client->broker_count];
+        broker *known = &self->brokers[self->broker_count];
         known->id = listed->node_id;
-        metadata_client->broker_count +=
-            repl__address_set(&known->address, listed->host, listed->port);
+        self->broker_count += repl__address_set(&known->address, listed->host, listed->port);
     }
     return 0;
 }
 
 /* Returns how many servers there are to turn to. */
-static size_t turn_to_next(repl__metadata_client *metadata_client)
+static size_t turn_to_next(repl__metadata_client *self)
 {
-    size_t choices = metadata_client->bootstrap_count + metadata_client->broker_count;
-    metadata_client->turn = (metadata_client->turn + 1) % choices;
-    repl__client_move(
-        metadata_client->client,
-        metadata_client->turn < metadata_client->bootstrap_count
-            ? &metadata_client->bootstrap[metadata_client->turn]
-            : &metadata_client->brokers[metadata_client->turn - metadata_client->bootstrap_count]
-                   .address);
+    size_t choices = self->bootstrap_count + self->broker_count;
+    self->turn = (self->turn + 1) % choices;
+    repl__client_move(self->client,
+                      self->turn < self->bootstrap_count
+                          ? &self->bootstrap[self->turn]
+                          : &self->brokers[self->turn - self->bootstrap_count].address);
     return choices;
 }
 
-static void try_another(repl__metadata_client *metadata_client, const repl_error *cause)
+static void try_another(repl__metadata_client *self, const repl_error *cause)
 {
-    repl_engine *engine = metadata_client->engine;
-    size_t choices = turn_to_next(metadata_client);
-    int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(metadata_client->failures++ / choices),
+    repl_engine *engine = self->engine;
+    size_t choices = turn_to_next(self);
+    int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(self->failures++ / choices),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MS),
                                         repl__setting(engine, REPL__RECONNECT_BACKOFF_MAX_MS));
-    metadata_client->quiet_until_ms = repl__now_ms(engine) + delay_ms;
-    repl__timer_start(engine, &metadata_client->timer, delay_ms);
-    if (metadata_client->hooks->failed)
-        metadata_client->hooks->failed(metadata_client->owner, cause);
+    self->quiet_until_ms = repl__now_ms(engine) + delay_ms;
+    repl__timer_start(engine, &self->timer, delay_ms);
+    if (self->hooks->failed)
+        self->hooks->failed(self->owner, cause);
 }
 
 static void distrust_epochs(const repl__metadata_response *response)
@@ -114,66 +109,62 @@ static void distrust_epochs(const repl__metadata_response *response)
 
 static void answered(repl__call *call, const void *response, const repl_error *failure)
 {
-    repl__metadata_client *metadata_client = REPL__OWNER(call, repl__metadata_client, call);
+    repl__metadata_client *self = REPL__OWNER(call, repl__metadata_client, call);
     repl_error error = REPL__ERROR_INIT;
-    if (failure || learn_brokers(metadata_client, response, &error)) {
-        try_another(metadata_client, failure ? failure : &error);
+    if (failure || learn_brokers(self, response, &error)) {
+        try_another(self, failure ? failure : &error);
         return;
     }
     if (call->version < TRUSTED_EPOCHS_SINCE)
         distrust_epochs(response);
-    int64_t backoff_ms = repl__setting(metadata_client->engine, REPL__RETRY_BACKOFF_MS);
-    metadata_client->failures = 0;
-    metadata_client->quiet_until_ms = repl__now_ms(metadata_client->engine) + backoff_ms;
-    repl__timer_start(metadata_client->engine, &metadata_client->timer,
-                      metadata_client->wanted ? backoff_ms : metadata_client->interval_ms);
-    metadata_client->hooks->found(metadata_client->owner, response);
+    int64_t backoff_ms = repl__setting(self->engine, REPL__RETRY_BACKOFF_MS);
+    self->failures = 0;
+    self->quiet_until_ms = repl__now_ms(self->engine) + backoff_ms;
+    repl__timer_start(self->engine, &self->timer, self->wanted ? backoff_ms : self->interval_ms);
+    self->hooks->found(self->owner, response);
 }
 
 static void ask(repl__timer *timer)
 {
-    repl__metadata_client *metadata_client = REPL__OWNER(timer, repl__metadata_client, timer);
-    repl__client_submit(metadata_client->client, &metadata_client->call);
+    repl__metadata_client *self = REPL__OWNER(timer, repl__metadata_client, timer);
+    repl__client_submit(self->client, &self->call);
 }
 
-void repl__metadata_client_refresh(repl__metadata_client *metadata_client)
+void repl__metadata_client_refresh(repl__metadata_client *self)
 {
-    metadata_client->wanted = true;
-    if (repl__call_pending(&metadata_client->call))
+    self->wanted = true;
+    if (repl__call_pending(&self->call))
         return;
-    int64_t delay_ms = metadata_client->quiet_until_ms - repl__now_ms(metadata_client->engine);
+    int64_t delay_ms = self->quiet_until_ms - repl__now_ms(self->engine);
     if (delay_ms > 0) {
-        repl__timer_start(metadata_client->engine, &metadata_client->timer, delay_ms);
+        repl__timer_start(self->engine, &self->timer, delay_ms);
     } else {
-        repl__timer_stop(metadata_client->engine, &metadata_client->timer);
-        ask(&metadata_client->timer);
+        repl__timer_stop(self->engine, &self->timer);
+        ask(&self->timer);
     }
 }
 
-void repl__metadata_client_move_on(repl__metadata_client *metadata_client)
+void repl__metadata_client_move_on(repl__metadata_client *self)
 {
-    turn_to_next(metadata_client);
-    repl__metadata_client_refresh(metadata_client);
+    turn_to_next(self);
+    repl__metadata_client_refresh(self);
 }
 
-static int parse_bootstrap(repl__metadata_client *metadata_client, const char *text,
-                           repl_error *err)
+static int parse_bootstrap(repl__metadata_client *self, const char *text, repl_error *err)
 {
     size_t capacity = 0;
     repl__span item;
     for (repl__span rest = repl__span_of(text ? text : ""); repl__next_item(&rest, &item);) {
         if (!item.length)
             continue;
-        if (repl__grow(&metadata_client->engine->env.mem, &metadata_client->bootstrap, &capacity,
-                       metadata_client->bootstrap_count + 1, sizeof *metadata_client->bootstrap))
+        if (repl__grow(&self->engine->env.mem, &self->bootstrap, &capacity,
+                       self->bootstrap_count + 1, sizeof *self->bootstrap))
             return repl__fail_memory(err);
-        int rc = repl__address_parse(
-            item, &metadata_client->bootstrap[metadata_client->bootstrap_count++], err);
+        int rc = repl__address_parse(item, &self->bootstrap[self->bootstrap_count++], err);
         if (rc)
             return rc;
     }
-    return metadata_client->bootstrap_count ? 0
-                                            : repl__fail(err, REPL_EINVAL, "no server was named");
+    return self->bootstrap_count ? 0 : repl__fail(err, REPL_EINVAL, "no server was named");
 }
 
 int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool all_topics,
@@ -181,98 +172,95 @@ int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool a
                               void *owner, repl__metadata_client **out, repl_error *err)
 {
     *out = NULL;
-    repl__metadata_client *metadata_client = repl__alloc(&engine->env.mem, sizeof *metadata_client);
-    if (!metadata_client)
+    repl__metadata_client *self = repl__alloc(&engine->env.mem, sizeof *self);
+    if (!self)
         return repl__fail_memory(err);
-    *metadata_client = (repl__metadata_client){.engine = engine,
-                                               .hooks = hooks,
-                                               .owner = owner,
-                                               .call = {.api = &repl__metadata_api,
-                                                        .min_version = NO_AUTO_CREATION_SINCE,
-                                                        .write = write_request,
-                                                        .done = answered},
-                                               .timer = {.fire = ask},
-                                               .interval_ms = interval_ms,
-                                               .quiet_until_ms = repl__now_ms(engine),
-                                               .all_topics = all_topics};
-    repl__list_init(&metadata_client->topics);
-    int rc = parse_bootstrap(metadata_client, bootstrap, err);
+    *self = (repl__metadata_client){.engine = engine,
+                                    .hooks = hooks,
+                                    .owner = owner,
+                                    .call = {.api = &repl__metadata_api,
+                                             .min_version = NO_AUTO_CREATION_SINCE,
+                                             .write = write_request,
+                                             .done = answered},
+                                    .timer = {.fire = ask},
+                                    .interval_ms = interval_ms,
+                                    .quiet_until_ms = repl__now_ms(engine),
+                                    .all_topics = all_topics};
+    repl__list_init(&self->topics);
+    int rc = parse_bootstrap(self, bootstrap, err);
     if (!rc)
-        rc =
-            repl__client_new(engine, &metadata_client->bootstrap[0], &metadata_client->client, err);
+        rc = repl__client_new(engine, &self->bootstrap[0], &self->client, err);
     if (rc) {
-        repl__metadata_client_free(metadata_client);
+        repl__metadata_client_free(self);
         return rc;
     }
-    repl__metadata_client_refresh(metadata_client);
-    *out = metadata_client;
+    repl__metadata_client_refresh(self);
+    *out = self;
     return 0;
 }
 
-void repl__metadata_client_free(repl__metadata_client *metadata_client)
+void repl__metadata_client_free(repl__metadata_client *self)
 {
-    if (!metadata_client)
+    if (!self)
         return;
-    const repl_allocator *mem = &metadata_client->engine->env.mem;
-    repl__client_free(metadata_client->client);
-    repl__timer_stop(metadata_client->engine, &metadata_client->timer);
-    REPL__LIST_EACH (link, &metadata_client->topics)
+    const repl_allocator *mem = &self->engine->env.mem;
+    repl__client_free(self->client);
+    repl__timer_stop(self->engine, &self->timer);
+    REPL__LIST_EACH (link, &self->topics)
         repl__free(mem, REPL__OWNER(link, topic, link));
-    repl__table_release(&metadata_client->by_name, mem);
-    repl__free(mem, metadata_client->bootstrap);
-    repl__free(mem, metadata_client->brokers);
-    repl__free(mem, metadata_client);
+    repl__table_release(&self->by_name, mem);
+    repl__free(mem, self->bootstrap);
+    repl__free(mem, self->brokers);
+    repl__free(mem, self);
 }
 
-static uint64_t hash_name(const repl__metadata_client *metadata_client, const char *name)
+static uint64_t hash_name(const repl__metadata_client *self, const char *name)
 {
-    return repl__hash_bytes(metadata_client->engine->hash_seed, name, strlen(name));
+    return repl__hash_bytes(self->engine->hash_seed, name, strlen(name));
 }
 
-static topic *find_topic(const repl__metadata_client *metadata_client, const char *name)
+static topic *find_topic(const repl__metadata_client *self, const char *name)
 {
-    repl__table_node *node =
-        repl__table_find(&metadata_client->by_name, hash_name(metadata_client, name));
+    repl__table_node *node = repl__table_find(&self->by_name, hash_name(self, name));
     while (node && strcmp(REPL__OWNER(node, topic, node)->name, name) != 0)
         node = repl__table_find_next(node);
     return node ? REPL__OWNER(node, topic, node) : NULL;
 }
 
-int repl__metadata_client_add_topic(repl__metadata_client *metadata_client, const char *name,
-                                    repl_error *err)
+int repl__metadata_client_add_topic(repl__metadata_client *self, const char *name, repl_error *err)
 {
-    const repl_allocator *mem = &metadata_client->engine->env.mem;
-    topic *entry = find_topic(metadata_client, name);
+    const repl_allocator *mem = &self->engine->env.mem;
+    topic *entry = find_topic(self, name);
     if (!entry) {
         entry = repl__calloc(mem, 1, sizeof *entry + strlen(name) + 1);
-        if (!entry || repl__table_insert(&metadata_client->by_name, mem, &entry->node,
-                                         hash_name(metadata_client, name))) {
+        if (!entry ||
+            repl__table_insert(&self->by_name, mem, &entry->node, hash_name(self, name))) {
             repl__free(mem, entry);
             return repl__fail_memory(err);
         }
         memcpy(entry->name, name, strlen(name) + 1);
-        repl__list_append(&metadata_client->topics, &entry->link);
-        repl__metadata_client_refresh(metadata_client);
+        repl__list_append(&self->topics, &entry->link);
+        repl__metadata_client_refresh(self);
     }
     entry->uses++;
     return 0;
 }
 
-void repl__metadata_client_remove_topic(repl__metadata_client *metadata_client, const char *name)
+void repl__metadata_client_remove_topic(repl__metadata_client *self, const char *name)
 {
-    topic *entry = find_topic(metadata_client, name);
+    topic *entry = find_topic(self, name);
     if (!entry || --entry->uses)
         return;
-    repl__table_remove(&metadata_client->by_name, &entry->node);
+    repl__table_remove(&self->by_name, &entry->node);
     repl__unlink(&entry->link);
-    repl__free(&metadata_client->engine->env.mem, entry);
+    repl__free(&self->engine->env.mem, entry);
 }
 
-const repl__address *repl__metadata_client_broker(const repl__metadata_client *metadata_client,
+const repl__address *repl__metadata_client_broker(const repl__metadata_client *self,
                                                   int32_t node_id)
 {
-    for (size_t i = 0; i < metadata_client->broker_count; i++)
-        if (metadata_client->brokers[i].id == node_id)
-            return &metadata_client->brokers[i].address;
+    for (size_t i = 0; i < self->broker_count; i++)
+        if (self->brokers[i].id == node_id)
+            return &self->brokers[i].address;
     return NULL;
 }

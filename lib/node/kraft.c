@@ -108,13 +108,13 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
     if (rc)
         repl__node_halt(node, &err);
     else if (is_first)
-        repl__broker_lifecycle_set_ready(node->broker.lifecycle);
+        repl__lifecycle_set_ready(node->broker.lifecycle);
     return 0;
 }
 
 static int note_registration(repl_node *node, repl_error *err)
 {
-    int64_t epoch = repl__broker_lifecycle_broker_epoch(node->broker.lifecycle);
+    int64_t epoch = repl__lifecycle_broker_epoch(node->broker.lifecycle);
     if (epoch < 0)
         return 0;
     repl__replicas_set_broker_epoch(node->broker.replicas, epoch);
@@ -132,12 +132,12 @@ static void on_lifecycle_change(void *owner)
     repl_error err = REPL__ERROR_INIT;
     if (node->halted)
         return;
-    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(node->broker.lifecycle);
-    if (repl__broker_lifecycle_fault(node->broker.lifecycle, &err) || note_registration(node, &err))
+    repl__broker_state state = repl__lifecycle_state(node->broker.lifecycle);
+    if (repl__lifecycle_fault(node->broker.lifecycle, &err) || note_registration(node, &err))
         repl__node_halt(node, &err);
-    else if (state == REPL__BROKER_LIFECYCLE_STOPPED)
+    else if (state == REPL__BROKER_STOPPED)
         repl__node_halt(node, NULL);
-    else if (state == REPL__BROKER_LIFECYCLE_ACTIVE)
+    else if (state == REPL__BROKER_ACTIVE)
         repl__node_ready(node);
 }
 
@@ -146,9 +146,8 @@ static int open_lifecycle(kraft *self, repl_error *err)
     repl_node *node = self->base.node;
     repl_identity identity = {.size = sizeof identity};
     int rc = repl__store_identity(node->broker.store, &identity, err);
-    repl__broker_lifecycle_listener listener = {repl__span_of(node->listener.name),
-                                                node->broker.address};
-    repl__broker_lifecycle_options options = {
+    repl__advertised_listener listener = {repl__span_of(node->listener.name), node->broker.address};
+    repl__lifecycle_options options = {
         .cluster_id = node->broker.cluster_id,
         .data_directory = repl__store_path(node->broker.store),
         .directory_id = identity.directory_id,
@@ -160,8 +159,8 @@ static int open_lifecycle(kraft *self, repl_error *err)
         .owner = &node->broker,
     };
     if (!rc)
-        rc = repl__broker_lifecycle_open(node->engine, self->loader, &options,
-                                         &node->broker.lifecycle, err);
+        rc = repl__lifecycle_open(node->engine, self->loader, &options, &node->broker.lifecycle,
+                                  err);
     node->mode_has_files = !rc;
     return rc;
 }
@@ -187,7 +186,7 @@ static int start(repl__mode *base, repl_error *err)
 
 static void stop(repl__mode *base)
 {
-    repl__broker_lifecycle_shut_down(base->node->broker.lifecycle);
+    repl__lifecycle_shut_down(base->node->broker.lifecycle);
 }
 
 static void release(repl__mode *base)
@@ -195,7 +194,7 @@ static void release(repl__mode *base)
     kraft *self = REPL__OWNER(base, kraft, base);
     repl__broker *broker = &base->node->broker;
     if (broker->lifecycle)
-        repl__broker_lifecycle_close(broker->lifecycle, &base->node->mode_closed);
+        repl__lifecycle_close(broker->lifecycle, &base->node->mode_closed);
     broker->lifecycle = NULL;
     repl__broker_restore_rates(broker);
     repl_meta_loader_free(self->loader);

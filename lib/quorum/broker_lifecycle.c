@@ -11,7 +11,7 @@
 
 /* The controller refuses a broker that lacks any finalized feature, also those that only
  * coordinators act on. */
-const repl__feature repl__broker_lifecycle_features[REPL__FEATURE_COUNT] = {
+const repl__feature repl__broker_features[REPL__FEATURE_COUNT] = {
     {"metadata.version", REPL_META_VERSION_LOWEST, REPL_META_VERSION_HIGHEST},
     {"kraft.version", 0, 1},
     {"group.version", 0, 1},
@@ -22,30 +22,29 @@ const repl__feature repl__broker_lifecycle_features[REPL__FEATURE_COUNT] = {
 
 static bool has_ended(const repl__broker_lifecycle *lifecycle)
 {
-    return lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPED ||
-           lifecycle->state == REPL__BROKER_LIFECYCLE_FAILED;
+    return lifecycle->state == REPL__BROKER_STOPPED || lifecycle->state == REPL__BROKER_FAILED;
 }
 
-static void stop_lifecycle(repl__broker_lifecycle *lifecycle)
+static void stop_heartbeats(repl__broker_lifecycle *lifecycle)
 {
-    repl__timer_stop(lifecycle->engine, &lifecycle->pulse);
+    repl__timer_stop(lifecycle->engine, &lifecycle->next_beat);
     repl__timer_stop(lifecycle->engine, &lifecycle->deadline);
-    repl__channel_close(&lifecycle->lifecycle);
+    repl__channel_close(&lifecycle->heartbeats);
 }
 
-static void enter_state(repl__broker_lifecycle *lifecycle, repl__broker_lifecycle_state state)
+static void enter_state(repl__broker_lifecycle *lifecycle, repl__broker_state state)
 {
     if (lifecycle->state == state || has_ended(lifecycle))
         return;
     lifecycle->state = state;
     if (has_ended(lifecycle))
-        stop_lifecycle(lifecycle);
+        stop_heartbeats(lifecycle);
     repl__task_post(lifecycle->engine, &lifecycle->notify);
 }
 
 static void fail(repl__broker_lifecycle *lifecycle)
 {
-    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_FAILED);
+    enter_state(lifecycle, REPL__BROKER_FAILED);
 }
 
 static int write_voters(repl__call *call, repl_output *out, repl_error *err)
@@ -67,40 +66,38 @@ static bool is_voter(const repl__broker_lifecycle *lifecycle,
 /* The controller would register a voter's id, and might then count our fetches as that voter's. */
 static void voters_known(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__broker_lifecycle *lifecycle =
-        REPL__OWNER(call, repl__broker_lifecycle, voters_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, voters_call.base);
     const repl__quorum_response *response = body;
     const repl__quorum_response_partition *quorum = NULL;
     if (response && response->topics.count && response->topics.items->partitions.count)
         quorum = response->topics.items->partitions.items;
     if (failure)
-        repl__error_copy(&lifecycle->trouble, failure);
+        repl__error_copy(&lifecycle->fault, failure);
     bool moved = quorum && quorum->error == KAFKA_NOT_LEADER_OR_FOLLOWER;
-    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->voters_errand, failure,
+    if (repl__channel_retried(&lifecycle->heartbeats, &lifecycle->voters_call, failure,
                               moved ? KAFKA_NOT_CONTROLLER : 0))
         return;
     if (is_voter(lifecycle, quorum)) {
-        repl__error_set(&lifecycle->trouble, REPL_EEXIST, "node.id %d is the id of a controller",
+        repl__error_set(&lifecycle->fault, REPL_EEXIST, "node.id %d is the id of a controller",
                         lifecycle->registration.broker_id);
         fail(lifecycle);
     } else {
-        repl__channel_send(&lifecycle->lifecycle, &lifecycle->registration_errand);
+        repl__channel_send(&lifecycle->heartbeats, &lifecycle->registration_call);
     }
 }
 
 static int write_registration(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__broker_lifecycle *lifecycle =
-        REPL__OWNER(call, repl__broker_lifecycle, registration_errand.call);
+        REPL__OWNER(call, repl__broker_lifecycle, registration_call.base);
     repl__registration_feature offered[REPL__FEATURE_COUNT];
     repl__registration_request request = lifecycle->registration;
     request.features.items = offered;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
-        if (repl__broker_lifecycle_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
-            offered[request.features.count++] =
-                (repl__registration_feature){repl__span_of(repl__broker_lifecycle_features[i].name),
-                                             repl__broker_lifecycle_features[i].min_level,
-                                             repl__broker_lifecycle_features[i].max_level};
+        if (repl__broker_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
+            offered[request.features.count++] = (repl__registration_feature){
+                repl__span_of(repl__broker_features[i].name), repl__broker_features[i].min_level,
+                repl__broker_features[i].max_level};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -109,47 +106,45 @@ static void explain_features(repl__broker_lifecycle *lifecycle)
     repl__buffer *text = &lifecycle->engine->scratch;
     repl__buffer_clear(text);
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
-        repl__put_format(text, "%s %s %d to %d", i ? "," : ":",
-                         repl__broker_lifecycle_features[i].name,
-                         repl__broker_lifecycle_features[i].min_level,
-                         repl__broker_lifecycle_features[i].max_level);
-    repl__error_set_kafka(&lifecycle->trouble, KAFKA_UNSUPPORTED_VERSION,
+        repl__put_format(text, "%s %s %d to %d", i ? "," : ":", repl__broker_features[i].name,
+                         repl__broker_features[i].min_level, repl__broker_features[i].max_level);
+    repl__error_set_kafka(&lifecycle->fault, KAFKA_UNSUPPORTED_VERSION,
                           "the cluster has a feature level outside those that librepl supports%s",
                           text->failed ? "" : (const char *)text->data);
 }
 
 static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_code)
 {
-    repl_error *trouble = &lifecycle->trouble;
-    bool is_new = trouble->kafka_code != kafka_code;
+    repl_error *fault = &lifecycle->fault;
+    bool is_new = fault->kafka_code != kafka_code;
     switch (kafka_code) {
     case KAFKA_INCONSISTENT_CLUSTER_ID:
-        repl__error_set_kafka(trouble, kafka_code, "the controller's cluster id is not %s",
+        repl__error_set_kafka(fault, kafka_code, "the controller's cluster id is not %s",
                               lifecycle->registration.cluster_id.data);
         break;
     case KAFKA_UNSUPPORTED_VERSION:
         explain_features(lifecycle);
         break;
     case KAFKA_INVALID_REGISTRATION:
-        repl__error_set_kafka(trouble, kafka_code,
+        repl__error_set_kafka(fault, kafka_code,
                               "the registration is invalid; another broker may have the "
                               "directory.id of %s",
                               lifecycle->data_directory);
         break;
     case KAFKA_CLUSTER_AUTHORIZATION_FAILED:
-        (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
+        (void)repl__refusal(&repl__registration_api, kafka_code, fault);
         break;
     default:
         /* After a restart, the duplicate is this node's last run, whose session will lapse. */
         if (kafka_code == KAFKA_DUPLICATE_BROKER_REGISTRATION)
-            repl__error_set_kafka(trouble, kafka_code, "node.id %d is in use by another broker",
+            repl__error_set_kafka(fault, kafka_code, "node.id %d is in use by another broker",
                                   lifecycle->registration.broker_id);
         else
-            (void)repl__refusal(&repl__registration_api, kafka_code, trouble);
+            (void)repl__refusal(&repl__registration_api, kafka_code, fault);
         if (is_new)
             repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "cannot register yet: %s",
-                      trouble->message);
-        repl__timer_start(lifecycle->engine, &lifecycle->pulse, REGISTRATION_RETRY_MS);
+                      fault->message);
+        repl__timer_start(lifecycle->engine, &lifecycle->next_beat, REGISTRATION_RETRY_MS);
         return;
     }
     fail(lifecycle);
@@ -158,11 +153,11 @@ static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_co
 static void registered(repl__call *call, const void *body, const repl_error *failure)
 {
     repl__broker_lifecycle *lifecycle =
-        REPL__OWNER(call, repl__broker_lifecycle, registration_errand.call);
+        REPL__OWNER(call, repl__broker_lifecycle, registration_call.base);
     const repl__registration_response *response = body;
     if (failure)
-        repl__error_copy(&lifecycle->trouble, failure);
-    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->registration_errand, failure,
+        repl__error_copy(&lifecycle->fault, failure);
+    if (repl__channel_retried(&lifecycle->heartbeats, &lifecycle->registration_call, failure,
                               response ? response->error : 0) ||
         !response)
         return;
@@ -173,23 +168,21 @@ static void registered(repl__call *call, const void *body, const repl_error *fai
     lifecycle->broker_epoch = response->broker_epoch;
     if (repl__observer_follow_on_disk(lifecycle->observer, lifecycle->data_directory,
                                       lifecycle->registration.broker_id, &lifecycle->directory_id,
-                                      &lifecycle->trouble)) {
+                                      &lifecycle->fault)) {
         fail(lifecycle);
         return;
     }
-    lifecycle->trouble.kafka_code = 0;
+    lifecycle->fault.kafka_code = 0;
     repl__timer_stop(lifecycle->engine, &lifecycle->deadline);
-    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_FENCED);
-    repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
+    enter_state(lifecycle, REPL__BROKER_FENCED);
+    repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
 }
 
-/* Only what publishers have seen counts. */
+/* The offset that a heartbeat reports: what the broker has applied, not what it has fetched. */
 static int64_t published_offset(const repl__broker_lifecycle *lifecycle)
 {
     repl_meta_loader_state state = {.size = sizeof state};
-
     (void)repl_meta_loader_status(lifecycle->observer->loader, &state, NULL);
-
     return state.flags & REPL_META_CAUGHT_UP
                ? repl__loader_provenance(lifecycle->observer->loader).offset
                : -1;
@@ -198,75 +191,73 @@ static int64_t published_offset(const repl__broker_lifecycle *lifecycle)
 static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__broker_lifecycle *lifecycle =
-        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_errand.call);
+        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_call.base);
     repl__heartbeat_request request = {.broker_id = lifecycle->registration.broker_id,
                                        .broker_epoch = lifecycle->broker_epoch,
                                        .metadata_offset = published_offset(lifecycle),
                                        .want_fence = !lifecycle->ready,
-                                       .want_shut_down =
-                                           lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING};
+                                       .want_shut_down = lifecycle->state == REPL__BROKER_STOPPING};
     return repl__call_encode(call, &request, out, err);
 }
 
 static void heartbeat_answered(repl__call *call, const void *body, const repl_error *failure)
 {
     repl__broker_lifecycle *lifecycle =
-        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_errand.call);
+        REPL__OWNER(call, repl__broker_lifecycle, heartbeat_call.base);
     const repl__heartbeat_response *response = body;
-    if (repl__channel_retried(&lifecycle->lifecycle, &lifecycle->heartbeat_errand, failure,
+    if (repl__channel_retried(&lifecycle->heartbeats, &lifecycle->heartbeat_call, failure,
                               response ? response->error : 0) ||
         !response)
         return;
     if (response->error == KAFKA_STALE_BROKER_EPOCH ||
         response->error == KAFKA_BROKER_ID_NOT_REGISTERED) {
-        repl__error_set_kafka(&lifecycle->trouble, response->error,
+        repl__error_set_kafka(&lifecycle->fault, response->error,
                               "node.id %d was unregistered, or another broker has taken it",
                               lifecycle->registration.broker_id);
         fail(lifecycle);
     } else if (response->error) {
-        bool is_new = lifecycle->trouble.kafka_code != response->error;
-        (void)repl__refusal(call->api, response->error, &lifecycle->trouble);
+        bool is_new = lifecycle->fault.kafka_code != response->error;
+        (void)repl__refusal(call->api, response->error, &lifecycle->fault);
         if (is_new)
-            repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "%s", lifecycle->trouble.message);
-    } else if (lifecycle->state != REPL__BROKER_LIFECYCLE_STOPPING) {
-        enter_state(lifecycle, response->is_fenced ? REPL__BROKER_LIFECYCLE_FENCED
-                                                   : REPL__BROKER_LIFECYCLE_ACTIVE);
+            repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "%s", lifecycle->fault.message);
+    } else if (lifecycle->state != REPL__BROKER_STOPPING) {
+        enter_state(lifecycle, response->is_fenced ? REPL__BROKER_FENCED : REPL__BROKER_ACTIVE);
     } else if (response->should_shut_down) {
-        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
+        enter_state(lifecycle, REPL__BROKER_STOPPED);
     }
     if (has_ended(lifecycle))
         return;
     int64_t delay_ms = repl__setting(lifecycle->engine, REPL__HEARTBEAT_INTERVAL_MS);
-    if (lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING ||
-        (lifecycle->state == REPL__BROKER_LIFECYCLE_FENCED && lifecycle->ready))
+    if (lifecycle->state == REPL__BROKER_STOPPING ||
+        (lifecycle->state == REPL__BROKER_FENCED && lifecycle->ready))
         delay_ms = REPL__MIN(delay_ms, EAGER_HEARTBEAT_MS);
-    repl__timer_start(lifecycle->engine, &lifecycle->pulse, delay_ms);
+    repl__timer_start(lifecycle->engine, &lifecycle->next_beat, delay_ms);
 }
 
-static void pulse(repl__timer *timer)
+static void on_next_beat(repl__timer *timer)
 {
-    repl__broker_lifecycle *lifecycle = REPL__OWNER(timer, repl__broker_lifecycle, pulse);
-    repl__channel_send(&lifecycle->lifecycle, lifecycle->state == REPL__BROKER_LIFECYCLE_REGISTERING
-                                                  ? &lifecycle->registration_errand
-                                                  : &lifecycle->heartbeat_errand);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(timer, repl__broker_lifecycle, next_beat);
+    repl__channel_send(&lifecycle->heartbeats, lifecycle->state == REPL__BROKER_REGISTERING
+                                                   ? &lifecycle->registration_call
+                                                   : &lifecycle->heartbeat_call);
 }
 
 static void deadline_passed(repl__timer *timer)
 {
     repl__broker_lifecycle *lifecycle = REPL__OWNER(timer, repl__broker_lifecycle, deadline);
-    if (lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING) {
+    if (lifecycle->state == REPL__BROKER_STOPPING) {
         repl__say(lifecycle->engine, REPL_LEVEL_WARNING,
                   "the controller did not finish the controlled shutdown in time");
-        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
+        enter_state(lifecycle, REPL__BROKER_STOPPED);
         return;
     }
-    if (!lifecycle->trouble.kafka_code) {
-        repl_error cause = lifecycle->trouble;
+    if (!lifecycle->fault.kafka_code) {
+        repl_error cause = lifecycle->fault;
         (void)repl_observer_status(lifecycle->observer, NULL, &cause);
-        repl__error_set(&lifecycle->trouble, REPL_ETIMEDOUT,
-                        "cannot reach the controller quorum: %s", cause.message);
+        repl__error_set(&lifecycle->fault, REPL_ETIMEDOUT, "cannot reach the controller quorum: %s",
+                        cause.message);
     }
-    repl__error_prefix(&lifecycle->trouble, "not registered after %lld ms",
+    repl__error_prefix(&lifecycle->fault, "not registered after %lld ms",
                        (long long)repl__setting(lifecycle->engine, REPL__REGISTRATION_TIMEOUT_MS));
     fail(lifecycle);
 }
@@ -277,11 +268,11 @@ static void observer_changed(repl__task *task)
     if (has_ended(lifecycle))
         return;
     if (lifecycle->observer->stopped) {
-        (void)repl_observer_status(lifecycle->observer, NULL, &lifecycle->trouble);
+        (void)repl_observer_status(lifecycle->observer, NULL, &lifecycle->fault);
         fail(lifecycle);
         return;
     }
-    repl__channel_update(&lifecycle->lifecycle);
+    repl__channel_update(&lifecycle->heartbeats);
     repl__channel_update(&lifecycle->updates);
     repl__channel_update(&lifecycle->admin);
 }
@@ -297,17 +288,17 @@ static void notify(repl__task *task)
     }
 }
 
-/* The copy is terminated. */
+/* The copy ends in a zero byte. */
 static repl__span keep(repl__broker_lifecycle *lifecycle, repl__span text)
 {
-    char *metadata_log = repl__arena_alloc(&lifecycle->copies, text.length + 1, 1);
-    if (metadata_log && text.length)
-        memcpy(metadata_log, text.data, text.length);
-    return (repl__span){metadata_log, text.length};
+    char *copy = repl__arena_alloc(&lifecycle->copies, text.length + 1, 1);
+    if (copy && text.length)
+        memcpy(copy, text.data, text.length);
+    return (repl__span){copy, text.length};
 }
 
-static int keep_options(repl__broker_lifecycle *lifecycle,
-                        const repl__broker_lifecycle_options *options, repl_error *err)
+static int keep_options(repl__broker_lifecycle *lifecycle, const repl__lifecycle_options *options,
+                        repl_error *err)
 {
     repl__registration_request *request = &lifecycle->registration;
     lifecycle->data_directory = keep(lifecycle, repl__span_of(options->data_directory)).data;
@@ -321,7 +312,7 @@ static int keep_options(repl__broker_lifecycle *lifecycle,
         request->rack = keep(lifecycle, repl__span_of(options->rack));
     (void)REPL__ARRAY_ALLOC(&lifecycle->copies, request->listeners, options->listener_count);
     for (size_t i = 0; i < request->listeners.count; i++) {
-        const repl__broker_lifecycle_listener *listener = &options->listeners[i];
+        const repl__advertised_listener *listener = &options->listeners[i];
         request->listeners.items[i] = (repl__registration_listener){
             keep(lifecycle, listener->name), keep(lifecycle, repl__span_of(listener->address.host)),
             (uint16_t)listener->address.port, PLAINTEXT};
@@ -332,19 +323,19 @@ static int keep_options(repl__broker_lifecycle *lifecycle,
 static void init_lifecycle(repl__broker_lifecycle *lifecycle)
 {
     int64_t timeout_ms = repl__setting(lifecycle->engine, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
-    lifecycle->voters_errand.call = (repl__call){.api = &repl__describe_quorum_api,
-                                                 .timeout_ms = timeout_ms,
-                                                 .write = write_voters,
-                                                 .done = voters_known};
-    lifecycle->registration_errand.call = (repl__call){.api = &repl__registration_api,
-                                                       .timeout_ms = timeout_ms,
-                                                       .write = write_registration,
-                                                       .done = registered};
-    lifecycle->heartbeat_errand.call = (repl__call){.api = &repl__heartbeat_api,
-                                                    .timeout_ms = timeout_ms,
-                                                    .write = write_heartbeat,
-                                                    .done = heartbeat_answered};
-    lifecycle->pulse.fire = pulse;
+    lifecycle->voters_call.base = (repl__call){.api = &repl__describe_quorum_api,
+                                               .timeout_ms = timeout_ms,
+                                               .write = write_voters,
+                                               .done = voters_known};
+    lifecycle->registration_call.base = (repl__call){.api = &repl__registration_api,
+                                                     .timeout_ms = timeout_ms,
+                                                     .write = write_registration,
+                                                     .done = registered};
+    lifecycle->heartbeat_call.base = (repl__call){.api = &repl__heartbeat_api,
+                                                  .timeout_ms = timeout_ms,
+                                                  .write = write_heartbeat,
+                                                  .done = heartbeat_answered};
+    lifecycle->next_beat.fire = on_next_beat;
     lifecycle->deadline.fire = deadline_passed;
     lifecycle->observer_changed.run = observer_changed;
     lifecycle->notify.run = notify;
@@ -365,15 +356,15 @@ static int open_connections(repl__broker_lifecycle *lifecycle, repl_meta_loader 
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
         return rc;
     }
-    repl__channel *channels[] = {&lifecycle->lifecycle, &lifecycle->updates, &lifecycle->admin};
+    repl__channel *channels[] = {&lifecycle->heartbeats, &lifecycle->updates, &lifecycle->admin};
     for (size_t i = 0; i < REPL__COUNT(channels) && !rc; i++)
         rc = repl__channel_open(channels[i], lifecycle->observer, err);
     return rc;
 }
 
-int repl__broker_lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
-                                const repl__broker_lifecycle_options *options,
-                                repl__broker_lifecycle **out, repl_error *err)
+int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
+                         const repl__lifecycle_options *options, repl__broker_lifecycle **out,
+                         repl_error *err)
 {
     *out = NULL;
     repl__broker_lifecycle *lifecycle = repl__calloc(&engine->env.mem, 1, sizeof *lifecycle);
@@ -384,26 +375,26 @@ int repl__broker_lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     lifecycle->owner = options->owner;
     lifecycle->copies = repl__arena_on(&engine->env.mem);
     lifecycle->broker_epoch = -1;
-    lifecycle->trouble.size = sizeof lifecycle->trouble;
-    repl__error_set(&lifecycle->trouble, REPL_EAGAIN, "the controller has not answered");
+    lifecycle->fault.size = sizeof lifecycle->fault;
+    repl__error_set(&lifecycle->fault, REPL_EAGAIN, "the controller has not answered");
     init_lifecycle(lifecycle);
-    repl__broker_lifecycle_init_requests(lifecycle);
+    repl__lifecycle_init_requests(lifecycle);
     int rc = keep_options(lifecycle, options, err);
     if (rc || (rc = open_connections(lifecycle, loader, err))) {
-        repl__broker_lifecycle_close(lifecycle, NULL);
+        repl__lifecycle_close(lifecycle, NULL);
         return rc;
     }
     repl__timer_start(engine, &lifecycle->deadline,
                       repl__setting(engine, REPL__REGISTRATION_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->lifecycle, &lifecycle->voters_errand);
+    repl__channel_send(&lifecycle->heartbeats, &lifecycle->voters_call);
     *out = lifecycle;
     return 0;
 }
 
-void repl__broker_lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed)
+void repl__lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed)
 {
-    stop_lifecycle(lifecycle);
-    repl__broker_lifecycle_cancel_requests(lifecycle);
+    stop_heartbeats(lifecycle);
+    repl__lifecycle_cancel_requests(lifecycle);
     repl__channel_close(&lifecycle->updates);
     repl__channel_close(&lifecycle->admin);
     if (lifecycle->observer)
@@ -413,51 +404,47 @@ void repl__broker_lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task 
     repl__task_post(lifecycle->engine, &lifecycle->notify);
 }
 
-void repl__broker_lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
+void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
 {
-    if (!lifecycle->ready && lifecycle->state == REPL__BROKER_LIFECYCLE_FENCED)
-        repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
+    if (!lifecycle->ready && lifecycle->state == REPL__BROKER_FENCED)
+        repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
     lifecycle->ready = true;
 }
 
-void repl__broker_lifecycle_shut_down(repl__broker_lifecycle *lifecycle)
+void repl__lifecycle_shut_down(repl__broker_lifecycle *lifecycle)
 {
-    if (lifecycle->state == REPL__BROKER_LIFECYCLE_REGISTERING)
-        enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPED);
-    if (has_ended(lifecycle) || lifecycle->state == REPL__BROKER_LIFECYCLE_STOPPING)
+    if (lifecycle->state == REPL__BROKER_REGISTERING)
+        enter_state(lifecycle, REPL__BROKER_STOPPED);
+    if (has_ended(lifecycle) || lifecycle->state == REPL__BROKER_STOPPING)
         return;
-    enter_state(lifecycle, REPL__BROKER_LIFECYCLE_STOPPING);
+    enter_state(lifecycle, REPL__BROKER_STOPPING);
     repl__timer_start(lifecycle->engine, &lifecycle->deadline,
                       repl__setting(lifecycle->engine, REPL__CONTROLLED_SHUTDOWN_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->lifecycle, &lifecycle->heartbeat_errand);
+    repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
 }
 
-repl__broker_lifecycle_state
-repl__broker_lifecycle_state_of(const repl__broker_lifecycle *lifecycle)
+repl__broker_state repl__lifecycle_state(const repl__broker_lifecycle *lifecycle)
 {
     return lifecycle->state;
 }
 
-int64_t repl__broker_lifecycle_broker_epoch(const repl__broker_lifecycle *lifecycle)
+int64_t repl__lifecycle_broker_epoch(const repl__broker_lifecycle *lifecycle)
 {
     return lifecycle->broker_epoch;
 }
 
-int repl__broker_lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err)
+int repl__lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err)
 {
-    return lifecycle->state == REPL__BROKER_LIFECYCLE_FAILED
-               ? repl__error_copy(err, &lifecycle->trouble)
-               : 0;
+    return lifecycle->state == REPL__BROKER_FAILED ? repl__error_copy(err, &lifecycle->fault) : 0;
 }
 
-const repl_observer *repl__broker_lifecycle_observer(const repl__broker_lifecycle *lifecycle)
+const repl_observer *repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle)
 {
     return lifecycle->observer;
 }
 
-bool repl__broker_lifecycle_controller_versions(const repl__broker_lifecycle *lifecycle,
-                                                int16_t key, int16_t *min_version,
-                                                int16_t *max_version)
+bool repl__controller_versions(const repl__broker_lifecycle *lifecycle, int16_t key,
+                               int16_t *min_version, int16_t *max_version)
 {
     return repl__client_versions(lifecycle->observer->client, key, min_version, max_version);
 }

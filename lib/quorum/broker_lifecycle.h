@@ -15,15 +15,14 @@
 
 typedef struct repl__broker_lifecycle repl__broker_lifecycle;
 
-typedef enum repl__broker_lifecycle_state {
-    REPL__BROKER_LIFECYCLE_REGISTERING,
-    REPL__BROKER_LIFECYCLE_FENCED, /* Registered, so the broker epoch is known. */
-    REPL__BROKER_LIFECYCLE_ACTIVE,
-    REPL__BROKER_LIFECYCLE_STOPPING,
-    REPL__BROKER_LIFECYCLE_STOPPED, /* Its leaderships have moved, or the controller took too long.
-                                     */
-    REPL__BROKER_LIFECYCLE_FAILED   /* For good: see repl__broker_lifecycle_fault. */
-} repl__broker_lifecycle_state;
+typedef enum repl__broker_state {
+    REPL__BROKER_REGISTERING,
+    REPL__BROKER_FENCED, /* Registered, so the broker epoch is known. */
+    REPL__BROKER_ACTIVE,
+    REPL__BROKER_STOPPING,
+    REPL__BROKER_STOPPED, /* Its leaderships have moved, or that timed out. */
+    REPL__BROKER_FAILED   /* For good: see repl__lifecycle_fault. */
+} repl__broker_state;
 
 typedef struct repl__feature {
     const char *name;
@@ -32,49 +31,48 @@ typedef struct repl__feature {
 
 #define REPL__FEATURE_COUNT 7
 
-/* The levels that a broker claims. */
-extern const repl__feature repl__broker_lifecycle_features[REPL__FEATURE_COUNT];
+/* The feature levels that a broker says it supports. */
+extern const repl__feature repl__broker_features[REPL__FEATURE_COUNT];
 
-typedef struct repl__broker_lifecycle_listener {
+typedef struct repl__advertised_listener {
     repl__span name;
     repl__address address; /* As advertised. It is registered as PLAINTEXT. */
-} repl__broker_lifecycle_listener;
+} repl__advertised_listener;
 
 /* Everything is copied. */
-typedef struct repl__broker_lifecycle_options {
+typedef struct repl__lifecycle_options {
     const char *cluster_id;
     const char *data_directory; /* It holds, or will hold, __cluster_metadata-0. */
     repl_uuid directory_id;
     int64_t previous_broker_epoch; /* From the clean marker, else -1. */
-    const repl__broker_lifecycle_listener *listeners;
+    const repl__advertised_listener *listeners;
     size_t listener_count;
     const char *rack;             /* NULL or empty for none. */
-    void (*changed)(void *owner); /* The state did. */
+    void (*changed)(void *owner); /* Called when the state has changed. */
     void *owner;
-} repl__broker_lifecycle_options;
+} repl__lifecycle_options;
 
 /* The loader must be new. Add the broker's publisher to it. */
-int repl__broker_lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
-                                const repl__broker_lifecycle_options *options,
-                                repl__broker_lifecycle **out, repl_error *err);
+int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
+                         const repl__lifecycle_options *options, repl__broker_lifecycle **out,
+                         repl_error *err);
 /* Cancels every operation and starts closing the metadata log. The loader may be closed as soon
  * as this returns. closed (may be NULL) is posted when no file is in use any more. */
-void repl__broker_lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed);
+void repl__lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed);
 
-repl__broker_lifecycle_state
-repl__broker_lifecycle_state_of(const repl__broker_lifecycle *lifecycle);
-int64_t repl__broker_lifecycle_broker_epoch(
-    const repl__broker_lifecycle *lifecycle); /* -1 until registered. */
+repl__broker_state repl__lifecycle_state(const repl__broker_lifecycle *lifecycle);
+int64_t
+repl__lifecycle_broker_epoch(const repl__broker_lifecycle *lifecycle); /* -1 until registered. */
 /* 0, or what made it fail: a wrong cluster id, a node id that is taken, a feature level that is not
  * supported, a quorum that stayed out of reach, or a fault in the metadata log. */
-int repl__broker_lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err);
+int repl__lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err);
 const repl_observer *
-repl__broker_lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* For its status. */
+repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* For its status. */
 
 /* Recovery is over and the first image is applied: ask to be unfenced. */
-void repl__broker_lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
+void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
 /* Starts a controlled shutdown, which ends in STOPPED; keep serving until then. */
-void repl__broker_lifecycle_shut_down(repl__broker_lifecycle *lifecycle);
+void repl__lifecycle_shut_down(repl__broker_lifecycle *lifecycle);
 
 /* Operations are embedded in the caller's state, zeroed at first, and must not move while they
  * wait. They go to whichever controller is active, and are repeated until one answers. */
@@ -83,8 +81,8 @@ void repl__broker_lifecycle_shut_down(repl__broker_lifecycle *lifecycle);
 typedef struct repl__isr_change {
     repl_uuid topic_id;
     int32_t index;
-    /* Asked each time that the change is sent; false withdraws it. It must call nothing here. Fits
-     * repl__replica_proposal, as the next fits repl__replica_verdict. */
+    /* Asked each time that the change is sent; false withdraws it. It must call nothing here.
+     * The two functions have the shapes of repl__replica_proposal and repl__replica_verdict. */
     bool (*describe)(struct repl__isr_change *change, repl__isr_proposal *proposal);
     void (*done)(struct repl__isr_change *change, int32_t proposed_epoch,
                  const repl__isr_verdict *verdict);
@@ -94,15 +92,15 @@ typedef struct repl__isr_change {
 } repl__isr_change;
 
 /* Submitting a change that is in flight drops the answer to that, and sends it anew. */
-void repl__broker_lifecycle_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change);
+void repl__controller_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change);
 void repl__isr_change_cancel(repl__isr_change *change); /* Safe at any time. */
 
 /* AllocateProducerIds. One block is asked for at a time: this does nothing while one is awaited.
  * On an error kafka_code is not 0 and count is 0. */
 typedef void (*repl__producer_ids_fn)(void *owner, int16_t kafka_code, int64_t first_id,
                                       int32_t count);
-void repl__broker_lifecycle_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
-                                                  repl__producer_ids_fn done);
+void repl__controller_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
+                                            repl__producer_ids_fn done);
 
 /* Envelope: has the controller serve a client's request, as the anonymous user. */
 typedef struct repl__forward repl__forward;
@@ -112,16 +110,15 @@ typedef struct repl__forward repl__forward;
 typedef void (*repl__forward_fn)(void *context, int16_t kafka_code, repl__bytes response);
 
 /* request is the client's header and body without the length, and is copied. client_host is its
- * IP address as text. The handle lasts until done is called, or the member is closed. */
-int repl__broker_lifecycle_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
-                                   const char *client_host, repl__forward_fn done, void *context,
-                                   repl__forward **out, repl_error *err);
+ * IP address as text. The handle lasts until done is called, or the lifecycle is closed. */
+int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
+                             const char *client_host, repl__forward_fn done, void *context,
+                             repl__forward **out, repl_error *err);
 void repl__forward_cancel(repl__forward *forward); /* Accepts NULL. */
 
 /* The versions of a request that the active controller serves, for a broker's ApiVersions. False
  * if it has none, or no controller has been reached yet. */
-bool repl__broker_lifecycle_controller_versions(const repl__broker_lifecycle *lifecycle,
-                                                int16_t key, int16_t *min_version,
-                                                int16_t *max_version);
+bool repl__controller_versions(const repl__broker_lifecycle *lifecycle, int16_t key,
+                               int16_t *min_version, int16_t *max_version);
 
 #endif

@@ -1,4 +1,4 @@
-/* A member has three connections to the controller, so that a slow administrative request delays
+/* A broker has three connections to the controller, so that a slow administrative request delays
  * neither an ISR change nor a heartbeat. Its callbacks may close it, so it is freed from a task. */
 #ifndef REPL_QUORUM_BROKER_LIFECYCLE_STATE_H
 #define REPL_QUORUM_BROKER_LIFECYCLE_STATE_H
@@ -12,25 +12,25 @@ struct repl__broker_lifecycle {
     repl_observer *observer;
     void (*changed)(void *owner);
     void *owner;
-    repl__broker_lifecycle_state state;
+    repl__broker_state state;
     repl__arena copies; /* Of the options. */
     const char *data_directory;
     repl_uuid directory_id;
     repl__registration_request registration;
     int64_t broker_epoch;
-    repl__channel lifecycle, updates, admin;
-    repl__errand voters_errand, registration_errand, heartbeat_errand, isr_errand, ids_errand;
+    repl__channel heartbeats, updates, admin;
+    repl__channel_call voters_call, registration_call, heartbeat_call, isr_call, ids_call;
     repl__link isr_waiting, isr_sent, forwards;
     repl__producer_ids_fn ids_done;
-    repl__timer pulse;    /* The next heartbeat, or attempt to register. */
-    repl__timer deadline; /* Of the registration, or of the shutdown. */
+    repl__timer next_beat; /* The next heartbeat, or attempt to register. */
+    repl__timer deadline;  /* Of the registration, or of the shutdown. */
     repl__task observer_changed, notify;
-    repl_error trouble; /* Why it is not registered yet, or why it failed. */
+    repl_error fault; /* Why it is not registered yet, or why it failed. */
     bool ready, closed;
 };
 
-/* member_requests.c */
-void repl__broker_lifecycle_init_requests(repl__broker_lifecycle *lifecycle);
-void repl__broker_lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle);
+/* broker_requests.c */
+void repl__lifecycle_init_requests(repl__broker_lifecycle *lifecycle);
+void repl__lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle);
 
 #endif

@@ -9,8 +9,8 @@ static repl__isr_change *change_of(repl__link *link)
     return REPL__OWNER(link, repl__isr_change, link);
 }
 
-/* A proposal always says that the leader has recovered, as a leader here has nothing to wait for.
- */
+/* leader_recovery_state stays RECOVERED: after an unclean election, a leader here has no recovery
+ * to do. */
 static void describe_change(repl__arena *arena, const repl__isr_change *change,
                             const repl__isr_proposal *proposal, repl__alter_request_topic *topic)
 {
@@ -33,7 +33,7 @@ static void describe_change(repl__arena *arena, const repl__isr_change *change,
 
 static int write_isr_changes(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_call.base);
     repl__arena *arena = repl__call_arena(call);
     repl__alter_request request = {lifecycle->registration.broker_id, lifecycle->broker_epoch, {0}};
     size_t count = 0;
@@ -75,9 +75,9 @@ static void give_verdict(repl__broker_lifecycle *lifecycle, const repl_uuid *top
 
 static void isr_changes_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, isr_call.base);
     const repl__alter_response *response = body;
-    if (repl__channel_retried(&lifecycle->updates, &lifecycle->isr_errand, failure,
+    if (repl__channel_retried(&lifecycle->updates, &lifecycle->isr_call, failure,
                               response ? response->error : 0) ||
         !response) {
         REPL__LIST_EACH (link, &lifecycle->isr_sent)
@@ -94,13 +94,13 @@ static void isr_changes_answered(repl__call *call, const void *body, const repl_
     for (repl__link *link; (link = repl__list_pop(&lifecycle->isr_sent));)
         change_of(link)->done(change_of(link), change_of(link)->proposed_epoch, &unanswered);
     if (!repl__list_empty(&lifecycle->isr_waiting))
-        repl__channel_send(&lifecycle->updates, &lifecycle->isr_errand);
+        repl__channel_send(&lifecycle->updates, &lifecycle->isr_call);
 }
 
-void repl__broker_lifecycle_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change)
+void repl__controller_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change)
 {
     repl__list_append(&lifecycle->isr_waiting, &change->link);
-    repl__channel_send(&lifecycle->updates, &lifecycle->isr_errand);
+    repl__channel_send(&lifecycle->updates, &lifecycle->isr_call);
 }
 
 void repl__isr_change_cancel(repl__isr_change *change)
@@ -110,7 +110,7 @@ void repl__isr_change_cancel(repl__isr_change *change)
 
 static int write_ids(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_call.base);
     repl__allocate_ids_request request = {lifecycle->registration.broker_id,
                                           lifecycle->broker_epoch};
     return repl__call_encode(call, &request, out, err);
@@ -118,9 +118,9 @@ static int write_ids(repl__call *call, repl_output *out, repl_error *err)
 
 static void ids_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_errand.call);
+    repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, ids_call.base);
     const repl__allocate_ids_response *response = body;
-    if (repl__channel_retried(&lifecycle->updates, &lifecycle->ids_errand, failure,
+    if (repl__channel_retried(&lifecycle->updates, &lifecycle->ids_call, failure,
                               response ? response->error : 0) ||
         !response)
         return;
@@ -134,15 +134,15 @@ static void ids_answered(repl__call *call, const void *body, const repl_error *f
         lifecycle->ids_done(lifecycle->owner, KAFKA_NONE, response->first_id, response->count);
 }
 
-void repl__broker_lifecycle_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
-                                                  repl__producer_ids_fn done)
+void repl__controller_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
+                                            repl__producer_ids_fn done)
 {
     lifecycle->ids_done = done;
-    repl__channel_send(&lifecycle->updates, &lifecycle->ids_errand);
+    repl__channel_send(&lifecycle->updates, &lifecycle->ids_call);
 }
 
 struct repl__forward {
-    repl__errand errand;
+    repl__channel_call envelope;
     repl__link link;
     repl__broker_lifecycle *lifecycle;
     repl__timer deadline;
@@ -158,7 +158,7 @@ void repl__forward_cancel(repl__forward *forward)
     if (!forward)
         return;
     repl_engine *engine = forward->lifecycle->engine;
-    repl__errand_cancel(&forward->errand);
+    repl__channel_call_cancel(&forward->envelope);
     repl__timer_stop(engine, &forward->deadline);
     repl__unlink(&forward->link);
     repl__free(&engine->env.mem, forward);
@@ -174,7 +174,7 @@ static void finish_forward(repl__forward *forward, int16_t kafka_code, repl__byt
 
 static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
 {
-    repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
+    repl__forward *forward = REPL__OWNER(call, repl__forward, envelope.base);
     repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
     repl__buffer *principal = &forward->lifecycle->engine->scratch;
     repl__buffer_clear(principal);
@@ -190,9 +190,9 @@ static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
 
 static void envelope_answered(repl__call *call, const void *body, const repl_error *failure)
 {
-    repl__forward *forward = REPL__OWNER(call, repl__forward, errand.call);
+    repl__forward *forward = REPL__OWNER(call, repl__forward, envelope.base);
     const repl__envelope_response *response = body;
-    if (repl__channel_retried(&forward->lifecycle->admin, &forward->errand, failure,
+    if (repl__channel_retried(&forward->lifecycle->admin, &forward->envelope, failure,
                               response ? response->error : 0) ||
         !response)
         return;
@@ -208,16 +208,16 @@ static void forward_expired(repl__timer *timer)
                    (repl__bytes){0});
 }
 
-int repl__broker_lifecycle_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
-                                   const char *client_host, repl__forward_fn done, void *context,
-                                   repl__forward **out, repl_error *err)
+int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
+                             const char *client_host, repl__forward_fn done, void *context,
+                             repl__forward **out, repl_error *err)
 {
     repl_engine *engine = lifecycle->engine;
     repl__forward *forward = repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length);
     *out = forward;
     if (!forward)
         return repl__fail_memory(err);
-    forward->errand.call = (repl__call){
+    forward->envelope.base = (repl__call){
         .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
     forward->lifecycle = lifecycle;
     forward->deadline.fire = forward_expired;
@@ -230,23 +230,23 @@ int repl__broker_lifecycle_forward(repl__broker_lifecycle *lifecycle, repl__byte
     memcpy(forward->request, request.data, request.length);
     repl__list_append(&lifecycle->forwards, &forward->link);
     repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->admin, &forward->errand);
+    repl__channel_send(&lifecycle->admin, &forward->envelope);
     return 0;
 }
 
-void repl__broker_lifecycle_init_requests(repl__broker_lifecycle *lifecycle)
+void repl__lifecycle_init_requests(repl__broker_lifecycle *lifecycle)
 {
     repl__list_init(&lifecycle->isr_waiting);
     repl__list_init(&lifecycle->isr_sent);
     repl__list_init(&lifecycle->forwards);
-    lifecycle->isr_errand.call = (repl__call){.api = &repl__alter_partition_api,
-                                              .write = write_isr_changes,
-                                              .done = isr_changes_answered};
-    lifecycle->ids_errand.call =
+    lifecycle->isr_call.base = (repl__call){.api = &repl__alter_partition_api,
+                                            .write = write_isr_changes,
+                                            .done = isr_changes_answered};
+    lifecycle->ids_call.base =
         (repl__call){.api = &repl__allocate_ids_api, .write = write_ids, .done = ids_answered};
 }
 
-void repl__broker_lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle)
+void repl__lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle)
 {
     while (repl__list_pop(&lifecycle->isr_waiting) || repl__list_pop(&lifecycle->isr_sent))
         continue;

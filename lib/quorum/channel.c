@@ -9,7 +9,7 @@ void repl__channel_update(repl__channel *channel)
         return;
     repl__client_move(channel->client, leader);
     for (repl__link *link; !channel->backoff.armed && (link = repl__list_pop(&channel->waiting));)
-        repl__client_submit(channel->client, &REPL__OWNER(link, repl__errand, link)->call);
+        repl__client_submit(channel->client, &REPL__OWNER(link, repl__channel_call, link)->base);
 }
 
 static void backoff_ended(repl__timer *timer)
@@ -36,28 +36,28 @@ void repl__channel_close(repl__channel *channel)
     channel->client = NULL;
 }
 
-void repl__channel_send(repl__channel *channel, repl__errand *errand)
+void repl__channel_send(repl__channel *channel, repl__channel_call *request)
 {
-    if (!channel->client || repl__errand_pending(errand))
+    if (!channel->client || repl__channel_call_pending(request))
         return;
-    repl__list_append(&channel->waiting, &errand->link);
+    repl__list_append(&channel->waiting, &request->link);
     repl__channel_update(channel);
 }
 
-bool repl__channel_retried(repl__channel *channel, repl__errand *errand, const repl_error *failure,
-                           int kafka_code)
+bool repl__channel_retried(repl__channel *channel, repl__channel_call *request,
+                           const repl_error *failure, int kafka_code)
 {
     if (!failure && kafka_code != KAFKA_NOT_CONTROLLER)
         return false;
     repl_engine *engine = channel->observer->engine;
     repl__observer_doubt(channel->observer);
     repl__timer_start(engine, &channel->backoff, repl__setting(engine, REPL__RETRY_BACKOFF_MS));
-    repl__channel_send(channel, errand);
+    repl__channel_send(channel, request);
     return true;
 }
 
-void repl__errand_cancel(repl__errand *errand)
+void repl__channel_call_cancel(repl__channel_call *request)
 {
-    repl__unlink(&errand->link);
-    repl__call_cancel(&errand->call);
+    repl__unlink(&request->link);
+    repl__call_cancel(&request->base);
 }

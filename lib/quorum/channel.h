@@ -1,13 +1,13 @@
-/* A connection to whichever controller is active. Errands wait while there is none. */
+/* A connection to whichever controller is active. Calls wait while there is none. */
 #ifndef REPL_QUORUM_CHANNEL_H
 #define REPL_QUORUM_CHANNEL_H
 
 #include "quorum/observer.h"
 
-typedef struct repl__errand {
-    repl__call call;
+typedef struct repl__channel_call {
+    repl__call base;
     repl__link link;
-} repl__errand;
+} repl__channel_call;
 
 typedef struct repl__channel {
     repl_observer *observer;
@@ -21,17 +21,17 @@ void repl__channel_close(repl__channel *channel); /* Also for a zeroed one. */
 /* Call it when the observer has changed. */
 void repl__channel_update(repl__channel *channel);
 
-/* Does nothing to an errand that is under way. */
-void repl__channel_send(repl__channel *channel, repl__errand *errand);
+/* Does nothing to a call that is under way. */
+void repl__channel_send(repl__channel *channel, repl__channel_call *request);
 /* For a done function. If the call failed or did not reach the active controller, this sends it
  * again after a back-off and returns true. */
-bool repl__channel_retried(repl__channel *channel, repl__errand *errand, const repl_error *failure,
-                           int kafka_code);
-void repl__errand_cancel(repl__errand *errand);
+bool repl__channel_retried(repl__channel *channel, repl__channel_call *request,
+                           const repl_error *failure, int kafka_code);
+void repl__channel_call_cancel(repl__channel_call *request);
 
-static inline bool repl__errand_pending(const repl__errand *errand)
+static inline bool repl__channel_call_pending(const repl__channel_call *request)
 {
-    return repl__linked(&errand->link) || repl__call_pending(&errand->call);
+    return repl__linked(&request->link) || repl__call_pending(&request->base);
 }
 
 #endif

@@ -15,7 +15,7 @@
 
 typedef struct broker {
     repl_engine *engine;
-    repl__broker_lifecycle *member;
+    repl__broker_lifecycle *lifecycle;
     repl__buffer request;
     repl__isr_member self;
     repl__isr_proposal proposal;
@@ -58,17 +58,17 @@ static void changed(void *owner)
     static const char *const names[] = {"registering", "fenced",  "active",
                                         "stopping",    "stopped", "failed"};
     broker *self = owner;
-    repl__broker_lifecycle_state state = repl__broker_lifecycle_state_of(self->member);
-    self->self.broker_epoch = repl__broker_lifecycle_broker_epoch(self->member);
+    repl__broker_state state = repl__lifecycle_state(self->lifecycle);
+    self->self.broker_epoch = repl__lifecycle_broker_epoch(self->lifecycle);
     printf("state %s, epoch %" PRId64 "\n", names[state], self->self.broker_epoch);
-    if (state != REPL__BROKER_LIFECYCLE_ACTIVE)
+    if (state != REPL__BROKER_ACTIVE)
         return;
-    repl__broker_lifecycle_allocate_producer_ids(self->member, print_ids);
+    repl__controller_allocate_producer_ids(self->lifecycle, print_ids);
     repl__forward *forward = NULL;
     if (self->request.length)
-        check(repl__broker_lifecycle_forward(
-            self->member, (repl__bytes){self->request.data, self->request.length}, "::1",
-            print_response, NULL, &forward, &error));
+        check(repl__controller_forward(self->lifecycle,
+                                       (repl__bytes){self->request.data, self->request.length},
+                                       "::1", print_response, NULL, &forward, &error));
     self->request.length = 0;
 }
 
@@ -83,7 +83,7 @@ static void print_verdict(repl__isr_change *change, int32_t epoch, const repl__i
     printf("verdict on epoch %d: error %d, %zu in sync\n", epoch, verdict->kafka_code,
            verdict->isr_count);
     if (!verdict->kafka_code)
-        repl__broker_lifecycle_change_isr(REPL__OWNER(change, broker, change)->member, change);
+        repl__controller_change_isr(REPL__OWNER(change, broker, change)->member, change);
 }
 
 static int publish(void *user, const repl_meta_delta *delta, const repl_meta_image *image,
@@ -95,11 +95,11 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
     repl_meta_partition partition = {.size = sizeof partition};
     if (manifest->source == REPL_META_FROM_SNAPSHOT) {
         repl_observer_state state = {.size = sizeof state};
-        (void)repl_observer_status(repl__broker_lifecycle_observer(self->member), &state, NULL);
+        (void)repl_observer_status(repl__lifecycle_observer(self->lifecycle), &state, NULL);
         printf("image with %zu topics, after %u downloads\n",
                repl_meta_image_count(image, REPL_META_TOPIC), state.snapshots_downloaded);
     }
-    repl__broker_lifecycle_set_ready(self->member);
+    repl__lifecycle_set_ready(self->lifecycle);
     if (self->proposal.count || repl_meta_image_topic(image, "members", &topic) ||
         repl_meta_image_partition(image, &topic.id, 0, &partition) ||
         partition.leader != self->self.id || partition.isr_count < 2)
@@ -108,7 +108,7 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
         (repl__isr_proposal){partition.leader_epoch, partition.partition_epoch, &self->self, 1};
     self->change =
         (repl__isr_change){.topic_id = topic.id, .describe = describe, .done = print_verdict};
-    repl__broker_lifecycle_change_isr(self->member, &self->change);
+    repl__controller_change_isr(self->lifecycle, &self->change);
     return 0;
 }
 
@@ -125,15 +125,15 @@ static void take_argument(broker *self, char *word)
 
 static void run(broker *self, loop *io)
 {
-    while (repl__broker_lifecycle_state_of(self->member) < REPL__BROKER_LIFECYCLE_STOPPED) {
+    while (repl__lifecycle_state(self->lifecycle) < REPL__BROKER_STOPPED) {
         if (loop_turn(io, -1))
             exit(1);
         check(repl__enter(self->engine, &error));
         if (loop_signal_count(io))
-            repl__broker_lifecycle_shut_down(self->member);
+            repl__lifecycle_shut_down(self->lifecycle);
         repl__leave(self->engine, 0);
     }
-    check(repl__broker_lifecycle_fault(self->member, &error));
+    check(repl__lifecycle_fault(self->lifecycle, &error));
 }
 
 int main(int argc, char **argv)
@@ -151,11 +151,11 @@ int main(int argc, char **argv)
     loop *io = loop_new(self.engine, 1);
     if (!io || loop_catch_signals(io))
         return 1;
-    repl__broker_lifecycle_options options = {.cluster_id = argv[2],
-                                              .data_directory = argv[1],
-                                              .previous_broker_epoch = -1,
-                                              .changed = changed,
-                                              .owner = &self};
+    repl__lifecycle_options options = {.cluster_id = argv[2],
+                                       .data_directory = argv[1],
+                                       .previous_broker_epoch = -1,
+                                       .changed = changed,
+                                       .owner = &self};
     repl_meta_publisher publisher = {
         .size = sizeof publisher, .name = "broker", .user = &self, .publish = publish};
     repl_meta_loader *loader = NULL;
@@ -163,11 +163,11 @@ int main(int argc, char **argv)
     check(repl_meta_loader_new(self.engine, NULL, &loader, &error));
     check(repl__meta_loader_add(loader, &publisher, &error));
     check(repl__enter(self.engine, &error));
-    check(repl__leave(self.engine, repl__broker_lifecycle_open(self.engine, loader, &options,
-                                                               &self.member, &error)));
+    check(repl__leave(
+        self.engine, repl__lifecycle_open(self.engine, loader, &options, &self.lifecycle, &error)));
     run(&self, io);
     check(repl__enter(self.engine, &error));
-    repl__broker_lifecycle_close(self.member, NULL);
+    repl__lifecycle_close(self.lifecycle, NULL);
     repl__leave(self.engine, 0);
     repl_meta_loader_free(loader);
     loop_free(io);

@@ -29,7 +29,7 @@ static int list_features(repl__request *request, const repl_meta_image *image, r
     reply->supported_features.items = supported;
     reply->finalized_features.items = finalized;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++) {
-        const repl__feature *feature = &repl__broker_lifecycle_features[i];
+        const repl__feature *feature = &repl__broker_features[i];
         repl__span name = repl__span_of(feature->name);
         int16_t level = (int16_t)repl_meta_image_feature(image, feature->name);
         if (feature->min_level || request->version >= ZERO_LEVELS_SINCE)

@@ -45,13 +45,13 @@ void stage_close(void)
 {
     OK(repl_observer_close(the.observer, ERR));
     OK(repl__enter(the.near->engine, ERR));
-    if (the.member)
-        repl__broker_lifecycle_close(the.member, NULL);
+    if (the.lifecycle)
+        repl__lifecycle_close(the.lifecycle, NULL);
     repl_meta_loader_free(the.loader);
     repl__leave(the.near->engine, 0);
     net_run(the.n);
     the.observer = NULL;
-    the.member = NULL;
+    the.lifecycle = NULL;
     the.loader = NULL;
 }
 
@@ -86,17 +86,17 @@ puppet_request *stage_join(void)
     new_loader();
     OK(repl_engine_set(engine, "node.id", "7", ERR));
     OK(repl_engine_set(engine, "controller.quorum.voters", "1@one:1,2@two:2", ERR));
-    repl__broker_lifecycle_listener listener = {repl__span_of("INSIDE"), {"seven", 40000}};
-    repl__broker_lifecycle_options options = {.cluster_id = "ours",
-                                              .data_directory = "/data",
-                                              .directory_id = {{9}},
-                                              .previous_broker_epoch = 33,
-                                              .listeners = &listener,
-                                              .listener_count = 1,
-                                              .changed = ignore_change};
+    repl__advertised_listener listener = {repl__span_of("INSIDE"), {"seven", 40000}};
+    repl__lifecycle_options options = {.cluster_id = "ours",
+                                       .data_directory = "/data",
+                                       .directory_id = {{9}},
+                                       .previous_broker_epoch = 33,
+                                       .listeners = &listener,
+                                       .listener_count = 1,
+                                       .changed = ignore_change};
     OK(repl__enter(engine, ERR));
     OK(repl__leave(engine,
-                   repl__broker_lifecycle_open(engine, the.loader, &options, &the.member, ERR)));
+                   repl__lifecycle_open(engine, the.loader, &options, &the.lifecycle, ERR)));
     if (the.epoch)
         stage_refuse(stage_fetch(1, 0, 0), KAFKA_FENCED_LEADER_EPOCH, 1, the.epoch);
     stage_send(stage_fetch(1, 0, 0), stage_answer(0));

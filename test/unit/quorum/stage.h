@@ -15,7 +15,7 @@ typedef struct stage {
     puppet *controllers[3]; /* By id, from 1. */
     repl_meta_loader *loader;
     repl_observer *observer;
-    repl__broker_lifecycle *member;
+    repl__broker_lifecycle *lifecycle;
     repl__buffer batches, snapshot;
     int64_t published;        /* The offset of the last image, or -1. */
     int64_t begin_at, end_at; /* Offsets of a transaction's markers; 0 for none. */

@@ -19,7 +19,7 @@ static void follow(int mode)
 static int status(void)
 {
     return repl_observer_status(
-        the.member ? repl__broker_lifecycle_observer(the.member) : the.observer, NULL, ERR);
+        the.lifecycle ? repl__lifecycle_observer(the.lifecycle) : the.observer, NULL, ERR);
 }
 
 /* A log may turn its first append down while it prepares, and then the same is asked for again. */
@@ -82,8 +82,7 @@ TEST_LOOP(a_divergence_below_what_was_committed_stops_it, 3)
     supply(1, 0, 0, "113", 3);
     diverge(stage_fetch(1, 3, 3), 1, 2);
     FAILS(status(), REPL_EPROTOCOL, "contradicts what was committed");
-    ck_assert(!the.member ||
-              repl__broker_lifecycle_state_of(the.member) == REPL__BROKER_LIFECYCLE_FAILED);
+    ck_assert(!the.lifecycle || repl__lifecycle_state(the.lifecycle) == REPL__BROKER_FAILED);
     stage_finish();
 }
 
@@ -237,7 +236,7 @@ TEST(a_failed_allocation_anywhere_only_delays_it)
 
 static bool broker_failed(void)
 {
-    return repl__broker_lifecycle_state_of(the.member) == REPL__BROKER_LIFECYCLE_FAILED;
+    return repl__lifecycle_state(the.lifecycle) == REPL__BROKER_FAILED;
 }
 
 TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
@@ -253,7 +252,7 @@ TEST(a_failed_allocation_delays_a_broker_or_stops_it_with_that_cause)
             serve_whatever_is_asked(1);
             serve_whatever_is_asked(2);
         }
-        if (repl__broker_lifecycle_fault(the.member, ERR))
+        if (repl__lifecycle_fault(the.lifecycle, ERR))
             ck_assert_ptr_nonnull(strstr(test_error.message, "memory"));
         else
             ck_assert_msg(the.published == 52, "stuck after allocation %d failed: %s", (int)nth,
@@ -277,7 +276,7 @@ TEST_LOOP(a_failed_file_call_delays_a_download_or_stops_it_with_that_cause, 2 * 
             serve_whatever_is_asked(2);
         }
         sweep_mend(&run);
-        int rc = repl__broker_lifecycle_fault(the.member, ERR);
+        int rc = repl__lifecycle_fault(the.lifecycle, ERR);
         SWEEP_CHECK(&run, rc ? sweep_caused(&run, rc) : the.published == 52);
         stage_close();
         memfs_power_cut(the.near->disk, sweep_loss(&run));

@@ -38,8 +38,7 @@ static repl__heartbeat_request heartbeat(repl__heartbeat_response response)
     return asked;
 }
 
-#define IS(state)                                                                                  \
-    ck_assert_int_eq(repl__broker_lifecycle_state_of(the.member), REPL__BROKER_LIFECYCLE_##state)
+#define IS(state) ck_assert_int_eq(repl__lifecycle_state(the.lifecycle), REPL__BROKER_##state)
 
 TEST(it_stays_fenced_until_ready_and_stops_when_the_controller_agrees)
 {
@@ -55,13 +54,13 @@ TEST(it_stays_fenced_until_ready_and_stops_when_the_controller_agrees)
     IS(FENCED);
     while (the.published < 0)
         stage_records(stage_fetch(1, 0, 0), "00", 2);
-    repl__broker_lifecycle_set_ready(the.member);
+    repl__lifecycle_set_ready(the.lifecycle);
     beat = heartbeat((repl__heartbeat_response){0});
     ck_assert(!beat.want_fence && beat.metadata_offset == 1);
     IS(ACTIVE);
     heartbeat((repl__heartbeat_response){.is_fenced = true});
     IS(FENCED);
-    repl__broker_lifecycle_shut_down(the.member);
+    repl__lifecycle_shut_down(the.lifecycle);
     ck_assert(heartbeat((repl__heartbeat_response){0}).want_shut_down);
     IS(STOPPING);
     heartbeat((repl__heartbeat_response){.should_shut_down = true});
@@ -72,7 +71,7 @@ TEST(it_stays_fenced_until_ready_and_stops_when_the_controller_agrees)
 TEST(a_shutdown_ends_even_if_no_controller_answers)
 {
     start();
-    repl__broker_lifecycle_shut_down(the.member);
+    repl__lifecycle_shut_down(the.lifecycle);
     settle();
     net_advance(the.n, 29999);
     IS(STOPPING);
@@ -94,7 +93,7 @@ TEST(it_waits_for_the_session_of_its_last_run_to_lapse)
     ck_assert_ptr_nonnull(strstr(the.near->messages, "node.id 7 is in use"));
     puppet_answer(request, &(repl__registration_response){.broker_epoch = 41});
     net_run(the.n);
-    ck_assert_int_eq(repl__broker_lifecycle_broker_epoch(the.member), 41);
+    ck_assert_int_eq(repl__lifecycle_broker_epoch(the.lifecycle), 41);
     stage_finish();
 }
 
@@ -111,8 +110,7 @@ TEST(losing_its_id_to_another_broker_is_fatal)
 {
     start();
     heartbeat((repl__heartbeat_response){.error = KAFKA_STALE_BROKER_EPOCH});
-    FAILS(repl__broker_lifecycle_fault(the.member, ERR), REPL_EREJECTED,
-          "another broker has taken it");
+    FAILS(repl__lifecycle_fault(the.lifecycle, ERR), REPL_EREJECTED, "another broker has taken it");
     stage_finish();
 }
 
@@ -143,7 +141,7 @@ TEST(isr_changes_travel_together_and_follow_the_controller)
     proposer all[5] = {[3] = {.withdrawn = true}};
     for (int32_t i = 0; i < 5; i++) {
         all[i].change = (repl__isr_change){.index = i, .describe = describe, .done = judged};
-        repl__broker_lifecycle_change_isr(the.member, &all[i].change);
+        repl__controller_change_isr(the.lifecycle, &all[i].change);
     }
     puppet_answer(await(&repl__alter_partition_api),
                   &(repl__alter_response){.error = KAFKA_NOT_CONTROLLER});
@@ -176,8 +174,8 @@ TEST(a_forwarded_request_times_out_without_holding_up_heartbeats)
     start();
     int code = 0;
     repl__forward *forward = NULL;
-    OK(repl__broker_lifecycle_forward(the.member, (repl__bytes){(const uint8_t *)"ask", 3},
-                                      "127.0.0.9", keep_code, &code, &forward, ERR));
+    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3},
+                                "127.0.0.9", keep_code, &code, &forward, ERR));
     const repl__envelope_request *asked = await(&repl__envelope_api)->body;
     ck_assert_mem_eq(asked->principal.data, "\0\0\5User\12ANONYMOUS\0\0", 19);
     ck_assert(asked->client_address.length == 4 && asked->client_address.data[3] == 9);
@@ -185,7 +183,7 @@ TEST(a_forwarded_request_times_out_without_holding_up_heartbeats)
     for (; !code && beats < 100; beats++)
         heartbeat((repl__heartbeat_response){0});
     ck_assert(code == KAFKA_REQUEST_TIMED_OUT && beats >= 15);
-    OK(repl__broker_lifecycle_forward(the.member, (repl__bytes){(const uint8_t *)"ask", 3}, "",
-                                      keep_code, &code, &forward, ERR));
+    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3}, "",
+                                keep_code, &code, &forward, ERR));
     stage_finish();
 }
