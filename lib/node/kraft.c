@@ -148,6 +148,7 @@ static int open_lifecycle(kraft *self, repl_error *err)
     int rc = repl__store_identity(node->broker.store, &identity, err);
     repl__advertised_listener listener = {repl__span_of(node->listener.name), node->broker.address};
     repl__lifecycle_options options = {
+        .node_id = node->broker.id,
         .cluster_id = node->broker.cluster_id,
         .data_directory = repl__store_path(node->broker.store),
         .directory_id = identity.directory_id,

@@ -303,7 +303,7 @@ static int keep_options(repl__broker_lifecycle *lifecycle, const repl__lifecycle
     repl__registration_request *request = &lifecycle->registration;
     lifecycle->data_directory = keep(lifecycle, repl__span_of(options->data_directory)).data;
     lifecycle->directory_id = options->directory_id;
-    request->broker_id = (int32_t)repl__setting(lifecycle->engine, REPL__NODE_ID);
+    request->broker_id = options->node_id;
     request->cluster_id = keep(lifecycle, repl__span_of(options->cluster_id));
     request->directories = (repl__uuid_array){&lifecycle->directory_id, 1};
     request->previous_broker_epoch = options->previous_broker_epoch;

@@ -2,7 +2,7 @@
  * sends to the active controller. It follows the metadata log into a loader, and keeps a copy that
  * Kafka can take over. That directory is not opened until a controller accepts the registration.
  *
- * It reads node.id, controller.quorum.bootstrap.servers or .voters, and the rest of quorum.def.
+ * It reads controller.quorum.bootstrap.servers or .voters, and the rest of quorum.def.
  * Call it inside repl__enter. Callbacks never run inside a call to it, and may call anything. */
 #ifndef REPL_QUORUM_BROKER_LIFECYCLE_H
 #define REPL_QUORUM_BROKER_LIFECYCLE_H
@@ -10,7 +10,7 @@
 #include <librepl/quorum.h>
 
 #include "net/address.h"
-#include "protocol/codec.h"
+#include "protocol/controller.h"
 #include "replica/replica.h"
 
 typedef struct repl__broker_lifecycle repl__broker_lifecycle;
@@ -41,6 +41,7 @@ typedef struct repl__advertised_listener {
 
 /* Everything is copied. */
 typedef struct repl__lifecycle_options {
+    int32_t node_id;
     const char *cluster_id;
     const char *data_directory; /* It holds, or will hold, __cluster_metadata-0. */
     repl_uuid directory_id;
@@ -102,18 +103,20 @@ typedef void (*repl__producer_ids_fn)(void *owner, int16_t kafka_code, int64_t f
 void repl__controller_allocate_producer_ids(repl__broker_lifecycle *lifecycle,
                                             repl__producer_ids_fn done);
 
-/* Envelope: has the controller serve a client's request, as the anonymous user. */
+/* Envelope: has the controller serve a client's request, as that client. */
 typedef struct repl__forward repl__forward;
 
 /* With a kafka_code of 0, response is the header and body for the client, without the length, and
  * is valid until this returns. REQUEST_TIMED_OUT after request.timeout.ms with no controller. */
 typedef void (*repl__forward_fn)(void *context, int16_t kafka_code, repl__bytes response);
 
-/* request is the client's header and body without the length, and is copied. client_host is its
- * IP address as text. The handle lasts until done is called, or the lifecycle is closed. */
+/* request is the client's header and body without the length. It and the principal are copied.
+ * client_host is its IP address as text. The handle lasts until done is called, or the lifecycle is
+ * closed. */
 int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
-                             const char *client_host, repl__forward_fn done, void *context,
-                             repl__forward **out, repl_error *err);
+                             const repl__principal *principal, const char *client_host,
+                             repl__forward_fn done, void *context, repl__forward **out,
+                             repl_error *err);
 void repl__forward_cancel(repl__forward *forward); /* Accepts NULL. */
 
 /* The versions of a request that the active controller serves, for a broker's ApiVersions. False

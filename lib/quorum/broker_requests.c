@@ -148,9 +148,9 @@ struct repl__forward {
     repl__timer deadline;
     repl__forward_fn done;
     void *context;
-    size_t address_length, request_length;
+    size_t address_length, request_length, principal_length;
     uint8_t address[16];
-    uint8_t request[];
+    uint8_t request[]; /* The encoded principal follows it. */
 };
 
 void repl__forward_cancel(repl__forward *forward)
@@ -175,16 +175,10 @@ static void finish_forward(repl__forward *forward, int16_t kafka_code, repl__byt
 static int write_envelope(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__forward *forward = REPL__OWNER(call, repl__forward, envelope.base);
-    repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
-    repl__buffer *principal = &forward->lifecycle->engine->scratch;
-    repl__buffer_clear(principal);
-    int rc =
-        repl__encode(&repl__principal_layout, (repl__format){0, true}, &anonymous, principal, err);
-    if (rc)
-        return rc;
-    repl__envelope_request request = {{forward->request, forward->request_length},
-                                      {principal->data, principal->length},
-                                      {forward->address, forward->address_length}};
+    repl__envelope_request request = {
+        {forward->request, forward->request_length},
+        {forward->request + forward->request_length, forward->principal_length},
+        {forward->address, forward->address_length}};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -209,11 +203,20 @@ static void forward_expired(repl__timer *timer)
 }
 
 int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
-                             const char *client_host, repl__forward_fn done, void *context,
-                             repl__forward **out, repl_error *err)
+                             const repl__principal *principal, const char *client_host,
+                             repl__forward_fn done, void *context, repl__forward **out,
+                             repl_error *err)
 {
     repl_engine *engine = lifecycle->engine;
-    repl__forward *forward = repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length);
+    repl__buffer *encoded = &engine->scratch;
+    repl__buffer_clear(encoded);
+    *out = NULL;
+    int rc =
+        repl__encode(&repl__principal_layout, (repl__format){0, true}, principal, encoded, err);
+    if (rc)
+        return rc;
+    repl__forward *forward =
+        repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length + encoded->length);
     *out = forward;
     if (!forward)
         return repl__fail_memory(err);
@@ -227,7 +230,9 @@ int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes requ
     if (!forward->address_length)
         forward->address_length = repl__address_bytes("0.0.0.0", forward->address);
     forward->request_length = request.length;
+    forward->principal_length = encoded->length;
     memcpy(forward->request, request.data, request.length);
+    memcpy(forward->request + request.length, encoded->data, encoded->length);
     repl__list_append(&lifecycle->forwards, &forward->link);
     repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
     repl__channel_send(&lifecycle->admin, &forward->envelope);

@@ -64,11 +64,12 @@ static void changed(void *owner)
     if (state != REPL__BROKER_ACTIVE)
         return;
     repl__controller_allocate_producer_ids(self->lifecycle, print_ids);
+    repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
     repl__forward *forward = NULL;
     if (self->request.length)
         check(repl__controller_forward(self->lifecycle,
                                        (repl__bytes){self->request.data, self->request.length},
-                                       "::1", print_response, NULL, &forward, &error));
+                                       &anonymous, "::1", print_response, NULL, &forward, &error));
     self->request.length = 0;
 }
 
@@ -83,7 +84,7 @@ static void print_verdict(repl__isr_change *change, int32_t epoch, const repl__i
     printf("verdict on epoch %d: error %d, %zu in sync\n", epoch, verdict->kafka_code,
            verdict->isr_count);
     if (!verdict->kafka_code)
-        repl__controller_change_isr(REPL__OWNER(change, broker, change)->member, change);
+        repl__controller_change_isr(REPL__OWNER(change, broker, change)->lifecycle, change);
 }
 
 static int publish(void *user, const repl_meta_delta *delta, const repl_meta_image *image,
@@ -151,7 +152,8 @@ int main(int argc, char **argv)
     loop *io = loop_new(self.engine, 1);
     if (!io || loop_catch_signals(io))
         return 1;
-    repl__lifecycle_options options = {.cluster_id = argv[2],
+    repl__lifecycle_options options = {.node_id = self.self.id,
+                                       .cluster_id = argv[2],
                                        .data_directory = argv[1],
                                        .previous_broker_epoch = -1,
                                        .changed = changed,

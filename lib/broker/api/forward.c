@@ -35,9 +35,9 @@ static int start_forward(repl__request *request, repl_error *err)
     *self = (forwarding){
         .wait = {.cancel = on_cancel}, .request = request, .kafka_code = KAFKA_REQUEST_TIMED_OUT};
     request->reply = self;
-    int rc = repl__controller_forward(repl__broker_of(request)->lifecycle, request->frame,
-                                      repl_conn_host(request->context->conn), on_response, self,
-                                      &self->forward, err);
+    int rc = repl__controller_forward(
+        repl__broker_of(request)->lifecycle, request->frame, &request->context->principal,
+        repl_conn_host(request->context->conn), on_response, self, &self->forward, err);
     if (!rc)
         repl__wait_begin(request, &self->wait, false);
     return rc;

@@ -84,10 +84,10 @@ puppet_request *stage_join(void)
 {
     repl_engine *engine = the.near->engine;
     new_loader();
-    OK(repl_engine_set(engine, "node.id", "7", ERR));
     OK(repl_engine_set(engine, "controller.quorum.voters", "1@one:1,2@two:2", ERR));
     repl__advertised_listener listener = {repl__span_of("INSIDE"), {"seven", 40000}};
-    repl__lifecycle_options options = {.cluster_id = "ours",
+    repl__lifecycle_options options = {.node_id = 7,
+                                       .cluster_id = "ours",
                                        .data_directory = "/data",
                                        .directory_id = {{9}},
                                        .previous_broker_epoch = 33,

@@ -28,11 +28,11 @@ extern stage the;
 void stage_start(uint32_t env_flags);
 void stage_finish(void);
 void stage_observe(void);
-/* Opens a member, node 7, and lets it find controller 1 and ask to register. */
+/* Opens the lifecycle of broker 7, and lets it find controller 1 and ask to register. */
 puppet_request *stage_join(void);
 /* The same, and accepts it with broker epoch 40. */
 void stage_register(void);
-/* Closes the observer or member, and the loader. */
+/* Closes the observer or lifecycle, and the loader. */
 void stage_close(void);
 
 /* Waits for a fetch and checks its offset and last epoch. */

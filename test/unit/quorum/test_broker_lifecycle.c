@@ -8,7 +8,7 @@ static void start(void)
     stage_register();
 }
 
-/* Runs the tasks that a call into the member posted, and the net. */
+/* Runs the tasks that a call into the lifecycle posted, and the net. */
 static void settle(void)
 {
     net_advance(the.n, 0);
@@ -39,6 +39,8 @@ static repl__heartbeat_request heartbeat(repl__heartbeat_response response)
 }
 
 #define IS(state) ck_assert_int_eq(repl__lifecycle_state(the.lifecycle), REPL__BROKER_##state)
+
+static const repl__principal anonymous = {.kind = {"User", 4}, .name = {"ANONYMOUS", 9}};
 
 TEST(it_stays_fenced_until_ready_and_stops_when_the_controller_agrees)
 {
@@ -174,7 +176,7 @@ TEST(a_forwarded_request_times_out_without_holding_up_heartbeats)
     start();
     int code = 0;
     repl__forward *forward = NULL;
-    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3},
+    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3}, &anonymous,
                                 "127.0.0.9", keep_code, &code, &forward, ERR));
     const repl__envelope_request *asked = await(&repl__envelope_api)->body;
     ck_assert_mem_eq(asked->principal.data, "\0\0\5User\12ANONYMOUS\0\0", 19);
@@ -183,7 +185,7 @@ TEST(a_forwarded_request_times_out_without_holding_up_heartbeats)
     for (; !code && beats < 100; beats++)
         heartbeat((repl__heartbeat_response){0});
     ck_assert(code == KAFKA_REQUEST_TIMED_OUT && beats >= 15);
-    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3}, "",
-                                keep_code, &code, &forward, ERR));
+    OK(repl__controller_forward(the.lifecycle, (repl__bytes){(const uint8_t *)"ask", 3}, &anonymous,
+                                "", keep_code, &code, &forward, ERR));
     stage_finish();
 }
