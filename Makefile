@@ -40,7 +40,8 @@ cflags_of = $(patsubst -I%,-isystem %,$(call package_flags,--cflags,$(1)))
 libs_of = $(call package_flags,--libs $(if $(STATIC),--static),$(1))
 
 CODECS ?= $(call found,libzstd) $(call found,snappy)
-S3_PACKAGES ?= $(if $(STATIC),,$(call found,libcurl expat))
+OPENSSL_3 := $(shell $(PKG_CONFIG) --atleast-version=3 libcrypto 2>/dev/null && echo yes)
+S3_PACKAGES ?= $(if $(STATIC),,$(if $(OPENSSL_3),$(call found,libcurl expat libcrypto)))
 UV_PACKAGE := $(call found,libuv)
 RDKAFKA_PACKAGE := $(call found,rdkafka)
 

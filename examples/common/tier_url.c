@@ -34,7 +34,11 @@ static int open_bucket(repl_engine *engine, const char *bucket, repl_tier_option
                        tier_url *location, repl_error *err)
 {
 #ifdef HAVE_S3
-    int rc = s3_open(bucket, &location->s3, err);
+    char stall_ms[32];
+    int rc =
+        repl_engine_get(engine, "repl.tier.request.timeout.ms", stall_ms, sizeof stall_ms, err);
+    if (!rc)
+        rc = s3_open(bucket, strtoll(stall_ms, NULL, 10), &location->s3, err);
     if (rc)
         return rc;
     repl_tier_hooks hooks = s3_hooks(location->s3);
@@ -43,8 +47,8 @@ static int open_bucket(repl_engine *engine, const char *bucket, repl_tier_option
 #else
     (void)engine, (void)bucket, (void)options, (void)location;
     return set_error(err, REPL_EUNSUPPORTED,
-                     "this program was built without S3: install libcurl and expat, and build it "
-                     "again");
+                     "this program was built without S3: install libcurl, expat and OpenSSL 3, "
+                     "and build it again");
 #endif
 }
 

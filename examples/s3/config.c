@@ -83,7 +83,7 @@ static int take_place(s3_config *config, const char *bucket, repl_error *err)
         region = "us-east-1";
     if (strlen(region) > 60 || !is_made_of(region, LETTERS_AND_DIGITS "-_"))
         return set_error(err, REPL_EINVAL, "AWS_REGION is not the name of a region");
-    snprintf(config->provider, sizeof config->provider, "aws:amz:%s:s3", region);
+    snprintf(config->region, sizeof config->region, "%s", region);
     if (endpoint)
         return take_endpoint(config, endpoint, bucket, err);
     const char *domain = strncmp(region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";

@@ -8,7 +8,7 @@
 typedef struct s3_config {
     char bucket_url[512]; /* Ends in a slash. */
     char prefix[512];     /* Empty, or ends in a slash. */
-    char provider[96];    /* For CURLOPT_AWS_SIGV4. */
+    char region[64];
     /* These point into the environment. The last two may be NULL. */
     const char *access_key, *secret_key, *session_token, *ca_bundle;
     bool conditional_put;

@@ -7,17 +7,21 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "common/error.h"
 #include "s3/config.h"
-#include "s3/libcurl.h"
+#include "s3/libraries.h"
 #include "s3/reply.h"
+#include "s3/signature.h"
 
 #define BUFFER_BYTES 524288L
 #define CONNECT_TIMEOUT_MS 10000L
 #define MOST_EVENTS 32
+/* How much of a put is hashed in one turn of the host's loop. */
+#define SLICE_BYTES 262144
 
 typedef enum s3_verb {
     S3_PUT,
@@ -32,7 +36,10 @@ typedef struct exchange {
     repl_tier_request *request;
     s3_verb verb;
     CURL *easy;
+    char *url;
     struct curl_slist *headers;
+    EVP_MD_CTX *digest; /* Set while a put is hashed, before it is sent. */
+    bool if_absent;
     bool unusable; /* It could not be set up. */
     uint64_t position, length, done_bytes;
     uint8_t *data;
@@ -46,9 +53,14 @@ typedef struct exchange {
 struct s3_store {
     s3_config config;
     libcurl curl;
+    libcrypto evp;
+    EVP_MD *md5;
     CURLM *multi;
+    long stall_seconds;
     int poll_fd, timer_fd;
+    int hashing_fd; /* Readable while a put waits to be hashed. */
     exchange *exchanges;
+    uint8_t slice[SLICE_BYTES];
 };
 
 static long status_of(const exchange *call)
@@ -124,6 +136,8 @@ static void complete(s3_store *store, exchange *call, int32_t result, const char
         store->curl.multi_remove_handle(store->multi, call->easy);
     store->curl.easy_cleanup(call->easy);
     store->curl.slist_free_all(call->headers);
+    store->evp.MD_CTX_free(call->digest);
+    free(call->url);
     s3_reply_release(&call->reply);
     repl_tier_request_complete(call->request, result, call->done_bytes, cause);
     free(call);
@@ -139,8 +153,9 @@ static int32_t result_of_refusal(const exchange *call, long status)
         return REPL_TIER_EXISTS;
     if (status == 429 || strcmp(code, "SlowDown") == 0)
         return REPL_TIER_THROTTLED;
+    /* BadDigest: the bytes changed on their way, and nothing was stored. */
     if ((status >= 500 && status != 501) || status == 408 || status == 409 ||
-        strcmp(code, "RequestTimeout") == 0)
+        strcmp(code, "RequestTimeout") == 0 || strcmp(code, "BadDigest") == 0)
         return REPL_TIER_RETRY;
     return REPL_TIER_FATAL;
 }
@@ -183,34 +198,8 @@ static void finish(exchange *call, CURLcode outcome)
     complete(call->store, call, result, cause);
 }
 
-static void add_header(exchange *call, const char *name, const char *value)
-{
-    char *line = NULL;
-    struct curl_slist *headers = NULL;
-    if (asprintf(&line, "%s: %s", name, value) >= 0) {
-        headers = call->store->curl.slist_append(call->headers, line);
-        free(line);
-    }
-    if (headers)
-        call->headers = headers;
-    call->unusable |= !headers;
-}
-
 #define SET(call, option, value)                                                                   \
     ((call)->unusable |= (call)->store->curl.easy_setopt((call)->easy, option, value) != CURLE_OK)
-
-static void set_signing(exchange *call, const s3_config *config)
-{
-    SET(call, CURLOPT_AWS_SIGV4, config->provider);
-    SET(call, CURLOPT_USERNAME, config->access_key);
-    SET(call, CURLOPT_PASSWORD, config->secret_key);
-    /* libcurl before 8 leaves this header out, and would sign an upload as if it were empty. */
-    add_header(call, "x-amz-content-sha256", "UNSIGNED-PAYLOAD");
-    if (config->session_token)
-        add_header(call, "x-amz-security-token", config->session_token);
-    if (config->ca_bundle)
-        SET(call, CURLOPT_CAINFO, config->ca_bundle);
-}
 
 /* NULL if the request had to be completed already. */
 static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb)
@@ -239,76 +228,79 @@ static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb
     SET(call, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     SET(call, CURLOPT_WRITEFUNCTION, take_body);
     SET(call, CURLOPT_WRITEDATA, call);
-    set_signing(call, &store->config);
+    /* The library's own deadline grows with the object, to over two hours for a full segment. */
+    SET(call, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    SET(call, CURLOPT_LOW_SPEED_TIME, store->stall_seconds);
+    if (store->config.ca_bundle)
+        SET(call, CURLOPT_CAINFO, store->config.ca_bundle);
     return call;
 }
 
-/* As signature version 4 wants it, since libcurl signs the URL exactly as it is written. */
-static void put_encoded(FILE *url, const char *text, bool keep_slashes)
+static void send_exchange(exchange *call, const char *content_md5)
 {
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
-    for (; *text; text++) {
-        if (strchr(plain, *text) || (keep_slashes && *text == '/'))
-            fputc(*text, url);
-        else
-            fprintf(url, "%%%02X", (unsigned char)*text);
-    }
-}
-
-/* The parameters are in the sorted order that the signature needs. */
-static void put_list_query(FILE *url, const char *root, const char *prefix, const char *start_after,
-                           const char *page)
-{
-    fputc('?', url);
-    if (*page) {
-        fputs("continuation-token=", url);
-        put_encoded(url, page, false);
-        fputc('&', url);
-    }
-    fputs("list-type=2&prefix=", url);
-    put_encoded(url, root, false);
-    put_encoded(url, prefix, false);
-    if (*start_after && !*page) {
-        fputs("&start-after=", url);
-        put_encoded(url, root, false);
-        put_encoded(url, start_after, false);
-    }
-}
-
-/* For a list, key is the prefix. */
-static void send_exchange(exchange *call, const char *key, const char *start_after,
-                          const char *page)
-{
-    const s3_config *config = &call->store->config;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *url = open_memstream(&text, &length);
-    if (url) {
-        fputs(config->bucket_url, url);
-        if (call->verb == S3_LIST) {
-            put_list_query(url, config->prefix, key, start_after, page);
-        } else {
-            fputs(config->prefix, url);
-            put_encoded(url, key, true);
-        }
-    }
-    call->unusable |= !url || fclose(url) != 0;
-    SET(call, CURLOPT_URL, text);
+    static const char *const methods[] = {
+        [S3_PUT] = "PUT", [S3_GET] = "GET", [S3_LIST] = "GET", [S3_DELETE] = "DELETE"};
+    s3_store *store = call->store;
+    s3_message message = {methods[call->verb], call->url, content_md5, call->if_absent};
+    if (call->url)
+        call->headers = s3_signed_headers(&store->config, &store->curl, &store->evp, &message);
+    SET(call, CURLOPT_URL, call->url);
     SET(call, CURLOPT_HTTPHEADER, call->headers);
-    free(text);
-    if (call->unusable ||
-        call->store->curl.multi_add_handle(call->store->multi, call->easy) != CURLM_OK)
-        complete(call->store, call, REPL_TIER_FATAL,
-                 "libcurl cannot make the request (it must be 7.86 or later)");
+    if (!call->headers)
+        complete(store, call, REPL_TIER_RETRY, "the request cannot be signed");
+    else if (call->unusable || store->curl.multi_add_handle(store->multi, call->easy) != CURLM_OK)
+        complete(store, call, REPL_TIER_FATAL,
+                 "libcurl cannot make the request (it must be 7.62 or later)");
+}
+
+/* Hashes the next slice of a put, and sends the put after the last. The checksum is Content-MD5
+ * because every store checks that one: SeaweedFS 4.18 accepts a wrong x-amz-checksum-crc32c. */
+static void hash_slice(exchange *call)
+{
+    s3_store *store = call->store;
+    size_t length = give_body((char *)store->slice, 1, sizeof store->slice, call);
+    if (length == CURL_READFUNC_ABORT) {
+        complete(store, call, REPL_TIER_FATAL, call->local_error.message);
+        return;
+    }
+    call->unusable |= !store->evp.DigestUpdate(call->digest, store->slice, length);
+    if (call->done_bytes < call->length)
+        return;
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned char text[2 * EVP_MAX_MD_SIZE];
+    unsigned digest_length = 0;
+    call->unusable |= !store->evp.DigestFinal_ex(call->digest, digest, &digest_length);
+    store->evp.EncodeBlock(text, digest, (int)digest_length);
+    store->evp.MD_CTX_free(call->digest);
+    call->digest = NULL;
+    call->done_bytes = 0;
+    send_exchange(call, (const char *)text);
+}
+
+/* The put with the least left goes first, so that a commit does not wait for a segment. */
+static void hash_next_put(s3_store *store)
+{
+    exchange *next = NULL;
+    for (exchange *call = store->exchanges; call; call = call->next)
+        if (call->digest &&
+            (!next || call->length - call->done_bytes <= next->length - next->done_bytes))
+            next = call;
+    eventfd_t count = 0;
+    if (next)
+        hash_slice(next);
+    else
+        eventfd_read(store->hashing_fd, &count);
 }
 
 static void put_object(void *user, repl_tier_request *request, const char *key, uint64_t length,
                        uint32_t flags)
 {
-    exchange *call = begin(user, request, S3_PUT);
+    s3_store *store = user;
+    exchange *call = begin(store, request, S3_PUT);
     if (!call)
         return;
+    call->url = s3_object_url(&store->config, key);
+    call->if_absent = flags & REPL_TIER_PUT_IF_ABSENT;
     call->length = length;
     SET(call, CURLOPT_UPLOAD, 1L);
     SET(call, CURLOPT_INFILESIZE_LARGE, (curl_off_t)length);
@@ -317,9 +309,11 @@ static void put_object(void *user, repl_tier_request *request, const char *key, 
     SET(call, CURLOPT_READDATA, call);
     SET(call, CURLOPT_SEEKFUNCTION, rewind_body);
     SET(call, CURLOPT_SEEKDATA, call);
-    if (flags & REPL_TIER_PUT_IF_ABSENT)
-        add_header(call, "If-None-Match", "*");
-    send_exchange(call, key, "", "");
+    call->digest = store->evp.MD_CTX_new();
+    if (!call->digest || !store->evp.DigestInit_ex(call->digest, store->md5, NULL))
+        complete(store, call, REPL_TIER_RETRY, "out of memory");
+    else
+        eventfd_write(store->hashing_fd, 1);
 }
 
 static void get_object(void *user, repl_tier_request *request, const char *key, uint64_t position,
@@ -337,7 +331,8 @@ static void get_object(void *user, repl_tier_request *request, const char *key, 
     SET(call, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
     SET(call, CURLOPT_HEADERFUNCTION, take_header);
     SET(call, CURLOPT_HEADERDATA, call);
-    send_exchange(call, key, "", "");
+    call->url = s3_object_url(&call->store->config, key);
+    send_exchange(call, NULL);
 }
 
 static void list_objects(void *user, repl_tier_request *request, const char *prefix,
@@ -348,7 +343,8 @@ static void list_objects(void *user, repl_tier_request *request, const char *pre
         return;
     call->reply.request = request;
     call->reply.prefix = call->store->config.prefix;
-    send_exchange(call, prefix, start_after, page);
+    call->url = s3_list_url(&call->store->config, prefix, start_after, page);
+    send_exchange(call, NULL);
 }
 
 static void remove_object(void *user, repl_tier_request *request, const char *key)
@@ -357,7 +353,8 @@ static void remove_object(void *user, repl_tier_request *request, const char *ke
     if (!call)
         return;
     SET(call, CURLOPT_CUSTOMREQUEST, "DELETE");
-    send_exchange(call, key, "", "");
+    call->url = s3_object_url(&call->store->config, key);
+    send_exchange(call, NULL);
 }
 
 static void cancel(void *user, repl_tier_request *request)
@@ -421,7 +418,9 @@ void s3_run(s3_store *store)
     for (int i = 0; i < count; i++) {
         uint32_t ready = events[i].events;
         uint64_t expirations = 0;
-        if (events[i].data.fd != store->timer_fd)
+        if (events[i].data.fd == store->hashing_fd)
+            hash_next_put(store);
+        else if (events[i].data.fd != store->timer_fd)
             store->curl.multi_socket_action(store->multi, events[i].data.fd,
                                             (ready & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
                                                 (ready & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
@@ -438,13 +437,20 @@ void s3_run(s3_store *store)
     }
 }
 
+static bool watch_input(const s3_store *store, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    return epoll_ctl(store->poll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
 static bool start_polling(s3_store *store)
 {
     store->poll_fd = epoll_create1(EPOLL_CLOEXEC);
     store->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    store->hashing_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     store->multi = store->curl.multi_init();
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = store->timer_fd};
-    return store->multi && epoll_ctl(store->poll_fd, EPOLL_CTL_ADD, store->timer_fd, &event) == 0 &&
+    return store->multi && watch_input(store, store->timer_fd) &&
+           watch_input(store, store->hashing_fd) &&
            store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETFUNCTION, watch_socket) ==
                CURLM_OK &&
            store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETDATA, store) == CURLM_OK &&
@@ -453,14 +459,15 @@ static bool start_polling(s3_store *store)
            store->curl.multi_setopt(store->multi, CURLMOPT_MAXCONNECTS, 32L) == CURLM_OK;
 }
 
-int s3_open(const char *location, s3_store **out, repl_error *err)
+int s3_open(const char *location, int64_t stall_ms, s3_store **out, repl_error *err)
 {
     *out = NULL;
     s3_config config;
     libcurl curl;
+    libcrypto evp;
     int rc = s3_config_load(&config, location, err);
     if (!rc)
-        rc = libcurl_load(&curl, err);
+        rc = s3_libraries_load(&curl, &evp, err);
     if (rc)
         return rc;
     s3_store *store = calloc(1, sizeof *store);
@@ -470,8 +477,15 @@ int s3_open(const char *location, s3_store **out, repl_error *err)
     }
     store->config = config;
     store->curl = curl;
-    if (!start_polling(store)) {
+    store->evp = evp;
+    store->stall_seconds = (long)((stall_ms + 999) / 1000);
+    /* MD5 only detects damage here, so it may come from outside a FIPS provider. */
+    store->md5 = evp.MD_fetch(NULL, "MD5", "-fips");
+    if (!start_polling(store))
         rc = set_error(err, REPL_EIO, "cannot start the S3 client: %s", strerror(errno));
+    else if (!store->md5)
+        rc = set_error(err, REPL_EUNSUPPORTED, "S3 needs MD5, which OpenSSL is set up to refuse");
+    if (rc) {
         s3_close(store);
         return rc;
     }
@@ -487,6 +501,9 @@ void s3_close(s3_store *store)
         complete(store, store->exchanges, REPL_TIER_RETRY, "the store is closed");
     store->curl.multi_cleanup(store->multi);
     store->curl.global_cleanup();
+    store->evp.MD_free(store->md5);
+    if (store->hashing_fd >= 0)
+        close(store->hashing_fd);
     if (store->timer_fd >= 0)
         close(store->timer_fd);
     if (store->poll_fd >= 0)

@@ -10,8 +10,9 @@
 
 typedef struct s3_store s3_store;
 
-/* location is "BUCKET" or "BUCKET/PREFIX". Sends nothing. */
-int s3_open(const char *location, s3_store **out, repl_error *err);
+/* location is "BUCKET" or "BUCKET/PREFIX". A request that moves no byte for stall_ms is given up.
+ * Sends nothing. */
+int s3_open(const char *location, int64_t stall_ms, s3_store **out, repl_error *err);
 /* Completes every request that is still out. Close the tier first. Accepts NULL. */
 void s3_close(s3_store *store);
 

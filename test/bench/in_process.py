@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.figures import KAFKA, LIBREPL, Figure, Figures, rounds, sized
 from bench.jvm import JAVA, ask_java
 from bench.targets import ROWS
-from harness.seaweed import Seaweed
+from harness.s3 import Seaweed
 from harness.tools import BUILD
 
 # Further runs before the first that counts, so that the JIT compiler has finished.

@@ -67,11 +67,14 @@ def kafka_jars() -> str:
     return str(cached("kafka-4.4.0", fetch) / "libs/*")
 
 
-def weed() -> Path:
-    def fetch(place: Path) -> None:
-        run(["micromamba", "create", "-q", "-y", "-p", place, "-c", "conda-forge", "seaweedfs"])
+def conda_package(spec: str) -> Path:
+    """The prefix that holds conda-forge's NAME or NAME=VERSION, with all that it needs."""
 
-    return cached("seaweedfs", fetch) / "bin/weed"
+    def fetch(place: Path) -> None:
+        channel = ["--override-channels", "-c", "conda-forge"]
+        run(["micromamba", "create", "-q", "-y", "-p", place, *channel, spec])
+
+    return cached(spec.replace("=", "-"), fetch)
 
 
 def java_classes(folder: Path = JAVA_SOURCES) -> Path:

@@ -11,8 +11,9 @@ from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster
 from harness.process import run, wait_until
 from harness.protocol import Client, batch
+from harness.relay import Relay, flip_each_object_once
 from harness.repld import Repld, RepldBroker, stored_batches
-from harness.seaweed import SECRET_KEY, Seaweed, s3_environment
+from harness.s3 import SECRET_KEY, Seaweed, s3_environment
 from harness.tools import BUILD, REPLCTL, java, json_lines, replctl
 
 LONE_PRODUCER = 9000
@@ -141,6 +142,22 @@ def test_a_mirror_is_tiered_and_its_retention_deletes_from_s3(
 
     mirror.process.wait_until(lambda: first_segment_start() >= 20, "old objects are deleted")
     mirror.stop()
+
+
+def test_seaweedfs_refuses_a_bit_flipped_on_the_way(tmp_path: Path, seaweed: Seaweed) -> None:
+    node = Repld(tmp_path / "data", {"segment.bytes": 1000, "local.retention.bytes": 0})
+    node.settings["remote.log.manager.task.retry.backoff.ms"] = 10
+    records = batch([bytes(600)])
+    with Relay(seaweed.port, flip_each_object_once()) as relay:
+        env = s3_environment(relay.server_port)
+        node.start("--topic", "t", "--tier", "s3://tier/flips", env=env)
+        with Client(node.port) as client:
+            assert [client.produce("t", records).error for _ in range(2)] == [0, 0]
+            node.process.wait_until(lambda: local_segments(node)[0] > 0, "a segment has left")
+            assert {each.status for each in relay.exchanges if each.flips_a_bit} - {0} == {400}
+            served = node.process.wait_until(lambda: client.fetch("t", 0).batches, "it is read")
+        node.stop()
+    assert served[0][16:] == records[16:]
 
 
 def test_kafka_decodes_the_record_in_a_commit(tmp_path: Path) -> None:

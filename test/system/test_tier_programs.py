@@ -14,7 +14,7 @@ import pytest
 from harness.process import run
 from harness.protocol import FETCH, Client, batch, request, string
 from harness.repld import Repld, stored_batches
-from harness.seaweed import SECRET_KEY, s3_environment
+from harness.s3 import SECRET_KEY, s3_environment
 from harness.tools import BUILD, REPLCTL, json_lines, replctl
 
 EMPTY_PAGE = "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"

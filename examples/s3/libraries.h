@@ -1,10 +1,11 @@
-/* libcurl, loaded when a program first opens an S3 store. Linked in, it and the thirty libraries
- * that it needs would be most of repld's start time and idle memory. */
-#ifndef EXAMPLES_S3_LIBCURL_H
-#define EXAMPLES_S3_LIBCURL_H
+/* libcurl and OpenSSL's libcrypto, loaded when a program first opens an S3 store. Linked in, they
+ * and the thirty libraries that they need would be most of repld's start time and idle memory. */
+#ifndef EXAMPLES_S3_LIBRARIES_H
+#define EXAMPLES_S3_LIBRARIES_H
 
 #include <curl/curl.h>
 #include <librepl/env.h>
+#include <openssl/evp.h>
 
 #define LIBCURL_CALLS(X)                                                                           \
     X(global_init)                                                                                 \
@@ -24,12 +25,29 @@
     X(slist_append)                                                                                \
     X(slist_free_all)
 
+#define LIBCRYPTO_CALLS(X)                                                                         \
+    X(Q_digest)                                                                                    \
+    X(Q_mac)                                                                                       \
+    X(MD_fetch)                                                                                    \
+    X(MD_free)                                                                                     \
+    X(MD_CTX_new)                                                                                  \
+    X(MD_CTX_free)                                                                                 \
+    X(DigestInit_ex)                                                                               \
+    X(DigestUpdate)                                                                                \
+    X(DigestFinal_ex)                                                                              \
+    X(EncodeBlock)
+
 typedef struct libcurl {
 #define LIBCURL_POINTER(name) __typeof__(curl_##name) *(name);
     LIBCURL_CALLS(LIBCURL_POINTER)
 } libcurl;
 
-/* It stays loaded until the program ends. */
-int libcurl_load(libcurl *out, repl_error *err);
+typedef struct libcrypto {
+#define LIBCRYPTO_POINTER(name) __typeof__(EVP_##name) *(name);
+    LIBCRYPTO_CALLS(LIBCRYPTO_POINTER)
+} libcrypto;
+
+/* They stay loaded until the program ends. */
+int s3_libraries_load(libcurl *curl, libcrypto *evp, repl_error *err);
 
 #endif
