@@ -97,6 +97,12 @@ static void put_literal(json *out, const char *key, const char *literal)
     end_value(out);
 }
 
+void json_raw(json *out, const char *key)
+{
+    begin_value(out, key, "");
+    out->needs_comma = true;
+}
+
 void json_null(json *out, const char *key)
 {
     put_literal(out, key, "null");

@@ -26,6 +26,8 @@ void json_end_object(json *out);
 void json_array(json *out, const char *key);
 void json_end_array(json *out);
 
+/* Begins a value inside an object or array, whose text the caller then writes to the file. */
+void json_raw(json *out, const char *key);
 void json_null(json *out, const char *key);
 void json_bool(json *out, const char *key, bool value);
 void json_int(json *out, const char *key, int64_t value);

@@ -4,10 +4,12 @@
 
 #include "common/json.h"
 #include "replctl/commands.h"
+#include "replctl/secrets.h"
 
 typedef struct dump_job {
+    repl_engine *engine;
     repl_dump *dump;
-    bool as_json, as_batches;
+    bool as_json, as_batches, with_secrets;
     int64_t left; /* Records or batches still to print. */
 } dump_job;
 
@@ -119,6 +121,16 @@ static void print_batch_text(repl_dump *dump, const repl_batch_info *batch)
                file_name(dump), repl_dump_position(dump));
 }
 
+static void hide_secret(const dump_job *job, repl_record *record)
+{
+    bool in_metadata_log = strstr(repl_dump_path(job->dump), "__cluster_metadata-") ||
+                           strstr(file_name(job->dump), ".checkpoint");
+    if (is_secret_record(job->engine, record, in_metadata_log)) {
+        record->value = (const uint8_t *)HIDDEN_TEXT;
+        record->value_length = strlen(HIDDEN_TEXT);
+    }
+}
+
 static int print_batch(dump_job *job, const repl_batch_info *batch, repl_error *err)
 {
     if (job->as_batches) {
@@ -131,6 +143,8 @@ static int print_batch(dump_job *job, const repl_batch_info *batch, repl_error *
         int rc = repl_dump_next_record(job->dump, &record, err);
         if (rc)
             return rc == REPL_EEND ? 0 : rc;
+        if (!job->with_secrets)
+            hide_secret(job, &record);
         (job->as_json ? print_record_json : print_record_text)(&record);
     }
     return 0;
@@ -163,6 +177,7 @@ int command_dump(int argc, char **argv)
         {"--max", "N", "stop after this many records or batches", .number = &job.left},
         {"--committed", NULL, "show only what a read_committed consumer gets", .on = &committed},
         {"--batches", NULL, "show batch headers in place of records", .on = &job.as_batches},
+        {"--secrets", NULL, "show metadata records that may hold secrets", .on = &job.with_secrets},
         {"--json", NULL, "print one JSON object a line", .on = &job.as_json},
         {0}};
     const usage spec = {.name = "replctl dump",
@@ -178,13 +193,12 @@ int command_dump(int argc, char **argv)
     options.flags = committed ? REPL_DUMP_COMMITTED : 0;
 
     repl_error err = {.size = sizeof err};
-    repl_engine *engine = NULL;
-    if (command_engine(0, &engine, &err) ||
-        repl_dump_open(engine, argv[1], &options, &job.dump, &err))
+    if (command_engine(0, &job.engine, &err) ||
+        repl_dump_open(job.engine, argv[1], &options, &job.dump, &err))
         status = command_failed(&err);
     else
         status = print_all(&job);
     repl_dump_close(job.dump);
-    repl_engine_free(engine);
+    repl_engine_free(job.engine);
     return status;
 }

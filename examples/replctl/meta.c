@@ -10,24 +10,22 @@ typedef struct request {
     int64_t offset, base_offset, metadata_version, timeout_ms;
     bool watch, records, allow_loss;
     meta_style style;
+    bool met_damage;
 } request;
 
-static int fail_memory(repl_error *err)
-{
-    snprintf(err->message, sizeof err->message, "out of memory");
-    return err->code = REPL_ENOMEM;
-}
-
-static int load_from_disk(repl_engine *engine, const char *path, int64_t offset,
+static int load_from_disk(repl_engine *engine, request *wanted, const char *path, int64_t offset,
                           repl_meta_image **image, repl_error *err)
 {
     if (offset < 0 && !is_directory(path))
         return repl_meta_image_load(engine, path, image, err);
+    const repl_meta_loader_options options = {.size = sizeof options,
+                                              .flags = REPL_META_LOADER_SKIP_BAD_SNAPSHOTS};
     repl_meta_loader *loader;
-    int rc = repl_meta_loader_new(engine, NULL, &loader, err);
+    int rc = repl_meta_loader_new(engine, &options, &loader, err);
     if (!rc && !(rc = repl_meta_loader_read(loader, path, offset, err))) {
         repl_meta_loader_state state = {.size = sizeof state};
         repl_meta_loader_status(loader, &state, NULL);
+        wanted->met_damage |= (state.flags & REPL_META_SKIPPED_SNAPSHOT) != 0;
         if (state.flags & REPL_META_IN_TRANSACTION)
             print_line(stderr,
                        "replctl: a metadata transaction is open at offset %" PRId64
@@ -42,7 +40,9 @@ static int load_from_disk(repl_engine *engine, const char *path, int64_t offset,
 typedef struct watcher {
     const request *wanted;
     repl_meta_image *first_image;
-    bool done, out_of_memory;
+    bool done;
+    int rc;
+    repl_error *err;
 } watcher;
 
 static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_image *image,
@@ -54,10 +54,10 @@ static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_
     if (is_first)
         self->first_image = repl_meta_image_retain(image);
     if (self->wanted->watch && is_first)
-        self->out_of_memory = !show_image(image, &self->wanted->style);
+        self->rc = show_image(image, &self->wanted->style, self->err);
     else if (self->wanted->watch)
         show_changes(delta, image, &self->wanted->style);
-    self->done = !self->wanted->watch || self->out_of_memory || fflush(stdout) != 0;
+    self->done = !self->wanted->watch || self->rc || fflush(stdout) != 0;
     return 0;
 }
 
@@ -65,7 +65,7 @@ static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_
 static int follow(repl_engine *engine, const request *wanted, repl_meta_image **image,
                   repl_error *err)
 {
-    watcher self = {.wanted = wanted};
+    watcher self = {.wanted = wanted, .err = err};
     repl_meta_publisher publisher = {
         .size = sizeof publisher, .name = "replctl", .user = &self, .publish = on_publish};
     repl_meta_loader *loader;
@@ -78,16 +78,16 @@ static int follow(repl_engine *engine, const request *wanted, repl_meta_image **
         snprintf(err->message, sizeof err->message, "interrupted before the metadata had arrived");
         return err->code = REPL_ECANCELED;
     }
-    return !rc && self.out_of_memory ? fail_memory(err) : rc;
+    return rc ? rc : self.rc;
 }
 
-static int compare(repl_engine *engine, const request *wanted, const repl_meta_image *image,
+static int compare(repl_engine *engine, request *wanted, const repl_meta_image *image,
                    repl_error *err)
 {
     repl_meta_image *base = NULL;
     repl_meta_delta *delta = NULL;
     const char *path = wanted->base_path ? wanted->base_path : wanted->path;
-    int rc = load_from_disk(engine, path, wanted->base_offset, &base, err);
+    int rc = load_from_disk(engine, wanted, path, wanted->base_offset, &base, err);
     if (!rc && !(rc = repl_meta_delta_between(base, image, &delta, err)) &&
         !show_changes(delta, image, &wanted->style) && !wanted->style.as_json)
         fputs("The two images hold the same metadata.\n", stderr);
@@ -168,20 +168,20 @@ static bool compares(const request *wanted)
     return wanted->base_path || wanted->base_offset >= 0;
 }
 
-static int serve(repl_engine *engine, const request *wanted, repl_error *err)
+static int serve(repl_engine *engine, request *wanted, repl_error *err)
 {
     if (wanted->records)
         return show_log(engine, wanted->path, wanted->offset, &wanted->style, err);
     repl_meta_image *image = NULL;
     int rc = wanted->controllers
                  ? follow(engine, wanted, &image, err)
-                 : load_from_disk(engine, wanted->path, wanted->offset, &image, err);
+                 : load_from_disk(engine, wanted, wanted->path, wanted->offset, &image, err);
     if (!rc && compares(wanted))
         rc = compare(engine, wanted, image, err);
     else if (!rc && wanted->write_path)
         rc = write_snapshot(engine, wanted, image, err);
-    else if (!rc && !wanted->watch && !show_image(image, &wanted->style))
-        rc = fail_memory(err);
+    else if (!rc && !wanted->watch)
+        rc = show_image(image, &wanted->style, err);
     repl_meta_image_release(image);
     return rc;
 }
@@ -225,7 +225,8 @@ int command_meta(int argc, char **argv)
         {"--watch", NULL, "then print each change as it is committed", .on = &wanted.watch},
         {"--timeout-ms", "MS", "give up on a silent quorum after this long (10000)",
          .number = &wanted.timeout_ms, .least = 1, .most = INT32_MAX},
-        {"--secrets", NULL, "show credentials and passwords", .on = &wanted.style.with_secrets},
+        {"--secrets", NULL, "show credentials, and settings that may be secret",
+         .on = &wanted.style.with_secrets},
         {"--json", NULL, "print JSON", .on = &wanted.style.as_json},
         {0}};
     const usage spec = {.name = "replctl meta",
@@ -248,5 +249,7 @@ int command_meta(int argc, char **argv)
     if (!rc)
         rc = serve(engine, &wanted, &err);
     repl_engine_free(engine);
-    return rc ? command_failed(&err) : STATUS_OK;
+    if (rc)
+        return command_failed(&err);
+    return wanted.met_damage ? STATUS_DAMAGE : STATUS_OK;
 }

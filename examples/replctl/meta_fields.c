@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "replctl/meta_show.h"
+#include "replctl/secrets.h"
 
 #define PATH_BYTES 128
 
@@ -22,27 +23,10 @@ repl_meta_value field_of(const repl_meta_record *record, const char *path)
     return value;
 }
 
-/* Plug-ins name their own settings, so this errs towards hiding. */
-bool is_secret_setting(const char *name)
-{
-    static const char *const signs[] = {"password",     "secret",      "jaas",        "credential",
-                                        "keystore.key", "certificate", "private.key", "access.key",
-                                        "api.key",      "user.info"};
-    for (size_t i = 0; i < sizeof signs / sizeof signs[0]; i++)
-        if (strcasestr(name, signs[i]))
-            return true;
-    return false;
-}
-
-/* The only byte strings are the salts and keys of SCRAM. */
 static bool is_hidden(const repl_meta_record *record, const repl_meta_value *value,
                       const meta_style *style)
 {
-    if (style->with_secrets)
-        return false;
-    return value->kind == REPL_META_VALUE_BYTES ||
-           (value->kind == REPL_META_VALUE_TEXT && strcmp(value->name, "value") == 0 &&
-            is_secret_setting(field_of(record, "name").data));
+    return !style->with_secrets && is_secret_field(record, value);
 }
 
 static repl_meta_value child_of(const repl_meta_record *record, const char *path, uint64_t index,

@@ -3,13 +3,74 @@
 #include <string.h>
 
 #include "replctl/meta_show.h"
+#include "replctl/printer.h"
+#include "replctl/secrets.h"
 
-static void ids_to_json(json *out, const char *key, const int32_t *ids, uint32_t count)
+/* A power of two, and more than the directories of most clusters. */
+#define KNOWN_IDS 256
+
+/* Partitions are written straight to a printer, since there can be a million of them. They hold
+ * only numbers and ids, so nothing needs escaping. */
+typedef struct partition_writer {
+    printer out;
+    /* The texts of directory ids, by broker id: few differ, and each takes long to make. */
+    struct known_id {
+        repl_uuid id;
+        id_text text;
+    } directories[KNOWN_IDS];
+} partition_writer;
+
+static void writer_start(partition_writer *writer)
 {
-    json_array(out, key);
-    for (uint32_t i = 0; i < count; i++)
-        json_int(out, NULL, ids[i]);
-    json_end_array(out);
+    printer_start(&writer->out, stdout);
+    memset(writer->directories, 0, sizeof writer->directories);
+}
+
+static void put_directory(partition_writer *writer, int32_t broker_id, const repl_uuid *id)
+{
+    struct known_id *known = &writer->directories[(uint32_t)broker_id % KNOWN_IDS];
+    if (!known->text.text[0] || memcmp(&known->id, id, sizeof *id) != 0)
+        *known = (struct known_id){*id, text_of_id(id)};
+    put_text(&writer->out, "\"");
+    put_bytes(&writer->out, known->text.text, REPL_UUID_TEXT_SIZE - 1);
+    put_text(&writer->out, "\"");
+}
+
+static void put_partition(partition_writer *writer, const repl_meta_image *image,
+                          const repl_uuid *topic_id, const repl_meta_partition *state)
+{
+    printer *out = &writer->out;
+    put_text(out, "{\"partition\":");
+    put_number(out, state->partition);
+    put_text(out, ",\"leader\":");
+    put_number(out, state->leader);
+    put_text(out, ",\"leader_epoch\":");
+    put_number(out, state->leader_epoch);
+    put_text(out, ",\"partition_epoch\":");
+    put_number(out, state->partition_epoch);
+    put_text(out, ",\"replicas\":[");
+    put_numbers(out, state->replicas, state->replica_count);
+    put_text(out, "],\"isr\":[");
+    put_numbers(out, state->isr, state->isr_count);
+    put_text(out, "],\"adding\":[");
+    put_numbers(out, state->adding, state->adding_count);
+    put_text(out, "],\"removing\":[");
+    put_numbers(out, state->removing, state->removing_count);
+    put_text(out, "],\"elr\":[");
+    put_numbers(out, state->elr, state->elr_count);
+    put_text(out, "],\"last_known_elr\":[");
+    put_numbers(out, state->last_known_elr, state->last_known_elr_count);
+    put_text(out, state->recovery_state ? "],\"recovering\":true" : "],\"recovering\":false");
+    put_text(out, ",\"directories\":[");
+    for (uint32_t i = 0; i < state->replica_count; i++) {
+        repl_uuid directory;
+        repl_meta_image_directory(image, topic_id, state->partition, state->replicas[i],
+                                  &directory);
+        if (i)
+            put_text(out, ",");
+        put_directory(writer, state->replicas[i], &directory);
+    }
+    put_text(out, "]}");
 }
 
 static void partition_to_json(json *out, const char *key, const repl_meta_image *image,
@@ -18,48 +79,66 @@ static void partition_to_json(json *out, const char *key, const repl_meta_image 
     repl_meta_partition state = {.size = sizeof state};
     if (repl_meta_image_partition(image, topic_id, index, &state))
         return;
-    json_object(out, key);
-    json_int(out, "partition", state.partition);
-    json_int(out, "leader", state.leader);
-    json_int(out, "leader_epoch", state.leader_epoch);
-    json_int(out, "partition_epoch", state.partition_epoch);
-    ids_to_json(out, "replicas", state.replicas, state.replica_count);
-    ids_to_json(out, "isr", state.isr, state.isr_count);
-    ids_to_json(out, "adding", state.adding, state.adding_count);
-    ids_to_json(out, "removing", state.removing, state.removing_count);
-    ids_to_json(out, "elr", state.elr, state.elr_count);
-    ids_to_json(out, "last_known_elr", state.last_known_elr, state.last_known_elr_count);
-    json_bool(out, "recovering", state.recovery_state);
-    json_array(out, "directories");
-    for (uint32_t i = 0; i < state.replica_count; i++) {
-        repl_uuid directory;
-        repl_meta_image_directory(image, topic_id, index, state.replicas[i], &directory);
-        json_string(out, NULL, text_of_id(&directory).text);
-    }
-    json_end_array(out);
-    json_end_object(out);
+    partition_writer writer;
+    writer_start(&writer);
+    json_raw(out, key);
+    put_partition(&writer, image, topic_id, &state);
+    printer_flush(&writer.out);
 }
 
-static void topic_to_json(json *out, const repl_meta_image *image, const repl_meta_topic *topic,
-                          const meta_style *style)
+/* Few topics have settings. */
+static void put_settings(printer *out, const repl_meta_image *image, const repl_meta_topic *topic,
+                         const meta_style *style)
 {
-    json_object(out, NULL);
-    json_string(out, "name", topic->name);
-    json_string(out, "id", text_of_id(&topic->id).text);
-    json_object(out, "configs");
     const char *name;
     const char *value;
+    json members = {.file = out->file, .depth = 1};
     for (size_t i = 0;
          !repl_meta_image_config_at(image, REPL_META_RESOURCE_TOPIC, topic->name, i, &name, &value);
-         i++)
-        json_string(out, name,
-                    !style->with_secrets && is_secret_setting(name) ? HIDDEN_TEXT : value);
-    json_end_object(out);
-    json_array(out, "partitions");
-    for (int32_t i = 0; i < topic->partition_end; i++)
-        partition_to_json(out, NULL, image, &topic->id, i);
-    json_end_array(out);
-    json_end_object(out);
+         i++) {
+        bool is_hidden = !style->with_secrets && is_secret_setting(REPL_META_RESOURCE_TOPIC, name);
+        printer_flush(out);
+        json_string(&members, name, is_hidden ? HIDDEN_TEXT : value);
+    }
+}
+
+/* A topic's name has only letters, digits and ._- in it. */
+static void put_topic(partition_writer *writer, const repl_meta_image *image,
+                      const repl_meta_topic *topic, const meta_style *style)
+{
+    printer *out = &writer->out;
+    put_text(out, "{\"name\":\"");
+    put_bytes(out, topic->name, topic->name_length);
+    put_text(out, "\",\"id\":\"");
+    put_text(out, text_of_id(&topic->id).text);
+    put_text(out, "\",\"configs\":{");
+    put_settings(out, image, topic, style);
+    put_text(out, "},\"partitions\":[");
+    repl_meta_partition state = {.size = sizeof state};
+    for (int32_t i = 0, count = 0; i < topic->partition_end; i++) {
+        if (repl_meta_image_partition(image, &topic->id, i, &state))
+            continue;
+        if (count++)
+            put_text(out, ",");
+        put_partition(writer, image, &topic->id, &state);
+    }
+    put_text(out, "]}");
+}
+
+static void topics_to_json(json *out, const repl_meta_image *image, const repl_meta_topic *topics,
+                           const meta_style *style)
+{
+    partition_writer writer;
+    writer_start(&writer);
+    json_raw(out, "topics");
+    put_text(&writer.out, "[");
+    for (const repl_meta_topic *topic = topics; topic->name; topic++) {
+        if (topic != topics)
+            put_text(&writer.out, ",");
+        put_topic(&writer, image, topic, style);
+    }
+    put_text(&writer.out, "]");
+    printer_flush(&writer.out);
 }
 
 static void features_to_json(json *out, const repl_meta_image *image)
@@ -75,8 +154,11 @@ static void features_to_json(json *out, const repl_meta_image *image)
 /* The array's name already says whose id and epoch they are. */
 static const char *shorter_key(const char *name)
 {
-    if (strcmp(name, "broker_id") == 0 || strcmp(name, "controller_id") == 0)
+    if (strcmp(name, "broker_id") == 0 || strcmp(name, "controller_id") == 0 ||
+        strcmp(name, "voter_id") == 0)
         return "id";
+    if (strcmp(name, "voter_directory_id") == 0)
+        return "directory_id";
     return strcmp(name, "broker_epoch") == 0 ? "epoch" : name;
 }
 
@@ -88,27 +170,44 @@ static bool is_shown_with_topic(const repl_meta_image *image, const repl_meta_re
            !repl_meta_image_topic(image, field_of(entry, "resource_name").data, &topic);
 }
 
+/* prefix is the path of a struct in the record and a dot, or empty. */
+static void struct_to_json(json *out, const repl_meta_record *record, const char *prefix,
+                           const meta_style *style)
+{
+    json_object(out, NULL);
+    for (uint64_t field = 0; field < field_of(record, prefix).length; field++) {
+        char path[64];
+        snprintf(path, sizeof path, "%s%" PRIu64, prefix, field);
+        field_to_json(out, shorter_key(field_of(record, path).name), record, path, style);
+    }
+    json_end_object(out);
+}
+
 static void entries_to_json(json *out, const char *key, const repl_meta_image *image, int32_t kind,
                             const meta_style *style)
 {
     json_array(out, key);
     const repl_meta_record *entry;
     for (size_t i = 0; (entry = repl_meta_image_entry_at(image, kind, i)); i++) {
-        if (is_shown_with_topic(image, entry))
-            continue;
-        json_object(out, NULL);
-        for (uint64_t field = 0; field < field_of(entry, "").length; field++) {
-            char path[24];
-            snprintf(path, sizeof path, "%" PRIu64, field);
-            field_to_json(out, shorter_key(field_of(entry, path).name), entry, path, style);
-        }
-        json_end_object(out);
+        if (!is_shown_with_topic(image, entry))
+            struct_to_json(out, entry, "", style);
+    }
+    json_end_array(out);
+}
+
+static void voters_to_json(json *out, const repl_meta_record *voters, const meta_style *style)
+{
+    json_array(out, "voters");
+    for (uint64_t i = 0; i < field_of(voters, "voters").length; i++) {
+        char prefix[32];
+        snprintf(prefix, sizeof prefix, "voters.%" PRIu64 ".", i);
+        struct_to_json(out, voters, prefix, style);
     }
     json_end_array(out);
 }
 
 void image_to_json(const repl_meta_image *image, const repl_meta_topic *topics,
-                   const meta_style *style)
+                   const repl_meta_record *voters, const meta_style *style)
 {
     repl_meta_provenance provenance = {.size = sizeof provenance};
     repl_meta_image_provenance(image, &provenance);
@@ -120,10 +219,9 @@ void image_to_json(const repl_meta_image *image, const repl_meta_topic *topics,
     features_to_json(&out, image);
     entries_to_json(&out, "brokers", image, REPL_META_REGISTER_BROKER, style);
     entries_to_json(&out, "controllers", image, REPL_META_REGISTER_CONTROLLER, style);
-    json_array(&out, "topics");
-    for (const repl_meta_topic *topic = topics; topic->name; topic++)
-        topic_to_json(&out, image, topic, style);
-    json_end_array(&out);
+    if (voters)
+        voters_to_json(&out, voters, style);
+    topics_to_json(&out, image, topics, style);
     entries_to_json(&out, "configs", image, REPL_META_CONFIG, style);
     entries_to_json(&out, "quotas", image, REPL_META_CLIENT_QUOTA, style);
     json_int(&out, "next_producer_id", repl_meta_image_next_producer_id(image));

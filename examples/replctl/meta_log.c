@@ -20,6 +20,7 @@ typedef struct listing {
     repl_records *records;
     const meta_style *style;
     int64_t last_offset;
+    bool listed_any;
     uint8_t *buffer;
     size_t capacity;
     repl_error *err;
@@ -34,39 +35,40 @@ static int fail(repl_error *err, int code, const char *path, const char *cause)
     return code;
 }
 
-static const char *control_name(const repl_record *record)
+/* content is NULL for a control record that this release does not know. */
+static void print_record(const repl_record *record, const repl_batch_info *batch,
+                         const repl_meta_record *content, const meta_style *style)
 {
-    static const char *const names[] = {
-        NULL,    NULL, "LEADER_CHANGE", "SNAPSHOT_HEADER", "SNAPSHOT_FOOTER", "KRAFT_VERSION",
-        "VOTERS"};
-    size_t type = record->key_length < CONTROL_KEY_BYTES ? 0 : record->key[2] << 8 | record->key[3];
-    return type < sizeof names / sizeof names[0] && names[type] ? names[type] : "UNKNOWN";
-}
-
-/* content is NULL for a control record. */
-static void print_record(const repl_record *record, int32_t epoch, const repl_meta_record *content,
-                         const meta_style *style)
-{
-    const char *type = content ? field_of(content, "").name : control_name(record);
+    const char *type = content ? field_of(content, "").name : "UNKNOWN";
+    bool is_control = batch->flags & REPL_BATCH_CONTROL;
     if (!style->as_json) {
-        printf("%" PRId64 " %s", record->offset, type);
+        printf("%" PRId64 " %s%s", record->offset, type, is_control ? " (control)" : "");
         if (content)
             record_to_text(content, style);
-        puts(content ? "" : " (control)");
+        putchar('\n');
         return;
     }
     json out = json_on(stdout);
     json_object(&out, NULL);
     json_int(&out, "offset", record->offset);
-    json_int(&out, "epoch", epoch);
+    json_int(&out, "epoch", batch->leader_epoch);
     json_int(&out, "timestamp", record->timestamp);
     json_string(&out, "type", type);
-    json_bool(&out, "control", !content);
+    json_bool(&out, "control", is_control);
     if (content) {
         json_int(&out, "version", repl_meta_record_version(content));
         record_to_json(&out, "data", content, style);
     }
     json_end_object(&out);
+}
+
+static int decode_control(listing *work, const repl_record *record, repl_meta_record **content)
+{
+    int32_t type =
+        record->key_length < CONTROL_KEY_BYTES ? 0 : record->key[2] << 8 | record->key[3];
+    int rc = repl_meta_record_decode_control(work->engine, REPL_META_CONTROL + type, record->value,
+                                             record->value_length, content, work->err);
+    return rc == REPL_EUNSUPPORTED ? 0 : rc;
 }
 
 static int list_batch(listing *work, const uint8_t *batch, const repl_batch_info *info)
@@ -76,7 +78,9 @@ static int list_batch(listing *work, const uint8_t *batch, const repl_batch_info
     while (!rc && !(rc = repl_records_next(work->records, &record, work->err)) &&
            record.offset <= work->last_offset) {
         repl_meta_record *content = NULL;
-        if (!(info->flags & REPL_BATCH_CONTROL))
+        if (info->flags & REPL_BATCH_CONTROL)
+            rc = decode_control(work, &record, &content);
+        else
             rc = repl_meta_record_decode(work->engine, record.value, record.value_length, &content,
                                          work->err);
         if (rc) {
@@ -84,8 +88,9 @@ static int list_batch(listing *work, const uint8_t *batch, const repl_batch_info
             snprintf(place, sizeof place, "offset %" PRId64, record.offset);
             return fail(work->err, rc, place, work->err->message);
         }
-        print_record(&record, info->leader_epoch, content, work->style);
+        print_record(&record, info, content, work->style);
         repl_meta_record_free(content);
+        work->listed_any = true;
     }
     return rc == REPL_EEND ? 0 : rc;
 }
@@ -145,22 +150,43 @@ static int is_segment(const struct dirent *entry)
     return digits == 20 && strcmp(entry->d_name + digits, ".log") == 0;
 }
 
-static int list_directory(listing *work, const char *dir)
+static int is_snapshot(const struct dirent *entry)
+{
+    size_t id_length = strspn(entry->d_name, "0123456789-");
+    return id_length == 31 && strcmp(entry->d_name + id_length, ".checkpoint") == 0;
+}
+
+/* Lists all the files that the filter takes, or only the newest. Gives how many it found. */
+static int list_files(listing *work, const char *dir, int (*filter)(const struct dirent *),
+                      bool only_newest, int *count)
 {
     struct dirent **names;
-    int count = scandir(dir, &names, is_segment, alphasort);
-    if (count < 0)
+    *count = scandir(dir, &names, filter, alphasort);
+    if (*count < 0)
         return fail(work->err, REPL_EIO, dir, strerror(errno));
-    int rc = count ? 0 : fail(work->err, REPL_ENOTFOUND, dir, "it holds no metadata log");
-    for (int i = 0; i < count; i++) {
+    int rc = 0;
+    for (int i = 0; i < *count; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%s", dir, names[i]->d_name);
-        if (!rc && strtoll(names[i]->d_name, NULL, 10) <= work->last_offset)
+        if (!rc && (only_newest ? i == *count - 1
+                                : strtoll(names[i]->d_name, NULL, 10) <= work->last_offset))
             rc = list_file(work, path);
         free(names[i]);
     }
     free((void *)names);
     return rc;
+}
+
+static int list_directory(listing *work, const char *dir)
+{
+    int count;
+    int rc = list_files(work, dir, is_segment, false, &count);
+    if (!rc && !work->listed_any && work->last_offset == INT64_MAX) {
+        int snapshot_count;
+        rc = list_files(work, dir, is_snapshot, true, &snapshot_count);
+        count += snapshot_count;
+    }
+    return rc || count ? rc : fail(work->err, REPL_ENOTFOUND, dir, "it holds no metadata log");
 }
 
 bool is_directory(const char *path)

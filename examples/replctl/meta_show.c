@@ -8,7 +8,6 @@
 #include "common/text.h"
 
 #define MOST_COLUMNS 8
-#define MOST_PADDED_WIDTH 48
 
 /* Rows are collected as text, with a tab after each cell but the last. Cells hold no controls. */
 typedef struct table {
@@ -43,7 +42,7 @@ static void table_walk(const char *text, int *widths, bool printing)
         if (width > widths[column])
             widths[column] = width;
         if (printing)
-            printf("%.*s%*s", (int)length, text, ends_row ? 0 : widths[column] - width + 2,
+            printf("%.*s%*s", (int)length, text, ends_row ? 0 : widths[column] - width + COLUMN_GAP,
                    ends_row ? "\n" : "");
         column = ends_row ? 0 : column + 1;
         text += length;
@@ -155,6 +154,8 @@ const char *name_of_kind(int32_t kind)
     for (size_t i = 0; i < ENTRY_TABLE_COUNT; i++)
         if (entry_tables[i].kind == kind)
             return entry_tables[i].name;
+    if (kind == REPL_META_VOTERS)
+        return "voters";
     return kind == REPL_META_TOPIC ? "topic" : "partition";
 }
 
@@ -166,7 +167,7 @@ static void print_items(FILE *out, const repl_meta_record *entry, const char *li
     for (uint64_t item = 0; item < field_of(entry, list).length; item++) {
         fputs(item ? " " : "", out);
         for (size_t i = 0; members[i]; i++) {
-            char path[80];
+            char path[128];
             snprintf(path, sizeof path, "%s.%" PRIu64 ".%s", list, item, members[i]);
             if (field_of(entry, path).kind == REPL_META_VALUE_NULL)
                 fputs("(default)", out);
@@ -175,6 +176,13 @@ static void print_items(FILE *out, const repl_meta_record *entry, const char *li
             fputs(separators[i], out);
         }
     }
+}
+
+static void print_endpoints(FILE *out, const repl_meta_record *entry, const char *list,
+                            const meta_style *style)
+{
+    print_items(out, entry, list, (const char *[]){"name", "host", "port", NULL},
+                (const char *[]){"://", ":", ""}, style);
 }
 
 static void print_cell(FILE *out, const repl_meta_record *entry, const char *field,
@@ -192,8 +200,7 @@ static void print_cell(FILE *out, const repl_meta_record *entry, const char *fie
     if (value.kind == REPL_META_VALUE_NULL)
         fputs("-", out);
     else if (strcmp(field, "end_points") == 0)
-        print_items(out, entry, field, (const char *[]){"name", "host", "port", NULL},
-                    (const char *[]){"://", ":", ""}, style);
+        print_endpoints(out, entry, field, style);
     else if (strcmp(field, "entity") == 0)
         print_items(out, entry, field, (const char *[]){"entity_type", "entity_name", NULL},
                     (const char *[]){"=", ""}, style);
@@ -219,58 +226,28 @@ static bool print_entries(const repl_meta_image *image, const entry_table *shape
     return table_close(&sheet);
 }
 
-static void print_ids(FILE *out, const char *label, const int32_t *ids, uint32_t count)
-{
-    fprintf(out, "%s%s", label, count ? "" : "-");
-    for (uint32_t i = 0; i < count; i++)
-        fprintf(out, "%s%d", i ? "," : "", ids[i]);
-}
-
-/* What few partitions have. */
-static void print_rare_state(FILE *out, const repl_meta_partition *state)
-{
-    if (state->adding_count)
-        print_ids(out, " adding=", state->adding, state->adding_count);
-    if (state->removing_count)
-        print_ids(out, " removing=", state->removing, state->removing_count);
-    if (state->elr_count)
-        print_ids(out, " elr=", state->elr, state->elr_count);
-    if (state->last_known_elr_count)
-        print_ids(out, " last_known_elr=", state->last_known_elr, state->last_known_elr_count);
-    if (state->recovery_state)
-        fputs(" recovering", out);
-}
-
-static bool print_topics(const repl_meta_image *image, const repl_meta_topic *topics)
+static bool print_voters(const repl_meta_record *voters, const meta_style *style)
 {
     table sheet;
-    if (!table_open(&sheet, "TOPIC\tID\tPARTITIONS"))
+    if (!table_open(&sheet, "VOTER\tDIRECTORY\tLISTENERS"))
         return false;
-    for (const repl_meta_topic *topic = topics; topic->name; topic++)
-        fprintf(sheet.rows, "%s\t%s\t%u\n", topic->name, text_of_id(&topic->id).text,
-                topic->partition_count);
-    if (!table_close(&sheet) ||
-        !table_open(&sheet, "PARTITION\tLEADER\tLEADER EPOCH\tPARTITION EPOCH\tREPLICAS\tISR"))
-        return false;
-    for (const repl_meta_topic *topic = topics; topic->name; topic++) {
-        for (int32_t i = 0; i < topic->partition_end; i++) {
-            repl_meta_partition state = {.size = sizeof state};
-            if (repl_meta_image_partition(image, &topic->id, i, &state))
-                continue;
-            fprintf(sheet.rows, "%s-%d", topic->name, i);
-            print_ids(sheet.rows, "\t", &state.leader, state.leader >= 0);
-            fprintf(sheet.rows, "\t%d\t%d", state.leader_epoch, state.partition_epoch);
-            print_ids(sheet.rows, "\t", state.replicas, state.replica_count);
-            print_ids(sheet.rows, "\t", state.isr, state.isr_count);
-            print_rare_state(sheet.rows, &state);
-            fputc('\n', sheet.rows);
+    for (uint64_t i = 0; i < field_of(voters, "voters").length; i++) {
+        static const char *const fields[] = {"voter_id", "voter_directory_id"};
+        char path[64];
+        for (size_t k = 0; k < sizeof fields / sizeof fields[0]; k++) {
+            snprintf(path, sizeof path, "voters.%" PRIu64 ".%s", i, fields[k]);
+            field_to_text(sheet.rows, voters, path, style);
+            fputc('\t', sheet.rows);
         }
+        snprintf(path, sizeof path, "voters.%" PRIu64 ".endpoints", i);
+        print_endpoints(sheet.rows, voters, path, style);
+        fputc('\n', sheet.rows);
     }
     return table_close(&sheet);
 }
 
 static bool print_tables(const repl_meta_image *image, const repl_meta_topic *topics,
-                         const meta_style *style)
+                         const repl_meta_record *voters, const meta_style *style)
 {
     repl_meta_provenance provenance = {.size = sizeof provenance};
     repl_meta_image_provenance(image, &provenance);
@@ -281,8 +258,10 @@ static bool print_tables(const repl_meta_image *image, const repl_meta_topic *to
                provenance.epoch, time_text(provenance.timestamp_ms).text);
     bool is_whole = true;
     for (size_t i = 0; is_whole && i < ENTRY_TABLE_COUNT; i++) {
-        if (entry_tables[i].kind == REPL_META_CONFIG)
-            is_whole = print_topics(image, topics);
+        if (entry_tables[i].kind == REPL_META_CONFIG) {
+            is_whole = !voters || print_voters(voters, style);
+            print_topics(image, topics);
+        }
         is_whole = is_whole && print_entries(image, &entry_tables[i], style);
     }
     return is_whole;
@@ -308,28 +287,31 @@ static repl_meta_topic *topics_by_name(const repl_meta_image *image)
     return topics;
 }
 
-bool show_image(const repl_meta_image *image, const meta_style *style)
+int show_image(const repl_meta_image *image, const meta_style *style, repl_error *err)
 {
+    repl_meta_record *voters;
+    int rc = repl_meta_image_voters(image, &voters, err);
+    if (rc && rc != REPL_ENOTFOUND)
+        return rc;
     repl_meta_topic *topics = topics_by_name(image);
     bool is_whole = topics != NULL;
     if (topics && style->as_json)
-        image_to_json(image, topics, style);
+        image_to_json(image, topics, voters, style);
     else if (topics)
-        is_whole = print_tables(image, topics, style);
+        is_whole = print_tables(image, topics, voters, style);
     free(topics);
-    return is_whole;
+    repl_meta_record_free(voters);
+    if (is_whole)
+        return 0;
+    snprintf(err->message, sizeof err->message, "out of memory");
+    return err->code = REPL_ENOMEM;
 }
 
 static void print_partition_state(const repl_meta_image *image, const repl_meta_change *change)
 {
     repl_meta_partition state = {.size = sizeof state};
-    if (repl_meta_image_partition(image, &change->topic_id, change->partition, &state))
-        return;
-    printf(" leader=%d leader_epoch=%d partition_epoch=%d", state.leader, state.leader_epoch,
-           state.partition_epoch);
-    print_ids(stdout, " replicas=", state.replicas, state.replica_count);
-    print_ids(stdout, " isr=", state.isr, state.isr_count);
-    print_rare_state(stdout, &state);
+    if (!repl_meta_image_partition(image, &change->topic_id, change->partition, &state))
+        print_partition(&state);
 }
 
 static void print_entry_state(const repl_meta_record *entry, const meta_style *style)
@@ -354,6 +336,8 @@ static void print_change(const repl_meta_change *change, const change_context *c
     } else if (change->kind == REPL_META_PARTITION) {
         printf(" %s-%d", change->topic, change->partition);
         print_partition_state(is_removal ? context->before : context->after, change);
+    } else if (change->kind == REPL_META_VOTERS) {
+        record_to_text(is_removal ? change->before : change->after, context->style);
     } else {
         print_entry_state(is_removal ? change->before : change->after, context->style);
     }
@@ -371,12 +355,44 @@ static int on_change(void *user, const repl_meta_change *change)
     return 0;
 }
 
+static bool are_equal(repl_meta_record *a, repl_meta_record *b)
+{
+    const uint8_t *a_data;
+    const uint8_t *b_data;
+    size_t a_length;
+    size_t b_length;
+    return !repl_meta_record_encode(a, &a_data, &a_length, NULL) &&
+           !repl_meta_record_encode(b, &b_data, &b_length, NULL) && a_length == b_length &&
+           memcmp(a_data, b_data, a_length) == 0;
+}
+
+/* A delta lists the changes that metadata records make, and the voters come in control records. */
+static void show_change_of_voters(change_context *context)
+{
+    repl_meta_record *before;
+    repl_meta_record *after;
+    repl_meta_image_voters(context->before, &before, NULL);
+    repl_meta_image_voters(context->after, &after, NULL);
+    repl_meta_change change = {.size = sizeof change,
+                               .action = REPL_META_CHANGED,
+                               .kind = REPL_META_VOTERS,
+                               .before = before,
+                               .after = after};
+    if (!before || !after)
+        change.action = after ? REPL_META_ADDED : REPL_META_REMOVED;
+    if (before && after ? !are_equal(before, after) : before || after)
+        on_change(context, &change);
+    repl_meta_record_free(before);
+    repl_meta_record_free(after);
+}
+
 size_t show_changes(const repl_meta_delta *delta, const repl_meta_image *image,
                     const meta_style *style)
 {
     repl_meta_provenance provenance = {.size = sizeof provenance};
     repl_meta_image_provenance(image, &provenance);
     change_context context = {repl_meta_delta_base(delta), image, provenance.offset, style, 0};
+    show_change_of_voters(&context);
     repl_meta_delta_changes(delta, on_change, &context);
     return context.count;
 }

@@ -6,13 +6,16 @@
 
 #include "common/json.h"
 
+/* A wider cell does not widen its column. */
+#define MOST_PADDED_WIDTH 48
+#define COLUMN_GAP 2
+
 typedef struct meta_style {
     bool as_json;
     bool with_secrets;
 } meta_style;
 
-/* False if memory ran out. */
-bool show_image(const repl_meta_image *image, const meta_style *style);
+int show_image(const repl_meta_image *image, const meta_style *style, repl_error *err);
 /* One line for each change; image is the delta's result. Returns how many there were. */
 size_t show_changes(const repl_meta_delta *delta, const repl_meta_image *image,
                     const meta_style *style);
@@ -29,9 +32,13 @@ typedef struct change_context {
     size_t count;
 } change_context;
 
-/* topics is ended by one with no name. */
+/* topics is ended by one with no name. voters is NULL for a static quorum. */
 void image_to_json(const repl_meta_image *image, const repl_meta_topic *topics,
-                   const meta_style *style);
+                   const repl_meta_record *voters, const meta_style *style);
+/* The tables of topics and partitions. */
+void print_topics(const repl_meta_image *image, const repl_meta_topic *topics);
+/* A partition as " leader=1 leader_epoch=0" and so on. */
+void print_partition(const repl_meta_partition *state);
 void change_to_json(const repl_meta_change *change, const change_context *context);
 /* For the kinds that a change can have: "broker", "acl" and so on. */
 const char *name_of_kind(int32_t kind);
@@ -46,9 +53,6 @@ void field_to_json(json *out, const char *key, const repl_meta_record *record, c
 void field_to_text(FILE *out, const repl_meta_record *record, const char *path,
                    const meta_style *style);
 repl_meta_value field_of(const repl_meta_record *record, const char *path);
-/* Whether a setting's name suggests a password or a key. */
-bool is_secret_setting(const char *name);
-#define HIDDEN_TEXT "[hidden]"
 
 typedef struct id_text {
     char text[REPL_UUID_TEXT_SIZE];

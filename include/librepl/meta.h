@@ -22,6 +22,8 @@ typedef struct repl_meta_loader repl_meta_loader;
 
 /* Report a record that cannot be replayed as a message and go on, as a running broker does. */
 #define REPL_META_LOADER_SKIP_FAULTS 1
+/* Read a directory without its damaged snapshots, if the other files reach as far as those. */
+#define REPL_META_LOADER_SKIP_BAD_SNAPSHOTS 2
 
 typedef struct repl_meta_loader_options {
     uint32_t size;
@@ -58,6 +60,7 @@ const repl_meta_image *repl_meta_loader_image(const repl_meta_loader *loader);
 #define REPL_META_IN_TRANSACTION 2
 #define REPL_META_FAULTED 4 /* A record could not be replayed, so no snapshot will be written. */
 #define REPL_META_READING 8
+#define REPL_META_SKIPPED_SNAPSHOT 16 /* By the last read, which reported it as a message. */
 
 typedef struct repl_meta_loader_state {
     uint32_t size;

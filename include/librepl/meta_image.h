@@ -40,6 +40,10 @@ int32_t repl_meta_image_feature(const repl_meta_image *image, const char *name);
 /* -1 if no producer id was ever handed out. */
 int64_t repl_meta_image_next_producer_id(const repl_meta_image *image);
 
+/* A new record of the kind REPL_META_VOTERS, which the caller frees. REPL_ENOTFOUND for a static
+ * quorum, whose voters are only in its nodes' settings. */
+int repl_meta_image_voters(const repl_meta_image *image, repl_meta_record **out, repl_error *err);
+
 /* An image holds entries of these kinds, each as the record that would create it: FEATURE_LEVEL,
  * REGISTER_BROKER, REGISTER_CONTROLLER, CONFIG, CLIENT_QUOTA, PRODUCER_IDS, ACCESS_CONTROL_ENTRY,
  * USER_SCRAM_CREDENTIAL and DELEGATION_TOKEN. TOPIC and PARTITION can be counted too. */

@@ -38,6 +38,14 @@ extern "C" {
 #define REPL_META_CLEAR_ELR 28
 #define REPL_META_UNREGISTER_CONTROLLER 29
 
+/* The kind of a control record is this plus the type in its key. */
+#define REPL_META_CONTROL 1000
+#define REPL_META_LEADER_CHANGE 1002
+#define REPL_META_SNAPSHOT_HEADER 1003
+#define REPL_META_SNAPSHOT_FOOTER 1004
+#define REPL_META_KRAFT_VERSION 1005
+#define REPL_META_VOTERS 1006
+
 /* A record needs its engine only to be made, and may then move to any thread. */
 typedef struct repl_meta_record repl_meta_record;
 
@@ -47,6 +55,9 @@ int repl_meta_record_new(repl_engine *engine, int32_t kind, int32_t version, rep
 /* data is the value of one record of a metadata log or snapshot. */
 int repl_meta_record_decode(repl_engine *engine, const void *data, size_t length,
                             repl_meta_record **out, repl_error *err);
+/* The same for a record of a control batch, whose key gives its kind. */
+int repl_meta_record_decode_control(repl_engine *engine, int32_t kind, const void *data,
+                                    size_t length, repl_meta_record **out, repl_error *err);
 /* The bytes are lent until the next call that changes or encodes the record. */
 int repl_meta_record_encode(repl_meta_record *record, const uint8_t **data, size_t *length,
                             repl_error *err);

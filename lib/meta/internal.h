@@ -10,6 +10,9 @@
 int repl__meta_loader_add(repl_meta_loader *loader, const repl_meta_publisher *publisher,
                           repl_error *err);
 
+/* Like repl_meta_loader_read to the end, but it blocks in both job modes, and says nothing. */
+int repl__meta_loader_read_now(repl_meta_loader *loader, const char *path, repl_error *err);
+
 /* The end of each repl_meta_loader_read posts this task in place of the event. NULL undoes it. */
 void repl__meta_loader_notify(repl_meta_loader *loader, repl__task *task);
 

@@ -39,7 +39,8 @@ int repl_meta_loader_new(repl_engine *engine, const repl_meta_loader_options *op
     int rc = repl__struct_in(&chosen, sizeof chosen, options, sizeof chosen, "loader options", err);
     if (rc)
         return rc;
-    if (chosen.flags & ~(uint32_t)REPL_META_LOADER_SKIP_FAULTS)
+    if (chosen.flags &
+        ~(uint32_t)(REPL_META_LOADER_SKIP_FAULTS | REPL_META_LOADER_SKIP_BAD_SNAPSHOTS))
         return repl__fail(err, REPL_EINVAL, "unknown loader flags %#x", chosen.flags);
     repl_meta_loader *loader = repl__handle_new(engine, sizeof *loader);
     if (!loader || repl_meta_image_new(engine, &loader->empty, err)) {
@@ -189,7 +190,8 @@ int repl_meta_loader_status(const repl_meta_loader *loader, repl_meta_loader_sta
     now.flags = (loader->caught_up ? REPL_META_CAUGHT_UP : 0) |
                 (loader->pending.in_transaction ? REPL_META_IN_TRANSACTION : 0) |
                 (loader->faulted ? REPL_META_FAULTED : 0) |
-                (loader->reading ? REPL_META_READING : 0);
+                (loader->reading ? REPL_META_READING : 0) |
+                (loader->skipped_snapshot ? REPL_META_SKIPPED_SNAPSHOT : 0);
     int rc = state ? repl__struct_out(state, &now, sizeof now, err) : 0;
     return rc || !loader->read_result.code ? rc : repl__error_copy(err, &loader->read_result);
 }

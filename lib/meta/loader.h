@@ -29,7 +29,7 @@ struct repl_meta_loader {
     bool closing;
     uint32_t holds; /* Calls and reads in progress; the last to end frees a closing loader. */
     /* Reading files. */
-    bool reading;
+    bool reading, skipped_snapshot;
     repl_error read_result;
     repl__event read_event;
     repl__task *read_task;

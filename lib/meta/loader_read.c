@@ -1,6 +1,7 @@
 /* Feeding a loader from files, without writing any. One job is submitted again and again: it lists
  * the directory, builds the snapshot's image piece by piece, and then reads pieces of the log,
  * which its finish function replays. */
+#include "meta/internal.h"
 #include "meta/loader.h"
 #include "meta/reader.h"
 
@@ -13,7 +14,11 @@ typedef struct reading {
     int64_t next_offset; /* What the loader needs next. */
     int64_t last_offset;
     char path[REPL__PATH_BYTES];
-    bool planned;
+    bool planned, may_skip_snapshots;
+    repl__snapshot_id snapshot; /* The one chosen from a directory. */
+    /* The end of the newest damaged snapshot, or 0, and what is wrong with it. */
+    int64_t skipped_end;
+    repl_error skipped;
     repl__listing listing;
     size_t next_entry; /* Of the listing. */
     char file_path[REPL__PATH_BYTES];
@@ -60,6 +65,15 @@ static int list_log(reading *work, repl_error *err)
     return rc == REPL_ENOTFOUND ? repl__fs_list(env, work->path, &work->listing, err) : rc;
 }
 
+static int choose_snapshot(reading *work, int64_t most_end_offset, repl_error *err)
+{
+    work->snapshot = repl__snapshot_newest(&work->listing, most_end_offset);
+    if (work->snapshot.end_offset <= work->next_offset)
+        return 0;
+    int rc = repl__snapshot_path(work->file_path, work->path, work->snapshot, err);
+    return rc ? rc : open_snapshot(work, work->file_path, work->snapshot, err);
+}
+
 static int plan(reading *work, repl_error *err)
 {
     work->planned = true;
@@ -70,16 +84,22 @@ static int plan(reading *work, repl_error *err)
     if (rc || (rc = list_log(work, err)))
         return rc;
     int64_t most_end_offset = work->last_offset + (work->last_offset < INT64_MAX);
-    repl__snapshot_id id = repl__snapshot_newest(&work->listing, most_end_offset);
     int64_t base_offset;
-    if (!id.end_offset &&
+    rc = choose_snapshot(work, most_end_offset, err);
+    if (!work->snapshot.end_offset &&
         repl__next_segment(&work->listing, 0, &base_offset) == work->listing.count)
         return repl__fail(err, REPL_ENOTFOUND, "%s holds no metadata log, and no snapshot of one",
                           work->path);
-    if (id.end_offset <= work->next_offset)
-        return 0;
-    rc = repl__snapshot_path(work->file_path, work->path, id, err);
-    return rc ? rc : open_snapshot(work, work->file_path, id, err);
+    return rc;
+}
+
+static int skip_snapshot(reading *work, repl_error *err)
+{
+    if (!work->skipped_end) {
+        work->skipped_end = work->snapshot.end_offset;
+        repl__error_copy(&work->skipped, err);
+    }
+    return choose_snapshot(work, work->snapshot.end_offset - 1, err);
 }
 
 static int read_snapshot(reading *work, repl_error *err)
@@ -93,7 +113,10 @@ static int read_snapshot(reading *work, repl_error *err)
         work->reader = NULL;
         repl__scanner_close(&work->file);
     }
-    return rc;
+    bool is_damaged = rc == REPL_ECORRUPT || rc == REPL_ELIMIT;
+    return is_damaged && work->may_skip_snapshots && work->snapshot.end_offset
+               ? skip_snapshot(work, err)
+               : rc;
 }
 
 /* Passes over segments that end before the offset that is needed. REPL_EEND after the last. */
@@ -167,7 +190,7 @@ static int hand_over(reading *work, repl_error *err)
         rc = repl__loader_reset(work->loader, work->image, work->started_ms, err);
         repl_meta_image_release(work->image);
         work->image = NULL;
-    } else if (!work->reader) {
+    } else if (work->run_bytes) {
         size_t failed_at = 0;
         rc = repl__loader_feed(work->loader, work->run, work->run_bytes, work->last_offset,
                                &failed_at, err);
@@ -178,10 +201,14 @@ static int hand_over(reading *work, repl_error *err)
     return rc;
 }
 
-static void end_reading(reading *work, int code)
+/* Leaves the outcome in the loader, and frees the work. */
+static void conclude(reading *work, int code)
 {
     repl_meta_loader *loader = work->loader;
     const repl__env *env = work->job.env;
+    /* An image from before the damaged snapshot would pass for the newest. */
+    if (work->next_offset < work->skipped_end && code != REPL_ENOMEM)
+        code = repl__error_copy(&work->job.error, &work->skipped);
     if (code == REPL_EEND && work->last_offset < INT64_MAX)
         code = repl__fail(&work->job.error, REPL_ERANGE,
                           "%s does not reach offset %lld: its last is %lld", work->path,
@@ -194,6 +221,16 @@ static void end_reading(reading *work, int code)
     repl__listing_release(env, &work->listing);
     repl__free(&env->mem, work);
     loader->reading = false;
+}
+
+static void end_reading(reading *work, int code)
+{
+    repl_meta_loader *loader = work->loader;
+    loader->skipped_snapshot = work->skipped_end && work->next_offset >= work->skipped_end;
+    if (loader->skipped_snapshot)
+        repl__say(loader->engine, REPL_LEVEL_WARNING,
+                  "%s; the metadata was read without this snapshot", work->skipped.message);
+    conclude(work, code);
     if (!loader->closing && loader->read_task)
         repl__task_post(loader->engine, loader->read_task);
     else if (!loader->closing)
@@ -214,7 +251,7 @@ static void finish_step(repl_job *job, int code)
 }
 
 static int start_reading(repl_meta_loader *loader, const char *path, int64_t last_offset,
-                         repl_error *err)
+                         reading **out, repl_error *err)
 {
     int64_t next_offset = loader->pending.position.offset + 1;
     if (strlen(path) >= REPL__PATH_BYTES)
@@ -227,14 +264,32 @@ static int start_reading(repl_meta_loader *loader, const char *path, int64_t las
         return repl__fail_memory(err);
     memcpy(work->path, path, strlen(path) + 1);
     work->loader = loader;
+    work->may_skip_snapshots = loader->options.flags & REPL_META_LOADER_SKIP_BAD_SNAPSHOTS;
+    work->skipped = REPL__ERROR_INIT;
     work->started_ms = repl__now_ms(loader->engine);
     work->next_offset = next_offset;
     work->last_offset = last_offset < 0 ? INT64_MAX : last_offset;
     loader->reading = true;
     loader->read_result = REPL__ERROR_INIT;
-    repl__loader_hold(loader);
-    repl__job_submit(loader->engine, &work->job, run_step, finish_step);
+    *out = work;
     return 0;
+}
+
+int repl__meta_loader_read_now(repl_meta_loader *loader, const char *path, repl_error *err)
+{
+    reading *work;
+    int rc = start_reading(loader, path, -1, &work, err);
+    if (rc)
+        return rc;
+    work->job.env = &loader->engine->env;
+    work->job.error = REPL__ERROR_INIT;
+    repl__loader_hold(loader);
+    while (!rc && !(rc = run_step(&work->job)))
+        rc = hand_over(work, &work->job.error);
+    conclude(work, rc);
+    rc = repl_meta_loader_status(loader, NULL, err);
+    repl__loader_let_go(loader);
+    return rc;
 }
 
 int repl_meta_loader_read(repl_meta_loader *loader, const char *path, int64_t last_offset,
@@ -243,8 +298,12 @@ int repl_meta_loader_read(repl_meta_loader *loader, const char *path, int64_t la
     int rc = repl__loader_enter(loader, err);
     if (rc)
         return rc;
-    if (!(rc = repl__loader_check_idle(loader, err)))
-        rc = start_reading(loader, path, last_offset, err);
+    reading *work;
+    if (!(rc = repl__loader_check_idle(loader, err)) &&
+        !(rc = start_reading(loader, path, last_offset, &work, err))) {
+        repl__loader_hold(loader);
+        repl__job_submit(loader->engine, &work->job, run_step, finish_step);
+    }
     while (!rc && loader->reading && repl__settle(loader->engine))
         continue;
     if (!rc && !loader->reading)

@@ -1,6 +1,7 @@
 /* The records that a host owns, and access to any record's fields by path. */
 #include "base/engine.h"
 #include "meta/fields.h"
+#include "meta/image.h"
 
 #define MOST_TEXT_BYTES INT16_MAX
 
@@ -26,14 +27,14 @@ typedef struct place {
     bool appends;
 } place;
 
-static int own(repl_engine *engine, const repl_meta_record *view, repl_meta_record **out,
+static int own(const repl_allocator *mem, const repl_meta_record *view, repl_meta_record **out,
                repl_error *err)
 {
-    *out = repl__meta_record_clone(&engine->env.mem, view, sizeof(owned_record));
+    *out = repl__meta_record_clone(mem, view, sizeof(owned_record));
     if (!*out)
         return repl__fail_memory(err);
     owned_record *owned = (owned_record *)*out;
-    owned->mem = engine->env.mem;
+    owned->mem = *mem;
     owned->blocks = NULL;
     owned->encoded = repl__buffer_on(&owned->mem);
     return 0;
@@ -49,7 +50,7 @@ int repl_meta_record_new(repl_engine *engine, int32_t kind, int32_t version, rep
     repl__meta_body body;
     repl__codec_init(&repl__meta_schema_of(kind)->layout, &body);
     repl_meta_record view = {.kind = (int16_t)kind, .version = (int16_t)version, .body = &body};
-    return own(engine, &view, out, err);
+    return own(&engine->env.mem, &view, out, err);
 }
 
 int repl_meta_record_decode(repl_engine *engine, const void *data, size_t length,
@@ -61,9 +62,38 @@ int repl_meta_record_decode(repl_engine *engine, const void *data, size_t length
     repl_meta_record view = {.body = &body};
     int rc = repl__meta_decode(data, length, &arena, &view, err);
     if (!rc)
-        rc = own(engine, &view, out, err);
+        rc = own(&engine->env.mem, &view, out, err);
     repl__arena_release(&arena);
     return rc;
+}
+
+static int own_control(const repl_allocator *mem, int32_t kind, const void *data, size_t length,
+                       repl_meta_record **out, repl_error *err)
+{
+    *out = NULL;
+    repl__arena arena = repl__arena_on(mem);
+    repl__meta_body body;
+    repl_meta_record view = {.body = &body};
+    int rc = repl__meta_decode_control(kind, data, length, &arena, &view, err);
+    if (!rc)
+        rc = own(mem, &view, out, err);
+    repl__arena_release(&arena);
+    return rc;
+}
+
+int repl_meta_record_decode_control(repl_engine *engine, int32_t kind, const void *data,
+                                    size_t length, repl_meta_record **out, repl_error *err)
+{
+    return own_control(&engine->env.mem, kind, data, length, out, err);
+}
+
+int repl_meta_image_voters(const repl_meta_image *image, repl_meta_record **out, repl_error *err)
+{
+    const repl__voters *voters = image->state.quorum.voters;
+    *out = NULL;
+    if (!voters)
+        return repl__fail(err, REPL_ENOTFOUND, "the metadata does not list the voters");
+    return own_control(&image->mem, REPL_META_VOTERS, voters->bytes, voters->length, out, err);
 }
 
 int repl_meta_record_encode(repl_meta_record *record, const uint8_t **data, size_t *length,

@@ -193,6 +193,54 @@ static const repl__field abort_fields[] = {
     REPL__FIELD(marker, reason, 0, REPL__TAG(0), .nullable = true),
 };
 
+/* A voter's endpoints have no security protocol, which is the last field. */
+static const repl__layout voter_endpoint_layout = {
+    endpoint_fields, REPL__COUNT(endpoint_fields) - 1, sizeof(endpoint)};
+
+static const repl__field voter_versions_fields[] = {
+    REPL__FIELD(repl__voter_versions, min_supported_version, 0),
+    REPL__FIELD(repl__voter_versions, max_supported_version, 0),
+};
+static const repl__layout voter_versions_layout =
+    REPL__LAYOUT(repl__voter_versions, voter_versions_fields);
+
+typedef repl__meta_voter voter;
+static const repl__field voter_fields[] = {
+    REPL__FIELD(voter, voter_id, 0),
+    REPL__FIELD(voter, voter_directory_id, 0),
+    REPL__STRUCTS(voter, endpoints, &voter_endpoint_layout, 0),
+    REPL__STRUCT(voter, kraft_version_feature, &voter_versions_layout, 0),
+};
+static const repl__layout voter_layout = REPL__LAYOUT(voter, voter_fields);
+static const repl__field elector_fields[] = {
+    REPL__FIELD(voter, voter_id, 0),
+    REPL__FIELD(voter, voter_directory_id, 1),
+};
+static const repl__layout elector_layout = REPL__LAYOUT(voter, elector_fields);
+
+typedef repl__control_record control;
+static const repl__field leader_change_fields[] = {
+    REPL__FIELD(control, version, 0),
+    REPL__FIELD(control, leader_id, 0),
+    REPL__STRUCTS(control, voters, &elector_layout, 0),
+    REPL__STRUCTS(control, granting_voters, &elector_layout, 0),
+};
+static const repl__field header_fields[] = {
+    REPL__FIELD(control, version, 0),
+    REPL__FIELD(control, last_contained_log_timestamp, 0),
+};
+static const repl__field footer_fields[] = {
+    REPL__FIELD(control, version, 0),
+};
+static const repl__field kraft_version_fields[] = {
+    REPL__FIELD(control, version, 0),
+    REPL__FIELD(control, kraft_version, 0),
+};
+static const repl__field voters_fields[] = {
+    REPL__FIELD(control, version, 0),
+    REPL__STRUCTS(control, voters, &voter_layout, 0),
+};
+
 #define SCHEMA(kind, highest, type, fields)                                                        \
     [REPL_META_##kind] = {#kind, highest, REPL__LAYOUT(type, fields)}
 #define SCHEMA_WITHOUT_FIELDS(kind) [REPL_META_##kind] = {#kind, 0, {NULL, 0, sizeof(marker)}}
@@ -227,20 +275,57 @@ static const repl__meta_schema schemas[] = {
     SCHEMA(UNREGISTER_CONTROLLER, 0, controller, unregister_controller_fields),
 };
 
+#define CONTROL_SCHEMA(kind, highest, fields)                                                      \
+    [REPL_META_##kind - REPL_META_CONTROL] = {#kind, highest, REPL__LAYOUT(control, fields)}
+
+static const repl__meta_schema control_schemas[] = {
+    CONTROL_SCHEMA(LEADER_CHANGE, 1, leader_change_fields),
+    CONTROL_SCHEMA(SNAPSHOT_HEADER, 0, header_fields),
+    CONTROL_SCHEMA(SNAPSHOT_FOOTER, 0, footer_fields),
+    CONTROL_SCHEMA(KRAFT_VERSION, 0, kraft_version_fields),
+    CONTROL_SCHEMA(VOTERS, 0, voters_fields),
+};
+
 const repl__meta_schema *repl__meta_schema_of(int32_t kind)
 {
-    return &schemas[kind];
+    return kind < REPL_META_CONTROL ? &schemas[kind] : &control_schemas[kind - REPL_META_CONTROL];
+}
+
+static int check_in(const repl__meta_schema *table, size_t count, int64_t index, int64_t version,
+                    repl_error *err)
+{
+    if (index < 0 || index >= (int64_t)count || !table[index].name)
+        return repl__fail(err, REPL_EUNSUPPORTED, "unknown kind of %s record %lld",
+                          table == schemas ? "metadata" : "control", (long long)index);
+    if (version < 0 || version > table[index].highest_version)
+        return repl__fail(err, REPL_EUNSUPPORTED, "unknown version %lld of the %s record",
+                          (long long)version, table[index].name);
+    return 0;
 }
 
 int repl__meta_schema_check(int64_t kind, int64_t version, repl_error *err)
 {
-    if (kind < 0 || kind >= (int64_t)REPL__COUNT(schemas) || !schemas[kind].name)
-        return repl__fail(err, REPL_EUNSUPPORTED, "unknown kind of metadata record %lld",
-                          (long long)kind);
-    if (version < 0 || version > schemas[kind].highest_version)
-        return repl__fail(err, REPL_EUNSUPPORTED, "unknown version %lld of the %s record",
-                          (long long)version, schemas[kind].name);
-    return 0;
+    return check_in(schemas, REPL__COUNT(schemas), kind, version, err);
+}
+
+/* The record's kind and version are set. */
+static int decode_body(repl__cursor *in, repl__arena *arena, repl_meta_record *record,
+                       repl_error *err)
+{
+    const repl__meta_schema *schema = repl__meta_schema_of(record->kind);
+    repl__format format = {record->version, true};
+    int rc = repl__decode(&schema->layout, format, in, arena, record->body, err);
+    if (rc == REPL_EPROTOCOL) {
+        rc = REPL_ECORRUPT;
+        if (err)
+            err->code = rc;
+    }
+    if (!rc && repl__cursor_left(in))
+        rc = repl__fail(err, REPL_ECORRUPT, "%zu bytes follow its last field",
+                        repl__cursor_left(in));
+    if (rc)
+        repl__error_prefix(err, "%s record", schema->name);
+    return rc;
 }
 
 int repl__meta_decode(const uint8_t *data, size_t length, repl__arena *arena,
@@ -260,29 +345,33 @@ int repl__meta_decode(const uint8_t *data, size_t length, repl__arena *arena,
         return rc;
     record->kind = (int16_t)kind;
     record->version = (int16_t)version;
-    const repl__meta_schema *schema = &schemas[kind];
-    repl__format format = {record->version, true};
-    rc = repl__decode(&schema->layout, format, &in, arena, record->body, err);
-    if (rc == REPL_EPROTOCOL) {
-        rc = REPL_ECORRUPT;
-        if (err)
-            err->code = rc;
-    }
-    if (!rc && repl__cursor_left(&in))
-        rc = repl__fail(err, REPL_ECORRUPT, "%zu bytes follow its last field",
-                        repl__cursor_left(&in));
+    return decode_body(&in, arena, record, err);
+}
+
+int repl__meta_decode_control(int32_t kind, const uint8_t *data, size_t length, repl__arena *arena,
+                              repl_meta_record *record, repl_error *err)
+{
+    repl__cursor in = repl__cursor_over(data, length);
+    /* The first field is the version. */
+    record->version = (int16_t)(length < sizeof(int16_t) ? 0 : repl__load_i16(data));
+    int rc = check_in(control_schemas, REPL__COUNT(control_schemas),
+                      (int64_t)kind - REPL_META_CONTROL, record->version, err);
     if (rc)
-        repl__error_prefix(err, "%s record", schema->name);
-    return rc;
+        return rc;
+    record->kind = (int16_t)kind;
+    return decode_body(&in, arena, record, err);
 }
 
 int repl__meta_encode(const repl_meta_record *record, repl__buffer *out, repl_error *err)
 {
-    repl__put_uvarint(out, FRAME_VERSION);
-    repl__put_uvarint(out, (uint64_t)record->kind);
-    repl__put_uvarint(out, (uint64_t)record->version);
+    if (record->kind < REPL_META_CONTROL) {
+        repl__put_uvarint(out, FRAME_VERSION);
+        repl__put_uvarint(out, (uint64_t)record->kind);
+        repl__put_uvarint(out, (uint64_t)record->version);
+    }
     if (out->failed)
         return repl__fail_memory(err);
     repl__format format = {record->version, true};
-    return repl__encode(&schemas[record->kind].layout, format, record->body, out, err);
+    return repl__encode(&repl__meta_schema_of(record->kind)->layout, format, record->body, out,
+                        err);
 }

@@ -127,6 +127,25 @@ typedef struct repl__marker_record {
     int8_t zk_migration_state;
 } repl__marker_record;
 
+typedef struct repl__voter_versions {
+    int16_t min_supported_version, max_supported_version;
+} repl__voter_versions;
+
+typedef struct repl__meta_voter {
+    int32_t voter_id;
+    repl_uuid voter_directory_id;
+    REPL__ARRAY_OF(repl__meta_endpoint) endpoints;
+    repl__voter_versions kraft_version_feature;
+} repl__meta_voter;
+
+/* Any control record. */
+typedef struct repl__control_record {
+    int16_t version, kraft_version;
+    int32_t leader_id;
+    int64_t last_contained_log_timestamp;
+    REPL__ARRAY_OF(repl__meta_voter) voters, granting_voters;
+} repl__control_record;
+
 /* Room for any body. */
 typedef union repl__meta_body {
     repl__broker_record broker;
@@ -144,6 +163,7 @@ typedef union repl__meta_body {
     repl__producer_ids_record producer_ids;
     repl__acl_record acl;
     repl__marker_record marker;
+    repl__control_record control;
 } repl__meta_body;
 
 /* Inside the library a record is often just a view of a body on the stack. */
@@ -167,6 +187,9 @@ int repl__meta_schema_check(int64_t kind, int64_t version, repl_error *err);
 /* record->body must point at a repl__meta_body. The result borrows from data and the arena. */
 int repl__meta_decode(const uint8_t *data, size_t length, repl__arena *arena,
                       repl_meta_record *record, repl_error *err);
+/* The same for the value of a control record, which has no frame. */
+int repl__meta_decode_control(int32_t kind, const uint8_t *data, size_t length, repl__arena *arena,
+                              repl_meta_record *record, repl_error *err);
 /* Appends. Fields that the record's version lacks are left out. */
 int repl__meta_encode(const repl_meta_record *record, repl__buffer *out, repl_error *err);
 

@@ -46,6 +46,8 @@ static int replay(repl__meta_state *state, const repl_allocator *mem,
     case REPL_META_ABORT_TRANSACTION:
         return repl__fail(err, REPL_ECORRUPT, "only a log can hold it");
     default:
+        if (record->kind >= REPL_META_CONTROL)
+            return repl__fail(err, REPL_EINVAL, "only a log or snapshot can hold it");
         return repl__entries_replay(&state->entries, mem, record, err);
     }
 }

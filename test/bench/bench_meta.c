@@ -1,12 +1,15 @@
-/* Metadata images: memory, loading a snapshot, and a delta that changes one partition.
+/* Metadata images: memory, loading and printing a snapshot, and a delta of one partition.
  * Partitions have three replicas with directories, on 30 brokers. Nothing waits, so the times are
  * CPU times. */
 #include <fcntl.h>
 #include <librepl/meta.h>
 #include <malloc.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/crc.h"
@@ -150,6 +153,36 @@ static double read_and_check_ms(void *context)
     return 1000 * (bench_seconds() - start);
 }
 
+/* The CPU time of the whole program, from its start to its exit. Its output is thrown away. */
+static double run_replctl_ms(cluster *shape, char *flag)
+{
+    char program[4096];
+    const char *build = getenv("REPL_BUILD");
+    snprintf(program, sizeof program, "%s/replctl", build ? build : "build");
+    char *arguments[] = {program, (char[]){"meta"}, shape->path, flag, NULL};
+    posix_spawn_file_actions_t actions;
+    BENCH_CHECK(!posix_spawn_file_actions_init(&actions));
+    BENCH_CHECK(!posix_spawn_file_actions_addopen(&actions, 1, "/dev/null", O_WRONLY, 0));
+    pid_t child;
+    BENCH_CHECK(!posix_spawn(&child, program, &actions, NULL, arguments, environ));
+    posix_spawn_file_actions_destroy(&actions);
+    int status;
+    struct rusage usage;
+    BENCH_CHECK(wait4(child, &status, 0, &usage) == child && status == 0);
+    return 1e3 * (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           1e-3 * (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+}
+
+static double print_text_ms(void *context)
+{
+    return run_replctl_ms(context, NULL);
+}
+
+static double print_json_ms(void *context)
+{
+    return run_replctl_ms(context, (char[]){"--json"});
+}
+
 /* With malloc's own overhead. */
 static double bytes_per_partition(void *context)
 {
@@ -234,12 +267,16 @@ static void measure(const char *name, cluster small, cluster large)
     char load[80];
     char delta[80];
     char repeat[80];
+    char text[80];
+    char json[80];
+    snprintf(text, sizeof text, "replctl meta, %s", name);
+    snprintf(json, sizeof json, "replctl meta --json, %s", name);
     snprintf(memory, sizeof memory, "metadata memory, %s", name);
     snprintf(load, sizeof load, "metadata snapshot load, %s", name);
     snprintf(delta, sizeof delta, "metadata delta of a random partition, %s", name);
     snprintf(repeat, sizeof repeat, "metadata delta of the same partition, %s", name);
     if (!bench_wanted(memory) && !bench_wanted(load) && !bench_wanted(delta) &&
-        !bench_wanted(repeat))
+        !bench_wanted(repeat) && !bench_wanted(text) && !bench_wanted(json))
         return;
     write_snapshot(&small);
     load_ms(&small);
@@ -248,6 +285,8 @@ static void measure(const char *name, cluster small, cluster large)
     const bench_side loads[] = {{"librepl", load_ms, &large},
                                 {"read and CRC", read_and_check_ms, &large}};
     bench_compare(load, "ms", loads, 2);
+    bench_compare(text, "ms", &(bench_side){"librepl", print_text_ms, &large}, 1);
+    bench_compare(json, "ms", &(bench_side){"librepl", print_json_ms, &large}, 1);
     load_ms(&large);
     pick_changes(&small);
     pick_changes(&large);

@@ -42,6 +42,8 @@ def metadata(shape: str, label: str, delta: float) -> list[Row]:
     load, memory = f"metadata snapshot load, {shape}", f"metadata memory, {shape}"
     return [
         Row(f"Snapshot load, {label}", load, {KAFKA: 8, "read and CRC": None}),
+        Row(f"replctl meta, {label}", f"replctl meta, {shape}", {}, ceiling=450),
+        Row(f"replctl meta --json, {label}", f"replctl meta --json, {shape}", {}, ceiling=1000),
         Row(f"Image size, {label}", memory, {KAFKA: None}, ceiling=128),
         Row(f"Delta, same partition, {label}", f"{SAME}, {shape}", {KAFKA: delta, SMALLER: 1 / 3}),
         Row(f"Delta, any partition, {label}", f"{RANDOM}, {shape}", {KAFKA: delta, SMALLER: 1 / 3}),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,39 @@ def scripted_log(directory: Path, script: str = "") -> Path:
     directory.mkdir()
     run([DRIVER, "log", directory / f"{0:020}.log", script])
     return directory
+
+
+def crc32c(data: bytes) -> int:
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+def varint(number: int) -> bytes:
+    """Of a number from 0 to 8191, in a record's zigzag form."""
+    return bytes([number << 1] if number < 64 else [number << 1 & 0x7F | 0x80, number >> 6])
+
+
+def control_batch(offset: int, control_type: int, value: bytes) -> bytes:
+    record = bytes(3) + varint(4) + struct.pack(">hh", 0, control_type)
+    record += varint(len(value)) + value + bytes(1)
+    body = struct.pack(">hiqqqhii", 0x20, 0, 1000, 1000, -1, -1, -1, 1)
+    body += varint(len(record)) + record
+    return struct.pack(">qiibI", offset, len(body) + 9, 1, 2, crc32c(body)) + body
+
+
+def voters_record(ids: list[int]) -> bytes:
+    """Voter N is at nodeN:40000, and each byte of its directory id is N."""
+    value = struct.pack(">hB", 0, len(ids) + 1)
+    for node in ids:
+        value += struct.pack(">i", node) + bytes([node] * 16 + [2])
+        for text in (b"CONTROLLER", b"node%d" % node):
+            value += bytes([len(text) + 1]) + text
+        value += struct.pack(">HBhhBB", 40000, 0, 0, 1, 0, 0)
+    return value + bytes(1)
 
 
 def check_every_level(original: Path, present: set[str], scratch: Path) -> None:

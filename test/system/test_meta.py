@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
+import struct
 from pathlib import Path
 
 import pytest
 
-from harness.metadata import image, scripted_log
+from harness.metadata import control_batch, image, scripted_log, voters_record
 from harness.process import run
 from harness.tools import BUILD, json_lines, replctl
 
 SCRIPT = (
     "CONFIG resource_type=4 resource_name='1 name=ssl.key.password value=hunter2;"
-    "CONFIG resource_type=32 resource_name=g\x1b[2J\t name=a value=b|"
+    "CONFIG resource_type=32 resource_name=g\x1b[2J\t name=share.isolation.level value=b|"
     "PARTITION_CHANGE topic_id=#1 partition_id=0 leader=2 isr=[2];"
     "REMOVE_DELEGATION_TOKEN token_id=t1"
 )
@@ -69,8 +71,15 @@ def test_a_snapshot_without_its_footer_is_damage(log: Path) -> None:
     snapshot = log / "00000000000000000019-0000000001.checkpoint"
     replctl("verify", snapshot)
     snapshot.write_bytes(snapshot.read_bytes()[:-75])
-    assert "without a footer" in replctl("meta", log, status=1).stderr
+    result = replctl("meta", log, "--json", status=1)
+    assert "without a footer" in result.stderr
+    assert json.loads(result.stdout)["offset"] == 18
     assert "without a footer" in replctl("verify", log, status=1).stdout
+    # A log that ends before the snapshot would give an older image, which must not pass for it.
+    snapshot.rename(log / "00000000000000000020-0000000001.checkpoint")
+    result = replctl("meta", log, status=1)
+    assert "without a footer" in result.stderr
+    assert not result.stdout
 
 
 @pytest.mark.parametrize("words", [[], ["x", "--watch"], ["x", "--allow-loss"]])
@@ -85,4 +94,60 @@ def test_the_example_prints_a_brokers_work(log: Path) -> None:
         "  follow orders-1, led by 2",
         "offset 18, from the log: 1 topics",
         "  follow orders-0, led by 2",
+    ]
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+@pytest.mark.parametrize("command", [["meta"], ["meta", "--records"], ["dump"]])
+def test_only_harmless_settings_are_shown(
+    tmp_path: Path, command: list[str], form: list[str]
+) -> None:
+    log = scripted_log(
+        tmp_path / "copy-0",
+        "CONFIG resource_type=4 resource_name='1 name=my.reporter.token value=sesame|"
+        "CONFIG resource_type=4 resource_name='1 name=metrics value=sesame|"
+        "CONFIG resource_type=4 resource_name='1 name=listener.name.a.sasl.jaas.config "
+        "value=sesame|"
+        "CONFIG resource_type=2 resource_name=orders name=tier.bearer value=sesame|"
+        "CONFIG resource_type=4 resource_name='1 name=listener.name.a.ssl.protocol value=TLSv1.3",
+    )
+    shown = replctl(*command, log, *form).stdout
+    assert "sesame" not in shown
+    assert "TLSv1.3" in shown
+    assert shown.count("[hidden]") == (5 if command == ["dump"] else 7)
+    assert replctl(*command, log, *form, "--secrets").stdout.count("sesame") == 4
+
+
+def test_voters_are_shown_in_every_form(log: Path, tmp_path: Path) -> None:
+    with (log / f"{0:020}.log").open("ab") as segment:
+        segment.write(control_batch(19, 5, struct.pack(">hhB", 0, 1, 0)))
+        segment.write(control_batch(20, 6, voters_record([1, 2, 3])))
+    (only := tmp_path / "only-a-snapshot").mkdir()
+    replctl("meta", log, "--write", only)
+    for path in (log, only):
+        voters = image(path)["voters"]
+        assert [voter["id"] for voter in voters] == [1, 2, 3]
+        assert voters[1]["directory_id"] == "AgICAgICAgICAgICAgICAg"
+        assert voters[1]["endpoints"] == [{"name": "CONTROLLER", "host": "node2", "port": 40000}]
+        assert "2      AgICAgICAgICAgICAgICAg  CONTROLLER://node2:40000\n" in (
+            replctl("meta", path).stdout
+        )
+        for form in ([], ["--json"]):
+            records = replctl("meta", path, "--records", *form).stdout
+            assert all(word in records for word in ("AgICAgICAgICAgICAgICAg", "node3", "40000"))
+    assert "20 + voters" in replctl("meta", log, "--compare-offset", 18).stdout
+
+
+def test_columns_fit_their_widest_cell(tmp_path: Path) -> None:
+    log = scripted_log(
+        tmp_path / "log",
+        "TOPIC name=a-longer-name topic_id=#7;"
+        "PARTITION@0 topic_id=#7 partition_id=10 leader=-1 replicas=[1234567,2,3] isr=[] "
+        "adding_replicas=[3] leader_epoch=12 partition_epoch=345",
+    )
+    lines = replctl("meta", log).stdout.splitlines()
+    at = next(i for i, line in enumerate(lines) if line.startswith("PARTITION "))
+    assert lines[at : at + 2] == [
+        "PARTITION         LEADER  LEADER EPOCH  PARTITION EPOCH  REPLICAS     ISR",
+        "a-longer-name-10  -       12            345              1234567,2,3  - adding=3",
     ]
