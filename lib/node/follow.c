@@ -102,13 +102,19 @@ static int check_leader(const follower *self, const repl__metadata_response *ans
     return 0;
 }
 
+static int joined(repl__mode *base, repl_error *err)
+{
+    (void)err;
+    REPL__OWNER(base, follower, source.base)->has_joined = true;
+    repl__source_refresh(base);
+    return 0;
+}
+
 static int join_cluster(follower *self, repl__span cluster_id, repl_error *err)
 {
     char text[REPL__CLUSTER_ID_BYTES];
     (void)snprintf(text, sizeof text, "%.*s", (int)cluster_id.length, cluster_id.data);
-    int rc = repl__node_join(self->source.base.node, text, err);
-    self->has_joined = !rc;
-    return rc;
+    return repl__node_join(self->source.base.node, text, joined, err);
 }
 
 static int adopt_leader(follower *self, const repl__metadata_partition *led, repl_error *err)
@@ -148,7 +154,7 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
         repl__node_halt(node, err);
         return 0;
     }
-    if (rc)
+    if (rc || !self->has_joined)
         return rc;
     if (led->leader_epoch < self->leader_epoch)
         return repl__fail(err, REPL_EREJECTED,

@@ -38,16 +38,21 @@ static int node_file_saved(repl__mode *base, repl_error *err)
     return repl__broker_enter_logs(&base->node->broker, false, err);
 }
 
-static int start(repl__mode *base, repl_error *err)
+static int mark_as_cluster_member(repl__mode *base, repl_error *err)
 {
-    const hosted *self = REPL__OWNER(base, hosted, base);
     repl_node *node = base->node;
-    int rc = repl__node_join(node, self->cluster_id[0] ? self->cluster_id : NULL, err);
-    if (rc || node->node_file.kind == REPL__NODE_FILE_CLUSTER)
-        return rc ? rc : node_file_saved(base, err);
+    if (node->node_file.kind == REPL__NODE_FILE_CLUSTER)
+        return node_file_saved(base, err);
     repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
                                  .leader_epoch = node->node_file.leader_epoch};
     return repl__node_file_save(node, &node_file, err);
+}
+
+static int start(repl__mode *base, repl_error *err)
+{
+    const hosted *self = REPL__OWNER(base, hosted, base);
+    return repl__node_join(base->node, self->cluster_id[0] ? self->cluster_id : NULL,
+                           mark_as_cluster_member, err);
 }
 
 static void release(repl__mode *base)

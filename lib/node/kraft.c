@@ -166,23 +166,26 @@ static int open_lifecycle(kraft *self, repl_error *err)
     return rc;
 }
 
-static int start(repl__mode *base, repl_error *err)
+static int join_controllers(repl__mode *base, repl_error *err)
 {
     kraft *self = REPL__OWNER(base, kraft, base);
-    repl_node *node = base->node;
-    /* A start that the controllers refuse must not make the last stop look unclean. */
-    repl__store_set_broker_epoch(node->broker.store,
-                                 repl__store_previous_broker_epoch(node->broker.store));
     repl_meta_loader_options loading = {.size = sizeof loading,
                                         .flags = REPL_META_LOADER_SKIP_FAULTS};
     repl_meta_publisher publisher = {
         .size = sizeof publisher, .name = "broker", .user = self, .publish = publish};
-    int rc = repl__node_join(node, self->cluster_id, err);
-    if (!rc)
-        rc = repl_meta_loader_new(node->engine, &loading, &self->loader, err);
+    int rc = repl_meta_loader_new(base->node->engine, &loading, &self->loader, err);
     if (!rc)
         rc = open_lifecycle(self, err);
     return rc ? rc : repl__meta_loader_add(self->loader, &publisher, err);
+}
+
+static int start(repl__mode *base, repl_error *err)
+{
+    repl_store *store = base->node->broker.store;
+    /* A start that the controllers refuse must not make the last stop look unclean. */
+    repl__store_set_broker_epoch(store, repl__store_previous_broker_epoch(store));
+    return repl__node_join(base->node, REPL__OWNER(base, kraft, base)->cluster_id, join_controllers,
+                           err);
 }
 
 static void stop(repl__mode *base)

@@ -116,20 +116,24 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     return rc ? rc : repl__source_open(source, options->source, false, err);
 }
 
-static int node_file_saved(repl__mode *base, repl_error *err)
+static int serve_stored(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
     repl__source_refresh(base);
-    if (node->ready)
-        return 0;
     node->broker.metadata_cache.controller_id = node->broker.id;
-    int rc = repl__node_join(node, NULL, err);
-    if (!rc)
-        rc = repl__broker_enter_logs(&node->broker, true, err);
+    int rc = repl__broker_enter_logs(&node->broker, true, err);
     if (!rc)
         rc = repl__broker_each_partition(&node->broker, serve_only, err);
     repl__node_ready(node);
     return rc;
+}
+
+static int node_file_saved(repl__mode *base, repl_error *err)
+{
+    if (!base->node->ready)
+        return repl__node_join(base->node, NULL, serve_stored, err);
+    repl__source_refresh(base);
+    return 0;
 }
 
 /* repl.node goes first: a formatted directory without it could never be a mirror's. */

@@ -14,6 +14,8 @@ typedef struct repl__mode {
 
 } repl__mode;
 
+typedef int (*repl__mode_step)(repl__mode *self, repl_error *err);
+
 /* A failure of create or start stops the node. Those after start may be NULL. */
 typedef struct repl__mode_ops {
     size_t state_bytes; /* The node allocates and frees this much, zeroed. */

@@ -51,17 +51,21 @@ void repl__node_halt(repl_node *node, const repl_error *cause)
     repl__task_post(node->engine, &node->advance);
 }
 
-int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err)
+int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step then, repl_error *err)
 {
     repl_identity identity = {.size = sizeof identity};
-    int rc = repl_store_format(node->broker.store, cluster_id, err);
+    int rc = repl__store_format(node->broker.store, cluster_id, err);
+    node->after_join = rc == REPL_EAGAIN ? then : NULL;
+    if (node->after_join)
+        return 0;
     if (!rc)
         rc = repl__store_identity(node->broker.store, &identity, err);
     if (!rc && node->broker.tier)
         rc = repl__tier_set_owner(node->broker.tier, identity.cluster_id, err);
-    if (!rc)
-        memcpy(node->broker.cluster_id, identity.cluster_id, sizeof node->broker.cluster_id);
-    return rc;
+    if (rc)
+        return rc;
+    memcpy(node->broker.cluster_id, identity.cluster_id, sizeof node->broker.cluster_id);
+    return then(node->mode, err);
 }
 
 int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t fresh_id,
@@ -131,6 +135,9 @@ int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl
 static void on_store_ready(repl__task *task)
 {
     repl_node *node = REPL__OWNER(task, repl_node, store_ready);
+    repl_error err = REPL__ERROR_INIT;
+    if (node->after_join && !node->halted && repl__node_join(node, NULL, node->after_join, &err))
+        repl__node_halt(node, &err);
     repl__broker_store_changed(&node->broker);
     repl__task_post(node->engine, &node->advance);
 }

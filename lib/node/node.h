@@ -26,7 +26,8 @@ struct repl_node {
     repl__task mode_closed; /* Post it when they are closed. */
     bool expiry_is_suspended;
 
-    repl__node_file node_file; /* As it is on disk. */
+    repl__mode_step after_join; /* Not NULL while the directory is being formatted. */
+    repl__node_file node_file;  /* As it is on disk. */
     struct repl__node_file_job *node_file_job;
 };
 
@@ -36,8 +37,10 @@ static inline repl_node *repl__node_of(repl__broker *broker)
     return REPL__OWNER(broker, repl_node, broker);
 }
 
-/* Enters the directory in a cluster, as repl_store_format does, and sets cluster_id. */
-int repl__node_join(repl_node *node, const char *cluster_id, repl_error *err);
+/* Enters the directory in a cluster, as repl_store_format does, sets the broker's cluster_id, and
+ * goes on with `then`. That runs within the call if the directory is formatted already. Otherwise
+ * it runs after a job, and a failure of either stops the node. */
+int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step then, repl_error *err);
 /* Starts writing repl.node; the mode's node_file_saved follows. One at a time. */
 int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err);
 /* The node runs as soon as the partitions placed so far have settled. */

@@ -14,7 +14,7 @@ static void on_found(void *owner, const repl__metadata_response *answer)
     repl__source *source = owner;
     const repl_node *node = source->base.node;
     repl_error problem = REPL__ERROR_INIT;
-    if (!node->ready || node->halted || node->node_file_job)
+    if (!node->ready || node->halted || node->node_file_job || node->after_join)
         return;
     if (source->use(source, answer, &problem))
         report(source, &problem);

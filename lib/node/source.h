@@ -15,8 +15,8 @@ typedef struct repl__source {
     uint64_t reported_hash;
 } repl__source;
 
-/* use gets each answer while the node has started and repl.node is not being written. Its failure
- * is reported, once for as long as it repeats, and the node goes on asking. */
+/* use gets each answer while the node has started and none of its own files is being written. Its
+ * failure is reported, once for as long as it repeats, and the node goes on asking. */
 int repl__source_open(repl__source *source, const char *servers, bool all_topics, repl_error *err);
 
 /* For repl__mode_ops. */

@@ -47,7 +47,7 @@ static int32_t highest_epoch(const repl_node *node)
     return highest;
 }
 
-static int start(repl__mode *base, repl_error *err)
+static int begin_epoch(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
     int64_t epoch = repl__own_number_above(highest_epoch(node), node->broker.id);
@@ -55,8 +55,12 @@ static int start(repl__mode *base, repl_error *err)
         return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
     repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,
                                  .leader_epoch = (int32_t)epoch};
-    int rc = repl__node_join(node, NULL, err);
-    return rc ? rc : repl__node_file_save(node, &node_file, err);
+    return repl__node_file_save(node, &node_file, err);
+}
+
+static int start(repl__mode *base, repl_error *err)
+{
+    return repl__node_join(base->node, NULL, begin_epoch, err);
 }
 
 static int lead(repl__partition *partition, repl_error *err)

@@ -77,11 +77,12 @@ int repl__store_identity(const repl_store *store, repl_identity *identity, repl_
     return repl__struct_out(identity, &store->survey.identity, sizeof store->survey.identity, err);
 }
 
-static int write_identity(repl_store *store, const repl_identity *identity, repl_error *err)
+static int write_identity(const repl__env *env, const char *dir, const repl_identity *identity,
+                          repl_error *err)
 {
     char directory_id[REPL_UUID_TEXT_SIZE];
     repl_uuid_format(&identity->directory_id, directory_id);
-    repl__buffer text = repl__buffer_on(repl__store_mem(store));
+    repl__buffer text = repl__buffer_on(&env->mem);
     repl__put_format(&text, "version=1\nnode.id=%" PRId32 "\ndirectory.id=%s\ncluster.id=",
                      identity->node_id, directory_id);
     for (const char *at = identity->cluster_id; *at; at++)
@@ -89,10 +90,9 @@ static int write_identity(repl_store *store, const repl_identity *identity, repl
     repl__put_format(&text, "\n%s",
                      identity->flags & REPL_IDENTITY_KAFKA ? "" : WRITER_PROPERTY "=librepl\n");
     char path[REPL__PATH_BYTES];
-    int rc =
-        text.failed ? repl__fail_memory(err) : repl__path(path, store->path, err, IDENTITY_FILE);
+    int rc = text.failed ? repl__fail_memory(err) : repl__path(path, dir, err, IDENTITY_FILE);
     if (!rc)
-        rc = repl__fs_replace_file(&store->engine->env, path, text.data, text.length, err);
+        rc = repl__fs_replace_file(env, path, text.data, text.length, err);
     repl__buffer_release(&text);
     return rc;
 }
@@ -105,8 +105,11 @@ static bool cluster_id_valid(const char *id, size_t capacity)
     return length > 0 && length < capacity && id[length] == '\0';
 }
 
-static int format(repl_store *store, const char *cluster_id, repl_error *err)
+/* Puts what is to be written in store->formatting. REPL_EEND if the directory needs nothing. */
+static int plan_format(repl_store *store, const char *cluster_id, repl_error *err)
 {
+    if (store->formatting.busy)
+        return repl__fail(err, REPL_EAGAIN, "%s is being formatted", store->path);
     repl_identity identity = {.size = sizeof identity};
     int rc = repl__store_check_writable(store, err);
     if (!rc)
@@ -115,7 +118,7 @@ static int format(repl_store *store, const char *cluster_id, repl_error *err)
         return rc;
     if (identity.cluster_id[0]) {
         if (!cluster_id || strcmp(cluster_id, identity.cluster_id) == 0)
-            return 0;
+            return REPL_EEND;
         return repl__fail(err, REPL_EEXIST, "%s belongs to cluster %s, not %s", store->path,
                           identity.cluster_id, cluster_id);
     }
@@ -134,10 +137,53 @@ static int format(repl_store *store, const char *cluster_id, repl_error *err)
     if (repl__uuid_is_zero(&identity.directory_id))
         repl__random_uuid(store->engine, &identity.directory_id);
     identity.flags |= REPL_IDENTITY_FORMATTED;
-    rc = write_identity(store, &identity, err);
+    store->formatting.path = store->path;
+    store->formatting.identity = identity;
+    return 0;
+}
+
+static int run_format(repl_job *job)
+{
+    const repl__store_formatting *formatting = REPL__OWNER(job, repl__store_formatting, job);
+    return write_identity(job->env, formatting->path, &formatting->identity, &job->error);
+}
+
+static void finish_format(repl_job *job, int code)
+{
+    repl_store *store = REPL__OWNER(job, repl_store, formatting.job);
+    store->formatting.busy = false;
+    store->formatting.code = code;
+    if (code == REPL_ECANCELED)
+        repl__error_set(&job->error, code, "the write of " IDENTITY_FILE " was canceled");
+    if (!code)
+        store->survey.identity = store->formatting.identity;
+    repl__store_notify(store);
+    repl__store_job_ended(store);
+}
+
+int repl__store_format(repl_store *store, const char *cluster_id, repl_error *err)
+{
+    repl__store_formatting *formatting = &store->formatting;
+    if (formatting->code) {
+        formatting->code = 0;
+        return repl__error_copy(err, &formatting->job.error);
+    }
+    int rc = plan_format(store, cluster_id, err);
+    if (rc)
+        return rc == REPL_EEND ? 0 : rc;
+    formatting->busy = true;
+    repl__store_submit(store, &formatting->job, run_format, finish_format);
+    return repl__fail(err, REPL_EAGAIN, "%s is being formatted", store->path);
+}
+
+static int format_now(repl_store *store, const char *cluster_id, repl_error *err)
+{
+    int rc = plan_format(store, cluster_id, err);
     if (!rc)
-        store->survey.identity = identity;
-    return rc;
+        rc = write_identity(&store->engine->env, store->path, &store->formatting.identity, err);
+    if (!rc)
+        store->survey.identity = store->formatting.identity;
+    return rc == REPL_EEND ? 0 : rc;
 }
 
 int repl_store_format(repl_store *store, const char *cluster_id, repl_error *err)
@@ -145,5 +191,5 @@ int repl_store_format(repl_store *store, const char *cluster_id, repl_error *err
     if (!store)
         return repl__fail(err, REPL_EINVAL, "the store is NULL");
     int rc = repl__enter(store->engine, err);
-    return rc ? rc : repl__leave(store->engine, format(store, cluster_id, err));
+    return rc ? rc : repl__leave(store->engine, format_now(store, cluster_id, err));
 }

@@ -6,7 +6,8 @@
 
 #define IDS_FILE "repl.producer.ids"
 #define FILE_BYTES (REPL__SEAL_BYTES + sizeof(int64_t))
-#define BLOCK_IDS 1000
+/* A node uses one id in 4096 (see broker/numbering.h), so a block serves 1024 producers. */
+#define BLOCK_IDS ((int64_t)1 << 22)
 /* Clients may store any id that they like; ones this high would leave no room above them. */
 #define MOST_ID ((int64_t)1 << 62)
 /* After the file is lost, ids restart here, far above what counting could have reached. */

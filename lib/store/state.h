@@ -86,6 +86,14 @@ typedef struct repl__store_producer_ids {
     int code;
 } repl__store_producer_ids;
 
+typedef struct repl__store_formatting {
+    repl_job job;
+    const char *path;
+    repl_identity identity;
+    bool busy;
+    int code; /* Of a write that nobody has been told of; job.error has the rest. */
+} repl__store_formatting;
+
 typedef struct repl__store_marking {
     repl_job job;
     const char *path;
@@ -116,6 +124,7 @@ struct repl_store {
     repl__store_recovery recovery;
     repl__store_checkpoints checkpoints;
     repl__store_producer_ids producer_ids;
+    repl__store_formatting formatting;
     repl__store_marking marking;
 };
 

@@ -7,9 +7,9 @@
 #include "base/schedule.h"
 
 /* Posts the task whenever REPL_EVENT_STORE_READY would be raised, and in its place: the store has
- * opened or failed to, has stopped, has freed a removed partition's name or has reserved producer
- * ids. Ask with repl_store_status or repl_store_stop, or repeat the call. NULL ends that, and so
- * does repl_store_close. */
+ * opened or failed to, has stopped, has freed a removed partition's name, has reserved producer
+ * ids or has been formatted. Ask with repl_store_status or repl_store_stop, or repeat the call.
+ * NULL ends that, and so does repl_store_close. */
 void repl__store_watch(repl_store *store, repl__task *task);
 
 /* Call it right after a nested repl_store_open. Each log's high watermark then starts at its
@@ -21,12 +21,17 @@ const char *repl__store_path(const repl_store *store);
 /* What meta.properties says, without reading it again. */
 int repl__store_identity(const repl_store *store, repl_identity *identity, repl_error *err);
 
+/* repl_store_format with the write in a job. After REPL_EAGAIN, call it again when the watch fires:
+ * that gives the job's result. */
+int repl__store_format(repl_store *store, const char *cluster_id, repl_error *err);
+
 /* The broker epoch in the clean marker that the store found, or -1. */
 int64_t repl__store_previous_broker_epoch(const repl_store *store);
 /* For the marker that it will write. Without this call the marker is empty. */
 void repl__store_set_broker_epoch(repl_store *store, int64_t broker_epoch);
 
-/* An id that is at least `least`, above every id in the store's logs, and never given before.
+/* An id that is at least `least`, was never given before, and lies above every id that the store's
+ * logs held when its block was reserved.
  * REPL_EAGAIN while a job reserves the next block on disk. */
 int repl__store_next_producer_id(repl_store *store, int64_t least, int64_t *id, repl_error *err);
 
