@@ -14,6 +14,9 @@
 #define SLICES_PER_SEND 64
 /* After this many full reads the other sockets get their turn. */
 #define READS_PER_TURN 8
+/* A peer has closed while the library takes no input. What it sent last is still wanted, and the
+ * library usually goes on at once. If it has not after this long, the socket is given up. */
+#define LINGER_MS 5000
 
 /* A name lookup. It outlives its channel if that is closed while a worker is still at it. */
 typedef struct lookup {
@@ -32,6 +35,8 @@ typedef struct channel {
     repl_conn *conn;
     lookup *name;                   /* Until it is connected. */
     const struct addrinfo *untried; /* In name->addresses. */
+    loop_timer linger;
+    bool lingers;
     bool resolving, connected, input_paused, output_blocked;
 } channel;
 
@@ -42,8 +47,16 @@ static void lookup_free(lookup *name)
     free(name);
 }
 
+static void stop_lingering(channel *self)
+{
+    if (self->lingers)
+        loop_timer_stop(self->sockets->io, &self->linger);
+    self->lingers = false;
+}
+
 static void close_socket(channel *self)
 {
+    stop_lingering(self);
     if (self->watch.fd < 0)
         return;
     loop_watch_remove(self->sockets->io, &self->watch);
@@ -79,7 +92,11 @@ static bool fail_with(channel *self, int os_errno)
 
 static bool update_interest(channel *self)
 {
-    uint32_t events = (self->input_paused ? 0 : EPOLLIN) | (self->output_blocked ? EPOLLOUT : 0);
+    uint32_t events = self->output_blocked ? EPOLLOUT : 0;
+    if (!self->input_paused)
+        events |= EPOLLIN;
+    else if (!self->lingers && !self->output_blocked)
+        events |= EPOLLRDHUP;
     int failure = loop_watch_set(self->sockets->io, &self->watch, events);
     return failure ? fail_with(self, failure) : true;
 }
@@ -159,6 +176,15 @@ static int pending_error(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &length) ? errno : failure;
 }
 
+static void on_linger_end(loop_timer *timer)
+{
+    channel *self = timer->context;
+    self->lingers = false;
+    /* One that still reads its responses has closed only its own half. */
+    if (!self->output_blocked)
+        channel_lose(self, "closed by the other end");
+}
+
 static void on_traffic(loop_watch *watch, uint32_t events)
 {
     channel *self = watch->context;
@@ -166,6 +192,12 @@ static void on_traffic(loop_watch *watch, uint32_t events)
         int failure = pending_error(watch->fd);
         fail_with(self, failure ? failure : ECONNRESET);
         return;
+    }
+    if (events & EPOLLRDHUP && self->input_paused) {
+        self->lingers = true;
+        self->linger.fire = on_linger_end;
+        self->linger.context = self;
+        loop_timer_start(self->sockets->io, &self->linger, LINGER_MS);
     }
     if (events & EPOLLOUT && !transmit(self))
         return;
@@ -335,6 +367,7 @@ static void resume_input(channel *self)
     if (!self || !self->connected)
         return;
     self->input_paused = false;
+    stop_lingering(self);
     update_interest(self);
 }
 

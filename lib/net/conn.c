@@ -36,7 +36,8 @@ struct repl_conn {
     repl__task next_turn; /* While it is linked, frames wait for other connections. */
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
-    bool dialed, connecting, paused, host_waits, is_awaited, closing;
+    repl__task *driver; /* Stands in for the host, or is NULL. */
+    bool dialed, connecting, paused, reads_ahead, host_waits, is_awaited, closing;
     repl_error cause;
     uint8_t small_input[SMALL_INPUT_BYTES];
 };
@@ -105,6 +106,14 @@ static void destroy(repl_conn *conn)
     repl__handle_free(conn->engine, conn);
 }
 
+static void tell_host(repl_conn *conn, repl__event *event, uint32_t kind)
+{
+    if (conn->driver)
+        repl__task_post(conn->engine, conn->driver);
+    else
+        repl__event_raise(conn->engine, event, kind, conn);
+}
+
 /* conn->cause says why. The owner hears of it from the task. */
 static void start_closing(repl_conn *conn)
 {
@@ -112,7 +121,7 @@ static void start_closing(repl_conn *conn)
     leave_pool(conn);
     repl__timer_stop(conn->engine, &conn->watchdog);
     repl__event_cancel(&conn->readable);
-    repl__event_raise(conn->engine, &conn->close, REPL_EVENT_CONN_CLOSE, conn);
+    tell_host(conn, &conn->close, REPL_EVENT_CONN_CLOSE);
     repl__task_post(conn->engine, &conn->work);
 }
 
@@ -271,7 +280,7 @@ void repl__conn_flush(repl_conn *conn)
 {
     if (conn->closing || !repl_output_pending(&conn->output))
         return;
-    repl__event_raise(conn->engine, &conn->writable, REPL_EVENT_CONN_WRITABLE, conn);
+    tell_host(conn, &conn->writable, REPL_EVENT_CONN_WRITABLE);
     if (!conn->pool)
         return;
     count_output(conn);
@@ -342,7 +351,7 @@ static void pump(repl_conn *conn)
     }
     if (conn->host_waits && takes_input(conn)) {
         conn->host_waits = false;
-        repl__event_raise(conn->engine, &conn->readable, REPL_EVENT_CONN_READABLE, conn);
+        tell_host(conn, &conn->readable, REPL_EVENT_CONN_READABLE);
     }
     watch(conn);
 }
@@ -367,9 +376,25 @@ void repl__conn_resume(repl_conn *conn)
 {
     if (!conn->paused)
         return;
-    conn->paused = false;
+    conn->paused = conn->reads_ahead = false;
     conn->active_ms = conn->input_ms = repl__now_ms(conn->engine);
     repl__task_post(conn->engine, &conn->work);
+}
+
+void repl__conn_read_ahead(repl_conn *conn)
+{
+    conn->reads_ahead = true;
+}
+
+void repl__conn_set_driver(repl_conn *conn, repl__task *driver)
+{
+    repl__event_cancel(&conn->connect);
+    conn->driver = driver;
+}
+
+bool repl__conn_is_closing(const repl_conn *conn)
+{
+    return conn->closing;
 }
 
 static void starve(repl_conn *conn)
@@ -425,7 +450,8 @@ static size_t make_room(repl_conn *conn)
     }
     if (conn->input_end == conn->input_capacity && frame_bytes > conn->input_capacity)
         grow_input(conn, frame_bytes);
-    size_t room = takes_input(conn) ? conn->input_capacity - conn->input_end : 0;
+    bool has_room = takes_input(conn) || (conn->paused && conn->reads_ahead && !conn->closing);
+    size_t room = has_room ? conn->input_capacity - conn->input_end : 0;
     conn->host_waits |= !room;
     return room;
 }

@@ -12,7 +12,6 @@ struct repl__server_conn {
     repl__link states, requests;
     size_t request_count;
     repl__task wake;
-
     bool paused;
     bool frame_started; /* The frame at which it is paused has a request already. */
 };
@@ -173,8 +172,13 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
     if (rc)
         return rc;
     const repl__route *route = repl__listener_route(self->context.listener, header.key);
-    if (!may_start(self, route))
+    if (!may_start(self, route)) {
+        /* A long poll may outlast its client by weeks. Other waits end soon, and what a client sent
+         * behind them is served even if it has left: it may be a Produce with acks=0. */
+        if (newest_request(self)->timeout_ms == REPL__NO_TIMEOUT)
+            repl__conn_read_ahead(self->context.conn);
         return REPL_EAGAIN;
+    }
     self->server->requests++;
     if (!route)
         return repl__fail(err, REPL_EUNSUPPORTED, "requests with API key %d are not served",

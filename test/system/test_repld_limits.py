@@ -125,6 +125,22 @@ def test_a_request_behind_an_endless_poll_holds_neither_memory_nor_its_socket(
     node.process.wait_until(lambda: node.metrics()["connections"] == 0, "they are gone")
 
 
+@pytest.mark.parametrize("value_bytes", [1, 20_000], ids=["small", "fills the buffer"])
+def test_a_client_that_leaves_behind_a_waiting_fetch_gives_up_its_socket(
+    tmp_path: Path, value_bytes: int
+) -> None:
+    node = Repld(tmp_path / "a").start("--topic", "t", "--topic", "quiet")
+    endless = fetch_request("quiet", 0, wait_ms=2**31 - 1)
+    sent = endless + produce_request("t", batch([bytes(value_bytes)]))
+    with Client(node.port) as departing:
+        departing.send(sent)
+        node.process.wait_until(
+            lambda: node.metrics()["received_bytes_total"] == len(sent), "it holds the requests"
+        )
+        assert node.metrics()["connections"] == 1
+    node.process.wait_until(lambda: node.metrics()["connections"] == 0, "it is gone")
+
+
 def test_clients_that_never_read_cannot_fill_the_memory(node: Repld) -> None:
     fill(node.port, "t", batch([bytes(100_000)]), 100)
     with contextlib.ExitStack() as stack:

@@ -91,3 +91,39 @@ TEST_LOOP(a_format_that_fails_stops_the_node_and_names_the_file, 4)
     ck_assert_uint_eq(state, REPL_NODE_STOPPED);
     rig_free(r);
 }
+
+/* A host sees the end of the stream only by reading, and reads only while it is lent room. */
+TEST(a_connection_is_still_read_with_a_request_queued_behind_a_waiting_fetch)
+{
+    rig *r = rig_new();
+    site *s = site_leading(r, 1);
+    repl__fetch_request_partition partition;
+    repl__codec_init(&repl__fetch_request_partition_layout, &partition);
+    partition.max_bytes = 1000;
+    repl__fetch_request_topic topic = {.name = repl__span_of("t"), .partitions = {&partition, 1}};
+    repl__fetch_request fetch;
+    repl__codec_init(repl__fetch_api.request, &fetch);
+    fetch.max_wait_ms = INT32_MAX;
+    fetch.max_bytes = 1000;
+    fetch.min_bytes = 1;
+    fetch.topics.items = &topic;
+    fetch.topics.count = 1;
+    guest *g = guest_new(s);
+    guest_send(g, &repl__fetch_api, 12, &fetch);
+    guest_send(g, &repl__fetch_api, 12, &fetch);
+
+    repl_conn *conn = NULL;
+    uint8_t *room = NULL;
+    size_t capacity = 0;
+    size_t length = 0;
+    OK(repl_node_accept(s->node, NULL, 0, 0, NULL, &conn, ERR));
+    OK(repl_conn_receive_buffer(conn, &room, &capacity, ERR));
+    OK(repl_output_copy(repl_conn_output(g->conn), room, capacity, &length, ERR));
+    OK(repl_conn_received(conn, length, ERR));
+    ck_assert_uint_eq(site_stats(s).requests, 1);
+    ck_assert_uint_eq(repl_output_pending(repl_conn_output(conn)), 0);
+    OK(repl_conn_receive_buffer(conn, &room, &capacity, ERR));
+    ck_assert_uint_gt(capacity, 0);
+    OK(repl_conn_lost(conn, NULL, ERR));
+    rig_free(r);
+}
