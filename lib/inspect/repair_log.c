@@ -305,13 +305,17 @@ static int lower_resume_record(repl__verified_log *log, repl_error *err)
     const repl__dir dir = dir_of(log);
     repl__resume *resume = &log->resume;
     int rc = repl__dir_remove(&dir, REPL__HINTS_FILE, err);
+    if (!rc)
+        rc = repl__dir_remove(&dir, REPL__SEGMENT_LIST_FILE, err);
     if (rc || !resume->sequence)
         return rc ? rc : repl__dir_remove(&dir, REPL__RESUME_FILE, err);
-    int64_t base_offset = log->segments[0].base_offset;
-    for (size_t i = 1; i < log->segment_count && !log->segments[i].drop; i++) {
-        if (log->segments[i].base_offset <= resume->synced.base_offset)
+    int64_t base_offset = log->lost_start;
+    for (size_t i = 0; i < log->segment_count && !log->segments[i].drop; i++) {
+        if (!i || log->segments[i].base_offset <= resume->synced.base_offset)
             base_offset = log->segments[i].base_offset;
     }
+    if (base_offset < 0)
+        base_offset = end_after_repair(log);
     const repl__resume lowered = {.sequence = resume->sequence + 1,
                                   .topic_id = resume->topic_id,
                                   .start_offset =
@@ -326,16 +330,36 @@ static int lower_resume_record(repl__verified_log *log, repl_error *err)
     return rc;
 }
 
+/* Indexes of that name would be a lost segment's. */
+static int create_empty_segment(const repl__dir *dir, int64_t base_offset, repl_error *err)
+{
+    const repl__buffer nothing = {0};
+    int rc = repl__parts_remove(dir, base_offset, INDEX_PARTS, err);
+    return rc ? rc
+              : repl__part_write(dir, base_offset, REPL__PART_LOG, REPL_OPEN_CREATE, 0, &nothing,
+                                 err);
+}
+
+/* An empty segment would hide what a tier still has, so there only the local start moves. */
+static int keep_start(const repl__verified_log *log, repl_error *err)
+{
+    const repl__dir dir = dir_of(log);
+    int64_t first_base = log->segment_count ? log->segments[0].base_offset : log->restart_offset;
+    if (log->evidence.tiered && first_base >= 0 && !(log->segment_count && log->segments[0].drop))
+        return repl__start_mark_put(&dir, first_base, log->evidence.start_mark, err);
+    return create_empty_segment(&dir, log->lost_start, err);
+}
+
 static int accept_gaps(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
-    const repl__buffer nothing = {0};
     int rc = 0;
     for (size_t i = 0; i < log->gaps_to_accept.count && !rc; i++)
         rc = keep_bytes(log, log->gaps_to_accept.items[i], 0, 0, err);
+    if (!rc && log->lost_start >= 0)
+        rc = keep_start(log, err);
     if (!rc && log->restart_offset >= 0)
-        rc = repl__part_write(&dir, log->restart_offset, REPL__PART_LOG, REPL_OPEN_CREATE, 0,
-                              &nothing, err);
+        rc = create_empty_segment(&dir, log->restart_offset, err);
     return rc ? rc : repl__dir_sync(&dir, err);
 }
 
@@ -361,6 +385,7 @@ static int load_and_close(const repl__verified_log *log, repl_error *err)
     options.check_indexes = options.owned = true;
     options.recovery_point = log->checkpoints[REPL__RECOVERY_POINTS];
     options.start_offset = log->checkpoints[REPL__START_OFFSETS];
+    options.first_dirty_offset = log->checkpoints[REPL__DIRTY_OFFSETS];
     repl_log *loaded;
     int rc = repl__log_new(engine, log->dir, &options, &loaded, err);
     if (rc)
@@ -384,8 +409,8 @@ int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, re
         return rc ? rc : apply_edits(log, err);
     }
     int (*const steps[])(repl__verified_log *, repl_error *) = {
-        write_checkpoints,  lower_resume_record, remove_derived_files,
-        set_segments_aside, accept_gaps,         apply_edits};
+        write_checkpoints,    accept_gaps,        lower_resume_record,
+        remove_derived_files, set_segments_aside, apply_edits};
     int rc = repl__repair_begin(verifier, err);
     for (size_t i = 0; i < REPL__COUNT(steps) && !rc; i++)
         rc = steps[i](log, err);

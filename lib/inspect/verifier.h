@@ -7,13 +7,10 @@
 
 #include "base/engine.h"
 #include "log/epochs.h"
-#include "log/resume.h"
+#include "log/recovery/evidence.h"
 #include "log/scanner.h"
 #include "record/codec.h"
 #include "store/directory.h"
-
-/* "repl.removed.FIRST-LAST.N" keeps removed bytes, and vouches for the gap that they left. */
-#define REPL__KEPT_PREFIX "repl.removed."
 
 #define REPL__INSPECT_READ_BYTES ((size_t)1 << 20)
 
@@ -78,6 +75,8 @@ typedef struct repl__verified_log {
     int64_t trusted_offset; /* Below it a load believes the indexes without a scan. */
     repl__resume resume;    /* Its sequence is 0 unless there is a record that fits the files. */
     repl__listing listing;
+    repl__evidence evidence;
+    repl_uuid topic_id;
     repl__verified_segment *segments;
     size_t segment_count, segment_capacity;
 
@@ -85,11 +84,12 @@ typedef struct repl__verified_log {
     int64_t next_offset;  /* After the last good batch; -1 before the first segment. */
     int64_t lost_through; /* The last offset that a finding has covered, or -1. */
     int32_t last_epoch;
-    bool after_v2, looks_compacted, warned_of_codec;
+    bool after_v2, warned_of_codec;
+    bool may_lack_records; /* It is compacted, or has a gap. */
     repl__producers producers;
     repl__epochs saved_epochs, seen_epochs;
     bool has_epoch_file, epochs_reported;
-    repl__offset_ranges gaps, accepted_gaps;
+    repl__offset_ranges gaps; /* Between segments. */
 
     /* The plan. */
     repl__repair_edit *edits;
@@ -99,6 +99,7 @@ typedef struct repl__verified_log {
     bool planned, rewrite_epochs, drop_start_offset;
     bool ended;             /* By a cut: nothing after it is read. */
     int64_t restart_offset; /* Of an empty segment that keeps lost offsets from reuse, or -1. */
+    int64_t lost_start;     /* Of an empty segment that keeps the start where it was, or -1. */
 } repl__verified_log;
 
 #define REPL__FINDING(level, word, file)                                                           \
@@ -157,6 +158,13 @@ int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const c
                               repl_error *err);
 int repl__verify_segment_path(char *path, const repl__verified_log *log, size_t index,
                               repl_error *err);
+
+/* verify_losses.c: the records that a partition ought to have and has not. */
+/* Gathers the evidence, once the segments are measured, and from it what was synced. */
+int repl__verify_weigh_evidence(repl__verified_log *log, repl_error *err);
+/* These follow the reading of the segments. */
+int repl__verify_gaps(repl__verified_log *log, repl_error *err);
+int repl__verify_end(repl__verified_log *log, repl_error *err);
 
 /* mend.c */
 int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, repl_error *err);

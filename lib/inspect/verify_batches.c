@@ -4,6 +4,7 @@
 
 #include "inspect/salvage.h"
 #include "inspect/verify_indexes.h"
+#include "log/recovery/split.h"
 #include "record/control.h"
 #include "record/walk.h"
 
@@ -21,7 +22,7 @@ typedef struct scan {
     int64_t most_offset;
     int64_t next_base; /* Of the next segment, or -1. */
     bool is_last;      /* No later segment has a byte. */
-    bool edited;
+    bool edited, overflows;
     repl__index_audit indexes;
     /* A run of bad bytes that has not been reported yet. */
     repl__probe first_bad;
@@ -205,6 +206,36 @@ static int64_t following_offset(const scan *s, const batch *b)
     return s->next_base >= 0 ? s->next_base : s->log->synced_offset;
 }
 
+static int check_overflow(scan *s, const batch *b, repl_error *err)
+{
+    repl__verified_log *log = s->log;
+    int64_t base = log->segments[s->index].base_offset;
+    int64_t last = repl__batch_last_offset(b->probe.header);
+    if (s->overflows || log->lone_path || last < base || last - base <= INT32_MAX)
+        return 0;
+    const repl__overflow overflow = {.fd = s->scanner->fd,
+                                     .base_offset = base,
+                                     .position = b->probe.position,
+                                     .length = s->scanner->end,
+                                     .least_offset = s->least_offset,
+                                     .limit = s->next_base >= 0 ? s->next_base : INT64_MAX,
+                                     .synced_offset = log->synced_offset,
+                                     .appended_here = log->evidence.appended_here};
+    int rc = repl__overflow_check(&overflow, &s->overflows, err);
+    if (rc || !s->overflows)
+        return rc;
+    s->most_offset = overflow.limit - 1;
+    log->segments[s->index].reindex = s->edited = true;
+    repl_finding finding = REPL__FINDING(REPL_FINDING_NOTE, "offset-overflow", s->path);
+    finding.position = (int64_t)b->probe.position;
+    finding.first_offset = b->first_offset;
+    finding.last_offset = last;
+    finding.remedy = "split the segment here, as Kafka does; no record is lost";
+    repl__verify_report(s->verifier, log, finding,
+                        "the offsets run more than 2^31-1 past the segment's name");
+    return 0;
+}
+
 /* Sets *fault if the batch cannot stay where it is. */
 static int check_offsets(scan *s, batch *b, const char **fault, repl_error *err)
 {
@@ -305,16 +336,6 @@ static int replay(scan *s, batch *b, repl__abort *aborted, repl_error *err)
     return rc == REPL_ECORRUPT ? 0 : rc;
 }
 
-static bool is_accepted_gap(const repl__verified_log *log, int64_t first, int64_t last)
-{
-    for (size_t i = 0; i < log->accepted_gaps.count; i++) {
-        const repl__offset_range *accepted = &log->accepted_gaps.items[i];
-        if (accepted->first <= last && accepted->last >= first)
-            return true;
-    }
-    return false;
-}
-
 /* Compaction leaves gaps anywhere; a lost file, or the lost end of one, only between segments. */
 static int note_gap(scan *s, int64_t last, bool inside_segment, repl_error *err)
 {
@@ -322,16 +343,12 @@ static int note_gap(scan *s, int64_t last, bool inside_segment, repl_error *err)
     int64_t first = REPL__MAX(log->next_offset, log->lost_through + 1);
     if (log->next_offset < 0 || first > last)
         return 0;
-    bool accepted = is_accepted_gap(log, first, last);
+    log->may_lack_records = true;
     /* What is missing may have ended any transaction. */
-    if (accepted || !inside_segment)
+    if (!inside_segment || repl__evidence_accepts(&log->evidence, first, last))
         repl__producers_release(&log->producers);
-    if (accepted)
-        return 0;
-    if (!inside_segment)
-        return repl__ranges_add(&log->gaps, &s->verifier->env->mem, first, last, err);
-    log->looks_compacted = true;
-    return 0;
+    return inside_segment ? 0
+                          : repl__ranges_add(&log->gaps, &s->verifier->env->mem, first, last, err);
 }
 
 static int accept_batch(scan *s, batch *b, repl_error *err)
@@ -352,7 +369,7 @@ static int accept_batch(scan *s, batch *b, repl_error *err)
     if (rc)
         return rc;
     log->after_v2 = repl__batch_is_v2(header);
-    log->looks_compacted |= log->after_v2 && b->records <= repl__batch_last_delta(header);
+    log->may_lack_records |= log->after_v2 && b->records <= repl__batch_last_delta(header);
     repl__index_audit_batch(&s->indexes, b->probe.position, header, &aborted);
     log->next_offset = s->least_offset = repl__batch_next_offset(header);
     s->verifier->summary.batches++;
@@ -367,6 +384,8 @@ static int check_good_batch(scan *s, batch *b, bool read_content, repl_error *er
     int rc = read_content ? check_records(s, b, &fault, err) : 0;
     if (!rc)
         rc = repl__scanner_peek(s->scanner, b->probe.position + b->probe.size, &b->next, err);
+    if (!rc && !fault)
+        rc = check_overflow(s, b, err);
     if (!rc && !fault)
         rc = check_offsets(s, b, &fault, err);
     if (rc || !fault)

@@ -127,8 +127,7 @@ static void check_abort_entry(repl__index_audit *check, const uint8_t *header,
     }
     int64_t first_offset = repl__load_i64(entry + 10);
     /* A transaction may have begun in records that are deleted or compacted by now. */
-    bool may_begin_earlier = check->log->looks_compacted || check->log->lost_through >= 0 ||
-                             check->log->accepted_gaps.count ||
+    bool may_begin_earlier = check->log->may_lack_records || check->log->lost_through >= 0 ||
                              first_offset < check->log->segments[0].base_offset;
     if (repl__load_i16(entry) != 0 || repl__load_i64(entry + 18) != offset ||
         !repl__batch_is_control(header) ||

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "inspect/verifier.h"
-#include "log/cleaner/cleaner.h"
 #include "log/producer_snapshot.h"
 
 #define TEXT_MOST_BYTES REPL__CHECKPOINT_MOST_BYTES
@@ -32,6 +31,7 @@ static repl__verified_log log_on(repl__verifier *verifier, const char *dir)
         .lost_through = -1,
         .last_epoch = -1,
         .restart_offset = -1,
+        .lost_start = -1,
         .producers = repl__producers_on(&verifier->env->mem, verifier->engine->hash_seed)};
 }
 
@@ -45,7 +45,7 @@ static void release_log(repl__verified_log *log)
     repl__free(mem, log->segments);
     repl__free(mem, log->edits);
     repl__free(mem, log->gaps.items);
-    repl__free(mem, log->accepted_gaps.items);
+    repl__evidence_release(&log->evidence);
     repl__free(mem, log->gaps_to_accept.items);
     repl__free(mem, log->bad_snapshots.items);
 }
@@ -68,22 +68,10 @@ static int add_segment(repl__verified_log *log, int64_t base_offset, uint32_t pa
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
-static int note_kept_file(repl__verified_log *log, const char *name, repl_error *err)
-{
-    const char *first = name + strlen(REPL__KEPT_PREFIX);
-    const char *last = strchr(first, '-');
-    repl__offset_range range;
-    if (!last || !repl__parse_i64((repl__span){first, (size_t)(last - first)}, &range.first) ||
-        !repl__parse_i64((repl__span){last + 1, strcspn(last + 1, ".")}, &range.last))
-        return 0;
-    return repl__ranges_add(&log->accepted_gaps, mem_of(log), range.first, range.last, err);
-}
-
 static int check_other_file(repl__verified_log *log, const char *name, repl_error *err)
 {
-    log->looks_compacted |= strcmp(name, REPL__COMPACTED_FILE) == 0;
     if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
-        return note_kept_file(log, name, err);
+        return 0;
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, log->dir, err, "%s", name);
     if (rc)
@@ -112,7 +100,6 @@ static int find_segments(repl__verified_log *log, repl_error *err)
             continue;
         }
         swapping |= name.stage == REPL__STAGE_SWAP;
-        log->looks_compacted |= name.stage == REPL__STAGE_SWAP || name.stage == REPL__STAGE_CLEANED;
         if (name.stage != REPL__STAGE_LIVE)
             continue;
         parts = (name.base_offset == base_offset ? parts : 0) | 1U << name.part;
@@ -141,34 +128,7 @@ static int read_context(repl__verified_log *log, repl_error *err)
             repl__offset_table_find(&verifier->tables[file], log->name.topic, log->name.partition);
         log->checkpoints[file] = entry ? entry->offset : -1;
     }
-    log->looks_compacted = log->checkpoints[REPL__DIRTY_OFFSETS] >= 0;
     return repl__resume_read(&(repl__dir){verifier->env, log->dir}, &log->resume, err);
-}
-
-/* Kafka may have run since the record was written; if the log is now shorter, it has. */
-static void weigh_sync_marks(repl__verified_log *log)
-{
-    const repl__resume *resume = &log->resume;
-    bool fits = false;
-    for (size_t i = 0; i < log->segment_count; i++)
-        fits |= log->segments[i].base_offset == resume->synced.base_offset &&
-                log->segments[i].length >= resume->synced.position;
-    if (!fits || !resume->sequence)
-        log->resume = REPL__RESUME_INIT;
-    int64_t *start = &log->checkpoints[REPL__START_OFFSETS];
-    int64_t recovery_point = log->checkpoints[REPL__RECOVERY_POINTS];
-    log->synced_offset = recovery_point > resume->retracted_end ? recovery_point : -1;
-    if (resume->sequence) {
-        log->synced_offset = REPL__MAX(log->synced_offset, resume->synced.next_offset);
-        *start = REPL__MAX(*start > resume->retracted_start ? *start : -1, resume->start_offset);
-    }
-    int64_t scanned_from = log->synced_offset < 0 ? INT64_MAX : log->synced_offset;
-    if (resume->flags & REPL__RESUME_OPEN)
-        scanned_from = resume->synced.base_offset;
-    for (size_t i = 0; i < log->segment_count && log->segments[i].base_offset <= scanned_from; i++)
-        log->trusted_offset = log->segments[i].base_offset;
-    if (log->clean)
-        log->trusted_offset = INT64_MAX;
 }
 
 static bool is_being_reset(repl__verified_log *log)
@@ -188,12 +148,11 @@ static int parse_text_file(repl__verified_log *log, const char *path, bool is_ep
                            repl_error *cause)
 {
     repl__buffer text = repl__buffer_on(mem_of(log));
-    repl_uuid id;
     int rc = repl__fs_read_text(log->verifier->env, path, TEXT_MOST_BYTES, &text, cause);
     if (!rc && is_epochs)
         rc = repl__epochs_parse(&log->saved_epochs, mem_of(log), repl__text_of(&text), cause);
     else if (!rc)
-        rc = repl__partition_metadata_parse(repl__text_of(&text), &id, cause);
+        rc = repl__partition_metadata_parse(repl__text_of(&text), &log->topic_id, cause);
     repl__buffer_release(&text);
     return rc;
 }
@@ -258,40 +217,6 @@ static int check_segments(repl__verified_log *log, repl_error *err)
     return rc;
 }
 
-static void end_log_at(repl__verified_log *log, repl__offset_range gap)
-{
-    log->ended = true;
-    log->next_offset = gap.first;
-    for (size_t i = 0; i < log->segment_count; i++)
-        log->segments[i].drop |= log->segments[i].base_offset > gap.last;
-    while (log->edit_count && log->segments[log->edits[log->edit_count - 1].segment].drop)
-        log->edit_count--;
-}
-
-static int check_gaps(repl__verified_log *log, repl_error *err)
-{
-    int rc = 0;
-    for (size_t i = 0; i < log->gaps.count && !rc && !log->looks_compacted; i++) {
-        repl__offset_range gap = log->gaps.items[i];
-        if (gap.last < log->checkpoints[REPL__START_OFFSETS])
-            continue;
-        repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "gap", log->dir);
-        finding.first_offset = gap.first;
-        finding.last_offset = gap.last;
-        bool cut = log->verifier->options.flags & REPL_REPAIR_CUT;
-        finding.remedy = cut ? "end the log here, and keep the later segments aside"
-                             : "record the gap as known, so that the log is served with it";
-        repl__verify_report(log->verifier, log, finding,
-                            "no segment holds these offsets, and the log was never compacted");
-        if (cut) {
-            end_log_at(log, gap);
-            break;
-        }
-        rc = repl__ranges_add(&log->gaps_to_accept, mem_of(log), gap.first, gap.last, err);
-    }
-    return rc;
-}
-
 static int parse_snapshot(const repl__verified_log *log, const char *path, int64_t offset,
                           repl_error *cause)
 {
@@ -338,47 +263,6 @@ static int check_snapshots(repl__verified_log *log, repl_error *err)
     return rc;
 }
 
-static int check_end(repl__verified_log *log, repl_error *err)
-{
-    int64_t start = log->checkpoints[REPL__START_OFFSETS];
-    if (!log->segment_count)
-        log->next_offset = REPL__MAX(start, 0);
-    int64_t end = log->next_offset;
-    if (end < 0 || log->ended)
-        return 0;
-    bool cut = log->verifier->options.flags & REPL_REPAIR_CUT;
-    int64_t explained = REPL__MAX(end, log->lost_through + 1);
-    repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "missing-records", log->dir);
-    finding.first_offset = explained;
-    if (end < log->synced_offset && !cut)
-        log->restart_offset = log->synced_offset;
-    if (explained < log->synced_offset) {
-        finding.last_offset = log->synced_offset - 1;
-        finding.remedy = cut ? "lower the checkpoints to the log's end"
-                             : "go on after these offsets, so that none is given out twice";
-        repl__verify_report(log->verifier, log, finding, "these offsets were synced, but are gone");
-        if (!cut)
-            return repl__ranges_add(&log->gaps_to_accept, mem_of(log), explained,
-                                    finding.last_offset, err);
-    } else if (explained < start && log->verifier->summary.segments && log->segments[0].length) {
-        finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-start", log->dir);
-        finding.remedy = "drop the checkpointed start offset, and keep the files";
-        log->drop_start_offset = true;
-        repl__verify_report(log->verifier, log, finding,
-                            "the checkpointed start offset %" PRId64 " is past the end %" PRId64
-                            "; Kafka would delete the whole log",
-                            start, end);
-    } else if (explained < log->checkpoints[REPL__WATERMARKS]) {
-        finding.severity = REPL_FINDING_NOTE;
-        finding.kind = "watermark";
-        finding.last_offset = log->checkpoints[REPL__WATERMARKS] - 1;
-        repl__verify_report(log->verifier, log, finding,
-                            "the checkpointed high watermark is past the log's end; another "
-                            "replica may hold these offsets");
-    }
-    return 0;
-}
-
 static int check_partition(repl__verified_log *log, repl_error *err)
 {
     /* In this order, a live log is never behind what is known about it. */
@@ -390,15 +274,15 @@ static int check_partition(repl__verified_log *log, repl_error *err)
     rc = find_segments(log, err);
     if (!rc)
         rc = check_text_files(log, err);
-    if (rc)
-        return rc;
-    weigh_sync_marks(log);
-    rc = check_segments(log, err);
     if (!rc)
-        rc = check_gaps(log, err);
+        rc = repl__verify_weigh_evidence(log, err);
+    if (!rc)
+        rc = check_segments(log, err);
+    if (!rc)
+        rc = repl__verify_gaps(log, err);
     if (!rc)
         rc = check_snapshots(log, err);
-    return rc ? rc : check_end(log, err);
+    return rc ? rc : repl__verify_end(log, err);
 }
 
 /* A plan that rests on a partial reading is not carried out. */
@@ -440,6 +324,7 @@ int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const c
     const repl_verify_summary before = verifier->summary;
     repl__verified_log log = log_on(verifier, dir);
     log.lone_path = path;
+    log.evidence.listing = &log.listing;
     repl__segment_name name;
     bool has_base = repl__segment_name_parse(repl__path_name(path), &name);
     int rc = add_segment(&log, has_base ? name.base_offset : -1, 0, err);

@@ -174,6 +174,8 @@ static int store_run(repl_log *log, const batch_run *run, int64_t now_ms, repl_e
     if (rc) {
         if (rc == REPL_EIO || rc == REPL_ENOTFOUND)
             repl__log_fail(log, &cause);
+        if (rc == REPL_ENOSPC)
+            repl__budget_reclaim(log);
         return repl__error_copy(err, &cause);
     }
     apply(log, run, now_ms);

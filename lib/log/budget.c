@@ -17,10 +17,11 @@
 #define SEGMENTS_PER_CAP 8
 /* A compacted copy can be longer than its input, and has indexes of its own. */
 #define COPY_GROWTH 2
+#define RECLAIM_EVERY_MS 1000
 
 void repl__disk_budget_init(repl__disk_budget *budget)
 {
-    *budget = (repl__disk_budget){0};
+    *budget = (repl__disk_budget){.next_reclaim_ms = INT64_MIN};
     repl__list_init(&budget->logs);
     repl__list_init(&budget->waiters);
 }
@@ -210,6 +211,20 @@ static bool is_about_to_free(const repl__disk_budget *budget)
     return false;
 }
 
+void repl__budget_reclaim(repl_log *log)
+{
+    repl__disk_budget *budget = log->disk.budget;
+    int64_t now_ms = repl__now_ms(log->engine);
+    if (now_ms < budget->next_reclaim_ms)
+        return;
+    budget->next_reclaim_ms = now_ms + RECLAIM_EVERY_MS;
+    REPL__LIST_EACH (link, &budget->logs) {
+        repl_log *other = REPL__OWNER(link, repl_log, disk.link);
+        if (repl__log_is_ready(other) && other->total_bytes)
+            repl__log_retain(other);
+    }
+}
+
 int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
 {
     int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
@@ -225,7 +240,10 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
         return 0;
     bool drops = repl__setting(log->engine, REPL__DISK_FULL_POLICY) == POLICY_DROP_OLDEST &&
                  needed + budget->log_count * (BYTES_PER_LOG + BYTES_PER_SEGMENT) <= cap;
-    int rc = 0;
+    repl__budget_reclaim(log);
+    int rc = repl__log_usable(log, err);
+    if (rc)
+        return rc;
     while (!rc && budget->used_bytes - budget->freeing_bytes + needed > cap) {
         if (drops)
             rc = drop_oldest(budget, err);

@@ -70,6 +70,7 @@ typedef struct repl__disk_budget {
     uint64_t freeing_bytes;
     uint64_t copy_bytes; /* Promised to the compaction that is under way. */
     uint64_t cut_bytes;  /* Promised to the truncations that are copying. */
+    int64_t next_reclaim_ms;
     size_t log_count, copier_count;
     repl__link logs, waiters;
 } repl__disk_budget;

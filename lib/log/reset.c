@@ -35,7 +35,10 @@ static int remove_segments(const repl__dir *dir, const repl__listing *listing, r
     for (size_t i = listing->count; i-- > 0 && !rc;) {
         const repl__dir_entry *entry = &listing->entries[i];
         repl__segment_name name;
-        if (entry->kind != REPL_FILE_DIRECTORY && repl__segment_name_parse(entry->name, &name))
+        bool describes_segments = strcmp(entry->name, REPL__SEGMENT_LIST_FILE) == 0 ||
+                                  repl__start_mark_parse(entry->name) >= 0;
+        if (entry->kind != REPL_FILE_DIRECTORY &&
+            (describes_segments || repl__segment_name_parse(entry->name, &name)))
             rc = repl__dir_remove(dir, entry->name, err);
     }
     return rc;

@@ -2,18 +2,36 @@
 #include <inttypes.h>
 
 #include "log/cleaner/cleaner.h"
+#include "log/segment_list.h"
 #include "log/state.h"
 
 #define SEGMENTS_PER_JOB 32
 #define USE_TOTAL_LIMIT (-2)
+/* A time no further ahead than this passes for a clock that is a little off. */
+#define CLOCK_SKEW_MS 3600000
 
 typedef struct deletion {
     repl_job job;
     repl_log *log;
     repl__dir dir;
+    int64_t start_mark, old_start_mark;
     size_t count;
     int64_t bases[SEGMENTS_PER_JOB];
 } deletion;
+
+/* Some file systems need a free block even for a name. Indexes can be rebuilt, so they give it. */
+static int record_decision(const deletion *work, repl_error *err)
+{
+    const uint8_t indexes =
+        REPL__PART_BIT(REPL__PART_INDEX) | REPL__PART_BIT(REPL__PART_TIME_INDEX);
+    int rc = repl__start_mark_put(&work->dir, work->start_mark, work->old_start_mark, err);
+    for (size_t i = 0; i < work->count && rc == REPL_ENOSPC; i++) {
+        rc = repl__parts_remove(&work->dir, work->bases[i], indexes, err);
+        if (!rc)
+            rc = repl__start_mark_put(&work->dir, work->start_mark, work->old_start_mark, err);
+    }
+    return rc;
+}
 
 /* Each .log is durably gone before the next one goes, so a power cut leaves no hole. */
 static int run_deletion(repl_job *job)
@@ -21,7 +39,7 @@ static int run_deletion(repl_job *job)
     const deletion *work = REPL__OWNER(job, deletion, job);
     const repl__dir *dir = &work->dir;
     const uint8_t log_part = REPL__PART_BIT(REPL__PART_LOG);
-    int rc = 0;
+    int rc = record_decision(work, &job->error);
     for (size_t i = 0; i < work->count && !rc; i++) {
         rc = repl__parts_remove(dir, work->bases[i], log_part, &job->error);
         if (!rc)
@@ -61,6 +79,8 @@ void repl__log_start_deletion(repl_log *log)
     }
     work->log = log;
     work->dir = log->dir;
+    work->old_start_mark = log->retention.start_mark;
+    work->start_mark = log->retention.start_mark = repl__log_first_base(log);
     work->count = REPL__MIN(log->retention.doomed.length / sizeof *work->bases, SEGMENTS_PER_JOB);
     memcpy(work->bases, log->retention.doomed.data, work->count * sizeof *work->bases);
     log->retention.deleted_last = true;
@@ -112,6 +132,30 @@ static int64_t limit_of(const repl_log *log, repl__setting_id total, repl__setti
     return limit == USE_TOTAL_LIMIT ? repl__log_option(log, total) : limit;
 }
 
+/* Retention stops at the first segment that it keeps, so one wrong clock can hold up a whole log.
+ * Segments that have not been checked yet are found when retention reaches them. */
+static void warn_of_future(repl_log *log)
+{
+    if (log->retention.tiered || repl__log_option(log, REPL__RETENTION_MS) < 0 ||
+        !(repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_DELETE))
+        return;
+    int64_t now_ms = repl__wall_ms(log->engine);
+    for (size_t i = 0; i < log->segments.count; i++) {
+        const repl__segment *segment = &log->segments.items[i];
+        if (!segment->checked || segment->max_timestamp <= now_ms + CLOCK_SKEW_MS)
+            continue;
+        if (segment->max_timestamp != log->retention.warned_ms)
+            repl__say(log->engine, REPL_LEVEL_WARNING,
+                      "%s/%020" PRId64 ".log has a timestamp %" PRId64
+                      " hours in the future (%" PRId64
+                      "), which holds back retention.ms for it and every later segment",
+                      log->dir.path, segment->base_offset,
+                      (segment->max_timestamp - now_ms) / CLOCK_SKEW_MS, segment->max_timestamp);
+        log->retention.warned_ms = segment->max_timestamp;
+        return;
+    }
+}
+
 /* bytes is what the log holds from this segment on. */
 static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired, repl_error *err)
 {
@@ -134,6 +178,21 @@ static int is_expired(repl_log *log, size_t index, uint64_t bytes, bool *expired
     return rc;
 }
 
+/* Readies an expired segment for deletion. On a full disk it can be neither closed in order nor
+ * sealed, and need not be, unless a tier is to copy it. */
+static int let_go(repl_log *log, size_t index, repl_error *err)
+{
+    bool may_skip = !log->retention.tiered && !log->working;
+    bool skips = may_skip && log->sync.failed && log->fault_code == REPL_ENOSPC;
+    if (index + 1 == log->segments.count) {
+        int rc = skips ? REPL_ENOSPC : repl__log_roll(log, err);
+        if (rc)
+            return rc == REPL_ENOSPC && may_skip ? repl__log_roll_to_delete(log, err) : rc;
+    }
+    return skips || log->segments.items[index].base_offset < log->sync.unsealed_base ? 0
+                                                                                     : REPL_EAGAIN;
+}
+
 /* Counts the segments that can go now. REPL_EAGAIN if more will after a roll, sync or reload. */
 static int count_expired(repl_log *log, size_t *count, repl_error *err)
 {
@@ -151,12 +210,8 @@ static int count_expired(repl_log *log, size_t *count, repl_error *err)
             return 0;
         bool expired;
         int rc = is_expired(log, *count, bytes, &expired, err);
-        if (rc || !expired)
+        if (rc || !expired || (rc = let_go(log, *count, err)))
             return rc;
-        if (is_active && (rc = repl__log_roll(log, err)))
-            return rc;
-        if (log->segments.items[*count].base_offset >= log->sync.unsealed_base)
-            return REPL_EAGAIN;
         bytes -= log->segments.items[*count].size;
     }
 }
@@ -184,6 +239,7 @@ void repl__log_retain(repl_log *log)
     if (log->retention.tiered && repl__log_is_ready(log) &&
         repl__log_expired_end(log) > log->retention.deletion_limit)
         repl__log_notify(log, REPL__LOG_AT_LIMIT);
+    warn_of_future(log);
     if (rc && rc != REPL_EAGAIN)
         repl__say(log->engine, REPL_LEVEL_WARNING, "retention of %s is put off: %s", log->dir.path,
                   error.message);
@@ -201,6 +257,9 @@ void repl__log_arm_upkeep(repl_log *log)
     bool holds_anything = log->total_bytes || log->segments.count > 1 || log->producers.count;
     if (!holds_anything || repl__log_is_offline(log) || repl__log_is_closing(log))
         return;
+    /* The settings may have changed. */
+    log->disk.budget->next_reclaim_ms = INT64_MIN;
+    warn_of_future(log);
     if (!log->retention.timer.armed)
         repl__timer_start(engine, &log->retention.timer,
                           repl__setting(engine, REPL__RETENTION_CHECK_MS));

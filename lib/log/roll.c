@@ -35,12 +35,17 @@ static int write_snapshot(repl_log *log, repl__segment *segment, repl_error *err
 }
 
 /* The .log comes last: without it the other files are strays, which a load removes. */
-static int create_files(repl_log *log, repl__segment *segment, repl_error *err)
+static int create_files(repl_log *log, repl__segment *segment, bool needs_snapshot, repl_error *err)
 {
     log->sync.dirty |= REPL__DIRTY_DIR;
     if (log->sync.end_snapshot == segment->base_offset)
         log->sync.end_snapshot = -1;
     int rc = write_snapshot(log, segment, err);
+    /* The next resume record has the producers too. */
+    if (rc == REPL_ENOSPC && !needs_snapshot) {
+        rc = repl__parts_remove(&log->dir, segment->base_offset, segment->parts, err);
+        segment->parts = segment->unsynced_parts = 0;
+    }
     if (!rc)
         rc = repl__segment_create_indexes(&log->dir, segment, err);
     if (!rc)
@@ -70,10 +75,8 @@ static int wait_for_record(repl_log *log, repl_error *err)
     return repl__fail(err, REPL_EAGAIN, "%s is being synced before its first roll", log->dir.path);
 }
 
-static int roll(repl_log *log, int64_t base_offset, repl_error *err)
+static int begin_segment(repl_log *log, int64_t base_offset, bool keeps_old, repl_error *err)
 {
-    if (!log->sync.may_roll)
-        return wait_for_record(log, err);
     repl__segments *segments = &log->segments;
     repl__buffer *times = &log->active.indexer.pending[REPL__TIME_INDEX];
     if (repl__grow(&log->engine->env.mem, &segments->items, &segments->capacity,
@@ -85,9 +88,9 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
     repl__indexer_finish(&log->active.indexer);
     log->sync.dirty |= REPL__DIRTY_STATE;
     repl__segment segment = {.base_offset = base_offset, .max_timestamp = -1, .checked = true};
-    int rc = repl__log_flush_indexes(log, err);
+    int rc = keeps_old ? repl__log_flush_indexes(log, err) : 0;
     if (!rc)
-        rc = create_files(log, &segment, err);
+        rc = create_files(log, &segment, keeps_old, err);
     if (rc)
         return rc;
     repl__log_activate(log);
@@ -95,12 +98,24 @@ static int roll(repl_log *log, int64_t base_offset, repl_error *err)
     log->disk.closed_index_bytes += repl__segment_index_bytes(repl__log_active(log));
     if (repl__log_active(log)->entries[REPL__ABORT_INDEX])
         log->sync.dirty |= REPL__DIRTY_ABORT_COUNTS;
+    log->sync.dirty |= REPL__DIRTY_SEGMENT_LIST;
     segments->items[segments->count++] = segment;
     repl__indexer_restart(&log->active.indexer, base_offset);
     log->active.tip = repl__anchor_at_base(base_offset);
     log->offsets.end = base_offset;
     repl__log_want_background_sync(log, REPL__SYNC_DATA);
     return 0;
+}
+
+static int roll(repl_log *log, int64_t base_offset, repl_error *err)
+{
+    return log->sync.may_roll ? begin_segment(log, base_offset, true, err)
+                              : wait_for_record(log, err);
+}
+
+int repl__log_roll_to_delete(repl_log *log, repl_error *err)
+{
+    return begin_segment(log, log->offsets.end, false, err);
 }
 
 int repl__log_roll(repl_log *log, repl_error *err)

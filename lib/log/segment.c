@@ -276,7 +276,7 @@ static int inspect_tail(const repl__view *view, repl__inspection *result, repl_e
         int64_t last = repl__batch_last_offset(batch);
         bool is_entry = entry_offset >= 0 && end->position == result->state.indexed_position;
         if (end->position > most_position || last < end->next_offset || last >= result->limit ||
-            (is_entry && last > entry_offset))
+            last - end->base_offset > INT32_MAX || (is_entry && last > entry_offset))
             return disagree(view, "offset", err);
         result->state.max_timestamp =
             REPL__MAX(result->state.max_timestamp, repl__batch_max_timestamp(batch));

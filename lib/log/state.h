@@ -21,7 +21,8 @@ enum {
     REPL__DIRTY_CURSORS = 4,
     REPL__DIRTY_TOPIC_ID = 8,
     REPL__DIRTY_TIERED = 16,
-    REPL__DIRTY_ABORT_COUNTS = 32
+    REPL__DIRTY_ABORT_COUNTS = 32,
+    REPL__DIRTY_SEGMENT_LIST = 64
 };
 
 /* In rising order of what they do. */
@@ -122,6 +123,8 @@ typedef struct repl__log_retention_state {
     repl__buffer doomed;    /* The int64_t bases of segments whose files are yet to be removed. */
     uint64_t doomed_bytes;  /* Their share of the log's disk bytes. */
     int64_t deletion_limit; /* Everything below it is in the tier. */
+    int64_t start_mark;     /* The offset in the name of that file, or -1. */
+    int64_t warned_ms;      /* The time in the future that was last warned of. */
     repl__tier_marks marks;
     bool tiered, tiered_is_durable;
     bool wanted;       /* The pump is to apply retention. */
@@ -305,6 +308,8 @@ int repl__log_leave_synced(repl_log *log, int rc, repl_error *err);
 /* Rolls if the batches may not join the active segment. */
 int repl__log_roll_for(repl_log *log, const uint8_t *first_batch, int64_t last_offset,
                        int64_t max_timestamp, size_t length, int64_t now_ms, repl_error *err);
+/* Closes an active segment that is to be deleted at once. It needs no free space. */
+int repl__log_roll_to_delete(repl_log *log, repl_error *err);
 /* Writes the active segment's pending index entries to the page cache. */
 int repl__log_flush_indexes(repl_log *log, repl_error *err);
 /* Resets what belongs to the active segment's age. */
@@ -396,6 +401,8 @@ void repl__budget_end_cut(repl_log *log, uint64_t bytes);
 /* Bytes of doomed segments stay counted from the first of these calls to the second. */
 void repl__budget_freeing(repl_log *log, uint64_t bytes);
 void repl__budget_freed(repl_log *log);
+/* For a full disk: has every log of the budget apply its retention now, at most once a second. */
+void repl__budget_reclaim(repl_log *log);
 /* Wakes the logs that wait for room. */
 void repl__budget_wake(repl_log *log);
 /* 0 if length more bytes fit; REPL_EAGAIN while room is being made; else REPL_ENOSPC. */

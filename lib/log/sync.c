@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "log/abort_counts.h"
 #include "log/producer_snapshot.h"
+#include "log/segment_list.h"
 #include "log/state.h"
 
 /* A restart after a kill rereads about this much synced data at most. */
@@ -34,7 +35,7 @@ typedef struct sync_job {
     repl__tier_marks tier_marks;
     bool tiered, first_record;
     bool cannot_retry; /* An fsync failed. */
-    repl__buffer epochs, topic_id, cursors, abort_counts, snapshot, record;
+    repl__buffer epochs, topic_id, cursors, abort_counts, segment_list, snapshot, record;
     size_t count;
     sync_item items[];
 } sync_job;
@@ -98,11 +99,14 @@ static int run_sync(repl_job *job)
     int rc = sync_segments(sync, err);
     if (!rc)
         rc = write_small_files(sync, err);
+    bool lists = sync->dirty & REPL__DIRTY_SEGMENT_LIST;
+    if (!rc && lists)
+        rc = repl__segment_list_put(dir, &sync->segment_list, err);
     if (!rc && sync->record.length)
         rc = repl__dir_put(dir, REPL__RESUME_FILE, &sync->record, err);
     if (!rc && sync->cursors.length)
         rc = repl__dir_put(dir, REPL__CURSORS_FILE, &sync->cursors, err);
-    if (!rc && (sync->record.length || sync->cursors.length))
+    if (!rc && (lists || sync->record.length || sync->cursors.length))
         rc = repl__dir_sync(dir, err);
     if (!rc && repl__anchor_before(&sync->resume.synced, &sync->tip) && sync->resume.sequence) {
         rc = repl__hints_write_synced(dir, sync->resume.sequence, &sync->tip, err);
@@ -121,6 +125,7 @@ static void free_sync(sync_job *sync)
     repl__buffer_release(&sync->topic_id);
     repl__buffer_release(&sync->cursors);
     repl__buffer_release(&sync->abort_counts);
+    repl__buffer_release(&sync->segment_list);
     repl__buffer_release(&sync->snapshot);
     repl__buffer_release(&sync->record);
     repl__free(&sync->dir.env->mem, sync);
@@ -142,6 +147,10 @@ static void note_failure(repl_log *log, const repl_error *cause, bool cannot_ret
     repl__log_keep_fault(log, cause);
     if (!repl__log_is_closing(log))
         repl__timer_start(log->engine, &log->sync.timer, RETRY_MS);
+    if (cause->code == REPL_ENOSPC) {
+        log->retention.wanted |= log->retention.waits && !log->retention.tiered;
+        repl__budget_reclaim(log);
+    }
     repl__budget_wake(log);
     repl__task_post(log->engine, &log->wake);
 }
@@ -260,7 +269,8 @@ static bool needs_snapshot(const repl_log *log, repl__sync_level level)
 static bool needs_job(const repl_log *log, repl__sync_level level)
 {
     if (has_unsynced_data(log) || log->epochs.changed ||
-        log->sync.dirty & (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS) ||
+        log->sync.dirty &
+            (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS | REPL__DIRTY_SEGMENT_LIST) ||
         needs_record(log, level) || needs_snapshot(log, level))
         return true;
     return level == REPL__SYNC_CLOSE && repl__log_active(log)->unsynced_parts;
@@ -294,6 +304,9 @@ static bool format_files(repl_log *log, repl__sync_level level, bool with_record
     }
     if (log->sync.dirty & REPL__DIRTY_ABORT_COUNTS)
         repl__abort_counts_format(&log->segments, &sync->abort_counts);
+    if (log->sync.dirty & REPL__DIRTY_SEGMENT_LIST)
+        repl__segment_list_format(&log->segments, log->compaction.first_dirty_offset,
+                                  &sync->segment_list);
     if (needs_snapshot(log, level)) {
         repl__producer_snapshot_format(&log->producers, false, &sync->snapshot);
         if (!repl__segments_find(&log->segments, log->sync.end_snapshot))
@@ -302,7 +315,8 @@ static bool format_files(repl_log *log, repl__sync_level level, bool with_record
     if (with_record)
         format_record(log, level, sync);
     return !(sync->epochs.failed || sync->topic_id.failed || sync->cursors.failed ||
-             sync->abort_counts.failed || sync->snapshot.failed || sync->record.failed);
+             sync->abort_counts.failed || sync->segment_list.failed || sync->snapshot.failed ||
+             sync->record.failed);
 }
 
 /* From here on the job answers for the changes. A failure gives them back. */
@@ -352,8 +366,8 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
                        .unrecorded_bytes = log->sync.unrecorded_bytes,
                        .tier_marks = log->retention.marks,
                        .tiered = log->retention.tiered};
-    sync->epochs = sync->topic_id = sync->cursors = sync->abort_counts = sync->snapshot =
-        sync->record = repl__buffer_on(mem);
+    sync->epochs = sync->topic_id = sync->cursors = sync->abort_counts = sync->segment_list =
+        sync->snapshot = sync->record = repl__buffer_on(mem);
     if (!format_files(log, level, with_record, sync)) {
         free_sync(sync);
         return repl__fail_memory(err);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "log/cleaner/cleaner.h"
+#include "log/segment_list.h"
 #include "log/state.h"
 
 #define COPY_STEP_BYTES (16 << 20)
@@ -106,7 +107,10 @@ static int run_truncation(repl_job *job)
     int rc = 0;
     if (!work->lowered) {
         work->lowered = true;
-        rc = lower_record(work, err);
+        if (work->later_count)
+            rc = repl__dir_remove(&work->dir, REPL__SEGMENT_LIST_FILE, err);
+        if (!rc)
+            rc = lower_record(work, err);
         if (!rc)
             rc = remove_later_segments(work, err);
     }

@@ -60,7 +60,9 @@ static int run_swap(repl_job *job)
     const repl__dir *dir = &work->dir;
     repl__segment *output = &work->output;
     repl_error *err = &job->error;
-    int rc = repl__dir_sync(dir, err);
+    int rc = repl__dir_remove(dir, REPL__SEGMENT_LIST_FILE, err);
+    if (!rc)
+        rc = repl__dir_sync(dir, err);
     if (!rc)
         rc = restage(dir, output->base_offset, SWAPPED_PARTS, REPL__STAGE_CLEANED, REPL__STAGE_SWAP,
                      &output->parts, err);
@@ -95,8 +97,8 @@ static void finish_swap(repl__barrier *barrier, int code)
         segments->count -= work->input_count - 1;
         repl__budget_count_indexes(log);
         repl__budget_update(log);
-        if (log->sync.dirty & REPL__DIRTY_ABORT_COUNTS)
-            repl__log_sync_later(log);
+        log->sync.dirty |= REPL__DIRTY_SEGMENT_LIST;
+        repl__log_want_background_sync(log, REPL__SYNC_DATA);
     }
     void (*done)(repl_log *, int) = work->done;
     repl__log_free_barrier(barrier, code);

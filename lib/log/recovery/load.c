@@ -82,6 +82,10 @@ static void adopt_segments(repl_log *log, repl__load *load)
     repl__indexer_release(&log->active.indexer);
     repl__indexer_restart(&log->active.indexer, load->end.base_offset);
     log->active.indexer.state = load->indexer.state;
+    for (int kind = 0; kind < REPL__INDEX_KINDS && load->lacked_room; kind++) {
+        log->active.indexer.pending[kind] = load->indexer.pending[kind];
+        load->indexer.pending[kind] = repl__buffer_on(&log->engine->env.mem);
+    }
     repl__budget_count_indexes(log);
     log->active.tip = log->sync.anchor = load->end;
     log->sync.unsealed_base = load->end.base_offset;
@@ -115,6 +119,15 @@ static bool has_new_abort_counts(const repl_log *log, const repl__buffer *stored
     return differs;
 }
 
+static bool is_listed(const repl__load *load)
+{
+    for (size_t i = 0; i + 1 < load->segments.count; i++) {
+        if (!repl__load_is_vouched(load, i))
+            return false;
+    }
+    return repl__evidence_lists_no_more(&load->evidence, load->end.base_offset);
+}
+
 static void adopt(repl_log *log, repl__load *load)
 {
     const repl_allocator *mem = &log->engine->env.mem;
@@ -122,6 +135,9 @@ static void adopt(repl_log *log, repl__load *load)
     bool was_cut = repl__log_is_loaded(log) && load->suspect_base < 0;
     if (!repl__log_is_loaded(log))
         adopt_once(log, load);
+    log->sync.dirty |= is_listed(load) ? 0 : REPL__DIRTY_SEGMENT_LIST;
+    log->retention.start_mark = load->evidence.start_mark;
+    log->sync.record_failed |= load->lacked_room;
     adopt_segments(log, load);
     repl__epochs_release(&log->epochs, mem);
     log->epochs = load->epochs;
@@ -146,7 +162,7 @@ static void adopt(repl_log *log, repl__load *load)
     log->sync.end_snapshot = load->end_snapshot;
     log->sync.unrecorded_bytes = load->unkept_bytes;
     log->sync.dirty &= ~(uint32_t)REPL__DIRTY_STATE;
-    log->sync.dirty |= load->unkept_bytes ? REPL__DIRTY_STATE : 0;
+    log->sync.dirty |= load->unkept_bytes || load->lacked_room ? REPL__DIRTY_STATE : 0;
     log->sync.dirty |=
         has_new_abort_counts(log, &load->abort_counts) ? REPL__DIRTY_ABORT_COUNTS : 0;
     /* A process that was killed may have left directory entries unsynced. */
@@ -172,13 +188,19 @@ static void finish_step(repl_job *job, int code)
     repl__log_job_ended(log);
     if (!repl__log_is_loaded(log))
         log->progress = load->progress;
+    if (!code && load->done && load->reloads)
+        code = repl__load_judge_reload(load, &log->segments, &job->error);
     if (code) {
+        /* An offline log is still its topic's. */
+        if (repl__uuid_is_zero(&log->topic_id))
+            log->topic_id = load->topic_id;
         repl__log_fail(log, &job->error);
     } else if (load->done) {
         adopt(log, load);
         repl__log_drop_load(log);
         repl__log_arm_upkeep(log);
-        if (log->sync.dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS | REPL__DIRTY_ABORT_COUNTS))
+        if (log->sync.dirty & (REPL__DIRTY_STATE | REPL__DIRTY_CURSORS | REPL__DIRTY_ABORT_COUNTS |
+                               REPL__DIRTY_SEGMENT_LIST))
             repl__log_sync_later(log);
         repl__log_publish(log, repl__log_is_closing(log) ? 0 : REPL__LOG_READY);
     } else if (load->stop) {

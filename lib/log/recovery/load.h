@@ -2,16 +2,19 @@
  * the log adopts it at the end. Truncation and reset change the files and then load them again, so
  * one body of code decides what the files mean.
  *
- *     survey (load_survey.c)   list the files, and finish what a crash interrupted
- *     plan   (load_plan.c)     find what can be trusted, and so what must be scanned
- *     scan   (load_scan.c)     check batches, rebuild state, cut a torn tail; in bounded steps
+ *     survey (survey.c)   list the files, and finish what a crash interrupted
+ *     plan   (plan.c)     find what can be trusted, and so what must be scanned
+ *     scan   (scan.c)     check batches, rebuild state, cut a torn tail; in bounded steps
+ *     finish (finish.c)   record the result
+ *
+ * Along the way, damage.c fails the load if records are missing.
  */
 #ifndef REPL_LOG_RECOVERY_LOAD_H
 #define REPL_LOG_RECOVERY_LOAD_H
 
 #include "log/epochs.h"
 #include "log/log.h"
-#include "log/resume.h"
+#include "log/recovery/evidence.h"
 #include "log/tiered.h"
 
 /* Values of a segment's work. */
@@ -65,9 +68,14 @@ typedef struct repl__load {
     repl__log_progress progress;
     bool planned, done;
     bool dir_changed; /* The directory has entries that may not be durable. */
+    bool lacked_room; /* The disk was too full to record the result. */
 
     /* The plan. */
-    int64_t *strays; /* Snapshots that are at no segment's base. */
+    repl__listing listing;
+    repl__evidence evidence;
+    bool was_reset;
+    bool has_stale_record; /* It does not fit the files, but is evidence until it is replaced. */
+    int64_t *strays;       /* Snapshots that are at no segment's base. */
     size_t stray_count, stray_capacity;
     size_t trusted;        /* The segments before this one are complete and durable. */
     int64_t synced_offset; /* A bad batch below it is damage. -1 if nothing is known. */
@@ -100,6 +108,33 @@ int repl__load_scan(repl__load *load, repl_error *err);
 /* Replaces the state by that snapshot's. REPL_ECORRUPT or REPL_ENOTFOUND if it cannot be used. */
 int repl__load_snapshot(repl__load *load, int64_t offset, repl__producers *producers,
                         repl_error *err);
+
+/* Removes the files of segments that are gone. */
+int repl__load_remove_leftovers(repl__load *load, repl_error *err);
+
+/* damage.c: each verdict is 0, or REPL_ECORRUPT with the offsets that are lost. */
+int repl__load_gather(repl__load *load, repl_error *err);
+int repl__load_judge_start(repl__load *load, repl_error *err);
+/* Whether a closed segment is known to reach the next one, without reading it. */
+bool repl__load_is_vouched(const repl__load *load, size_t index);
+/* end is the offset after that closed segment's last batch. */
+int repl__load_judge_gap(repl__load *load, size_t index, int64_t end, repl_error *err);
+int repl__load_judge_end(const repl__load *load, int64_t end, repl_error *err);
+/* Compares a finished reload with the segments that the live log had. */
+int repl__load_judge_reload(const repl__load *load, const repl__segments *before, repl_error *err);
+
+/* split.c: if the batch at load->end overflows the current segment, sees that a next segment holds
+ * it and all after it. The caller then shortens the current one. */
+int repl__load_split(repl__load *load, const repl__fd *fd, uint8_t *window, size_t window_bytes,
+                     bool *is_split, repl_error *err);
+
+/* finish.c: fd is the current segment's .log, or closed if it needs no sync. */
+int repl__load_sync_segment(repl__load *load, const repl__fd *fd, repl_error *err);
+/* Writes the pending index entries, unless the disk is full. */
+int repl__load_flush_indexes(repl__load *load, repl_error *err);
+/* Makes all before load->end durable and records that, so that no later load reads it. */
+int repl__load_keep_work(repl__load *load, const repl__fd *fd, repl_error *err);
+int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err);
 
 /* What a survey finishes: a reset whose intent is on disk (reset.c), and the files of a compaction
  * (swap.c). */

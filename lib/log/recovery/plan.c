@@ -5,6 +5,10 @@
 #include "log/producer_snapshot.h"
 #include "log/recovery/load.h"
 
+#define INDEX_PARTS                                                                                \
+    (REPL__PART_BIT(REPL__PART_INDEX) | REPL__PART_BIT(REPL__PART_TIME_INDEX) |                    \
+     REPL__PART_BIT(REPL__PART_TXN_INDEX))
+
 static repl__segment *last_segment(const repl__load *load)
 {
     return &load->segments.items[load->segments.count - 1];
@@ -129,7 +133,28 @@ static int match_record(repl__load *load, bool *matches, repl_error *err)
     return match_anchor(load, &load->synced, matches, err);
 }
 
-/* Leaves resume.sequence 0 unless there is a record that holds. */
+/* Sequences start again, and must not meet an old hint. */
+static int drop_record(repl__load *load, repl_error *err)
+{
+    bool had_hint = load->hints.sequence;
+    load->resume = REPL__RESUME_INIT;
+    if (had_hint)
+        load->hints = (repl__hints){.most_epoch = -1};
+    load->has_stale_record = load->evidence.record_holds;
+    if (load->has_stale_record)
+        return 0;
+    int rc = 0;
+    if (load->files & REPL__HAS_RESUME) {
+        repl__job_say(&load->job, REPL_LEVEL_WARNING,
+                      "%s: the log has changed since its resume record was written",
+                      load->dir.path);
+        load->dir_changed = true;
+        rc = repl__dir_remove(&load->dir, REPL__RESUME_FILE, err);
+    }
+    return rc || !had_hint ? rc : repl__dir_remove(&load->dir, REPL__HINTS_FILE, err);
+}
+
+/* Gathers the evidence, and leaves resume.sequence 0 unless there is a record that fits. */
 static int read_record(repl__load *load, repl_error *err)
 {
     int rc = load->files & REPL__HAS_HINTS ? repl__hints_read(&load->dir, &load->hints, err) : 0;
@@ -142,29 +167,18 @@ static int read_record(repl__load *load, repl_error *err)
         rc = repl__dir_read_sealed(&load->dir, REPL__RESUME_FILE, &content, &in, err);
         if (!rc && repl__resume_take(&in, &load->resume))
             rc = match_record(load, &matches, err);
-        else if (rc == REPL_ECORRUPT)
-            rc = 0;
+        else if (!rc || rc == REPL_ECORRUPT)
+            load->resume = REPL__RESUME_INIT;
+        rc = rc == REPL_ECORRUPT && !load->resume.sequence ? 0 : rc;
     }
     if (!rc && matches)
         rc = take_state(load, &in, err);
     repl__buffer_release(&content);
-    if (rc || matches)
-        return rc;
-
-    load->resume = REPL__RESUME_INIT;
-    if (load->files & REPL__HAS_RESUME) {
-        repl__job_say(&load->job, REPL_LEVEL_WARNING,
-                      "%s: the log has changed since its resume record was written",
-                      load->dir.path);
-        load->dir_changed = true;
-        rc = repl__dir_remove(&load->dir, REPL__RESUME_FILE, err);
-    }
-    /* Sequences start again, and must not meet an old hint. */
-    if (!rc && load->hints.sequence) {
-        load->hints = (repl__hints){.most_epoch = -1};
-        rc = repl__dir_remove(&load->dir, REPL__HINTS_FILE, err);
-    }
-    return rc;
+    if (!rc)
+        rc = repl__load_gather(load, err);
+    if (!rc)
+        rc = repl__load_judge_start(load, err);
+    return rc || matches ? rc : drop_record(load, err);
 }
 
 static int inspect(repl__load *load, size_t index, repl__inspection *inspection, repl_error *err)
@@ -231,9 +245,9 @@ static int choose_trusted(repl__load *load, repl_error *err)
 {
     const repl__resume *resume = &load->resume;
     repl__log_options *options = &load->options;
-    if (options->recovery_point <= resume->retracted_end && !load->reloads)
+    load->synced_offset = load->evidence.synced_offset;
+    if (options->recovery_point > load->synced_offset)
         options->recovery_point = -1;
-    load->synced_offset = options->recovery_point;
     load->trusted = repl__segments_at(&load->segments, options->recovery_point);
     if (resume->sequence) {
         size_t recorded = repl__segments_at(&load->segments, load->synced.base_offset);
@@ -283,7 +297,8 @@ static int check_abort_counts(repl__load *load, repl_error *err)
     return rc == REPL_ECORRUPT ? 0 : rc;
 }
 
-/* Marks the trusted segments whose indexes are missing or wrong, and checks the epoch file. */
+/* Marks the trusted segments whose indexes are missing or wrong, and checks the epoch file and the
+ * gaps. The scan judges the gaps after those that it reads. */
 static int check_trusted(repl__load *load, bool *epochs_hold, repl_error *err)
 {
     *epochs_hold = !load->resumes || epoch_is_cached(load, &load->resumed);
@@ -297,16 +312,18 @@ static int check_trusted(repl__load *load, bool *epochs_hold, repl_error *err)
             *epochs_hold &= load->epochs.count > 0;
             continue;
         }
-        if (!load->options.check_indexes && (load->epochs.count || i + 1 < load->trusted))
+        if (!load->options.check_indexes && (load->epochs.count || i + 1 < load->trusted) &&
+            (load->reloads || repl__load_is_vouched(load, i)))
             continue;
         repl__inspection inspection;
         int rc = inspect(load, i, &inspection, err);
-        if (rc == REPL_ECORRUPT)
+        if (rc == REPL_ECORRUPT) {
             segment->work = REPL__WORK_REINDEX;
-        else if (rc)
+            continue;
+        }
+        if (rc || (rc = repl__load_judge_gap(load, i, inspection.end.next_offset, err)))
             return rc;
-        else
-            *epochs_hold &= epoch_is_cached(load, &inspection.end);
+        *epochs_hold &= epoch_is_cached(load, &inspection.end);
     }
     return 0;
 }
@@ -354,13 +371,13 @@ static int create_first_segment(repl__load *load, repl_error *err)
                    sizeof *segments->items))
         return repl__fail_memory(err);
     const repl__buffer nothing = {0};
-    segments->items[segments->count++] =
-        (repl__segment){.base_offset = REPL__MAX(load->start_offset, 0),
-                        .max_timestamp = -1,
-                        .parts = REPL__PART_BIT(REPL__PART_LOG)};
+    int64_t base_offset = REPL__MAX(load->evidence.floor, 0);
+    segments->items[segments->count++] = (repl__segment){
+        .base_offset = base_offset, .max_timestamp = -1, .parts = REPL__PART_BIT(REPL__PART_LOG)};
     load->dir_changed = true;
-    return repl__part_write(&load->dir, segments->items[0].base_offset, REPL__PART_LOG, 0, 0,
-                            &nothing, err);
+    int rc =
+        load->listing.count ? repl__parts_remove(&load->dir, base_offset, INDEX_PARTS, err) : 0;
+    return rc ? rc : repl__part_write(&load->dir, base_offset, REPL__PART_LOG, 0, 0, &nothing, err);
 }
 
 int repl__load_plan(repl__load *load, repl_error *err)
@@ -368,9 +385,9 @@ int repl__load_plan(repl__load *load, repl_error *err)
     int rc = read_record(load, err);
     if (rc)
         return rc;
-    load->start_offset = load->resume.sequence ? load->resume.start_offset : -1;
-    if (load->options.start_offset > load->resume.retracted_start)
-        load->start_offset = REPL__MAX(load->start_offset, load->options.start_offset);
+    load->start_offset = load->evidence.start_offset;
+    if (load->resume.sequence)
+        load->start_offset = REPL__MAX(load->start_offset, load->resume.start_offset);
     if (!load->segments.count)
         rc = create_first_segment(load, err);
     if (!rc)
@@ -394,7 +411,7 @@ int repl__load_plan(repl__load *load, repl_error *err)
     }
     rc = extend_to_snapshots(load, err);
     count_work(load);
-    load->must_keep = load->resume.flags & REPL__RESUME_CUTTING;
+    load->must_keep = load->resume.flags & REPL__RESUME_CUTTING || load->has_stale_record;
     load->most_epoch = REPL__MAX(load->hints.most_epoch, repl__epochs_newest(&load->epochs));
     return rc;
 }

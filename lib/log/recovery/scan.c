@@ -1,4 +1,4 @@
-/* The last part of a load: reading batches. Only two things are ever cut: a tail above the last
+/* The part of a load that reads batches. Only two things are ever cut: a tail above the last
  * sync, and zeros. Any other bad batch, and any I/O error, fails the load. */
 #include <inttypes.h>
 
@@ -9,10 +9,6 @@
 #define STEP_BYTES (8 << 20)
 #define STEP_SEGMENTS 32
 #define WINDOW_BYTES (256 << 10)
-/* A scan this long is recorded even if it found nothing unsynced. */
-#define KEEP_BYTES (4 << 20)
-/* Only a segment whose offsets would overflow begins this far past the one before it. */
-#define OVERFLOW_GAP (INT32_MAX / 2)
 
 /* One step's hold on the current segment. */
 typedef struct scan_pass {
@@ -231,18 +227,18 @@ static int drop_later_segments(repl__load *load, repl_error *err)
 }
 
 /* Later segments go first: a crash in between must not leave a hole. */
-static int cut_tail(scan_pass *pass, bool is_padding, repl_error *err)
+static int cut_tail(scan_pass *pass, bool loses_nothing, repl_error *err)
 {
     repl__load *load = pass->load;
     uint32_t cut_bytes = pass->segment->size - load->end.position;
-    int rc = is_padding ? 0 : drop_later_segments(load, err);
+    int rc = loses_nothing ? 0 : drop_later_segments(load, err);
     if (!rc)
         rc = repl__fd_truncate(&pass->fd, load->end.position, err);
     if (!rc)
         rc = repl__dir_sync_log(&load->dir, &pass->fd, err);
     pass->segment->size = load->end.position;
     load->progress.bytes_done += cut_bytes;
-    load->progress.bytes_cut += is_padding ? 0 : cut_bytes;
+    load->progress.bytes_cut += loses_nothing ? 0 : cut_bytes;
     load->must_keep = true;
     return rc;
 }
@@ -285,15 +281,28 @@ static int judge_gap(scan_pass *pass, repl_error *err)
     repl__load *load = pass->load;
     int64_t offset = load->end.next_offset;
     int64_t gap = repl__segments_limit(&load->segments, load->current) - offset;
-    if (is_last(load) || !gap || below_synced(load))
+    if (is_last(load) || !gap)
         return 0;
-    bool is_torn = librepl_was_writing(load) && gap < OVERFLOW_GAP;
+    if (below_synced(load) || !librepl_was_writing(load) || gap >= REPL__OVERFLOW_GAP)
+        return repl__load_judge_gap(load, load->current, offset, err);
     repl__job_say(&load->job, REPL_LEVEL_WARNING,
-                  "%s: %" PRId64 " unsynced offsets from %" PRId64 " are missing after it; %s",
-                  pass->path, gap, offset,
-                  is_torn ? "cutting the later segments as a torn tail"
-                          : "unless the topic is compacted, they were lost");
-    return is_torn ? drop_later_segments(load, err) : 0;
+                  "%s: %" PRId64 " unsynced offsets from %" PRId64
+                  " are missing after it; cutting the later segments as a torn tail",
+                  pass->path, gap, offset);
+    return drop_later_segments(load, err);
+}
+
+/* err describes the batch at load->end, which the scan has refused. */
+static int end_at_refused_batch(scan_pass *pass, repl_error *err)
+{
+    repl__load *load = pass->load;
+    repl_error cause = REPL__ERROR_INIT;
+    bool is_split;
+    int rc = repl__load_split(load, &pass->fd, pass->window, pass->window_bytes, &is_split, &cause);
+    pass->segment = &load->segments.items[load->current];
+    if (rc)
+        return repl__error_copy(err, &cause);
+    return is_split ? cut_tail(pass, true, err) : judge_bad_batch(pass, err);
 }
 
 static int put_part(repl__load *load, int64_t base_offset, repl__segment_part part,
@@ -330,17 +339,21 @@ static int replace_indexes(repl__load *load, repl__segment *segment, repl_error 
     return rc;
 }
 
-static int sync_segment(scan_pass *pass, repl_error *err)
+/* A full disk may have no room for the new file beside the old, or none at all. Without a snapshot,
+ * a later load replays from further back. */
+static int put_snapshot(repl__load *load, repl__segment *segment, repl_error *err)
 {
-    repl__load *load = pass->load;
-    repl__segment *segment = pass->segment;
-    int rc = repl__segment_flush(&load->dir, segment, &load->indexer, err);
-    if (!rc && pass->fd.env)
-        rc = repl__dir_sync_log(&load->dir, &pass->fd, err);
-    if (!rc)
-        rc = repl__parts_sync(&load->dir, segment->base_offset, segment->unsynced_parts, err);
-    segment->unsynced_parts = 0;
-    return rc;
+    const uint8_t part = REPL__PART_BIT(REPL__PART_SNAPSHOT);
+    repl__buffer snapshot = repl__buffer_on(&load->dir.env->mem);
+    repl__producer_snapshot_format(&load->producers, false, &snapshot);
+    int rc = put_part(load, segment->base_offset, REPL__PART_SNAPSHOT, &snapshot, err);
+    if (rc == REPL_ENOSPC &&
+        !(rc = repl__parts_remove(&load->dir, segment->base_offset, part, err)))
+        rc = put_part(load, segment->base_offset, REPL__PART_SNAPSHOT, &snapshot, err);
+    repl__buffer_release(&snapshot);
+    segment->parts = (uint8_t)(rc ? segment->parts & ~part : segment->parts | part);
+    load->dir_changed = true;
+    return rc == REPL_ENOSPC ? 0 : rc;
 }
 
 static int seal_segment(scan_pass *pass, repl_error *err)
@@ -358,7 +371,7 @@ static int seal_segment(scan_pass *pass, repl_error *err)
         segment->work = REPL__WORK_REINDEX;
     int rc = 0;
     if (untrusted)
-        rc = sync_segment(pass, err);
+        rc = repl__load_sync_segment(load, &pass->fd, err);
     else if (segment->work == REPL__WORK_REINDEX)
         rc = replace_indexes(load, segment, err);
     if (segment->work == REPL__WORK_REINDEX) {
@@ -369,112 +382,7 @@ static int seal_segment(scan_pass *pass, repl_error *err)
     load->must_keep |= untrusted;
     if (rc || (!untrusted && repl__segment_has(next, REPL__PART_SNAPSHOT)))
         return rc;
-    repl__buffer snapshot = repl__buffer_on(&load->dir.env->mem);
-    repl__producer_snapshot_format(&load->producers, false, &snapshot);
-    rc = put_part(load, next->base_offset, REPL__PART_SNAPSHOT, &snapshot, err);
-    repl__buffer_release(&snapshot);
-    next->parts |= REPL__PART_BIT(REPL__PART_SNAPSHOT);
-    load->dir_changed = true;
-    return rc;
-}
-
-static int write_record(repl__load *load, const repl__segment *segment, repl__buffer *content,
-                        repl_error *err)
-{
-    repl__resume *resume = &load->resume;
-    if (!resume->sequence || load->done || repl__anchor_before(&load->synced, &load->end))
-        load->synced = load->end;
-    resume->sequence++;
-    if (load->done)
-        resume->flags &= ~(uint32_t)REPL__RESUME_CUTTING;
-    resume->topic_id = load->topic_id;
-    resume->start_offset = REPL__MAX(load->start_offset, 0);
-    resume->synced = load->synced;
-    resume->has_state = true;
-    resume->resumed = load->end;
-    resume->index_state = load->indexer.state;
-    memcpy(resume->entries, segment->entries, sizeof resume->entries);
-    repl__resume_format(resume, &load->producers, content);
-    int rc = repl__dir_put(&load->dir, REPL__RESUME_FILE, content, err);
-    return rc ? rc : repl__dir_sync(&load->dir, err);
-}
-
-/* Makes all before load->end durable and records that, so that no later load reads it. */
-static int keep_work(scan_pass *pass, repl_error *err)
-{
-    repl__load *load = pass->load;
-    repl__buffer content = repl__buffer_on(&load->dir.env->mem);
-    int rc = sync_segment(pass, err);
-    if (!rc && load->epochs.changed) {
-        repl__epochs_format(&load->epochs, &content);
-        rc = repl__dir_put(&load->dir, REPL__EPOCHS_FILE, &content, err);
-        load->epochs.changed = false;
-    }
-    if (!rc && !load->resume.sequence)
-        rc = repl__dir_sync_parent(&load->dir, err);
-    if (!rc)
-        rc = repl__dir_sync(&load->dir, err);
-    if (!rc)
-        rc = write_record(load, pass->segment, &content, err);
-    repl__buffer_release(&content);
-    load->dir_changed = false;
-    load->must_keep = load->resume.flags & REPL__RESUME_CUTTING;
-    load->unkept_bytes = 0;
-    return rc;
-}
-
-static void settle_start(repl__load *load)
-{
-    int64_t first_base = load->segments.items[0].base_offset;
-    int64_t end = load->end.next_offset;
-    if (load->synced_offset > end)
-        repl__job_say(&load->job, REPL_LEVEL_WARNING,
-                      "%s: the log ends at offset %" PRId64 ", but was synced to %" PRId64,
-                      load->dir.path, end, load->synced_offset);
-    if (load->start_offset > end) {
-        repl__job_say(&load->job, REPL_LEVEL_WARNING,
-                      "%s: ignoring the checkpointed start %" PRId64
-                      ", which is past the end at %" PRId64,
-                      load->dir.path, load->start_offset, end);
-        load->start_offset = load->resume.sequence ? REPL__MIN(load->resume.start_offset, end) : -1;
-    }
-    if (load->start_offset < 0 || !(load->files & REPL__HAS_TIERED))
-        load->start_offset = REPL__MAX(load->start_offset, first_base);
-    /* Every load repeats this cut, so it is no reason to write the file. */
-    bool epochs_changed = load->epochs.changed;
-    repl__epochs_cut_front(&load->epochs, load->start_offset);
-    load->epochs.changed = epochs_changed;
-    /* An epoch that starts at the end stays: a leader must not use its number again. */
-    if (end < INT64_MAX)
-        repl__epochs_cut_end(&load->epochs, end + 1);
-}
-
-static int finish_load(scan_pass *pass, repl_error *err)
-{
-    repl__load *load = pass->load;
-    pass->segment->max_timestamp = load->indexer.state.max_timestamp;
-    pass->segment->checked = true;
-    load->done = true;
-    load->progress.bytes_done = load->progress.bytes_total;
-    load->progress.segments_done = load->progress.segments_total;
-    settle_start(load);
-    int rc = 0;
-    for (size_t i = 0; i < load->stray_count && !rc; i++) {
-        if (load->strays[i] == load->end_snapshot)
-            continue;
-        rc = repl__part_remove(&load->dir, load->strays[i], REPL__PART_SNAPSHOT, REPL__STAGE_LIVE,
-                               err);
-        load->dir_changed = true;
-    }
-    bool found_unsynced =
-        load->unkept_bytes && !load->options.clean && load->end.next_offset > load->synced_offset;
-    if (!rc && (load->must_keep || found_unsynced || load->unkept_bytes >= KEEP_BYTES))
-        rc = keep_work(pass, err);
-    if (!rc)
-        rc = repl__segment_flush(&load->dir, pass->segment, &load->indexer, err);
-    if (!rc && load->files & REPL__HAS_SYNC_FAILED)
-        rc = repl__dir_remove(&load->dir, REPL__SYNC_FAILED_FILE, err);
-    return rc;
+    return put_snapshot(load, next, err);
 }
 
 /* Gives REPL_EEND once the segment has no more batches. */
@@ -497,7 +405,7 @@ static int read_segment(scan_pass *pass, repl_error *err)
     pass->budget_bytes -= REPL__MIN(bytes, pass->budget_bytes);
     if (repl__indexer_failed(&load->indexer))
         return repl__fail_memory(err);
-    if (rc == REPL_ECORRUPT && !(rc = judge_bad_batch(pass, err)))
+    if (rc == REPL_ECORRUPT && !(rc = end_at_refused_batch(pass, err)))
         rc = REPL_EEND;
     if ((!rc || rc == REPL_EEND) && load->files & REPL__HAS_SYNC_FAILED) {
         int write_rc = write_again(pass, position, load->end.position, err);
@@ -512,7 +420,7 @@ static int end_segment(scan_pass *pass, repl_error *err)
     load->progress.segments_done += load->counted;
     int rc = judge_gap(pass, err);
     if (rc || is_last(load))
-        return rc ? rc : finish_load(pass, err);
+        return rc ? rc : repl__load_finish(load, &pass->fd, err);
     /* A trusted snapshot knows better than a replay: compaction may have removed a marker. */
     load->carries_state = load->current >= load->trusted ||
                           !repl__segment_has(pass->segment + 1, REPL__PART_SNAPSHOT);
@@ -544,9 +452,12 @@ static int end_step(scan_pass *pass, repl_error *err)
     repl__load *load = pass->load;
     if (load->current < load->trusted)
         return 0;
-    if (load->keep_work && load->unkept_bytes && !load->options.clean)
-        return keep_work(pass, err);
-    return repl__segment_flush(&load->dir, pass->segment, &load->indexer, err);
+    /* A new record must not replace one that says the log is longer. */
+    bool is_owed = load->evidence.record_holds && load->end.next_offset < load->synced_offset &&
+                   (load->has_stale_record || load->synced.next_offset < load->synced_offset);
+    if (load->keep_work && load->unkept_bytes && !load->options.clean && !is_owed)
+        return repl__load_keep_work(load, &pass->fd, err);
+    return repl__load_flush_indexes(load, err);
 }
 
 int repl__load_scan(repl__load *load, repl_error *err)
@@ -586,6 +497,8 @@ void repl__load_release(repl__load *load)
     const repl_allocator *mem = &load->dir.env->mem;
     repl__free(mem, load->segments.items);
     repl__free(mem, load->strays);
+    repl__evidence_release(&load->evidence);
+    repl__listing_release(load->dir.env, &load->listing);
     repl__epochs_release(&load->epochs, mem);
     repl__producers_release(&load->producers);
     repl__producers_release(&load->resumed_producers);

@@ -51,10 +51,16 @@ static int list_finished(repl__load *load, repl__listing *listing, repl_error *e
     int rc = repl__fs_list(dir->env, dir->path, listing, err);
     if (rc == REPL_ENOTFOUND && load->options.create)
         return repl__fs_make_dirs(dir->env, dir->path, err);
+    if (rc == REPL_ENOTFOUND && load->options.recovery_point >= 0)
+        return repl__fail(err, REPL_ECORRUPT,
+                          "%s: the folder is missing, and nothing says that the partition was "
+                          "deleted; put it back, or repair the data directory",
+                          dir->path);
     if (rc)
         return rc;
-    bool staged = note_files(load, listing);
-    if (load->files & REPL__HAS_RESET)
+    bool staged = load->evidence.staged = note_files(load, listing);
+    load->was_reset = load->files & REPL__HAS_RESET;
+    if (load->was_reset)
         rc = repl__reset_finish(dir, listing, err);
     else if (staged)
         rc = repl__swap_recover(dir, listing, err);
@@ -98,7 +104,7 @@ static bool is_temporary(const repl__dir_entry *entry)
     return repl__segment_name_parse(stem, &name);
 }
 
-/* Gives a file to its segment, or removes it if it has none. */
+/* Gives a file to its segment. One that has none stays for now: it is evidence. */
 static int place_file(repl__load *load, const repl__dir_entry *entry, repl_error *err)
 {
     repl__segment_name name;
@@ -113,13 +119,31 @@ static int place_file(repl__load *load, const repl__dir_entry *entry, repl_error
                            load->stray_count + 1, sizeof *load->strays))
                 return repl__fail_memory(err);
             load->strays[load->stray_count++] = name.base_offset;
-            return 0;
         }
-    } else if (!is_temporary(entry)) {
         return 0;
     }
+    if (!is_temporary(entry))
+        return 0;
     load->dir_changed = true;
     return repl__dir_remove(&load->dir, entry->name, err);
+}
+
+int repl__load_remove_leftovers(repl__load *load, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < load->listing.count && !rc; i++) {
+        const repl__dir_entry *entry = &load->listing.entries[i];
+        repl__segment_name name;
+        if (!is_segment_file(entry, &name))
+            continue;
+        bool is_used = repl__segments_find(&load->segments, name.base_offset) ||
+                       (name.part == REPL__PART_SNAPSHOT && name.base_offset == load->end_snapshot);
+        if (name.stage == REPL__STAGE_LIVE && is_used)
+            continue;
+        rc = repl__dir_remove(&load->dir, entry->name, err);
+        load->dir_changed = true;
+    }
+    return rc;
 }
 
 static int read_topic_id(repl__load *load, repl__buffer *text, repl_error *err)
@@ -177,13 +201,12 @@ static int read_cursors(repl__load *load, repl__buffer *content, repl_error *err
 
 int repl__load_survey(repl__load *load, repl_error *err)
 {
-    repl__listing listing = {0};
-    int rc = list_finished(load, &listing, err);
+    repl__listing *listing = &load->listing;
+    int rc = list_finished(load, listing, err);
     if (!rc)
-        rc = add_segments(load, &listing, err);
-    for (size_t i = 0; i < listing.count && !rc; i++)
-        rc = place_file(load, &listing.entries[i], err);
-    repl__listing_release(load->dir.env, &listing);
+        rc = add_segments(load, listing, err);
+    for (size_t i = 0; i < listing->count && !rc; i++)
+        rc = place_file(load, &listing->entries[i], err);
     /* For the disk cap. The scan counts the last segment's. */
     for (size_t i = 0; i + 1 < load->segments.count && !rc; i++)
         rc = repl__segment_count_entries(&load->dir, &load->segments.items[i], err);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/posix.h"
+#include "log/segment_list.h"
 #include "record/build.h"
 
 #define DEFAULT_VALUE_BYTES 32
@@ -301,7 +302,7 @@ void expect_message(const fixture *f, const char *part)
 void remove_private_files(fixture *f)
 {
     const char *paths[] = {DIR "/" REPL__RESUME_FILE, DIR "/" REPL__HINTS_FILE,
-                           DIR "/" REPL__ABORT_COUNTS_FILE};
+                           DIR "/" REPL__ABORT_COUNTS_FILE, DIR "/" REPL__SEGMENT_LIST_FILE};
     for (size_t i = 0; i < REPL__COUNT(paths); i++) {
         if (memfs_exists(f->w->disk, paths[i]))
             memfs_remove(f->w->disk, paths[i]);

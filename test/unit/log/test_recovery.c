@@ -20,6 +20,14 @@ static void write_like_kafka(fixture *f)
     remove_private_files(f);
 }
 
+/* Once librepl has listed the segments, a load leaves their indexes for their first use. */
+static void write_like_kafka_and_list(fixture *f)
+{
+    write_like_kafka(f);
+    OK(try_open_with(f, kafka_options(true, 12)));
+    close_log(f);
+}
+
 TEST_LOOP(any_garbled_byte_above_the_last_sync_is_cut, BATCH_BYTES)
 {
     fixture f;
@@ -145,7 +153,7 @@ TEST(preallocated_files_are_trimmed)
 TEST(a_padded_time_index_does_not_make_retention_delete_its_segment)
 {
     fixture f;
-    write_like_kafka(&f);
+    write_like_kafka_and_list(&f);
     resize_file(&f, path_of(0, ".timeindex"), 1200);
     OK(try_open_with(&f, kafka_options(true, 12)));
     ck_assert_uint_eq(repl__log_progress_of(f.log)->bytes_total, 0);
@@ -159,7 +167,7 @@ TEST(a_padded_time_index_does_not_make_retention_delete_its_segment)
 TEST(a_wrong_index_entry_is_rebuilt_when_a_read_meets_it)
 {
     fixture f;
-    write_like_kafka(&f);
+    write_like_kafka_and_list(&f);
     bytes_of(&f, path_of(5, ".index"))[7] ^= 3;
     OK(try_open_with(&f, kafka_options(true, 12)));
     expect_records(&f, 0, 12);

@@ -100,8 +100,8 @@ void write_clean_log(world *w, int count)
 
 void remove_private_files(world *w, const char *dir)
 {
-    static const char *const names[] = {"repl.resume", "repl.hints"};
-    for (size_t i = 0; i < 2; i++) {
+    static const char *const names[] = {"repl.resume", "repl.hints", "repl.segments.deleted"};
+    for (size_t i = 0; i < 3; i++) {
         char path[128];
         snprintf(path, sizeof path, "%s/%s", dir, names[i]);
         if (memfs_exists(w->disk, path))

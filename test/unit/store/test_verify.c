@@ -230,6 +230,7 @@ TEST_LOOP(a_missing_segment_is_a_gap, 2)
 {
     world *w = clean_world();
     memfs_remove(w->disk, segment_file(10, ".log"));
+    memfs_remove(w->disk, segment_file(10, ".index"));
     expect_damage(w, "gap", 10, 19);
     put_text(w, DATA "/cleaner-offset-checkpoint", "0\n1\nt 0 30\n");
     ck_assert_uint_eq(verify(w, DATA).summary.damaged, 0);

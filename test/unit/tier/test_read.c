@@ -77,6 +77,7 @@ TEST(a_gap_at_a_segment_s_end_leads_on_to_the_next_batch)
         snprintf(path, sizeof path, "/data/t-0/%020d.log", (int)offset);
         memfs_put(s->w->disk, path, batch, length);
     }
+    memfs_put(s->w->disk, "/data/t-0/repl.compacted", "", 0);
     site_open(s);
     site_set(s, "local.retention.bytes", "170");
     site_lead(s, 0);
