@@ -122,7 +122,8 @@ static int reject_codec_failure(int rc, const repl_error *cause, repl_error *err
 static int expand(repl__codecs *codecs, int codec, repl__cursor *records, repl_error *err)
 {
     repl_error cause = REPL__ERROR_INIT;
-    int rc = repl__decompress(codecs, codec, 2, records->at, repl__cursor_left(records), &cause);
+    int rc =
+        repl__decompress_strictly(codecs, codec, records->at, repl__cursor_left(records), &cause);
     if (rc)
         return reject_codec_failure(rc, &cause, err);
     *records = repl__cursor_over(codecs->plain.data, codecs->plain.length);

@@ -93,6 +93,7 @@ int repl__decompress(repl__codecs *codecs, int codec, int magic, const uint8_t *
                      repl_error *err)
 {
     repl__buffer_clear(&codecs->plain);
+    codecs->quirk = NULL;
     if (codec > (magic < 2 ? REPL_CODEC_LZ4 : REPL_CODEC_ZSTD))
         return repl__fail(err, REPL_ECORRUPT, "magic %d has no codec %d", magic, codec);
     int rc = read_with(codecs, codec, magic, repl__cursor_over(data, length), err);
@@ -100,6 +101,20 @@ int repl__decompress(repl__codecs *codecs, int codec, int magic, const uint8_t *
         rc ? REPL__MIN(codecs->plain.capacity, codecs->most_bytes) : codecs->plain.length;
     if (!rc && codecs->plain.length > codecs->most_bytes)
         return fail_limit(codecs, err);
+    return rc;
+}
+
+int repl__decompress_strictly(repl__codecs *codecs, int codec, const uint8_t *data, size_t length,
+                              repl_error *err)
+{
+    int rc = repl__decompress(codecs, codec, 2, data, length, err);
+    if (!rc && codecs->quirk)
+        return repl__fail(err, REPL_ECORRUPT, "Kafka cannot read this %s data: %s",
+                          repl_codec_name(codec), codecs->quirk);
+#ifdef REPL_HAVE_ZSTD
+    if (!rc && codec == REPL_CODEC_ZSTD)
+        rc = repl__zstd_check_windows(codecs, repl__cursor_over(data, length), err);
+#endif
     return rc;
 }
 

@@ -21,7 +21,8 @@ typedef struct repl__codecs {
     /* For a caller that counts the cost, and clears them. */
     uint64_t expanded_bytes; /* A failure counts as all the room that it had. */
     bool met_limit;
-    /* Private: each library's state. */
+    /* Private: why Kafka could not have read that, or NULL; and each library's state. */
+    const char *quirk;
     void *inflater, *deflater, *lz4_state, *zstd_reader, *zstd_writer;
     int deflater_level;
 } repl__codecs;
@@ -42,6 +43,10 @@ void repl__codecs_release(repl__codecs *codecs);
 /* Replaces codecs->plain. REPL_ECORRUPT, REPL_ELIMIT, REPL_EUNSUPPORTED or REPL_ENOMEM. */
 int repl__decompress(repl__codecs *codecs, int codec, int magic, const uint8_t *data, size_t length,
                      repl_error *err);
+/* The same for a new batch. It also refuses what decodes here, but not in Kafka or its Java
+ * client, whose consumers would be stuck at that batch. */
+int repl__decompress_strictly(repl__codecs *codecs, int codec, const uint8_t *data, size_t length,
+                              repl_error *err);
 /* Appends to out. data may lie in codecs->plain, but not in out. */
 int repl__compress(repl__codecs *codecs, int codec, int level, const uint8_t *data, size_t length,
                    repl__buffer *out, repl_error *err);

@@ -27,6 +27,8 @@ int repl__snappy_write(repl__cursor in, repl__buffer *out, repl_error *err);
 
 #ifdef REPL_HAVE_ZSTD
 int repl__zstd_read(repl__codecs *codecs, repl__cursor in, repl_error *err);
+/* After repl__zstd_read of the same frames: whether a streaming decoder takes them. */
+int repl__zstd_check_windows(repl__codecs *codecs, repl__cursor in, repl_error *err);
 int repl__zstd_write(repl__codecs *codecs, int level, repl__cursor in, repl__buffer *out,
                      repl_error *err);
 void repl__zstd_release(repl__codecs *codecs);

@@ -111,6 +111,8 @@ static int expand_block(repl__codecs *codecs, const frame *header, const uint8_t
                                        (int)length, (int)most);
     if (produced < 0)
         return fail_frame(err, "a block does not decompress");
+    if (!produced)
+        codecs->quirk = "it takes an empty block for the end";
     int rc = repl__plain_reserve(codecs, (size_t)produced, err);
     if (!rc)
         plain->length += (size_t)produced;

@@ -41,9 +41,12 @@ int repl__snappy_read(repl__codecs *codecs, repl__cursor in, repl_error *err)
 {
     if (!at_xerial_header(&in))
         return read_block(codecs, in.at, repl__cursor_left(&in), err);
+    in.at += sizeof xerial_header;
     int rc = 0;
     while (!rc && repl__cursor_left(&in)) {
         if (at_xerial_header(&in)) {
+            if (repl__load_i32(in.at + XERIAL_MAGIC_BYTES) < 1)
+                codecs->quirk = "a later header's version is below 1";
             in.at += sizeof xerial_header;
             continue;
         }

@@ -9,6 +9,9 @@
 
 #include "base/memory.h"
 
+/* Kafka decodes as a stream, with libzstd's default limit. */
+#define MOST_WINDOW_BYTES (1ULL << 27)
+
 static void *zstd_alloc(void *mem, size_t bytes)
 {
     return repl__alloc(mem, bytes);
@@ -59,6 +62,50 @@ int repl__zstd_read(repl__codecs *codecs, repl__cursor in, repl_error *err)
             return repl__plain_reserve(codecs, room, err);
         wanted = 2 * room;
     }
+}
+
+/* Decoding in one piece lets a match reach back past the window, which a stream has forgotten. The
+ * window is allocated here, but it is smaller than the result that is held already. */
+static int decode_as_stream(repl__codecs *codecs, repl__cursor in, repl_error *err)
+{
+    uint8_t piece[4096];
+    ZSTD_inBuffer source = {in.at, repl__cursor_left(&in), 0};
+    ZSTD_DCtx_reset(codecs->zstd_reader, ZSTD_reset_session_only);
+    const repl__buffer *plain = &codecs->plain;
+    size_t result = 1;
+    for (size_t at = 0; result || source.pos < source.size;) {
+        ZSTD_outBuffer target = {piece, sizeof piece, 0};
+        result = ZSTD_decompressStream(codecs->zstd_reader, &target, &source);
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+            return repl__fail_memory(err);
+        bool is_stuck = result && !target.pos && source.pos == source.size;
+        if (ZSTD_isError(result) || is_stuck || target.pos > plain->length - at ||
+            memcmp(piece, plain->data + at, target.pos) != 0)
+            return repl__fail(err, REPL_ECORRUPT,
+                              "Kafka cannot read this zstd data: it outgrows its own window");
+        at += target.pos;
+    }
+    return 0;
+}
+
+int repl__zstd_check_windows(repl__codecs *codecs, repl__cursor in, repl_error *err)
+{
+    unsigned long long greatest = 0;
+    for (repl__cursor rest = in; repl__cursor_left(&rest);) {
+        ZSTD_frameHeader header;
+        size_t length = ZSTD_findFrameCompressedSize(rest.at, repl__cursor_left(&rest));
+        if (ZSTD_isError(length) || ZSTD_getFrameHeader(&header, rest.at, length))
+            return repl__fail(err, REPL_ECORRUPT, "bad zstd data: a frame predates zstd 1.0");
+        rest.at += length;
+        if (header.frameType != ZSTD_skippableFrame)
+            greatest = REPL__MAX(greatest, header.windowSize);
+    }
+    if (greatest > MOST_WINDOW_BYTES)
+        return repl__fail(err, REPL_ECORRUPT,
+                          "Kafka cannot read this zstd data: its window has %llu bytes, and the "
+                          "limit is 2^27",
+                          greatest);
+    return greatest < codecs->plain.length ? decode_as_stream(codecs, in, err) : 0;
 }
 
 int repl__zstd_write(repl__codecs *codecs, int level, repl__cursor in, repl__buffer *out,

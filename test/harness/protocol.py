@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from harness.process import PATIENCE_SECONDS
@@ -48,8 +48,14 @@ def sized(data: bytes) -> bytes:
     return struct.pack(">i", len(data)) + data
 
 
-def batch(values: Sequence[bytes], codec: int = 0, producer: int = -1, sequence: int = -1) -> bytes:
-    """One batch of keyless records, plain or with GZIP."""
+def batch(
+    values: Sequence[bytes],
+    codec: int = 0,
+    producer: int = -1,
+    sequence: int = -1,
+    compress: Callable[[bytes], bytes] = gzip.compress,
+) -> bytes:
+    """One batch of keyless records. A codec other than GZIP needs its own `compress`."""
     records = b""
     for delta, value in enumerate(values):
         record = b"\0\0" + varint(delta) + varint(-1) + varint(len(value)) + value + b"\0"
@@ -60,7 +66,7 @@ def batch(values: Sequence[bytes], codec: int = 0, producer: int = -1, sequence:
     checked = struct.pack(
         ">hiqqqhii", codec, count - 1, time, time, producer, epoch, sequence, count
     )
-    checked += gzip.compress(records) if codec == GZIP else records
+    checked += compress(records) if codec else records
     return bytes(8) + sized(struct.pack(">ibI", -1, 2, crc32c(checked)) + checked)
 
 

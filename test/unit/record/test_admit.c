@@ -1,4 +1,5 @@
 #include "base/kafka_errors.h"
+#include "base/memory.h"
 #include "fixture.h"
 #include "record/admit.h"
 #include "record/control.h"
@@ -183,5 +184,68 @@ TEST(a_coordinators_marker_is_admitted_and_never_compressed)
     rules.codec = REPL_CODEC_GZIP;
     OK(admit(&f, &rules));
     ck_assert_mem_eq(f.out.data, f.bytes.data, REPL__MARKER_BYTES);
+    fixture_free(&f);
+}
+
+/* Puts a batch of one record in f->bytes, whose payload is head, the plain record, and tail. */
+static void frame_record(fixture *f, int codec, const char *head, size_t head_bytes,
+                         const char *tail, size_t tail_bytes)
+{
+    repl__buffer_clear(&f->bytes);
+    repl__buffer_clear(&f->out);
+    add_batch(f, REPL_CODEC_NONE, 0, 1);
+    ck_assert_uint_eq(f->bytes.length - REPL__BATCH_HEADER_BYTES, 16);
+    repl__put(&f->out, f->bytes.data + REPL__BATCH_HEADER_BYTES, 16);
+    f->bytes.length = REPL__BATCH_HEADER_BYTES;
+    repl__put(&f->bytes, head, head_bytes);
+    repl__put(&f->bytes, f->out.data, f->out.length);
+    repl__put(&f->bytes, tail, tail_bytes);
+    uint8_t *batch = f->bytes.data;
+    batch[REPL__BATCH_ATTRIBUTES_AT + 1] = (uint8_t)codec;
+    repl__store_u32(batch + REPL__BATCH_LENGTH_AT,
+                    (uint32_t)(f->bytes.length - REPL__BATCH_PREFIX_BYTES));
+    repl__batch_seal(batch);
+}
+
+#define BYTES(text) text, sizeof(text) - 1
+#define ZSTD_FRAME(window) "\x28\xb5\x2f\xfd\x00" window
+#define ZSTD_RAW_BLOCK "\x81\x00\x00"
+#define LZ4_FRAME "\x04\x22\x4d\x18\x60\x40\x82"
+#define LZ4_RAW_BLOCK "\x10\x00\x00\x80"
+#define XERIAL_HEADER(version) "\x82SNAPPY\0\0\0\0" version "\0\0\0\1"
+#define SNAPPY_RAW_BLOCK "\0\0\0\x12\x10\x3c"
+
+static const struct {
+    int codec;
+    const char *head;
+    size_t head_bytes;
+    const char *tail;
+    size_t tail_bytes;
+    const char *refusal;
+} framings[] = {
+    {REPL_CODEC_ZSTD, BYTES(ZSTD_FRAME("\x88") ZSTD_RAW_BLOCK), BYTES(""), NULL},
+    {REPL_CODEC_ZSTD, BYTES(ZSTD_FRAME("\x89") ZSTD_RAW_BLOCK), BYTES(""), "the limit is 2^27"},
+    {REPL_CODEC_ZSTD, BYTES(ZSTD_FRAME("\x88") ZSTD_RAW_BLOCK), BYTES(ZSTD_FRAME("\x90") "\1\0\0"),
+     "268435456 bytes"},
+    {REPL_CODEC_LZ4, BYTES(LZ4_FRAME LZ4_RAW_BLOCK), BYTES("\0\0\0\0"), NULL},
+    {REPL_CODEC_LZ4, BYTES(LZ4_FRAME "\1\0\0\0\0" LZ4_RAW_BLOCK), BYTES("\0\0\0\0"), "empty block"},
+    {REPL_CODEC_SNAPPY, BYTES(XERIAL_HEADER("\1") SNAPPY_RAW_BLOCK), BYTES(""), NULL},
+    {REPL_CODEC_SNAPPY, BYTES(XERIAL_HEADER("\1") XERIAL_HEADER("\0") SNAPPY_RAW_BLOCK), BYTES(""),
+     "version"},
+};
+
+TEST_LOOP(frames_that_only_librepl_can_read_are_refused_but_stay_readable, REPL__COUNT(framings))
+{
+    fixture f = fixture_new();
+    frame_record(&f, framings[_i].codec, framings[_i].head, framings[_i].head_bytes,
+                 framings[_i].tail, framings[_i].tail_bytes);
+    if (!repl_codec_available(framings[_i].codec)) {
+        REJECTS(&f, &usual, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "not built in");
+    } else if (framings[_i].refusal) {
+        REJECTS(&f, &usual, KAFKA_INVALID_RECORD, framings[_i].refusal);
+        OK(walk_all(&f, f.bytes.data));
+    } else {
+        OK(admit(&f, &usual));
+    }
     fixture_free(&f);
 }
