@@ -42,7 +42,10 @@ def port_is_open(port: int) -> bool:
 
 
 def wait_until(
-    condition: Callable[[], T | None], what: str, timeout: float = PATIENCE_SECONDS
+    condition: Callable[[], T | None],
+    what: str,
+    timeout: float = PATIENCE_SECONDS,
+    longest_pause: float = 0.25,
 ) -> T:
     """Returns the first true result of the condition."""
     deadline = time.monotonic() + timeout
@@ -51,7 +54,7 @@ def wait_until(
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.5, longest_pause)
     return result
 
 
