@@ -143,8 +143,8 @@ int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **p
     return 0;
 }
 
-int repl__partition_record(repl__partition *partition, const repl__assignment *assignment,
-                           repl_error *err)
+int repl__partition_set_assignment(repl__partition *partition, const repl__assignment *assignment,
+                                   repl_error *err)
 {
     const repl_allocator *mem = partition->topic->broker->mem;
     size_t replica_count = assignment->replica_count;

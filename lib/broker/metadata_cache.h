@@ -79,8 +79,8 @@ int repl__topic_enter(repl__broker *broker, repl__span name, const repl_uuid *id
 int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **partition,
                           repl_error *err);
 /* Copies the assignment. */
-int repl__partition_record(repl__partition *partition, const repl__assignment *assignment,
-                           repl_error *err);
+int repl__partition_set_assignment(repl__partition *partition, const repl__assignment *assignment,
+                                   repl_error *err);
 /* Frees the topic and its partitions, which must have no local part left. */
 void repl__topic_forget(repl__topic *topic);
 bool repl__topic_is_internal(const repl__topic *topic);

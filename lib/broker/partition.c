@@ -258,7 +258,7 @@ static void settle(repl__task *task)
 int repl__partition_place(repl__partition *partition, const repl__assignment *assignment,
                           repl_error *err)
 {
-    int rc = repl__partition_record(partition, assignment, err);
+    int rc = repl__partition_set_assignment(partition, assignment, err);
     if (rc)
         return rc;
     if (assignment->role == REPL__ROLE_NONE) {

@@ -75,7 +75,7 @@ static int read_bytes(decoder *dec, const repl__field *field, uint8_t *member)
         return rc;
     if (field->kind == REPL__FIELD_STRING && length > INT16_MAX)
         return malformed(dec, field->name, "is longer than 32767 bytes");
-    repl__run run = {repl__take(&dec->in, (size_t)length), (size_t)length};
+    repl__sequence run = {repl__take(&dec->in, (size_t)length), (size_t)length};
     memcpy(member, &run, sizeof run);
     return 0;
 }
@@ -134,7 +134,7 @@ static int read_array(decoder *dec, const repl__field *field, uint8_t *member)
     uint8_t *items = repl__arena_alloc(dec->arena, count, item_bytes);
     if (!items)
         return repl__fail_memory(dec->err);
-    memcpy(member, &(repl__run){items, count}, sizeof(repl__run));
+    memcpy(member, &(repl__sequence){items, count}, sizeof(repl__sequence));
     for (size_t i = 0; i < count && !rc; i++)
         rc = read_item(dec, field, items + i * item_bytes);
     return rc;

@@ -21,7 +21,7 @@ static bool is_default(const repl__field *field, repl__format format, const uint
         return true;
     }
     if (field->is_array || !repl__fixed_bytes(field->kind)) {
-        repl__run run = repl__run_at(member);
+        repl__sequence run = repl__sequence_at(member);
         return repl__field_nullable(field, format) ? !run.data : !run.count;
     }
     if (field->kind == REPL__FIELD_UUID)
@@ -29,7 +29,7 @@ static bool is_default(const repl__field *field, repl__format format, const uint
     return repl__number_at(field->kind, member) == field->initial;
 }
 
-static int write_length(encoder *enc, const repl__field *field, bool is_array, repl__run run)
+static int write_length(encoder *enc, const repl__field *field, bool is_array, repl__sequence run)
 {
     bool is_string = field->kind == REPL__FIELD_STRING && !is_array;
     if (run.count > (is_string ? INT16_MAX : INT32_MAX))
@@ -62,7 +62,7 @@ static int emit_records(encoder *enc, const repl__record_set *records)
 
 static int write_bytes(encoder *enc, const repl__field *field, const uint8_t *member)
 {
-    repl__run run = repl__run_at(member);
+    repl__sequence run = repl__sequence_at(member);
     int rc = write_length(enc, field, false, run);
     if (rc || !run.count)
         return rc;
@@ -104,7 +104,7 @@ static inline int write_item(encoder *enc, const repl__field *field, const uint8
 
 static int write_array(encoder *enc, const repl__field *field, const uint8_t *member)
 {
-    repl__run run = repl__run_at(member);
+    repl__sequence run = repl__sequence_at(member);
     if (run.count && !run.data)
         return repl__fail(enc->err, REPL_EINVAL, "field %s has a count but no items", field->name);
     size_t item_bytes = repl__item_bytes(field);

@@ -6,14 +6,14 @@
 #include "protocol/codec.h"
 
 /* The shape of every array, string and byte string, and the start of a record set. */
-typedef struct repl__run {
+typedef struct repl__sequence {
     const void *data;
     size_t count;
-} repl__run;
+} repl__sequence;
 
-static inline repl__run repl__run_at(const uint8_t *member)
+static inline repl__sequence repl__sequence_at(const uint8_t *member)
 {
-    repl__run run;
+    repl__sequence run;
     memcpy(&run, member, sizeof run);
     return run;
 }
@@ -44,7 +44,7 @@ static inline size_t repl__item_bytes(const repl__field *field)
     if (field->kind == REPL__FIELD_STRUCT)
         return field->layout->struct_bytes;
     size_t fixed = repl__fixed_bytes(field->kind);
-    return fixed ? fixed : sizeof(repl__run);
+    return fixed ? fixed : sizeof(repl__sequence);
 }
 
 /* For bools, integers, and the bits of a double. */

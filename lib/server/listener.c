@@ -13,10 +13,10 @@ int repl__listener_init(repl__listener *listener, repl__server *server, const ch
 
 void repl__listener_add(repl__listener *listener, const repl__handler *handler, void *service)
 {
-    listener->routes[handler->api->key] = (repl__route){handler, service};
+    listener->routes[handler->api->key] = (repl__api_route){handler, service};
 }
 
-const repl__route *repl__listener_route(const repl__listener *listener, int16_t key)
+const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key)
 {
     bool is_served = key >= 0 && key < REPL__API_KEY_LIMIT && listener->routes[key].handler;
     return is_served ? &listener->routes[key] : NULL;

@@ -19,15 +19,15 @@ typedef struct repl__server {
     size_t waiting_bytes; /* Held by requests that have not been answered. */
 } repl__server;
 
-typedef struct repl__route {
+typedef struct repl__api_route {
     const repl__handler *handler; /* NULL if the request is not served. */
     void *service;
-} repl__route;
+} repl__api_route;
 
 typedef struct repl__listener {
     repl__server *server;
     char name[256];
-    repl__route routes[REPL__API_KEY_LIMIT]; /* By API key. */
+    repl__api_route routes[REPL__API_KEY_LIMIT]; /* By API key. */
 } repl__listener;
 
 void repl__server_init(repl__server *server, repl_engine *engine);
@@ -40,7 +40,7 @@ int repl__listener_init(repl__listener *listener, repl__server *server, const ch
 /* Replaces any handler of the same API. Its requests get this service. */
 void repl__listener_add(repl__listener *listener, const repl__handler *handler, void *service);
 /* NULL if no handler has the key, which may be any number. */
-const repl__route *repl__listener_route(const repl__listener *listener, int16_t key);
+const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key);
 /* Lists what it serves, for ApiVersions. False if the arena is full. */
 bool repl__listener_list_apis(const repl__listener *listener, repl__arena *arena,
                               repl__api_versions_response *reply);

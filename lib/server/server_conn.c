@@ -113,7 +113,7 @@ static bool needs_frame(const repl__server_conn *self)
     return request && (!request->handler->drops_frame || request->frame_users > 0);
 }
 
-static bool may_start(const repl__server_conn *self, const repl__route *route)
+static bool may_start(const repl__server_conn *self, const repl__api_route *route)
 {
     const repl__request *newest = newest_request(self);
     if (!newest)
@@ -136,7 +136,7 @@ static int refuse_api_versions(repl_conn *conn, int32_t correlation_id, repl_err
     return rc;
 }
 
-static int serve_request(repl__server_conn *self, const repl__route *route,
+static int serve_request(repl__server_conn *self, const repl__api_route *route,
                          const repl__request_header *header, const uint8_t *frame, repl__cursor *in,
                          repl_error *err)
 {
@@ -171,7 +171,7 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
     int rc = repl__request_header_read(&in, &header, err);
     if (rc)
         return rc;
-    const repl__route *route = repl__listener_route(self->context.listener, header.key);
+    const repl__api_route *route = repl__listener_route(self->context.listener, header.key);
     if (!may_start(self, route)) {
         /* A long poll may outlast its client by weeks. Other waits end soon, and what a client sent
          * behind them is served even if it has left: it may be a Produce with acks=0. */
