@@ -3,6 +3,8 @@
 #include "log/recovery/load.h"
 #include "log/state.h"
 
+#define ROOM_RETRY_MS 1000
+
 /* Where a close that ends inside its call leaves the result. */
 typedef struct repl__close_report {
     repl_error *err;
@@ -37,6 +39,7 @@ void repl__log_notify(repl_log *log, uint32_t changes)
 
 static void stop_timers(repl_log *log)
 {
+    repl__timer_stop(log->engine, &log->room_timer);
     repl__timer_stop(log->engine, &log->sync.timer);
     repl__timer_stop(log->engine, &log->retention.timer);
     repl__timer_stop(log->engine, &log->compaction.timer);
@@ -197,9 +200,26 @@ void repl__log_job_ended(repl_log *log)
     repl__log_pump(log);
 }
 
+static void end_wait_for_room(repl__timer *timer)
+{
+    repl__log_pump(REPL__OWNER(timer, repl_log, room_timer));
+}
+
+bool repl__log_waits_for_room(repl_log *log, int code)
+{
+    if (code != REPL_ENOSPC || !log->cuts_wait_for_room || log->phase != REPL__PHASE_OPEN)
+        return false;
+    if (!log->room_timer.fire)
+        repl__say(log->engine, REPL_LEVEL_WARNING, "%s waits for room on the disk", log->dir.path);
+    log->room_timer.fire = end_wait_for_room;
+    repl__timer_start(log->engine, &log->room_timer, ROOM_RETRY_MS);
+    return true;
+}
+
 void repl__log_start_barrier(repl_log *log, repl__barrier *barrier)
 {
     barrier->log = log;
+    log->room_timer.fire = NULL;
     log->barrier = barrier;
     repl__log_hasten(log);
     repl__log_pump(log);
@@ -231,7 +251,7 @@ static void finish_barrier_job(repl_job *job, int code)
 {
     repl_log *log = REPL__OWNER(job, repl__barrier, job)->log;
     repl__log_job_ended(log);
-    if (code != REPL_EAGAIN)
+    if (code != REPL_EAGAIN && !(log->barrier->cuts && repl__log_waits_for_room(log, code)))
         end_barrier(log, code, code ? &job->error : NULL);
 }
 
@@ -242,6 +262,10 @@ static void pump_barrier(repl_log *log)
         barrier->synced = true;
         repl__log_want_sync(log, REPL__SYNC_DATA);
         repl__log_start_sync(log);
+        return;
+    }
+    if (log->sync.failed && barrier->cuts && repl__log_waits_for_room(log, log->fault_code)) {
+        barrier->synced = false;
         return;
     }
     repl_error error = REPL__ERROR_INIT;
@@ -334,7 +358,7 @@ static void run_pump(repl__task *task)
     repl__log_assert(log);
     if (log->retention.wanted && repl__log_is_ready(log))
         repl__log_retain(log);
-    if (log->working)
+    if (log->working || (log->room_timer.armed && log->phase == REPL__PHASE_OPEN))
         return;
     /* Deletions and syncs take turns, so that neither starves the other. */
     bool syncs_next = log->sync.wanted && log->retention.deleted_last && !log->barrier &&

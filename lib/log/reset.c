@@ -3,14 +3,19 @@
 #include <inttypes.h>
 
 #include "log/checkpoint.h"
+#include "log/kept.h"
 #include "log/producer_snapshot.h"
 #include "log/recovery/load.h"
 #include "log/state.h"
+
+/* Among the flags of the intent's resume record: the old segments become kept files. */
+#define INTENT_KEEPS 0x10000U
 
 typedef struct reset {
     repl__barrier barrier;
     repl__dir dir;
     repl__resume resume;
+    bool keeps;
     size_t epochs_length, snapshot_length;
     uint8_t files[]; /* The epochs, then the snapshot. */
 } reset;
@@ -26,6 +31,18 @@ static int write_intent(repl_job *job)
     repl__seal_end(&intent);
     int rc = repl__dir_put(&work->dir, REPL__RESET_FILE, &intent, &job->error);
     repl__buffer_release(&intent);
+    return rc;
+}
+
+static int keep_segments(const repl__dir *dir, const repl__listing *listing, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < listing->count && !rc; i++) {
+        repl__segment_name name;
+        if (repl__segment_name_parse(listing->entries[i].name, &name) &&
+            name.part == REPL__PART_LOG)
+            rc = repl__keep_segment(dir, name.base_offset, err);
+    }
     return rc;
 }
 
@@ -85,6 +102,9 @@ int repl__reset_finish(const repl__dir *dir, const repl__listing *listing, repl_
         rc = repl__fail_at(err, REPL_ECORRUPT, dir->path, -1, -1, REPL__RESET_FILE " is malformed");
     if (!rc)
         rc = repl__dir_sync(dir, err);
+    if (!rc && resume.flags & INTENT_KEEPS)
+        rc = keep_segments(dir, listing, err);
+    resume.flags &= ~INTENT_KEEPS;
     if (!rc)
         rc = remove_segments(dir, listing, err);
     if (!rc)
@@ -103,6 +123,7 @@ static int prepare_reset(repl__barrier *barrier, repl_error *err)
     const repl__anchor cut = repl__anchor_at_base(log->offsets.end);
     work->resume = repl__log_lowered_record(log, &cut);
     work->resume.has_state = false;
+    work->resume.flags |= work->keeps ? INTENT_KEEPS : 0;
     return 0;
 }
 
@@ -141,6 +162,7 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
                                 .run = write_intent,
                                 .finish = repl__log_free_barrier},
                     .dir = log->dir,
+                    .keeps = repl__log_would_keep(log, plan->offset),
                     .epochs_length = plan->epochs_length,
                     .snapshot_length = plan->snapshot_length};
     if (plan->epochs_length)

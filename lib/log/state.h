@@ -177,6 +177,9 @@ struct repl_log {
     struct repl__load *load;
     repl__log_progress progress;
     repl__barrier *barrier;
+    int64_t keep_below; /* These two are as repl__log_guard_cuts was told. */
+    bool cuts_wait_for_room;
+    repl__timer room_timer; /* Armed while a cut, or the load after it, waits for that. */
 
     /* Its users: log.c. */
     bool owned; /* By a store, which alone may close it. */
@@ -255,6 +258,8 @@ void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
 void repl__log_hasten(repl_log *log);
 /* Every finish function of a job from repl__log_submit calls this. */
 void repl__log_job_ended(repl_log *log);
+/* Whether the barrier or reload that failed with this code is to be tried again in a while. */
+bool repl__log_waits_for_room(repl_log *log, int code);
 void repl__log_start_barrier(repl_log *log, repl__barrier *barrier);
 /* A finish function for a barrier that is the first member of its struct. */
 void repl__log_free_barrier(repl__barrier *barrier, int code);

@@ -1,24 +1,36 @@
 /* Cutting a log's end. The resume record is lowered durably first, so that whatever a crash leaves
  * above it is scanned; the load that follows syncs the cut, and rebuilds indexes, epochs and
- * producers. */
+ * producers. Records that are to be kept reach their kept files before they leave the log. */
 #include <inttypes.h>
 
 #include "log/cleaner/cleaner.h"
+#include "log/kept.h"
 #include "log/segment_list.h"
 #include "log/state.h"
 
 #define COPY_STEP_BYTES (16 << 20)
 #define COPY_WINDOW_BYTES (256 << 10)
 
+/* A step that fails may be begun again. */
+typedef enum truncation_step {
+    KEEP_TAIL,
+    LOWER_RECORD,
+    REMOVE_LATER_SEGMENTS,
+    CUT_SEGMENT,
+    DONE
+} truncation_step;
+
 typedef struct truncation {
     repl__barrier barrier;
     repl__dir dir;
     repl__anchor cut;
     repl__resume resume;
-    /* Bytes that may still be on their way to a peer must not change, so the kept ones move to a
+    /* Bytes that may still be on their way to a peer must not change, so those that stay move to a
      * new file. */
     bool replaces_file;
-    bool lowered;
+    bool keeps;
+    truncation_step step;
+    uint32_t segment_bytes; /* Of the segment that is cut. */
     uint32_t copied_bytes, promised_bytes;
     size_t later_count;
     int64_t later_bases[];
@@ -43,6 +55,8 @@ static int lower_record(truncation *work, repl_error *err)
     if (resume->has_state)
         repl__put(&content, snapshot.at, repl__cursor_left(&snapshot));
     repl__seal_end(&content);
+    if (!rc && work->later_count)
+        rc = repl__dir_remove(&work->dir, REPL__SEGMENT_LIST_FILE, err);
     if (!rc)
         rc = repl__dir_put(&work->dir, REPL__RESUME_FILE, &content, err);
     repl__buffer_release(&old);
@@ -54,22 +68,23 @@ static int remove_later_segments(const truncation *work, repl_error *err)
 {
     int rc = 0;
     for (size_t i = work->later_count; i-- > 0 && !rc;)
-        rc = repl__part_remove(&work->dir, work->later_bases[i], REPL__PART_LOG, REPL__STAGE_LIVE,
-                               err);
+        rc = work->keeps ? repl__keep_segment(&work->dir, work->later_bases[i], err)
+                         : repl__part_remove(&work->dir, work->later_bases[i], REPL__PART_LOG,
+                                             REPL__STAGE_LIVE, err);
     return rc || !work->later_count ? rc : repl__dir_sync(&work->dir, err);
 }
 
-static int copy_step(truncation *work, const repl__fd *source, const repl__fd *copy,
-                     repl_error *err)
+static int copy_step(truncation *work, const repl__fd *source, uint32_t from, uint32_t bytes,
+                     const repl__fd *copy, repl_error *err)
 {
     uint8_t *window = repl__alloc(&work->dir.env->mem, COPY_WINDOW_BYTES);
     if (!window)
         return repl__fail_memory(err);
-    uint64_t stop = REPL__MIN(work->cut.position, (uint64_t)work->copied_bytes + COPY_STEP_BYTES);
+    uint64_t stop = REPL__MIN(bytes, (uint64_t)work->copied_bytes + COPY_STEP_BYTES);
     int rc = 0;
     while (work->copied_bytes < stop && !rc) {
         size_t length = (size_t)REPL__MIN(stop - work->copied_bytes, COPY_WINDOW_BYTES);
-        rc = repl__fd_read(source, work->copied_bytes, window, length, err);
+        rc = repl__fd_read(source, from + work->copied_bytes, window, length, err);
         if (!rc)
             rc = repl__fd_write(copy, work->copied_bytes, window, length, err);
         work->copied_bytes += (uint32_t)length;
@@ -78,9 +93,12 @@ static int copy_step(truncation *work, const repl__fd *source, const repl__fd *c
     return rc ? rc : repl__fd_sync(copy, err);
 }
 
-static int replace_file(truncation *work, const repl__fd *source, repl_error *err)
+/* Copies the segment's tail to a kept file, or else the rest of it to a file that replaces it. */
+static int copy_part(truncation *work, const repl__fd *source, bool tail, repl_error *err)
 {
     const repl__env *env = work->dir.env;
+    uint32_t from = tail ? work->cut.position : 0;
+    uint32_t bytes = tail ? work->segment_bytes - from : work->cut.position;
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, work->dir.path, err, "%s.tmp", repl__path_name(source->path));
     if (rc)
@@ -89,42 +107,51 @@ static int replace_file(truncation *work, const repl__fd *source, repl_error *er
     uint32_t flags = work->copied_bytes ? 0 : REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE;
     rc = repl__fd_open(&copy, env, path, REPL_OPEN_WRITE | flags, err);
     if (!rc)
-        rc = copy_step(work, source, &copy, err);
+        rc = copy_step(work, source, from, bytes, &copy, err);
     repl__fd_close(&copy);
-    if (!rc && work->copied_bytes < work->cut.position)
+    if (!rc && work->copied_bytes < bytes)
         return REPL_EAGAIN;
-    if (!rc)
-        rc = repl__fs_rename(env, path, source->path, err);
+    work->copied_bytes = 0;
+    if (!rc && tail)
+        rc = repl__keep_file(&work->dir, path, work->cut.next_offset, err);
+    else if (!rc && !(rc = repl__fs_rename(env, path, source->path, err)))
+        rc = repl__dir_sync(&work->dir, err);
     if (rc)
         (void)repl__fs_remove(env, path, NULL);
-    return rc ? rc : repl__dir_sync(&work->dir, err);
+    return rc;
+}
+
+static int work_on_segment(truncation *work, repl_error *err)
+{
+    if (work->step == KEEP_TAIL && work->segment_bytes == work->cut.position)
+        return 0;
+    char path[REPL__PATH_BYTES];
+    repl__fd fd = {0};
+    int rc = repl__part_open(&work->dir, work->cut.base_offset, REPL__PART_LOG, REPL_OPEN_WRITE,
+                             &fd, path, err);
+    if (!rc && (work->step == KEEP_TAIL || work->replaces_file))
+        rc = copy_part(work, &fd, work->step == KEEP_TAIL, err);
+    else if (!rc)
+        rc = repl__fd_truncate(&fd, work->cut.position, err);
+    repl__fd_close(&fd);
+    return rc;
 }
 
 static int run_truncation(repl_job *job)
 {
     truncation *work = REPL__OWNER(job, truncation, barrier.job);
-    repl_error *err = &job->error;
-    int rc = 0;
-    if (!work->lowered) {
-        work->lowered = true;
-        if (work->later_count)
-            rc = repl__dir_remove(&work->dir, REPL__SEGMENT_LIST_FILE, err);
-        if (!rc)
-            rc = lower_record(work, err);
-        if (!rc)
-            rc = remove_later_segments(work, err);
+    for (; work->step != DONE; work->step++) {
+        int rc = 0;
+        if (work->step == LOWER_RECORD)
+            rc = lower_record(work, &job->error);
+        else if (work->step == REMOVE_LATER_SEGMENTS)
+            rc = remove_later_segments(work, &job->error);
+        else
+            rc = work_on_segment(work, &job->error);
+        if (rc)
+            return rc;
     }
-    char path[REPL__PATH_BYTES];
-    repl__fd fd = {0};
-    if (!rc)
-        rc = repl__part_open(&work->dir, work->cut.base_offset, REPL__PART_LOG, REPL_OPEN_WRITE,
-                             &fd, path, err);
-    if (!rc && work->replaces_file)
-        rc = replace_file(work, &fd, err);
-    else if (!rc)
-        rc = repl__fd_truncate(&fd, work->cut.position, err);
-    repl__fd_close(&fd);
-    return rc;
+    return 0;
 }
 
 repl__resume repl__log_lowered_record(const repl_log *log, const repl__anchor *cut)
@@ -196,12 +223,16 @@ static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut
     if (!work)
         return repl__fail_memory(err);
     const repl__log_offsets *offsets = &log->offsets;
+    bool keeps = repl__log_would_keep(log, cut->next_offset);
     *work = (truncation){.barrier = {.prepare = prepare_truncation,
                                      .run = run_truncation,
                                      .finish = finish_truncation},
                          .dir = log->dir,
                          .cut = *cut,
                          .replaces_file = log->segments.items[index].shared_bytes > cut->position,
+                         .keeps = keeps,
+                         .step = keeps ? KEEP_TAIL : LOWER_RECORD,
+                         .segment_bytes = log->segments.items[index].size,
                          .later_count = later_count};
     for (size_t i = 0; i < later_count; i++)
         work->later_bases[i] = log->segments.items[index + 1 + i].base_offset;

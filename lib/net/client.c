@@ -31,7 +31,7 @@ struct repl__client {
     repl__timer timer; /* The back-off, or the deadline of what is under way. */
     repl__arena arena;
     int32_t correlation_id;
-    uint32_t failures;
+    uint32_t failures, connections;
     int16_t negotiation_version;
     bool held, freed;
     struct {
@@ -194,6 +194,7 @@ static void dial(repl__client *client, const repl__call *first)
         return;
     }
     client->state = NEGOTIATING;
+    client->connections++;
     int64_t timeout_ms = repl__setting(client->engine, REPL__CONNECT_TIMEOUT_MS);
     repl__timer_start(client->engine, &client->timer,
                       REPL__MIN(timeout_ms, timeout_of(client, first)));
@@ -229,6 +230,7 @@ static int write_request(repl__client *client, repl__call *call, repl_error *err
     repl__request_header header = next_header(client, call->version);
     repl__output_mark start = repl__request_begin(call->api, &header, out);
     repl__arena_reset(&client->arena);
+    call->connection = client->connections;
     rc = out->bytes.failed ? repl__fail_memory(err) : call->write(call, out, err);
     bool same_header = repl__api_format(call->api, call->version).flexible ==
                        repl__api_format(call->api, header.version).flexible;

@@ -22,6 +22,8 @@ typedef struct repl__call {
      * cancel, and free the client. */
     void (*done)(struct repl__call *call, const void *response, const repl_error *failure);
     int16_t version; /* The highest that both sides have. Set before write. */
+    /* Set before write. It rises with each connection, behind which may be another process. */
+    uint32_t connection;
     /* Private. */
     repl__link link;
     repl__client *client;

@@ -11,9 +11,22 @@ static int32_t setting(const repl__fetcher *fetcher, repl__setting_id id)
     return (int32_t)repl__setting(fetcher->set->engine, id);
 }
 
+static void note_connection(repl__fetcher *fetcher, uint32_t connection)
+{
+    if (fetcher->connection == connection)
+        return;
+    fetcher->connection = connection;
+    REPL__LIST_EACH (link, &fetcher->set->replicas) {
+        repl__replica *replica = REPL__OWNER(link, repl__replica, link);
+        if (replica->follow.fetcher == fetcher)
+            repl__follower_reconnected(replica);
+    }
+}
+
 static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__fetcher *fetcher = REPL__OWNER(call, repl__fetcher, fetch);
+    note_connection(fetcher, call->connection);
     if (!repl__fetch_handler_count(fetcher->handler))
         return REPL_EEND;
     call->version =
@@ -62,6 +75,17 @@ static void pause_after_failure(repl__fetcher *fetcher, const repl_error *cause)
     repl__task_post(engine, &fetcher->set->doubt);
 }
 
+static bool has_records(const repl__fetch_response *response)
+{
+    for (size_t i = 0; i < response->topics.count; i++) {
+        const repl__fetch_response_topic *topic = &response->topics.items[i];
+        for (size_t k = 0; k < topic->partitions.count; k++)
+            if (topic->partitions.items[k].records.length)
+                return true;
+    }
+    return false;
+}
+
 static void take_fetch(repl__call *call, const void *response, const repl_error *failure)
 {
     repl__fetcher *fetcher = REPL__OWNER(call, repl__fetcher, fetch);
@@ -83,6 +107,7 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
         repl__say(fetcher->set->engine, REPL_LEVEL_INFO, "fetching from node %d again",
                   fetcher->peer->id);
     fetcher->failures = 0;
+    fetcher->round_had_records = has_records(response);
     repl_fetch_handler_result result = {.size = sizeof result};
     while (!repl_fetch_handler_next(fetcher->handler, &result, NULL))
         repl__follower_take_result(result.user, &result);
@@ -91,7 +116,7 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
         return;
     }
     for (repl__link *link; (link = repl__list_pop(&fetcher->confirming));)
-        repl__follower_confirm_offsets(repl__queued_replica(link));
+        repl__follower_take_silence(repl__queued_replica(link));
     repl__fetcher_wake(fetcher);
 }
 

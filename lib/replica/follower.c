@@ -1,7 +1,8 @@
 /* One partition of a follower or mirror: what to ask for, and what to do with each result.
  *
- * A partition is in its fetcher's session only while it is FETCHING. In any other phase its error
- * or its unused records would end every long poll at once. */
+ * A partition is in its fetcher's session only while it is FETCHING or COMPARING. In any other
+ * phase its error or its unused records would end every long poll at once. */
+#include "log/kept.h"
 #include "replica/state.h"
 
 #define FAILURES_BEFORE_WARNING 5
@@ -11,6 +12,11 @@
 static bool is_mirror(const repl__replica *replica)
 {
     return replica->role == REPL__ROLE_MIRROR;
+}
+
+static bool is_in_session(repl__follow_phase phase)
+{
+    return phase == REPL__FOLLOW_FETCHING || phase == REPL__FOLLOW_COMPARING;
 }
 
 static bool returns_soon(repl__follow_phase phase)
@@ -25,7 +31,7 @@ void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
     repl__fetcher *fetcher = follow->fetcher;
     if (!fetcher)
         return;
-    if (follow->phase == REPL__FOLLOW_FETCHING && phase != REPL__FOLLOW_FETCHING)
+    if (is_in_session(follow->phase) && !is_in_session(phase))
         (void)repl_fetch_handler_remove(fetcher->handler, replica->topic, replica->index, NULL);
     if (follow->phase == REPL__FOLLOW_BACKING_OFF)
         repl__timer_stop(repl__replica_engine(replica), &replica->timer);
@@ -86,7 +92,16 @@ static int64_t throttle_ms(repl__replica *replica)
 
 static int64_t fetch_offset(const repl__replica *replica)
 {
+    if (!replica->follow.proof.done)
+        return repl__proof_offset(replica);
     return REPL__MAX(replica->offsets->end, replica->follow.straddled_offset);
+}
+
+static int64_t start_to_report(const repl__replica *replica)
+{
+    if (is_mirror(replica))
+        return -1;
+    return replica->follow.proof.done ? replica->offsets->start : REPL__COMPARING_LOG_START;
 }
 
 static void fetch_on(repl__replica *replica)
@@ -97,6 +112,8 @@ static void fetch_on(repl__replica *replica)
         pause_for(replica, REPL__MIN(wait_ms, THROTTLE_RECHECK_MS));
         return;
     }
+    repl__proof_begin(replica);
+    bool compares = !follow->proof.done;
     repl_fetch_handler_want want = {
         .size = sizeof want,
         .partition = replica->index,
@@ -104,17 +121,19 @@ static void fetch_on(repl__replica *replica)
         .user = replica,
         .topic_id = replica->topic_id,
         .fetch_offset = fetch_offset(replica),
-        .log_start_offset = is_mirror(replica) ? -1 : replica->offsets->start,
+        .log_start_offset = start_to_report(replica),
         .current_leader_epoch = replica->leader_epoch,
-        .last_fetched_epoch = repl__follower_last_epoch(replica),
+        .last_fetched_epoch =
+            compares ? repl__proof_epoch(replica) : repl__follower_last_epoch(replica),
         .max_bytes =
             (int32_t)repl__setting(repl__replica_engine(replica), REPL__REPLICA_FETCH_MAX_BYTES)};
     if (repl_fetch_handler_set(follow->fetcher->handler, &want, NULL)) {
         repl__follower_back_off(replica);
         return;
     }
-    repl__follower_enter(replica, REPL__FOLLOW_FETCHING);
-    if (follow->offsets_unapplied)
+    repl__follower_enter(replica, compares && !follow->proof.waits ? REPL__FOLLOW_COMPARING
+                                                                   : REPL__FOLLOW_FETCHING);
+    if (follow->offsets_unapplied || compares)
         repl__list_append(&follow->fetcher->unconfirmed, &follow->queue);
     repl__fetcher_wake(follow->fetcher);
 }
@@ -148,43 +167,20 @@ void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *ca
     }
 }
 
-void repl__follower_cut(repl__replica *replica, int64_t offset)
-{
-    repl__log_offsets before = *replica->offsets;
-    repl_error cause = REPL__ERROR_INIT;
-    /* The epochs and producers at an offset that is no longer local cannot be worked out, so the
-     * log starts over, and the leader sends it to the tier if need be. */
-    int rc = offset < before.local_start
-                 ? repl_log_reset(replica->log, REPL__MIN(offset, before.start), &cause)
-                 : repl_log_truncate(replica->log, offset, &cause);
-    if (!rc) {
-        bool committed = offset < before.watermark;
-        replica->set->counters.truncations++;
-        repl__replica_say(replica, committed ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
-                          "truncating from %lld to %lld%s, to match node %d", (long long)before.end,
-                          (long long)offset, committed ? ", below the high watermark" : "",
-                          replica->leader_id);
-    }
-    repl__follower_proceed(replica, rc, &cause);
-}
-
 static void resume(repl__replica *replica)
 {
-    const repl__log_offsets *offsets = replica->offsets;
-    /* With no epoch to compare, only what was committed is known to match the leader. */
-    bool unproven = !is_mirror(replica) && !replica->follow.has_matched &&
-                    repl__follower_last_epoch(replica) < 0 && offsets->end > offsets->watermark;
-    if (unproven)
-        repl__follower_cut(replica, offsets->watermark);
-    else
+    if (!repl__cut_before_fetching(replica))
         repl__follower_proceed(replica, 0, NULL);
 }
 
-void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
+                            const repl__assignment *assignment)
 {
     repl__following *follow = &replica->follow;
+    repl_engine *engine = repl__replica_engine(replica);
     repl__follower_enter(replica, REPL__FOLLOW_IDLE);
-    repl__timer_stop(repl__replica_engine(replica), &replica->timer);
+    repl__timer_stop(engine, &replica->timer);
+    repl__epochs_release(&follow->leader_epochs, &engine->env.mem);
     if (follow->fetcher)
         repl__fetcher_drop(follow->fetcher);
     if (follow->fetcher != fetcher || !fetcher)
@@ -193,8 +189,19 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
     follow->failures = 0;
     follow->has_matched = false;
     follow->straddled_offset = 0;
-    if (fetcher && !replica->stopped)
-        resume(replica);
+    repl__proof_reset(replica);
+    if (!fetcher || replica->stopped)
+        return;
+    follow->epoch_stride = assignment->epoch_stride;
+    follow->leader_stopped_cleanly = assignment->leader_stopped_cleanly;
+    resume(replica);
+}
+
+void repl__follower_reconnected(repl__replica *replica)
+{
+    repl__proof_reset(replica);
+    if (is_in_session(replica->follow.phase))
+        fetch_on(replica);
 }
 
 static int apply_offsets(repl__replica *replica, repl_error *err)
@@ -215,10 +222,12 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
     return 0;
 }
 
-void repl__follower_confirm_offsets(repl__replica *replica)
+void repl__follower_take_silence(repl__replica *replica)
 {
     repl_error cause = REPL__ERROR_INIT;
-    if (!repl__out_of_range_unproven(replica))
+    if (!replica->follow.proof.done)
+        repl__proof_take_silence(replica);
+    else if (!repl__out_of_range_unproven(replica))
         repl__follower_proceed(replica, apply_offsets(replica, &cause), &cause);
 }
 
@@ -233,7 +242,7 @@ void repl__follower_review(repl__replica *replica)
                   (follow->phase == REPL__FOLLOW_BACKING_OFF && !replica->timer.armed);
     if (waited)
         resume(replica);
-    else if (replica->offline || follow->phase == REPL__FOLLOW_FETCHING)
+    else if (replica->offline || is_in_session(follow->phase))
         repl__follower_proceed(replica, 0, NULL);
     else
         repl__out_of_range_review(replica);
@@ -245,7 +254,7 @@ static void diverge(repl__replica *replica, int32_t leader_epoch, int64_t leader
     if (is_mirror(replica)) {
         repl__replica_stop(replica,
                            "the source has diverged: its epoch %d ends at offset %lld, and the "
-                           "mirror has epoch %d up to offset %lld",
+                           "mirror has epoch %d up to offset %lld. " REPL__MIRROR_ADVICE,
                            leader_epoch, (long long)leader_end, repl__follower_last_epoch(replica),
                            (long long)end);
         return;
@@ -279,7 +288,7 @@ static int store(repl__replica *replica, const repl_fetch_handler_result *result
     return 0;
 }
 
-static void take_records(repl__replica *replica, const repl_fetch_handler_result *result)
+void repl__follower_take_records(repl__replica *replica, const repl_fetch_handler_result *result)
 {
     repl_error cause = REPL__ERROR_INIT;
     int rc = result->records_length ? store(replica, result, &cause) : 0;
@@ -290,8 +299,12 @@ static void take_records(repl__replica *replica, const repl_fetch_handler_result
     }
     if (!rc) {
         replica->follow.has_matched = true;
+        repl__log_guard_cuts(replica->log, true, INT64_MAX);
         replica->follow.failures = 0;
         rc = apply_offsets(replica, &cause);
+    } else if (rc == REPL_ENOSPC) {
+        /* What the leader has deleted may be what makes room. */
+        (void)apply_offsets(replica, NULL);
     }
     repl__follower_proceed(replica, rc, &cause);
 }
@@ -310,6 +323,8 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
     }
     if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != fetch_offset(replica))
         repl__follower_proceed(replica, 0, NULL);
+    else if (!follow->proof.done && repl__proof_is_spared_by(replica, result->kafka_code))
+        repl__proof_waive(replica);
     else if (result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
         repl__out_of_range_start(replica, false);
     else if (result->kafka_code == KAFKA_OFFSET_MOVED_TO_TIERED_STORAGE && !is_mirror(replica))
@@ -318,6 +333,8 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
         repl__follower_refused(replica, result->kafka_code);
     else if (result->diverging_end_offset >= 0)
         diverge(replica, result->diverging_epoch, result->diverging_end_offset);
+    else if (!follow->proof.done)
+        repl__proof_take_records(replica, result);
     else if (!repl__out_of_range_unproven(replica))
-        take_records(replica, result);
+        repl__follower_take_records(replica, result);
 }

@@ -25,7 +25,7 @@ static repl__replica *find_asker(repl__fetcher *fetcher, repl__span topic, int32
     repl__replica *replica = repl__replicas_find(fetcher->set, topic, index);
     if (!replica || replica->follow.fetcher != fetcher || !replica->follow.asked)
         return NULL;
-    return (replica->follow.phase == REPL__FOLLOW_ASKING_EPOCH_END) == about_epoch ? replica : NULL;
+    return repl__asks_about_epoch(replica->follow.phase) == about_epoch ? replica : NULL;
 }
 
 static void give_up(repl__link *questions)
@@ -41,7 +41,7 @@ static int32_t asker_id(const repl__fetcher *fetcher)
 
 static int64_t timestamp_for(repl__follow_phase question, int16_t version)
 {
-    if (question == REPL__FOLLOW_ASKING_END)
+    if (question == REPL__FOLLOW_ASKING_END || question == REPL__FOLLOW_CHECKING_END)
         return REPL__QUERY_LATEST;
     if (question == REPL__FOLLOW_ASKING_START)
         return REPL__QUERY_EARLIEST;
@@ -114,7 +114,7 @@ static int write_epoch_end(repl__call *call, repl_output *out, repl_error *err)
     REPL__LIST_EACH (link, &fetcher->epochs_asked) {
         const repl__replica *replica = repl__queued_replica(link);
         *partition = (repl__epoch_end_request_partition){replica->index, replica->leader_epoch,
-                                                         replica->follow.plan.last_epoch};
+                                                         replica->follow.asked_epoch};
         *topic++ = (repl__epoch_end_request_topic){repl__span_of(replica->topic), {partition, 1}};
         partition++;
     }

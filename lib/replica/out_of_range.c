@@ -4,17 +4,29 @@
  * again there. OFFSET_MOVED_TO_TIERED_STORAGE: ask for its start and its local start, download the
  * epochs and producers of the remote segment just below that, have the leader confirm that the
  * segment is of its lineage, and reset the log to them. Nothing local changes before that reset,
- * which survives a crash, so any step may be dropped and the whole begun again. */
+ * which survives a crash, so any step may be dropped and the whole begun again. A follower with no
+ * tier asks the leader for the epochs instead. */
 #include "replica/state.h"
 
 static void ask(repl__replica *replica, repl__follow_phase question)
 {
     repl__fetcher *fetcher = replica->follow.fetcher;
     repl__follower_enter(replica, question);
-    repl__list_append(question == REPL__FOLLOW_ASKING_EPOCH_END ? &fetcher->epochs_to_ask
-                                                                : &fetcher->offsets_to_ask,
+    repl__list_append(repl__asks_about_epoch(question) ? &fetcher->epochs_to_ask
+                                                       : &fetcher->offsets_to_ask,
                       &replica->follow.queue);
     repl__fetcher_wake(fetcher);
+}
+
+static void ask_epoch_end(repl__replica *replica, repl__follow_phase question, int32_t epoch)
+{
+    replica->follow.asked_epoch = epoch;
+    ask(replica, question);
+}
+
+void repl__out_of_range_check_end(repl__replica *replica)
+{
+    ask(replica, REPL__FOLLOW_CHECKING_END);
 }
 
 void repl__out_of_range_start(repl__replica *replica, bool sent_to_tier)
@@ -62,11 +74,15 @@ bool repl__out_of_range_unproven(repl__replica *replica)
 static void take_end(repl__replica *replica, int64_t leader_end)
 {
     int64_t end = replica->offsets->end;
-    if (leader_end >= end)
+    if (leader_end >= end && replica->follow.phase == REPL__FOLLOW_CHECKING_END)
+        repl__follower_proceed(replica, 0, NULL);
+    else if (leader_end >= end)
         ask(replica, REPL__FOLLOW_ASKING_START);
     else if (replica->role == REPL__ROLE_MIRROR)
-        repl__replica_stop(replica, "the source ends at offset %lld, before the mirror's %lld",
-                           (long long)leader_end, (long long)end);
+        repl__replica_stop(
+            replica,
+            "the source ends at offset %lld, before the mirror's %lld. " REPL__MIRROR_ADVICE,
+            (long long)leader_end, (long long)end);
     else
         repl__follower_cut(replica, leader_end);
 }
@@ -92,6 +108,8 @@ static void take_start(repl__replica *replica, int64_t leader_start)
         ask(replica, REPL__FOLLOW_ASKING_FIRST_PENDING);
     else if (replica->follow.sent_to_tier)
         ask(replica, REPL__FOLLOW_ASKING_LOCAL_START);
+    else if (leader_start == end && !replica->follow.proof.done)
+        repl__proof_waive(replica);
     else if (leader_start <= end)
         repl__follower_refused(replica, KAFKA_OFFSET_OUT_OF_RANGE);
     else if (replica->role == REPL__ROLE_MIRROR && has_ever_stored(replica))
@@ -118,9 +136,81 @@ static void download(repl__replica *replica)
     int rc = repl__tier_rebuild_prepare(replica->tier, -1, follow->resume_offset - 1, &follow->plan,
                                         &cause);
     if (!rc)
-        ask(replica, REPL__FOLLOW_ASKING_EPOCH_END);
+        ask_epoch_end(replica, REPL__FOLLOW_ASKING_EPOCH_END, follow->plan.last_epoch);
     else if (rc != REPL_EAGAIN)
         wait_for_tier(replica, cause.message);
+}
+
+/* The log keeps the leader's start and epochs, although it cannot read those records. If the node
+ * is later given the tier and leads, a higher start would count as a decision to delete them. */
+static void begin_above_tier(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    const repl_allocator *mem = &repl__replica_engine(replica)->env.mem;
+    repl_error cause = REPL__ERROR_INIT;
+    repl__buffer epochs = repl__buffer_on(mem);
+    repl__epochs_format(&follow->leader_epochs, &epochs);
+    const repl__log_reset_plan plan = {.offset = follow->resume_offset,
+                                       .start_offset = follow->leader_start_offset,
+                                       .epochs = epochs.data,
+                                       .epochs_length = epochs.length};
+    int rc =
+        epochs.failed ? repl__fail_memory(&cause) : repl__log_reset(replica->log, &plan, &cause);
+    repl__buffer_release(&epochs);
+    repl__epochs_release(&follow->leader_epochs, mem);
+    if (!rc)
+        repl__replica_say(replica, REPL_LEVEL_INFO,
+                          "beginning at offset %lld: node %d has moved the records before it to a "
+                          "tier, and this node has none",
+                          (long long)plan.offset, replica->leader_id);
+    repl__follower_proceed(replica, rc, &cause);
+}
+
+static int prepend_epoch(repl__replica *replica, int32_t epoch, int64_t start_offset)
+{
+    repl__following *follow = &replica->follow;
+    repl__epochs *epochs = &follow->leader_epochs;
+    if (start_offset >= follow->resume_offset)
+        return 0;
+    if (repl__epochs_reserve(epochs, &repl__replica_engine(replica)->env.mem, 1))
+        return REPL_ENOMEM;
+    memmove(epochs->entries + 1, epochs->entries, epochs->count++ * sizeof *epochs->entries);
+    epochs->entries[0] =
+        (repl__epoch_entry){epoch, REPL__MAX(start_offset, follow->leader_start_offset)};
+    return 0;
+}
+
+/* The epochs are learned newest first. The answer about the number just below an epoch tells where
+ * that epoch starts, and which one came before it. */
+static void take_earlier_epoch(repl__replica *replica, int32_t earlier, int64_t start_offset)
+{
+    repl__following *follow = &replica->follow;
+    /* Below its first epoch, a leader repeats that one's start. */
+    bool is_new = start_offset >= 0 && start_offset < follow->oldest_epoch_start;
+    bool has_more = is_new && earlier >= 0 && start_offset > follow->leader_start_offset;
+    int rc = is_new ? prepend_epoch(replica, follow->asked_epoch + 1, start_offset) : 0;
+    if (!rc && has_more && !earlier)
+        rc = prepend_epoch(replica, 0, 0);
+    follow->oldest_epoch_start = start_offset;
+    if (rc)
+        repl__follower_back_off(replica);
+    else if (has_more && earlier)
+        ask_epoch_end(replica, REPL__FOLLOW_ASKING_EPOCHS, earlier - 1);
+    else
+        begin_above_tier(replica);
+}
+
+static void ask_epochs(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    repl__epochs_clear(&follow->leader_epochs);
+    follow->oldest_epoch_start = INT64_MAX;
+    if (replica->leader_epoch > 0)
+        ask_epoch_end(replica, REPL__FOLLOW_ASKING_EPOCHS, replica->leader_epoch - 1);
+    else if (!replica->leader_epoch && prepend_epoch(replica, 0, 0))
+        repl__follower_back_off(replica);
+    else
+        begin_above_tier(replica);
 }
 
 /* The leader will send records from this offset on; those below it are in the tier, or gone. */
@@ -131,8 +221,10 @@ static void take_resume_offset(repl__replica *replica, int64_t offset)
     replica->follow.resume_offset = offset;
     if (offset <= offsets->end)
         repl__follower_back_off(replica);
-    else if (!needs_tier || (!replica->tier && offsets->end == offsets->local_start))
+    else if (!needs_tier)
         begin_at(replica, offset);
+    else if (!replica->tier && offsets->end == offsets->local_start)
+        ask_epochs(replica);
     else if (!replica->tier)
         repl__replica_stop(
             replica, "node %d has moved offsets %lld to %lld to a tier, and this node has none",
@@ -150,7 +242,7 @@ void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset)
         ask(replica, REPL__FOLLOW_ASKING_LOCAL_START);
     else if (offset < 0)
         repl__follower_refused(replica, KAFKA_OFFSET_NOT_AVAILABLE);
-    else if (question == REPL__FOLLOW_ASKING_END)
+    else if (question == REPL__FOLLOW_ASKING_END || question == REPL__FOLLOW_CHECKING_END)
         take_end(replica, offset);
     else if (question == REPL__FOLLOW_ASKING_START)
         take_start(replica, offset);
@@ -179,7 +271,9 @@ static void rebuild(repl__replica *replica)
 void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
 {
     const repl__tier_plan *plan = &replica->follow.plan;
-    if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
+    if (replica->follow.phase == REPL__FOLLOW_ASKING_EPOCHS) {
+        take_earlier_epoch(replica, epoch, end_offset);
+    } else if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
         rebuild(replica);
     } else {
         repl__tier_rebuild_reject(replica->tier);

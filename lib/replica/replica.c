@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "log/kept.h"
 #include "replica/state.h"
 
 #define MESSAGE_BYTES 640
@@ -141,7 +142,8 @@ void repl__replica_free(repl__replica *replica)
     repl_engine *engine = repl__replica_engine(replica);
     repl__log_unwatch(&replica->watcher);
     repl__ops_fail(replica, KAFKA_NOT_LEADER_OR_FOLLOWER);
-    repl__follower_restart(replica, NULL);
+    repl__follower_restart(replica, NULL, NULL);
+    repl__log_guard_cuts(replica->log, false, 0);
     repl_tier_log_close(replica->tier);
     repl_fetch_partition_free(replica->served);
     repl__timer_stop(engine, &replica->timer);
@@ -252,6 +254,8 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
 {
     bool same_role = replica->role == assignment->role;
     bool leads = assignment->role == REPL__ROLE_LEADER;
+    repl__log_guard_cuts(replica->log, copies(assignment->role),
+                         repl__cut_first_uncommitted(replica, assignment));
     if (!same_role)
         repl__ops_fail(replica, KAFKA_NOT_LEADER_OR_FOLLOWER);
     /* What stops a mirror is not mended by a new leader. */
@@ -264,7 +268,7 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
     replica->lead.epoch_start_offset = -1;
     if (replica->tier && (!same_role || replica->role == REPL__ROLE_FOLLOWER))
         tell_tier(replica);
-    repl__follower_restart(replica, fetcher);
+    repl__follower_restart(replica, fetcher, assignment);
     if (leads && !repl__leader_open_epoch(replica, NULL))
         repl__leader_raise_watermark(replica);
 }

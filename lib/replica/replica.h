@@ -111,6 +111,10 @@ typedef struct repl__assignment {
     /* A leader with no controller: any peer that fetches becomes a replica, it commits its own ISR
      * changes, and acks=all waits for its fsync too. */
     bool standalone;
+    /* For a follower of such a leader, else 0: epochs that differ by a multiple of this are one
+     * node's. */
+    int32_t epoch_stride;
+    bool leader_stopped_cleanly; /* Before this epoch, so it has lost nothing to a crash. */
     /* Whether this replica is subject to the leader's and the follower's throttled rate. */
     bool leader_throttled, follower_throttled;
 } repl__assignment;

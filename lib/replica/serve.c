@@ -262,6 +262,17 @@ static void serve_follower(repl__replica *replica, repl__broker_lifecycle *membe
         read_records(replica, read);
 }
 
+/* The follower does not know yet whether it has this log's records, so its offset commits none. */
+static void serve_comparison(repl__replica *replica, repl__fetch_read *read)
+{
+    repl_fetch_answer *answer = &read->answer;
+    answer->flags |= REPL_FETCH_REVISIT;
+    read_records(replica, read);
+    bool has_batch = answer->records_length || read->cut || answer->flags & REPL_FETCH_PENDING;
+    if (!has_batch && !answer->kafka_code && read->query.offset < replica->offsets->end)
+        answer->kafka_code = REPL__NO_BATCH_TO_COMPARE;
+}
+
 static void explain_missing(const repl__replicas *set, repl__fetch_read *read)
 {
     if (!set->hooks.explain_missing)
@@ -287,6 +298,10 @@ static void read_partition(void *user, repl__fetch_read *read)
     report_offsets(replica, read);
     if (!check_position(replica, read))
         return;
+    if (member && read->query.log_start_offset == REPL__COMPARING_LOG_START) {
+        serve_comparison(replica, read);
+        return;
+    }
     if (member) {
         serve_follower(replica, member, read);
         return;

@@ -21,6 +21,12 @@
 #define REPL__LONG_AGO_MS (INT64_MIN / 4)
 #define REPL__FIRST_BACKOFF_MS 50
 #define REPL__DEBUGGING_REPLICA_ID (-2)
+/* A follower gives this as its log start while it fetches only to compare. A librepl leader then
+ * does not take the fetch offset for records that the two have in common. */
+#define REPL__COMPARING_LOG_START (-2)
+/* Its answer to such a fetch, if the offset is in range but no batch lies at or after it. */
+#define REPL__NO_BATCH_TO_COMPARE KAFKA_POSITION_OUT_OF_RANGE
+#define REPL__MIRROR_ADVICE "Nothing was cut. To copy the source as it is, start another mirror"
 
 typedef struct repl__fetcher repl__fetcher;
 
@@ -82,23 +88,40 @@ typedef struct repl__leading {
 typedef enum repl__follow_phase {
     REPL__FOLLOW_IDLE,
     REPL__FOLLOW_FETCHING,
+    REPL__FOLLOW_COMPARING, /* Fetching a batch that it has, which should come at once. */
     REPL__FOLLOW_AWAITING_LOG,
     REPL__FOLLOW_BACKING_OFF,
-    /* The steps that find where to go on from: see realign.c. */
+    /* The steps that find where to go on from: see out_of_range.c. */
+    REPL__FOLLOW_CHECKING_END,
     REPL__FOLLOW_ASKING_END,
     REPL__FOLLOW_ASKING_START,
     REPL__FOLLOW_ASKING_LOCAL_START,
     REPL__FOLLOW_ASKING_FIRST_PENDING,
+    REPL__FOLLOW_ASKING_EPOCHS,
     REPL__FOLLOW_DOWNLOADING,
     REPL__FOLLOW_ASKING_EPOCH_END,
     REPL__FOLLOW_REBUILDING
 } repl__follow_phase;
+
+/* See proof.c. */
+typedef struct repl__proof {
+    bool done;  /* The source has the log's last batch, or nothing to compare it with. */
+    bool waits; /* The source has answered without the batch. */
+    int64_t waiting_since_ms;
+    /* A search has [low, differs_at) left to examine. differs_at is -1 if there is no search. */
+    int64_t low, differs_at;
+    int64_t same_below; /* The end of the last batch that it found the same, or -1. */
+} repl__proof;
 
 typedef struct repl__following {
     repl__fetcher *fetcher;
     repl__link queue; /* In one of the fetcher's lists. */
     repl__follow_phase phase;
     uint32_t failures;
+    repl__proof proof;
+    /* From the assignment. */
+    int32_t epoch_stride;
+    bool leader_stopped_cleanly;
     /* The leader's, as last reported; -1 if never. */
     int64_t leader_watermark, leader_start_offset;
     bool offsets_unapplied; /* Those two came with a result that could not be used. */
@@ -109,6 +132,9 @@ typedef struct repl__following {
      * batch begins, which the leader would call out of range, so this is asked for instead. */
     int64_t straddled_offset;
     int64_t resume_offset;
+    int32_t asked_epoch;        /* The question in OffsetForLeaderEpoch. */
+    repl__epochs leader_epochs; /* Those that ASKING_EPOCHS has learned so far. */
+    int64_t oldest_epoch_start; /* Of the last one that it asked about. */
     repl__tier_plan plan;
 } repl__following;
 
@@ -154,6 +180,8 @@ struct repl__fetcher {
     size_t replica_count;
     size_t returning_count; /* Replicas that will be wanted again in a moment. */
     uint32_t failures;
+    uint32_t connection;    /* The one that the replicas' proofs are about. */
+    bool round_had_records; /* For any partition. */
     repl__call fetch, list_offsets, epoch_end;
     repl__task start;
     repl__timer pause;
@@ -170,6 +198,11 @@ static inline repl_engine *repl__replica_engine(const repl__replica *replica)
 static inline int32_t repl__own_id(const repl__replicas *set)
 {
     return (int32_t)repl__setting(set->engine, REPL__NODE_ID);
+}
+
+static inline bool repl__asks_about_epoch(repl__follow_phase phase)
+{
+    return phase == REPL__FOLLOW_ASKING_EPOCHS || phase == REPL__FOLLOW_ASKING_EPOCH_END;
 }
 
 static inline repl__replica *repl__queued_replica(repl__link *link)
@@ -252,33 +285,66 @@ void repl__fetcher_wake(repl__fetcher *fetcher);
 
 /* follower.c */
 
-/* Takes over the reference to fetcher, which may be NULL, and starts afresh. */
-void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher);
+/* Takes over the reference to fetcher, and starts afresh. Both may be NULL. */
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
+                            const repl__assignment *assignment);
+/* The source may be another process than before. */
+void repl__follower_reconnected(repl__replica *replica);
 void repl__follower_enter(repl__replica *replica, repl__follow_phase phase);
 void repl__follower_review(repl__replica *replica);
 void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler_result *result);
+/* Stores what follows the log's end, now that the two are known to match. */
+void repl__follower_take_records(repl__replica *replica, const repl_fetch_handler_result *result);
 /* A response has left the partition out, so the offsets that were set aside still hold. */
-void repl__follower_confirm_offsets(repl__replica *replica);
+void repl__follower_take_silence(repl__replica *replica);
 void repl__follower_back_off(repl__replica *replica);
 /* Backs off from an error that the leader gave. */
 void repl__follower_refused(repl__replica *replica, int kafka_code);
 /* Goes on after a call that changes the log: fetches, waits, backs off or stops. */
 void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *cause);
-void repl__follower_cut(repl__replica *replica, int64_t offset);
 int32_t repl__follower_last_epoch(const repl__replica *replica);
 int64_t repl__follower_lag(const repl__replica *replica);
 
-/* realign.c */
+/* proof.c */
+
+void repl__proof_reset(repl__replica *replica);
+/* Call it before a fetch: a log with no local record needs no proof. */
+void repl__proof_begin(repl__replica *replica);
+/* What to fetch until the proof is done, and the last fetched epoch to name. */
+int64_t repl__proof_offset(const repl__replica *replica);
+int32_t repl__proof_epoch(const repl__replica *replica);
+void repl__proof_take_records(repl__replica *replica, const repl_fetch_handler_result *result);
+/* The source's answer had no batch. */
+void repl__proof_take_silence(repl__replica *replica);
+/* Whether the wire error says that the source has no batch there to compare. */
+bool repl__proof_is_spared_by(const repl__replica *replica, int kafka_code);
+/* Goes on without that batch. */
+void repl__proof_waive(repl__replica *replica);
+
+/* cut.c */
+
+/* Cuts the log and goes on, or stops because the leader is the damaged one. */
+void repl__follower_cut(repl__replica *replica, int64_t offset);
+/* Makes the cuts that a leader could not ask for. Returns whether there was one. */
+bool repl__cut_before_fetching(repl__replica *replica);
+/* The leader has another batch of the same epoch there. Returns whether the follower stopped. */
+bool repl__cut_refuse_reused_epoch(repl__replica *replica, int64_t offset);
+/* Before a change of role: from where on a cut in the next term need keep nothing. */
+int64_t repl__cut_first_uncommitted(const repl__replica *replica, const repl__assignment *next);
+
+/* out_of_range.c */
 
 /* The leader has answered OFFSET_OUT_OF_RANGE, or with sent_to_tier that the offset has moved. */
 void repl__out_of_range_start(repl__replica *replica, bool sent_to_tier);
+/* Asks whether the source ends before the log does. */
+void repl__out_of_range_check_end(repl__replica *replica);
 void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset);
 void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
 /* Returns whether it began again, because the leader cannot vouch for the log. */
 bool repl__out_of_range_unproven(repl__replica *replica);
 void repl__out_of_range_review(repl__replica *replica);
 
-/* questions.c */
+/* offset_requests.c */
 
 void repl__offset_requests_init(repl__fetcher *fetcher);
 /* Submits the calls that the waiting questions need. */

@@ -190,7 +190,13 @@ static void finish_step(repl_job *job, int code)
         log->progress = load->progress;
     if (!code && load->done && load->reloads)
         code = repl__load_judge_reload(load, &log->segments, &job->error);
-    if (code) {
+    if (repl__log_waits_for_room(log, code)) {
+        int64_t suspect_base = load->suspect_base;
+        repl_error cause = REPL__ERROR_INIT;
+        repl__log_drop_load(log);
+        if (repl__log_begin_reload(log, suspect_base, &cause))
+            repl__log_fail(log, &cause);
+    } else if (code) {
         /* An offline log is still its topic's. */
         if (repl__uuid_is_zero(&log->topic_id))
             log->topic_id = load->topic_id;

@@ -356,7 +356,7 @@ TEST(with_no_tier_an_empty_follower_starts_at_the_first_local_batch)
     start_tiered(0, 2);
     cluster_elect(0, 4, "12");
     cluster_settle();
-    ck_assert_int_eq(offsets_of(2)->start, 30);
+    ck_assert_int_eq(offsets_of(2)->local_start, 30);
     expect_same_log(sites[1], sites[2], 0);
     site_copy(sites[2], 0, REPL__ROLE_NONE, -1, 5);
     cluster_elect(0, 5, "1");
@@ -366,6 +366,46 @@ TEST(with_no_tier_an_empty_follower_starts_at_the_first_local_batch)
     cluster_settle();
     expect_message(2, "this node has none");
     ck_assert_int_eq(end_of(2, 0), RECORDS);
+    cluster_stop();
+}
+
+TEST_LOOP(a_follower_that_began_with_no_tier_serves_all_of_it_once_it_leads, 2)
+{
+    start_tiered(_i, 2);
+    cluster_elect(0, 6, "12");
+    cluster_settle();
+    size_t objects_before = object_count;
+    OK(repl_log_sync(sites[2]->logs[0], ERR));
+    cluster_settle();
+    site_without_tier = 0;
+    cluster_crash(2);
+    site_copy(sites[1], 0, REPL__ROLE_NONE, -1, 9);
+    cluster_elect(0, 9, "2");
+    net_advance(cluster, 3 * TIER_ROUND_MS);
+    ck_assert_uint_ge(object_count, objects_before);
+    ck_assert_int_eq(offsets_of(2)->start, 0);
+    asker *consumer = new_asker(2, -1);
+    ck_assert_str_eq(fetch_to_the_end(consumer, 0), "t-0[0,10)");
+    ck_assert_str_eq(fetch_to_the_end(consumer, 20), "t-0[20,30)");
+    asker_free(consumer);
+    cluster_stop();
+}
+
+TEST(a_last_batch_that_the_leader_has_only_in_the_tier_is_no_divergence)
+{
+    start_tiered(0, 0);
+    cluster_elect(0, 4, "12");
+    cluster_settle();
+    site_copy(sites[2], 0, REPL__ROLE_NONE, -1, 5);
+    cluster_elect(0, 5, "1");
+    site_append(sites[1], 0, 30);
+    net_advance(cluster, TIER_ROUND_MS);
+    ck_assert_int_eq(offsets_of(1)->local_start, end_of(2, 0));
+    cluster_elect(0, 6, "12");
+    cluster_settle();
+    expect_same_log(sites[1], sites[2], 0);
+    ck_assert_int_eq(offsets_of(2)->local_start, 30);
+    ck_assert_uint_eq(site_counters(sites[2]).truncations, 0);
     cluster_stop();
 }
 

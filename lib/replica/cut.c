@@ -1,0 +1,115 @@
+/* Cutting a follower's log back to what its leader has.
+ *
+ * A follower's watermark lags, so records above it may have been acknowledged: all that is cut is
+ * kept, unless it is known never to have been committed. And where no controller has chosen the
+ * leader, one that has plainly lost records is not followed at all. */
+#include "log/kept.h"
+#include "replica/state.h"
+
+#define ADVICE                                                                                     \
+    "Nothing was cut. To keep this copy, stop that node and start this one as the leader. To "     \
+    "follow it anyway, restart with repl.follow.accept.loss=true, which moves the records to a "   \
+    "kept file"
+
+static bool may_refuse(const repl__replica *replica)
+{
+    return replica->follow.epoch_stride &&
+           !repl__setting(repl__replica_engine(replica), REPL__FOLLOW_ACCEPT_LOSS);
+}
+
+bool repl__cut_refuse_reused_epoch(repl__replica *replica, int64_t offset)
+{
+    if (!may_refuse(replica))
+        return false;
+    repl__replica_stop(replica,
+                       "node %d has lost records, as if put back from an older copy: it has "
+                       "written offset %lld again in the same leader epoch. " ADVICE,
+                       replica->leader_id, (long long)offset);
+    return true;
+}
+
+/* A leader may lack what another node wrote, after a promotion, and what it had not synced, after
+ * a crash. It cannot lack its own records otherwise, nor have forgotten one of its epochs. */
+static bool leader_has_lost(const repl__replica *replica, int64_t offset)
+{
+    const repl__following *follow = &replica->follow;
+    const repl__epochs *epochs = repl__log_epochs(replica->log);
+    int64_t end = replica->offsets->end;
+    for (size_t i = epochs->count; i-- > 0 && end > offset;) {
+        const repl__epoch_entry *entry = &epochs->entries[i];
+        bool is_its_own = (entry->epoch - replica->leader_epoch) % follow->epoch_stride == 0;
+        if (is_its_own && entry->start_offset < end &&
+            (follow->leader_stopped_cleanly || entry->epoch >= replica->leader_epoch))
+            return true;
+        end = REPL__MIN(end, entry->start_offset);
+    }
+    return false;
+}
+
+static void report(const repl__replica *replica, const repl__log_offsets *before, int64_t offset,
+                   bool kept)
+{
+    bool committed = offset < before->watermark;
+    repl__replica_say(replica, committed ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
+                      "truncating from %lld to %lld%s, to match node %d%s", (long long)before->end,
+                      (long long)offset, committed ? ", below the high watermark" : "",
+                      replica->leader_id,
+                      kept ? "; the records are kept in " REPL__CUT_PREFIX
+                             "* in the partition's directory, which replctl dump reads"
+                           : "");
+}
+
+void repl__follower_cut(repl__replica *replica, int64_t offset)
+{
+    repl__log_offsets before = *replica->offsets;
+    if (may_refuse(replica) && leader_has_lost(replica, offset)) {
+        repl__replica_stop(replica,
+                           "node %d has lost records, as if put back from an older copy: it lacks "
+                           "offsets %lld to %lld, which it once sent here. " ADVICE,
+                           replica->leader_id, (long long)offset, (long long)before.end - 1);
+        return;
+    }
+    repl_error cause = REPL__ERROR_INIT;
+    bool kept = repl__log_would_keep(replica->log, offset);
+    /* The epochs and producers at an offset that is no longer local cannot be worked out, so the
+     * log starts over, and the leader sends it to the tier if need be. */
+    int rc = offset < before.local_start
+                 ? repl_log_reset(replica->log, REPL__MIN(offset, before.start), &cause)
+                 : repl_log_truncate(replica->log, offset, &cause);
+    if (!rc && offset < before.end) {
+        replica->set->counters.truncations++;
+        report(replica, &before, offset, kept);
+    }
+    repl__proof_reset(replica);
+    repl__follower_proceed(replica, rc, &cause);
+}
+
+bool repl__cut_before_fetching(repl__replica *replica)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    const repl__epochs *epochs = repl__log_epochs(replica->log);
+    if (replica->role != REPL__ROLE_FOLLOWER || replica->follow.has_matched)
+        return false;
+    int32_t found_epoch;
+    /* Nodes with no controller choose their epochs alone, so the leader may never have heard of
+     * this log's newest ones, and could not say where the two part. */
+    if (replica->follow.epoch_stride && repl__epochs_newest(epochs) > replica->leader_epoch)
+        repl__follower_cut(replica, repl__epochs_end_offset(epochs, replica->leader_epoch,
+                                                            offsets->end, &found_epoch));
+    /* With no epoch to compare, only what was committed is known to match the leader. */
+    else if (repl__follower_last_epoch(replica) < 0 && offsets->end > offsets->watermark)
+        repl__follower_cut(replica, offsets->watermark);
+    else
+        return false;
+    return true;
+}
+
+/* Only the next leader could have committed them, and it asks for a cut only if it lacks them. */
+int64_t repl__cut_first_uncommitted(const repl__replica *replica, const repl__assignment *next)
+{
+    if (replica->role != REPL__ROLE_LEADER || replica->standalone ||
+        replica->lead.epoch_start_offset < 0 ||
+        (int64_t)next->leader_epoch - replica->leader_epoch != 1)
+        return INT64_MAX;
+    return REPL__MAX(replica->offsets->watermark, replica->lead.epoch_start_offset);
+}
