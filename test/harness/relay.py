@@ -14,11 +14,12 @@ from harness.process import PATIENCE_SECONDS
 
 @dataclass
 class Exchange:
-    """A request. The test's `meddle` may set the last four fields."""
+    """A request. The test's `meddle` may set the last three fields."""
 
     method: str
     path: str
     length: int
+    has_checksum: bool
     status: int = 0
     flips_a_bit: bool = False
     stalls: bool = False  # Halfway through a put's body, or else before the reply's body.
@@ -62,7 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def relay(self) -> None:
-        exchange = Exchange(self.command, self.path, int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        exchange = Exchange(self.command, self.path, length, "Content-MD5" in self.headers)
         with self.server.lock:
             self.server.meddle(exchange)
             self.server.exchanges.append(exchange)

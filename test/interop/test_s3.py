@@ -107,7 +107,10 @@ def test_a_bucket_with_object_lock_accepts_uploads(tmp_path: Path, minio: Minio)
     )
     digest = base64.b64encode(hashlib.md5(rule.encode()).digest()).decode()
     assert minio.request("PUT", "locked?object-lock=", f"Content-MD5: {digest}", body=rule) == 200
-    start_tiering(tmp_path, "s3://locked", minio.env).stop()
+    with Relay(minio.port, lambda exchange: None) as relay:
+        start_tiering(tmp_path, "s3://locked", s3_environment(relay.server_port)).stop()
+    # Amazon S3 refuses such a bucket any put without one, even an empty put. MinIO does not.
+    assert {each.has_checksum for each in relay.exchanges if each.method == "PUT"} == {True}
     assert_restores(tmp_path, "s3://locked", minio.env)
 
 
