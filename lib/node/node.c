@@ -62,6 +62,8 @@ int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step the
         rc = repl__store_identity(node->broker.store, &identity, err);
     if (!rc && node->broker.tier)
         rc = repl__tier_set_owner(node->broker.tier, identity.cluster_id, err);
+    if (!rc && node->broker.tier)
+        rc = repl__tier_resume_purges(node->broker.tier, repl__store_path(node->broker.store), err);
     if (rc)
         return rc;
     memcpy(node->broker.cluster_id, identity.cluster_id, sizeof node->broker.cluster_id);

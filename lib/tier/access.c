@@ -1,7 +1,10 @@
 /* Finds out who wrote the prefix, and claims it before the first write.
  *
  * librepl's data keys look like Aiven's, and its owner is recorded before any of them is written.
- * So the data is looked at first and librepl's own keys second: no race makes it look foreign. */
+ * So the data is looked at first and librepl's own keys second: no race makes it look foreign.
+ *
+ * An empty prefix is claimed only on first use. Once it has had an owner, an empty one is a disk
+ * that is not mounted or the wrong bucket, and what is copied there would be lost. */
 #include <stdio.h>
 
 #include "log/checkpoint.h"
@@ -15,6 +18,7 @@ enum {
     FIND_DATA,
     FIND_OWN_KEYS,
     READ_OWNER,
+    FIND_REMAINS,
     WRITE_OWNER,
     CONFIRM_OWNER
 };
@@ -36,7 +40,7 @@ static bool is_foreign(const repl__access *access)
     return access->settled && access->found.layout != REPL_TIER_LAYOUT_LIBREPL;
 }
 
-static bool is_claimed(const repl_tier *tier)
+bool repl__access_is_claimed(const repl_tier *tier)
 {
     return *tier->owner && strcmp(tier->owner, tier->access.recorded_owner) == 0;
 }
@@ -49,6 +53,17 @@ static bool may_never_write(const repl_tier *tier)
 bool repl__access_read_only(const repl_tier *tier)
 {
     return may_never_write(tier) || is_foreign(&tier->access);
+}
+
+bool repl__access_was_used(const repl_tier *tier)
+{
+    REPL__LIST_EACH (link, &tier->logs) {
+        const repl_log *log = REPL__OWNER(link, repl_tier_log, link)->log;
+        if (log && (repl__log_tier_marks(log)->tier_seen ||
+                    repl__log_offsets_of(log)->start < repl__log_offsets_of(log)->local_start))
+            return true;
+    }
+    return tier->access.owner_seen;
 }
 
 static int note_data_key(void *context, const char *key, uint64_t length, repl_error *err)
@@ -65,6 +80,13 @@ static int note_own_key(void *context, const char *key, uint64_t length, repl_er
 {
     (void)key, (void)length, (void)err;
     ((repl__access *)context)->found.layout = REPL_TIER_LAYOUT_LIBREPL;
+    return REPL_EEND;
+}
+
+static int note_remains(void *context, const char *key, uint64_t length, repl_error *err)
+{
+    (void)key, (void)length, (void)err;
+    ((repl__access *)context)->has_remains = true;
     return REPL_EEND;
 }
 
@@ -98,8 +120,10 @@ static int read_owner(repl_tier *tier, repl_error *err)
     }
     if (!rc)
         rc = parse_owner(repl__text_of(&text), access->recorded_owner, err);
-    if (!rc)
+    if (!rc) {
         access->found.layout = REPL_TIER_LAYOUT_LIBREPL;
+        access->owner_seen = tier->directory.in_use = true;
+    }
     repl__buffer_release(&text);
     return rc;
 }
@@ -112,6 +136,27 @@ static int write_owner(repl_tier *tier, repl_error *err)
     int rc =
         repl__call_put(&tier->access.call, REPL__OWNER_KEY, &text, REPL_TIER_PUT_IF_ABSENT, err);
     return rc == REPL_EEXIST ? 0 : rc;
+}
+
+/* A prefix that is being handed over has lost its owner, and nothing else. */
+static int find_remains(repl_tier *tier, repl_error *err)
+{
+    repl__access *access = &tier->access;
+    if (!repl__call_busy(&access->call)) {
+        access->settled = access->found.layout != 0;
+        if (!access->wants_claim || *access->recorded_owner || is_foreign(access))
+            return REPL_EEND;
+        if (!repl__access_was_used(tier))
+            return 0;
+        access->has_remains = false;
+    }
+    int rc = repl__call_list(&access->call, REPL__OWN_PREFIX, "", note_remains, access, err);
+    if (rc || access->has_remains)
+        return rc;
+    return repl__fail(
+        err, REPL_ECORRUPT,
+        "the tier is empty, but was in use before: is it mounted, and is it the right "
+        "bucket and prefix? To begin anew there, create an object \"" REPL__OWN_PREFIX "new\"");
 }
 
 /* REPL_EEND when there is no more to do. */
@@ -128,10 +173,9 @@ static int take_step(repl_tier *tier, repl_error *err)
         return repl__call_list(&access->call, REPL__OWN_PREFIX, "", note_own_key, access, err);
     case READ_OWNER:
         return read_owner(tier, err);
+    case FIND_REMAINS:
+        return find_remains(tier, err);
     case WRITE_OWNER:
-        access->settled = access->found.layout != 0;
-        if (!access->wants_claim || *access->recorded_owner || is_foreign(access))
-            return REPL_EEND;
         return write_owner(tier, err);
     case CONFIRM_OWNER:
         return read_owner(tier, err);
@@ -170,7 +214,7 @@ static int wait_for_look(repl_tier *tier, repl__wait *wait)
 int repl__access_check_owner(const repl_tier *tier, repl_error *err)
 {
     const char *recorded = tier->access.recorded_owner;
-    if (!*recorded || !*tier->owner || is_claimed(tier) || may_never_write(tier))
+    if (!*recorded || !*tier->owner || repl__access_is_claimed(tier) || may_never_write(tier))
         return 0;
     return repl__fail(err, REPL_ELOCKED,
                       "the tier belongs to %s, not to %s: use another prefix, or once that owner "
@@ -202,16 +246,26 @@ int repl__access_write(repl_tier *tier, repl__wait *wait, repl_error *err)
                           is_foreign(access) ? ", because Kafka wrote it" : "");
     if (!*tier->owner)
         return repl__fail(err, REPL_EMISUSE, "the tier was opened with no owner");
-    if (is_claimed(tier)) {
-        repl__wait_cancel(wait);
-        return 0;
-    }
     if (answered && access->error.code)
         return repl__error_copy(err, &access->error);
     if (answered && *access->recorded_owner)
         return repl__access_check_owner(tier, err);
     access->wants_claim = true;
     return wait_for_look(tier, wait);
+}
+
+int repl__access_delete(repl_tier *tier, repl__wait *wait, repl_error *err)
+{
+    if (!tier->access.settled && !repl__access_was_used(tier)) {
+        repl__place place;
+        int rc = repl__access_read(tier, wait, &place, err);
+        if (rc || !tier->access.settled)
+            return rc ? rc : REPL_EEND;
+    }
+    /* A handle with no owner of its own may purge whatever prefix it is given. */
+    if (!*tier->owner && !repl__access_read_only(tier))
+        return 0;
+    return repl__access_write(tier, wait, err);
 }
 
 void repl__access_init(repl_tier *tier)

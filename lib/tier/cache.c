@@ -221,6 +221,15 @@ void repl__cache_forget(repl__range_cache *cache, const repl__range *range)
     shelve(item);
 }
 
+void repl__cache_forget_object(repl__range_cache *cache, const char *key)
+{
+    REPL__TABLE_EACH (node, &cache->entries) {
+        const entry *item = REPL__OWNER(node, entry, node);
+        if (strcmp(item->key, key) == 0)
+            repl__cache_forget(cache, &item->range);
+    }
+}
+
 void repl__hold_forget(repl__hold *hold)
 {
     if (hold->entry)

@@ -50,6 +50,8 @@ bool repl__hold_matches(repl__hold *hold, uint32_t crc);
 
 /* For bytes that turned out wrong: the next request downloads them again. */
 void repl__cache_forget(repl__range_cache *cache, const repl__range *range);
+/* The same for all that it has of an object. */
+void repl__cache_forget_object(repl__range_cache *cache, const char *key);
 /* The same for the held range, if any, which is released. */
 void repl__hold_forget(repl__hold *hold);
 /* Starts a download if that takes nothing from a reader. */

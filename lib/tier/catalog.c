@@ -235,7 +235,7 @@ static int compare_segments(const void *left, const void *right)
 /* The segments that reach farthest, of those that start at or below some offset. */
 typedef struct sweep {
     size_t next;
-    repl__stretch valid, agreeing;
+    repl__stretch valid, agreeing, damaged;
 } sweep;
 
 static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__lineage *lineage,
@@ -248,7 +248,11 @@ static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__line
         if (!repl__segment_readable(catalog, segment))
             continue;
         repl__stretch stretch = {segment, 0, repl__segment_agreement(segment, lineage)};
-        repl__stretch *kind = stretch.end == segment->facts.end ? &best->valid : &best->agreeing;
+        if (segment->differs)
+            stretch.end = REPL__MIN(stretch.end, lineage->local_start);
+        repl__stretch *kind = segment->damaged                    ? &best->damaged
+                              : stretch.end == segment->facts.end ? &best->valid
+                                                                  : &best->agreeing;
         if (stretch.end > kind->end)
             *kind = stretch;
     }
@@ -282,7 +286,9 @@ int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, re
     sweep best = {0};
     for (int64_t offset = lineage->start;;) {
         sweep_to(&best, catalog, lineage, offset);
-        repl__stretch stretch = best.valid.end > offset ? best.valid : best.agreeing;
+        repl__stretch stretch = best.valid.end > offset      ? best.valid
+                                : best.agreeing.end > offset ? best.agreeing
+                                                             : best.damaged;
         if (stretch.segment && stretch.end > offset) {
             stretch.start = offset;
             stretch.segment->in_use = true;
@@ -345,13 +351,88 @@ static bool floor_fits(const repl__facts *floor, const repl__lineage *lineage)
             repl__epochs_at(lineage->epochs, floor->start) == floor->first_epoch);
 }
 
+/* Epochs can repeat, so a floor takes local records only as far as they were seen to be the same as
+ * those of a segment that its writer knew. */
+static int64_t proven_end(const repl__catalog *catalog, const repl__facts *floor,
+                          const repl__lineage *lineage)
+{
+    int64_t end = lineage->local_start;
+    for (size_t i = 0; end < floor->start && i < catalog->count; i++)
+        if (catalog->segments[i]->facts.writer_epoch <= floor->writer_epoch)
+            end = REPL__MAX(end, catalog->segments[i]->matched_end);
+    return end;
+}
+
 int64_t repl__catalog_floor(const repl__catalog *catalog, const repl__lineage *lineage)
 {
     int64_t start = lineage->start;
     for (size_t i = 0; i < catalog->floor_count; i++) {
         const repl__facts *floor = &catalog->floors[i].facts;
-        int64_t allowed = floor_fits(floor, lineage) ? INT64_MAX : unbroken_start(catalog, lineage);
+        int64_t allowed = floor_fits(floor, lineage) ? proven_end(catalog, floor, lineage)
+                                                     : unbroken_start(catalog, lineage);
+        /* A later leader that copied records below the floor has not accepted it. */
+        for (size_t k = 0; k < catalog->route_count && catalog->route[k].start < floor->start; k++)
+            if (catalog->route[k].segment->facts.writer_epoch > floor->writer_epoch)
+                allowed = REPL__MIN(allowed, catalog->route[k].start);
         start = REPL__MAX(start, REPL__MIN(floor->start, allowed));
     }
     return start;
+}
+
+const repl__facts *repl__newest_floor(const repl__catalog *catalog)
+{
+    const repl__facts *newest = NULL;
+    for (size_t i = 0; i < catalog->floor_count; i++) {
+        const repl__facts *floor = &catalog->floors[i].facts;
+        if (!newest || floor->writer_epoch > newest->writer_epoch ||
+            (floor->writer_epoch == newest->writer_epoch && floor->start > newest->start))
+            newest = floor;
+    }
+    return newest;
+}
+
+/* Where several fit, the history that won is that of the newest epoch. */
+static const repl__remote_segment *segment_before(const repl__catalog *catalog,
+                                                  const repl__lineage *lineage)
+{
+    const repl__remote_segment *best = NULL;
+    int32_t best_epoch = -1;
+    int32_t most_epoch = lineage->epochs->count ? lineage->epochs->entries[0].epoch : INT32_MAX;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const repl__remote_segment *segment = catalog->segments[i];
+        if (segment->facts.start >= lineage->start || segment->facts.end < lineage->start ||
+            segment->differs || !repl__segment_readable(catalog, segment) ||
+            repl__segment_agreement(segment, lineage) < REPL__MIN(segment->facts.end, lineage->end))
+            continue;
+        int32_t epoch = repl__epochs_at(&segment->epochs, lineage->start - 1);
+        if (epoch <= most_epoch && (!best || epoch > best_epoch)) {
+            best = segment;
+            best_epoch = epoch;
+        }
+    }
+    return best;
+}
+
+int repl__catalog_trace_back(const repl__catalog *catalog, repl__epochs *epochs, int64_t *start,
+                             int64_t least, int64_t end)
+{
+    while (*start > least) {
+        const repl__remote_segment *segment =
+            segment_before(catalog, &(repl__lineage){epochs, *start, *start, end});
+        if (!segment)
+            break;
+        repl__epochs joined = {0};
+        int rc = repl__epochs_copy(&joined, catalog->mem, &segment->epochs);
+        repl__epochs_cut_end(&joined, *start);
+        for (size_t i = 0; !rc && i < epochs->count; i++)
+            rc = repl__epochs_assign(&joined, catalog->mem, epochs->entries[i].epoch,
+                                     REPL__MAX(epochs->entries[i].start_offset, *start));
+        repl__epochs_release(epochs, catalog->mem);
+        *epochs = joined;
+        if (rc)
+            return rc;
+        *start = REPL__MAX(segment->facts.start, least);
+        repl__epochs_cut_front(epochs, *start);
+    }
+    return 0;
 }

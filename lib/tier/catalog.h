@@ -32,6 +32,11 @@ typedef struct repl__remote_segment {
     bool contested; /* Something that no listing has shown yet is at its commit's key. */
     bool rejected;  /* The current rebuild cannot use it. */
     bool in_use;    /* The route has it. */
+    /* What reading it has shown. */
+    bool damaged;         /* It is read only where there is no other copy. */
+    bool differs;         /* It has the local log's offsets and epochs, but other records. */
+    int64_t matched_end;  /* It has the same batch as the local log just below this offset. */
+    uint64_t compared_in; /* The last round of release.c that did. */
 } repl__remote_segment;
 
 typedef struct repl__floor {
@@ -97,7 +102,7 @@ bool repl__segment_holds(const repl__remote_segment *segment, int32_t epoch, int
 int64_t repl__segment_agreement(const repl__remote_segment *segment, const repl__lineage *lineage);
 
 /* Chooses a segment for each offset from the start on: a valid one if there is one, or else the
- * agreeing front of one that straddles a divergence. */
+ * agreeing front of one that straddles a divergence, or else a damaged one. */
 int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, repl_error *err);
 /* The first stretch that ends above offset, which may also start above it; or NULL. */
 const repl__stretch *repl__route_from(const repl__catalog *catalog, int64_t offset);
@@ -105,5 +110,11 @@ const repl__stretch *repl__route_from(const repl__catalog *catalog, int64_t offs
 int64_t repl__route_reach(const repl__catalog *catalog, int64_t offset);
 /* The start offset that the floors call for. Needs the route. */
 int64_t repl__catalog_floor(const repl__catalog *catalog, const repl__lineage *lineage);
+/* That of the newest leader, or NULL. */
+const repl__facts *repl__newest_floor(const repl__catalog *catalog);
+/* Lowers *start, but not below least, for as long as a segment leads up to it, and puts those
+ * segments' epochs in front of epochs. end is that of the history. 0 or REPL_ENOMEM. */
+int repl__catalog_trace_back(const repl__catalog *catalog, repl__epochs *epochs, int64_t *start,
+                             int64_t least, int64_t end);
 
 #endif

@@ -2,17 +2,29 @@
  *
  * An intent goes before the data, so that a failed upload can be found. The commit goes after it,
  * and alone makes the segment exist. Once a commit has been sent it may land at any time, so it is
- * repeated until it does and its data is never taken back. */
+ * repeated until it does and its data is never taken back.
+ *
+ * The owner is read before the first put and again before the commit, since a store can be emptied
+ * or unmounted at any time. */
+#include <inttypes.h>
+
 #include "base/crc.h"
+#include "tier/local_scan.h"
 #include "tier/manifest.h"
 #include "tier/state.h"
 
+/* A store that damages a segment this often will do so again. */
+#define MOST_DAMAGED_COPIES 2
+
 typedef enum upload_step {
+    CLAIM,
+    CHECK_BATCHES,
     READ_FILES,
     PUT_INTENT,
     PUT_LOG,
     PUT_INDEXES,
     PUT_MANIFEST,
+    CONFIRM_CLAIM,
     PUT_COMMIT,
     CHECK_COMMIT,
     REMOVE_INTENT,
@@ -22,6 +34,8 @@ typedef enum upload_step {
 typedef struct repl__upload {
     upload_step step;
     repl__segment_info local;
+    repl__wait claim_wait;
+    repl__local_scan *check;
     repl__side_files *files;
     repl__remote_segment *segment;
     repl__buffer indexes, commit;
@@ -50,6 +64,8 @@ static void end_upload(repl_tier_log *remote)
         up->segment->uploading = false;
         up->segment->unsent = up->step < PUT_COMMIT;
     }
+    repl__wait_cancel(&up->claim_wait);
+    repl__local_scan_stop(&up->check);
     repl__side_files_stop(&up->files);
     repl__call_reset(&up->call);
     repl__segment_hold(remote->catalog.mem, &up->segment, NULL);
@@ -72,7 +88,9 @@ static int64_t lag_setting(const repl_log *log, repl__setting_id lag, repl__sett
                            repl__setting_id total)
 {
     int64_t value = repl__log_setting(log, lag);
-    return value >= 0 ? value : repl__local_retention(log, local, total);
+    if (value < 0)
+        value = repl__log_setting(log, local);
+    return value == -2 ? repl__log_setting(log, total) : value;
 }
 
 /* REPL_EEND while the segment is both too young and too near the log's end. */
@@ -133,12 +151,40 @@ static bool may_start(repl_tier *tier)
     return !wait_ms && tier->uploads < (size_t)repl__setting(engine, REPL__REMOTE_COPIERS);
 }
 
+/* REPL_EEND if the survey or expiry has to go first, and will wake this. */
+static int check_tier_takes(repl_tier_log *remote, const repl__segment_info *info, repl_error *err)
+{
+    if (repl__unproven_batch(remote).segment) {
+        repl__survey_soon(remote, REPL__LIST_NOTHING);
+        return REPL_EEND;
+    }
+    int rc = repl__history_fault(remote, err);
+    if (rc)
+        return rc;
+    const repl__facts *floor = repl__floor_ahead(remote);
+    if (floor && remote->sweep)
+        return REPL_EEND;
+    if (floor)
+        return repl__fail(err, REPL_EEXIST,
+                          "a leader with epoch %" PRId32 " expired the tier below offset %" PRId64
+                          ", and the log has records there that may be other ones",
+                          floor->writer_epoch, floor->start);
+    size_t damaged = 0;
+    for (size_t i = 0; i < remote->catalog.count; i++)
+        damaged += remote->catalog.segments[i]->damaged &&
+                   remote->catalog.segments[i]->facts.start == info->base_offset;
+    if (damaged < MOST_DAMAGED_COPIES)
+        return 0;
+    return repl__fail_at(err, REPL_ECORRUPT, NULL, -1, info->base_offset,
+                         "%zu copies of its segment were damaged in the tier", damaged);
+}
+
 static int start_upload(repl_tier_log *remote, repl_error *err)
 {
     repl_tier *tier = remote->tier;
     repl__segment_info info;
     int rc = find_candidate(remote, &info, err);
-    if (rc || (rc = repl__access_write(tier, &remote->copy_wait, err)))
+    if (rc || (rc = check_tier_takes(remote, &info, err)))
         return rc;
     if (!may_start(tier)) {
         repl__list_append(&tier->upload_waits, &remote->copy_wait.link);
@@ -150,6 +196,7 @@ static int start_upload(repl_tier_log *remote, repl_error *err)
         return repl__fail_memory(err);
     *remote->upload =
         (upload){.local = info,
+                 .claim_wait = {.waiter = &remote->copy.task},
                  .indexes = repl__buffer_on(mem),
                  .commit = repl__buffer_on(mem),
                  .call = repl__call_on(&tier->scheduler, REPL__LANE_WRITE, &remote->copy.task)};
@@ -220,6 +267,26 @@ static int find_local(const repl_tier_log *remote, size_t *index, repl_error *er
     return rc;
 }
 
+/* Whatever the prefix holds when it is right again, the catalog may no longer describe it. */
+static int claim(repl_tier_log *remote, repl_error *err)
+{
+    int rc = repl__access_write(remote->tier, &remote->upload->claim_wait, err);
+    if (rc && rc != REPL_EAGAIN)
+        repl__survey_soon(remote, REPL__LIST_ALL);
+    return rc;
+}
+
+static int check_batches(repl_tier_log *remote, repl_error *err)
+{
+    upload *up = remote->upload;
+    int rc = repl__local_check(&up->check, remote->engine, remote->log, &up->local,
+                               &remote->copy.task, err);
+    size_t index = 0;
+    if (rc && rc != REPL_EAGAIN && find_local(remote, &index, NULL) == REPL_EEND)
+        return REPL_EEND;
+    return rc;
+}
+
 static int read_files(repl_tier_log *remote, repl_error *err)
 {
     upload *up = remote->upload;
@@ -273,6 +340,7 @@ static void note_commit(repl_tier_log *remote, bool aborted)
     segment->seen[REPL__OBJECT_COMMIT] = remote->catalog.generation;
     segment->description_bytes = (uint32_t)remote->upload->commit.length;
     segment->aborted = aborted;
+    segment->matched_end = segment->facts.end;
     segment->finished = segment->has_epochs = segment->has_parts = !aborted;
     repl__catalog_changed(&remote->catalog);
     repl__survey_soon(remote, REPL__LIST_NOTHING);
@@ -316,6 +384,10 @@ static int take_step(repl_tier_log *remote, repl_error *err)
         [PUT_COMMIT] = REPL__OBJECT_COMMIT,   [CHECK_COMMIT] = REPL__OBJECT_COMMIT,
         [REMOVE_INTENT] = REPL__OBJECT_INTENT};
     upload *up = remote->upload;
+    if (up->step == CLAIM || up->step == CONFIRM_CLAIM)
+        return claim(remote, err);
+    if (up->step == CHECK_BATCHES)
+        return check_batches(remote, err);
     if (up->step == READ_FILES)
         return read_files(remote, err);
     char key[REPL__KEY_BYTES];

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "tier/keys.h"
 
 #define CHUNK_BYTES ((size_t)256 << 10)
 #define JOB_BYTES ((uint64_t)16 << 20)
@@ -18,6 +19,7 @@ typedef struct operation {
     repl_tier_request *request;
     const char *key, *start_after, *page;
     uint32_t flags;
+    bool in_use;
     uint64_t position, length, done_bytes;
     void *data;
     size_t listed;
@@ -27,14 +29,22 @@ typedef struct operation {
     char temp_path[REPL__PATH_BYTES];
 } operation;
 
-/* A missing root, such as a disk that is not mounted, must not look like an empty store. */
+/* A disk that is not mounted leaves no root, or a bare mount point. Neither is an empty store. */
 static int check_root(operation *op)
 {
     repl_file_info info = {.size = sizeof info};
     int rc = repl__fs_stat(op->job.env, op->store->root, &info, &op->job.error);
     if (!rc && info.kind != REPL_FILE_DIRECTORY)
         rc = repl__fail(&op->job.error, REPL_EIO, "%s is not a directory", op->store->root);
-    return rc;
+    char own[REPL__PATH_BYTES];
+    if (rc || !op->in_use ||
+        (rc = repl__path(own, op->store->root, &op->job.error, REPL__OWN_FOLDER)))
+        return rc;
+    rc = repl__fs_stat(op->job.env, own, &info, &op->job.error);
+    if (rc != REPL_ENOTFOUND)
+        return rc;
+    return repl__fail(&op->job.error, REPL_EIO, "%s has lost what it held; is it mounted?",
+                      op->store->root);
 }
 
 static int name_files(operation *op)
@@ -275,6 +285,7 @@ static operation *submit(const repl__directory_store *store, repl_tier_request *
         return NULL;
     }
     op->store = store;
+    op->in_use = store->in_use;
     op->request = request;
     op->key = key;
     repl__job_submit_as(store->engine, &op->job, REPL__JOB_TIER, store->root, run, finish);

@@ -8,6 +8,7 @@ typedef struct repl__directory_store {
     repl_engine *engine;
     char *root;
     bool read_only;
+    bool in_use; /* It has had an owner, so it must have the folder of librepl's own objects. */
 } repl__directory_store;
 
 /* The store must outlive every request. */

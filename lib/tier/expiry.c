@@ -1,5 +1,8 @@
 /* A leader's deletions. The order is: store a floor, raise the start, delete data, delete markers,
- * delete older floors. Each step can be repeated, by this leader or the next. */
+ * delete older floors. Each step can be repeated, by this leader or the next.
+ *
+ * Each leader lists the catalog after it has stored a floor. So of an old and a new leader, either
+ * the old one sees the new one's floor and takes its own back, or the new one sees what expired. */
 #include <inttypes.h>
 
 #include "tier/retention.h"
@@ -10,7 +13,8 @@
 typedef enum sweep_step {
     CLAIM,
     LOOK_FOR_SUCCESSOR,
-    RAISE_START,
+    PUT_FLOOR,
+    CONFIRM_FLOOR,
     DELETE_SEGMENTS,
     DELETE_FLOORS,
     LIST_DATA,
@@ -26,6 +30,7 @@ typedef struct repl__sweep {
     repl__wait wait;
     repl__call call;
     repl__facts floor;
+    bool floor_stored, floor_is_first, withdrawing;
     repl__remote_segment *victim;
     repl__verdict verdict;
     size_t objects_deleted;
@@ -53,44 +58,99 @@ void repl__expiry_stop(repl_tier_log *remote)
     repl__retry_task_stop(&remote->expiry);
 }
 
-static int node_file(sweep *work, repl_error *err)
+static int claim(sweep *work, repl_error *err)
 {
     return repl__access_write(work->remote->tier, &work->wait, err);
 }
 
-static int look_for_successor(sweep *work, repl_error *err)
+static int check_no_successor(const repl_tier_log *remote, repl_error *err)
 {
-    repl_tier_log *remote = work->remote;
-    int rc = repl__list(remote, REPL__LIST_NEW, &work->wait, err);
-    if (rc || remote->catalog.newest_writer <= repl__writer_epoch(remote))
-        return rc;
+    if (remote->catalog.newest_writer <= repl__writer_epoch(remote))
+        return 0;
     return repl__fail(err, REPL_ELOCKED,
                       "a leader with epoch %" PRId32 " has written to the tier, so this one, with "
                       "epoch %" PRId32 ", deletes nothing there",
                       remote->catalog.newest_writer, repl__writer_epoch(remote));
 }
 
-static int raise_start(sweep *work, repl_error *err)
+static int look_for_successor(sweep *work, repl_error *err)
+{
+    int rc = repl__list(work->remote, REPL__LIST_NEW, &work->wait, err);
+    return rc ? rc : check_no_successor(work->remote, err);
+}
+
+/* held_back is set if retention calls for more than that. */
+static int wanted_floor(repl_tier_log *remote, int64_t *floor, bool *held_back, repl_error *err)
+{
+    int64_t start = 0;
+    int rc = repl__route(remote, err);
+    if (rc || (rc = repl__retention_start(remote, &start, err)))
+        return rc;
+    bool expires = start > repl__log_offsets_of(remote->log)->start;
+    *held_back =
+        expires && (repl__check_not_behind(remote, NULL) || repl__unproven_batch(remote).segment);
+    *floor = expires && !*held_back ? start : repl__decided_floor(remote);
+    return 0;
+}
+
+static void raise_start(repl_tier_log *remote, int64_t floor)
+{
+    if (floor > repl__log_offsets_of(remote->log)->start)
+        repl__log_decide_start(remote->log, floor);
+}
+
+static int put_floor(sweep *work, repl_error *err)
 {
     repl_tier_log *remote = work->remote;
     if (!repl__call_busy(&work->call)) {
         int64_t start = 0;
-        int rc = repl__route(remote, err);
-        if (rc || (rc = repl__retention_start(remote, &start, err)))
+        bool held_back = false;
+        int rc = wanted_floor(remote, &start, &held_back, err);
+        if (rc)
             return rc;
-        if (!repl__needs_floor(remote, start)) {
-            repl__log_raise_start(remote->log, start);
-            return 0;
-        }
         work->floor = repl__floor_at(remote, start);
+        if (!repl__needs_floor(remote, start))
+            return 0;
+        work->floor_is_first = repl__needs_floor(remote, 0);
     }
     char key[REPL__KEY_BYTES];
     repl__object_key(key, &remote->place, &work->floor, REPL__OBJECT_FLOOR);
     repl__buffer nothing = repl__buffer_on(remote->catalog.mem);
     int rc = repl__call_put(&work->call, key, &nothing, 0, err);
-    if (rc || (rc = repl__catalog_add_floor(&remote->catalog, &work->floor, err)))
-        return rc;
-    repl__log_raise_start(remote->log, work->floor.start);
+    work->floor_stored = !rc;
+    return rc;
+}
+
+static int withdraw_floor(sweep *work, repl_error *err)
+{
+    repl_tier_log *remote = work->remote;
+    char key[REPL__KEY_BYTES];
+    repl__object_key(key, &remote->place, &work->floor, REPL__OBJECT_FLOOR);
+    work->withdrawing = true;
+    repl__catalog_remove_floor(&remote->catalog, &work->floor);
+    repl__catalog_changed(&remote->catalog);
+    int rc = repl__call_remove(&work->call, key, err);
+    return rc ? rc : check_no_successor(remote, err);
+}
+
+/* Only a full listing shows what an older leader has stored. */
+static int confirm_floor(sweep *work, repl_error *err)
+{
+    repl_tier_log *remote = work->remote;
+    if (work->withdrawing)
+        return withdraw_floor(work, err);
+    if (work->floor_stored) {
+        int rc = repl__list(remote, work->floor_is_first ? REPL__LIST_ALL : REPL__LIST_NEW,
+                            &work->wait, err);
+        if (rc)
+            return rc;
+        if (check_no_successor(remote, NULL))
+            return withdraw_floor(work, err);
+        if ((rc = repl__catalog_add_floor(&remote->catalog, &work->floor, err)))
+            return rc;
+        repl__survey_soon(remote, REPL__LIST_NOTHING);
+    }
+    raise_start(remote, work->floor.start);
     return 0;
 }
 
@@ -251,16 +311,17 @@ static int delete_strays(sweep *work, repl_error *err)
     return 0;
 }
 
-/* The log stays marked as tiered until this ends, so that a restart takes it up again. */
+/* Each leader does this once while the settings ask for it, which finishes what another began. */
 static int drain(repl_tier_log *remote, repl_error *err)
 {
-    repl__log_raise_start(remote->log, repl__log_offsets_of(remote->log)->local_start);
+    repl__log_decide_start(remote->log, repl__log_offsets_of(remote->log)->local_start);
     int rc = repl__access_read_only(remote->tier)
                  ? 0
                  : repl__purge_run(remote->tier, &remote->place, &remote->expiry.task,
                                    &remote->drain, err);
     if (rc)
         return rc;
+    remote->drained = true;
     repl__log_set_tiered(remote->log, false);
     repl__tier_reconfigure(remote);
     return 0;
@@ -271,16 +332,17 @@ static int plan(repl_tier_log *remote, repl_error *err)
 {
     int64_t start = 0;
     repl__verdict verdict;
-    int rc = repl__route(remote, err);
-    if (rc || (rc = repl__retention_start(remote, &start, err)))
+    bool held_back = false;
+    int rc = wanted_floor(remote, &start, &held_back, err);
+    if (rc)
         return rc;
     bool has_work = remote->mode == REPL__TIER_DRAINING
                         ? remote->catalog.count || remote->catalog.floor_count
                         : repl__needs_floor(remote, start) || repl__next_victim(remote, &verdict) ||
                               repl__needless_floor(remote) || strays_due(remote);
     if (!has_work || repl__access_read_only(remote->tier)) {
-        repl__log_raise_start(remote->log, start);
-        return 0;
+        raise_start(remote, start);
+        return held_back ? repl__check_not_behind(remote, err) : 0;
     }
     remote->sweep = repl__alloc(remote->catalog.mem, sizeof *remote->sweep);
     if (!remote->sweep)
@@ -297,9 +359,10 @@ static int plan(repl_tier_log *remote, repl_error *err)
 static int run_sweep(repl_tier_log *remote, repl_error *err)
 {
     static int (*const steps[])(sweep *, repl_error *) = {
-        [CLAIM] = node_file,
+        [CLAIM] = claim,
         [LOOK_FOR_SUCCESSOR] = look_for_successor,
-        [RAISE_START] = raise_start,
+        [PUT_FLOOR] = put_floor,
+        [CONFIRM_FLOOR] = confirm_floor,
         [DELETE_SEGMENTS] = delete_segments,
         [DELETE_FLOORS] = delete_floors,
         [LIST_DATA] = list_data,
@@ -308,7 +371,7 @@ static int run_sweep(repl_tier_log *remote, repl_error *err)
         [DELETE_STRAYS] = delete_strays,
     };
     sweep *work = remote->sweep;
-    sweep_step last = remote->mode == REPL__TIER_DRAINING ? RAISE_START : DONE;
+    sweep_step last = remote->mode == REPL__TIER_DRAINING ? PUT_FLOOR : DONE;
     int rc = 0;
     while (work->step < last && !(rc = steps[work->step](work, err)))
         work->step++;

@@ -146,6 +146,29 @@ repl__object repl__marker_key_parse(const char *key, repl__facts *facts)
     return in.failed || repl__cursor_left(&in) ? REPL__OBJECT_NONE : object;
 }
 
+void repl__purge_key(char *key, const repl_tier_partition *name)
+{
+    char id[REPL_UUID_TEXT_SIZE];
+    repl_uuid_format(&name->topic_id, id);
+    (void)snprintf(key, REPL__KEY_BYTES, REPL__PURGE_PREFIX "%s/%s", name->topic, id);
+}
+
+bool repl__purge_key_parse(const char *key, repl_tier_partition *name)
+{
+    *name = (repl_tier_partition){.size = sizeof *name};
+    repl__cursor in = repl__cursor_over(key, strlen(key));
+    if (!take_literal(&in, REPL__PURGE_PREFIX))
+        return false;
+    repl__span topic = take_text(&in, strcspn((const char *)in.at, "/"));
+    if (!take_literal(&in, "/"))
+        return false;
+    take_id(&in, &name->topic_id);
+    if (in.failed || repl__cursor_left(&in) || !repl__topic_name_valid(topic))
+        return false;
+    memcpy(name->topic, topic.data, topic.length);
+    return true;
+}
+
 /* Takes "/NUMBER" or "-NUMBER" off the end. */
 static bool cut_partition(repl__span *text, char separator, int32_t *partition)
 {

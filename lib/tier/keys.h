@@ -7,8 +7,10 @@
 #include "base/text.h"
 
 #define REPL__KEY_BYTES 512
-#define REPL__OWN_PREFIX "librepl/"
+#define REPL__OWN_FOLDER "librepl"
+#define REPL__OWN_PREFIX REPL__OWN_FOLDER "/"
 #define REPL__OWNER_KEY REPL__OWN_PREFIX "owner"
+#define REPL__PURGE_PREFIX REPL__OWN_PREFIX "purge/"
 #define REPL__INDEX_KINDS 5
 
 /* Where one partition's objects are. */
@@ -44,6 +46,10 @@ void repl__data_prefix(char *key, const repl__place *place);
 void repl__catalog_prefix(char *key, const repl__place *place);
 void repl__object_key(char *key, const repl__place *place, const repl__facts *facts,
                       repl__object object);
+
+/* The marker of a topic that is being purged. */
+void repl__purge_key(char *key, const repl_tier_partition *name);
+bool repl__purge_key_parse(const char *key, repl_tier_partition *name);
 
 /* Both give REPL__OBJECT_NONE for a foreign name. A data key tells only start and id. */
 repl__object repl__data_key_parse(const char *key, repl__facts *facts);

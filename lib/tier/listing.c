@@ -366,13 +366,7 @@ int repl__list(repl_tier_log *remote, repl__listing_kind kind, repl__wait *wait,
 static int64_t own_start(const repl_tier_log *remote)
 {
     const repl__catalog *catalog = &remote->catalog;
-    const repl__facts *newest = NULL;
-    for (size_t i = 0; i < catalog->floor_count; i++) {
-        const repl__facts *floor = &catalog->floors[i].facts;
-        if (!newest || floor->writer_epoch > newest->writer_epoch ||
-            (floor->writer_epoch == newest->writer_epoch && floor->start > newest->start))
-            newest = floor;
-    }
+    const repl__facts *newest = repl__newest_floor(catalog);
     if (newest)
         return newest->start;
     int64_t start = remote->own_end;

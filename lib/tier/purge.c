@@ -3,8 +3,6 @@
 #include "tier/state.h"
 
 #define ROUND_BYTES 262144
-/* How long the end of a topic's purge is remembered, for a host that repeats the call. */
-#define REMEMBER_MS 60000
 
 typedef struct repl__purge {
     repl__call call;
@@ -68,11 +66,9 @@ static int run_round(purge *work, const char *prefix, repl_error *err)
 static int run_purge(repl_tier *tier, repl__place place, purge *work, repl_error *err)
 {
     if (!work->started) {
-        int rc = repl__access_read(tier, &work->wait, &place, err);
-        if (rc || !tier->access.settled || (rc = repl__access_check_owner(tier, err)))
-            return rc;
-        if (repl__access_read_only(tier))
-            return repl__access_write(tier, &work->wait, err);
+        int rc = repl__access_delete(tier, &work->wait, err);
+        if (rc)
+            return rc == REPL_EEND ? 0 : rc;
         work->started = true;
     }
     place.layout = REPL_TIER_LAYOUT_LIBREPL;
@@ -102,100 +98,4 @@ int repl__purge_run(repl_tier *tier, const repl__place *place, repl__task *waite
     if (rc != REPL_EAGAIN)
         repl__purge_stop(work);
     return rc;
-}
-
-typedef struct topic_purge {
-    repl__link link;
-    repl_tier *tier;
-    repl__place place;
-    repl__retry_task retry;
-    purge *work;
-    repl__timer forget;
-} topic_purge;
-
-static void free_topic_purge(topic_purge *topic)
-{
-    repl__unlink(&topic->link);
-    repl__purge_stop(&topic->work);
-    repl__retry_task_stop(&topic->retry);
-    repl__timer_stop(topic->tier->engine, &topic->forget);
-    repl__free(repl__tier_memory(topic->tier), topic);
-}
-
-static void forget_topic_purge(repl__timer *timer)
-{
-    free_topic_purge(REPL__OWNER(timer, topic_purge, forget));
-}
-
-static int run_topic_purge(repl__retry_task *retry, repl_error *err)
-{
-    topic_purge *topic = REPL__OWNER(retry, topic_purge, retry);
-    return repl__purge_run(topic->tier, &topic->place, &retry->task, &topic->work, err);
-}
-
-static bool is_final(int code)
-{
-    return code == 0 || code == REPL_EUNSUPPORTED || code == REPL_ELOCKED;
-}
-
-static void topic_purge_ended(repl__retry_task *retry, bool fault_changed)
-{
-    topic_purge *topic = REPL__OWNER(retry, topic_purge, retry);
-    repl_error fault = REPL__ERROR_INIT;
-    int code = repl__retry_task_fault(retry, &fault);
-    if (code && fault_changed)
-        repl__say(retry->engine, REPL_LEVEL_WARNING, "cannot purge %s from the tier: %s",
-                  topic->place.name.topic, fault.message);
-    if (is_final(code)) {
-        repl__timer_stop(retry->engine, &retry->pause);
-        repl__timer_start(retry->engine, &topic->forget, REMEMBER_MS);
-    }
-    repl__task_post(retry->engine, &topic->tier->wake);
-}
-
-static int purge_topic(repl_tier *tier, const repl_tier_partition *name, repl_error *err)
-{
-    REPL__LIST_EACH (link, &tier->purges) {
-        topic_purge *topic = REPL__OWNER(link, topic_purge, link);
-        if (!repl__uuid_equal(&topic->place.name.topic_id, &name->topic_id) ||
-            strcmp(topic->place.name.topic, name->topic) != 0)
-            continue;
-        if (repl__retry_task_active(&topic->retry))
-            return REPL_EAGAIN;
-        int rc = repl__retry_task_fault(&topic->retry, err);
-        if (is_final(rc))
-            free_topic_purge(topic);
-        return rc;
-    }
-    topic_purge *topic = repl__alloc(repl__tier_memory(tier), sizeof *topic);
-    if (!topic)
-        return repl__fail_memory(err);
-    *topic = (topic_purge){
-        .tier = tier, .place = {.name = *name}, .forget = {.fire = forget_topic_purge}};
-    topic->place.name.partition = -1;
-    repl__retry_task_init(&topic->retry, tier->engine, run_topic_purge, topic_purge_ended);
-    repl__retry_task_wake(&topic->retry);
-    repl__list_append(&tier->purges, &topic->link);
-    return REPL_EAGAIN;
-}
-
-int repl_tier_purge(repl_tier *tier, const char *topic, const repl_uuid *topic_id, repl_error *err)
-{
-    repl_tier_partition name = {.size = sizeof name};
-    if (!tier || !topic || !topic_id)
-        return repl__fail(err, REPL_EINVAL, "a purge needs a tier, a topic and its id");
-    memcpy(name.topic, topic, REPL__MIN(strlen(topic), sizeof name.topic - 1));
-    name.topic_id = *topic_id;
-    int rc = repl__partition_check(&name, err);
-    if (rc || (rc = repl__enter(tier->engine, err)))
-        return rc;
-    while ((rc = purge_topic(tier, &name, err)) == REPL_EAGAIN && repl__settle(tier->engine))
-        continue;
-    return repl__leave(tier->engine, rc);
-}
-
-void repl__topic_purges_release(repl_tier *tier)
-{
-    while (!repl__list_empty(&tier->purges))
-        free_topic_purge(REPL__OWNER(repl__list_pop(&tier->purges), topic_purge, link));
 }

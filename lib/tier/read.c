@@ -11,7 +11,6 @@
 #define REST_MS 10000
 /* A reader that keeps missing must not keep the store busy with listings. */
 #define RELIST_AFTER_MS 1000
-#define OFFSET_ENTRY_BYTES 8
 #define TIME_ENTRY_BYTES 12
 #define ABORT_ENTRY_BYTES 34
 
@@ -122,8 +121,9 @@ static int stretch_at(repl_tier_log *remote, int64_t offset, const repl__stretch
     if (*stretch && (*stretch)->start <= offset)
         return 0;
     repl__lineage lineage = repl__lineage_of(remote);
-    if (offset < lineage.start)
-        return fail_below_start(offset, lineage.start, err);
+    int64_t start = repl__catalog_floor(&remote->catalog, &lineage);
+    if (offset < start)
+        return fail_below_start(offset, start, err);
     if (offset >= lineage.local_start)
         return REPL_EEND;
     (void)repl__fail_hole(remote, offset, err);
@@ -155,24 +155,6 @@ static int locate(reading *read, repl_error *err)
     return 0;
 }
 
-/* How many entries have a key below `key`, which lies at key_at in each and rises. */
-static size_t entries_below(const repl__cursor *index, size_t entry_bytes, size_t key_at,
-                            int64_t key)
-{
-    size_t low = 0;
-    size_t high = repl__cursor_left(index) / entry_bytes;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const uint8_t *field = index->at + middle * entry_bytes + key_at;
-        if ((entry_bytes == OFFSET_ENTRY_BYTES ? repl__load_i32(field) : repl__load_i64(field)) <
-            key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static int index_of(reading *read, repl__remote_segment *segment, uint32_t kind,
                     repl__cursor *index, repl_error *err)
 {
@@ -187,7 +169,7 @@ static int seek_time(reading *read, repl_error *err)
     if (rc)
         return rc;
     const repl__facts *facts = &read->scan.segment->facts;
-    size_t count = entries_below(&index, TIME_ENTRY_BYTES, 0, read->wanted);
+    size_t count = repl__index_entries_below(&index, TIME_ENTRY_BYTES, 0, read->wanted);
     int64_t relative = count ? repl__load_i32(index.at + count * TIME_ENTRY_BYTES - 4) : 0;
     if (relative < facts->end - facts->start)
         read->seek_offset = REPL__MAX(read->offset, facts->start + relative);
@@ -197,17 +179,11 @@ static int seek_time(reading *read, repl_error *err)
 
 static int seek_offset(reading *read, repl_error *err)
 {
-    repl__remote_segment *segment = read->scan.segment;
-    int64_t relative = read->seek_offset - segment->facts.start;
-    repl__cursor index = repl__cursor_over(NULL, 0);
-    int rc = relative > 0 ? index_of(read, segment, REPL_TIER_INDEX_OFFSETS, &index, err) : 0;
+    int rc = repl__remote_scan_find(&read->scan, read->scan.segment, read->seek_offset,
+                                    &read->index_hold, err);
     if (rc)
         return rc;
-    size_t count = entries_below(&index, OFFSET_ENTRY_BYTES, 0, relative + 1);
-    uint32_t position = count ? repl__load_u32(index.at + count * OFFSET_ENTRY_BYTES - 4) : 0;
-    repl__hold_release(&read->index_hold);
-    repl__remote_scan_seek(&read->scan, segment, position);
-    read->trusts_index = position > 0;
+    read->trusts_index = read->scan.position > 0;
     read->step = SCAN;
     return 0;
 }
@@ -304,7 +280,7 @@ static int add_abort(void *context, int64_t producer_id, int64_t first_offset)
 /* Takes the markers in [aborts_offset, end). Returns whether no later one can matter. */
 static bool take_aborts(reading *read, repl__cursor index, int64_t end)
 {
-    size_t skipped = entries_below(&index, ABORT_ENTRY_BYTES, 18, read->aborts_offset);
+    size_t skipped = repl__index_entries_below(&index, ABORT_ENTRY_BYTES, 18, read->aborts_offset);
     repl__take(&index, skipped * ABORT_ENTRY_BYTES);
     while (repl__cursor_left(&index) >= ABORT_ENTRY_BYTES) {
         repl__take_i16(&index);
@@ -371,6 +347,18 @@ static int relist(reading *read, repl_error *err)
     return rc;
 }
 
+/* Replicas roll at different offsets, so the tier may have a second copy. */
+static bool finds_other_copy(reading *read)
+{
+    repl_tier_log *remote = read->remote;
+    repl__remote_segment *segment = read->scan.segment;
+    if (read->step < SEEK_TIME || read->step > SCAN || segment->damaged)
+        return false;
+    repl__note_damage(remote, segment, &read->error);
+    const repl__stretch *other = NULL;
+    return !stretch_at(remote, read->offset, &other, NULL) && other->segment != segment;
+}
+
 /* A missing segment may have been replaced, and bad bytes may have been a bad download. */
 static bool try_again(reading *read, int rc)
 {
@@ -386,7 +374,10 @@ static bool try_again(reading *read, int rc)
         start_over(read, LOCATE);
         return true;
     }
-    return false;
+    if ((rc != REPL_ECORRUPT && rc != REPL_ENOTFOUND) || !finds_other_copy(read))
+        return false;
+    start_over(read, LOCATE);
+    return true;
 }
 
 static void advance(reading *read)

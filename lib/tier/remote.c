@@ -35,6 +35,7 @@ static int attach(repl_tier *tier, repl_log *log, repl_tier_log **out, repl_erro
         return rc;
     (*out)->notify.run = raise_ready;
     (*out)->bare = (*out)->leading = true;
+    repl__purges_resume(tier);
     return 0;
 }
 
@@ -106,6 +107,7 @@ int repl_tier_log_status(const repl_tier_log *remote, repl_error *err)
         return repl__fail(err, REPL_EINVAL, "the tier's log is NULL");
     int rc = repl__retry_task_fault(&remote->survey, err);
     if (rc || (rc = repl__retry_task_fault(&remote->copy, err)) ||
+        (rc = repl__retry_task_fault(&remote->release, err)) ||
         (rc = repl__retry_task_fault(&remote->expiry, err)))
         return rc;
     return remote->damage ? repl__error_copy(err, remote->damage) : 0;
@@ -119,7 +121,8 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     int rc = remote->log ? repl_log_status(remote->log, err) : load(remote, err);
     if (rc)
         return rc;
-    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
+    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->release,
+                                  &remote->expiry};
     if (!remote->syncing) {
         remote->syncing = true;
         repl__tier_reconfigure(remote);

@@ -14,6 +14,10 @@
  * before that. A mirror must not give its source's id. */
 int repl__tier_set_owner(repl_tier *tier, const char *owner, repl_error *err);
 
+/* After that: keeps a note of each purge in the node's data directory until it is done, and takes
+ * up those that an earlier run left. */
+int repl__tier_resume_purges(repl_tier *tier, const char *directory, repl_error *err);
+
 /* Make one for every partition when the node has a tier, and end it with repl_tier_log_close. It
  * starts as a follower and follows the topic's settings (remote.storage.enable and the rest), so
  * it costs nothing for a topic that is not tiered. */

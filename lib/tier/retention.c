@@ -1,4 +1,6 @@
-/* A deposed leader may still be running, so: nothing written under a later epoch is deleted; a
+/* Only a decision deletes: a floor never follows the log's start merely because that is higher.
+ *
+ * A deposed leader may still be running, so: nothing written under a later epoch is deleted; a
  * valid segment goes only below a floor that is already stored; and no segment goes for being a
  * duplicate, since two leaders could each drop the other's copy. */
 #include "tier/retention.h"
@@ -38,7 +40,8 @@ static int total_bytes(repl_tier_log *remote, int64_t *total, repl_error *err)
          i++) {
         repl__segment_info info;
         int rc = repl__log_segment(log, i, &info, err);
-        if (rc)
+        /* What a deposed leader goes on taking in is never committed, and must push nothing out. */
+        if (rc || info.base_offset >= repl__log_offsets_of(log)->watermark)
             return rc;
         *total += (int64_t)info.length_bytes;
     }
@@ -80,11 +83,32 @@ int repl__retention_start(repl_tier_log *remote, int64_t *start, repl_error *err
         *start = stretch->end;
     }
     if (*start >= catalog->covered &&
-        (remote->mode == REPL__TIER_NO_COPY || repl__access_read_only(remote->tier)))
+        (remote->mode == REPL__TIER_NO_COPY || repl__access_read_only(remote->tier) ||
+         repl__floor_ahead(remote)))
         rc = expire_local(remote, &left, start, err);
-    *start = REPL__MAX(*start, repl__catalog_floor(catalog, &lineage));
     *start = REPL__MIN(*start, repl__log_offsets_of(remote->log)->watermark);
     return rc;
+}
+
+int64_t repl__decided_floor(const repl_tier_log *remote)
+{
+    const repl__catalog *catalog = &remote->catalog;
+    const repl__log_offsets *offsets = repl__log_offsets_of(remote->log);
+    const repl__facts *newest = repl__newest_floor(catalog);
+    int64_t known = newest ? newest->start : offsets->start;
+    for (size_t i = 0; !newest && i < catalog->count; i++)
+        known = REPL__MIN(known, catalog->segments[i]->facts.start);
+    known = REPL__MIN(REPL__MAX(known, repl__announced_start(remote->log)), offsets->start);
+    /* What another replica said is repeated only as far as it expires nothing more. */
+    int64_t floor = known;
+    for (size_t i = 0; i < catalog->count; i++) {
+        const repl__remote_segment *segment = catalog->segments[i];
+        if (segment->facts.end <= known && !segment->aborted &&
+            !repl__segment_expired(catalog, segment))
+            floor = REPL__MIN(floor, segment->facts.start);
+    }
+    int64_t decided = repl__log_tier_marks(remote->log)->decided_start;
+    return REPL__MAX(floor, REPL__MIN(decided, offsets->durable_start));
 }
 
 /* A new leader stores one even if the start has not moved, which tells the old one to stop. */
@@ -147,6 +171,8 @@ repl__remote_segment *repl__next_victim(const repl_tier_log *remote, repl__verdi
     const repl__catalog *catalog = &remote->catalog;
     repl__lineage lineage = repl__lineage_of(remote);
     int64_t oldest_ms = oldest_kept_ms(remote);
+    if (oldest_ms >= 0 && repl__check_not_behind(remote, NULL))
+        oldest_ms = -1;
     for (size_t i = 0; i < catalog->count; i++) {
         repl__remote_segment *segment = catalog->segments[i];
         if (segment->uploading || segment->facts.writer_epoch > repl__writer_epoch(remote))

@@ -7,6 +7,9 @@
 /* The start offset that retention.ms and retention.bytes call for. Needs the route. */
 int repl__retention_start(repl_tier_log *remote, int64_t *start, repl_error *err);
 
+/* How far a floor may reach when retention leaves the start where it is. */
+int64_t repl__decided_floor(const repl_tier_log *remote);
+
 /* Whether the catalog has segments, and no floor of this leader that reaches start. */
 bool repl__needs_floor(const repl_tier_log *remote, int64_t start);
 repl__facts repl__floor_at(const repl_tier_log *remote, int64_t start);

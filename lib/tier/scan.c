@@ -2,16 +2,19 @@
 
 #include "record/batch.h"
 
+#define OFFSET_ENTRY_BYTES 8
+
 repl__remote_scan repl__remote_scan_on(repl_tier_log *remote, repl__task *waiter)
 {
     return (repl__remote_scan){.remote = remote,
+                               .lane = REPL__LANE_READ,
                                .hold = repl__hold_on(&remote->tier->cache, waiter),
                                .joined = repl__buffer_on(repl__tier_memory(remote->tier))};
 }
 
 void repl__remote_scan_pause(repl__remote_scan *scan)
 {
-    repl__hold_release(&scan->hold);
+    (scan->reads_once ? repl__hold_forget : repl__hold_release)(&scan->hold);
     scan->block_length = 0;
 }
 
@@ -25,21 +28,56 @@ void repl__remote_scan_seek(repl__remote_scan *scan, repl__remote_segment *segme
     scan->least_offset = segment ? segment->facts.start : 0;
 }
 
+size_t repl__index_entries_below(const repl__cursor *index, size_t entry_bytes, size_t key_at,
+                                 int64_t key)
+{
+    size_t low = 0;
+    size_t high = repl__cursor_left(index) / entry_bytes;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const uint8_t *field = index->at + middle * entry_bytes + key_at;
+        if ((entry_bytes == OFFSET_ENTRY_BYTES ? repl__load_i32(field) : repl__load_i64(field)) <
+            key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int repl__remote_scan_find(repl__remote_scan *scan, repl__remote_segment *segment, int64_t offset,
+                           repl__hold *index_hold, repl_error *err)
+{
+    int64_t relative = offset - segment->facts.start;
+    repl__cursor index = repl__cursor_over(NULL, 0);
+    int rc = relative > 0 ? repl__segment_index(scan->remote, segment, REPL_TIER_INDEX_OFFSETS,
+                                                scan->lane, index_hold, &index, err)
+                          : 0;
+    if (rc)
+        return rc;
+    size_t count = repl__index_entries_below(&index, OFFSET_ENTRY_BYTES, 0, relative + 1);
+    uint32_t position = count ? repl__load_u32(index.at + count * OFFSET_ENTRY_BYTES - 4) : 0;
+    repl__hold_release(index_hold);
+    repl__remote_scan_seek(scan, segment, position);
+    return 0;
+}
+
 void repl__remote_scan_release(repl__remote_scan *scan)
 {
     repl__remote_scan_seek(scan, NULL, 0);
     repl__buffer_release(&scan->joined);
 }
 
-static repl__range block_at(const repl_tier_log *remote, const repl__remote_segment *segment,
+static repl__range block_at(const repl__remote_scan *scan, const repl__remote_segment *segment,
                             uint64_t position, char *key)
 {
+    const repl_tier_log *remote = scan->remote;
     uint64_t block_bytes = (uint64_t)repl__setting(remote->engine, REPL__TIER_BLOCK_BYTES);
     uint64_t start = position - position % block_bytes;
     repl__object_key(key, &remote->place, &segment->facts, REPL__OBJECT_LOG);
     return (repl__range){key, start,
                          (size_t)REPL__MIN(block_bytes, segment->facts.length_bytes - start),
-                         REPL__LANE_READ};
+                         scan->lane};
 }
 
 /* Goes on into the segments that follow, as long as the local log lacks them. */
@@ -58,7 +96,7 @@ static void read_ahead(const repl__remote_scan *scan, uint64_t position)
             position = 0;
         }
         char key[REPL__KEY_BYTES];
-        repl__range range = block_at(remote, segment, position, key);
+        repl__range range = block_at(scan, segment, position, key);
         repl__cache_read_ahead(&remote->tier->cache, &range);
         position = range.position + range.length;
     }
@@ -70,8 +108,9 @@ static int bytes_at(repl__remote_scan *scan, uint64_t position, repl__cursor *by
 {
     if (position < scan->block_position || position >= scan->block_position + scan->block_length) {
         char key[REPL__KEY_BYTES];
-        repl__range range = block_at(scan->remote, scan->segment, position, key);
-        scan->block_length = 0;
+        repl__range range = block_at(scan, scan->segment, position, key);
+        if (scan->block_length)
+            repl__remote_scan_pause(scan);
         int rc = repl__hold_range(&scan->hold, &range, &scan->block, err);
         if (!rc || rc == REPL_EAGAIN)
             read_ahead(scan, range.position + range.length);
@@ -92,7 +131,7 @@ static int fail_batch(repl__remote_scan *scan, size_t length, const char *cause,
     repl__remote_scan_pause(scan);
     repl__buffer_clear(&scan->joined);
     for (uint64_t position = scan->position; position < end;) {
-        repl__range range = block_at(scan->remote, scan->segment, position, key);
+        repl__range range = block_at(scan, scan->segment, position, key);
         repl__cache_forget(&scan->remote->tier->cache, &range);
         position = range.position + range.length;
     }
@@ -127,6 +166,17 @@ static int gather(repl__remote_scan *scan, const uint8_t **batch, size_t *size, 
     }
 }
 
+/* A batch that skips offsets which the next one has was not stored with those offsets. The next
+ * one is looked at only if its block is in hand. */
+static bool overtakes_next(const repl__remote_scan *scan, const uint8_t *batch, size_t size)
+{
+    uint64_t next = scan->position + size;
+    return repl__batch_base_offset(batch) > scan->least_offset && next >= scan->block_position &&
+           next + sizeof(int64_t) <= scan->block_position + scan->block_length &&
+           repl__load_i64(scan->block + (next - scan->block_position)) <
+               repl__batch_next_offset(batch);
+}
+
 int repl__remote_scan_next(repl__remote_scan *scan, const uint8_t **batch, repl_error *err)
 {
     const repl__facts *facts = &scan->segment->facts;
@@ -145,7 +195,7 @@ int repl__remote_scan_next(repl__remote_scan *scan, const uint8_t **batch, repl_
     /* No CRC covers these fields. */
     if (repl__batch_base_offset(*batch) < scan->least_offset ||
         repl__batch_next_offset(*batch) > facts->end ||
-        repl__batch_leader_epoch(*batch) > facts->last_epoch)
+        repl__batch_leader_epoch(*batch) > facts->last_epoch || overtakes_next(scan, *batch, size))
         return fail_batch(scan, size, "a batch's offset or epoch does not fit the segment", err);
     scan->least_offset = repl__batch_next_offset(*batch);
     scan->position += size;

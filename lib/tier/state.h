@@ -1,10 +1,12 @@
 /* The two handles, and the activities that each partition runs. One file has each activity:
  *
- *   access.c    whose prefix it is            copy.c     closed segments go up
- *   listing.c   the catalog, from listings    expiry.c   floors, retention and orphans
- *   describe.c  what a name does not tell     purge.c    everything under a prefix
- *   read.c      records and times             rebuild.c  a follower's epochs and producers
- *   upkeep.c    roles, modes, and how far the local log may be deleted */
+ *   access.c       whose prefix it is               copy.c         closed segments go up
+ *   listing.c      the catalog, from listings       release.c      local segments may go
+ *   describe.c     what a name does not tell        expiry.c       floors, retention and orphans
+ *   history.c      log and tier are one history     purge.c        everything under a prefix
+ *   compare.c      remote bytes against local ones  topic_purge.c  deleted topics
+ *   read.c         records and times                rebuild.c      a follower's epochs, producers
+ *   log_reads.c    the same, for the log's calls    upkeep.c       roles, modes and the survey */
 #ifndef REPL_TIER_STATE_H
 #define REPL_TIER_STATE_H
 
@@ -28,8 +30,21 @@ typedef struct repl__access {
     char recorded_owner[REPL__OWNER_BYTES];
     bool settled; /* found.layout is known and will not change. */
     bool wants_claim;
+    bool owner_seen;  /* By this handle, at any time. */
+    bool has_remains; /* With no owner, the last look found other keys of librepl's. */
     repl_error error; /* Of the last look. */
 } repl__access;
+
+typedef struct repl__purges {
+    repl__link topics;
+    char *directory; /* Of the notes; NULL if there is no node. */
+    /* The search for those that an earlier run left. */
+    bool searched, notes_read;
+    repl__retry_task search;
+    struct repl__note_job *notes;
+    repl__wait wait;
+    repl__call call;
+} repl__purges;
 
 struct repl_tier {
     repl_engine *engine;
@@ -39,7 +54,8 @@ struct repl_tier {
     repl__scheduler scheduler;
     repl__range_cache cache;
     repl__access access;
-    repl__link logs, purges;
+    repl__link logs;
+    repl__purges purges;
 
     size_t uploads;
     repl__link upload_waits;
@@ -103,19 +119,26 @@ struct repl_tier_log {
     bool has_log, log_loaded, bare, leading;
     repl__task configure;
     int64_t deletion_limit;
+    int64_t durable_start; /* The log's, when it was last looked at. */
     int32_t leader_epoch;
     repl__tier_mode mode;
     repl__timer interval;
-    repl__retry_task survey, copy, expiry;
+    repl__retry_task survey, copy, release, expiry;
     repl__listing_kind survey_listing, running_listing;
-    repl__wait survey_wait;
+    repl__wait survey_wait, owner_wait;
     uint32_t fruitless_listings;
-    bool surveyed; /* Listed in full since the role began, and no hole was found. */
+    bool surveyed; /* Listed in full since the role began, with no hole or other history. */
+    struct repl__comparison *proof, *release_comparison;
+    /* Each try at releasing a local segment is a round, which compares each remote one once. */
+    int64_t release_base;
+    uint64_t release_round;
+    uint32_t damage_intervals; /* Until segments that were found damaged are tried again. */
     repl__wait copy_wait;
     struct repl__upload *upload;
     repl__replayed replayed;
     struct repl__sweep *sweep;
     struct repl__purge *drain;
+    bool drained; /* In this role. */
     int64_t strays_due_ms;
     bool strays_possible;
 
@@ -143,8 +166,14 @@ void repl__access_release(repl_tier *tier);
 int repl__access_read(repl_tier *tier, repl__wait *wait, repl__place *place, repl_error *err);
 /* After repl__access_read: REPL_ELOCKED if the prefix is recorded as someone else's. */
 int repl__access_check_owner(const repl_tier *tier, repl_error *err);
-/* Records the owner if there is none. */
+/* Reads the owner anew, and records it if there is none. REPL_ECORRUPT if the prefix is empty but
+ * is known to have had an owner. */
 int repl__access_write(repl_tier *tier, repl__wait *wait, repl_error *err);
+/* The same before a purge. REPL_EEND if the prefix was never written to. */
+int repl__access_delete(repl_tier *tier, repl__wait *wait, repl_error *err);
+bool repl__access_is_claimed(const repl_tier *tier);
+/* Whether this handle, or any of its logs, has known the prefix to have an owner. */
+bool repl__access_was_used(const repl_tier *tier);
 bool repl__access_read_only(const repl_tier *tier);
 int repl__owner_check(const char *owner, repl_error *err);
 
@@ -199,10 +228,48 @@ void repl__tier_log_free(repl_tier_log *remote);
 bool repl__log_is_compacted(const repl_log *log);
 void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind);
 int32_t repl__writer_epoch(const repl_tier_log *remote);
-/* local.retention.ms or .bytes, with -2 resolved. */
-int64_t repl__local_retention(const repl_log *log, repl__setting_id local, repl__setting_id total);
 /* The time that retention ages a segment by. */
 int64_t repl__segment_time(const repl__segment_info *info);
+
+/* compare.c */
+/* Compares the stretch with local_segment, which holds it; or if that is NULL, the stretch is one
+ * offset, and its batch is compared. */
+int repl__comparison_start(struct repl__comparison **work, repl_tier_log *remote,
+                           repl__stretch stretch, const repl__segment_info *local_segment,
+                           repl__task *waiter, repl_error *err);
+/* After 0, the segment has its mark, or no longer matters. Only REPL_EAGAIN leaves *work set. */
+int repl__comparison_run(struct repl__comparison **work, repl_error *err);
+void repl__comparison_stop(struct repl__comparison **work);
+
+/* history.c */
+/* The local offsets that, going by epochs, the segment holds too. There may be none. */
+repl__stretch repl__overlap(const repl_tier_log *remote, repl__remote_segment *segment);
+/* The last such offset of all, with no segment if it has been compared already. */
+repl__stretch repl__unproven_batch(const repl_tier_log *remote);
+/* Compares it, and then has the result of repl__history_fault. */
+int repl__history_prove(repl_tier_log *remote, repl_error *err);
+/* REPL_EEXIST if the tier is known to have other records at offsets that the log has. */
+int repl__history_fault(const repl_tier_log *remote, repl_error *err);
+/* After a truncation, comparisons count for nothing. */
+void repl__history_forget(repl_tier_log *remote);
+/* Lowers the log's start over older segments that nobody decided to give up. */
+int repl__history_adopt(repl_tier_log *remote, repl_error *err);
+/* REPL_ELOCKED if the tier has records that this leader ought to have, and lacks. */
+int repl__check_not_behind(const repl_tier_log *remote, repl_error *err);
+/* A floor above the log's start that would hide this leader's own uploads, or NULL. */
+const repl__facts *repl__floor_ahead(const repl_tier_log *remote);
+/* The greatest start that a decision is known to have called for, here or on another replica. */
+int64_t repl__announced_start(const repl_log *log);
+
+/* release.c */
+int repl__release_run(repl__retry_task *retry, repl_error *err);
+void repl__release_stop(repl_tier_log *remote);
+/* Whether local retention would delete a segment if the tier were known to hold it. */
+bool repl__release_waits(repl_tier_log *remote);
+void repl__note_damage(repl_tier_log *remote, repl__remote_segment *segment,
+                       const repl_error *cause);
+/* Once for each task interval. */
+void repl__age_damage(repl_tier_log *remote);
 
 /* copy.c */
 void repl__uploads_init(repl_tier *tier);
@@ -218,7 +285,12 @@ void repl__expiry_stop(repl_tier_log *remote);
 int repl__purge_run(repl_tier *tier, const repl__place *place, repl__task *waiter,
                     struct repl__purge **work, repl_error *err);
 void repl__purge_stop(struct repl__purge **work);
-void repl__topic_purges_release(repl_tier *tier);
+
+/* topic_purge.c */
+void repl__purges_init(repl_tier *tier);
+/* Looks for purges that were cut short, once the tier has an owner. */
+void repl__purges_resume(repl_tier *tier);
+void repl__purges_release(repl_tier *tier);
 
 /* rebuild.c */
 void repl__rebuild_stop(repl_tier_log *remote);

@@ -25,7 +25,7 @@ void repl__tier_close_if_unused(repl_tier *tier)
 {
     if (!tier->scheduler.stopped || !repl__list_empty(&tier->logs))
         return;
-    repl__topic_purges_release(tier);
+    repl__purges_release(tier);
     repl__call_reset(&tier->scan_call);
     repl__access_release(tier);
     repl__readings_release(tier);
@@ -87,7 +87,8 @@ static int open_tier(repl_engine *engine, const repl_tier_options *given, repl_t
     tier->flags = options.flags;
     if (options.owner)
         memcpy(tier->owner, options.owner, strlen(options.owner));
-    tier->directory = (repl__directory_store){engine, root, options.flags & REPL_TIER_READ_ONLY};
+    tier->directory = (repl__directory_store){
+        .engine = engine, .root = root, .read_only = options.flags & REPL_TIER_READ_ONLY};
     if (root)
         hooks = repl__directory_hooks(&tier->directory);
     /* A job cannot be called back, so a deadline would only double the work of a slow disk. */
@@ -97,7 +98,7 @@ static int open_tier(repl_engine *engine, const repl_tier_options *given, repl_t
     repl__uploads_init(tier);
     repl__readings_init(tier);
     repl__list_init(&tier->logs);
-    repl__list_init(&tier->purges);
+    repl__purges_init(tier);
     tier->wake.run = raise_ready;
     tier->free_when_drained.run = free_if_drained;
     tier->check_wait.waiter = tier->scan_wait.waiter = &tier->wake;
@@ -140,7 +141,10 @@ static int check_tier(repl_tier *tier, repl_error *err)
 {
     repl__place place;
     int rc = repl__access_read(tier, &tier->check_wait, &place, err);
-    return rc ? rc : repl__access_check_owner(tier, err);
+    if (rc || (rc = repl__access_check_owner(tier, err)))
+        return rc;
+    repl__purges_resume(tier);
+    return 0;
 }
 
 static int enter_tier(const repl_tier *tier, repl_error *err)

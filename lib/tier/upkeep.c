@@ -1,6 +1,5 @@
-/* Joins a log to the tier: its role, its mode, and the survey that tells the log how far it may
- * delete. That is only as far as commits that were seen, and that fit the log's own epochs, leave
- * no gap. */
+/* Joins a log to the tier: its role, its mode, and the survey, which lists the tier and makes sure
+ * that it belongs with the log before anything is copied or deleted. */
 #include <inttypes.h>
 
 #include "log/names.h"
@@ -15,12 +14,6 @@ int32_t repl__writer_epoch(const repl_tier_log *remote)
     if (remote->leader_epoch >= 0)
         return remote->leader_epoch;
     return REPL__MAX(repl__epochs_newest(repl__log_epochs(remote->log)), 0);
-}
-
-int64_t repl__local_retention(const repl_log *log, repl__setting_id local, repl__setting_id total)
-{
-    int64_t value = repl__log_setting(log, local);
-    return value == -2 ? repl__log_setting(log, total) : value;
 }
 
 int64_t repl__segment_time(const repl__segment_info *info)
@@ -49,11 +42,14 @@ static repl__tier_mode wanted_mode(const repl_tier_log *remote)
     if (repl__tier_enabled(remote))
         return repl__log_setting(log, REPL__REMOTE_COPY_DISABLE) ? REPL__TIER_NO_COPY
                                                                  : REPL__TIER_ON;
-    if (!log || !repl__log_is_tiered(log) || repl__uuid_is_zero(repl__log_topic_id(log)))
+    if (!log || repl__uuid_is_zero(repl__log_topic_id(log)))
         return REPL__TIER_OFF;
     bool deletes = repl__log_setting(log, REPL__REMOTE_DELETE_ON_DISABLE) &&
                    !repl__log_setting(log, REPL__REMOTE_STORAGE_ENABLE);
-    return deletes ? REPL__TIER_DRAINING : REPL__TIER_NO_COPY;
+    if (repl__log_is_tiered(log))
+        return deletes ? REPL__TIER_DRAINING : REPL__TIER_NO_COPY;
+    /* A follower drops its mark at once, and may then be the one to finish the deleting. */
+    return deletes && remote->leading && !remote->drained ? REPL__TIER_DRAINING : REPL__TIER_OFF;
 }
 
 void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind)
@@ -65,8 +61,11 @@ void repl__survey_soon(repl_tier_log *remote, repl__listing_kind kind)
 static void stop_writing(repl_tier_log *remote)
 {
     repl__copy_stop(remote);
+    repl__release_stop(remote);
     repl__expiry_stop(remote);
+    repl__comparison_stop(&remote->proof);
     repl__wait_cancel(&remote->survey_wait);
+    repl__wait_cancel(&remote->owner_wait);
     repl__retry_task_stop(&remote->survey);
     remote->survey_listing = REPL__LIST_NOTHING;
     remote->surveyed = false;
@@ -98,7 +97,9 @@ static void change_mode(repl_tier_log *remote, repl__tier_mode mode)
         repl__timer_stop(remote->engine, &remote->interval);
         return;
     }
-    repl__log_set_tiered(remote->log, true);
+    if (mode != REPL__TIER_DRAINING)
+        repl__log_set_tiered(remote->log, true);
+    remote->deletion_limit = 0;
     repl__log_set_deletion_limit(remote->log, 0);
     repl__timer_start(remote->engine, &remote->interval,
                       repl__setting(remote->engine, REPL__REMOTE_TASK_INTERVAL_MS));
@@ -147,6 +148,7 @@ static void change_role(repl_tier_log *remote, bool leading, int32_t leader_epoc
 {
     remote->leading = leading;
     remote->leader_epoch = leader_epoch;
+    remote->drained = false;
     stop_reading(remote);
     repl__rebuild_stop(remote);
     start_role(remote);
@@ -174,20 +176,37 @@ static int adopt_start(repl_tier_log *remote, repl_error *err)
     if (remote->place.layout != REPL_TIER_LAYOUT_LIBREPL && catalog->route_count && !remote->damage)
         start = REPL__MAX(start, REPL__MIN(catalog->route[0].start, lineage.local_start));
     int64_t reach = repl__route_reach(catalog, start);
-    if (reach < lineage.local_start && remote->mode != REPL__TIER_DRAINING) {
-        remote->survey_listing = REPL__LIST_ALL;
+    if (reach < lineage.local_start && remote->mode != REPL__TIER_DRAINING)
         return repl__fail_hole(remote, reach, err);
-    }
     repl__log_raise_start(remote->log, start);
     return 0;
 }
 
-static int run_survey(repl__retry_task *retry, repl_error *err)
+/* With no owner in sight, the tier may be an empty stand-in for the right one. */
+static int check_owner_present(repl_tier_log *remote, repl_error *err)
 {
-    repl_tier_log *remote = REPL__OWNER(retry, repl_tier_log, survey);
-    if (remote->mode == REPL__TIER_OFF ||
-        (!*remote->tier->owner && !repl__access_read_only(remote->tier)))
+    repl_tier *tier = remote->tier;
+    if (repl__access_is_claimed(tier) || repl__access_read_only(tier) ||
+        !repl__access_was_used(tier)) {
+        repl__wait_cancel(&remote->owner_wait);
         return 0;
+    }
+    return repl__access_write(tier, &remote->owner_wait, err);
+}
+
+static int survey_as_leader(repl_tier_log *remote, repl_error *err)
+{
+    bool drains = remote->mode == REPL__TIER_DRAINING;
+    int rc = drains ? 0 : repl__history_prove(remote, err);
+    if (!rc && !drains && !(rc = repl_log_status(remote->log, err)))
+        rc = repl__history_adopt(remote, err);
+    if (rc || (rc = repl__route(remote, err)) || (rc = adopt_start(remote, err)))
+        return rc;
+    return check_owner_present(remote, err);
+}
+
+static int list_as_wished(repl_tier_log *remote, repl_error *err)
+{
     /* A wish for a listing that comes while one runs is met by the next. */
     while (remote->survey_listing || remote->survey_wait.answered ||
            repl__linked(&remote->survey_wait.link)) {
@@ -201,44 +220,36 @@ static int run_survey(repl__retry_task *retry, repl_error *err)
         if (rc)
             return rc;
     }
-    int rc = repl_log_status(remote->log, err);
-    if (rc || !remote->loaded)
-        return rc;
-    /* The log has grown, so segments that reached past its end may fit now. */
-    repl__catalog_changed(&remote->catalog);
-    rc = repl__route(remote, err);
-    if (!rc && remote->leading)
-        rc = adopt_start(remote, err);
-    remote->surveyed = remote->leading && !rc;
-    if (rc || (rc = repl__route(remote, err)))
-        return rc;
-    if (remote->catalog.covered > remote->deletion_limit)
-        remote->fruitless_listings = 0;
-    remote->deletion_limit = remote->mode == REPL__TIER_DRAINING ? 0 : remote->catalog.covered;
-    repl__log_set_deletion_limit(remote->log, remote->deletion_limit);
-    repl__retry_task_wake(&remote->copy);
-    repl__retry_task_wake(&remote->expiry);
     return 0;
 }
 
-/* Whether local retention would delete the oldest segment if the tier were known to hold it. */
-static bool retention_waits(repl_tier_log *remote)
+static int run_survey(repl__retry_task *retry, repl_error *err)
 {
-    repl_log *log = remote->log;
-    repl__segment_info oldest;
-    repl_log_info info = {.size = sizeof info};
-    if (repl_log_status(log, NULL) || repl__log_segment_count(log) < 2 ||
-        repl__log_segment(log, 0, &oldest, NULL) || repl_log_describe(log, &info, NULL) ||
-        oldest.next_offset <= remote->deletion_limit)
-        return false;
-    int64_t ms = repl__local_retention(log, REPL__LOCAL_RETENTION_MS, REPL__RETENTION_MS);
-    int64_t bytes = repl__local_retention(log, REPL__LOCAL_RETENTION_BYTES, REPL__RETENTION_BYTES);
-    int64_t now_ms = repl__wall_ms(remote->engine);
-    int64_t time_ms =
-        oldest.max_timestamp > now_ms ? oldest.modified_ms : repl__segment_time(&oldest);
-    return (ms >= 0 && now_ms - time_ms > ms) ||
-           (bytes >= 0 && info.length_bytes - oldest.length_bytes >= (uint64_t)bytes) ||
-           repl__setting(remote->engine, REPL__DISK_MAX_BYTES) >= 0;
+    repl_tier_log *remote = REPL__OWNER(retry, repl_tier_log, survey);
+    if (remote->mode == REPL__TIER_OFF ||
+        (!*remote->tier->owner && !repl__access_read_only(remote->tier)))
+        return 0;
+    int rc = list_as_wished(remote, err);
+    if (rc || (rc = repl_log_status(remote->log, err)))
+        return rc;
+    if (repl__access_is_claimed(remote->tier))
+        repl__log_note_tier_seen(remote->log);
+    if (!remote->loaded)
+        return 0;
+    /* The log has grown, so segments that reached past its end may fit now. */
+    repl__catalog_changed(&remote->catalog);
+    rc = remote->leading ? survey_as_leader(remote, err) : 0;
+    remote->surveyed = remote->leading && !rc;
+    if (rc && rc != REPL_EAGAIN)
+        remote->survey_listing = REPL__LIST_ALL;
+    if (rc || (rc = repl__route(remote, err)))
+        return rc;
+    remote->deletion_limit = REPL__MIN(remote->deletion_limit, remote->catalog.covered);
+    repl__log_set_deletion_limit(remote->log, remote->deletion_limit);
+    repl__retry_task_wake(&remote->copy);
+    repl__retry_task_wake(&remote->release);
+    repl__retry_task_wake(&remote->expiry);
+    return 0;
 }
 
 static void interval_passed(repl__timer *timer)
@@ -247,8 +258,9 @@ static void interval_passed(repl__timer *timer)
     repl__timer_start(remote->engine, timer,
                       repl__setting(remote->engine, REPL__REMOTE_TASK_INTERVAL_MS));
     repl__tier_reconfigure(remote);
+    repl__age_damage(remote);
     bool others_copy = !remote->leading || repl__access_read_only(remote->tier);
-    if (others_copy && !repl__retry_task_active(&remote->survey) && retention_waits(remote))
+    if (others_copy && !repl__retry_task_active(&remote->survey) && repl__release_waits(remote))
         repl__survey_soon(remote, ++remote->fruitless_listings % FRUITLESS_LISTINGS
                                       ? REPL__LIST_NEW
                                       : REPL__LIST_ALL);
@@ -282,6 +294,12 @@ static void copy_ended(repl__retry_task *retry, bool fault_changed)
                 fault_changed);
 }
 
+static void release_ended(repl__retry_task *retry, bool fault_changed)
+{
+    chore_ended(REPL__OWNER(retry, repl_tier_log, release), retry, "local retention",
+                fault_changed);
+}
+
 static void expiry_ended(repl__retry_task *retry, bool fault_changed)
 {
     chore_ended(REPL__OWNER(retry, repl_tier_log, expiry), retry, "remote retention",
@@ -304,11 +322,28 @@ static void log_became_ready(repl_tier_log *remote)
         repl__tier_reconfigure(remote);
     if (remote->bare)
         repl__task_post(remote->engine, remote->wake);
-    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->expiry};
+    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->release,
+                                  &remote->expiry};
     for (size_t i = 0; i < REPL__COUNT(chores); i++)
         if (chores[i]->waiting)
             repl__retry_task_wake(chores[i]);
     repl__readings_resume(remote);
+}
+
+static void note_progress(repl_tier_log *remote, uint32_t changes)
+{
+    if (changes & REPL__LOG_AT_LIMIT && !remote->release.waiting)
+        repl__retry_task_wake(&remote->release);
+    /* A successor would not repeat a DeleteRecords, so its floor is stored without delay. */
+    int64_t durable_start = repl__log_offsets_of(remote->log)->durable_start;
+    bool start_moved = changes & REPL__LOG_DURABLE && durable_start != remote->durable_start;
+    if (start_moved)
+        remote->durable_start = durable_start;
+    bool first_records = changes & remote->watcher.mask & REPL__LOG_END;
+    if (first_records)
+        remote->watcher.mask &= ~(uint32_t)REPL__LOG_END;
+    if (remote->leading && (start_moved || first_records))
+        repl__survey_soon(remote, REPL__LIST_NOTHING);
 }
 
 /* Nothing here calls into the log. */
@@ -324,9 +359,12 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
         repl__catalog_changed(&remote->catalog);
     if (changes & REPL__LOG_TRUNCATED) {
         remote->deletion_limit = 0;
+        repl__history_forget(remote);
         stop_reading(remote);
         start_role(remote);
     }
+    if (remote->mode != REPL__TIER_OFF)
+        note_progress(remote, changes);
     if (changes & (REPL__LOG_READY | REPL__LOG_OFFLINE))
         log_became_ready(remote);
     if (changes & (REPL__LOG_ROLLED | REPL__LOG_STABLE) && remote->surveyed &&
@@ -363,11 +401,13 @@ int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out
     remote->configure.run = run_configure;
     remote->interval.fire = interval_passed;
     remote->leader_epoch = -1;
+    remote->release_base = -1;
     repl__listing_init(remote);
     repl__retry_task_init(&remote->survey, tier->engine, run_survey, survey_ended);
     repl__retry_task_init(&remote->copy, tier->engine, repl__copy_run, copy_ended);
+    repl__retry_task_init(&remote->release, tier->engine, repl__release_run, release_ended);
     repl__retry_task_init(&remote->expiry, tier->engine, repl__expiry_run, expiry_ended);
-    remote->survey_wait.waiter = &remote->survey.task;
+    remote->survey_wait.waiter = remote->owner_wait.waiter = &remote->survey.task;
     remote->copy_wait.waiter = &remote->copy.task;
     remote->offsets_wait.waiter = remote->public_wait.waiter = remote->wake;
     repl__log_reads_init(remote);
@@ -409,7 +449,8 @@ int repl__tier_log_new(repl_tier *tier, repl_log *log, repl__task *wake, repl_ti
     remote->log = log;
     remote->has_log = true;
     remote->watcher.mask = REPL__LOG_START | REPL__LOG_TRUNCATED | REPL__LOG_READY |
-                           REPL__LOG_OFFLINE | REPL__LOG_ROLLED | REPL__LOG_CLOSING;
+                           REPL__LOG_OFFLINE | REPL__LOG_ROLLED | REPL__LOG_CLOSING |
+                           REPL__LOG_AT_LIMIT | REPL__LOG_DURABLE;
     remote->watcher.changed = log_changed;
     repl__log_watch(log, &remote->watcher);
     repl__log_set_remote(log, &remote->seam);

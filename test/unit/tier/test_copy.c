@@ -146,6 +146,7 @@ TEST(a_follower_lists_only_while_its_retention_waits)
 {
     site *leader = site_with_segments(&store, 0, 1);
     site *s = site_new(&store, 2, 0);
+    s->timestamp = leader->w->wall_ms;
     site_set(s, "local.retention.bytes", "100000");
     site_segment(s, 0, 10);
     site_wait(s);

@@ -239,8 +239,8 @@ TEST(a_segment_of_a_lost_lineage_goes_when_it_is_past_retention)
     site_free(site_with_segments(&store, 0, 2));
     site *s = site_new(&store, 2, 0);
     site_set(s, "local.retention.bytes", "-1");
-    world_advance(s->w, 1000000);
     site_write(s, 0, 5);
+    world_advance(s->w, 1000000);
     site_lead(s, 1);
     site_segment(s, 1, 30);
     ck_assert_uint_eq(bucket_count(&store, "-commit-"), 3);

@@ -96,6 +96,7 @@ TEST(a_segment_that_straddles_a_divergence_is_read_only_up_to_the_local_start)
     site *s = site_with_segments(&store, 0, 0);
     site_segment(s, 0, 20);
     site *other = site_new(&store, 2, 0);
+    other->timestamp = s->w->wall_ms;
     site_segment(other, 0, 10);
     site_wait(other);
     site_set(other, "local.retention.bytes", "-1");
@@ -252,9 +253,11 @@ TEST(a_stuck_read_lane_delays_neither_copying_nor_listing)
     for (int64_t offset = 0; offset < 40; offset += 10)
         ck_assert_int_eq(site_try_read(s, query_at(offset, 500), &records), REPL_EAGAIN);
     ck_assert_uint_eq(s->user.held_count, 2);
+    client_mend(&s->user);
     site_lead(s, 1);
     site_segment(s, 1, 10);
     ck_assert_int_eq(offsets(s)->local_start, 50);
+    client_fail(&s->user, GETS, ".log", FAULT_HOLD, FOR_EVER);
     site_wait(s);
     ck_assert_uint_eq(s->user.held_count, 4); /* A host that completes nothing is not flooded. */
     client_mend(&s->user);
