@@ -3,19 +3,17 @@
 #include "broker/coordinators.h"
 #include "broker/partition.h"
 #include "log/producers.h"
-#include "net/client.h"
 #include "protocol/transactions.h"
 
 #define BUCKET_COUNT 256
 #define MOST_PER_REQUEST 64
-/* While the coordinator is still ending the producer's last transaction. */
-#define RETRY_MS 20
+/* A coordinator that is still ending the producer's last transaction is asked this often. */
 #define MOST_ASKS 50
 
 typedef struct coordinator {
     repl__link link;
     int32_t broker_id;
-    repl__client *client;
+    repl__peers *peers;
     repl__call call;
     repl__link waiting, asked;
 } coordinator;
@@ -31,7 +29,8 @@ typedef struct repl__pending_addition {
     repl__link link; /* With its coordinator. */
     repl__link in_all, in_bucket;
     repl__partition_op *op;
-    repl__timer retry;
+    repl__retry retry;
+    repl__timer timer;
     repl__span transactional_id, topic;
     int64_t producer_id;
     int16_t producer_epoch;
@@ -143,52 +142,59 @@ static int16_t answer_in(const repl__add_partitions_response *response,
 
 static void attempt_again(repl__timer *timer)
 {
-    repl__replica_op *result = &REPL__OWNER(timer, pending_addition, retry)->op->result;
+    repl__replica_op *result = &REPL__OWNER(timer, pending_addition, timer)->op->result;
     result->done(result);
 }
 
 static void take_answer(pending_addition *item, int16_t kafka_code)
 {
     if (kafka_code == KAFKA_CONCURRENT_TRANSACTIONS && item->asks < MOST_ASKS) {
-        repl__timer_start(item->op->broker->engine, &item->retry, RETRY_MS);
+        repl__retry_later(item->op->broker->engine, &item->retry, REPL__RETRY_TRANSACTION, 1,
+                          &item->timer);
         return;
     }
     item->answered = true;
     item->answer = kafka_code;
-    attempt_again(&item->retry);
+    attempt_again(&item->timer);
 }
 
-static void answered(repl__call *call, const void *response, const repl_error *failure)
+/* With no response, those that have not been sent yet fail too. */
+static void answer_all(coordinator *self, const repl__add_partitions_response *response)
 {
-    coordinator *broker = REPL__OWNER(call, coordinator, call);
-    for (repl__link *link; failure && (link = repl__list_pop(&broker->waiting));)
-        repl__list_append(&broker->asked, link);
-    for (repl__link *link; (link = repl__list_pop(&broker->asked));) {
+    for (repl__link *link; !response && (link = repl__list_pop(&self->waiting));)
+        repl__list_append(&self->asked, link);
+    for (repl__link *link; (link = repl__list_pop(&self->asked));) {
         pending_addition *item = addition_of(link);
         take_answer(item,
                     (int16_t)(response ? answer_in(response, item) : KAFKA_NETWORK_EXCEPTION));
     }
-    if (!repl__list_empty(&broker->waiting))
-        repl__client_submit(broker->client, call);
 }
 
-static coordinator *coordinator_at(repl__broker *broker, const repl__broker_metadata *other)
+static void answered(repl__call *call, const void *response, const repl_error *failure)
+{
+    (void)failure;
+    coordinator *self = REPL__OWNER(call, coordinator, call);
+    answer_all(self, response);
+    if (!repl__list_empty(&self->waiting) &&
+        repl__peers_send(self->peers, self->broker_id, call, NULL))
+        answer_all(self, NULL);
+}
+
+static coordinator *coordinator_at(repl__broker *broker, int32_t broker_id)
 {
     REPL__LIST_EACH (link, &broker->txn_additions->coordinators) {
         coordinator *known = REPL__OWNER(link, coordinator, link);
-        if (known->broker_id == other->id) {
-            repl__client_move(known->client, &other->address);
+        if (known->broker_id == broker_id)
             return known;
-        }
     }
-    coordinator *added = repl__calloc(broker->mem, 1, sizeof *added);
-    if (!added || repl__client_new(broker->engine, &other->address, &added->client, NULL)) {
-        repl__free(broker->mem, added);
+    coordinator *added = repl__alloc(broker->mem, sizeof *added);
+    if (!added)
         return NULL;
-    }
-    added->broker_id = other->id;
-    added->call =
-        (repl__call){.api = &repl__add_partitions_api, .write = write_request, .done = answered};
+    *added = (coordinator){
+        .broker_id = broker_id,
+        .peers = &broker->peers,
+        .call = {.api = &repl__add_partitions_api, .write = write_request, .done = answered},
+    };
     repl__list_init(&added->waiting);
     repl__list_init(&added->asked);
     repl__list_append(&broker->txn_additions->coordinators, &added->link);
@@ -225,15 +231,15 @@ static int16_t error_for_producer(const pending_addition *item, int16_t kafka_co
 
 static bool ask(repl__broker *broker, pending_addition *item)
 {
-    const repl__broker_metadata *other =
+    const repl__broker_metadata *host =
         repl__coordinator_of(broker, REPL__COORDINATOR_TRANSACTION, item->transactional_id);
-    coordinator *target = other && other->id != broker->id ? coordinator_at(broker, other) : NULL;
-    if (!target || item->asks++ == MOST_ASKS)
+    coordinator *target = host ? coordinator_at(broker, host->id) : NULL;
+    if (!target || item->asks++ == MOST_ASKS ||
+        repl__peers_send(&broker->peers, host->id, &target->call, NULL))
         return refuse(item->op, KAFKA_NOT_ENOUGH_REPLICAS);
     item->answered = false;
     item->is_outdated = false;
     repl__list_append(&target->waiting, &item->link);
-    repl__client_submit(target->client, &target->call);
     item->op->result.again = true;
     return false;
 }
@@ -272,7 +278,7 @@ static pending_addition *begin(repl__append *append)
     if (!item)
         return NULL;
     *item = (pending_addition){.op = &append->op,
-                               .retry = {.fire = attempt_again},
+                               .timer = {.fire = attempt_again},
                                .transactional_id = append->transactional_id,
                                .topic = {item->topic_name, name.length},
                                .producer_id = repl__batch_producer_id(append->batch.data),
@@ -322,7 +328,7 @@ void repl__txn_addition_end(repl__append *append)
     repl__unlink(&item->link);
     repl__unlink(&item->in_bucket);
     repl__unlink(&item->in_all);
-    repl__timer_stop(append->op.broker->engine, &item->retry);
+    repl__timer_stop(append->op.broker->engine, &item->timer);
     repl__free(append->op.broker->mem, item);
     append->addition = NULL;
 }
@@ -346,7 +352,6 @@ void repl__txn_addition_release(repl__broker *broker)
         coordinator *known = REPL__OWNER(link, coordinator, link);
         while (repl__list_pop(&known->waiting) || repl__list_pop(&known->asked))
             continue;
-        repl__client_free(known->client);
         repl__free(mem, known);
     }
     repl__unlink(&broker->txn_additions->watcher.link);

@@ -13,6 +13,7 @@ bool repl__add_partition_to_txn(repl__append *append, repl__replica *replica);
 void repl__txn_addition_end(repl__append *append);
 /* Call it before appending a marker: answers given until now may be about the ended transaction. */
 void repl__txn_addition_note_marker(repl__broker *broker, int64_t producer_id);
+/* Close the broker's peers first. */
 void repl__txn_addition_release(repl__broker *broker);
 
 #endif

@@ -24,6 +24,13 @@ static void on_retry(repl__timer *timer)
     repl__broker_settle_partitions(REPL__OWNER(timer, repl__broker, retry));
 }
 
+static const repl__address *locate(repl__peers *peers, int32_t node_id)
+{
+    const repl__broker_metadata *peer =
+        repl__broker_metadata_of(REPL__OWNER(peers, repl__broker, peers), node_id);
+    return peer ? &peer->address : NULL;
+}
+
 void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener *listener,
                        const repl__broker_hooks *hooks)
 {
@@ -32,6 +39,7 @@ void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener
         .mem = &engine->env.mem,
         .hooks = hooks,
         .listener = listener,
+        .peers = {.engine = engine, .locate = locate, .local_server = &listener->local},
         .retry.fire = on_retry,
     };
     repl__metadata_cache_init(&broker->metadata_cache);
@@ -53,6 +61,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
     int rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
     if (rc)
         return rc;
+    broker->peers.local_id = broker->id;
     repl__replicas_set_tier(broker->replicas, broker->tier);
     repl__broker_add_handlers(broker, broker->listener);
     return repl__broker_set_peer(broker, broker->id, &broker->address, NULL, err);
@@ -61,6 +70,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
 void repl__broker_close(repl__broker *broker)
 {
     repl__sequence_guard_release(&broker->sequence_guard);
+    repl__peers_close(&broker->peers);
     repl__txn_addition_release(broker);
     while (!repl__list_empty(&broker->metadata_cache.topics))
         repl__topic_retire(REPL__OWNER(broker->metadata_cache.topics.next, repl__topic, link));

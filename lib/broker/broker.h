@@ -10,6 +10,7 @@
 
 #include "broker/metadata_cache.h"
 #include "broker/sequence_guard.h"
+#include "net/peers.h"
 #include "server/server.h"
 
 #define REPL__CLUSTER_ID_BYTES 128
@@ -41,6 +42,7 @@ struct repl__broker {
 
     repl_meta_image *image; /* The one in force, or NULL if roles do not come from images. */
     repl__metadata_cache metadata_cache;
+    repl__peers peers; /* The brokers of the metadata cache, this one among them. */
     repl__replicas *replicas;
     repl__link unsettled; /* Partitions that do not have their role yet. */
     repl__timer retry;    /* For those. */

@@ -3,7 +3,6 @@
 #include "net/client.h"
 
 #include "base/kafka_errors.h"
-#include "base/pacing.h"
 #include "protocol/api_versions.h"
 
 /* Version 5 adds only a check of whom the client expects to reach. */
@@ -22,6 +21,7 @@ typedef enum client_state {
 struct repl__client {
     repl_engine *engine;
     repl__address server;
+    repl__local_server *local_server; /* Or NULL. */
     repl_conn *conn;
     client_state state;
     repl__link queued, failed;
@@ -31,7 +31,8 @@ struct repl__client {
     repl__timer timer; /* The back-off, or the deadline of what is under way. */
     repl__arena arena;
     int32_t correlation_id;
-    uint32_t failures, connections;
+    repl__retry retry;
+    uint32_t connections;
     int16_t negotiation_version;
     bool held, freed;
     struct {
@@ -67,12 +68,8 @@ static void fail_connection(repl__client *client, const repl_error *cause)
         REPL__LIST_EACH (link, &client->queued)
             fail_call(client, REPL__OWNER(link, repl__call, link), cause);
     disconnect(client, cause->message);
-    repl_engine *engine = client->engine;
     client->state = BACKING_OFF;
-    repl__timer_start(engine, &client->timer,
-                      repl__backoff_ms(engine, client->failures++,
-                                       repl__setting(engine, REPL__RECONNECT_BACKOFF_MS),
-                                       repl__setting(engine, REPL__RECONNECT_BACKOFF_MAX_MS)));
+    repl__retry_later(client->engine, &client->retry, REPL__RETRY_DIAL, 1, &client->timer);
 }
 
 static void release(repl__client *client)
@@ -147,7 +144,7 @@ static int finish_call(repl__client *client, repl__cursor in, repl_error *err)
     if (rc)
         return rc;
     client->in_flight = NULL;
-    client->failures = 0;
+    client->retry = (repl__retry){0};
     call->client = NULL;
     repl__timer_stop(client->engine, &client->timer);
     repl__task_post(client->engine, &client->work);
@@ -189,7 +186,11 @@ static void dial(repl__client *client, const repl__call *first)
 {
     static const repl__conn_hooks hooks = {on_frame, on_closed, on_connected};
     repl_error error = REPL__ERROR_INIT;
-    if (repl__conn_dial(client->engine, &client->server, &hooks, client, &client->conn, &error)) {
+    int rc = client->local_server ? repl__loopback_dial(client->engine, client->local_server,
+                                                        &hooks, client, &client->conn, &error)
+                                  : repl__conn_dial(client->engine, &client->server, &hooks, client,
+                                                    &client->conn, &error);
+    if (rc) {
         fail_connection(client, &error);
         return;
     }
@@ -367,6 +368,11 @@ void repl__client_move(repl__client *client, const repl__address *server)
     }
     disconnect(client, NULL);
     client->server = *server;
+}
+
+void repl__client_deliver_locally(repl__client *client, repl__local_server *server)
+{
+    client->local_server = server;
 }
 
 void repl__client_submit(repl__client *client, repl__call *call)

@@ -3,7 +3,8 @@
 #ifndef REPL_NET_CLIENT_H
 #define REPL_NET_CLIENT_H
 
-#include "net/conn.h"
+#include "net/loopback.h"
+#include "net/retry.h"
 #include "protocol/frame.h"
 
 typedef struct repl__client repl__client;
@@ -39,6 +40,9 @@ bool repl__client_versions(const repl__client *client, int16_t key, int16_t *min
                            int16_t *max_version);
 /* If the address is another, fails the call in flight and dials that one from now on. */
 void repl__client_move(repl__client *client, const repl__address *server);
+
+/* From now on it dials this server on the same engine, in place of its address. */
+void repl__client_deliver_locally(repl__client *client, repl__local_server *server);
 
 /* Does nothing to a call that is pending. A failure to connect fails every queued call. */
 void repl__client_submit(repl__client *client, repl__call *call);

@@ -1,7 +1,6 @@
 #include "net/metadata_client.h"
 
 #include "base/kafka_errors.h"
-#include "base/pacing.h"
 #include "base/table.h"
 #include "net/client.h"
 
@@ -36,7 +35,7 @@ struct repl__metadata_client {
     repl__call call;
     repl__timer timer;
     int64_t interval_ms, quiet_until_ms;
-    uint32_t failures;
+    repl__retry retry;
     bool all_topics, wanted;
 };
 
@@ -89,13 +88,9 @@ static size_t turn_to_next(repl__metadata_client *self)
 
 static void try_another(repl__metadata_client *self, const repl_error *cause)
 {
-    repl_engine *engine = self->engine;
-    size_t choices = turn_to_next(self);
-    int64_t delay_ms = repl__backoff_ms(engine, (uint32_t)(self->failures++ / choices),
-                                        repl__setting(engine, REPL__RECONNECT_BACKOFF_MS),
-                                        repl__setting(engine, REPL__RECONNECT_BACKOFF_MAX_MS));
-    self->quiet_until_ms = repl__now_ms(engine) + delay_ms;
-    repl__timer_start(engine, &self->timer, delay_ms);
+    repl__retry_later(self->engine, &self->retry, REPL__RETRY_DIAL, turn_to_next(self),
+                      &self->timer);
+    self->quiet_until_ms = self->timer.due_ms;
     if (self->hooks->failed)
         self->hooks->failed(self->owner, cause);
 }
@@ -118,7 +113,7 @@ static void answered(repl__call *call, const void *response, const repl_error *f
     if (call->version < TRUSTED_EPOCHS_SINCE)
         distrust_epochs(response);
     int64_t backoff_ms = repl__setting(self->engine, REPL__RETRY_BACKOFF_MS);
-    self->failures = 0;
+    self->retry = (repl__retry){0};
     self->quiet_until_ms = repl__now_ms(self->engine) + backoff_ms;
     repl__timer_start(self->engine, &self->timer, self->wanted ? backoff_ms : self->interval_ms);
     self->hooks->found(self->owner, response);

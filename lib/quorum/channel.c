@@ -7,6 +7,11 @@ void repl__channel_update(repl__channel *channel)
     const repl__address *leader = repl__observer_leader(channel->observer);
     if (!leader)
         return;
+    /* A new controller is not to blame for the last one's failures. */
+    if (!repl__address_equal(leader, repl__client_address(channel->client))) {
+        channel->retry = (repl__retry){0};
+        repl__timer_stop(channel->observer->engine, &channel->backoff);
+    }
     repl__client_move(channel->client, leader);
     for (repl__link *link; !channel->backoff.armed && (link = repl__list_pop(&channel->waiting));)
         repl__client_submit(channel->client, &REPL__OWNER(link, repl__channel_call, link)->base);
@@ -47,11 +52,13 @@ void repl__channel_send(repl__channel *channel, repl__channel_call *request)
 bool repl__channel_retried(repl__channel *channel, repl__channel_call *request,
                            const repl_error *failure, int kafka_code)
 {
-    if (!failure && kafka_code != KAFKA_NOT_CONTROLLER)
+    if (!failure && kafka_code != KAFKA_NOT_CONTROLLER) {
+        channel->retry = (repl__retry){0};
         return false;
-    repl_engine *engine = channel->observer->engine;
+    }
     repl__observer_doubt(channel->observer);
-    repl__timer_start(engine, &channel->backoff, repl__setting(engine, REPL__RETRY_BACKOFF_MS));
+    repl__retry_later(channel->observer->engine, &channel->retry, REPL__RETRY_REQUEST, 1,
+                      &channel->backoff);
     repl__channel_send(channel, request);
     return true;
 }

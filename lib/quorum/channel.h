@@ -13,6 +13,7 @@ typedef struct repl__channel {
     repl_observer *observer;
     repl__client *client;
     repl__link waiting;
+    repl__retry retry;
     repl__timer backoff;
 } repl__channel;
 

@@ -3,9 +3,6 @@
  */
 #include "quorum/observer.h"
 
-#include "base/pacing.h"
-
-#define MOST_BACKOFF_MS 500
 #define FIRST_WARNING_MS 3000
 #define WARNING_INTERVAL_MS 30000
 #define MOST_CONTROLLERS 64
@@ -42,18 +39,15 @@ static void back_off(repl_observer *observer, const repl_error *cause)
     repl_engine *engine = observer->engine;
     repl__error_copy(&observer->trouble, cause);
     int64_t now_ms = repl__now_ms(engine);
-    if (!observer->failures) {
+    if (!observer->retry.failures) {
         observer->next_warning_ms = now_ms + FIRST_WARNING_MS;
     } else if (now_ms >= observer->next_warning_ms) {
         observer->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
         repl__say(engine, REPL_LEVEL_WARNING, "cannot follow the controller quorum: %s",
                   cause->message);
     }
-    uint32_t rounds = (uint32_t)(observer->failures++ / observer->controller_count);
-    repl__timer_start(engine, &observer->delay,
-                      repl__backoff_ms(engine, rounds,
-                                       repl__setting(engine, REPL__QUORUM_RETRY_BACKOFF_MS),
-                                       MOST_BACKOFF_MS));
+    repl__retry_later(engine, &observer->retry, REPL__RETRY_QUORUM, observer->controller_count,
+                      &observer->delay);
 }
 
 void repl__observer_local_result(repl_observer *observer, int rc, const repl_error *cause)

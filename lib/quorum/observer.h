@@ -34,7 +34,7 @@ struct repl_observer {
     int64_t committed_offset; /* Below it the copy is known to be committed. */
     int64_t told_watermark;   /* To the loader. */
     int32_t told_leader_id, told_epoch;
-    uint32_t failures;
+    repl__retry retry;
     int64_t next_warning_ms;
     repl_error trouble;
     repl__task work;

@@ -158,7 +158,8 @@ static void take_answer(repl_observer *observer, const repl__fetch_response_part
         rc = start_download(observer, answer->snapshot, &error);
     } else {
         rc = batches.length ? metadata_log->ops->append(metadata_log, batches, &error) : 0;
-        observer->failures = rc ? observer->failures : 0;
+        if (!rc)
+            observer->retry = (repl__retry){0};
         observer->state.high_watermark =
             REPL__MAX(observer->state.high_watermark, answer->high_watermark);
         observer->committed_offset =

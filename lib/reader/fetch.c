@@ -119,7 +119,7 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
 static void round_failed(repl__read_server *server)
 {
     repl_engine *engine = server->reader->engine;
-    repl__timer_start(engine, &server->delay, repl__setting(engine, REPL__RETRY_BACKOFF_MS));
+    repl__retry_later(engine, &server->retry, REPL__RETRY_REQUEST, 1, &server->delay);
     repl__metadata_client_refresh(server->reader->metadata_client);
     REPL__LIST_EACH (link, &server->partitions) {
         part *partition = REPL__OWNER(link, part, on_server);
@@ -140,6 +140,7 @@ static void fetched(repl__call *call, const void *response, const repl_error *fa
         return;
     }
     server->trouble.code = 0;
+    server->retry = (repl__retry){0};
     int32_t throttle_ms = metrics_of(server).throttle_ms;
     if (throttle_ms > 0)
         repl__timer_start(server->reader->engine, &server->delay, throttle_ms);

@@ -36,6 +36,7 @@ typedef struct repl__read_server {
     repl_fetch_handler *handler;
     repl__call fetch;
     repl__read_lookup reset, validation;
+    repl__retry retry;
     repl__timer delay; /* A back-off or a throttle. */
     repl__link partitions;
     size_t buffered_count;

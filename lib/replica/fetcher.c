@@ -65,13 +65,10 @@ static void count_round(repl__fetcher *fetcher)
 static void pause_after_failure(repl__fetcher *fetcher, const repl_error *cause)
 {
     repl_engine *engine = fetcher->set->engine;
-    if (!fetcher->failures)
+    if (!fetcher->retry.failures)
         repl__say(engine, REPL_LEVEL_WARNING, "cannot fetch from node %d: %s", fetcher->peer->id,
                   cause->message);
-    int64_t most_ms = setting(fetcher, REPL__REPLICA_FETCH_BACKOFF_MS);
-    repl__timer_start(engine, &fetcher->pause,
-                      repl__backoff_ms(engine, fetcher->failures++,
-                                       REPL__MIN(REPL__FIRST_BACKOFF_MS, most_ms), most_ms));
+    repl__retry_later(engine, &fetcher->retry, REPL__RETRY_REPLICA_FETCH, 1, &fetcher->pause);
     repl__task_post(engine, &fetcher->set->doubt);
 }
 
@@ -103,10 +100,10 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
         pause_after_failure(fetcher, &cause);
         return;
     }
-    if (fetcher->failures)
+    if (fetcher->retry.failures)
         repl__say(fetcher->set->engine, REPL_LEVEL_INFO, "fetching from node %d again",
                   fetcher->peer->id);
-    fetcher->failures = 0;
+    fetcher->retry = (repl__retry){0};
     fetcher->round_had_records = has_records(response);
     repl_fetch_handler_result result = {.size = sizeof result};
     while (!repl_fetch_handler_next(fetcher->handler, &result, NULL))

@@ -179,7 +179,7 @@ struct repl__fetcher {
     repl_fetch_handler *handler;
     size_t replica_count;
     size_t returning_count; /* Replicas that will be wanted again in a moment. */
-    uint32_t failures;
+    repl__retry retry;
     uint32_t connection;    /* The one that the replicas' proofs are about. */
     bool round_had_records; /* For any partition. */
     repl__call fetch, list_offsets, epoch_end;

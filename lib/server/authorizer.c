@@ -5,7 +5,7 @@
 
 static repl__authorizer *authorizer_for(const repl__request_context *context)
 {
-    return context->listener->server->authorizer;
+    return context->is_local ? NULL : context->listener->server->authorizer;
 }
 
 static bool count(const repl__request_context *context, bool is_allowed)

@@ -1,9 +1,10 @@
 #include "server/server.h"
+#include "server/server_conn.h"
 
 int repl__listener_init(repl__listener *listener, repl__server *server, const char *name,
                         repl_error *err)
 {
-    *listener = (repl__listener){.server = server};
+    *listener = (repl__listener){.server = server, .local.accept = repl__server_conn_accept_local};
     size_t length = strlen(name);
     if (!length || length >= sizeof listener->name)
         return repl__fail(err, REPL_EINVAL, "the listener's name is empty or too long");

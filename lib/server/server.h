@@ -3,6 +3,7 @@
 #ifndef REPL_SERVER_SERVER_H
 #define REPL_SERVER_SERVER_H
 
+#include "net/loopback.h"
 #include "protocol/api_versions.h"
 #include "server/request.h"
 
@@ -27,6 +28,7 @@ typedef struct repl__api_route {
 typedef struct repl__listener {
     repl__server *server;
     char name[256];
+    repl__local_server local;                    /* For reaching it from the same engine. */
     repl__api_route routes[REPL__API_KEY_LIMIT]; /* By API key. */
 } repl__listener;
 

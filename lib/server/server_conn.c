@@ -208,19 +208,17 @@ static void on_closed(void *owner, const repl_error *cause)
 
 static const repl__conn_hooks hooks = {.frame = on_frame, .closed = on_closed};
 
-int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
-                          void *user, repl_conn **out, repl_error *err)
+static int accept_conn(repl__request_context context, const repl__address *from, void *user,
+                       repl_conn **out, repl_error *err)
 {
-    repl__server *server = listener->server;
+    repl__server *server = context.listener->server;
     repl__server_conn *self = repl__calloc(&server->engine->env.mem, 1, sizeof *self);
     if (!self)
         return repl__fail_memory(err);
     self->server = server;
-    self->context = (repl__request_context){
-        .listener = listener,
-        .principal = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")},
-        .is_peer = is_peer,
-    };
+    self->context = context;
+    self->context.principal =
+        (repl__principal){.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
     self->wake.run = on_wake;
     repl__list_init(&self->states);
     repl__list_init(&self->requests);
@@ -241,4 +239,18 @@ int repl__listener_accept(repl__listener *listener, const repl__address *from, b
     repl__list_append(&server->conns, &self->link);
     *out = conn;
     return 0;
+}
+
+int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
+                          void *user, repl_conn **out, repl_error *err)
+{
+    repl__request_context context = {.listener = listener, .is_peer = is_peer};
+    return accept_conn(context, from, user, out, err);
+}
+
+int repl__server_conn_accept_local(repl__local_server *local, repl_conn **out, repl_error *err)
+{
+    repl__request_context context = {
+        .listener = REPL__OWNER(local, repl__listener, local), .is_peer = true, .is_local = true};
+    return accept_conn(context, NULL, NULL, out, err);
 }

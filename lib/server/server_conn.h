@@ -2,6 +2,7 @@
 #ifndef REPL_SERVER_SERVER_CONN_H
 #define REPL_SERVER_SERVER_CONN_H
 
+#include "net/loopback.h"
 #include "server/request.h"
 
 typedef struct repl__server_conn repl__server_conn;
@@ -18,6 +19,9 @@ typedef struct repl__conn_state {
 /* What this request's handler has kept on this request's connection, or NULL. */
 repl__conn_state *repl__conn_state_of(const repl__request *request);
 void repl__conn_state_keep(const repl__request *request, repl__conn_state *state);
+
+/* For a listener's repl__local_server. */
+int repl__server_conn_accept_local(repl__local_server *local, repl_conn **out, repl_error *err);
 
 /* One of its requests has made progress. */
 void repl__server_conn_wake(repl__server_conn *self);
