@@ -103,10 +103,18 @@ static inline int64_t repl__setting(const repl_engine *engine, repl__setting_id 
     return engine->settings.numbers[id];
 }
 
+/* node may be NULL. */
+static inline int64_t repl__node_setting(const repl_engine *engine, const repl__node_settings *node,
+                                         repl__setting_id id)
+{
+    return node && node->is_set[id] ? node->numbers[id] : engine->settings.numbers[id];
+}
+
 static inline int64_t repl__topic_setting(const repl_engine *engine,
                                           const repl__overrides *overrides, repl__setting_id id)
 {
-    return overrides->mask >> id & 1 ? overrides->numbers[id] : engine->settings.numbers[id];
+    return overrides->mask >> id & 1 ? overrides->numbers[id]
+                                     : repl__node_setting(engine, overrides->node, id);
 }
 
 /* Never NULL; valid until that setting changes. */

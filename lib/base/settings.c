@@ -256,6 +256,24 @@ int repl__settings_set(repl__settings *settings, const repl_allocator *mem, cons
     return 0;
 }
 
+void repl__node_settings_set(repl__node_settings *node, repl__setting_id id, int64_t number)
+{
+    node->numbers[id] = number;
+    node->is_set[id] = true;
+}
+
+int repl__node_settings_parse(repl__node_settings *node, repl__setting_id id, const char *value,
+                              repl_error *err)
+{
+    int64_t number = 0;
+    int rc = value ? parse(&rows[id], rows[id].name, value, 1, &number, err) : 0;
+    if (!rc) {
+        node->numbers[id] = number;
+        node->is_set[id] = value != NULL;
+    }
+    return rc;
+}
+
 int repl__overrides_set(repl__overrides *overrides, const repl_allocator *mem, const char *name,
                         const char *value, repl_error *err)
 {

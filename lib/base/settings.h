@@ -37,6 +37,29 @@ typedef enum repl__setting_kind {
     REPL__KIND_TEXT
 } repl__setting_kind;
 
+/* The values of CHOICE and SET settings, in the order in which their rows list them. */
+
+typedef enum repl__cleanup_policy { /* Bits. */
+    REPL__POLICY_NONE = 0,
+    REPL__POLICY_DELETE = 1,
+    REPL__POLICY_COMPACT = 2
+} repl__cleanup_policy;
+
+typedef enum repl__timestamp_type {
+    REPL__CREATE_TIME,
+    REPL__LOG_APPEND_TIME
+} repl__timestamp_type;
+
+typedef enum repl__disk_full_policy {
+    REPL__DISK_FULL_REFUSE,
+    REPL__DISK_FULL_DROP_OLDEST
+} repl__disk_full_policy;
+
+/* The values before this one are the REPL_CODEC_* numbers. */
+typedef enum repl__compression_type {
+    REPL__COMPRESSION_PRODUCER = 5
+} repl__compression_type;
+
 typedef struct repl__setting_row {
     const char *name;
     const char *broker_name; /* Kafka's engine-wide name for a topic setting, or NULL. */
@@ -60,10 +83,18 @@ typedef struct repl__settings {
     uint8_t rank[REPL__SETTING_COUNT]; /* 0 for a default; a finer unit outranks a coarser one. */
 } repl__settings;
 
+/* What one node has in place of the engine's values, such as its id: a setting is looked up in the
+ * topic, then the node, then the engine. It holds no TEXT. Zeroed is none. */
+typedef struct repl__node_settings {
+    int64_t numbers[REPL__SETTING_COUNT];
+    bool is_set[REPL__SETTING_COUNT];
+} repl__node_settings;
+
 /* One log's own values for topic settings. Zeroed is none. */
 typedef struct repl__overrides {
     uint64_t mask;
     int64_t *numbers;
+    const repl__node_settings *node; /* Of the node that holds the log, or NULL. */
 } repl__overrides;
 
 const repl__setting_row *repl__setting_row_of(repl__setting_id id);
@@ -77,6 +108,9 @@ int repl__settings_set(repl__settings *settings, const repl_allocator *mem, cons
 /* Which setting a name stands for, and the number that it would hold (0 for text). */
 int repl__settings_parse(const char *name, const char *value, repl__setting_id *id, int64_t *number,
                          repl_error *err);
+int repl__node_settings_parse(repl__node_settings *node, repl__setting_id id, const char *value,
+                              repl_error *err);
+void repl__node_settings_set(repl__node_settings *node, repl__setting_id id, int64_t number);
 int repl__overrides_set(repl__overrides *overrides, const repl_allocator *mem, const char *name,
                         const char *value, repl_error *err);
 void repl__overrides_release(repl__overrides *overrides, const repl_allocator *mem);

@@ -62,6 +62,8 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
     if (rc)
         return rc;
     broker->peers.local_id = broker->id;
+    repl__node_settings_set(&broker->settings, REPL__NODE_ID, broker->id);
+    repl__replicas_use_settings(broker->replicas, &broker->settings);
     repl__replicas_set_tier(broker->replicas, broker->tier);
     repl__broker_add_handlers(broker, broker->listener);
     return repl__broker_set_peer(broker, broker->id, &broker->address, NULL, err);

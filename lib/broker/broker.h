@@ -40,7 +40,8 @@ struct repl__broker {
     repl_store *store;
     repl__broker_lifecycle *lifecycle;
 
-    repl_meta_image *image; /* The one in force, or NULL if roles do not come from images. */
+    repl__node_settings settings; /* The owner gives them to the store. */
+    repl_meta_image *image;       /* The one in force, or NULL if roles do not come from images. */
     repl__metadata_cache metadata_cache;
     repl__peers peers; /* The brokers of the metadata cache, this one among them. */
     repl__replicas *replicas;

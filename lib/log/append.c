@@ -13,7 +13,6 @@
 /* The shared scratch buffer is not kept larger than this. */
 #define KEPT_SCRATCH_BYTES (4 << 20)
 /* The index of "producer" in compression.type; the others are the REPL_CODEC_* numbers. */
-#define COMPRESSION_OF_PRODUCER 5
 
 /* Whole batches that bear their final offsets. */
 typedef struct batch_run {
@@ -198,10 +197,10 @@ static repl__admit_rules rules_of(const repl_log *log, bool trusted)
         .most_record_bytes = (size_t)repl__log_option(log, REPL__MAX_RECORD_BYTES),
         .codec = (int)repl__log_option(log, REPL__COMPRESSION_TYPE),
         .level = REPL__LEVEL_DEFAULT,
-        .log_append_time = repl__log_option(log, REPL__TIMESTAMP_TYPE) != 0,
+        .log_append_time = repl__log_option(log, REPL__TIMESTAMP_TYPE) == REPL__LOG_APPEND_TIME,
         .needs_keys = repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT,
         .trusted = trusted};
-    if (trusted || rules.codec == COMPRESSION_OF_PRODUCER)
+    if (trusted || rules.codec == REPL__COMPRESSION_PRODUCER)
         rules.codec = REPL__CODEC_OF_PRODUCER;
     else if (rules.codec == REPL_CODEC_GZIP)
         rules.level = (int)repl__log_option(log, REPL__GZIP_LEVEL);

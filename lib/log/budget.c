@@ -12,7 +12,6 @@
 #define SNAPSHOT_BYTES_PER_PRODUCER 46
 /* The resume record holds all of a producer's batches, and exists twice while it is replaced. */
 #define RECORD_ENTRIES_PER_PRODUCER (2 * REPL__PRODUCER_BATCHES + 2)
-#define POLICY_DROP_OLDEST 1
 /* A segment is at most this part of the cap, so that dropping one leaves most data. */
 #define SEGMENTS_PER_CAP 8
 /* A compacted copy can be longer than its input, and has indexes of its own. */
@@ -238,8 +237,9 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
                       REPL__MAX(spared, budget->copy_bytes + budget->cut_bytes);
     if (budget->used_bytes + needed <= cap)
         return 0;
-    bool drops = repl__setting(log->engine, REPL__DISK_FULL_POLICY) == POLICY_DROP_OLDEST &&
-                 needed + budget->log_count * (BYTES_PER_LOG + BYTES_PER_SEGMENT) <= cap;
+    bool drops =
+        repl__setting(log->engine, REPL__DISK_FULL_POLICY) == REPL__DISK_FULL_DROP_OLDEST &&
+        needed + budget->log_count * (BYTES_PER_LOG + BYTES_PER_SEGMENT) <= cap;
     repl__budget_reclaim(log);
     int rc = repl__log_usable(log, err);
     if (rc)

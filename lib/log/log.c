@@ -507,8 +507,9 @@ void repl__log_replace_settings(repl_log *log, repl__overrides *overrides)
 
 int64_t repl__log_setting(const repl_log *log, repl__setting_id id)
 {
-    return id < REPL__TOPIC_SETTING_COUNT ? repl__log_option(log, id)
-                                          : repl__setting(log->engine, id);
+    return id < REPL__TOPIC_SETTING_COUNT
+               ? repl__log_option(log, id)
+               : repl__node_setting(log->engine, log->overrides.node, id);
 }
 
 const char *repl__log_path(const repl_log *log)

@@ -224,12 +224,6 @@ static inline bool repl__log_is_ready(const repl_log *log)
     return log->phase == REPL__PHASE_OPEN && !log->barrier && !log->load;
 }
 
-/* The bits of cleanup.policy. */
-enum {
-    REPL__POLICY_DELETE = 1,
-    REPL__POLICY_COMPACT = 2
-};
-
 static inline int64_t repl__log_option(const repl_log *log, repl__setting_id id)
 {
     return repl__topic_setting(log->engine, &log->overrides, id);

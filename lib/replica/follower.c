@@ -86,8 +86,9 @@ static int64_t throttle_ms(repl__replica *replica)
     repl__replicas *set = replica->set;
     if (!replica->follower_throttled || !repl__follower_lag(replica))
         return 0;
-    return repl__rate_wait_ms(&set->follower_rate, repl__now_ms(set->engine),
-                              repl__setting(set->engine, REPL__FOLLOWER_THROTTLED_RATE));
+    return repl__rate_wait_ms(
+        &set->follower_rate, repl__now_ms(set->engine),
+        repl__node_setting(set->engine, set->settings, REPL__FOLLOWER_THROTTLED_RATE));
 }
 
 static int64_t fetch_offset(const repl__replica *replica)

@@ -2,7 +2,6 @@
 #include "replica/state.h"
 
 #define ACKS_ALL (-1)
-#define POLICY_COMPACT_ONLY 2
 #define BUMPED_EPOCHS_SINCE_TRANSACTION_VERSION 2
 
 static void run_done(repl__task *task)
@@ -224,7 +223,7 @@ bool repl__replica_delete_records(repl__replica *replica, int64_t offset, repl__
     int16_t refusal = write_refusal(replica);
     if (refusal)
         return repl__op_complete(op, refusal);
-    if (repl__log_setting(replica->log, REPL__CLEANUP_POLICY) == POLICY_COMPACT_ONLY)
+    if (repl__log_setting(replica->log, REPL__CLEANUP_POLICY) == REPL__POLICY_COMPACT)
         return repl__op_complete(op, KAFKA_POLICY_VIOLATION);
     op->target = offset == -1 ? replica->offsets->watermark : offset;
     if (op->target < 0 || op->target > replica->offsets->watermark)

@@ -51,6 +51,9 @@ int repl__replicas_new(repl_engine *engine, const repl__replica_hooks *hooks, re
 /* Frees its replicas, connections, cache and channels, but no log. Accepts NULL. */
 void repl__replicas_free(repl__replicas *set);
 
+/* Its node's id and throttled rates come from these before the engine's. They must outlive it. */
+void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings *settings);
+
 /* Replicas made from now on are tiered as their settings say. The tier must outlive them. */
 void repl__replicas_set_tier(repl__replicas *set, struct repl_tier *tier);
 

@@ -45,11 +45,7 @@ static int16_t admit_follower(repl__replica *replica, const repl_fetch_query *qu
 
 static bool is_zstd_topic(const repl__replica *replica)
 {
-    repl__span choices = repl__span_of(repl__setting_row_of(REPL__COMPRESSION_TYPE)->choices);
-    repl__span choice = {0};
-    for (int64_t i = repl__log_setting(replica->log, REPL__COMPRESSION_TYPE); i >= 0; i--)
-        repl__next_item(&choices, &choice);
-    return repl__span_is(choice, "zstd");
+    return repl__log_setting(replica->log, REPL__COMPRESSION_TYPE) == REPL_CODEC_ZSTD;
 }
 
 /* member is set for a follower. */
@@ -244,8 +240,9 @@ static bool is_throttled(repl__replica *replica, const repl__broker_lifecycle *m
 {
     repl__replicas *set = replica->set;
     return replica->leader_throttled && !member->in_isr &&
-           repl__rate_wait_ms(&set->leader_rate, repl__now_ms(set->engine),
-                              repl__setting(set->engine, REPL__LEADER_THROTTLED_RATE)) > 0;
+           repl__rate_wait_ms(
+               &set->leader_rate, repl__now_ms(set->engine),
+               repl__node_setting(set->engine, set->settings, REPL__LEADER_THROTTLED_RATE)) > 0;
 }
 
 static void serve_follower(repl__replica *replica, repl__broker_lifecycle *member,

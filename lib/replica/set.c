@@ -74,6 +74,11 @@ void repl__replicas_free(repl__replicas *set)
     repl__free(mem, set);
 }
 
+void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings *settings)
+{
+    set->settings = settings;
+}
+
 void repl__replicas_set_tier(repl__replicas *set, repl_tier *tier)
 {
     set->tier = tier;

@@ -42,6 +42,7 @@ typedef struct repl__peer {
 
 struct repl__replicas {
     repl_engine *engine;
+    const repl__node_settings *settings; /* May be NULL. */
     repl__replica_hooks hooks;
     repl_fetch_cache *cache;
     repl_tier *tier;
@@ -197,7 +198,7 @@ static inline repl_engine *repl__replica_engine(const repl__replica *replica)
 
 static inline int32_t repl__own_id(const repl__replicas *set)
 {
-    return (int32_t)repl__setting(set->engine, REPL__NODE_ID);
+    return (int32_t)repl__node_setting(set->engine, set->settings, REPL__NODE_ID);
 }
 
 static inline bool repl__asks_about_epoch(repl__follow_phase phase)
