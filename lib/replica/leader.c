@@ -8,7 +8,7 @@
 #define MOST_ENROLLED_MEMBERS 64
 #define MOST_RETRY_MS 1000
 
-repl__broker_lifecycle *repl__broker_lifecycle_find(const repl__replica *replica, int32_t id)
+repl__assigned_replica *repl__assigned_replica_find(const repl__replica *replica, int32_t id)
 {
     for (size_t i = 0; i < replica->member_count; i++) {
         if (replica->members[i].id == id)
@@ -17,9 +17,9 @@ repl__broker_lifecycle *repl__broker_lifecycle_find(const repl__replica *replica
     return NULL;
 }
 
-repl__broker_lifecycle repl__broker_lifecycle_unknown(int32_t id)
+repl__assigned_replica repl__assigned_replica_unknown(int32_t id)
 {
-    return (repl__broker_lifecycle){.id = id,
+    return (repl__assigned_replica){.id = id,
                                     .end_offset = -1,
                                     .start_offset = -1,
                                     .broker_epoch = -1,
@@ -27,28 +27,28 @@ repl__broker_lifecycle repl__broker_lifecycle_unknown(int32_t id)
                                     .caught_up_ms = REPL__LONG_AGO_MS};
 }
 
-static bool in_maximal_isr(const repl__replica *replica, const repl__broker_lifecycle *member)
+static bool in_maximal_isr(const repl__replica *replica, const repl__assigned_replica *member)
 {
     return member->in_isr ||
            (member->proposed && replica->lead.proposal_state != REPL__PROPOSAL_NONE);
 }
 
 /* Followers that lose their disks return under new ids, which must not use up the places. */
-static repl__broker_lifecycle *replace_departed(repl__replica *replica, int32_t id)
+static repl__assigned_replica *replace_departed(repl__replica *replica, int32_t id)
 {
     repl_engine *engine = repl__replica_engine(replica);
     int64_t since_ms = repl__now_ms(engine) - repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS);
     for (size_t i = 0; i < replica->member_count; i++) {
-        repl__broker_lifecycle *member = &replica->members[i];
+        repl__assigned_replica *member = &replica->members[i];
         if (!in_maximal_isr(replica, member) && member->fetched_ms < since_ms) {
-            *member = repl__broker_lifecycle_unknown(id);
+            *member = repl__assigned_replica_unknown(id);
             return member;
         }
     }
     return NULL;
 }
 
-repl__broker_lifecycle *repl__leader_enroll(repl__replica *replica, int32_t id)
+repl__assigned_replica *repl__leader_enroll(repl__replica *replica, int32_t id)
 {
     const repl_allocator *mem = &repl__replica_engine(replica)->env.mem;
     size_t count = replica->member_count + 1;
@@ -59,11 +59,11 @@ repl__broker_lifecycle *repl__leader_enroll(repl__replica *replica, int32_t id)
     if (!proposal)
         return NULL;
     replica->lead.proposal = proposal;
-    repl__broker_lifecycle *members = repl__realloc(mem, replica->members, count * sizeof *members);
+    repl__assigned_replica *members = repl__realloc(mem, replica->members, count * sizeof *members);
     if (!members)
         return NULL;
     replica->members = members;
-    members[replica->member_count] = repl__broker_lifecycle_unknown(id);
+    members[replica->member_count] = repl__assigned_replica_unknown(id);
     return &members[replica->member_count++];
 }
 
@@ -71,7 +71,7 @@ size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed)
 {
     size_t count = 0;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         count += with_proposed ? in_maximal_isr(replica, member) : member->in_isr;
     }
     return count;
@@ -84,30 +84,30 @@ size_t repl__leader_min_isr(const repl__replica *replica)
     return replica->standalone ? configured : REPL__MIN(configured, replica->member_count);
 }
 
-static bool is_follower(const repl__replica *replica, const repl__broker_lifecycle *member)
+static bool is_follower(const repl__replica *replica, const repl__assigned_replica *member)
 {
     return member->id != replica->leader_id;
 }
 
-static bool is_behind(const repl__replica *replica, const repl__broker_lifecycle *member)
+static bool is_behind(const repl__replica *replica, const repl__assigned_replica *member)
 {
     return is_follower(replica, member) && member->end_offset != replica->offsets->end;
 }
 
 /* The first moment at which a follower that is behind no longer counts as caught up. */
-static int64_t expiry_ms(const repl__replica *replica, const repl__broker_lifecycle *member)
+static int64_t expiry_ms(const repl__replica *replica, const repl__assigned_replica *member)
 {
     return member->caught_up_ms +
            repl__setting(repl__replica_engine(replica), REPL__REPLICA_LAG_TIME_MAX_MS) + 1;
 }
 
-static bool is_caught_up(const repl__replica *replica, const repl__broker_lifecycle *member)
+static bool is_caught_up(const repl__replica *replica, const repl__assigned_replica *member)
 {
     return !is_behind(replica, member) ||
            repl__now_ms(repl__replica_engine(replica)) < expiry_ms(replica, member);
 }
 
-static bool is_eligible(const repl__replica *replica, const repl__broker_lifecycle *member)
+static bool is_eligible(const repl__replica *replica, const repl__assigned_replica *member)
 {
     const repl__peer *peer = repl__peer_find(replica->set, member->id);
     if (!peer)
@@ -125,7 +125,7 @@ void repl__leader_raise_watermark(repl__replica *replica)
         return;
     int64_t watermark = offsets->end;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         if (!is_follower(replica, member) || member->end_offset >= watermark)
             continue;
         if (in_maximal_isr(replica, member) ||
@@ -141,7 +141,7 @@ int64_t repl__leader_low_watermark(const repl__replica *replica)
 {
     int64_t low = replica->offsets->durable_start;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         const repl__peer *peer = repl__peer_find(replica->set, member->id);
         bool registered = !replica->standalone && peer && peer->described;
         if (is_follower(replica, member) && (registered ? !peer->fenced : member->in_isr))
@@ -156,7 +156,7 @@ static void propose(repl__replica *replica)
     repl__leading *lead = &replica->lead;
     lead->proposal_count = 0;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         int64_t broker_epoch =
             is_follower(replica, member) ? member->broker_epoch : replica->set->broker_epoch;
         if (member->proposed)
@@ -172,7 +172,7 @@ static bool may_propose(const repl__replica *replica, int64_t now_ms)
            replica->lead.epoch_start_offset >= 0 && replica->lead.not_before_ms <= now_ms;
 }
 
-static void consider_expanding(repl__replica *replica, const repl__broker_lifecycle *newcomer,
+static void consider_expanding(repl__replica *replica, const repl__assigned_replica *newcomer,
                                int64_t now_ms)
 {
     if (newcomer->in_isr || !may_propose(replica, now_ms) ||
@@ -180,7 +180,7 @@ static void consider_expanding(repl__replica *replica, const repl__broker_lifecy
         newcomer->end_offset < replica->lead.epoch_start_offset || !is_eligible(replica, newcomer))
         return;
     for (size_t i = 0; i < replica->member_count; i++) {
-        repl__broker_lifecycle *member = &replica->members[i];
+        repl__assigned_replica *member = &replica->members[i];
         member->proposed = member->in_isr || member == newcomer;
     }
     propose(replica);
@@ -192,7 +192,7 @@ static void consider_shrinking(repl__replica *replica, int64_t now_ms)
         return;
     bool shrinks = false;
     for (size_t i = 0; i < replica->member_count; i++) {
-        repl__broker_lifecycle *member = &replica->members[i];
+        repl__assigned_replica *member = &replica->members[i];
         member->proposed =
             member->in_isr && (!is_behind(replica, member) || now_ms < expiry_ms(replica, member));
         shrinks |= member->proposed != member->in_isr;
@@ -201,7 +201,7 @@ static void consider_shrinking(repl__replica *replica, int64_t now_ms)
         propose(replica);
 }
 
-void repl__leader_note_fetch(repl__replica *replica, repl__broker_lifecycle *member,
+void repl__leader_note_fetch(repl__replica *replica, repl__assigned_replica *member,
                              const repl_fetch_query *query)
 {
     int64_t now_ms = repl__now_ms(repl__replica_engine(replica));
@@ -227,7 +227,7 @@ void repl__leader_note_fetch(repl__replica *replica, repl__broker_lifecycle *mem
 
 void repl__leader_note_current(repl__replica *replica, int32_t id, int64_t time_ms)
 {
-    repl__broker_lifecycle *member = repl__broker_lifecycle_find(replica, id);
+    repl__assigned_replica *member = repl__assigned_replica_find(replica, id);
     if (!member || member->end_offset < 0 || time_ms < member->fetched_ms)
         return;
     member->caught_up_ms = REPL__MAX(member->caught_up_ms, time_ms);
@@ -251,7 +251,7 @@ static void commit_isr(repl__replica *replica, int32_t partition_epoch)
     /* First, so that idle followers are credited and those that leave are read again. */
     repl__fetch_partition_changed(replica->served, 0);
     for (size_t i = 0; i < replica->member_count; i++) {
-        repl__broker_lifecycle *member = &replica->members[i];
+        repl__assigned_replica *member = &replica->members[i];
         if (member->in_isr == member->proposed)
             continue;
         member->in_isr = member->proposed;
@@ -285,7 +285,7 @@ static void adopt_verdict(repl__replica *replica, const repl__isr_verdict *verdi
         return;
     }
     for (size_t i = 0; i < replica->member_count; i++) {
-        repl__broker_lifecycle *member = &replica->members[i];
+        repl__assigned_replica *member = &replica->members[i];
         member->proposed = !is_follower(replica, member);
         for (size_t k = 0; k < verdict->isr_count; k++)
             member->proposed |= verdict->isr[k] == member->id;
@@ -342,7 +342,7 @@ static void arm_timer(repl__replica *replica, int64_t now_ms)
 {
     int64_t due_ms = replica->lead.not_before_ms > now_ms ? replica->lead.not_before_ms : INT64_MAX;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         if (is_behind(replica, member) && expiry_ms(replica, member) > now_ms)
             due_ms = REPL__MIN(due_ms, expiry_ms(replica, member));
     }

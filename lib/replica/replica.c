@@ -189,7 +189,7 @@ static bool lists(const int32_t *ids, size_t count, int32_t id)
 
 /* What an assignment needs that could fail, gathered before anything changes. */
 typedef struct preparation {
-    repl__broker_lifecycle *members;
+    repl__assigned_replica *members;
     size_t member_count;
     repl__isr_member *proposal;
     repl__fetcher *fetcher;
@@ -206,9 +206,9 @@ static void prepare_member(preparation *next, const repl__replica *replica,
     /* Another node may have led in an epoch that this one missed, and had the followers cut. */
     bool led_throughout = leads && replica->role == REPL__ROLE_LEADER &&
                           (int64_t)assignment->leader_epoch - replica->leader_epoch <= 1;
-    const repl__broker_lifecycle *known =
-        led_throughout ? repl__broker_lifecycle_find(replica, id) : NULL;
-    repl__broker_lifecycle member = known ? *known : repl__broker_lifecycle_unknown(id);
+    const repl__assigned_replica *known =
+        led_throughout ? repl__assigned_replica_find(replica, id) : NULL;
+    repl__assigned_replica member = known ? *known : repl__assigned_replica_unknown(id);
     bool was_in_isr = member.in_isr;
     member.in_isr = lists(assignment->isr, assignment->isr_count, id) ||
                     (leads && id == repl__own_id(replica->set));
@@ -387,7 +387,7 @@ static int64_t slowest_follower_lag(const repl__replica *replica)
 {
     int64_t lag = 0;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         if (member->end_offset >= 0)
             lag = REPL__MAX(lag, replica->offsets->end - member->end_offset);
     }

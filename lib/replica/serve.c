@@ -26,11 +26,11 @@ static void refuse(const repl__replica *replica, repl_fetch_answer *answer, int1
 }
 
 static int16_t admit_follower(repl__replica *replica, const repl_fetch_query *query,
-                              repl__broker_lifecycle **member)
+                              repl__assigned_replica **member)
 {
     if (replica->role != REPL__ROLE_LEADER || query->replica_id == replica->leader_id)
         return KAFKA_NOT_LEADER_OR_FOLLOWER;
-    *member = repl__broker_lifecycle_find(replica, query->replica_id);
+    *member = repl__assigned_replica_find(replica, query->replica_id);
     if (!*member && replica->standalone)
         *member = repl__leader_enroll(replica, query->replica_id);
     if (!*member)
@@ -50,7 +50,7 @@ static bool is_zstd_topic(const repl__replica *replica)
 
 /* member is set for a follower. */
 static int16_t admit(repl__replica *replica, const repl__fetch_read *read,
-                     repl__broker_lifecycle **member)
+                     repl__assigned_replica **member)
 {
     const repl__replica_hooks *hooks = &replica->set->hooks;
     const repl_fetch_query *query = &read->query;
@@ -110,9 +110,9 @@ static int32_t preferred_replica(const repl__replica *replica, const repl__fetch
         !repl__ends_with(repl__setting_text(repl__replica_engine(replica), REPL__REPLICA_SELECTOR),
                          "RackAwareReplicaSelector"))
         return -1;
-    const repl__broker_lifecycle *best = NULL;
+    const repl__assigned_replica *best = NULL;
     for (size_t i = 0; i < replica->member_count; i++) {
-        const repl__broker_lifecycle *member = &replica->members[i];
+        const repl__assigned_replica *member = &replica->members[i];
         const repl__peer *peer = repl__peer_find(replica->set, member->id);
         if (!member->in_isr || !peer || strcmp(peer->rack, read->rack) != 0)
             continue;
@@ -236,7 +236,7 @@ static void read_records(repl__replica *replica, repl__fetch_read *read)
     }
 }
 
-static bool is_throttled(repl__replica *replica, const repl__broker_lifecycle *member)
+static bool is_throttled(repl__replica *replica, const repl__assigned_replica *member)
 {
     repl__replicas *set = replica->set;
     return replica->leader_throttled && !member->in_isr &&
@@ -245,7 +245,7 @@ static bool is_throttled(repl__replica *replica, const repl__broker_lifecycle *m
                repl__node_setting(set->engine, set->settings, REPL__LEADER_THROTTLED_RATE)) > 0;
 }
 
-static void serve_follower(repl__replica *replica, repl__broker_lifecycle *member,
+static void serve_follower(repl__replica *replica, repl__assigned_replica *member,
                            repl__fetch_read *read)
 {
     if (read->query.flags & REPL_FETCH_ARRIVAL) {
@@ -286,7 +286,7 @@ static void read_partition(void *user, repl__fetch_read *read)
         return;
     }
     repl__replica *replica = read->query.partition_user;
-    repl__broker_lifecycle *member = NULL;
+    repl__assigned_replica *member = NULL;
     int16_t refusal = admit(replica, read, &member);
     if (refusal) {
         refuse(replica, &read->answer, refusal);

@@ -146,7 +146,7 @@ static void review_leaders_of(repl__replicas *set, int32_t follower_id)
     REPL__LIST_EACH (link, &set->replicas) {
         repl__replica *replica = REPL__OWNER(link, repl__replica, link);
         if (replica->role != REPL__ROLE_LEADER ||
-            !repl__broker_lifecycle_find(replica, follower_id))
+            !repl__assigned_replica_find(replica, follower_id))
             continue;
         repl__fetch_partition_changed(replica->served, 0);
         repl__replica_review_soon(replica);

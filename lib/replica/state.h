@@ -60,14 +60,14 @@ struct repl__replicas {
 };
 
 /* One of a partition's replicas. All but id and in_isr is a leader's knowledge of a follower. */
-typedef struct repl__broker_lifecycle {
+typedef struct repl__assigned_replica {
     int32_t id;
     bool in_isr;
     bool proposed; /* In the ISR that is being proposed. */
     int64_t end_offset, start_offset, broker_epoch;
     int64_t fetched_ms, caught_up_ms;
     int64_t leader_end_at_fetch;
-} repl__broker_lifecycle;
+} repl__assigned_replica;
 
 typedef enum repl__proposal_state {
     REPL__PROPOSAL_NONE,
@@ -154,7 +154,7 @@ struct repl__replica {
     repl__role role;
     int32_t leader_id, leader_epoch, partition_epoch;
     bool standalone, leader_throttled, follower_throttled;
-    repl__broker_lifecycle *members;
+    repl__assigned_replica *members;
     size_t member_count;
     repl__leading lead;
     repl__following follow;
@@ -235,15 +235,15 @@ int64_t repl__replica_readable_start(const repl__replica *replica);
 
 /* leader.c */
 
-repl__broker_lifecycle *repl__broker_lifecycle_find(const repl__replica *replica, int32_t id);
-repl__broker_lifecycle repl__broker_lifecycle_unknown(int32_t id);
+repl__assigned_replica *repl__assigned_replica_find(const repl__replica *replica, int32_t id);
+repl__assigned_replica repl__assigned_replica_unknown(int32_t id);
 /* For a standalone leader. NULL if there is no room. */
-repl__broker_lifecycle *repl__leader_enroll(repl__replica *replica, int32_t id);
+repl__assigned_replica *repl__leader_enroll(repl__replica *replica, int32_t id);
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed);
 size_t repl__leader_min_isr(const repl__replica *replica);
 /* Gives the log the leader epoch, unless it has it. */
 int repl__leader_open_epoch(repl__replica *replica, repl_error *err);
-void repl__leader_note_fetch(repl__replica *replica, repl__broker_lifecycle *member,
+void repl__leader_note_fetch(repl__replica *replica, repl__assigned_replica *member,
                              const repl_fetch_query *query);
 void repl__leader_note_current(repl__replica *replica, int32_t id, int64_t time_ms);
 void repl__leader_raise_watermark(repl__replica *replica);
