@@ -11,6 +11,19 @@ bool repl__is_first_of_producer(const repl__replica *replica, const uint8_t *bat
            !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
 }
 
+/* A client can make up producer ids, and each is remembered until it expires. */
+static bool has_too_many_producers(const repl__partition_op *op, const repl__replica *replica,
+                                   const uint8_t *batch)
+{
+    size_t most = (size_t)repl__setting(op->broker->engine, REPL__MAX_PRODUCERS);
+    if (repl__log_producers(repl__replica_log(replica))->count < most ||
+        !repl__is_first_of_producer(replica, batch))
+        return false;
+    /* A node that does not lead must say so instead. */
+    const repl__topic *topic = repl__topic_with_id(op->broker, &op->topic_id);
+    return repl__partition_of(topic, op->index)->assignment.role == REPL__ROLE_LEADER;
+}
+
 /* The guard knows the partition as the request named it: by the topic's name or by its id. */
 static void stop_guarding(const repl__partition_op *op, const uint8_t *batch)
 {
@@ -22,10 +35,32 @@ static void stop_guarding(const repl__partition_op *op, const uint8_t *batch)
                                     (repl__batch_target){names[i], op->index}, batch);
 }
 
+static bool has_expanded_enough(const repl__partition_op *op, const uint8_t *batch)
+{
+    int64_t most = repl__setting(op->broker->engine, REPL__MAX_DECOMPRESSED_REQUEST_BYTES);
+    return op->queue && op->queue->expanded_bytes >= (uint64_t)most &&
+           repl__batch_codec(batch) != REPL_CODEC_NONE;
+}
+
+static bool refuse(repl__append *append, int16_t kafka_code, const char *reason)
+{
+    append->op.result.kafka_code = kafka_code;
+    if (append->refused)
+        append->refused(append, reason);
+    return true;
+}
+
 static bool attempt_batch(repl__partition_op *op, repl__replica *replica)
 {
     repl__append *append = REPL__OWNER(op, repl__append, op);
     repl__bytes batch = append->batch;
+    if (has_expanded_enough(op, batch.data))
+        return refuse(
+            append, KAFKA_MESSAGE_TOO_LARGE,
+            "the request's earlier batches have reached repl.max.decompressed.request.bytes");
+    if (has_too_many_producers(op, replica, batch.data))
+        return refuse(append, KAFKA_POLICY_VIOLATION,
+                      "the partition has reached repl.partition.max.producers");
     if (repl__batch_is_transactional(batch.data) && !repl__add_partition_to_txn(append, replica))
         return !op->result.again;
     repl_error cause;
@@ -34,6 +69,11 @@ static bool attempt_batch(repl__partition_op *op, repl__replica *replica)
     bool is_first = repl__is_first_of_producer(replica, batch.data);
     bool is_complete =
         repl__replica_produce(replica, batch.data, batch.length, append->acks, &op->result, &cause);
+    if (!op->result.again) {
+        if (op->queue)
+            op->queue->expanded_bytes += op->offload.expanded_bytes;
+        repl__offload_end(&op->offload);
+    }
     if (is_first && op->result.offset >= 0)
         stop_guarding(op, batch.data);
     /* Other messages name the server's files, and are none of the client's business. */

@@ -106,6 +106,12 @@ static void on_deadline(repl__timer *timer)
 static void on_recheck(repl__task *task)
 {
     repl_fetch_channel *channel = REPL__OWNER(task, repl_fetch_channel, recheck);
+    repl_engine *engine = channel->cache->engine;
+    /* One append may wake thousands of a server's consumers. */
+    if (channel->on_answer && engine->host_jobs && repl__turn_is_spent(engine)) {
+        repl__task_yield(engine, task);
+        return;
+    }
     repl__fetch_round_measure(channel);
     if (has_enough(channel))
         finish_waiting(channel);

@@ -6,6 +6,11 @@
 
 #define STORAGE_ERROR_SINCE 6
 #define LEADER_HINT_SINCE 16
+/* A round cannot be split over turns, so partitions past this many get their records in the next
+ * one, as those past the byte limit do. */
+#define MOST_FILES 1024
+/* What one of them counts towards a turn. */
+#define FILE_WORK 8
 
 typedef struct repl__cache_visit {
     uint64_t sequence;
@@ -345,13 +350,14 @@ static void list_answer(repl__fetch_round *round, visit *at, const repl__fetch_r
         list_records(round, at, read);
 }
 
-static void visit_entry(repl__fetch_round *round, visit *at, bool arrival)
+static void visit_entry(repl__fetch_round *round, visit *at, bool arrival, bool may_read)
 {
     repl_fetch_channel *channel = round->channel;
     repl__cache_entry *entry = at->entry;
     repl__fetch_read read;
-    read_entry(&read, channel, entry, arrival ? REPL_FETCH_ARRIVAL : 0, round->bytes_left,
-               !round->has_records);
+    read_entry(&read, channel, entry, arrival ? REPL_FETCH_ARRIVAL : 0,
+               may_read ? round->bytes_left : 0, may_read && !round->has_records);
+    round->file_count += read.file != NULL;
     const repl_fetch_answer *answer = &read.answer;
     count_entry(&channel->tally, entry, &read);
     if (is_rejection(answer->kafka_code))
@@ -381,8 +387,18 @@ int repl__fetch_round_read(repl__fetch_round *round, repl_fetch_channel *channel
     channel->tally = (repl__fetch_tally){0};
     if (!plan_visits(round))
         return repl__fail_memory(err);
-    for (size_t i = 0; i < round->visit_count; i++)
-        visit_entry(round, &round->visits[i], arrival);
+    /* A session moves served partitions to the back. A client without one may ask in the same order
+     * each time, so its reads go on from where they stopped. */
+    size_t first =
+        channel->full && channel->first_reader < round->visit_count ? channel->first_reader : 0;
+    for (size_t i = 0; i < round->visit_count; i++) {
+        bool has_room = round->file_count < MOST_FILES;
+        visit_entry(round, &round->visits[i], arrival, i >= first && has_room);
+        if (has_room && round->file_count == MOST_FILES && channel->full)
+            round->next_first_reader = i + 1;
+    }
+    repl__turn_spend(channel->cache->engine,
+                     round->visit_count / 2 + round->file_count * FILE_WORK);
     return arena->failed ? repl__fail_memory(err) : 0;
 }
 
@@ -468,5 +484,6 @@ int repl__fetch_round_send(repl__fetch_round *round, repl_error *err)
     }
     for (size_t i = 0; i < round->visit_count; i++)
         commit_visit(channel, &round->visits[i]);
+    channel->first_reader = round->next_first_reader;
     return 0;
 }

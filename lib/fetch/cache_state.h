@@ -105,6 +105,7 @@ struct repl_fetch_channel {
     repl__task *on_answer;
     repl__event answered;
     repl_error failure;
+    size_t first_reader; /* Where the last full request stopped reading files, or 0. */
     /* The request in hand. */
     repl__cache_session *session;
     int32_t correlation_id, min_bytes, max_bytes;
@@ -172,6 +173,8 @@ typedef struct repl__fetch_round {
     size_t visit_count;
     size_t rejected_count; /* Unknown or forbidden partitions. */
     int64_t bytes_left;
+    size_t file_count; /* Partitions whose records were found in a file. */
+    size_t next_first_reader;
     bool has_records;
     repl__fetch_response_partition *listed;
     size_t listed_count;

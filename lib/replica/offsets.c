@@ -91,7 +91,8 @@ static bool look_up_time(repl__replica *replica, repl__replica_op *op)
     const repl__log_time_search wanted = {.timestamp =
                                               op->target >= 0 ? op->target : REPL_TIME_GREATEST,
                                           .isolation = op->isolation,
-                                          .with_tier = replica->tier != NULL};
+                                          .with_tier = replica->tier != NULL,
+                                          .offload = op->offload};
     int rc = repl__log_search_time(replica->log, &wanted, &offset, &op->timestamp, &cause);
     if (rc == REPL_EEND) {
         op->timestamp = -1;

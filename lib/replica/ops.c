@@ -187,7 +187,7 @@ bool repl__replica_produce(repl__replica *replica, const void *batches, size_t l
         return repl__op_complete(op, refusal);
     repl_error cause = REPL__ERROR_INIT;
     repl_append_info info = {.size = sizeof info};
-    int rc = repl_log_append(replica->log, batches, length, &info, &cause);
+    int rc = repl__log_produce(replica->log, batches, length, op->offload, &info, &cause);
     op->log_start_offset = replica->offsets->start;
     if (rc) {
         repl__error_copy(err, &cause);

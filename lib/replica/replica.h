@@ -145,6 +145,8 @@ void repl__replica_verdict(repl__replica *replica, int32_t proposed_epoch,
  * it and set done. It must not move while it waits. The caller keeps the request's timer. */
 typedef struct repl__replica_op {
     void (*done)(struct repl__replica_op *op);
+    /* For heavy batches; may be NULL. When it resumes, start the operation again. */
+    struct repl__offload *offload;
     /* While it waits this is REQUEST_TIMED_OUT, so that a canceled one reads right. */
     int16_t kafka_code;
     bool again; /* Nothing happened, as the log was busy. Start it again after done. */

@@ -27,6 +27,7 @@ typedef struct repl__request {
     bool silent;           /* No reply is sent. */
     repl__bytes frame;     /* The header and body as they came. */
     repl__bytes raw_reply; /* For an opaque handler: the same of the response. */
+    void *state;           /* For the handler; NULL at first. */
     /* Private. */
     struct repl__server *server;
     struct repl__server_conn *server_conn;

@@ -3,7 +3,6 @@
 #include "broker/api/handlers.h"
 #include "broker/api/request_op.h"
 #include "broker/append.h"
-#include "log/producers.h"
 #include "record/batch.h"
 
 #define STORAGE_ERROR_SINCE 4
@@ -38,7 +37,7 @@ static void report_refusal(repl__append *append, const char *reason)
     answer->message = repl__request_keep(request_op->request, repl__span_of(reason));
 }
 
-static int start_append(repl__request *request, const repl__partition *partition,
+static int start_append(repl__request *request, repl__partition *partition,
                         const repl__produce_request_partition *asked,
                         repl__produce_response_partition *answer, repl_error *err)
 {
@@ -52,6 +51,9 @@ static int start_append(repl__request *request, const repl__partition *partition
     append->transactional_id = body->transactional_id;
     append->verify_only = request->version < LEADER_ADDS_PARTITIONS_SINCE;
     append->refused = report_refusal;
+    /* A request may name a partition twice, and then its batches keep their order. */
+    append->op.follows = partition->request_serial == request->serial;
+    partition->request_serial = request->serial;
     repl__request_op_await(&append->op, repl__partition_append(partition, append));
     return 0;
 }
@@ -96,21 +98,6 @@ static int16_t check_partition(const repl__partition *partition,
     if (partition->assignment.role == REPL__ROLE_MIRROR)
         return refuse(answer, KAFKA_POLICY_VIOLATION, "this server is a read-only mirror");
     return KAFKA_NONE;
-}
-
-/* A client can make up producer ids, and each is remembered until it expires. */
-static int16_t check_producer(const repl__partition *partition, const uint8_t *batch,
-                              repl__produce_response_partition *answer)
-{
-    const repl__replica *replica = partition->replica;
-    if (!replica || partition->assignment.role != REPL__ROLE_LEADER)
-        return KAFKA_NONE;
-    size_t most = (size_t)repl__setting(partition->topic->broker->engine, REPL__MAX_PRODUCERS);
-    if (repl__log_producers(repl__replica_log(replica))->count < most ||
-        !repl__is_first_of_producer(replica, batch))
-        return KAFKA_NONE;
-    return refuse(answer, KAFKA_POLICY_VIOLATION,
-                  "the partition has reached repl.partition.max.producers");
 }
 
 static const repl__topic *find_topic(const repl__request *request, repl__span name,
@@ -169,7 +156,7 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {
         const repl__produce_request_partition *part = &asked->partitions.items[i];
-        const repl__partition *partition = repl__partition_of(topic, part->index);
+        repl__partition *partition = repl__partition_of(topic, part->index);
         repl__produce_response_partition *answer = &answers->partitions.items[i];
         *answer = (repl__produce_response_partition){
             .index = part->index,
@@ -183,8 +170,6 @@ static int produce_topic(repl__request *request, const repl__produce_request_top
             answer->error = check_partition(partition, answer);
         if (!answer->error)
             answer->error = check_batch(request, &part->records, answer);
-        if (!answer->error)
-            answer->error = check_producer(partition, part->records.data, answer);
         rc = keep_order(request, asked, part, partition, answer, err);
         if (!rc && !answer->error)
             rc = start_append(request, partition, part, answer, err);

@@ -1,5 +1,7 @@
 #include "broker/api/request_op.h"
 
+#include "broker/api/handlers.h"
+
 static void on_done(repl__partition_op *op)
 {
     repl__request_op *self = op->user;
@@ -21,12 +23,22 @@ static void on_cancel(repl__wait *wait)
     self->report(self->answer, &self->op->result);
 }
 
+static repl__op_queue *queue_of(repl__request *request)
+{
+    if (!request->state) {
+        request->state = repl__arena_alloc(&request->arena, 1, sizeof(repl__op_queue));
+        if (request->state)
+            repl__op_queue_init(request->state, repl__broker_of(request)->engine);
+    }
+    return request->state;
+}
+
 void *repl__request_op_new(repl__request *request, size_t op_bytes, const void *asked, void *answer,
                            void (*report)(void *answer, const repl__replica_op *result))
 {
     repl__request_op *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
     repl__partition_op *op = repl__arena_alloc(&request->arena, 1, op_bytes);
-    if (!self || !op)
+    if (!self || !op || !(op->queue = queue_of(request)))
         return NULL;
     *self = (repl__request_op){request, asked, answer, report, op, {.cancel = on_cancel}};
     op->done = on_done;

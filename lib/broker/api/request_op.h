@@ -1,4 +1,5 @@
-/* Ties a partition operation to a request: the reply waits for it, and a timeout cancels it. */
+/* Ties a partition operation to a request: the reply waits for it, and a timeout cancels it.
+ * A request's operations share one queue, which is kept as its state. */
 #ifndef REPL_BROKER_API_REQUEST_OP_H
 #define REPL_BROKER_API_REQUEST_OP_H
 
