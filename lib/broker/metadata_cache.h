@@ -24,9 +24,8 @@ typedef struct repl__partition {
     /* The local part, kept by broker/partition.h. */
     repl_log *log;
     repl__replica *replica;
-    bool faulty;            /* Something that only an operator can repair has been reported. */
-    bool drop_later_epochs; /* Cut what lies above the assigned epoch before following. */
-    bool is_leader;         /* With led_epoch: what the leadership watchers were last told. */
+    bool faulty;    /* Something that only an operator can repair has been reported. */
+    bool is_leader; /* With led_epoch: what the leadership watchers were last told. */
     int32_t led_epoch;
     repl__log_watcher watcher;
     repl__task settle;

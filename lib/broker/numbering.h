@@ -18,6 +18,13 @@ static inline int64_t repl__own_number_above(int64_t floor, int32_t node_id)
     return (floor / REPL__NODE_STRIDE + 1) * REPL__NODE_STRIDE + node_id % REPL__NODE_STRIDE;
 }
 
+/* A leader epoch is a count of starts times the stride, plus the node's id. The count is even if
+ * the leader had stopped cleanly, which tells its followers that no crash explains a loss. */
+static inline bool repl__epoch_follows_clean_stop(int64_t epoch)
+{
+    return epoch / REPL__NODE_STRIDE % 2 == 0;
+}
+
 static inline int repl__check_own_numbers(const repl__broker *broker, repl_error *err)
 {
     if (broker->id < REPL__NODE_STRIDE)

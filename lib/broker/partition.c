@@ -55,37 +55,9 @@ static int wait_for_log(repl__partition *partition)
     return REPL_EAGAIN;
 }
 
-/* A leader's log holds no epoch above its own. Without this cut it could not even say where this
- * log parts from it, as it has never heard of those epochs. */
-static int drop_later_epochs(repl__partition *partition, repl_error *err)
-{
-    int32_t leader_epoch = partition->assignment.leader_epoch;
-    repl_log_info info = {.size = sizeof info};
-    int rc = repl_log_describe(partition->log, &info, err);
-    if (rc || info.leader_epoch <= leader_epoch)
-        return rc;
-    int32_t found_epoch = -1;
-    int64_t cut_offset = -1;
-    rc = repl_log_find_epoch(partition->log, leader_epoch, &found_epoch, &cut_offset, err);
-    if (!rc)
-        rc = repl_log_truncate(partition->log, cut_offset, err);
-    if (!rc && cut_offset < info.end_offset)
-        repl__say(partition->topic->broker->engine, REPL_LEVEL_WARNING,
-                  "%s-%d: cutting offsets %lld to %lld, which the leader never had",
-                  partition->topic->name, partition->index, (long long)cut_offset,
-                  (long long)info.end_offset - 1);
-    return rc;
-}
-
 static int prepare_log(repl__partition *partition, repl_error *err)
 {
     int rc = repl_log_status(partition->log, err);
-    if (!rc && partition->drop_later_epochs) {
-        rc = drop_later_epochs(partition, err);
-        partition->drop_later_epochs = rc != 0;
-        if (!rc)
-            rc = repl_log_status(partition->log, err);
-    }
     if (!rc && repl__uuid_is_zero(repl__log_topic_id(partition->log)))
         repl__log_set_topic_id(partition->log, &partition->topic->id);
     return rc == REPL_EAGAIN ? wait_for_log(partition) : rc;
@@ -251,6 +223,9 @@ static void settle(repl__task *task)
     else
         partition->faulty = false;
     stop_waiting(partition);
+    /* A log that found the disk full loads by itself once there is room. */
+    if (rc == REPL_ENOSPC && partition->log)
+        wait_for_log(partition);
     review_leadership(partition);
     repl__task_post(broker->engine, broker->settled);
 }

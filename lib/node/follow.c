@@ -44,8 +44,9 @@ static int follow_partition(repl__topic *topic, const repl__metadata_partition *
         .replica_count = entry->replicas.count,
         .isr = entry->isr.items,
         .isr_count = entry->isr.count,
+        .epoch_stride = REPL__NODE_STRIDE,
+        .leader_stopped_cleanly = repl__epoch_follows_clean_stop(entry->leader_epoch),
     };
-    partition->drop_later_epochs = !partition->replica;
     return repl__partition_place(partition, &assignment, err);
 }
 
@@ -156,10 +157,16 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
     }
     if (rc || !self->has_joined)
         return rc;
+    if (led->leader_epoch < self->leader_epoch && led->leader_id == self->leader_id)
+        return repl__fail(err, REPL_EREJECTED,
+                          "not following node %d: it has gone back from leader epoch %d to %d, as "
+                          "if put back from an older copy. To keep this copy, stop that node and "
+                          "start this one as the leader",
+                          led->leader_id, self->leader_epoch, led->leader_epoch);
     if (led->leader_epoch < self->leader_epoch)
         return repl__fail(err, REPL_EREJECTED,
                           "not following node %d: its leader epoch %d is older than %d. A restart "
-                          "follows it, and cuts the records that it lacks",
+                          "follows it, and moves the records that it lacks to kept files",
                           led->leader_id, led->leader_epoch, self->leader_epoch);
     if (node->node_file.kind != REPL__NODE_FILE_STANDALONE ||
         led->leader_epoch > node->node_file.leader_epoch) {

@@ -107,13 +107,19 @@ static void finish_node_file(repl_job *job, int code)
     repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
     repl_node *node = self->node;
     node->node_file_job = NULL;
+    /* A follower or mirror goes on serving, and tries again at its source's next answer. */
+    bool can_wait = code == REPL_ENOSPC && node->ready;
+    if (can_wait && !node->node_file_lacks_room)
+        repl__say(node->engine, REPL_LEVEL_WARNING, "%s; copying goes on when there is room",
+                  job->error.message);
+    node->node_file_lacks_room = can_wait;
     if (!code)
         node->node_file = self->node_file;
     if (!code && !node->halted && node->mode->ops->node_file_saved)
         code = node->mode->ops->node_file_saved(node->mode, &job->error);
     if (code == REPL_ECANCELED)
         repl__error_set(&job->error, code, "the write of repl.node was canceled");
-    if (code)
+    if (code && !can_wait)
         repl__node_halt(node, &job->error);
     repl__task_post(node->engine, &node->advance);
     repl__free(node->mem, self);

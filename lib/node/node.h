@@ -29,6 +29,7 @@ struct repl_node {
     repl__mode_step after_join; /* Not NULL while the directory is being formatted. */
     repl__node_file node_file;  /* As it is on disk. */
     struct repl__node_file_job *node_file_job;
+    bool node_file_lacks_room; /* The last write found the disk full, and that was reported. */
 };
 
 /* For a mode's repl__broker_hooks. */

@@ -66,8 +66,9 @@ static int stop_replaced(const repl__topic *topic, const repl_uuid *new_id,
     repl_uuid_format(new_id, new_text);
     repl_error cause = REPL__ERROR_INIT;
     repl__error_set(&cause, REPL_EEXIST,
-                    "stopped, with nothing deleted: the topic id changed from %s to %s", old_text,
-                    new_text);
+                    "stopped, with nothing deleted: the topic id changed from %s to %s. The source "
+                    "has lost the topic or made it anew; to copy the new one, use a new directory",
+                    old_text, new_text);
     int rc = 0;
     for (size_t i = 0; !rc && i < topic->partition_count; i++) {
         repl__partition *partition = topic->partitions[i];

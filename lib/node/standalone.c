@@ -3,6 +3,12 @@
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
 #include "node/node.h"
+#include "store/store.h"
+
+/* The clock raises the count in a leader epoch by one an hour from 2026 on, for about 25 years. */
+#define EPOCH_CLOCK_START_MS INT64_C(1767225600000)
+#define EPOCH_CLOCK_TICK_MS 3600000
+#define EPOCH_CLOCK_MOST_TICKS 220000
 
 typedef struct wanted_topic {
     struct wanted_topic *next;
@@ -47,10 +53,21 @@ static int32_t highest_epoch(const repl_node *node)
     return highest;
 }
 
+/* A directory that was put back from an older copy has forgotten the epochs used since, but the
+ * clock has moved on. Followers still compare records, in case it has not moved far enough. */
+static int64_t next_epoch(const repl_node *node)
+{
+    int64_t ticks = (repl__wall_ms(node->engine) - EPOCH_CLOCK_START_MS) / EPOCH_CLOCK_TICK_MS;
+    int64_t floor = ticks <= EPOCH_CLOCK_MOST_TICKS ? ticks * REPL__NODE_STRIDE : 0;
+    int64_t epoch = repl__own_number_above(REPL__MAX(highest_epoch(node), floor), node->broker.id);
+    bool was_clean = repl__store_was_clean(node->broker.store);
+    return repl__epoch_follows_clean_stop(epoch) == was_clean ? epoch : epoch + REPL__NODE_STRIDE;
+}
+
 static int begin_epoch(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
-    int64_t epoch = repl__own_number_above(highest_epoch(node), node->broker.id);
+    int64_t epoch = next_epoch(node);
     if (epoch > INT32_MAX)
         return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
     repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,

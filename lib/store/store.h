@@ -25,6 +25,8 @@ int repl__store_identity(const repl_store *store, repl_identity *identity, repl_
  * that gives the job's result. */
 int repl__store_format(repl_store *store, const char *cluster_id, repl_error *err);
 
+/* Whether the store found a clean marker when it opened. */
+bool repl__store_was_clean(const repl_store *store);
 /* The broker epoch in the clean marker that the store found, or -1. */
 int64_t repl__store_previous_broker_epoch(const repl_store *store);
 /* For the marker that it will write. Without this call the marker is empty. */
