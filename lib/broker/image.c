@@ -24,8 +24,12 @@ static bool is_assigned(const repl__broker *broker, const repl_store_partition *
 {
     repl_meta_topic topic = {.size = sizeof topic};
     repl_meta_partition state = {.size = sizeof state};
-    return !repl_meta_image_topic_by_id(broker->image, &stored->topic_id, &topic) &&
-           !strcmp(topic.name, stored->topic) &&
+    /* A damaged log that has lost its topic id must not make way for an empty one. */
+    bool goes_by_name = repl__uuid_is_zero(&stored->topic_id) &&
+                        repl_log_status(stored->log, NULL) == REPL_ECORRUPT;
+    int rc = goes_by_name ? repl_meta_image_topic(broker->image, stored->topic, &topic)
+                          : repl_meta_image_topic_by_id(broker->image, &stored->topic_id, &topic);
+    return !rc && !strcmp(topic.name, stored->topic) &&
            !repl_meta_image_partition(broker->image, &topic.id, stored->partition, &state) &&
            is_replica(&state, broker->id);
 }

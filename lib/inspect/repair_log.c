@@ -281,7 +281,7 @@ static int write_checkpoints(repl__verified_log *log, repl_error *err)
     int rc = 0;
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT && !rc; file++) {
         if (log->next_offset >= 0)
-            log->checkpoints[file] = REPL__MIN(log->checkpoints[file], end);
+            log->checkpoints[file] = log->forgets ? -1 : REPL__MIN(log->checkpoints[file], end);
         if (!log->named)
             continue;
         repl__offset_table *table = &verifier->tables[file];
@@ -412,6 +412,10 @@ int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, re
         write_checkpoints,    accept_gaps,        lower_resume_record,
         remove_derived_files, set_segments_aside, apply_edits};
     int rc = repl__repair_begin(verifier, err);
+    if (log->forgets)
+        return rc ? rc : write_checkpoints(log, err);
+    if (!rc && !log->listing.count)
+        rc = repl__fs_make_dirs(verifier->env, log->dir, err);
     for (size_t i = 0; i < REPL__COUNT(steps) && !rc; i++)
         rc = steps[i](log, err);
     if (!rc && log->rewrite_epochs)

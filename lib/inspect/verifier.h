@@ -96,6 +96,7 @@ typedef struct repl__verified_log {
     size_t edit_count, edit_capacity;
     repl__offset_ranges gaps_to_accept;
     repl__offset_ranges bad_snapshots; /* Each is one offset. */
+    bool forgets; /* The partition leaves the checkpoints, and gets no folder. */
     bool planned, rewrite_epochs, drop_start_offset;
     bool ended;             /* By a cut: nothing after it is read. */
     int64_t restart_offset; /* Of an empty segment that keeps lost offsets from reuse, or -1. */
@@ -154,6 +155,9 @@ void repl__verify_release(repl__verifier *verifier, repl__verify_target *target)
 /* dir_name is the last part of dir, and lasts as long as the audit. */
 int repl__verify_partition(repl__verifier *verifier, const char *dir, const char *dir_name,
                            repl_error *err);
+/* For a partition that has only its line among the recovery points. */
+int repl__verify_missing_partition(repl__verifier *verifier, const char *dir,
+                                   const repl__offset_entry *entry, repl_error *err);
 int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const char *path,
                               repl_error *err);
 int repl__verify_segment_path(char *path, const repl__verified_log *log, size_t index,
@@ -162,6 +166,8 @@ int repl__verify_segment_path(char *path, const repl__verified_log *log, size_t 
 /* verify_losses.c: the records that a partition ought to have and has not. */
 /* Gathers the evidence, once the segments are measured, and from it what was synced. */
 int repl__verify_weigh_evidence(repl__verified_log *log, repl_error *err);
+/* For a folder that is missing or empty. */
+int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *err);
 /* These follow the reading of the segments. */
 int repl__verify_gaps(repl__verified_log *log, repl_error *err);
 int repl__verify_end(repl__verified_log *log, repl_error *err);

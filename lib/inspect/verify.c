@@ -1,5 +1,6 @@
 /* Works out what a path is, and checks the top of a data directory. */
 #include "inspect/verifier.h"
+#include "store/missing.h"
 
 static int shape_of(const repl__verifier *verifier, const char *dir, repl__dir_shape *shape,
                     bool *has_own_files, repl_error *err)
@@ -206,6 +207,22 @@ static int check_entry(repl__verifier *verifier, const repl__dir_entry *entry, r
     return rc ? rc : repl__verify_count_bytes(verifier, 0, err);
 }
 
+static int check_missing(repl__verifier *verifier, repl_error *err)
+{
+    const repl__offset_table *points = &verifier->tables[REPL__RECOVERY_POINTS];
+    int rc = 0;
+    for (size_t i = 0; i < points->count && !rc; i++) {
+        char name[REPL__NAME_BYTES];
+        char path[REPL__PATH_BYTES];
+        if (!repl__partition_is_missing(points, i, &verifier->listing, name))
+            continue;
+        rc = repl__path(path, verifier->data_dir, err, "%s", name);
+        if (!rc)
+            rc = repl__verify_missing_partition(verifier, path, &points->entries[i], err);
+    }
+    return rc;
+}
+
 static int check_data_dir(repl__verifier *verifier, repl_error *err)
 {
     int rc = repl__fs_list(verifier->env, verifier->data_dir, &verifier->listing, err);
@@ -219,7 +236,7 @@ static int check_data_dir(repl__verifier *verifier, repl_error *err)
     verifier->progress.logs_remaining = verifier->progress.logs_total;
     for (size_t i = 0; i < listing.count && !rc; i++)
         rc = check_entry(verifier, &listing.entries[i], err);
-    return rc;
+    return rc ? rc : check_missing(verifier, err);
 }
 
 static int check_lone_file(repl__verifier *verifier, const repl__verify_target *target,

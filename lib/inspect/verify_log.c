@@ -116,7 +116,7 @@ static int find_segments(repl__verified_log *log, repl_error *err)
     return rc;
 }
 
-static int read_context(repl__verified_log *log, repl_error *err)
+static void read_checkpoints(repl__verified_log *log)
 {
     const repl__verifier *verifier = log->verifier;
     log->is_metadata = log->named && repl__span_is(log->name.topic, REPL__METADATA_TOPIC);
@@ -128,7 +128,6 @@ static int read_context(repl__verified_log *log, repl_error *err)
             repl__offset_table_find(&verifier->tables[file], log->name.topic, log->name.partition);
         log->checkpoints[file] = entry ? entry->offset : -1;
     }
-    return repl__resume_read(&(repl__dir){verifier->env, log->dir}, &log->resume, err);
 }
 
 static bool is_being_reset(repl__verified_log *log)
@@ -266,11 +265,14 @@ static int check_snapshots(repl__verified_log *log, repl_error *err)
 static int check_partition(repl__verified_log *log, repl_error *err)
 {
     /* In this order, a live log is never behind what is known about it. */
-    int rc = read_context(log, err);
+    read_checkpoints(log);
+    int rc = repl__resume_read(&(repl__dir){log->verifier->env, log->dir}, &log->resume, err);
     if (!rc)
         rc = repl__fs_list(log->verifier->env, log->dir, &log->listing, err);
     if (rc || is_being_reset(log))
         return rc;
+    if (!log->listing.count && log->checkpoints[REPL__RECOVERY_POINTS] >= 0)
+        return repl__verify_lost_folder(log, true, err);
     rc = find_segments(log, err);
     if (!rc)
         rc = check_text_files(log, err);
@@ -316,6 +318,17 @@ int repl__verify_partition(repl__verifier *verifier, const char *dir, const char
             verifier, &log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", dir), &cause, err);
     }
     return finish(&log, &before, rc, err);
+}
+
+int repl__verify_missing_partition(repl__verifier *verifier, const char *dir,
+                                   const repl__offset_entry *entry, repl_error *err)
+{
+    const repl_verify_summary before = verifier->summary;
+    repl__verified_log log = log_on(verifier, dir);
+    log.named = true;
+    log.name = (repl__partition_name){entry->topic, entry->partition, REPL__PARTITION_LIVE};
+    read_checkpoints(&log);
+    return finish(&log, &before, repl__verify_lost_folder(&log, false, err), err);
 }
 
 int repl__verify_lone_segment(repl__verifier *verifier, const char *dir, const char *path,

@@ -110,6 +110,30 @@ static int report_lost_end(repl__verified_log *log, int64_t first, repl_error *e
     return cuts(log) ? 0 : accept_gap(log, first, finding.last_offset, err);
 }
 
+int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *err)
+{
+    int64_t start = REPL__MAX(log->checkpoints[REPL__START_OFFSETS], 0);
+    int64_t end =
+        REPL__MAX(log->checkpoints[REPL__RECOVERY_POINTS], log->checkpoints[REPL__WATERMARKS]);
+    repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "missing-partition", log->dir);
+    if (start < end) {
+        finding.first_offset = start;
+        finding.last_offset = end - 1;
+    }
+    finding.remedy = cuts(log) ? "drop it from the checkpoints, so that it can begin again"
+                               : "create it empty, and go on after the checkpointed offsets";
+    repl__verify_report(log->verifier, log, finding,
+                        "the checkpoints list this partition, but its folder is %s",
+                        exists ? "empty" : "missing");
+    log->forgets = cuts(log);
+    log->next_offset = log->lost_start = start;
+    log->evidence.start_mark = -1;
+    if (log->forgets || start >= end)
+        return 0;
+    log->synced_offset = log->restart_offset = end;
+    return accept_gap(log, start, end - 1, err);
+}
+
 int repl__verify_end(repl__verified_log *log, repl_error *err)
 {
     int64_t start = log->checkpoints[REPL__START_OFFSETS];

@@ -73,7 +73,9 @@ int repl__log_fail(repl_log *log, const repl_error *cause)
     log->phase = repl__log_is_closing(log) ? REPL__PHASE_CLOSING_OFFLINE : REPL__PHASE_OFFLINE;
     repl__log_keep_fault(log, cause);
     stop_timers(log);
-    repl__say(log->engine, REPL_LEVEL_ERROR, "%s is offline: %s", log->dir.path, cause->message);
+    if (!log->retry || cause->code != REPL_ENOSPC)
+        repl__say(log->engine, REPL_LEVEL_ERROR, "%s is offline: %s", log->dir.path,
+                  cause->message);
     repl__log_notify(log, REPL__LOG_OFFLINE);
     repl__budget_wake(log);
     repl__log_pump(log);
@@ -300,6 +302,7 @@ static void free_log(repl_log *log)
         continue;
     repl__budget_leave(log);
     repl__log_drop_load(log);
+    repl__log_drop_retry(log);
     repl__log_drop_segments(log);
     repl__record_io_release(log);
     repl__epochs_release(&log->epochs, mem);

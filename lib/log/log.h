@@ -108,6 +108,9 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
 /* Submits one job. The first lists and sizes the log, and ends the load if nothing needs scanning;
  * each later one scans at most 8 MiB. No descriptor or scan buffer is held between steps. */
 void repl__log_load_step(repl_log *log);
+/* A log that is offline because its first load found the disk full loads again each second, and
+ * then raises READY. This starts the next try now, and returns whether there is one. */
+bool repl__log_retry_load(repl_log *log);
 const repl__log_progress *repl__log_progress_of(const repl_log *log);
 /* Starts closing, in any state; CLOSED follows from a task or job. With discard nothing more is
  * written, for a log that is about to be deleted. */

@@ -62,7 +62,8 @@ typedef struct repl__barrier {
     bool synced, prepared;
 } repl__barrier;
 
-/* A log's life. It only ever moves down this list. */
+/* A log's life. It only moves down this list, except that a first load which found the disk full is
+ * tried again. */
 typedef enum repl__log_phase {
     REPL__PHASE_LOADING,        /* Its first load has not ended. */
     REPL__PHASE_OPEN,           /* In use, though a barrier may hold it still for a moment. */
@@ -175,6 +176,7 @@ struct repl_log {
     repl__task pump, wake;
     repl_job *working; /* The pump's unfinished job, or NULL. */
     struct repl__load *load;
+    struct repl__load_retry *retry; /* Once a first load has found the disk full. */
     repl__log_progress progress;
     repl__barrier *barrier;
     int64_t keep_below; /* These two are as repl__log_guard_cuts was told. */
@@ -284,6 +286,7 @@ int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_e
 int repl__log_begin_reload(repl_log *log, int64_t suspect_base, repl_error *err);
 void repl__log_pump_load(repl_log *log);
 void repl__log_drop_load(repl_log *log);
+void repl__log_drop_retry(repl_log *log);
 /* Releases the segments' files and the list. */
 void repl__log_drop_segments(repl_log *log);
 /* For REPL_ECORRUPT from a view: starts rebuilding the segment's indexes, and gives REPL_EAGAIN. */

@@ -31,6 +31,20 @@ int repl__node_file_read(const repl__env *env, const char *dir, repl__node_file 
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
+/* A leader must record its epoch before its retention can make room. The file is far shorter than a
+ * sector, so it is still written whole or not at all. */
+static bool write_in_place(const repl__env *env, const char *path, const repl__buffer *content)
+{
+    repl__fd fd = {0};
+    uint64_t length = 0;
+    bool is_written = !repl__fd_open(&fd, env, path, REPL_OPEN_WRITE, NULL) &&
+                      !repl__fd_length(&fd, &length, NULL) && length == content->length &&
+                      !repl__fd_write(&fd, 0, content->data, content->length, NULL) &&
+                      !repl__fd_sync(&fd, NULL);
+    repl__fd_close(&fd);
+    return is_written;
+}
+
 int repl__node_file_write(const repl__env *env, const char *dir, const repl__node_file *node_file,
                           repl_error *err)
 {
@@ -46,6 +60,8 @@ int repl__node_file_write(const repl__env *env, const char *dir, const repl__nod
     int rc = content.failed ? repl__fail_memory(err) : repl__path(path, dir, err, FILE_NAME);
     if (!rc)
         rc = repl__fs_replace_file(env, path, content.data, content.length, err);
+    if (rc == REPL_ENOSPC && write_in_place(env, path, &content))
+        rc = repl__fs_sync_dir(env, dir, err);
     repl__buffer_release(&content);
     return rc;
 }

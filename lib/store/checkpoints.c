@@ -5,6 +5,10 @@
 
 #define WATERMARK_FILES (1U << REPL__WATERMARKS)
 #define SLOW_FILES (REPL__ALL_OFFSET_FILES & ~WATERMARK_FILES)
+/* New partitions are listed at once when they are this part of all, which keeps the cost of
+ * creating thousands linear, and otherwise after the delay. */
+#define UNLISTED_SHARE 8
+#define LISTING_DELAY_MS 1000
 
 static int64_t start_entry(const repl__store_entry *entry, const repl__log_offsets *offsets)
 {
@@ -103,6 +107,7 @@ static void finish_write(repl_job *job, int code)
     checkpoints->code = code;
     checkpoints->writing = 0;
     checkpoints->writing_stale = false;
+    repl__store_resume_purges(store);
     repl__store_job_ended(store);
 }
 
@@ -113,6 +118,8 @@ void repl__store_checkpoints_advance(repl_store *store)
         return;
     uint32_t files = checkpoints->stale ? REPL__ALL_OFFSET_FILES : checkpoints->wanted;
     checkpoints->wanted = 0;
+    if (files >> REPL__RECOVERY_POINTS & 1)
+        checkpoints->unlisted = 0;
     for (size_t i = 0; i < store->entry_count; i++)
         repl__store_entry_refresh(store->entries[i], files);
     checkpoints->writing = checkpoints->changed & files;
@@ -132,6 +139,15 @@ void repl__store_checkpoints_request(repl_store *store, uint32_t files)
 {
     store->checkpoints.wanted |= files;
     repl__task_post(store->engine, &store->advance);
+}
+
+void repl__store_checkpoints_list(repl_store *store)
+{
+    repl__store_checkpoints *checkpoints = &store->checkpoints;
+    if (++checkpoints->unlisted * UNLISTED_SHARE >= store->entry_count)
+        repl__store_checkpoints_request(store, 1U << REPL__RECOVERY_POINTS);
+    else if (checkpoints->unlisted == 1)
+        repl__timer_start(store->engine, &checkpoints->offset_timer, LISTING_DELAY_MS);
 }
 
 static void arm(repl_store *store, repl__timer *timer, repl__setting_id interval)

@@ -38,6 +38,8 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
         entry->loaded = changes & REPL__LOG_READY && repl_log_status(log, NULL) == 0;
         entry->loaded_start = repl__log_offsets_of(log)->start;
         entry->loaded_end = repl__log_offsets_of(log)->end;
+        if (entry->loaded && store->stage == REPL__STORE_OPEN)
+            repl__store_checkpoints_list(store);
         repl__task_post(store->engine, &store->advance);
     }
     repl__store_checkpoints_schedule(store, changes);
@@ -242,6 +244,8 @@ static int add(repl_store *store, const char *topic, int32_t partition, const re
     if (topic_id && repl__uuid_is_zero(topic_id))
         topic_id = NULL;
     repl__store_entry *entry = repl__store_find(store, name.topic, partition, NULL);
+    if (entry && repl__log_retry_load(entry->log))
+        repl__settle(store->engine);
     rc = entry ? match_topic_id(entry, topic_id, err) : create(store, &name, topic_id, &entry, err);
     if (!rc)
         *log = entry->log;

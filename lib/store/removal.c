@@ -1,5 +1,6 @@
 /* Removing a partition: close its log, rename its directory durably, and then delete that. A crash
- * leaves the partition whole, or a "-delete" directory that the next open deletes. */
+ * leaves the partition whole, or a "-delete" directory that the next open deletes. That directory
+ * records the decision, so it stays until the checkpoints no longer list the partition. */
 #include "store/state.h"
 
 typedef struct repl__store_removal {
@@ -46,6 +47,8 @@ static void finish_purge(repl_job *job, int code)
         repl__say(store->engine, REPL_LEVEL_WARNING, "%s/%s stays until the next start: %s",
                   store->path, work->new_name, job->error.message);
     repl__free(repl__store_mem(store), work);
+    if (store->checkpoints.stale)
+        repl__store_checkpoints_request(store, REPL__ALL_OFFSET_FILES);
     repl__store_job_ended(store);
 }
 
@@ -56,7 +59,23 @@ void repl__store_purge(repl_store *store, const char *dir_name)
     if (!work)
         return;
     memcpy(work->new_name, dir_name, bytes);
-    submit(work, REPL__JOB_BACKGROUND, run_purge, finish_purge);
+    repl__list_append(&store->waiting_purges, &work->link);
+}
+
+void repl__store_resume_purges(repl_store *store)
+{
+    const repl__store_checkpoints *checkpoints = &store->checkpoints;
+    /* On a full disk it is the purge that makes room for the checkpoints. */
+    if ((checkpoints->stale || checkpoints->writing_stale) && checkpoints->code != REPL_ENOSPC)
+        return;
+    for (repl__link *link; (link = repl__list_pop(&store->waiting_purges));)
+        submit(REPL__OWNER(link, removal, link), REPL__JOB_BACKGROUND, run_purge, finish_purge);
+}
+
+void repl__store_drop_purges(repl_store *store)
+{
+    for (repl__link *link; (link = repl__list_pop(&store->waiting_purges));)
+        repl__free(repl__store_mem(store), REPL__OWNER(link, removal, link));
 }
 
 static int run_rename(repl_job *job)
@@ -86,7 +105,8 @@ static void finish_rename(repl_job *job, int code)
         if (work->keep_files)
             repl__free(repl__store_mem(store), work);
         else
-            submit(work, REPL__JOB_BACKGROUND, run_purge, finish_purge);
+            repl__list_append(&store->waiting_purges, &work->link);
+        repl__store_resume_purges(store);
     }
     repl__store_notify(store);
     repl__store_job_ended(store);

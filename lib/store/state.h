@@ -73,7 +73,8 @@ typedef struct repl__store_checkpoints {
     uint32_t changed, wanted;
     /* A file on disk may name a partition that is gone, whose offsets a new one must not get. */
     bool stale, writing_stale;
-    int code; /* Of the last write; job.error has the rest. */
+    size_t unlisted; /* New partitions that the recovery points lack. */
+    int code;        /* Of the last write; job.error has the rest. */
     repl__timer watermark_timer, offset_timer;
 } repl__store_checkpoints;
 
@@ -119,6 +120,7 @@ struct repl_store {
     size_t entry_count, entry_capacity, served_count;
     size_t pending_removals;    /* Not yet renamed. */
     repl__link failed_removals; /* Of those, the ones to try again. */
+    repl__link waiting_purges;  /* Renamed, but perhaps still in the checkpoints. */
     repl__disk_budget budget;
     repl__store_survey survey;
     repl__store_recovery recovery;
@@ -164,8 +166,11 @@ repl__store_entry *repl__store_find(const repl_store *store, repl__span topic, i
 
 /* removal.c */
 void repl__store_removal_resume(struct repl__store_removal *work); /* Its log has closed. */
-/* Deletes a "-delete" directory in the background. */
+/* Queues a "-delete" directory for the second call, which deletes those queued in the background
+ * once the checkpoints no longer list them. */
 void repl__store_purge(repl_store *store, const char *dir_name);
+void repl__store_resume_purges(repl_store *store);
+void repl__store_drop_purges(repl_store *store); /* The next open finds them. */
 /* Tries the failed renames again, and returns why one of them failed, or 0. */
 int repl__store_retry_removals(repl_store *store, repl_error *err);
 /* Gives them up. */
@@ -185,6 +190,8 @@ void repl__store_checkpoints_release(repl_store *store);
 void repl__store_entry_refresh(repl__store_entry *entry, uint32_t files);
 /* changes are REPL__LOG_*. */
 void repl__store_checkpoints_schedule(repl_store *store, uint32_t changes);
+/* Has a new partition listed soon, so that the loss of its folder would be noticed. */
+void repl__store_checkpoints_list(repl_store *store);
 void repl__store_checkpoints_request(repl_store *store, uint32_t files);
 /* Starts writing those of the wanted files that have changed, unless a write is running. */
 void repl__store_checkpoints_advance(repl_store *store);

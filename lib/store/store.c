@@ -115,6 +115,7 @@ static void end_stopping(repl_store *store)
 {
     store->stage = REPL__STORE_STOPPED;
     repl__store_checkpoints_release(store);
+    repl__store_drop_purges(store);
     repl__dir_lock_release(&store->survey.lock, &store->engine->env, was_left_alone(store));
     if (store->free_wanted && store->stop_fault.code)
         repl__say(store->engine, REPL_LEVEL_ERROR, "%s", store->stop_fault.message);
@@ -198,6 +199,7 @@ static int start(repl_engine *engine, const char *path, const repl_store_options
     store->marking.broker_epoch = -1;
     store->recovery.began_ms = repl__now_ms(engine);
     repl__list_init(&store->failed_removals);
+    repl__list_init(&store->waiting_purges);
     repl__disk_budget_init(&store->budget);
     repl__store_checkpoints_init(store);
     repl__store_survey_start(store);
@@ -302,7 +304,9 @@ const char *repl__store_path(const repl_store *store)
 
 int64_t repl__store_previous_broker_epoch(const repl_store *store)
 {
-    return store->opened ? store->survey.broker_epoch : -1;
+    /* With a log offline, the marker's claim that no record is missing does not hold. */
+    return store->opened && !store->recovery.progress.logs_offline ? store->survey.broker_epoch
+                                                                   : -1;
 }
 
 void repl__store_set_broker_epoch(repl_store *store, int64_t broker_epoch)

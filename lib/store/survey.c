@@ -1,4 +1,5 @@
 /* The first job of a store: lock the directory, read its top, and remove the clean marker. */
+#include "store/missing.h"
 #include "store/state.h"
 
 static int check_shape(const repl__store_survey *survey, repl_error *err)
@@ -104,6 +105,21 @@ static int make_log(repl_store *store, repl__store_entry *entry, repl_error *err
     return repl__store_entry_make_log(entry, options, err);
 }
 
+/* Their loads fail, which keeps them offline and their lines in the checkpoints. */
+static int add_missing_entries(repl_store *store, size_t *matches, repl_error *err)
+{
+    const repl__offset_table *points = &store->survey.tables[REPL__RECOVERY_POINTS];
+    int rc = 0;
+    for (size_t i = 0; i < points->count && !rc; i++) {
+        char dir_name[REPL__NAME_BYTES];
+        const repl__partition_name name = {points->entries[i].topic, points->entries[i].partition,
+                                           REPL__PARTITION_LIVE};
+        if (repl__partition_is_missing(points, i, &store->survey.listing, dir_name))
+            rc = add_entry(store, dir_name, &name, matches, err);
+    }
+    return rc;
+}
+
 static int enter_partitions(repl_store *store, repl_error *err)
 {
     const repl__store_survey *survey = &store->survey;
@@ -124,6 +140,8 @@ static int enter_partitions(repl_store *store, repl_error *err)
         else if (!repl__store_recovers_only(store))
             repl__store_purge(store, found->name);
     }
+    if (!rc)
+        rc = add_missing_entries(store, matches, err);
     if (rc)
         return rc;
     repl__store_sort_entries(store);
@@ -133,6 +151,7 @@ static int enter_partitions(repl_store *store, repl_error *err)
             store->checkpoints.changed |= 1U << file;
     }
     store->checkpoints.stale = store->checkpoints.changed != 0;
+    repl__store_resume_purges(store);
     for (size_t i = 0; i < store->entry_count && !rc; i++)
         rc = make_log(store, store->entries[i], err);
     return rc;

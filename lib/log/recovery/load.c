@@ -6,6 +6,13 @@
 
 /* A long recovery records its progress this often, so that a crash does not repeat it. */
 #define KEEP_EVERY_MS 1000
+#define RETRY_MS 1000
+
+typedef struct repl__load_retry {
+    repl__timer timer;
+    repl_log *log;
+    repl__log_options options;
+} repl__load_retry;
 
 int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_error *err)
 {
@@ -176,6 +183,47 @@ static void adopt(repl_log *log, repl__load *load)
         log->phase = REPL__PHASE_OPEN;
 }
 
+bool repl__log_retry_load(repl_log *log)
+{
+    if (!log->retry || log->phase != REPL__PHASE_OFFLINE || log->fault_code != REPL_ENOSPC)
+        return false;
+    repl__log_drop_load(log);
+    if (repl__log_begin_load(log, &log->retry->options, NULL))
+        return false;
+    repl__timer_stop(log->engine, &log->retry->timer);
+    log->phase = REPL__PHASE_LOADING;
+    return true;
+}
+
+static void retry_due(repl__timer *timer)
+{
+    repl_log *log = REPL__OWNER(timer, repl__load_retry, timer)->log;
+    if (!repl__log_retry_load(log) && log->phase == REPL__PHASE_OFFLINE)
+        repl__timer_start(log->engine, timer, RETRY_MS);
+}
+
+static void retry_later(repl_log *log, const repl__load *load)
+{
+    if (!log->retry) {
+        log->retry = repl__alloc(&log->engine->env.mem, sizeof *log->retry);
+        if (!log->retry)
+            return;
+        *log->retry =
+            (repl__load_retry){.timer.fire = retry_due, .log = log, .options = load->options};
+        log->retry->options.stepwise = false;
+    }
+    repl__timer_start(log->engine, &log->retry->timer, RETRY_MS);
+    repl__budget_reclaim(log);
+}
+
+void repl__log_drop_retry(repl_log *log)
+{
+    if (log->retry)
+        repl__timer_stop(log->engine, &log->retry->timer);
+    repl__free(&log->engine->env.mem, log->retry);
+    log->retry = NULL;
+}
+
 static int run_step(repl_job *job)
 {
     return repl__load_step(REPL__OWNER(job, repl__load, job));
@@ -201,7 +249,10 @@ static void finish_step(repl_job *job, int code)
         if (repl__uuid_is_zero(&log->topic_id))
             log->topic_id = load->topic_id;
         repl__log_fail(log, &job->error);
+        if (code == REPL_ENOSPC && !load->reloads && !repl__log_is_closing(log))
+            retry_later(log, load);
     } else if (load->done) {
+        repl__log_drop_retry(log);
         adopt(log, load);
         repl__log_drop_load(log);
         repl__log_arm_upkeep(log);

@@ -51,11 +51,11 @@ static int list_finished(repl__load *load, repl__listing *listing, repl_error *e
     int rc = repl__fs_list(dir->env, dir->path, listing, err);
     if (rc == REPL_ENOTFOUND && load->options.create)
         return repl__fs_make_dirs(dir->env, dir->path, err);
-    if (rc == REPL_ENOTFOUND && load->options.recovery_point >= 0)
+    if ((rc == REPL_ENOTFOUND || (!rc && !listing->count)) && load->options.recovery_point >= 0)
         return repl__fail(err, REPL_ECORRUPT,
-                          "%s: the folder is missing, and nothing says that the partition was "
-                          "deleted; put it back, or repair the data directory",
-                          dir->path);
+                          "%s: the folder is %s, and nothing says that the partition was deleted; "
+                          "put it back, or repair the data directory",
+                          dir->path, rc ? "missing" : "empty");
     if (rc)
         return rc;
     bool staged = load->evidence.staged = note_files(load, listing);
