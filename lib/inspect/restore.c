@@ -1,109 +1,131 @@
 /* Writes a remote partition into a local log, as a follower would. The log makes its own indexes,
  * epochs and producer state, so overlapping segments and doubtful indexes do not matter, and a
  * restore that was cut short goes on from the log's end. */
-#include "tier/state.h"
+#include "log/index.h"
+#include "log/log.h"
+#include "log/producers.h"
+#include "record/control.h"
+#include "tier/salvage.h"
 
-#define STEP_BYTES ((size_t)4 << 20)
-
-typedef struct repl__restoring {
-    int64_t offset; /* Of the next read. */
-    int64_t hole;
-    int64_t start;        /* For a target that was empty; it may lie inside the first batch. */
-    repl__buffer batches; /* Read, and not yet taken by the target. */
-} restoring;
-
-void repl__restore_stop(repl_tier_log *remote)
-{
-    if (!remote->restoring)
-        return;
-    repl__buffer_release(&remote->restoring->batches);
-    repl__free(remote->catalog.mem, remote->restoring);
-    remote->restoring = NULL;
-}
-
-static int check_target(const repl_tier_log *remote, repl_log *target, repl_error *err)
+static int check_target(const repl__tier_contents *source, repl_log *target, repl_error *err)
 {
     const repl_uuid *id = repl__log_topic_id(target);
     const repl__log_offsets *offsets = repl__log_offsets_of(target);
-    repl__lineage lineage = repl__lineage_of(remote);
     bool is_empty = offsets->local_start == offsets->end;
-    if (repl__uuid_is_zero(id) ? !is_empty : !repl__uuid_equal(id, &remote->place.name.topic_id))
+    if (source->log == target)
+        return repl__fail(err, REPL_EINVAL, "the target is the attached log");
+    if (repl__uuid_is_zero(id) ? !is_empty : !repl__uuid_equal(id, source->topic_id))
         return repl__fail(err, REPL_EEXIST, "%s holds another topic than the one in the tier",
                           repl__log_path(target));
     if (offsets->start < offsets->local_start)
         return repl__fail(err, REPL_EEXIST, "%s starts in a tier, and a restore only appends",
                           repl__log_path(target));
-    int64_t last = REPL__MIN(offsets->end, lineage.end) - 1;
-    if (last < REPL__MAX(lineage.start, offsets->start) ||
-        repl__epochs_at(repl__log_epochs(target), last) == repl__epochs_at(lineage.epochs, last))
+    int64_t last = REPL__MIN(offsets->end, source->end) - 1;
+    if (last < REPL__MAX(source->start, offsets->start) ||
+        repl__epochs_at(repl__log_epochs(target), last) == repl__epochs_at(source->epochs, last))
         return 0;
     return repl__fail_at(err, REPL_EEXIST, repl__log_path(target), -1, last,
                          "its history differs from the tier's");
 }
 
-static int begin(repl_tier_log *remote, repl_log *target, repl_error *err)
+static int begin(repl_tier_log *remote, const repl__tier_contents *source, repl_log *target,
+                 repl_error *err)
 {
     const repl__log_offsets *offsets = repl__log_offsets_of(target);
-    int64_t start = repl__lineage_of(remote).start;
-    int rc = check_target(remote, target, err);
+    int rc = check_target(source, target, err);
     if (rc)
         return rc;
     if (repl__uuid_is_zero(repl__log_topic_id(target)))
-        repl__log_set_topic_id(target, &remote->place.name.topic_id);
-    if (offsets->start == offsets->end && offsets->end < start &&
-        (rc = repl_log_reset(target, start, err)))
+        repl__log_set_topic_id(target, source->topic_id);
+    if (offsets->start == offsets->end && offsets->end < source->start &&
+        (rc = repl_log_reset(target, source->start, err)))
         return rc;
-    remote->restoring = repl__alloc(remote->catalog.mem, sizeof *remote->restoring);
-    if (!remote->restoring)
-        return repl__fail_memory(err);
-    *remote->restoring = (restoring){.offset = REPL__MAX(start, offsets->end),
-                                     .hole = -1,
-                                     .start = offsets->start == offsets->end ? start : 0,
-                                     .batches = repl__buffer_on(remote->catalog.mem)};
-    return 0;
+    const repl__salvage_plan plan = {.offset = REPL__MAX(source->start, offsets->end),
+                                     .target_start =
+                                         offsets->start == offsets->end ? source->start : 0};
+    return repl__salvage_start(remote, &plan, err);
 }
 
-/* What lies beyond a hole is still worth having. */
-static int read_some(repl_tier_log *remote, restoring *work, int64_t end, repl_error *err)
+/* The next open transaction whose ABORT marker was lost, and where that marker goes. With no index
+ * to ask, any of them may have been aborted. */
+static const repl__producer *next_aborted(const repl__salvaged *loss, const repl_log *target,
+                                          int64_t *offset)
 {
-    int rc = repl__route(remote, err);
-    if (rc)
-        return rc;
-    const repl__stretch *stretch = repl__route_from(&remote->catalog, work->offset);
-    if (!stretch || stretch->start > work->offset) {
-        if (work->hole < 0)
-            work->hole = work->offset;
-        work->offset = stretch ? stretch->start : end;
-        return 0;
+    const repl__producers *producers = repl__log_producers(target);
+    *offset = REPL__MAX(loss->lost_start, repl__log_offsets_of(target)->end);
+    if (!loss->knows_aborts)
+        return *offset < loss->lost_end ? producers->oldest_open : NULL;
+    for (size_t at = 0; at + REPL__ABORT_ENTRY_BYTES <= loss->aborts.length;
+         at += REPL__ABORT_ENTRY_BYTES) {
+        repl__abort aborted;
+        if (!repl__abort_decode(loss->aborts.data + at, &aborted) ||
+            aborted.marker_offset < *offset || aborted.marker_offset >= loss->lost_end)
+            continue;
+        const repl__producer *producer = repl__producers_find(producers, aborted.producer_id);
+        if (producer && producer->txn_first_offset >= 0) {
+            *offset = aborted.marker_offset;
+            return producer;
+        }
     }
-    repl__tier_query query = {.offset = work->offset,
-                              .end_offset = INT64_MAX,
-                              .max_bytes = STEP_BYTES,
-                              .at_least_one = true};
-    repl__tier_records records;
-    rc = repl__read_into(remote, &query, &records, &work->batches, err);
-    if (!rc)
-        work->offset = records.next_offset;
+    return NULL;
+}
+
+/* Without its marker, an aborted transaction would be committed by its producer's next one. */
+static int replace_markers(const repl__salvaged *loss, repl_log *target, repl_error *err)
+{
+    int rc = 0;
+    int64_t offset = 0;
+    for (const repl__producer *producer; !rc && (producer = next_aborted(loss, target, &offset));) {
+        uint8_t marker[REPL__MARKER_BYTES];
+        repl__marker_write(marker, producer->id, producer->epoch, false,
+                           REPL__MAX(producer->coordinator_epoch, 0), producer->last_timestamp);
+        repl__batch_stamp(marker, offset, repl__epochs_newest(repl__log_epochs(target)));
+        rc = repl_log_replicate(target, marker, sizeof marker, err);
+    }
     return rc;
 }
 
-int repl__restore(repl_tier_log *remote, repl_log *target, int64_t end, repl_error *err)
+static int copy_pieces(repl_tier_log *remote, repl_log *target, repl_error *err)
 {
-    int rc = repl_log_status(target, err);
-    if (!rc && !remote->restoring)
-        rc = begin(remote, target, err);
-    restoring *work = remote->restoring;
-    while (!rc && (work->batches.length || work->offset < end)) {
-        if (!work->batches.length)
-            rc = read_some(remote, work, end, err);
-        else if (!(rc = repl_log_replicate(target, work->batches.data, work->batches.length, err)))
-            repl__buffer_clear(&work->batches);
+    const repl__salvaged *piece = NULL;
+    int rc;
+    while (!(rc = repl__salvage_peek(remote, &piece, err))) {
+        rc = piece->batches.length
+                 ? repl_log_replicate(target, piece->batches.data, piece->batches.length, err)
+                 : replace_markers(piece, target, err);
+        if (rc)
+            return rc;
+        repl__salvage_take(remote);
     }
-    if (!rc)
-        repl__log_raise_start(target, work->start);
-    if (rc || (rc = repl_log_sync(target, err)))
+    return rc == REPL_EEND ? 0 : rc;
+}
+
+static int restore(repl_tier_log *remote, repl_log *target, repl_error *err)
+{
+    repl__tier_contents source;
+    int rc = repl__tier_contents_of(remote, &source, err);
+    if (rc || (rc = repl_log_status(target, err)))
         return rc;
-    if (work->hole >= 0)
-        return repl__fail_hole(remote, work->hole, err);
-    return remote->damage ? repl__error_copy(err, remote->damage) : 0;
+    if (!repl__salvage_of(remote))
+        rc = begin(remote, &source, target, err);
+    if (rc || (rc = copy_pieces(remote, target, err)))
+        return rc;
+    repl__log_raise_start(target, repl__salvage_of(remote)->target_start);
+    rc = repl_log_sync(target, err);
+    return rc ? rc : repl__salvage_result(remote, err);
+}
+
+int repl_tier_log_restore(repl_tier_log *remote, repl_log *target, repl_error *err)
+{
+    if (!remote || !target)
+        return repl__fail(err, REPL_EINVAL, "the tier's log or the target is NULL");
+    repl_engine *engine = repl__tier_engine(remote);
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    while ((rc = restore(remote, target, err)) == REPL_EAGAIN && repl__settle(engine))
+        continue;
+    if (rc != REPL_EAGAIN)
+        repl__salvage_stop(remote);
+    return repl__leave(engine, rc);
 }

@@ -113,7 +113,7 @@ static int read_owner(repl_tier *tier, repl_error *err)
 {
     repl__access *access = &tier->access;
     repl__buffer text = repl__buffer_on(repl__tier_memory(tier));
-    int rc = repl__call_get_some(&access->call, REPL__OWNER_KEY, OWNER_MOST_BYTES, &text, err);
+    int rc = repl__call_get_some(&access->call, REPL__OWNER_KEY, 0, OWNER_MOST_BYTES, &text, err);
     if (rc == REPL_ENOTFOUND && access->step == READ_OWNER) {
         access->recorded_owner[0] = '\0';
         return 0;

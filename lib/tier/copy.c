@@ -364,7 +364,7 @@ static int put_commit(repl_tier_log *remote, const char *key, repl_error *err)
 static int check_commit(repl_tier_log *remote, const char *key, repl_error *err)
 {
     repl__buffer start = repl__buffer_on(remote->catalog.mem);
-    int rc = repl__call_get_some(&remote->upload->call, key, 1, &start, err);
+    int rc = repl__call_get_some(&remote->upload->call, key, 0, 1, &start, err);
     bool aborted = start.length == 0;
     repl__buffer_release(&start);
     if (rc)

@@ -214,6 +214,23 @@ static repl__remote_segment *newest_segment(const repl__catalog *catalog)
     return newest;
 }
 
+/* The commits tell the same as a damaged index would have. */
+static int trace_lineage(repl_tier_log *remote, const repl__remote_segment *newest, repl_error *err)
+{
+    const repl__catalog *catalog = &remote->catalog;
+    int64_t start = newest->facts.start;
+    keep_error(remote, &remote->damage, err);
+    remote->own_end = newest->facts.end;
+    repl__catalog_changed(&remote->catalog);
+    if (!remote->damage || repl__epochs_copy(&remote->own_epochs, catalog->mem, &newest->epochs) ||
+        repl__catalog_trace_back(catalog, &remote->own_epochs, &start, 0, remote->own_end)) {
+        remote->loaded = false;
+        return repl__fail_memory(err);
+    }
+    remote->damage->code = REPL_ECORRUPT;
+    return 0;
+}
+
 /* With no log to judge by, the history that won is that of the newest epoch. */
 static int find_lineage(lister *list, repl_error *err)
 {
@@ -225,6 +242,8 @@ static int find_lineage(lister *list, repl_error *err)
     int rc = newest ? repl__segment_index(remote, newest, REPL_TIER_INDEX_EPOCHS,
                                           REPL__LANE_CATALOG, &list->hold, &text, err)
                     : 0;
+    if (rc == REPL_ECORRUPT || rc == REPL_ENOTFOUND)
+        return trace_lineage(remote, newest, err);
     if (rc)
         return rc;
     remote->own_end = newest ? newest->facts.end : 0;
@@ -410,6 +429,11 @@ int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err)
         return rc;
     repl__wait_cancel(wait);
     return repl__route(remote, err);
+}
+
+int64_t repl__tier_end(const repl_tier_log *remote)
+{
+    return remote->log ? remote->catalog.covered : repl__lineage_of(remote).end;
 }
 
 int repl__fail_hole(const repl_tier_log *remote, int64_t offset, repl_error *err)

@@ -3,14 +3,9 @@
 #include <inttypes.h>
 
 #include "base/crc.h"
+#include "tier/segment_record.h"
 
 #define CHUNK_BYTES 4194304
-#define STATE_COPY_FINISHED 1
-
-/* Frame version, record type and record version, as in Kafka's __remote_log_metadata. */
-static const uint8_t commit_frame[] = {1, 0, 0};
-static const uint8_t no_tags[] = {0};
-static const uint8_t no_aborts_tag[] = {1, 0, 1, 1};
 
 static const char *const part_names[REPL__INDEX_KINDS] = {"offset", "timestamp", "producerSnapshot",
                                                           "leaderEpoch", "transaction"};
@@ -25,37 +20,24 @@ static repl__epochs written_epochs(const repl__remote_segment *segment, repl__ep
 void repl__commit_format(const repl__description *description, repl__buffer *out)
 {
     const repl__remote_segment *segment = description->segment;
+    const repl__facts *facts = &segment->facts;
     const repl_tier_partition *partition = description->partition;
-    size_t start = out->length;
-    repl__put(out, commit_frame, sizeof commit_frame);
-    repl__put_uvarint(out, strlen(partition->topic) + 1);
-    repl__put(out, partition->topic, strlen(partition->topic));
-    repl__put(out, partition->topic_id.bytes, sizeof(repl_uuid));
-    repl__put_i32(out, partition->partition);
-    repl__put(out, no_tags, sizeof no_tags);
-    repl__put(out, segment->facts.id.bytes, sizeof(repl_uuid));
-    repl__put(out, no_tags, sizeof no_tags);
-    repl__put_i64(out, segment->facts.start);
-    repl__put_i64(out, segment->facts.end - 1);
-    repl__put_i32(out, description->node_id);
-    repl__put_i64(out, segment->facts.max_timestamp);
-    repl__put_i64(out, description->time_ms);
     repl__epoch_entry none;
     repl__epochs epochs = written_epochs(segment, &none);
-    repl__put_uvarint(out, epochs.count + 1);
-    for (size_t i = 0; i < epochs.count; i++) {
-        repl__put_i32(out, epochs.entries[i].epoch);
-        repl__put_i64(out, epochs.entries[i].start_offset);
-        repl__put(out, no_tags, sizeof no_tags);
-    }
-    repl__put_i32(out, (int32_t)segment->facts.length_bytes);
-    repl__put_uvarint(out, 0); /* No custom metadata. */
-    repl__put_i8(out, STATE_COPY_FINISHED);
-    if (segment->facts.has_aborts)
-        repl__put(out, no_tags, sizeof no_tags);
-    else
-        repl__put(out, no_aborts_tag, sizeof no_aborts_tag);
-
+    const repl__segment_record record = {
+        .id = {{repl__span_of(partition->topic), partition->topic_id, partition->partition},
+               facts->id},
+        .start_offset = facts->start,
+        .end_offset = facts->end - 1,
+        .broker_id = description->node_id,
+        .max_timestamp_ms = facts->max_timestamp,
+        .event_timestamp_ms = description->time_ms,
+        .epochs = {epochs.entries, epochs.count},
+        .size_bytes = (int32_t)facts->length_bytes,
+        .state = REPL__SEGMENT_COPY_FINISHED,
+        .txn_index_empty = !facts->has_aborts};
+    size_t start = out->length;
+    out->failed |= repl__segment_record_encode(&record, out) != 0;
     for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
         repl__put_i32(out, (int32_t)segment->parts[kind].position);
         repl__put_i32(out, (int32_t)segment->parts[kind].length);
@@ -63,37 +45,6 @@ void repl__commit_format(const repl__description *description, repl__buffer *out
     }
     if (!out->failed)
         repl__put_i32(out, (int32_t)repl__crc32c(0, out->data + start, out->length - start));
-}
-
-static void skip_tags(repl__cursor *in)
-{
-    for (uint32_t count = repl__take_uvarint(in); count && !in->failed; count--) {
-        repl__take_uvarint(in);
-        repl__take(in, repl__take_uvarint(in));
-    }
-}
-
-static void skip_compact_bytes(repl__cursor *in)
-{
-    uint32_t length = repl__take_uvarint(in);
-    repl__take(in, length ? length - 1 : 0);
-}
-
-/* Returns whether the record is about this segment. */
-static bool take_commit_head(repl__cursor *in, const repl__facts *facts)
-{
-    const uint8_t *frame = repl__take(in, sizeof commit_frame);
-    skip_compact_bytes(in);
-    repl__take(in, sizeof(repl_uuid) + 4);
-    skip_tags(in);
-    const uint8_t *id = repl__take(in, sizeof(repl_uuid));
-    skip_tags(in);
-    int64_t start = repl__take_i64(in);
-    int64_t last = repl__take_i64(in);
-    repl__take(in, 4 + 8 + 8);
-    return frame && id && memcmp(frame, commit_frame, sizeof commit_frame) == 0 &&
-           memcmp(id, facts->id.bytes, sizeof(repl_uuid)) == 0 && start == facts->start &&
-           last == facts->end - 1;
 }
 
 static void install(const repl_allocator *mem, repl__remote_segment *segment,
@@ -111,19 +62,18 @@ int repl__commit_parse(const repl_allocator *mem, const uint8_t *data, size_t le
     if (length < 4 || repl__crc32c(0, data, length - 4) != repl__load_u32(data + length - 4))
         return repl__fail(err, REPL_ECORRUPT, "the commit's CRC does not match");
     repl__cursor in = repl__cursor_over(data, length - 4);
-    bool matches = take_commit_head(&in, &segment->facts);
+    repl__arena arena = repl__arena_on(mem);
+    repl__segment_record record = {0};
+    int rc = repl__segment_record_decode(&in, &arena, &record);
+    bool matches = !rc && repl__uuid_equal(&record.id.id, &segment->facts.id) &&
+                   record.start_offset == segment->facts.start &&
+                   record.end_offset == segment->facts.end - 1;
     repl__epochs epochs = {0};
-    int rc = 0;
-    for (uint32_t left = repl__take_uvarint(&in); left > 1 && !in.failed && !rc; left--) {
-        int32_t epoch = repl__take_i32(&in);
-        if (repl__epochs_assign(&epochs, mem, epoch, repl__take_i64(&in)))
-            rc = repl__fail_memory(err);
-        skip_tags(&in);
-    }
-    repl__take_i32(&in);
-    skip_compact_bytes(&in);
-    repl__take_i8(&in);
-    skip_tags(&in);
+    for (size_t i = 0; !rc && i < record.epochs.count; i++)
+        rc = repl__epochs_assign(&epochs, mem, record.epochs.items[i].epoch,
+                                 record.epochs.items[i].start_offset);
+    repl__arena_release(&arena);
+    rc = rc == REPL_ENOMEM ? repl__fail_memory(err) : 0;
     repl__index_part parts[REPL__INDEX_KINDS];
     for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
         parts[kind].position = (uint32_t)repl__take_i32(&in);

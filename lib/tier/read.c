@@ -188,15 +188,19 @@ static int seek_offset(reading *read, repl_error *err)
     return 0;
 }
 
-/* Kafka's indexes have no checksum. One that leads astray is replaced by a scan from the start. */
+/* Neither Kafka's indexes nor a batch's offset have a checksum. Unless the two agree, an offset
+ * that seems to be missing is looked for from the segment's start. */
 static int next_batch(reading *read, const uint8_t **batch, repl_error *err)
 {
     int rc = repl__remote_scan_next(&read->scan, batch, err);
     if (!read->trusts_index || (rc && rc != REPL_ECORRUPT && rc != REPL_EEND))
         return rc;
-    read->trusts_index = false;
-    if (!rc && repl__batch_base_offset(*batch) <= read->seek_offset)
+    if (!rc && repl__batch_base_offset(*batch) <= read->seek_offset) {
+        int64_t last = repl__batch_last_offset(*batch);
+        read->trusts_index = last < read->seek_offset && last != read->scan.indexed_offset;
         return 0;
+    }
+    read->trusts_index = false;
     repl__remote_scan_seek(&read->scan, read->scan.segment, 0);
     return repl__remote_scan_next(&read->scan, batch, err);
 }

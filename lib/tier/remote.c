@@ -78,7 +78,6 @@ typedef struct arguments {
     uint32_t flags;
     size_t max_bytes;
     const repl_uuid *id;
-    repl_log *target;
     void *info;
 } arguments;
 
@@ -145,11 +144,6 @@ int repl_tier_log_maintain(repl_tier_log *remote, repl_error *err)
     return call(remote, sync_log, NULL, err);
 }
 
-static int64_t tier_end(const repl_tier_log *remote)
-{
-    return remote->log ? remote->catalog.covered : repl__lineage_of(remote).end;
-}
-
 static int get_info(repl_tier_log *remote, arguments *args, repl_error *err)
 {
     int rc = load(remote, err);
@@ -159,7 +153,7 @@ static int get_info(repl_tier_log *remote, arguments *args, repl_error *err)
     repl_tier_log_info info = {.size = sizeof info,
                                .layout = remote->place.layout,
                                .start_offset = repl__lineage_of(remote).start,
-                               .end_offset = tier_end(remote)};
+                               .end_offset = repl__tier_end(remote)};
     int64_t reach = repl__route_reach(catalog, info.start_offset);
     info.hole_offset = reach < info.end_offset ? reach : -1;
     info.segment_count = catalog->finished_count;
@@ -301,7 +295,7 @@ static int read_batches(repl_tier_log *remote, arguments *args, repl_error *err)
                               .at_least_one = true,
                               .committed = args->flags & REPL_TIER_COMMITTED};
     repl__tier_records records;
-    if (query.offset >= tier_end(remote))
+    if (query.offset >= repl__tier_end(remote))
         return REPL_EEND;
     rc = repl__read_into(remote, &query, &records, &remote->lent, err);
     if (rc)
@@ -328,7 +322,7 @@ static int find_time(repl_tier_log *remote, arguments *args, repl_error *err)
 {
     int rc = load(remote, err);
     return rc ? rc
-              : repl__read_time(remote, args->timestamp, tier_end(remote), &args->offset,
+              : repl__read_time(remote, args->timestamp, repl__tier_end(remote), &args->offset,
                                 &args->timestamp, err);
 }
 
@@ -343,21 +337,4 @@ int repl_tier_log_find_time(repl_tier_log *remote, int64_t timestamp, int64_t *o
     if (found_timestamp)
         *found_timestamp = rc ? -1 : args.timestamp;
     return rc;
-}
-
-static int restore(repl_tier_log *remote, arguments *args, repl_error *err)
-{
-    int rc = load(remote, err);
-    if (!rc)
-        rc = repl__restore(remote, args->target, tier_end(remote), err);
-    if (rc != REPL_EAGAIN)
-        repl__restore_stop(remote);
-    return rc;
-}
-
-int repl_tier_log_restore(repl_tier_log *remote, repl_log *target, repl_error *err)
-{
-    if (!target || (remote && remote->log == target))
-        return repl__fail(err, REPL_EINVAL, "the target is NULL, or is the attached log");
-    return call(remote, restore, &(arguments){.target = target}, err);
 }

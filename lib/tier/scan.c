@@ -57,6 +57,9 @@ int repl__remote_scan_find(repl__remote_scan *scan, repl__remote_segment *segmen
         return rc;
     size_t count = repl__index_entries_below(&index, OFFSET_ENTRY_BYTES, 0, relative + 1);
     uint32_t position = count ? repl__load_u32(index.at + count * OFFSET_ENTRY_BYTES - 4) : 0;
+    scan->indexed_offset =
+        segment->facts.start +
+        (count ? repl__load_u32(index.at + (count - 1) * OFFSET_ENTRY_BYTES) : 0);
     repl__hold_release(index_hold);
     repl__remote_scan_seek(scan, segment, position);
     return 0;

@@ -7,9 +7,10 @@
 typedef struct repl__remote_scan {
     repl_tier_log *remote;
     repl__remote_segment *segment;
-    uint64_t position;     /* Of the next batch. */
-    int64_t least_offset;  /* That the next batch may have. */
-    uint32_t blocks_ahead; /* How far to read ahead. */
+    uint64_t position;      /* Of the next batch. */
+    int64_t least_offset;   /* That the next batch may have. */
+    int64_t indexed_offset; /* After a find: the offset that the index has for the position. */
+    uint32_t blocks_ahead;  /* How far to read ahead. */
     repl__lane lane;
     bool reads_once; /* The cache is not to keep the blocks that it has passed. */
     /* Private. */

@@ -6,7 +6,8 @@
  *   history.c      log and tier are one history     purge.c        everything under a prefix
  *   compare.c      remote bytes against local ones  topic_purge.c  deleted topics
  *   read.c         records and times                rebuild.c      a follower's epochs, producers
- *   log_reads.c    the same, for the log's calls    upkeep.c       roles, modes and the survey */
+ *   log_reads.c    the same, for the log's calls    upkeep.c       roles, modes and the survey
+ *   salvage.c      all that is left, for a restore */
 #ifndef REPL_TIER_STATE_H
 #define REPL_TIER_STATE_H
 
@@ -156,7 +157,7 @@ struct repl_tier_log {
     repl__hold index_hold;
     repl__buffer lent;
     bool syncing;
-    struct repl__restoring *restoring;
+    struct repl__salvage *salvage;
 };
 
 /* access.c */
@@ -187,6 +188,8 @@ int repl__list(repl_tier_log *remote, repl__listing_kind kind, repl__wait *wait,
 int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err);
 int repl__route(repl_tier_log *remote, repl_error *err);
 repl__lineage repl__lineage_of(const repl_tier_log *remote);
+/* One past the last offset that the tier serves. Needs the route. */
+int64_t repl__tier_end(const repl_tier_log *remote);
 int repl__fail_hole(const repl_tier_log *remote, int64_t offset, repl_error *err);
 
 /* describe.c */
@@ -294,10 +297,6 @@ void repl__purges_release(repl_tier *tier);
 
 /* rebuild.c */
 void repl__rebuild_stop(repl_tier_log *remote);
-
-/* restore.c */
-int repl__restore(repl_tier_log *remote, repl_log *target, int64_t end, repl_error *err);
-void repl__restore_stop(repl_tier_log *remote);
 
 /* tier.c */
 void repl__tier_close_if_unused(repl_tier *tier);

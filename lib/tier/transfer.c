@@ -123,7 +123,9 @@ static void take_success(repl__transfer *transfer, repl_tier_request *request)
     if (transfer->verb == REPL__VERB_GET) {
         if (request->received_bytes > transfer->length ||
             (transfer->exact && request->received_bytes < transfer->length)) {
-            retry_or_fail(transfer, REPL_ECORRUPT, "the download has the wrong length");
+            /* The built-in store, which has no deadlines, has no network to blame either. */
+            (transfer->scheduler->has_deadlines ? retry_or_fail : conclude)(
+                transfer, REPL_ECORRUPT, "the download has the wrong length");
             return;
         }
         request->data.length = (size_t)request->received_bytes;
@@ -393,12 +395,12 @@ int repl__call_get(repl__call *call, const char *key, uint64_t position, size_t 
     return 0;
 }
 
-int repl__call_get_some(repl__call *call, const char *key, size_t most_bytes, repl__buffer *content,
-                        repl_error *err)
+int repl__call_get_some(repl__call *call, const char *key, uint64_t position, size_t most_bytes,
+                        repl__buffer *content, repl_error *err)
 {
     if (repl__call_busy(call))
         return collect(call, content, err);
-    return start_get(call, key, 0, most_bytes, false, err);
+    return start_get(call, key, position, most_bytes, false, err);
 }
 
 int repl__call_remove(repl__call *call, const char *key, repl_error *err)

@@ -95,9 +95,9 @@ int repl__call_put_file(repl__call *call, const char *key, repl__file *file, uin
 /* Replaces content with exactly these bytes. REPL_ENOTFOUND, or REPL_ECORRUPT if it stays short. */
 int repl__call_get(repl__call *call, const char *key, uint64_t position, size_t length,
                    repl__buffer *content, repl_error *err);
-/* The start of an object of unknown length. */
-int repl__call_get_some(repl__call *call, const char *key, size_t most_bytes, repl__buffer *content,
-                        repl_error *err);
+/* The same, but fewer bytes if the object ends first. */
+int repl__call_get_some(repl__call *call, const char *key, uint64_t position, size_t most_bytes,
+                        repl__buffer *content, repl_error *err);
 /* An absent key is success. */
 int repl__call_remove(repl__call *call, const char *key, repl_error *err);
 

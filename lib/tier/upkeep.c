@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "log/names.h"
+#include "tier/salvage.h"
 #include "tier/state.h"
 
 #define POLICY_COMPACT 2 /* Its bit in cleanup.policy. */
@@ -431,7 +432,7 @@ void repl__tier_log_free(repl_tier_log *remote)
     repl__wait_cancel(&remote->public_wait);
     repl__hold_release(&remote->index_hold);
     repl__buffer_release(&remote->lent);
-    repl__restore_stop(remote);
+    repl__salvage_stop(remote);
     repl__unlink(&remote->link);
     repl__free(repl__tier_memory(tier), remote);
     repl__tier_close_if_unused(tier);

@@ -137,8 +137,12 @@ static int restore_into(site *target)
     repl_tier_log *remote = site_browse(target);
     int rc;
     while ((rc = repl_tier_log_restore(remote, target->log, ERR)) == REPL_EAGAIN)
-        ck_assert(world_run_jobs(target->w) ||
-                  count_events(target, REPL_EVENT_TIER_LOG_READY, remote));
+        for (int pauses = 0;
+             !world_run_jobs(target->w) && !count_events(target, REPL_EVENT_TIER_LOG_READY, remote);
+             pauses++) {
+            ck_assert_int_lt(pauses, 30);
+            world_advance(target->w, 1000); /* A short download is tried again after a pause. */
+        }
     repl_tier_log_close(remote);
     site_settle(target);
     return rc;
@@ -179,6 +183,80 @@ TEST_LOOP(a_restore_goes_past_a_hole_and_reports_it, 2)
     site *s = site_new(&store, 2, 0);
     FAILS(restore_into(s), REPL_ECORRUPT, _i ? "lacks offsets 10 to 19" : "lacks offsets 0 to 9");
     ck_assert_int_eq(offsets(s)->end, 30);
+    finish(s);
+}
+
+/* The offsets of the records that a committed reader gets, as a letter each. */
+static const char *restored_offsets(site *s)
+{
+    static char seen[32];
+    memset(seen, 0, sizeof seen);
+    repl_record record = {.size = sizeof record};
+    for (int64_t offset = 0;
+         !repl_log_read_record(s->log, &offset, REPL_READ_COMMITTED, &record, ERR);)
+        seen[strlen(seen)] = (char)('a' + record.offset);
+    return seen;
+}
+
+TEST_LOOP(a_restore_reports_a_bad_batch_and_keeps_all_the_others, 7)
+{
+    /* A record, the offset (twice), the length (twice), the epoch and the magic. */
+    static const size_t flips[][2] = {{100, 1}, {7, 4}, {7, 2}, {11, 2}, {8, 64}, {14, 1}, {16, 4}};
+    site_free(site_with_segments(&store, 0, 2));
+    bucket_find(&store, ".log")->data[(size_t)3 * BATCH_BYTES + flips[_i][0]] ^=
+        (uint8_t)flips[_i][1];
+    site *s = site_new(&store, 2, 0);
+    FAILS(restore_into(s), REPL_ECORRUPT, "offsets 3 to 3 are lost");
+    ck_assert_str_eq(restored_offsets(s), "abcefghijklmnopqrst");
+    finish(s);
+}
+
+TEST_LOOP(a_restore_reports_a_missing_or_short_object_and_keeps_the_rest, 5)
+{
+    static const char *const outcomes[][2] = {
+        {"cut short", "abcdklmnopqrst"},
+        {"offsets 0 to 9 are lost", "klmnopqrst"},
+        {".indexes", "abcdefghijklmnopqrst"},
+        {"its commit is missing", "abcdefghij"},
+        {"its commit is missing or empty", "abcdefghij"},
+    };
+    site_free(site_with_segments(&store, 0, 2));
+    if (_i == 0)
+        bucket_find(&store, ".log")->length = (size_t)4 * BATCH_BYTES + 80;
+    else if (_i == 1)
+        bucket_find(&store, ".log")->key[0] = 's';
+    else if (_i == 2)
+        bucket_remove(&store, ".indexes");
+    else if (_i == 3)
+        bucket_remove(&store, "-commit-00000000000000000010-");
+    else
+        bucket_find(&store, "-commit-00000000000000000010-")->length = 0;
+    site *s = site_new(&store, 2, 0);
+    FAILS(restore_into(s), REPL_ECORRUPT, outcomes[_i][0]);
+    ck_assert_str_eq(restored_offsets(s), outcomes[_i][1]);
+    finish(s);
+}
+
+/* The marker at offset 2 is damaged, or the commit of its segment is gone. */
+TEST_LOOP(a_lost_abort_marker_does_not_commit_its_transaction, 2)
+{
+    site *s = site_new(&store, 1, 0);
+    OK(site_produce(s, 7, 0, REPL_BATCH_TRANSACTIONAL, NULL));
+    site_segment(s, 0, 1);
+    site_end_transaction(s, 7, 0);
+    site_roll(s);
+    OK(site_produce(s, 7, 1, REPL_BATCH_TRANSACTIONAL, NULL));
+    site_end_transaction(s, 7, REPL_MARKER_COMMIT);
+    site_roll(s);
+    site_lead(s, 0);
+    site_free(s);
+    if (_i)
+        bucket_remove(&store, "-commit-00000000000000000002-");
+    else
+        (bucket_find(&store, "/0/00000000000000000002-") + 1)->data[70] ^= 1;
+    s = site_new(&store, 2, 0);
+    FAILS(restore_into(s), REPL_ECORRUPT, "offsets 2 to 2");
+    ck_assert_str_eq(restored_offsets(s), "bd");
     finish(s);
 }
 
