@@ -13,6 +13,9 @@
  * only numbers and ids, so nothing needs escaping. */
 typedef struct partition_writer {
     printer out;
+    const repl_meta_image *image;
+    const repl_uuid *topic_id;
+    bool needs_comma;
     /* The texts of directory ids, by broker id: few differ, and each takes long to make. */
     struct known_id {
         repl_uuid id;
@@ -20,8 +23,12 @@ typedef struct partition_writer {
     } directories[KNOWN_IDS];
 } partition_writer;
 
-static void writer_start(partition_writer *writer)
+static void writer_start(partition_writer *writer, const repl_meta_image *image,
+                         const repl_uuid *topic_id)
 {
+    writer->image = image;
+    writer->topic_id = topic_id;
+    writer->needs_comma = false;
     printer_start(&writer->out, stdout);
     memset(writer->directories, 0, sizeof writer->directories);
 }
@@ -36,10 +43,13 @@ static void put_directory(partition_writer *writer, int32_t broker_id, const rep
     put_text(&writer->out, "\"");
 }
 
-static void put_partition(partition_writer *writer, const repl_meta_image *image,
-                          const repl_uuid *topic_id, const repl_meta_partition *state)
+static int put_partition(void *user, const repl_meta_partition *state)
 {
+    partition_writer *writer = user;
     printer *out = &writer->out;
+    if (writer->needs_comma)
+        put_text(out, ",");
+    writer->needs_comma = true;
     put_text(out, "{\"partition\":");
     put_number(out, state->partition);
     put_text(out, ",\"leader\":");
@@ -64,13 +74,14 @@ static void put_partition(partition_writer *writer, const repl_meta_image *image
     put_text(out, ",\"directories\":[");
     for (uint32_t i = 0; i < state->replica_count; i++) {
         repl_uuid directory;
-        repl_meta_image_directory(image, topic_id, state->partition, state->replicas[i],
-                                  &directory);
+        repl_meta_image_directory(writer->image, writer->topic_id, state->partition,
+                                  state->replicas[i], &directory);
         if (i)
             put_text(out, ",");
         put_directory(writer, state->replicas[i], &directory);
     }
     put_text(out, "]}");
+    return 0;
 }
 
 static void partition_to_json(json *out, const char *key, const repl_meta_image *image,
@@ -80,9 +91,9 @@ static void partition_to_json(json *out, const char *key, const repl_meta_image 
     if (repl_meta_image_partition(image, topic_id, index, &state))
         return;
     partition_writer writer;
-    writer_start(&writer);
+    writer_start(&writer, image, topic_id);
     json_raw(out, key);
-    put_partition(&writer, image, topic_id, &state);
+    put_partition(&writer, &state);
     printer_flush(&writer.out);
 }
 
@@ -114,14 +125,9 @@ static void put_topic(partition_writer *writer, const repl_meta_image *image,
     put_text(out, "\",\"configs\":{");
     put_settings(out, image, topic, style);
     put_text(out, "},\"partitions\":[");
-    repl_meta_partition state = {.size = sizeof state};
-    for (int32_t i = 0, count = 0; i < topic->partition_end; i++) {
-        if (repl_meta_image_partition(image, &topic->id, i, &state))
-            continue;
-        if (count++)
-            put_text(out, ",");
-        put_partition(writer, image, &topic->id, &state);
-    }
+    writer->topic_id = &topic->id;
+    writer->needs_comma = false;
+    repl_meta_image_partitions(image, &topic->id, put_partition, writer);
     put_text(out, "]}");
 }
 
@@ -129,7 +135,7 @@ static void topics_to_json(json *out, const repl_meta_image *image, const repl_m
                            const meta_style *style)
 {
     partition_writer writer;
-    writer_start(&writer);
+    writer_start(&writer, image, NULL);
     json_raw(out, "topics");
     put_text(&writer.out, "[");
     for (const repl_meta_topic *topic = topics; topic->name; topic++) {

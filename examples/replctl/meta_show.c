@@ -8,6 +8,7 @@
 #include "common/text.h"
 
 #define MOST_COLUMNS 8
+#define MOST_TOPIC_NAME_BYTES 249
 
 /* Rows are collected as text, with a tab after each cell but the last. Cells hold no controls. */
 typedef struct table {
@@ -272,16 +273,23 @@ static int compare_topics(const void *a, const void *b)
     return strcmp(((const repl_meta_topic *)a)->name, ((const repl_meta_topic *)b)->name);
 }
 
-/* Ended by one with no name; NULL if memory runs out. */
-static repl_meta_topic *topics_by_name(const repl_meta_image *image)
+/* Ended by one with no name; NULL if memory runs out. The names are copied side by side into
+ * *names, since sorting them where they lie in the image would miss the cache at each step. */
+static repl_meta_topic *topics_by_name(const repl_meta_image *image, char **names)
 {
     size_t count = repl_meta_image_count(image, REPL_META_TOPIC);
     repl_meta_topic *topics = calloc(count + 1, sizeof *topics);
-    if (!topics)
+    /* Only the pages that are written take memory. */
+    char *name = *names = calloc(count + 1, MOST_TOPIC_NAME_BYTES + 1);
+    if (!topics || !name) {
+        free(topics);
         return NULL;
+    }
     for (size_t i = 0; i < count; i++) {
         topics[i].size = sizeof topics[i];
         repl_meta_image_topic_at(image, i, &topics[i]);
+        topics[i].name = memcpy(name, topics[i].name, topics[i].name_length);
+        name += topics[i].name_length + 1;
     }
     qsort(topics, count, sizeof *topics, compare_topics);
     return topics;
@@ -293,13 +301,15 @@ int show_image(const repl_meta_image *image, const meta_style *style, repl_error
     int rc = repl_meta_image_voters(image, &voters, err);
     if (rc && rc != REPL_ENOTFOUND)
         return rc;
-    repl_meta_topic *topics = topics_by_name(image);
+    char *names;
+    repl_meta_topic *topics = topics_by_name(image, &names);
     bool is_whole = topics != NULL;
     if (topics && style->as_json)
         image_to_json(image, topics, voters, style);
     else if (topics)
         is_whole = print_tables(image, topics, voters, style);
     free(topics);
+    free(names);
     repl_meta_record_free(voters);
     if (is_whole)
         return 0;

@@ -77,65 +77,70 @@ static void put_topic_table(printer *out, const repl_meta_topic *topics)
     put_cell(out, REPL_UUID_TEXT_SIZE - 1, "ID");
     put_text(out, "PARTITIONS\n");
     for (const repl_meta_topic *topic = topics; topic->name; topic++) {
-        put_cell(out, name_column, topic->name);
+        put_bytes(out, topic->name, topic->name_length);
+        pad(out, name_column, topic->name_length);
         put_cell(out, REPL_UUID_TEXT_SIZE - 1, text_of_id(&topic->id).text);
         put_number(out, (int32_t)topic->partition_count);
         put_text(out, "\n");
     }
 }
 
+typedef struct partition_table {
+    printer *out;
+    const repl_meta_topic *topic;
+    size_t columns[PADDED_COLUMNS];
+} partition_table;
+
 /* An epoch is never wider than its heading. */
-static void measure_partitions(const repl_meta_image *image, const repl_meta_topic *topic,
-                               size_t *columns)
+static int measure_partition(void *user, const repl_meta_partition *state)
 {
-    repl_meta_partition state = {.size = sizeof state};
-    if (topic->partition_count)
-        widen(&columns[NAME], topic->name_length + 1 + width_of_number(topic->partition_end - 1));
-    for (int32_t i = 0; i < topic->partition_end; i++) {
-        if (repl_meta_image_partition(image, &topic->id, i, &state))
-            continue;
-        size_t width = state.replica_count ? state.replica_count - 1 : 1;
-        for (uint32_t k = 0; k < state.replica_count; k++)
-            width += width_of_number(state.replicas[k]);
-        widen(&columns[REPLICAS], width);
-        widen(&columns[LEADER], state.leader < 0 ? 1 : width_of_number(state.leader));
-    }
+    size_t *columns = user;
+    size_t width = state->replica_count ? state->replica_count - 1 : 1;
+    for (uint32_t i = 0; i < state->replica_count; i++)
+        width += width_of_number(state->replicas[i]);
+    widen(&columns[REPLICAS], width);
+    widen(&columns[LEADER], state->leader < 0 ? 1 : width_of_number(state->leader));
+    return 0;
 }
 
-static void put_partitions(printer *out, const repl_meta_image *image, const repl_meta_topic *topic,
-                           const size_t *columns)
+static int put_partition(void *user, const repl_meta_partition *state)
 {
-    repl_meta_partition state = {.size = sizeof state};
-    for (int32_t i = 0; i < topic->partition_end; i++) {
-        if (repl_meta_image_partition(image, &topic->id, i, &state))
-            continue;
-        put_bytes(out, topic->name, topic->name_length);
-        put_text(out, "-");
-        pad(out, columns[NAME], topic->name_length + 1 + put_number(out, i));
-        pad(out, columns[LEADER], put_ids(out, &state.leader, state.leader >= 0));
-        pad(out, columns[LEADER_EPOCH], put_number(out, state.leader_epoch));
-        pad(out, columns[PARTITION_EPOCH], put_number(out, state.partition_epoch));
-        pad(out, columns[REPLICAS], put_ids(out, state.replicas, state.replica_count));
-        put_ids(out, state.isr, state.isr_count);
-        put_rare_state(out, &state);
-        put_text(out, "\n");
-    }
+    const partition_table *table = user;
+    const size_t *columns = table->columns;
+    printer *out = table->out;
+    put_bytes(out, table->topic->name, table->topic->name_length);
+    put_text(out, "-");
+    pad(out, columns[NAME], table->topic->name_length + 1 + put_number(out, state->partition));
+    pad(out, columns[LEADER], put_ids(out, &state->leader, state->leader >= 0));
+    pad(out, columns[LEADER_EPOCH], put_number(out, state->leader_epoch));
+    pad(out, columns[PARTITION_EPOCH], put_number(out, state->partition_epoch));
+    pad(out, columns[REPLICAS], put_ids(out, state->replicas, state->replica_count));
+    put_ids(out, state->isr, state->isr_count);
+    put_rare_state(out, state);
+    put_text(out, "\n");
+    return 0;
 }
 
 static void put_partition_table(printer *out, const repl_meta_image *image,
                                 const repl_meta_topic *topics)
 {
-    size_t columns[PADDED_COLUMNS];
+    partition_table table = {.out = out};
     for (size_t i = 0; i < PADDED_COLUMNS; i++)
-        columns[i] = strlen(headings[i]);
-    for (const repl_meta_topic *topic = topics; topic->name; topic++)
-        measure_partitions(image, topic, columns);
+        table.columns[i] = strlen(headings[i]);
+    /* The image's own order misses the cache least. */
+    repl_meta_topic topic = {.size = sizeof topic};
+    for (size_t i = 0; !repl_meta_image_topic_at(image, i, &topic); i++) {
+        if (topic.partition_count)
+            widen(&table.columns[NAME],
+                  topic.name_length + 1 + width_of_number(topic.partition_end - 1));
+        repl_meta_image_partitions(image, &topic.id, measure_partition, table.columns);
+    }
     put_text(out, "\n");
     for (size_t i = 0; i < PADDED_COLUMNS; i++)
-        put_cell(out, columns[i], headings[i]);
+        put_cell(out, table.columns[i], headings[i]);
     put_text(out, "ISR\n");
-    for (const repl_meta_topic *topic = topics; topic->name; topic++)
-        put_partitions(out, image, topic, columns);
+    for (table.topic = topics; table.topic->name; table.topic++)
+        repl_meta_image_partitions(image, &table.topic->id, put_partition, &table);
 }
 
 void print_topics(const repl_meta_image *image, const repl_meta_topic *topics)

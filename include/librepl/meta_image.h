@@ -104,6 +104,12 @@ typedef struct repl_meta_partition {
 
 int repl_meta_image_partition(const repl_meta_image *image, const repl_uuid *topic_id,
                               int32_t partition, repl_meta_partition *out);
+/* A result other than 0 ends the walk and is its result. */
+typedef int (*repl_meta_partition_fn)(void *user, const repl_meta_partition *partition);
+
+/* Visits a topic's partitions in order, which is much quicker than a lookup of each. */
+int repl_meta_image_partitions(const repl_meta_image *image, const repl_uuid *topic_id,
+                               repl_meta_partition_fn visit, void *user);
 /* The directory that holds a broker's replica; all zeros if none was assigned. */
 int repl_meta_image_directory(const repl_meta_image *image, const repl_uuid *topic_id,
                               int32_t partition, int32_t broker_id, repl_uuid *directory);

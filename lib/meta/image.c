@@ -188,6 +188,20 @@ int repl_meta_image_partition(const repl_meta_image *image, const repl_uuid *top
     return repl__struct_out(out, &described, sizeof described, NULL);
 }
 
+int repl_meta_image_partitions(const repl_meta_image *image, const repl_uuid *topic_id,
+                               repl_meta_partition_fn visit, void *user)
+{
+    const repl__meta_topic *topic = repl__topics_by_id(&image->state.topics, topic_id);
+    int rc = topic ? 0 : REPL_ENOTFOUND;
+    const repl__meta_partition *found;
+    for (uint32_t id = 0; !rc && (found = repl__topic_next_partition(topic, &id)); id++) {
+        repl_meta_partition described;
+        repl__partition_describe(found, id, &described);
+        rc = visit(user, &described);
+    }
+    return rc;
+}
+
 int repl_meta_image_directory(const repl_meta_image *image, const repl_uuid *topic_id,
                               int32_t partition, int32_t broker_id, repl_uuid *directory)
 {
