@@ -87,11 +87,10 @@ static bool look_up_time(repl__replica *replica, repl__replica_op *op)
 {
     int64_t offset = -1;
     repl_error cause = REPL__ERROR_INIT;
-    /* With no tier, clients are told that the log starts at its local start. */
     const repl__log_time_search wanted = {.timestamp =
                                               op->target >= 0 ? op->target : REPL_TIME_GREATEST,
                                           .isolation = op->isolation,
-                                          .with_tier = replica->tier != NULL,
+                                          .with_tier = true,
                                           .offload = op->offload};
     int rc = repl__log_search_time(replica->log, &wanted, &offset, &op->timestamp, &cause);
     if (rc == REPL_EEND) {
@@ -107,9 +106,7 @@ bool repl__offsets_look_up(repl__replica *replica, repl__replica_op *op)
     case REPL__QUERY_LATEST:
         return look_up_latest(replica, op);
     case REPL__QUERY_EARLIEST:
-        return found(replica, op,
-                     op->isolation == REPL_READ_APPENDED ? replica->offsets->start
-                                                         : repl__replica_readable_start(replica));
+        return found(replica, op, replica->offsets->start);
     case REPL__QUERY_EARLIEST_LOCAL:
         return found(replica, op, replica->offsets->local_start);
     case REPL__QUERY_LATEST_TIERED:

@@ -353,11 +353,6 @@ int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch
     return KAFKA_NONE;
 }
 
-int64_t repl__replica_readable_start(const repl__replica *replica)
-{
-    return replica->tier ? replica->offsets->start : replica->offsets->local_start;
-}
-
 void repl__replica_stop(repl__replica *replica, const char *format, ...)
 {
     if (replica->stopped || !copies(replica->role))

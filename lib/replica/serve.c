@@ -71,8 +71,7 @@ static int16_t admit(repl__replica *replica, const repl__fetch_read *read,
 static void report_offsets(const repl__replica *replica, repl__fetch_read *read)
 {
     const repl__log_offsets *offsets = replica->offsets;
-    read->answer.log_start_offset =
-        read->query.replica_id >= 0 ? offsets->start : repl__replica_readable_start(replica);
+    read->answer.log_start_offset = offsets->start;
     read->answer.last_stable_offset = offsets->stable;
     read->answer.high_watermark = offsets->watermark;
     read->answer.log_end_offset = offsets->end;
@@ -180,6 +179,9 @@ static int read_local(repl__replica *replica, repl__fetch_read *read, int64_t of
 
 static int read_remote(repl__replica *replica, repl__fetch_read *read, repl_error *err)
 {
+    /* The records exist, so a consumer must wait for them and not be sent past them. */
+    if (!replica->tier)
+        return repl__fail(err, REPL_ENOTFOUND, "it has moved to a tier, and this node has none");
     repl__tier_query query = {.offset = read->query.offset,
                               .end_offset = repl__fetch_read_bound(read),
                               .max_bytes = (size_t)read->query.max_bytes,

@@ -230,8 +230,6 @@ bool repl__replica_may_complain(repl__replica *replica);
 /* The wire error for a request that names this leader epoch (or -1), or NONE. */
 int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch,
                               bool follower_may_answer);
-/* The first offset that a consumer can be given. */
-int64_t repl__replica_readable_start(const repl__replica *replica);
 
 /* leader.c */
 

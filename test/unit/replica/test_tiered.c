@@ -391,6 +391,24 @@ TEST_LOOP(a_follower_that_began_with_no_tier_serves_all_of_it_once_it_leads, 2)
     cluster_stop();
 }
 
+TEST(a_leader_without_its_tier_sends_no_consumer_past_the_tiered_records)
+{
+    start_tiered(0, 0);
+    OK(repl_log_sync(sites[1]->logs[0], ERR));
+    site_without_tier = 1;
+    cluster_crash(1);
+    cluster_elect(0, 6, "1");
+    cluster_settle();
+    asker *consumer = new_asker(1, -1);
+    ck_assert_str_eq(fetch_to_the_end(consumer, 0), "t-0!56");
+    expect_message(1, "moved to a tier, and this node has none");
+    ck_assert_str_eq(fetch_to_the_end(consumer, 30), "t-0[30,40)");
+    ck_assert_int_eq(look_up(1, REPL__QUERY_EARLIEST)->op.offset, 0);
+    ck_assert_int_eq(look_up(1, first_ms)->op.kafka_code, KAFKA_KAFKA_STORAGE_ERROR);
+    asker_free(consumer);
+    cluster_stop();
+}
+
 TEST(a_last_batch_that_the_leader_has_only_in_the_tier_is_no_divergence)
 {
     start_tiered(0, 0);
