@@ -34,6 +34,10 @@ typedef struct repl_progress {
     int64_t remaining_ms; /* An estimate, or -1. */
     uint32_t worker_count;
     uint32_t was_clean; /* 1 if the directory had been shut down in order. */
+    /* The journal that a crash left is read at the start of REPL_PHASE_LISTING. */
+    uint64_t journal_bytes_total;
+    uint64_t journal_bytes_done;
+    uint64_t journal_bytes_restored; /* Of records that the segments had lost. */
 } repl_progress;
 
 /* One of the logs that are being recovered side by side. */

@@ -173,13 +173,15 @@ static int store_run(repl_log *log, const batch_run *run, int64_t now_ms, repl_e
     if (rc) {
         if (rc == REPL_EIO || rc == REPL_ENOTFOUND)
             repl__log_fail(log, &cause);
-        if (rc == REPL_ENOSPC)
+        if (rc == REPL_ENOSPC) {
             repl__budget_reclaim(log);
+            (void)repl__journal_give_room(log);
+        }
         return repl__error_copy(err, &cause);
     }
     apply(log, run, now_ms);
     if (log->offsets.end - log->offsets.durable >= repl__log_option(log, REPL__FLUSH_MESSAGES))
-        repl__log_want_sync(log, REPL__SYNC_DATA);
+        repl__journal_sync(log);
     repl__log_sync_later(log);
     if (!log->retention.timer.armed)
         repl__log_arm_upkeep(log);

@@ -33,10 +33,15 @@ void repl__budget_join(repl_log *log, repl__disk_budget *budget)
     repl__list_append(&log->disk.budget->logs, &log->disk.link);
 }
 
+void repl__budget_wake_all(repl_engine *engine, repl__disk_budget *budget)
+{
+    REPL__LIST_EACH (link, &budget->waiters)
+        repl__task_post(engine, REPL__OWNER(link, repl__task, link));
+}
+
 void repl__budget_wake(repl_log *log)
 {
-    REPL__LIST_EACH (link, &log->disk.budget->waiters)
-        repl__task_post(log->engine, REPL__OWNER(link, repl__task, link));
+    repl__budget_wake_all(log->engine, log->disk.budget);
 }
 
 void repl__budget_leave(repl_log *log)
@@ -250,6 +255,8 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
         else
             rc = is_about_to_free(budget) ? REPL_EAGAIN : REPL_ENOSPC;
     }
+    if (rc == REPL_ENOSPC && repl__journal_give_room(log))
+        rc = REPL_EAGAIN;
     if (rc == REPL_ENOSPC)
         return repl__fail(err, REPL_ENOSPC,
                           "%s: %zu more bytes would exceed repl.disk.max.bytes, which is %" PRId64,

@@ -14,7 +14,7 @@ static const char *check_offsets(const repl__log_offsets *offsets)
     REQUIRE(offsets->local_start <= offsets->watermark);
     REQUIRE(offsets->start <= offsets->stable && offsets->stable <= offsets->watermark);
     REQUIRE(offsets->watermark <= offsets->end);
-    REQUIRE(offsets->durable <= offsets->end);
+    REQUIRE(offsets->flushed <= offsets->durable && offsets->durable <= offsets->end);
     return NULL;
 }
 

@@ -300,6 +300,7 @@ static void free_log(repl_log *log)
     repl__task_cancel(&log->wake);
     while (repl__list_pop(&log->watchers))
         continue;
+    repl__journal_leave(log, false);
     repl__budget_leave(log);
     repl__log_drop_load(log);
     repl__log_drop_retry(log);
@@ -363,6 +364,10 @@ static void run_pump(repl__task *task)
         repl__log_retain(log);
     if (log->working || (log->room_timer.armed && log->phase == REPL__PHASE_OPEN))
         return;
+    /* The round reads the active segment. */
+    log->journal.pump_waits = log->journal.in_round;
+    if (log->journal.pump_waits)
+        return;
     /* Deletions and syncs take turns, so that neither starves the other. */
     bool syncs_next = log->sync.wanted && log->retention.deleted_last && !log->barrier &&
                       !repl__log_is_closing(log);
@@ -407,6 +412,7 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
                       .compaction.first_dirty_offset = options->first_dirty_offset,
                       .pump.run = run_pump,
                       .wake.run = run_wake,
+                      .journal.journal = options->journal,
                       .saved_watermark = options->watermark,
                       .owned = options->owned};
     repl__list_init(&log->watchers);
@@ -422,6 +428,8 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
 void repl__log_close(repl_log *log, bool discard)
 {
     bool was_closing = repl__log_is_closing(log);
+    if (discard)
+        repl__journal_leave(log, true);
     if (repl__log_is_offline(log))
         log->phase = REPL__PHASE_CLOSING_OFFLINE;
     else if (discard)

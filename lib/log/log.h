@@ -16,6 +16,7 @@
 typedef struct repl__log_offsets {
     int64_t start, local_start, stable, watermark, durable, end;
     int64_t durable_start; /* The start offset that a crash would leave. */
+    int64_t flushed;       /* What the segments hold durably. durable also counts the journal. */
 } repl__log_offsets;
 
 /* These pointers last as long as the log. */
@@ -87,7 +88,10 @@ typedef struct repl__log_options {
     /* From Kafka's checkpoints; -1 where there is no entry. The watermark applies once
      * repl__log_control_watermark is called. */
     int64_t recovery_point, start_offset, watermark, first_dirty_offset;
-    repl__disk_budget *budget; /* NULL for one of its own. */
+    repl__disk_budget *budget;     /* NULL for one of its own. */
+    struct repl__journal *journal; /* To share syncs through, or NULL. */
+    /* Of the journal that a crash left; complete by the first step. NULL to read it when needed. */
+    const struct repl__journal_index *journal_index;
 } repl__log_options;
 
 #define REPL__LOG_OPTIONS_INIT                                                                     \
@@ -100,6 +104,8 @@ typedef struct repl__log_progress {
     uint64_t segments_total, segments_done;
     uint64_t bytes_cut; /* Of a torn tail. */
     uint64_t segments_reindexed;
+    uint64_t bytes_restored; /* From the journal. */
+    bool journal_is_replayed;
 } repl__log_progress;
 
 /* Touches no file. The load ends in READY or OFFLINE. */

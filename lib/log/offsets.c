@@ -57,6 +57,12 @@ void repl__log_publish(repl_log *log, uint32_t changes)
     repl__log_notify(log, changes);
 }
 
+void repl__log_raise_durable(repl_log *log, int64_t offset)
+{
+    repl__log_offsets *offsets = &log->offsets;
+    offsets->durable = REPL__MAX(offsets->durable, REPL__MIN(offset, offsets->end));
+}
+
 uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only)
 {
     repl__log_offsets *offsets = &log->offsets;

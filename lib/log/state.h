@@ -9,6 +9,7 @@
 
 #include "base/engine.h"
 #include "log/epochs.h"
+#include "log/journal/journal.h"
 #include "log/log.h"
 #include "log/resume.h"
 #include "log/tiered.h"
@@ -101,6 +102,7 @@ typedef struct repl__log_sync_state {
     bool may_roll;      /* A durable record says that librepl is writing. */
     bool record_failed; /* Which of two records is on disk is not known. */
     bool roll_has_waited;
+    bool job_has_files; /* The job that is out writes more than data and the resume record. */
     bool failed; /* The last sync did, as the log's fault says, in a way that a retry can mend. */
     repl__timer timer;
 } repl__log_sync_state;
@@ -167,6 +169,7 @@ struct repl_log {
 
     repl__log_active_state active;
     repl__log_sync_state sync;
+    repl__log_journal_state journal;
     repl__log_read_state read;
     repl__log_retention_state retention;
     repl__log_disk_state disk;
@@ -275,6 +278,7 @@ void repl__log_assert(const repl_log *log);
 
 /* offsets.c */
 
+void repl__log_raise_durable(repl_log *log, int64_t offset);
 /* Brings the watermark, the stable offset and the budget up to date, and tells the watchers. */
 void repl__log_publish(repl_log *log, uint32_t changes);
 /* Raises the start, or with local_only just the local start. Returns the changes to publish. */
@@ -297,6 +301,8 @@ int repl__log_doubt(repl_log *log, const repl__segment *segment, repl_error *err
 /* For a sync that someone waits for. The job that it has to follow is hastened too. */
 void repl__log_want_sync(repl_log *log, repl__sync_level level);
 void repl__log_want_background_sync(repl_log *log, repl__sync_level level);
+/* Whether syncing the active segment is all that repl_log_sync has to do. */
+bool repl__log_needs_only_data(const repl_log *log);
 /* Arms the background sync after a change. */
 void repl__log_sync_later(repl_log *log);
 void repl__log_sync_due(repl__timer *timer);
@@ -406,6 +412,7 @@ void repl__budget_freed(repl_log *log);
 /* For a full disk: has every log of the budget apply its retention now, at most once a second. */
 void repl__budget_reclaim(repl_log *log);
 /* Wakes the logs that wait for room. */
+void repl__budget_wake_all(repl_engine *engine, repl__disk_budget *budget);
 void repl__budget_wake(repl_log *log);
 /* 0 if length more bytes fit; REPL_EAGAIN while room is being made; else REPL_ENOSPC. */
 int repl__budget_admit(repl_log *log, size_t length, repl_error *err);

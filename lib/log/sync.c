@@ -12,7 +12,6 @@
 /* A record that holds many producers is written less often. */
 #define RECORD_COST_RATIO 8
 #define RETRY_MS 1000
-#define DIRTY_FILES (REPL__DIRTY_CURSORS | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED)
 
 typedef struct sync_item {
     int64_t base_offset;
@@ -31,6 +30,7 @@ typedef struct sync_job {
     int64_t start_offset;
     int64_t old_snapshot;
     uint64_t unrecorded_bytes;
+    uint64_t old_token, new_token; /* For the journal: to remove and to create, or 0. */
     uint32_t dirty;
     repl__tier_marks tier_marks;
     bool tiered, first_record;
@@ -71,8 +71,10 @@ static int write_snapshot(const sync_job *sync, repl_error *err)
 static int write_small_files(const sync_job *sync, repl_error *err)
 {
     const repl__dir *dir = &sync->dir;
-    int rc = 0;
-    if (sync->epochs.length)
+    int rc = sync->old_token ? repl__journal_token_remove(dir, sync->old_token, err) : 0;
+    if (!rc && sync->new_token)
+        rc = repl__journal_token_create(dir, sync->new_token, err);
+    if (!rc && sync->epochs.length)
         rc = repl__dir_put(dir, REPL__EPOCHS_FILE, &sync->epochs, err);
     if (!rc && sync->topic_id.length)
         rc = repl__dir_put(dir, REPL__PARTITION_METADATA_FILE, &sync->topic_id, err);
@@ -85,7 +87,8 @@ static int write_small_files(const sync_job *sync, repl_error *err)
         rc = write_snapshot(sync, err);
     if (!rc && sync->first_record)
         rc = repl__dir_sync_parent(dir, err);
-    bool dir_changed = sync->epochs.length || sync->snapshot.length ||
+    bool dir_changed = sync->old_token || sync->new_token || sync->epochs.length ||
+                       sync->snapshot.length ||
                        sync->dirty & (REPL__DIRTY_DIR | REPL__DIRTY_TOPIC_ID | REPL__DIRTY_TIERED |
                                       REPL__DIRTY_ABORT_COUNTS);
     return rc || !dir_changed ? rc : repl__dir_sync(dir, err);
@@ -200,7 +203,11 @@ static void note_success(repl_log *log, const sync_job *sync)
         changes |= REPL__LOG_ROLLED;
     log->sync.unsealed_base = sync->tip.base_offset;
     log->sync.anchor = sync->tip;
-    log->offsets.durable = REPL__MIN(sync->tip.next_offset, log->offsets.end);
+    log->offsets.flushed = REPL__MIN(sync->tip.next_offset, log->offsets.end);
+    repl__log_raise_durable(log, sync->tip.next_offset);
+    if (sync->old_token || sync->new_token)
+        repl__journal_set_token(log, sync->new_token);
+    repl__journal_note_flushed(log);
     log->sync.failed = false;
     log->retention.wanted |= log->retention.waits;
     repl__budget_wake(log);
@@ -212,6 +219,7 @@ static void finish_sync(repl_job *job, int code)
     sync_job *sync = REPL__OWNER(job, sync_job, job);
     repl_log *log = sync->log;
     repl__log_job_ended(log);
+    log->sync.job_has_files = false;
     if (code) {
         take_back(log, sync);
         note_failure(log, &job->error, sync->cannot_retry);
@@ -239,10 +247,16 @@ static int64_t start_to_record(const repl_log *log)
     return log->barrier && log->barrier->cuts ? log->barrier->old_start : log->offsets.start;
 }
 
+static bool is_record_outdated(const repl_log *log)
+{
+    return log->sync.record_failed || log->sync.unsealed_base != log->active.tip.base_offset ||
+           start_to_record(log) != log->offsets.durable_start ||
+           log->sync.dirty & REPL__DIRTY_TIERED;
+}
+
 static bool needs_record(const repl_log *log, repl__sync_level level)
 {
-    if (log->sync.record_failed || log->sync.unsealed_base != log->active.tip.base_offset ||
-        start_to_record(log) != log->offsets.durable_start || log->sync.dirty & REPL__DIRTY_TIERED)
+    if (is_record_outdated(log))
         return true;
     if (level >= REPL__SYNC_STATE && log->sync.dirty & REPL__DIRTY_STATE)
         return true;
@@ -266,11 +280,30 @@ static bool needs_snapshot(const repl_log *log, repl__sync_level level)
            (log->producers.count || log->segments.count > 1);
 }
 
+/* The journal's entries must be void before any byte that they cover is cut or compacted. */
+static bool drops_token(const repl_log *log, repl__sync_level level)
+{
+    return log->journal.token &&
+           (!log->journal.token_is_durable || log->barrier || level == REPL__SYNC_CLOSE ||
+            log->sync.unsealed_base != log->active.tip.base_offset);
+}
+
+static bool has_unsynced_files(const repl_log *log)
+{
+    return log->epochs.changed || log->sync.dirty & ~(uint32_t)REPL__DIRTY_STATE;
+}
+
+bool repl__log_needs_only_data(const repl_log *log)
+{
+    const repl__log_sync_state *sync = &log->sync;
+    return repl__log_is_ready(log) && !sync->failed && !sync->job_has_files &&
+           !has_unsynced_files(log) && !is_record_outdated(log) &&
+           sync->resume.flags == wanted_flags(log, REPL__SYNC_DATA);
+}
+
 static bool needs_job(const repl_log *log, repl__sync_level level)
 {
-    if (has_unsynced_data(log) || log->epochs.changed ||
-        log->sync.dirty &
-            (DIRTY_FILES | REPL__DIRTY_DIR | REPL__DIRTY_ABORT_COUNTS | REPL__DIRTY_SEGMENT_LIST) ||
+    if (has_unsynced_data(log) || has_unsynced_files(log) || drops_token(log, level) ||
         needs_record(log, level) || needs_snapshot(log, level))
         return true;
     return level == REPL__SYNC_CLOSE && repl__log_active(log)->unsynced_parts;
@@ -338,10 +371,23 @@ static void hand_over(repl_log *log, size_t first, bool with_indexes, sync_job *
             item->writes = file->writes;
         }
     }
+    log->sync.job_has_files = has_unsynced_files(log);
     uint32_t kept = sync->record.length ? 0 : log->sync.dirty & REPL__DIRTY_STATE;
     sync->dirty = log->sync.dirty & ~kept;
     log->sync.dirty = kept;
     log->epochs.changed = false;
+}
+
+/* A log gets a token once someone waits for its syncs, and a new one at each roll. */
+static void plan_token(repl_log *log, repl__sync_level level, sync_job *sync)
+{
+    if (drops_token(log, level)) {
+        sync->old_token = log->journal.token;
+        log->journal.token_is_durable = false;
+    }
+    if ((log->sync.is_awaited || sync->old_token) && repl__log_is_ready(log) &&
+        repl__journal_wants_token(log))
+        sync->new_token = repl__random(log->engine) | 1;
 }
 
 static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
@@ -372,6 +418,7 @@ static int submit_sync(repl_log *log, repl__sync_level level, repl_error *err)
         free_sync(sync);
         return repl__fail_memory(err);
     }
+    plan_token(log, level, sync);
     hand_over(log, first, with_indexes, sync);
     repl__log_submit(log, &sync->job, run_sync, finish_sync);
     return 0;
@@ -400,6 +447,7 @@ void repl__log_start_sync(repl_log *log)
     int rc = level == REPL__SYNC_CLOSE ? finish_indexes(log, &error) : 0;
     if (!rc && !needs_job(log, level)) {
         log->sync.failed = false;
+        repl__journal_note_flushed(log);
         repl__log_notify(log, REPL__LOG_DURABLE);
     } else if (rc || submit_sync(log, level, &error)) {
         note_failure(log, &error, false);
@@ -465,7 +513,7 @@ int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)
 {
     if (rc)
         return repl__log_leave(log, rc, err);
-    repl__log_want_sync(log, REPL__SYNC_DATA);
+    repl__journal_sync(log);
     repl__settle(log->engine);
     if (repl__log_is_offline(log) || (log->sync.failed && !log->sync.wanted && !log->working))
         rc = repl__log_fault(log, err);

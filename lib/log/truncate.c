@@ -210,6 +210,7 @@ void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, i
     offsets->local_start = local_start;
     offsets->end = end;
     offsets->durable = REPL__MIN(offsets->durable, end);
+    offsets->flushed = REPL__MIN(offsets->flushed, end);
     log->retention.deletion_limit = 0;
     repl__cursors_lower(log, end);
     repl__log_publish(log, changes);

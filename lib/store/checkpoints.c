@@ -36,7 +36,7 @@ void repl__store_entry_refresh(repl__store_entry *entry, uint32_t files)
     bool settled = entry->store->stage == REPL__STORE_CLOSING || !repl_log_status(entry->log, NULL);
     const repl__log_offsets *offsets = repl__log_offsets_of(entry->log);
     const int64_t values[REPL__OFFSET_FILE_COUNT] = {
-        [REPL__RECOVERY_POINTS] = offsets->durable,
+        [REPL__RECOVERY_POINTS] = offsets->flushed,
         [REPL__START_OFFSETS] = start_entry(entry, offsets),
         [REPL__WATERMARKS] = watermark_entry(entry, offsets),
         [REPL__DIRTY_OFFSETS] = repl__log_first_dirty_offset(entry->log)};

@@ -74,6 +74,7 @@ int repl__store_entry_make_log(repl__store_entry *entry, repl__log_options optio
     repl_store *store = entry->store;
     options.owned = true;
     options.budget = entry->future ? NULL : &store->budget;
+    options.journal = entry->future ? NULL : &store->journal;
     options.recovery_point = entry->offsets[REPL__RECOVERY_POINTS];
     options.start_offset = entry->offsets[REPL__START_OFFSETS];
     options.watermark = entry->offsets[REPL__WATERMARKS];

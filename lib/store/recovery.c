@@ -114,6 +114,9 @@ static void take_step_result(repl_store *store, repl__store_worker *worker)
         count_scanned(&recovery->progress, worker, ended);
     else if (!ended)
         recovery->queue[recovery->queue_count++] = entry;
+    if (!scanning)
+        recovery->progress.journal_bytes_restored +=
+            repl__log_progress_of(entry->log)->bytes_restored;
     if (ended || !scanning)
         *worker = (repl__store_worker){0};
     repl__store_recovery_report(store, recovery->progress.phase);
@@ -171,7 +174,8 @@ bool repl__store_recovery_advance(repl_store *store)
 {
     repl__store_recovery *recovery = &store->recovery;
     if (recovery->progress.phase <= REPL_PHASE_LISTING) {
-        if (!advance_pass(store, store->entries, store->entry_count))
+        if (!repl__store_read_journal(store) ||
+            !advance_pass(store, store->entries, store->entry_count))
             return false;
         begin_scanning(store);
     }

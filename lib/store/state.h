@@ -4,6 +4,8 @@
 #define REPL_STORE_STATE_H
 
 #include "base/engine.h"
+#include "log/journal/journal.h"
+#include "log/journal/replay.h"
 #include "log/log.h"
 #include "store/directory.h"
 #include "store/store.h"
@@ -95,6 +97,12 @@ typedef struct repl__store_formatting {
     int code; /* Of a write that nobody has been told of; job.error has the rest. */
 } repl__store_formatting;
 
+typedef struct repl__store_old_journal {
+    repl_job job;
+    repl__journal_index index;
+    bool exists, working;
+} repl__store_old_journal;
+
 typedef struct repl__store_marking {
     repl_job job;
     const char *path;
@@ -122,6 +130,8 @@ struct repl_store {
     repl__link failed_removals; /* Of those, the ones to try again. */
     repl__link waiting_purges;  /* Renamed, but perhaps still in the checkpoints. */
     repl__disk_budget budget;
+    repl__journal journal;
+    repl__store_old_journal old_journal;
     repl__store_survey survey;
     repl__store_recovery recovery;
     repl__store_checkpoints checkpoints;
@@ -182,6 +192,12 @@ int repl__store_recovery_start(repl_store *store, repl_error *err);
 bool repl__store_recovery_advance(repl_store *store);
 void repl__store_recovery_report(repl_store *store, uint32_t phase);
 void repl__store_recovery_release(repl_store *store);
+
+/* journal.c */
+/* Returns whether the old journal has been read, and if not goes on with that. */
+bool repl__store_read_journal(repl_store *store);
+/* Once every log has loaded or gone offline. It has ended when old_journal.working is false. */
+void repl__store_retire_journal(repl_store *store);
 
 /* checkpoints.c */
 void repl__store_checkpoints_init(repl_store *store);

@@ -44,6 +44,7 @@ static void free_store(repl_store *store)
     for (size_t i = 0; i < store->entry_count; i++)
         repl__free(mem, store->entries[i]);
     repl__free(mem, store->entries);
+    repl__journal_index_release(&store->old_journal.index, &store->engine->env);
     repl__free(mem, store->path);
     repl__handle_free(store->engine, store);
 }
@@ -97,6 +98,8 @@ static void begin_flushing(repl_store *store)
     repl_error cause = REPL__ERROR_INIT;
     if (repl__store_drop_removals(store, &cause))
         note_stop_fault(store, &cause);
+    if (repl__journal_close_result(&store->journal, &cause))
+        note_stop_fault(store, &cause);
     store->checkpoints.code = 0;
     store->checkpoints.wanted = was_left_alone(store) ? 0 : REPL__ALL_OFFSET_FILES;
     repl__store_checkpoints_advance(store);
@@ -133,11 +136,13 @@ static void advance_opening(repl_store *store)
     if (store->stage == REPL__STORE_RECOVERING && repl__store_recovery_advance(store)) {
         store->stage = REPL__STORE_SAVING;
         repl__store_recovery_report(store, REPL_PHASE_SAVING);
+        repl__store_retire_journal(store);
         store->checkpoints.wanted = was_left_alone(store) ? 0 : REPL__ALL_OFFSET_FILES;
         repl__store_checkpoints_advance(store);
     }
     /* A failed checkpoint does not fail the open: a full disk has to be opened to be emptied. */
-    if (store->stage == REPL__STORE_SAVING && !store->checkpoints.writing && !store->stop_wanted) {
+    if (store->stage == REPL__STORE_SAVING && !store->checkpoints.writing &&
+        !store->old_journal.working && !store->stop_wanted) {
         store->stage = REPL__STORE_OPEN;
         store->opened = true;
         repl__store_recovery_report(store, REPL_PHASE_DONE);
@@ -150,7 +155,8 @@ static void advance_stopping(repl_store *store)
 {
     if (store->stage < REPL__STORE_CLOSING)
         begin_closing(store);
-    if (store->stage == REPL__STORE_CLOSING && !store->open_logs && !store->running_jobs)
+    if (store->stage == REPL__STORE_CLOSING && !store->open_logs && !store->running_jobs &&
+        repl__journal_close(&store->journal))
         begin_flushing(store);
     if (store->stage == REPL__STORE_FLUSHING && !store->running_jobs)
         begin_marking(store);
@@ -201,6 +207,7 @@ static int start(repl_engine *engine, const char *path, const repl_store_options
     repl__list_init(&store->failed_removals);
     repl__list_init(&store->waiting_purges);
     repl__disk_budget_init(&store->budget);
+    repl__journal_init(&store->journal, engine, store->path, &store->budget, &store->advance);
     repl__store_checkpoints_init(store);
     repl__store_survey_start(store);
     *out = store;

@@ -102,6 +102,7 @@ static int make_log(repl_store *store, repl__store_entry *entry, repl_error *err
     options.clean = store->survey.clean;
     options.check_indexes = repl__store_recovers_only(store);
     options.stepwise = true;
+    options.journal_index = &store->old_journal.index;
     return repl__store_entry_make_log(entry, options, err);
 }
 
@@ -165,6 +166,8 @@ static void finish_survey(repl_job *job, int code)
         code = enter_partitions(store, &job->error);
     if (code)
         repl__store_fail_open(store, &job->error);
+    for (size_t i = 0; i < survey->listing.count; i++)
+        store->old_journal.exists |= repl__is_journal_name(survey->listing.entries[i].name);
     store->producer_ids.next = store->producer_ids.limit = survey->producer_id_limit;
     repl__listing_release(&store->engine->env, &survey->listing);
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++)

@@ -25,6 +25,7 @@ int repl__log_begin_load(repl_log *log, const repl__log_options *options, repl_e
                               .dir = log->dir,
                               .options = *options,
                               .suspect_base = -1,
+                              .journaled_offset = -1,
                               .producers = repl__producers_on(mem, engine->hash_seed),
                               .indexer = repl__indexer_on(mem, 0, 0),
                               .cursors = repl__buffer_on(mem),
@@ -155,7 +156,7 @@ static void adopt(repl_log *log, repl__load *load)
     repl__producers_expire(&log->producers, repl__wall_ms(log->engine),
                            repl__setting(log->engine, REPL__PRODUCER_EXPIRATION_MS));
 
-    offsets->end = offsets->durable = load->end.next_offset;
+    offsets->end = offsets->durable = offsets->flushed = load->end.next_offset;
     offsets->start = REPL__MIN(REPL__MAX(offsets->start, load->start_offset), offsets->end);
     offsets->local_start = REPL__MAX(offsets->start, repl__log_first_base(log));
     offsets->durable_start = load->start_offset;

@@ -3,6 +3,7 @@
  * one body of code decides what the files mean.
  *
  *     survey (survey.c)   list the files, and finish what a crash interrupted
+ *     journal (journal.c) write back what only the store's journal has
  *     plan   (plan.c)     find what can be trusted, and so what must be scanned
  *     scan   (scan.c)     check batches, rebuild state, cut a torn tail; in bounded steps
  *     finish (finish.c)   record the result
@@ -77,10 +78,11 @@ typedef struct repl__load {
     bool has_stale_record; /* It does not fit the files, but is evidence until it is replaced. */
     int64_t *strays;       /* Snapshots that are at no segment's base. */
     size_t stray_count, stray_capacity;
-    size_t trusted;        /* The segments before this one are complete and durable. */
-    int64_t synced_offset; /* A bad batch below it is damage. -1 if nothing is known. */
-    repl__anchor synced;   /* From the resume record and hints; valid if there is a record. */
-    bool resumes;          /* The scan of `trusted` starts from the three fields below. */
+    size_t trusted;           /* The segments before this one are complete and durable. */
+    int64_t synced_offset;    /* A bad batch below it is damage. -1 if nothing is known. */
+    int64_t journaled_offset; /* What the journal says of that, or -1. */
+    repl__anchor synced;      /* From the resume record and hints; valid if there is a record. */
+    bool resumes;             /* The scan of `trusted` starts from the three fields below. */
     repl__anchor resumed;
     repl__index_state resumed_index;
     repl__producers resumed_producers;
@@ -103,6 +105,7 @@ void repl__load_release(repl__load *load);
 int repl__load_step(repl__load *load);
 
 int repl__load_survey(repl__load *load, repl_error *err);
+int repl__load_replay_journal(repl__load *load, repl_error *err);
 int repl__load_plan(repl__load *load, repl_error *err);
 int repl__load_scan(repl__load *load, repl_error *err);
 /* Replaces the state by that snapshot's. REPL_ECORRUPT or REPL_ENOTFOUND if it cannot be used. */

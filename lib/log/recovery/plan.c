@@ -248,6 +248,7 @@ static int choose_trusted(repl__load *load, repl_error *err)
     load->synced_offset = load->evidence.synced_offset;
     if (options->recovery_point > load->synced_offset)
         options->recovery_point = -1;
+    load->synced_offset = REPL__MAX(load->synced_offset, load->journaled_offset);
     load->trusted = repl__segments_at(&load->segments, options->recovery_point);
     if (resume->sequence) {
         size_t recorded = repl__segments_at(&load->segments, load->synced.base_offset);

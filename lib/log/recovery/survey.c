@@ -204,6 +204,8 @@ int repl__load_survey(repl__load *load, repl_error *err)
     repl__listing *listing = &load->listing;
     int rc = list_finished(load, listing, err);
     if (!rc)
+        rc = repl__load_replay_journal(load, err);
+    if (!rc)
         rc = add_segments(load, listing, err);
     for (size_t i = 0; i < listing->count && !rc; i++)
         rc = place_file(load, &listing->entries[i], err);
