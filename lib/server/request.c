@@ -7,7 +7,7 @@
 #define MOST_SPARE_REQUESTS 1024
 #define MOST_SPARE_ARENA_BYTES 16384
 
-void repl__wait_begin(repl__request *request, repl__wait *wait, bool needs_frame)
+void repl__wait_begin(repl__request *request, repl__request_wait *wait, bool needs_frame)
 {
     if (wait->needs_frame && !needs_frame)
         repl__server_conn_wake(request->server_conn);
@@ -17,7 +17,7 @@ void repl__wait_begin(repl__request *request, repl__wait *wait, bool needs_frame
     repl__list_append(&request->waits, &wait->link);
 }
 
-void repl__wait_end(repl__wait *wait)
+void repl__wait_end(repl__request_wait *wait)
 {
     if (!repl__linked(&wait->link))
         return;
@@ -30,7 +30,7 @@ void repl__wait_end(repl__wait *wait)
 static void cancel_waits(repl__request *request)
 {
     REPL__LIST_EACH (link, &request->waits) {
-        repl__wait *wait = REPL__OWNER(link, repl__wait, link);
+        repl__request_wait *wait = REPL__OWNER(link, repl__request_wait, link);
         wait->cancel(wait);
         repl__wait_end(wait);
     }

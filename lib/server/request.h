@@ -54,18 +54,18 @@ typedef struct repl__handler {
 } repl__handler;
 
 /* Zero it and set cancel, which must leave the reply saying that the request timed out. */
-typedef struct repl__wait {
-    void (*cancel)(struct repl__wait *wait);
+typedef struct repl__request_wait {
+    void (*cancel)(struct repl__request_wait *wait);
     /* Private. */
     repl__link link;
     repl__request *request;
     bool needs_frame;
-} repl__wait;
+} repl__request_wait;
 
 /* Begins a wait, or changes what it needs. */
-void repl__wait_begin(repl__request *request, repl__wait *wait, bool needs_frame);
+void repl__wait_begin(repl__request *request, repl__request_wait *wait, bool needs_frame);
 /* Does nothing to one that has not begun. */
-void repl__wait_end(repl__wait *wait);
+void repl__wait_end(repl__request_wait *wait);
 
 /* A copy that lasts as long as the request; its data is NULL if there was no memory. */
 repl__span repl__request_keep(repl__request *request, repl__span text);

@@ -11,7 +11,7 @@ typedef struct repl__cache_entry {
     repl__link waits;
     repl__range_cache *cache;
     repl__range range;
-    repl__call call;
+    repl__tier_call call;
     repl__task load;
     repl__buffer data;
     repl_error error;

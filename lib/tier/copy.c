@@ -39,7 +39,7 @@ typedef struct repl__upload {
     repl__side_files *files;
     repl__remote_segment *segment;
     repl__buffer indexes, commit;
-    repl__call call;
+    repl__tier_call call;
 } upload;
 
 static void copy_quota_passed(repl__timer *timer)

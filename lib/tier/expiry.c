@@ -28,7 +28,7 @@ typedef struct repl__sweep {
     repl_tier_log *remote;
     sweep_step step;
     repl__wait wait;
-    repl__call call;
+    repl__tier_call call;
     repl__facts floor;
     bool floor_stored, floor_is_first, withdrawing;
     repl__remote_segment *victim;

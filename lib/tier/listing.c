@@ -19,7 +19,7 @@ typedef struct repl__lister {
     repl__link waits;
     int step;
     repl__wait access_wait;
-    repl__call call;
+    repl__tier_call call;
     repl__hold hold;
     char start_after[REPL__KEY_BYTES];
     char last_commit[REPL__KEY_BYTES];

@@ -5,7 +5,7 @@
 #define ROUND_BYTES 262144
 
 typedef struct repl__purge {
-    repl__call call;
+    repl__tier_call call;
     repl__wait wait;
     bool started, listed, catalog_gone;
     repl__buffer keys; /* Each with its NUL. */

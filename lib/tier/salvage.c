@@ -29,7 +29,7 @@ typedef struct repl__salvage {
     repl__salvaged piece;
     size_t losses;
     repl_error first_loss;
-    repl__call call;
+    repl__tier_call call;
     repl__hold hold;
     repl__wait wait;
 

@@ -24,7 +24,7 @@
 
 typedef struct repl__access {
     repl__task task;
-    repl__call call;
+    repl__tier_call call;
     repl__link waits;
     int step;
     repl__place found; /* Its layout is 0 while the prefix is empty. */
@@ -44,7 +44,7 @@ typedef struct repl__purges {
     repl__retry_task search;
     struct repl__note_job *notes;
     repl__wait wait;
-    repl__call call;
+    repl__tier_call call;
 } repl__purges;
 
 struct repl_tier {
@@ -73,7 +73,7 @@ struct repl_tier {
     repl__task wake, free_when_drained;
     repl__event ready;
     repl__wait check_wait, scan_wait;
-    repl__call scan_call;
+    repl__tier_call scan_call;
     repl_tier_partition *partitions;
     size_t partition_count, partition_capacity;
 };
@@ -194,7 +194,7 @@ int repl__fail_hole(const repl_tier_log *remote, int64_t offset, repl_error *err
 
 /* describe.c */
 typedef struct repl__describer {
-    repl__call call;
+    repl__tier_call call;
     repl__remote_segment *segment;
     repl__buffer content;
     uint32_t tail_position;

@@ -25,7 +25,7 @@ typedef struct topic_purge {
     repl__retry_task retry;
     repl__note_job *note;
     repl__wait wait;
-    repl__call call;
+    repl__tier_call call;
     struct repl__purge *work;
     repl__timer forget;
 } topic_purge;

@@ -280,7 +280,7 @@ void repl__scheduler_release(repl__scheduler *scheduler)
     repl__task_cancel(&scheduler->dispatch);
 }
 
-void repl__call_reset(repl__call *call)
+void repl__call_reset(repl__tier_call *call)
 {
     repl__transfer *transfer = call->transfer;
     if (!transfer)
@@ -294,7 +294,7 @@ void repl__call_reset(repl__call *call)
 }
 
 /* The transfer is sent by a later task, so the caller may still fill it in. */
-static int start(repl__call *call, repl__verb verb, const char *key, repl_error *err)
+static int start(repl__tier_call *call, repl__verb verb, const char *key, repl_error *err)
 {
     const repl_allocator *mem = memory_of(call->scheduler);
     repl__transfer *transfer = repl__alloc(mem, sizeof *transfer);
@@ -319,7 +319,7 @@ static int start(repl__call *call, repl__verb verb, const char *key, repl_error 
     return 0;
 }
 
-static int collect(repl__call *call, repl__buffer *content, repl_error *err)
+static int collect(repl__tier_call *call, repl__buffer *content, repl_error *err)
 {
     repl__transfer *transfer = call->transfer;
     if (!transfer->done)
@@ -334,7 +334,7 @@ static int collect(repl__call *call, repl__buffer *content, repl_error *err)
     return rc;
 }
 
-int repl__call_put(repl__call *call, const char *key, repl__buffer *body, uint32_t flags,
+int repl__call_put(repl__tier_call *call, const char *key, repl__buffer *body, uint32_t flags,
                    repl_error *err)
 {
     if (repl__call_busy(call))
@@ -352,7 +352,7 @@ int repl__call_put(repl__call *call, const char *key, repl__buffer *body, uint32
     return REPL_EAGAIN;
 }
 
-int repl__call_put_file(repl__call *call, const char *key, repl__file *file, uint64_t length,
+int repl__call_put_file(repl__tier_call *call, const char *key, repl__file *file, uint64_t length,
                         repl_error *err)
 {
     if (repl__call_busy(call))
@@ -372,7 +372,7 @@ int repl__call_put_file(repl__call *call, const char *key, repl__file *file, uin
     return REPL_EAGAIN;
 }
 
-static int start_get(repl__call *call, const char *key, uint64_t position, size_t length,
+static int start_get(repl__tier_call *call, const char *key, uint64_t position, size_t length,
                      bool exact, repl_error *err)
 {
     int rc = start(call, REPL__VERB_GET, key, err);
@@ -384,7 +384,7 @@ static int start_get(repl__call *call, const char *key, uint64_t position, size_
     return REPL_EAGAIN;
 }
 
-int repl__call_get(repl__call *call, const char *key, uint64_t position, size_t length,
+int repl__call_get(repl__tier_call *call, const char *key, uint64_t position, size_t length,
                    repl__buffer *content, repl_error *err)
 {
     if (repl__call_busy(call))
@@ -395,15 +395,15 @@ int repl__call_get(repl__call *call, const char *key, uint64_t position, size_t 
     return 0;
 }
 
-int repl__call_get_some(repl__call *call, const char *key, uint64_t position, size_t most_bytes,
-                        repl__buffer *content, repl_error *err)
+int repl__call_get_some(repl__tier_call *call, const char *key, uint64_t position,
+                        size_t most_bytes, repl__buffer *content, repl_error *err)
 {
     if (repl__call_busy(call))
         return collect(call, content, err);
     return start_get(call, key, position, most_bytes, false, err);
 }
 
-int repl__call_remove(repl__call *call, const char *key, repl_error *err)
+int repl__call_remove(repl__tier_call *call, const char *key, repl_error *err)
 {
     if (repl__call_busy(call))
         return collect(call, NULL, err);
@@ -411,7 +411,7 @@ int repl__call_remove(repl__call *call, const char *key, repl_error *err)
     return rc ? rc : REPL_EAGAIN;
 }
 
-static int start_list(repl__call *call, const char *prefix, const char *start_after,
+static int start_list(repl__tier_call *call, const char *prefix, const char *start_after,
                       const char *page, repl_error *err)
 {
     const repl_allocator *mem = memory_of(call->scheduler);
@@ -441,7 +441,7 @@ static int visit_page(const repl__transfer *transfer, repl__key_fn visit, void *
     return rc;
 }
 
-int repl__call_list(repl__call *call, const char *prefix, const char *start_after,
+int repl__call_list(repl__tier_call *call, const char *prefix, const char *start_after,
                     repl__key_fn visit, void *context, repl_error *err)
 {
     repl__transfer *page = call->transfer;

@@ -62,49 +62,49 @@ bool repl__scheduler_drained(const repl__scheduler *scheduler);
 void repl__scheduler_release(repl__scheduler *scheduler);
 
 /* A place for one transfer at a time. */
-typedef struct repl__call {
+typedef struct repl__tier_call {
     repl__scheduler *scheduler;
     repl__task *waiter;
     repl__lane lane;
     repl__transfer *transfer;
-} repl__call;
+} repl__tier_call;
 
-static inline repl__call repl__call_on(repl__scheduler *scheduler, repl__lane lane,
-                                       repl__task *waiter)
+static inline repl__tier_call repl__call_on(repl__scheduler *scheduler, repl__lane lane,
+                                            repl__task *waiter)
 {
-    return (repl__call){.scheduler = scheduler, .waiter = waiter, .lane = lane};
+    return (repl__tier_call){.scheduler = scheduler, .waiter = waiter, .lane = lane};
 }
 
-static inline bool repl__call_busy(const repl__call *call)
+static inline bool repl__call_busy(const repl__tier_call *call)
 {
     return call->transfer != NULL;
 }
 
 /* Gives up on the transfer. A put or a remove may take effect all the same. */
-void repl__call_reset(repl__call *call);
+void repl__call_reset(repl__tier_call *call);
 
 /* All fail with REPL_ETIMEDOUT when the attempts are used up, and REPL_EIO for a fatal result. */
 
 /* Takes the content of body, which is read only when the call is not busy. REPL_EEXIST with
  * REPL_TIER_PUT_IF_ABSENT, which is dropped if the store lacks it. */
-int repl__call_put(repl__call *call, const char *key, repl__buffer *body, uint32_t flags,
+int repl__call_put(repl__tier_call *call, const char *key, repl__buffer *body, uint32_t flags,
                    repl_error *err);
 /* file is used only when the call is not busy. */
-int repl__call_put_file(repl__call *call, const char *key, repl__file *file, uint64_t length,
+int repl__call_put_file(repl__tier_call *call, const char *key, repl__file *file, uint64_t length,
                         repl_error *err);
 /* Replaces content with exactly these bytes. REPL_ENOTFOUND, or REPL_ECORRUPT if it stays short. */
-int repl__call_get(repl__call *call, const char *key, uint64_t position, size_t length,
+int repl__call_get(repl__tier_call *call, const char *key, uint64_t position, size_t length,
                    repl__buffer *content, repl_error *err);
 /* The same, but fewer bytes if the object ends first. */
-int repl__call_get_some(repl__call *call, const char *key, uint64_t position, size_t most_bytes,
-                        repl__buffer *content, repl_error *err);
+int repl__call_get_some(repl__tier_call *call, const char *key, uint64_t position,
+                        size_t most_bytes, repl__buffer *content, repl_error *err);
 /* An absent key is success. */
-int repl__call_remove(repl__call *call, const char *key, repl_error *err);
+int repl__call_remove(repl__tier_call *call, const char *key, repl_error *err);
 
 /* REPL_EEND ends the listing with success; any other result but 0 is its failure. */
 typedef int (*repl__key_fn)(void *context, const char *key, uint64_t length, repl_error *err);
 /* Visits each page as it comes, and returns 0 after the last. prefix is "" or ends in a slash. */
-int repl__call_list(repl__call *call, const char *prefix, const char *start_after,
+int repl__call_list(repl__tier_call *call, const char *prefix, const char *start_after,
                     repl__key_fn visit, void *context, repl_error *err);
 
 /* A place in a queue for something that several activities wait for. */

@@ -6,7 +6,6 @@
 #include "tier/salvage.h"
 #include "tier/state.h"
 
-#define POLICY_COMPACT 2 /* Its bit in cleanup.policy. */
 /* A listing of new markers misses those of a deposed leader, so now and then all are listed. */
 #define FRUITLESS_LISTINGS 8
 
@@ -24,7 +23,7 @@ int64_t repl__segment_time(const repl__segment_info *info)
 
 bool repl__log_is_compacted(const repl_log *log)
 {
-    return repl__log_setting(log, REPL__CLEANUP_POLICY) & POLICY_COMPACT;
+    return repl__log_setting(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT;
 }
 
 bool repl__tier_enabled(const repl_tier_log *remote)

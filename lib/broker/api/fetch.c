@@ -12,7 +12,7 @@ typedef struct conn_fetches {
     const repl__request_context *context;
     repl_fetch_channel *channel;
     repl__task answered;
-    repl__wait wait;
+    repl__request_wait wait;
 } conn_fetches;
 
 bool repl__fetch_may_read(void *user, void *channel_user, const char *topic)
@@ -59,7 +59,7 @@ static void on_answered(repl__task *task)
 }
 
 /* There is no timeout, so the connection is closing, and release follows. */
-static void on_cancel(repl__wait *wait)
+static void on_cancel(repl__request_wait *wait)
 {
     repl__task_cancel(&REPL__OWNER(wait, conn_fetches, wait)->answered);
 }

@@ -3,7 +3,7 @@
 #include "broker/api/handlers.h"
 
 typedef struct forwarding {
-    repl__wait wait;
+    repl__request_wait wait;
     repl__request *request;
     repl__forward *forward;
     int16_t kafka_code;
@@ -19,7 +19,7 @@ static void on_response(void *context, int16_t kafka_code, repl__bytes response)
     repl__wait_end(&self->wait);
 }
 
-static void on_cancel(repl__wait *wait)
+static void on_cancel(repl__request_wait *wait)
 {
     repl__forward_cancel(REPL__OWNER(wait, forwarding, wait)->forward);
 }

@@ -4,7 +4,7 @@
 #include "broker/producer_ids.h"
 
 typedef struct id_wait {
-    repl__wait wait;
+    repl__request_wait wait;
     repl__producer_id_wait id;
     repl__request *request;
 } id_wait;
@@ -27,7 +27,7 @@ static void on_id(repl__producer_id_wait *wait)
     repl__wait_end(&self->wait);
 }
 
-static void on_cancel(repl__wait *wait)
+static void on_cancel(repl__request_wait *wait)
 {
     repl__unlink(&REPL__OWNER(wait, id_wait, wait)->id.link);
 }

@@ -16,7 +16,7 @@ static void wait_for(repl__partition_op *op)
     repl__wait_begin(self->request, &self->wait, op->result.again);
 }
 
-static void on_cancel(repl__wait *wait)
+static void on_cancel(repl__request_wait *wait)
 {
     repl__request_op *self = REPL__OWNER(wait, repl__request_op, wait);
     repl__partition_op_cancel(self->op);

@@ -14,7 +14,7 @@ typedef struct repl__request_op {
     void (*report)(void *answer, const repl__replica_op *result);
     /* Private. */
     repl__partition_op *op;
-    repl__wait wait;
+    repl__request_wait wait;
 } repl__request_op;
 
 /* A zeroed struct of op_bytes that begins with a repl__partition_op, whose callbacks are set. It
