@@ -134,3 +134,42 @@ def test_kafka_serves_what_librepl_wrote_and_repaired(kafka: KafkaCluster) -> No
     assert consume(kafka.bootstrap, "mended") == [
         (at, value) for at, value in enumerate(values) if not lost.first <= at <= lost.last
     ]
+
+
+def test_what_kafka_expires_compacts_and_deletes_in_between_is_no_damage(tmp_path: Path) -> None:
+    idle = {"log.retention.check.interval.ms": 10**9, "log.cleaner.backoff.ms": 10**9}
+    kafka = KafkaCluster(tmp_path, settings=idle).start()
+    node = kafka.nodes[0]
+    admin = Admin(kafka.bootstrap)
+    small = {"internal.segment.bytes": 2000}
+    admin.create_topic("expired", config={**small, "retention.bytes": 6000})
+    admin.create_topic("compacted", config={**small, "cleanup.policy": "compact"})
+    admin.create_topic("deleted", config=small)
+    producer = Producer({"bootstrap.servers": node.address, "batch.num.messages": 1})
+    for topic, number in itertools.product(("expired", "compacted", "deleted"), range(60)):
+        producer.produce(topic, b"%0200d" % number, b"key")
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    node.stop()
+    Repld(node.data).start("--take-over", "--set", "node.id=1").stop()
+    assert len(list(node.data.glob("*/repl.segments.deleted"))) == 3
+
+    node.settings = dict.fromkeys([*idle, "log.initial.task.delay.ms"], 100)
+    node.start()
+    assert list(node.data.glob("*/repl.segments.deleted")) == []
+    admin.client.delete_topics(["deleted"])["deleted"].result(PATIENCE_SECONDS)
+    cleaned = node.data / "cleaner-offset-checkpoint"
+    node.process.wait_until(
+        lambda: (
+            not (node.data / f"expired-0/{0:020}.log").exists()
+            and not (node.data / "deleted-0").exists()
+            and "compacted" in cleaned.read_text()
+        ),
+        "it has expired, deleted and compacted",
+    )
+    node.kill()
+    replctl("verify", node.data)
+    replctl("recover", node.data)
+    replctl("verify", node.data)
+
+    min(node.data.glob("expired-0/*.log")).unlink()
+    assert "gap" in [found["kind"] for found in findings(node.data, status=1)]
