@@ -19,6 +19,13 @@ static void on_leader_doubted(void *user)
         broker->hooks->leader_doubted(broker);
 }
 
+static void on_follower_enrolled(void *user)
+{
+    repl__broker *broker = user;
+    if (broker->hooks->follower_enrolled)
+        broker->hooks->follower_enrolled(broker);
+}
+
 static void on_retry(repl__timer *timer)
 {
     repl__broker_settle_partitions(REPL__OWNER(timer, repl__broker, retry));
@@ -57,6 +64,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
         .explain_missing = repl__fetch_explain_missing,
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
+        .follower_enrolled = on_follower_enrolled,
     };
     int rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
     if (rc)

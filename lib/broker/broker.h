@@ -12,8 +12,7 @@
 #include "broker/sequence_guard.h"
 #include "net/peers.h"
 #include "server/server.h"
-
-#define REPL__CLUSTER_ID_BYTES 128
+#include "store/node_file.h"
 
 /* What a broker asks of whoever decides for its cluster. Any may be NULL. */
 typedef struct repl__broker_hooks {
@@ -21,6 +20,8 @@ typedef struct repl__broker_hooks {
     void (*isr_proposed)(repl__partition *partition);
     /* A leader refused a fetch or cannot be reached. */
     void (*leader_doubted)(repl__broker *broker);
+    /* A standalone leader has taken a new follower for some partition. */
+    void (*follower_enrolled)(repl__broker *broker);
     /* See broker/producer_ids.h. With NULL, producers get no id. */
     int (*next_producer_id)(repl__broker *broker, int64_t *id, repl_error *err);
 } repl__broker_hooks;

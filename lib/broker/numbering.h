@@ -5,8 +5,6 @@
 
 #include "broker/broker.h"
 
-#define REPL__NODE_STRIDE 4096
-
 static inline bool repl__number_belongs_to(int64_t number, int32_t node_id)
 {
     return number >= REPL__NODE_STRIDE && number % REPL__NODE_STRIDE == node_id % REPL__NODE_STRIDE;

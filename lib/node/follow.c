@@ -168,7 +168,7 @@ static int use_answer(repl__source *source, const repl__metadata_response *answe
                           "not following node %d: its leader epoch %d is older than %d. A restart "
                           "follows it, and moves the records that it lacks to kept files",
                           led->leader_id, led->leader_epoch, self->leader_epoch);
-    if (node->node_file.kind != REPL__NODE_FILE_STANDALONE ||
+    if (node->node_file.kind != REPL__NODE_FILE_STANDALONE || node->node_file.flags ||
         led->leader_epoch > node->node_file.leader_epoch) {
         int32_t highest = REPL__MAX(led->leader_epoch, node->node_file.leader_epoch);
         repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE, .leader_epoch = highest};

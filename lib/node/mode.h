@@ -6,7 +6,7 @@
 
 #include <librepl/node.h>
 
-#include "node/node_file.h"
+#include "broker/broker.h"
 
 typedef struct repl__mode {
     const struct repl__mode_ops *ops;

@@ -37,6 +37,11 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
                           "the directory belongs to %s, and leading it would part the two "
                           "histories; take it over if that is what you want",
                           owner);
+    if (node->node_file.flags & REPL__NODE_WAS_CUT && !(options->flags & REPL_NODE_TAKE_OVER))
+        return repl__fail(
+            err, REPL_EEXIST,
+            "a repair has cut records that another node still has, and that node would drop them "
+            "if this one led; follow it, or take the directory over to lead without them");
     int rc = repl__node_choose_id(node, identity, 0, err);
     return rc ? rc : repl__check_own_numbers(&node->broker, err);
 }
@@ -71,7 +76,8 @@ static int begin_epoch(repl__mode *base, repl_error *err)
     if (epoch > INT32_MAX)
         return repl__fail(err, REPL_ELIMIT, "the leader epochs are used up");
     repl__node_file node_file = {.kind = REPL__NODE_FILE_STANDALONE,
-                                 .leader_epoch = (int32_t)epoch};
+                                 .leader_epoch = (int32_t)epoch,
+                                 .flags = node->node_file.flags & REPL__NODE_HAS_FOLLOWERS};
     return repl__node_file_save(node, &node_file, err);
 }
 
@@ -115,10 +121,24 @@ static int create_topic(repl_node *node, const char *name, int32_t partitions, r
     return rc;
 }
 
+/* A repair must know that this is not the only copy. After a failure the next enrollment tries
+ * again. */
+static void follower_enrolled(repl__broker *broker)
+{
+    repl_node *node = repl__node_of(broker);
+    repl__node_file node_file = node->node_file;
+    if (node_file.flags & REPL__NODE_HAS_FOLLOWERS || node->node_file_job)
+        return;
+    node_file.flags |= REPL__NODE_HAS_FOLLOWERS;
+    (void)repl__node_file_save(node, &node_file, NULL);
+}
+
 static int node_file_saved(repl__mode *base, repl_error *err)
 {
     standalone *self = REPL__OWNER(base, standalone, base);
     repl_node *node = base->node;
+    if (self->leads)
+        return 0;
     node->broker.metadata_cache.controller_id = node->broker.id;
     int rc = repl__broker_enter_logs(&node->broker, true, err);
     if (!rc)
@@ -168,5 +188,6 @@ const repl__mode_ops repl__standalone_mode = {
     .node_file_saved = node_file_saved,
     .release = release,
     .add_topic = add_topic,
+    .hooks.follower_enrolled = follower_enrolled,
     .hooks.next_producer_id = repl__next_own_producer_id,
 };

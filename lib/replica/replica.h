@@ -44,6 +44,8 @@ typedef struct repl__replica_hooks {
     void (*leader_doubted)(void *user);
     /* Task. A follower or mirror has stopped; repl__replica_fault says why. */
     void (*stopped)(void *user, repl__replica *replica);
+    /* A standalone leader has taken a new follower. It runs inside a fetch. */
+    void (*follower_enrolled)(void *user);
 } repl__replica_hooks;
 
 int repl__replicas_new(repl_engine *engine, const repl__replica_hooks *hooks, repl__replicas **out,

@@ -7,7 +7,13 @@
 #include "log/data_dir.h"
 #include "log/lock.h"
 
-/* meta.properties */
+#define REPL__IDENTITY_FILE "meta.properties"
+
+/* A repl__property_fn, whose context is a repl_identity. */
+int repl__identity_take_property(void *context, const char *key, const char *text, int line,
+                                 repl_error *err);
+void repl__identity_format(const repl_identity *identity, repl__buffer *text);
+bool repl__cluster_id_valid(const char *id);
 int repl__identity_read(const repl__env *env, const char *dir, repl_identity *identity,
                         repl_error *err);
 

@@ -4,13 +4,12 @@
 
 #include "store/state.h"
 
-#define IDENTITY_FILE "meta.properties"
 #define IDENTITY_MOST_BYTES 65536
 /* Kafka passes over a property that it does not know. */
 #define WRITER_PROPERTY "repl.writer"
 
-static int take_property(void *context, const char *key, const char *text, int line,
-                         repl_error *err)
+int repl__identity_take_property(void *context, const char *key, const char *text, int line,
+                                 repl_error *err)
 {
     repl_identity *identity = context;
     repl__span value = repl__span_trim(repl__span_of(text));
@@ -38,7 +37,7 @@ int repl__identity_read(const repl__env *env, const char *dir, repl_identity *id
 {
     *identity = (repl_identity){.size = sizeof *identity, .node_id = -1};
     char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, dir, err, IDENTITY_FILE);
+    int rc = repl__path(path, dir, err, REPL__IDENTITY_FILE);
     if (rc)
         return rc;
     repl__buffer text = repl__buffer_on(&env->mem);
@@ -46,8 +45,8 @@ int repl__identity_read(const repl__env *env, const char *dir, repl_identity *id
     if (!rc) {
         identity->flags = REPL_IDENTITY_FORMATTED | REPL_IDENTITY_KAFKA;
         repl_error cause = REPL__ERROR_INIT;
-        rc = repl__properties_parse(&env->mem, repl__text_of(&text), take_property, identity,
-                                    &cause);
+        rc = repl__properties_parse(&env->mem, repl__text_of(&text), repl__identity_take_property,
+                                    identity, &cause);
         if (rc == REPL_ENOMEM)
             rc = repl__fail_memory(err);
         else if (rc)
@@ -77,32 +76,40 @@ int repl__store_identity(const repl_store *store, repl_identity *identity, repl_
     return repl__struct_out(identity, &store->survey.identity, sizeof store->survey.identity, err);
 }
 
-static int write_identity(const repl__env *env, const char *dir, const repl_identity *identity,
-                          repl_error *err)
+void repl__identity_format(const repl_identity *identity, repl__buffer *text)
 {
     char directory_id[REPL_UUID_TEXT_SIZE];
     repl_uuid_format(&identity->directory_id, directory_id);
-    repl__buffer text = repl__buffer_on(&env->mem);
-    repl__put_format(&text, "version=1\nnode.id=%" PRId32 "\ndirectory.id=%s\ncluster.id=",
-                     identity->node_id, directory_id);
+    repl__put_format(text, "version=1\nnode.id=%" PRId32 "\n", identity->node_id);
+    /* Kafka makes one up where there is none. */
+    if (!repl__uuid_is_zero(&identity->directory_id))
+        repl__put_format(text, "directory.id=%s\n", directory_id);
+    repl__put_format(text, "cluster.id=");
     for (const char *at = identity->cluster_id; *at; at++)
-        repl__put_format(&text, "%s%c", *at == '\\' ? "\\" : "", *at);
-    repl__put_format(&text, "\n%s",
+        repl__put_format(text, "%s%c", *at == '\\' ? "\\" : "", *at);
+    repl__put_format(text, "\n%s",
                      identity->flags & REPL_IDENTITY_KAFKA ? "" : WRITER_PROPERTY "=librepl\n");
+}
+
+static int write_identity(const repl__env *env, const char *dir, const repl_identity *identity,
+                          repl_error *err)
+{
+    repl__buffer text = repl__buffer_on(&env->mem);
+    repl__identity_format(identity, &text);
     char path[REPL__PATH_BYTES];
-    int rc = text.failed ? repl__fail_memory(err) : repl__path(path, dir, err, IDENTITY_FILE);
+    int rc = text.failed ? repl__fail_memory(err) : repl__path(path, dir, err, REPL__IDENTITY_FILE);
     if (!rc)
         rc = repl__fs_replace_file(env, path, text.data, text.length, err);
     repl__buffer_release(&text);
     return rc;
 }
 
-static bool cluster_id_valid(const char *id, size_t capacity)
+bool repl__cluster_id_valid(const char *id)
 {
     size_t length = 0;
     while (id[length] > ' ' && id[length] <= '~')
         length++;
-    return length > 0 && length < capacity && id[length] == '\0';
+    return length > 0 && length < sizeof((repl_identity *)0)->cluster_id && id[length] == '\0';
 }
 
 /* Puts what is to be written in store->formatting. REPL_EEND if the directory needs nothing. */
@@ -126,7 +133,7 @@ static int plan_format(repl_store *store, const char *cluster_id, repl_error *er
         repl_uuid id;
         repl__random_uuid(store->engine, &id);
         repl_uuid_format(&id, identity.cluster_id);
-    } else if (cluster_id_valid(cluster_id, sizeof identity.cluster_id)) {
+    } else if (repl__cluster_id_valid(cluster_id)) {
         memcpy(identity.cluster_id, cluster_id, strlen(cluster_id) + 1);
     } else {
         return repl__fail(err, REPL_EINVAL, "a cluster id is 1 to %zu visible ASCII characters",
@@ -154,7 +161,7 @@ static void finish_format(repl_job *job, int code)
     store->formatting.busy = false;
     store->formatting.code = code;
     if (code == REPL_ECANCELED)
-        repl__error_set(&job->error, code, "the write of " IDENTITY_FILE " was canceled");
+        repl__error_set(&job->error, code, "the write of " REPL__IDENTITY_FILE " was canceled");
     if (!code)
         store->survey.identity = store->formatting.identity;
     repl__store_notify(store);

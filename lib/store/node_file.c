@@ -1,8 +1,6 @@
-#include "node/node_file.h"
+#include "store/node_file.h"
 
 #include "log/sealed_file.h"
-
-#define FILE_NAME "repl.node"
 
 static int parse(repl__cursor in, const char *dir, repl__node_file *node_file, repl_error *err)
 {
@@ -12,8 +10,10 @@ static int parse(repl__cursor in, const char *dir, repl__node_file *node_file, r
     const uint8_t *id = repl__take(&in, id_length);
     if (in.failed || kind <= REPL__NODE_FILE_NONE || kind > REPL__NODE_FILE_CLUSTER ||
         id_length >= sizeof node_file->source_cluster_id)
-        return repl__fail_at(err, REPL_ECORRUPT, dir, -1, -1, FILE_NAME " is malformed");
+        return repl__fail_at(err, REPL_ECORRUPT, dir, -1, -1, REPL__NODE_FILE " is malformed");
     node_file->kind = (repl__node_file_kind)kind;
+    /* Release 1.0 wrote no flags. */
+    node_file->flags = repl__cursor_left(&in) ? *in.at : 0;
     memcpy(node_file->source_cluster_id, id, id_length);
     return 0;
 }
@@ -24,7 +24,7 @@ int repl__node_file_read(const repl__env *env, const char *dir, repl__node_file 
     *node_file = (repl__node_file){.kind = REPL__NODE_FILE_NONE};
     repl__buffer content = repl__buffer_on(&env->mem);
     repl__cursor body;
-    int rc = repl__dir_read_sealed(&(repl__dir){env, dir}, FILE_NAME, &content, &body, err);
+    int rc = repl__dir_read_sealed(&(repl__dir){env, dir}, REPL__NODE_FILE, &content, &body, err);
     if (!rc)
         rc = parse(body, dir, node_file, err);
     repl__buffer_release(&content);
@@ -38,7 +38,7 @@ static bool write_in_place(const repl__env *env, const char *path, const repl__b
     repl__fd fd = {0};
     uint64_t length = 0;
     bool is_written = !repl__fd_open(&fd, env, path, REPL_OPEN_WRITE, NULL) &&
-                      !repl__fd_length(&fd, &length, NULL) && length == content->length &&
+                      !repl__fd_length(&fd, &length, NULL) && length <= content->length &&
                       !repl__fd_write(&fd, 0, content->data, content->length, NULL) &&
                       !repl__fd_sync(&fd, NULL);
     repl__fd_close(&fd);
@@ -55,9 +55,10 @@ int repl__node_file_write(const repl__env *env, const char *dir, const repl__nod
     repl__put_i32(&content, node_file->leader_epoch);
     repl__put_i16(&content, (int16_t)id_length);
     repl__put(&content, node_file->source_cluster_id, id_length);
+    repl__put(&content, &node_file->flags, 1);
     repl__seal_end(&content);
     char path[REPL__PATH_BYTES];
-    int rc = content.failed ? repl__fail_memory(err) : repl__path(path, dir, err, FILE_NAME);
+    int rc = content.failed ? repl__fail_memory(err) : repl__path(path, dir, err, REPL__NODE_FILE);
     if (!rc)
         rc = repl__fs_replace_file(env, path, content.data, content.length, err);
     if (rc == REPL_ENOSPC && write_in_place(env, path, &content))
