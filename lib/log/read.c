@@ -1,5 +1,5 @@
 /* Finding batches by offset. A reader that goes on where it stopped, and one that reads to the end,
- * needs no file call to find its range. */
+ * needs no file call to find its range, unless nobody has read that range since the load. */
 #include <inttypes.h>
 
 #include "log/state.h"
@@ -115,6 +115,29 @@ static int shorten(repl_log *log, size_t index, const repl__log_query *query,
     return repl__log_close_view(log, &view, rc, err);
 }
 
+static int check_order(repl_log *log, size_t index, const repl__anchor *begin,
+                       const repl__anchor *end, repl_error *err)
+{
+    repl__segment *segment = &log->segments.items[index];
+    if (begin->position >= segment->ordered_from && end->position <= segment->ordered_to)
+        return 0;
+    repl__view view;
+    int rc = repl__log_open_view(log, index, &view, err);
+    if (rc)
+        return rc;
+    rc =
+        repl__view_check_order(&view, begin, end->position, repl__log_segment_end(log, index), err);
+    if (!rc) {
+        bool touches =
+            begin->position <= segment->ordered_to && end->position >= segment->ordered_from;
+        uint32_t to = end->position < segment->size ? end->position : UINT32_MAX;
+        segment->ordered_from =
+            touches ? REPL__MIN(segment->ordered_from, begin->position) : begin->position;
+        segment->ordered_to = touches ? REPL__MAX(segment->ordered_to, to) : to;
+    }
+    return repl__log_close_view(log, &view, rc, err);
+}
+
 int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, repl_error *err)
 {
     const repl__log_offsets *offsets = &log->offsets;
@@ -190,6 +213,8 @@ int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_
     repl__segment *segment = &log->segments.items[index];
     if (end.position - begin.position > query->most_bytes)
         rc = shorten(log, index, query, &begin, &end, &range->first_bytes, err);
+    if (!rc && end.position > begin.position)
+        rc = check_order(log, index, &begin, &end, err);
     if (!rc)
         rc = repl__log_file(log, segment, 0, err);
     if (rc || end.position == begin.position)

@@ -87,7 +87,8 @@ static int begin_segment(repl_log *log, int64_t base_offset, bool keeps_old, rep
     }
     repl__indexer_finish(&log->active.indexer);
     log->sync.dirty |= REPL__DIRTY_STATE;
-    repl__segment segment = {.base_offset = base_offset, .max_timestamp = -1, .checked = true};
+    repl__segment segment = {
+        .base_offset = base_offset, .max_timestamp = -1, .ordered_to = UINT32_MAX, .checked = true};
     int rc = keeps_old ? repl__log_flush_indexes(log, err) : 0;
     if (!rc)
         rc = create_files(log, &segment, keeps_old, err);

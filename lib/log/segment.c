@@ -200,7 +200,7 @@ static int walk(const repl__view *view, int64_t offset, uint64_t limit, bool fro
         int64_t last = repl__batch_last_offset(header);
         bool stop = last >= offset || scanner.position > limit;
         bool fits = from_entry ? !stop && last <= place->next_offset && last >= place->base_offset
-                               : last >= place->next_offset;
+                               : repl__batch_base_offset(header) >= place->next_offset;
         if (!fits)
             return disagree(view, "offset", err);
         if (stop)
@@ -256,6 +256,32 @@ int repl__view_header(const repl__view *view, uint32_t position, uint8_t *header
     const uint8_t *batch;
     int rc = repl__scanner_skip(&scanner, &batch, err);
     return rc == REPL_EEND ? disagree(view, "offset", err) : rc;
+}
+
+int repl__view_check_order(const repl__view *view, const repl__anchor *begin, uint32_t end_position,
+                           int64_t limit, repl_error *err)
+{
+    uint8_t window[4 * REPL__HEADER_WINDOW_BYTES];
+    int rc = repl__view_header(view, begin->position, window, err);
+    if (rc)
+        return rc;
+    /* Small batches are read in bulk, and of large ones only the headers. */
+    bool are_large = repl__batch_size(window) > REPL__HEADER_WINDOW_BYTES;
+    repl__scanner scanner;
+    repl__scanner_start(&scanner, view->fd, begin->position, view->segment->size, window,
+                        are_large ? REPL__BATCH_HEADER_BYTES : sizeof window);
+    /* An offset that is too high shows only at the batch after it. */
+    for (int64_t least = begin->next_offset; scanner.position <= end_position;) {
+        int64_t position = (int64_t)scanner.position;
+        const uint8_t *header;
+        if ((rc = repl__scanner_skip(&scanner, &header, err)))
+            return rc == REPL_EEND ? 0 : rc;
+        if (repl__batch_base_offset(header) < least || repl__batch_last_offset(header) >= limit)
+            return repl__fail_at(err, REPL_ECORRUPT, view->fd->path, position, least,
+                                 "the offsets of its batches are out of order");
+        least = repl__batch_next_offset(header);
+    }
+    return 0;
 }
 
 static int inspect_tail(const repl__view *view, repl__inspection *result, repl_error *err)

@@ -13,7 +13,10 @@ typedef struct repl__segment {
     repl__file *file; /* NULL until it is first needed. */
     uint32_t size;
     uint32_t entries[REPL__INDEX_KINDS]; /* In the index files. */
-    uint32_t shared_bytes;  /* Below this position, bytes may be on their way to a peer. */
+    uint32_t shared_bytes; /* Below this position, bytes may be on their way to a peer. */
+    /* The offsets of the batches between these positions are known to rise. UINT32_MAX takes in
+     * all that this process appends. */
+    uint32_t ordered_from, ordered_to;
     uint8_t parts;          /* The files that exist, as a bit for each repl__segment_part. */
     uint8_t unsynced_parts; /* Likewise; the .log's own state is in file. */
     uint8_t work;           /* The loader's. */
@@ -120,6 +123,10 @@ int repl__view_seek(const repl__view *view, int64_t offset, repl__anchor *found,
 /* Moves the place on over the batches that end at or before limit. */
 int repl__view_advance(const repl__view *view, uint64_t limit, repl__anchor *place,
                        repl_error *err);
+/* Checks that offsets rise from begin to the batch at end_position, and stay below limit. No CRC
+ * covers a batch's offset, so a reader would take a damaged one for a gap, and skip records. */
+int repl__view_check_order(const repl__view *view, const repl__anchor *begin, uint32_t end_position,
+                           int64_t limit, repl_error *err);
 /* Reads the header of the batch at a position, into REPL__BATCH_HEADER_BYTES. */
 int repl__view_header(const repl__view *view, uint32_t position, uint8_t *header, repl_error *err);
 

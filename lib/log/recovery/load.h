@@ -96,6 +96,7 @@ typedef struct repl__load {
     int32_t most_epoch;  /* Of unsynced batches, if the record says that librepl wrote them. */
     int32_t last_epoch;  /* Of the batch before. */
     int64_t epoch_limit; /* Below it, batches of last_epoch agree with the cache. */
+    bool skipped_synced; /* The batch before began with a gap, at an offset that was synced. */
     uint64_t unkept_bytes;
     int64_t kept_ms; /* For the owner thread alone. */
 } repl__load;

@@ -79,6 +79,7 @@ static int begin_segment(repl__load *load, repl__segment *segment, repl_error *e
         load->last_epoch = -1;
     load->epoch_limit = -1;
     load->in_segment = true;
+    load->skipped_synced = false;
     if (load->current == load->trusted && load->resumes) {
         load->end = load->resumed;
         load->last_epoch = load->resumed.batch_epoch;
@@ -163,6 +164,8 @@ static int take_batch(repl__load *load, const uint8_t *batch, repl_error *err)
         if (aborted.producer_id >= 0)
             repl__indexer_add_abort(&load->indexer, &aborted);
     }
+    load->skipped_synced = repl__batch_base_offset(batch) > load->end.next_offset &&
+                           load->end.next_offset < load->synced_offset;
     repl__indexer_add(&load->indexer, batch, load->end.position);
     repl__anchor_pass(&load->end, batch);
     return 0;
@@ -254,13 +257,19 @@ static int judge_bad_batch(scan_pass *pass, repl_error *err)
                         pass->window_bytes);
     bool is_zero;
     int rc = repl__scanner_rest_is_zero(&scanner, &is_zero, err);
+    repl__probe probe = {.state = REPL__BATCH_BAD_HEADER};
+    if (!rc && load->skipped_synced)
+        rc = repl__scanner_probe(&scanner, load->end.position, &probe, err);
     if (rc)
         return rc;
+    /* A sound batch that does not fit after a gap shows that the gap is a damaged offset, which has
+     * carried the scan past the last sync. */
+    bool is_synced = below_synced(load) || probe.state == REPL__BATCH_GOOD;
     bool nothing_is_missing = is_last(load)
                                   ? offset >= load->synced_offset
                                   : offset == repl__segments_limit(&load->segments, load->current);
     bool is_padding = is_zero && nothing_is_missing;
-    if (!is_padding && below_synced(load)) {
+    if (!is_padding && is_synced) {
         repl__error_set(err, REPL_ECORRUPT,
                         "%s; this is damage to synced data from offset %" PRId64
                         ", so nothing was cut",
