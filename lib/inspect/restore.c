@@ -1,11 +1,17 @@
 /* Writes a remote partition into a local log, as a follower would. The log makes its own indexes,
  * epochs and producer state, so overlapping segments and doubtful indexes do not matter, and a
  * restore that was cut short goes on from the log's end. */
+#include <inttypes.h>
+
 #include "log/index.h"
 #include "log/log.h"
 #include "log/producers.h"
 #include "record/control.h"
 #include "tier/salvage.h"
+
+/* A restore only appends, so a later run neither meets nor fills a hole that it has passed. This
+ * cursor of the target stands somewhere after the hole, so that the run can still report it. */
+#define HOLE_CURSOR "repl.restore.hole"
 
 static int check_target(const repl__tier_contents *source, repl_log *target, repl_error *err)
 {
@@ -85,11 +91,27 @@ static int replace_markers(const repl__salvaged *loss, repl_log *target, repl_er
     return rc;
 }
 
+/* 0 if there is none. */
+static int64_t noted_hole(const repl_log *target)
+{
+    int64_t offset = 0;
+    (void)repl_log_get_cursor(target, HOLE_CURSOR, &offset, NULL);
+    return offset > repl__log_offsets_of(target)->start ? offset : 0;
+}
+
+static int note_hole(const repl_tier_log *remote, repl_log *target, repl_error *err)
+{
+    int64_t end = repl__log_offsets_of(target)->end;
+    bool is_news = repl__salvage_first_lost(remote) < end && !noted_hole(target);
+    return is_news ? repl_log_set_cursor(target, HOLE_CURSOR, end, err) : 0;
+}
+
 static int copy_pieces(repl_tier_log *remote, repl_log *target, repl_error *err)
 {
     const repl__salvaged *piece = NULL;
     int rc;
-    while (!(rc = repl__salvage_peek(remote, &piece, err))) {
+    while (!(rc = note_hole(remote, target, err)) &&
+           !(rc = repl__salvage_peek(remote, &piece, err))) {
         rc = piece->batches.length
                  ? repl_log_replicate(target, piece->batches.data, piece->batches.length, err)
                  : replace_markers(piece, target, err);
@@ -111,8 +133,14 @@ static int restore(repl_tier_log *remote, repl_log *target, repl_error *err)
     if (rc || (rc = copy_pieces(remote, target, err)))
         return rc;
     repl__log_raise_start(target, repl__salvage_of(remote)->target_start);
-    rc = repl_log_sync(target, err);
-    return rc ? rc : repl__salvage_result(remote, err);
+    if ((rc = repl_log_sync(target, err)) || (rc = repl__salvage_result(remote, err)))
+        return rc;
+    if (!noted_hole(target))
+        return 0;
+    return repl__fail(err, REPL_ECORRUPT,
+                      "an earlier restore into %s passed over lost records below offset %" PRId64
+                      "; to try them again, restore into an empty directory",
+                      repl__log_path(target), noted_hole(target));
 }
 
 int repl_tier_log_restore(repl_tier_log *remote, repl_log *target, repl_error *err)

@@ -232,10 +232,37 @@ static int compare_segments(const void *left, const void *right)
     return memcmp(a->id.bytes, b->id.bytes, sizeof a->id.bytes);
 }
 
+/* Routes prefer the first. */
+typedef enum segment_rank {
+    VALID,
+    AGREEING,
+    WITH_GAPS,
+    DAMAGED,
+    RANKS
+} segment_rank;
+
+static repl__stretch usable_part(repl__remote_segment *segment, const repl__lineage *lineage)
+{
+    int64_t end = repl__segment_agreement(segment, lineage);
+    return (repl__stretch){segment, segment->facts.start,
+                           segment->differs ? REPL__MIN(end, lineage->local_start) : end};
+}
+
+static segment_rank rank_of(const repl__stretch *part)
+{
+    const repl__remote_segment *segment = part->segment;
+    if (segment->damaged)
+        return DAMAGED;
+    if (segment->has_gaps || !segment->facts.length_bytes)
+        return WITH_GAPS;
+    return part->end == segment->facts.end ? VALID : AGREEING;
+}
+
 /* The segments that reach farthest, of those that start at or below some offset. */
 typedef struct sweep {
     size_t next;
-    repl__stretch valid, agreeing, damaged;
+    repl__stretch ranked[RANKS];
+    int64_t valid_end; /* Of those that are neither damaged nor straddle a divergence. */
 } sweep;
 
 static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__lineage *lineage,
@@ -247,33 +274,69 @@ static void sweep_to(sweep *best, const repl__catalog *catalog, const repl__line
             return;
         if (!repl__segment_readable(catalog, segment))
             continue;
-        repl__stretch stretch = {segment, 0, repl__segment_agreement(segment, lineage)};
-        if (segment->differs)
-            stretch.end = REPL__MIN(stretch.end, lineage->local_start);
-        repl__stretch *kind = segment->damaged                    ? &best->damaged
-                              : stretch.end == segment->facts.end ? &best->valid
-                                                                  : &best->agreeing;
-        if (stretch.end > kind->end)
-            *kind = stretch;
+        repl__stretch part = usable_part(segment, lineage);
+        if (part.end > best->ranked[rank_of(&part)].end)
+            best->ranked[rank_of(&part)] = part;
+        if (part.end == segment->facts.end && !segment->damaged)
+            best->valid_end = REPL__MAX(best->valid_end, part.end);
     }
 }
 
 static int64_t gapless_end(const repl__catalog *catalog, const repl__lineage *lineage)
 {
     sweep best = {0};
-    for (int64_t offset = lineage->local_start;; offset = best.valid.end) {
+    for (int64_t offset = lineage->local_start;; offset = best.valid_end) {
         sweep_to(&best, catalog, lineage, offset);
-        if (best.valid.end <= offset)
+        if (best.valid_end <= offset)
             return offset;
     }
+}
+
+/* Returns where the route goes on, or INT64_MAX. */
+static int64_t extend_route(repl__catalog *catalog, const sweep *best, int64_t offset)
+{
+    int64_t next_start = best->next < catalog->finished_count
+                             ? catalog->segments[best->next]->facts.start
+                             : INT64_MAX;
+    for (segment_rank rank = VALID; rank < RANKS; rank++) {
+        repl__stretch stretch = best->ranked[rank];
+        if (!stretch.segment || stretch.end <= offset)
+            continue;
+        stretch.start = offset;
+        /* A poor segment is used only until a better one may begin. */
+        if (rank >= WITH_GAPS)
+            stretch.end = REPL__MIN(stretch.end, next_start);
+        stretch.segment->in_use = true;
+        catalog->route[catalog->route_count++] = stretch;
+        return stretch.end;
+    }
+    return next_start;
+}
+
+bool repl__catalog_avoid_gap(repl__catalog *catalog, repl__remote_segment *segment,
+                             const repl__lineage *lineage, int64_t offset)
+{
+    for (size_t i = 0; i < catalog->count; i++) {
+        repl__remote_segment *other = catalog->segments[i];
+        if (other == segment || other->facts.start > offset || other->facts.end <= offset ||
+            !repl__segment_readable(catalog, other))
+            continue;
+        repl__stretch part = usable_part(other, lineage);
+        if (part.end > offset && rank_of(&part) < WITH_GAPS) {
+            segment->has_gaps = true;
+            repl__catalog_changed(catalog);
+            return true;
+        }
+    }
+    return false;
 }
 
 int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, repl_error *err)
 {
     if (catalog->routed)
         return 0;
-    /* A segment gives at most one stretch, since each is used to its end. */
-    if (repl__grow(catalog->mem, &catalog->route, &catalog->route_capacity, catalog->count,
+    /* Each stretch ends where some segment starts or ends. */
+    if (repl__grow(catalog->mem, &catalog->route, &catalog->route_capacity, 2 * catalog->count,
                    sizeof *catalog->route))
         return repl__fail_memory(err);
     repl__sort(catalog->segments, catalog->count, sizeof(repl__remote_segment *), compare_segments);
@@ -284,22 +347,9 @@ int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, re
     }
 
     sweep best = {0};
-    for (int64_t offset = lineage->start;;) {
+    for (int64_t offset = lineage->start; offset < INT64_MAX;
+         offset = extend_route(catalog, &best, offset))
         sweep_to(&best, catalog, lineage, offset);
-        repl__stretch stretch = best.valid.end > offset      ? best.valid
-                                : best.agreeing.end > offset ? best.agreeing
-                                                             : best.damaged;
-        if (stretch.segment && stretch.end > offset) {
-            stretch.start = offset;
-            stretch.segment->in_use = true;
-            catalog->route[catalog->route_count++] = stretch;
-            offset = stretch.end;
-        } else if (best.next < catalog->finished_count) {
-            offset = catalog->segments[best.next]->facts.start;
-        } else {
-            break;
-        }
-    }
     catalog->covered = gapless_end(catalog, lineage);
     catalog->routed = true;
     return 0;

@@ -34,6 +34,7 @@ typedef struct repl__remote_segment {
     bool in_use;    /* The route has it. */
     /* What reading it has shown. */
     bool damaged;         /* It is read only where there is no other copy. */
+    bool has_gaps;        /* It skips offsets that another segment spans, which is read first. */
     bool differs;         /* It has the local log's offsets and epochs, but other records. */
     int64_t matched_end;  /* It has the same batch as the local log just below this offset. */
     uint64_t compared_in; /* The last round of release.c that did. */
@@ -102,8 +103,11 @@ bool repl__segment_holds(const repl__remote_segment *segment, int32_t epoch, int
 int64_t repl__segment_agreement(const repl__remote_segment *segment, const repl__lineage *lineage);
 
 /* Chooses a segment for each offset from the start on: a valid one if there is one, or else the
- * agreeing front of one that straddles a divergence, or else a damaged one. */
+ * agreeing front of one that straddles a divergence, or else one with gaps, or a damaged one. */
 int repl__catalog_route(repl__catalog *catalog, const repl__lineage *lineage, repl_error *err);
+/* For a gap at offset: whether another segment may have records there. If so, routes prefer it. */
+bool repl__catalog_avoid_gap(repl__catalog *catalog, repl__remote_segment *segment,
+                             const repl__lineage *lineage, int64_t offset);
 /* The first stretch that ends above offset, which may also start above it; or NULL. */
 const repl__stretch *repl__route_from(const repl__catalog *catalog, int64_t offset);
 /* The first offset at or above this one that the route lacks. */

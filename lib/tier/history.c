@@ -37,8 +37,8 @@ int repl__history_fault(const repl_tier_log *remote, repl_error *err)
             segment->differs ? repl__overlap(remote, segment) : (repl__stretch){0};
         if (shared.start < shared.end)
             return repl__fail(err, REPL_EEXIST,
-                              "the tier has other records than the log between offsets %" PRId64
-                              " and %" PRId64
+                              "the tier has other records than the log in offsets %" PRId64
+                              " to %" PRId64
                               ", so both are kept; was the log put back from an older copy?",
                               shared.start, shared.end - 1);
     }

@@ -246,14 +246,27 @@ static int take_records(reading *read, const uint8_t *batch, repl_error *err)
     return records->length + size > read->max_bytes ? REPL_EEND : 0;
 }
 
+/* Whether the segment skips offsets below next_offset that another one may have. A gap may be the
+ * work of compaction, or of a replica that had lost records. */
+static bool avoids_gap(reading *read, int64_t next_offset)
+{
+    repl__lineage lineage = repl__lineage_of(read->remote);
+    int64_t offset = read->records.length ? read->records_end : read->offset;
+    return read->kind != TIME && offset < next_offset &&
+           repl__catalog_avoid_gap(&read->remote->catalog, read->scan.segment, &lineage, offset);
+}
+
 static int scan(reading *read, repl_error *err)
 {
     const uint8_t *batch = NULL;
+    bool at_gap = false;
     int rc;
     while (!(rc = next_batch(read, &batch, err)) &&
            repl__batch_last_offset(batch) < read->stretch_end) {
         if (repl__batch_last_offset(batch) < read->offset)
             continue;
+        if ((at_gap = avoids_gap(read, repl__batch_base_offset(batch))))
+            break;
         rc = read->kind == TIME ? take_time(read, batch, err) : take_records(read, batch, err);
         if (rc)
             break;
@@ -267,7 +280,8 @@ static int scan(reading *read, repl_error *err)
         read->aborts_offset = read->records_start;
         read->step = read->kind == COMMITTED_RECORDS ? GATHER_ABORTS : FINISHED;
     } else if (read->step != FINISHED) {
-        read->offset = read->stretch_end;
+        if (!at_gap && !avoids_gap(read, read->stretch_end))
+            read->offset = read->stretch_end;
         read->step = LOCATE;
     }
     return 0;

@@ -28,6 +28,7 @@ typedef struct repl__salvage {
     int64_t offset; /* All below it has been given. */
     repl__salvaged piece;
     size_t losses;
+    int64_t first_lost;
     repl_error first_loss;
     repl__tier_call call;
     repl__hold hold;
@@ -71,6 +72,7 @@ int repl__salvage_start(repl_tier_log *remote, const repl__salvage_plan *plan, r
         (salvage){.remote = remote,
                   .plan = *plan,
                   .offset = plan->offset,
+                  .first_lost = INT64_MAX,
                   .end = repl__tier_end(remote),
                   .piece = {.batches = repl__buffer_on(mem), .aborts = repl__buffer_on(mem)},
                   .call = repl__call_on(&remote->tier->scheduler, REPL__LANE_READ, remote->wake),
@@ -115,6 +117,7 @@ static void report(salvage *work)
 
 static void lose_until(salvage *work, int64_t offset)
 {
+    work->first_lost = REPL__MIN(work->first_lost, work->offset);
     work->piece.lost_start = work->offset;
     work->piece.lost_end = work->offset = offset;
     report(work);
@@ -365,6 +368,11 @@ void repl__salvage_take(repl_tier_log *remote)
 {
     repl__buffer_clear(&remote->salvage->piece.batches);
     remote->salvage->piece.lost_end = 0;
+}
+
+int64_t repl__salvage_first_lost(const repl_tier_log *remote)
+{
+    return remote->salvage->first_lost;
 }
 
 int repl__salvage_result(const repl_tier_log *remote, repl_error *err)

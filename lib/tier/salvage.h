@@ -40,6 +40,8 @@ const repl__salvage_plan *repl__salvage_of(const repl_tier_log *remote);
 /* Lends the same piece until repl__salvage_take. REPL_EEND after the last. */
 int repl__salvage_peek(repl_tier_log *remote, const repl__salvaged **piece, repl_error *err);
 void repl__salvage_take(repl_tier_log *remote);
+/* Where the first loss so far begins, or INT64_MAX. */
+int64_t repl__salvage_first_lost(const repl_tier_log *remote);
 /* REPL_ECORRUPT with the first loss, if there was any. The others go out as messages. */
 int repl__salvage_result(const repl_tier_log *remote, repl_error *err);
 void repl__salvage_stop(repl_tier_log *remote);

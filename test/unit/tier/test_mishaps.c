@@ -169,7 +169,7 @@ TEST(a_follower_keeps_its_records_when_the_tier_has_other_ones)
     site_segment(s, 0, 10);
     site_wait(s);
     ck_assert_int_eq(offsets(s)->local_start, 10);
-    FAILS(repl_tier_log_status(s->remote, ERR), REPL_EEXIST, "offsets 10 and 19");
+    FAILS(repl_tier_log_status(s->remote, ERR), REPL_EEXIST, "offsets 10 to 19");
     finish(s);
 }
 
@@ -329,6 +329,40 @@ TEST(a_follower_keeps_records_that_the_tier_s_copy_skips)
     site_wait(s);
     ck_assert_int_eq(offsets(s)->local_start, 0);
     expect_said(s, "it lacks records that the log has");
+    finish(s);
+}
+
+/* The poor copy lacks some records in its middle, its end, or all of them. */
+TEST_LOOP(a_segment_with_gaps_hides_no_other_segment_s_records, 3)
+{
+    site *s = site_new(&store, 1, 0);
+    site_write(s, 0, 21);
+    site *poor = site_new(&store, 2, 0);
+    const uint8_t *batches = local_bytes(s, "/data/t-0/00000000000000000000.log");
+    if (_i < 2)
+        OK(repl_log_replicate(poor->log, batches, (size_t)4 * BATCH_BYTES, ERR));
+    if (_i < 1)
+        OK(repl_log_replicate(poor->log, batches + (size_t)19 * BATCH_BYTES, BATCH_BYTES, ERR));
+    size_t length = 0;
+    site_close(poor);
+    memfs_put(poor->w->disk, "/data/t-0/00000000000000000020.log",
+              batches + (size_t)20 * BATCH_BYTES, BATCH_BYTES);
+    memfs_put(poor->w->disk, "/data/t-0/repl.removed.0-19.1", "", 0);
+    site_open(poor);
+    site_free(s);
+
+    s = site_with_segments(&store, 0, 1);
+    site_segment(s, 0, 5);
+    site_lead(poor, 1);
+    ck_assert_uint_eq(bucket_count(&store, "-00000000000000000019-"), 1);
+    site_free(poor);
+    repl_tier_log *remote = site_browse(s);
+    const uint8_t *data = NULL;
+    size_t records = 0;
+    for (int64_t offset = 0; !repl_tier_log_read(remote, &offset, 0, 10000, &data, &length, ERR);)
+        records += length / BATCH_BYTES;
+    ck_assert_uint_eq(records, _i ? 16 : 17);
+    repl_tier_log_close(remote);
     finish(s);
 }
 

@@ -183,6 +183,7 @@ TEST_LOOP(a_restore_goes_past_a_hole_and_reports_it, 2)
     site *s = site_new(&store, 2, 0);
     FAILS(restore_into(s), REPL_ECORRUPT, _i ? "lacks offsets 10 to 19" : "lacks offsets 0 to 9");
     ck_assert_int_eq(offsets(s)->end, 30);
+    FAILS(restore_into(s), REPL_ECORRUPT, "an earlier restore");
     finish(s);
 }
 
