@@ -211,7 +211,7 @@ static int check_overflow(scan *s, const batch *b, repl_error *err)
     repl__verified_log *log = s->log;
     int64_t base = log->segments[s->index].base_offset;
     int64_t last = repl__batch_last_offset(b->probe.header);
-    if (s->overflows || log->lone_path || last < base || last - base <= INT32_MAX)
+    if (s->overflows || base < 0 || last < base || last - base <= INT32_MAX)
         return 0;
     const repl__overflow overflow = {.fd = s->scanner->fd,
                                      .base_offset = base,
@@ -225,12 +225,16 @@ static int check_overflow(scan *s, const batch *b, repl_error *err)
     if (rc || !s->overflows)
         return rc;
     s->most_offset = overflow.limit - 1;
-    log->segments[s->index].reindex = s->edited = true;
+    s->edited = true;
     repl_finding finding = REPL__FINDING(REPL_FINDING_NOTE, "offset-overflow", s->path);
     finding.position = (int64_t)b->probe.position;
     finding.first_offset = b->first_offset;
     finding.last_offset = last;
-    finding.remedy = "split the segment here, as Kafka does; no record is lost";
+    /* Only a load splits, and a file outside a partition gets none. */
+    if (!log->lone_path) {
+        finding.remedy = "split the segment here, as Kafka does; no record is lost";
+        log->segments[s->index].reindex = true;
+    }
     repl__verify_report(s->verifier, log, finding,
                         "the offsets run more than 2^31-1 past the segment's name");
     return 0;

@@ -185,3 +185,17 @@ TEST(one_wrong_offset_is_not_taken_for_an_overflow)
     FAILS(try_open_with(&f, options), REPL_ECORRUPT, "too high");
     fixture_end(&f);
 }
+
+TEST(a_repair_leaves_a_lone_file_whose_offsets_overflow_whole)
+{
+    fixture f;
+    write_overflow(&f, 1, 0, true);
+    const char *path = "/tmp/00000000000000000000.log";
+    memfs_put(f.w->disk, path, bytes_of(&f, path_of(0, ".log")), 4 * BATCH_BYTES);
+    const repl_verify_options options = {.size = sizeof options, .flags = REPL_REPAIR_APPLY};
+    repl_verify_summary summary = {.size = sizeof summary};
+    OK(repl_repair(f.w->engine, path, &options, &summary, ERR));
+    ck_assert(summary.records == 4 && summary.notes == 1 && !summary.damaged);
+    ck_assert_int_eq(length_of(&f, path), 4 * BATCH_BYTES);
+    fixture_end(&f);
+}
