@@ -226,6 +226,22 @@ static bool start(server *self)
            check_os(self, loop_catch_signals(self->io), "catch signals") && open_node(self);
 }
 
+/* A new follower's directory has no id until it has reached its leader. With no node.id either,
+ * the library has picked one, and has said which. */
+static void name_node(const server *self, char *name, size_t capacity)
+{
+    repl_identity identity = {.size = sizeof identity};
+    char given[16] = "";
+    repl_engine_get(self->engine, "node.id", given, sizeof given, NULL);
+    if (!repl_identity_read(self->engine, self->settings.dir, &identity, NULL) &&
+        identity.node_id >= 0)
+        (void)snprintf(name, capacity, "node %" PRId32, identity.node_id);
+    else if (strcmp(given, "0") != 0)
+        (void)snprintf(name, capacity, "node %s", given);
+    else
+        (void)snprintf(name, capacity, "a new node");
+}
+
 static bool begin_serving(server *self)
 {
     static const char *const roles[] = {
@@ -234,12 +250,12 @@ static bool begin_serving(server *self)
         [REPL_NODE_MIRROR] = "mirror",
         [REPL_NODE_BROKER] = "broker",
     };
-    char id[16] = "";
-    repl_engine_get(self->engine, "node.id", id, sizeof id, NULL);
+    char name[32];
+    name_node(self, name, sizeof name);
     self->is_serving = true;
     if (!check_os(self, acceptor_start(&self->door), "accept connections"))
         return false;
-    report(&self->out, REPL_LEVEL_INFO, "node %s, %s, serves %s on %s:%" PRId32, id,
+    report(&self->out, REPL_LEVEL_INFO, "%s, %s, serves %s on %s:%" PRId32, name,
            roles[self->settings.mode], self->settings.dir, self->settings.listen.host,
            self->door.socket.port);
     return true;

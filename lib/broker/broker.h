@@ -50,9 +50,6 @@ struct repl__broker {
     repl__timer retry;    /* For those. */
     repl__link leadership_watchers;
 
-    char cleanup_policy[32]; /* The engine's, while expiry is suspended. */
-    char own_rates[2][24];   /* The engine's throttled rates, for when the metadata has none. */
-
     repl__sequence_guard sequence_guard;
     struct repl__txn_additions *txn_additions; /* NULL until the first transactional batch. */
     int64_t next_producer_id, producer_id_end;

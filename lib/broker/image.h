@@ -16,11 +16,8 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
                                 repl__overrides *settings, repl_error *err);
 /* Gives the partition's log its topic's settings. */
 int repl__partition_configure(repl__partition *partition, repl_error *err);
-/* The throttled rates are the broker's and not a topic's. Save the engine's own first, and
- * restore them at the end: the engine may outlive the node. */
-void repl__broker_save_rates(repl__broker *broker);
-void repl__broker_restore_rates(const repl__broker *broker);
-void repl__broker_apply_rates(const repl__broker *broker);
+/* The throttled rates are the broker's and not a topic's. */
+void repl__broker_apply_rates(repl__broker *broker);
 /* Whether the topic's setting of this name, a list of throttled replicas, holds this broker's. */
 bool repl__partition_is_throttled(const repl__partition *partition, const char *list_name);
 

@@ -46,8 +46,12 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
 {
     const repl_allocator *mem = broker->mem;
     bool is_sound = true;
-    *settings = (repl__overrides){0};
-    int rc = repl__overrides_set(settings, mem, "cleanup.policy", broker->cleanup_policy, err);
+    *settings = (repl__overrides){.node = &broker->settings};
+    /* The node's own policy is none, so that a log expires nothing before it has these settings. */
+    char policy[32];
+    int rc = repl_engine_get(broker->engine, "cleanup.policy", policy, sizeof policy, err);
+    if (!rc)
+        rc = repl__overrides_set(settings, mem, "cleanup.policy", policy, err);
     if (!rc)
         rc = repl__overrides_set(settings, mem, "remote.storage.enable", "false", err);
     if (!rc && !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
@@ -80,32 +84,18 @@ int repl__partition_configure(repl__partition *partition, repl_error *err)
     return rc;
 }
 
-static const char *const rate_names[] = {"leader.replication.throttled.rate",
-                                         "follower.replication.throttled.rate"};
-
-void repl__broker_save_rates(repl__broker *broker)
+void repl__broker_apply_rates(repl__broker *broker)
 {
-    for (size_t i = 0; i < REPL__COUNT(rate_names); i++)
-        repl_engine_get(broker->engine, rate_names[i], broker->own_rates[i],
-                        sizeof broker->own_rates[i], NULL);
-}
-
-void repl__broker_restore_rates(const repl__broker *broker)
-{
-    for (size_t i = 0; i < REPL__COUNT(rate_names); i++)
-        repl_engine_set(broker->engine, rate_names[i], broker->own_rates[i], NULL);
-}
-
-void repl__broker_apply_rates(const repl__broker *broker)
-{
-    for (size_t i = 0; i < REPL__COUNT(rate_names); i++) {
+    static const repl__setting_id rates[] = {REPL__LEADER_THROTTLED_RATE,
+                                             REPL__FOLLOWER_THROTTLED_RATE};
+    for (size_t i = 0; i < REPL__COUNT(rates); i++) {
+        const char *name = repl__setting_row_of(rates[i])->name;
         const char *rate = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER,
-                                                  own_id(broker).text, rate_names[i]);
+                                                  own_id(broker).text, name);
         if (!rate)
-            rate =
-                repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", rate_names[i]);
+            rate = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", name);
         /* One that does not parse changes nothing. */
-        repl_engine_set(broker->engine, rate_names[i], rate ? rate : broker->own_rates[i], NULL);
+        (void)repl__node_settings_parse(&broker->settings, rates[i], rate, NULL);
     }
 }
 

@@ -187,6 +187,9 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     /* Never 0, which a standalone node takes. */
     int32_t fresh_id = 1 + (int32_t)(repl__random(base->node->engine) % (REPL__NODE_STRIDE - 1));
     int rc = repl__node_choose_id(base->node, identity, fresh_id, err);
+    if (!rc && identity->node_id < 0 && !repl__setting_was_set(base->node->engine, REPL__NODE_ID))
+        repl__say(base->node->engine, REPL_LEVEL_INFO, "node.id is not set, so this node takes %d",
+                  fresh_id);
     if (!rc)
         rc = repl__check_own_numbers(&base->node->broker, err);
     return rc ? rc : repl__source_open(&self->source, options->source, true, err);

@@ -58,7 +58,6 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     repl_node *node = base->node;
 
     node->broker.metadata_cache.has_every_live_broker = true;
-    repl__broker_save_rates(&node->broker);
     if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
         !repl__setting(node->engine, REPL__IGNORE_ACLS))
         return refuse_acls("authorizer.class.name asks for ACLs", err);
@@ -72,9 +71,10 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
     repl__broker_add_cluster_handlers(&node->broker, &node->listener);
     (void)snprintf(self->cluster_id, sizeof self->cluster_id, "%s",
                    options->cluster_id ? options->cluster_id : identity->cluster_id);
-    rc = repl__node_choose_id(node, identity, 0, err);
-    /* The engine's retention is only a default, which a topic in the metadata may override. */
-    return rc ? rc : repl__node_suspend_expiry(node, err);
+    /* The engine's retention is only a default, which a topic in the metadata may override. So a
+     * log neither expires nor is compacted until the image has given it its topic's policy. */
+    repl__node_settings_set(&node->broker.settings, REPL__CLEANUP_POLICY, REPL__POLICY_NONE);
+    return repl__node_choose_id(node, identity, 0, err);
 }
 
 static int check_acls(kraft *self, const repl_meta_image *image, repl_error *err)
@@ -200,7 +200,6 @@ static void release(repl__mode *base)
     if (broker->lifecycle)
         repl__lifecycle_close(broker->lifecycle, &base->node->mode_closed);
     broker->lifecycle = NULL;
-    repl__broker_restore_rates(broker);
     repl_meta_loader_free(self->loader);
 }
 

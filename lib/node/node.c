@@ -1,8 +1,6 @@
 /* A node's life: open, recover, run, stop. */
 #include "node/node.h"
 
-#include <stdio.h>
-
 #include "broker/partition.h"
 
 #include "store/store.h"
@@ -78,22 +76,9 @@ int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t
     if (is_set && identity->node_id >= 0 && identity->node_id != node->broker.id)
         return repl__fail(err, REPL_EINVAL, "node.id is %d, but meta.properties says %d",
                           node->broker.id, identity->node_id);
-    if (is_set)
-        return 0;
-    node->broker.id = identity->node_id >= 0 ? identity->node_id : fresh_id;
-    char text[16];
-    (void)snprintf(text, sizeof text, "%d", node->broker.id);
-    return repl_engine_set(node->engine, "node.id", text, err);
-}
-
-int repl__node_suspend_expiry(repl_node *node, repl_error *err)
-{
-    int rc = repl_engine_get(node->engine, "cleanup.policy", node->broker.cleanup_policy,
-                             sizeof node->broker.cleanup_policy, err);
-    if (!rc)
-        rc = repl_engine_set(node->engine, "cleanup.policy", "", err);
-    node->expiry_is_suspended = !rc;
-    return rc;
+    if (!is_set)
+        node->broker.id = identity->node_id >= 0 ? identity->node_id : fresh_id;
+    return 0;
 }
 
 static int write_node_file(repl_job *job)
@@ -171,8 +156,6 @@ static void dismantle(repl_node *node)
 static void destroy(repl_node *node)
 {
     dismantle(node);
-    if (node->expiry_is_suspended)
-        repl_engine_set(node->engine, "cleanup.policy", node->broker.cleanup_policy, NULL);
     repl__task_cancel(&node->advance);
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
@@ -286,6 +269,7 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
         return rc;
 
     repl__store_control_watermarks(node->broker.store);
+    repl__store_use_settings(node->broker.store, &node->broker.settings);
     repl__store_watch(node->broker.store, &node->store_ready);
     repl__task_post(node->engine, &node->advance);
     return 0;

@@ -24,7 +24,6 @@ struct repl_node {
 
     bool mode_has_files;    /* They are in the directory, which must stay locked. */
     repl__task mode_closed; /* Post it when they are closed. */
-    bool expiry_is_suspended;
 
     repl__mode_step after_join; /* Not NULL while the directory is being formatted. */
     repl__node_file node_file;  /* As it is on disk. */
@@ -49,12 +48,8 @@ void repl__node_ready(repl_node *node);
 /* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */
 void repl__node_halt(repl_node *node, const repl_error *cause);
 
-/* Call it before the store opens. Until the node is closed, only a log with a cleanup.policy of its
- * own expires or is compacted. */
-int repl__node_suspend_expiry(repl_node *node, repl_error *err);
-
-/* Sets node.id from the directory if the host has not, and refuses one that differs from it.
- * fresh_id is for a directory that has none. */
+/* Gives the broker its id: the engine's node.id if that is set, which must then be the directory's;
+ * else the directory's; else fresh_id. */
 int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t fresh_id,
                          repl_error *err);
 

@@ -70,7 +70,9 @@ static int open_log(disk_copy *self, repl_error *err)
         return rc;
     repl__log_watch(self->log, &self->watcher);
     self->step = STEP_FIND_SNAPSHOT;
-    return 0;
+    /* The engine's retention is for topics. Nothing goes here until the generator has set its own.
+     */
+    return repl_log_set(self->log, "cleanup.policy", "", err);
 }
 
 /* The generator also sets the log's retention, and finishes a reset that a crash cut short. */

@@ -86,6 +86,7 @@ int repl__store_entry_make_log(repl__store_entry *entry, repl__log_options optio
     if (rc)
         return rc;
     store->open_logs++;
+    repl__log_replace_settings(entry->log, &(repl__overrides){.node = store->settings});
     if (store->controls_watermarks)
         repl__log_control_watermark(entry->log);
     entry->watcher.changed = log_changed;

@@ -140,7 +140,8 @@ static int plan_format(repl_store *store, const char *cluster_id, repl_error *er
                           sizeof identity.cluster_id - 1);
     }
     if (identity.node_id < 0)
-        identity.node_id = (int32_t)repl__setting(store->engine, REPL__NODE_ID);
+        identity.node_id =
+            (int32_t)repl__node_setting(store->engine, store->settings, REPL__NODE_ID);
     if (repl__uuid_is_zero(&identity.directory_id))
         repl__random_uuid(store->engine, &identity.directory_id);
     identity.flags |= REPL_IDENTITY_FORMATTED;

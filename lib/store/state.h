@@ -113,6 +113,7 @@ struct repl_store {
     repl_engine *engine;
     char *path;
     repl_store_options options;
+    const repl__node_settings *settings; /* NULL outside a node. */
     repl__store_stage stage;
     bool surveying, opened, stop_wanted, free_wanted;
     bool controls_watermarks;

@@ -299,6 +299,11 @@ void repl__store_watch(repl_store *store, repl__task *task)
     store->watcher = task;
 }
 
+void repl__store_use_settings(repl_store *store, const repl__node_settings *settings)
+{
+    store->settings = settings;
+}
+
 void repl__store_control_watermarks(repl_store *store)
 {
     store->controls_watermarks = true;

@@ -5,6 +5,7 @@
 #include <librepl/store.h>
 
 #include "base/schedule.h"
+#include "base/settings.h"
 
 /* Posts the task whenever REPL_EVENT_STORE_READY would be raised, and in its place: the store has
  * opened or failed to, has stopped, has freed a removed partition's name, has reserved producer
@@ -16,6 +17,10 @@ void repl__store_watch(repl_store *store, repl__task *task);
  * checkpoint and does not follow its end, so that nothing uncommitted is compacted or expires
  * before the log has a role. */
 void repl__store_control_watermarks(repl_store *store);
+
+/* Call it at the same time. The store and its logs then look these settings up before the engine's.
+ * They must outlive the store. */
+void repl__store_use_settings(repl_store *store, const repl__node_settings *settings);
 
 const char *repl__store_path(const repl_store *store);
 /* What meta.properties says, without reading it again. */

@@ -304,7 +304,7 @@ static int read_files(repl_tier_log *remote, repl_error *err)
 static repl__description description_of(const repl_tier_log *remote)
 {
     return (repl__description){&remote->place.name, remote->upload->segment,
-                               (int32_t)repl__setting(remote->engine, REPL__NODE_ID),
+                               (int32_t)repl__log_setting(remote->log, REPL__NODE_ID),
                                repl__wall_ms(remote->engine)};
 }
 

@@ -1,6 +1,7 @@
 #include "kraft.h"
 
 #include "log/log.h"
+#include "node/node.h"
 #include "protocol/controller.h"
 #include "protocol/describe_cluster.h"
 #include "protocol/describe_configs.h"
@@ -189,6 +190,12 @@ TEST(settings_come_from_the_topic_then_the_broker_then_the_cluster_then_kafka)
     kraft_finish(&k);
 }
 
+static int64_t leader_rate(void)
+{
+    return repl__node_setting(k.broker->w->engine, &k.broker->node->broker.settings,
+                              REPL__LEADER_THROTTLED_RATE);
+}
+
 TEST(a_throttled_rate_comes_from_the_metadata_or_else_from_the_node)
 {
     kraft_prepare(&k, cluster);
@@ -196,11 +203,12 @@ TEST(a_throttled_rate_comes_from_the_metadata_or_else_from_the_node)
     OK(kraft_start(&k));
     const repl_engine *engine = k.broker->w->engine;
     kraft_commit(&k, "CONFIG resource_type=4 resource_name=' name=min.insync.replicas value='1");
-    ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 1000);
+    ck_assert_int_eq(leader_rate(), 1000);
     kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value='50");
-    ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 50);
-    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value=null");
+    ck_assert_int_eq(leader_rate(), 50);
     ck_assert_int_eq(repl__setting(engine, REPL__LEADER_THROTTLED_RATE), 1000);
+    kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value=null");
+    ck_assert_int_eq(leader_rate(), 1000);
     kraft_finish(&k);
 }
 
@@ -213,7 +221,7 @@ TEST(a_throttled_rate_from_the_metadata_does_not_become_the_next_node_s_own)
     site_stop(k.broker);
     OK(kraft_start(&k));
     kraft_commit(&k, SET_ON_BROKER "name=leader.replication.throttled.rate value=null");
-    ck_assert_int_eq(repl__setting(k.broker->w->engine, REPL__LEADER_THROTTLED_RATE), 1000);
+    ck_assert_int_eq(leader_rate(), 1000);
     kraft_finish(&k);
 }
 
@@ -240,7 +248,6 @@ TEST(the_engine_s_retention_waits_until_the_topic_s_is_known)
     k.registration_error = 0;
     rig_converge(k.r);
     ck_assert_int_eq(guest_fetch(guest_new(k.broker), "t", 0, -1).error, 0);
-    site_stop(k.broker);
     char policy[32];
     OK(repl_engine_get(k.broker->w->engine, "cleanup.policy", policy, sizeof policy, ERR));
     ck_assert_str_eq(policy, "delete");
