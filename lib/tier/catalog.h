@@ -10,17 +10,17 @@
 #include "log/epochs.h"
 #include "tier/keys.h"
 
-typedef struct repl__index_part {
+typedef struct repl__index_range {
     uint32_t position, length;
     uint32_t crc; /* In librepl's layout. */
-} repl__index_part;
+} repl__index_range;
 
 typedef struct repl__remote_segment {
     repl__table_node node;
     size_t holders;
     repl__facts facts;
     repl__epochs epochs; /* Those within it, when has_epochs. */
-    repl__index_part parts[REPL__INDEX_KINDS];
+    repl__index_range parts[REPL__INDEX_KINDS];
     uint32_t description_bytes; /* The size of its commit, or of Aiven's manifest. */
     /* The generation in which each kind of object was last seen; 0 if it is not there. */
     uint64_t seen[REPL__OBJECT_FLOOR];

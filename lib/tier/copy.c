@@ -245,8 +245,8 @@ static int join_indexes(repl_tier_log *remote, repl__buffer *parts)
         repl__buffer *part = &parts[kind];
         if (!rc)
             up->segment->parts[kind] =
-                (repl__index_part){(uint32_t)up->indexes.length, (uint32_t)part->length,
-                                   repl__crc32c(0, part->data, part->length)};
+                (repl__index_range){(uint32_t)up->indexes.length, (uint32_t)part->length,
+                                    repl__crc32c(0, part->data, part->length)};
         repl__put(&up->indexes, part->data, part->length);
         up->indexes.failed |= part->failed;
         repl__buffer_release(part);

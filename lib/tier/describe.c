@@ -45,20 +45,21 @@ static int read_description(repl_tier_log *remote, repl__describer *describer, r
 static const repl__object local_steps[] = {REPL_TIER_INDEX_EPOCHS, REPL_TIER_INDEX_TIMES,
                                            REPL_TIER_INDEX_OFFSETS, REPL__OBJECT_LOG};
 
-static repl__index_part local_range(const repl__describer *describer, repl__object object)
+static repl__index_range local_range(const repl__describer *describer, repl__object object)
 {
     const repl__remote_segment *segment = describer->segment;
     if (object == REPL__OBJECT_LOG)
-        return (repl__index_part){.position = describer->tail_position,
-                                  .length = segment->facts.length_bytes - describer->tail_position};
+        return (repl__index_range){.position = describer->tail_position,
+                                   .length =
+                                       segment->facts.length_bytes - describer->tail_position};
     uint32_t length = segment->parts[object].length;
     if (object == REPL_TIER_INDEX_EPOCHS)
         return segment->parts[object];
     uint32_t entry_bytes = object == REPL_TIER_INDEX_TIMES ? TIME_ENTRY_BYTES : OFFSET_ENTRY_BYTES;
     if (length < entry_bytes)
-        return (repl__index_part){0};
-    return (repl__index_part){.position = (length / entry_bytes - 1) * entry_bytes,
-                              .length = entry_bytes};
+        return (repl__index_range){0};
+    return (repl__index_range){.position = (length / entry_bytes - 1) * entry_bytes,
+                               .length = entry_bytes};
 }
 
 static int take_tail(repl__remote_segment *segment, const repl__buffer *tail, repl_error *err)
@@ -105,7 +106,7 @@ static int describe_local(repl_tier_log *remote, repl__describer *describer, rep
 {
     for (; describer->step < (int)REPL__COUNT(local_steps); describer->step++) {
         repl__object object = local_steps[describer->step];
-        repl__index_part range = local_range(describer, object);
+        repl__index_range range = local_range(describer, object);
         char key[REPL__KEY_BYTES];
         repl__object_key(key, &remote->place, &describer->segment->facts, object);
         if (range.length > TAIL_MOST_BYTES)
@@ -152,7 +153,7 @@ int repl__segment_index(repl_tier_log *remote, repl__remote_segment *segment, ui
     int rc = segment->has_parts ? 0 : find_parts(remote, segment, lane, hold, err);
     if (rc)
         return rc;
-    const repl__index_part *part = &segment->parts[kind];
+    const repl__index_range *part = &segment->parts[kind];
     *index = repl__cursor_over(NULL, 0);
     if (!part->length)
         return 0;

@@ -415,7 +415,7 @@ int repl__route(repl_tier_log *remote, repl_error *err)
     return repl__catalog_route(&remote->catalog, &lineage, err);
 }
 
-int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err)
+int repl__tier_load(repl_tier_log *remote, repl__wait *wait, repl_error *err)
 {
     if (remote->has_log && !remote->log)
         return repl__fail(err, REPL_EMISUSE, "the log that was attached to the tier is closed");

@@ -42,7 +42,7 @@ static int find_time(repl__log_remote *seam, int64_t timestamp, int64_t *found_o
 static int greatest_time(repl__log_remote *seam, int64_t *timestamp, repl_error *err)
 {
     repl_tier_log *remote = remote_of(seam);
-    int rc = repl__load(remote, &remote->seam_wait, err);
+    int rc = repl__tier_load(remote, &remote->seam_wait, err);
     if (rc)
         return note_wait(remote, rc);
     const repl__catalog *catalog = &remote->catalog;

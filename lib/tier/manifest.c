@@ -48,7 +48,7 @@ void repl__commit_format(const repl__description *description, repl__buffer *out
 }
 
 static void install(const repl_allocator *mem, repl__remote_segment *segment,
-                    const repl__epochs *epochs, const repl__index_part *parts)
+                    const repl__epochs *epochs, const repl__index_range *parts)
 {
     repl__epochs_release(&segment->epochs, mem);
     segment->epochs = *epochs;
@@ -74,7 +74,7 @@ int repl__commit_parse(const repl_allocator *mem, const uint8_t *data, size_t le
                                  record.epochs.items[i].start_offset);
     repl__arena_release(&arena);
     rc = rc == REPL_ENOMEM ? repl__fail_memory(err) : 0;
-    repl__index_part parts[REPL__INDEX_KINDS];
+    repl__index_range parts[REPL__INDEX_KINDS];
     for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
         parts[kind].position = (uint32_t)repl__take_i32(&in);
         parts[kind].length = (uint32_t)repl__take_i32(&in);
@@ -124,7 +124,7 @@ void repl__manifest_format(const repl__description *description, repl__buffer *o
                      "},\"segmentIndexes\":{",
                      CHUNK_BYTES, size, CHUNK_BYTES, size ? (size - 1) % CHUNK_BYTES + 1 : 0);
     for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
-        const repl__index_part *part = &segment->parts[kind];
+        const repl__index_range *part = &segment->parts[kind];
         repl__put_format(out, "%s\"%s\":", kind ? "," : "", part_names[kind]);
         if (kind == REPL_TIER_INDEX_ABORTS && !part->length)
             repl__put_format(out, "null");
@@ -250,7 +250,7 @@ int repl__manifest_parse(const repl_allocator *mem, repl__span text, repl__remot
     if (rc)
         return rc;
     bool sound = true;
-    repl__index_part parts[REPL__INDEX_KINDS] = {{0}};
+    repl__index_range parts[REPL__INDEX_KINDS] = {{0}};
     for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
         repl__span part = member(member(text, "segmentIndexes"), part_names[kind]);
         if (kind == REPL_TIER_INDEX_ABORTS && repl__span_is(part, "null"))

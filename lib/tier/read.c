@@ -133,7 +133,7 @@ static int stretch_at(repl_tier_log *remote, int64_t offset, const repl__stretch
 /* Timestamps need not rise from one segment to the next, so each is looked at in turn. */
 static int locate(reading *read, repl_error *err)
 {
-    int rc = repl__load(read->remote, &read->listing_wait, err);
+    int rc = repl__tier_load(read->remote, &read->listing_wait, err);
     if (rc)
         return rc;
     if (read->kind == TIME)

@@ -97,7 +97,7 @@ static int call(repl_tier_log *remote, int (*attempt)(repl_tier_log *, arguments
 
 static int load(repl_tier_log *remote, repl_error *err)
 {
-    return repl__load(remote, &remote->public_wait, err);
+    return repl__tier_load(remote, &remote->public_wait, err);
 }
 
 int repl_tier_log_status(const repl_tier_log *remote, repl_error *err)

@@ -54,7 +54,7 @@ repl_engine *repl__tier_engine(const repl_tier_log *remote)
 
 int repl__tier_contents_of(repl_tier_log *remote, repl__tier_contents *contents, repl_error *err)
 {
-    int rc = repl__load(remote, &remote->public_wait, err);
+    int rc = repl__tier_load(remote, &remote->public_wait, err);
     if (rc)
         return rc;
     repl__lineage lineage = repl__lineage_of(remote);

@@ -185,7 +185,7 @@ void repl__listing_stop(repl_tier_log *remote);
 /* Waits for a listing that starts after the first such call. */
 int repl__list(repl_tier_log *remote, repl__listing_kind kind, repl__wait *wait, repl_error *err);
 /* Lists if that was never done, then routes. */
-int repl__load(repl_tier_log *remote, repl__wait *wait, repl_error *err);
+int repl__tier_load(repl_tier_log *remote, repl__wait *wait, repl_error *err);
 int repl__route(repl_tier_log *remote, repl_error *err);
 repl__lineage repl__lineage_of(const repl_tier_log *remote);
 /* One past the last offset that the tier serves. Needs the route. */

@@ -467,7 +467,7 @@ int repl__tier_offsets(repl_tier_log *remote, int64_t *last_tiered, int64_t *fir
     int rc = remote->leading && !remote->surveyed
                  ? repl__list(remote, REPL__LIST_ALL, &remote->offsets_wait, err)
                  : 0;
-    if (rc || (rc = repl__load(remote, &remote->offsets_wait, err)))
+    if (rc || (rc = repl__tier_load(remote, &remote->offsets_wait, err)))
         return rc;
     *first_pending = remote->catalog.covered;
     if (*first_pending > repl__lineage_of(remote).start)
