@@ -10,13 +10,18 @@ SHELL_FILES = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci examples te
 JAVA_FILES = $(shell find test -name '*.java')
 GO_MODULES = $(dir $(shell find test examples -name go.mod))
 
-.PHONY: lint lint-c lint-layers lint-python lint-shell lint-java lint-go lint-rust
+.PHONY: lint lint-c lint-layers lint-headers lint-python lint-shell lint-java lint-go lint-rust
 .PHONY: lint-changed format format-changed
 
-lint: lint-c lint-layers lint-python lint-shell lint-java lint-go lint-rust
+lint: lint-c lint-layers lint-headers lint-python lint-shell lint-java lint-go lint-rust
 
 lint-layers:
 	python3 test/lint/layers.py
+
+# Two layers that define the same name only clash when a third comes to need both.
+lint-headers:
+	find lib -name '*.h' | sort | sed 's|^lib/\(.*\)|#include "\1"|' | \
+		$(CC) $(LIB_FLAGS) $(WARNINGS) -Werror -fsyntax-only -xc -
 
 lint-python: $(VENV)/ready
 	cd test && $(VENV)/bin/ruff format --check . && $(VENV)/bin/ruff check . && \
