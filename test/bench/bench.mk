@@ -1,8 +1,11 @@
 # PARTS='append recovery' measures only those. bench-report also rewrites the table and the chart.
 .PHONY: bench bench-report
-bench bench-report: $(BUILD)/repld $(BUILD)/replctl $(BENCHES) $(BUILD)/bench/traffic
+bench bench-report: $(BUILD)/repld $(BUILD)/replctl $(BENCHES) $(BUILD)/bench/traffic $(BUILD)/bench/hang.so
 	@cd test && $(PYTEST_ENV) $(PYTHON) -m bench.run $(if $(filter bench-report,$@),--report) $(PARTS)
 
 $(BUILD)/bench/append $(BUILD)/bench/recovery: $(call objects_of,test/bench/batches.c)
 $(BUILD)/bench/traffic: $(call objects_of,test/bench/traffic.c test/bench/bench.c)
 	$(link)
+$(BUILD)/bench/hang.so: test/bench/hang.c
+	@mkdir -p $(@D)
+	$(call say,CC) $(CC) $(TEST_FLAGS) -shared -fPIC -o $@ $<

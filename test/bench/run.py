@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import one_server, report
+from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
 from bench.jvm import JAVA, end_java, java_version
@@ -29,6 +30,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "threads": one_server.measure_threads,
     "server": one_server.measure_server,
     "partitions": one_server.measure_partitions,
+    "fairness": measure_fairness,
     "replication": measure_replication,
     "s3": measure_s3,
 }

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bench.figures import KAFKA
 
 SMALLER = "librepl at 1,000 partitions"
+OWNER_CPU = "owner thread's CPU"
 MANY, HUGE, TINY = "topics of 10 partitions", "one huge topic", "topics of 1 partition"
 SAME, RANDOM = "metadata delta of the same partition", "metadata delta of a random partition"
 
@@ -58,6 +59,10 @@ def scale(items: str, count: str) -> list[Row]:
     ]
 
 
+def beside(load: str, name: str) -> Row:
+    return Row(f"Worst wait beside {load}", f"worst wait, {name}", {OWNER_CPU: None}, ceiling=50)
+
+
 ROWS = [
     recovery("170 B", 12, 0.7),
     recovery("1.1 KB", 5, 0.7),
@@ -84,6 +89,13 @@ ROWS = [
     copy("1,000 partitions"),
     Row("p99 of acks=all, three replicas", "p99 of acks=all", {KAFKA: 2}),
     Row("64 producers with fsync", "64 producers with fsync", {KAFKA: None, "one producer": 20}),
+    beside("800 KB of zstd batches", "zstd"),
+    beside("1,507 partitions being synced", "syncs"),
+    beside("a hung tier", "hung tier"),
+    beside("20,000 partitions over the descriptor limit", "descriptors"),
+    beside("clients that close behind a fetch", "closing"),
+    beside("a flood of InitProducerId", "producer ids"),
+    beside("1,000 partitions being created", "creation"),
     *metadata(MANY, "100,000 topics", 1),
     *metadata(HUGE, "one topic", 10_000),
     # The worst shape for memory, as each partition brings a topic.

@@ -4,6 +4,10 @@
  *     Each connection repeats the Produce request in the file, one at a time, and checks the error
  *     code at that place in the reply. Prints the replies, their rate, and the 99th percentile
  *     in microseconds.
+ *   traffic probe PORT REQUEST ERROR_AT PID
+ *     One connection repeats the request, with a pause of a millisecond, from the line "started"
+ *     until its input ends. Prints the longest wait, and the most CPU time that the process's main
+ *     thread used during one, in milliseconds.
  *   traffic send FILE
  *     Sends the file with sendfile(2). Prints the sender's CPU seconds.
  *   traffic copy FILE TARGET
@@ -12,6 +16,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -113,6 +118,39 @@ static void produce(long port, const char *path, size_t error_at, long count, do
     printf("%zu %g %g\n", replies, rate, 1e6 * waits[replies * 99 / 100]);
 }
 
+static double thread_cpu_seconds(int schedstat)
+{
+    char text[80] = {0};
+    BENCH_CHECK(pread(schedstat, text, sizeof text - 1, 0) > 0);
+    return strtod(text, NULL) / 1e9;
+}
+
+static void probe(long port, const char *path, size_t error_at, long pid)
+{
+    char stat_path[64];
+    (void)snprintf(stat_path, sizeof stat_path, "/proc/%ld/schedstat", pid);
+    int schedstat = open(stat_path, O_RDONLY);
+    int fd = open(path, O_RDONLY);
+    BENCH_CHECK(schedstat >= 0 && fd >= 0);
+    ssize_t length = read(fd, piece, sizeof piece);
+    producer self = {.fd = dial(port)};
+    send_request(&self, length);
+    receive_reply(&self, error_at);
+    BENCH_CHECK(puts("started") >= 0 && !fflush(stdout));
+    double worst_wait = 0;
+    double worst_cpu = 0;
+    for (struct pollfd input = {STDIN_FILENO, POLLIN, 0}; poll(&input, 1, 1) == 0;) {
+        double cpu_before = thread_cpu_seconds(schedstat);
+        send_request(&self, length);
+        double wait = receive_reply(&self, error_at);
+        double cpu = thread_cpu_seconds(schedstat) - cpu_before;
+        worst_wait = wait > worst_wait ? wait : worst_wait;
+        worst_cpu = cpu > worst_cpu ? cpu : worst_cpu;
+    }
+    BENCH_CHECK(worst_wait > 0);
+    printf("%g %g\n", 1e3 * worst_wait, 1e3 * worst_cpu);
+}
+
 static void receive_file(long port, off_t expected, const char *target)
 {
     int from = dial(port);
@@ -157,6 +195,8 @@ int main(int argc, char **argv)
     if (argc == 7 && strcmp(argv[1], "produce") == 0) {
         produce(number_of(argv[2]), argv[3], (size_t)number_of(argv[4]), number_of(argv[5]),
                 strtod(argv[6], NULL));
+    } else if (argc == 6 && strcmp(argv[1], "probe") == 0) {
+        probe(number_of(argv[2]), argv[3], (size_t)number_of(argv[4]), number_of(argv[5]));
     } else if (argc == 3 && strcmp(argv[1], "send") == 0) {
         send_file(argv[2], NULL);
     } else {
