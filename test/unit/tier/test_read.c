@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/engine.h"
-#include "record/batch.h"
+#include "record/build.h"
 #include "site.h"
 
 static bucket store;
@@ -182,6 +182,26 @@ TEST(times_are_found_though_they_do_not_rise_and_unfinished_segments_are_skipped
         ck_assert_int_eq(site_find_time(s, 9000 + (int64_t)10 * j - j % 2), 10 + j);
     ck_assert_int_eq(site_find_time(s, 9091), 30);
     ck_assert_int_eq(site_find_time(s, 12091), -1);
+    finish(s);
+}
+
+TEST(a_batch_that_expands_to_megabytes_is_searched_by_a_job)
+{
+    static const uint8_t zeros[2 << 20];
+    site *s = site_with_segments(&store, REPL_ENV_HOST_JOBS, 0);
+    repl__buffer batch = repl__buffer_on(&s->w->engine->env.mem);
+    repl__build build = repl__build_on(&batch);
+    build.codec = REPL_CODEC_GZIP;
+    repl__build_add(&build, 5000, NULL, 0, zeros, sizeof zeros);
+    repl__build_add(&build, 5010, NULL, 0, zeros, 1);
+    OK(repl__build_finish(&build, repl__engine_codecs(s->w->engine), ERR));
+    OK(repl_log_append(s->log, batch.data, batch.length, NULL, ERR));
+    repl__buffer_release(&batch);
+    site_roll(s);
+    site_wait(s);
+    ck_assert_int_eq(offsets(s)->local_start, 2);
+    ck_assert_int_eq(site_find_time(s, 5005), 1);
+    ck_assert_uint_le(repl__engine_codecs(s->w->engine)->expanded_bytes, 1 << 20);
     finish(s);
 }
 
