@@ -38,6 +38,28 @@ TEST_LOOP(a_log_alone_refuses_to_open_without_a_segment, 6)
     fixture_end(&f);
 }
 
+/* These records have no keys, so the cleaner leaves the first segments empty. */
+TEST_LOOP(a_compacted_log_misses_a_segment_too, 2)
+{
+    fixture f;
+    fixture_open(&f, 0, SETTINGS(SMALL_SEGMENTS));
+    append_many(&f, 17);
+    OK(repl_log_set(f.log, "cleanup.policy", "compact", ERR));
+    maintain(&f);
+    ck_assert_int_eq(length_of(&f, path_of(0, ".log")), 0);
+    if (_i)
+        close_log(&f);
+    kill_process(&f);
+    ck_assert_uint_eq(inspect(&f, 0).damaged, 0);
+    memfs_remove(f.w->disk, path_of(10, ".log"));
+    memfs_remove(f.w->disk, path_of(10, ".index"));
+    FAILS(try_open(&f), REPL_ECORRUPT, "their segment is gone");
+    ck_assert_uint_eq(inspect(&f, REPL_REPAIR_APPLY).damaged, 1);
+    OK(try_open(&f));
+    ck_assert_str_eq(tags_from(&f, 0, 0), "15 16");
+    fixture_end(&f);
+}
+
 TEST(a_tail_that_only_the_hints_knew_of_is_missed)
 {
     fixture f;
