@@ -57,9 +57,8 @@ void repl__reader_detach(part *partition)
     repl__read_server *server = partition->server;
     repl__reader_drop_buffer(partition);
     repl__timer_stop(partition->reader->engine, &partition->retry);
-    repl__unlink(&partition->in_lookup);
+    repl__offset_question_withdraw(&partition->question);
     repl__unlink(&partition->on_server);
-    partition->asked_by = NULL;
     partition->server = NULL;
     if (!server)
         return;
@@ -123,14 +122,10 @@ void repl__reader_restart(part *partition)
     }
     partition->server = server;
     repl__list_append(&server->partitions, &partition->on_server);
-    if (fetching) {
+    if (fetching)
         repl__reader_want(partition);
-        return;
-    }
-    repl__read_lookup *lookup =
-        partition->phase == REPL__READ_RESETTING ? &server->reset : &server->validation;
-    repl__list_append(&lookup->waiting, &partition->in_lookup);
-    repl__client_submit(server->client, &lookup->call);
+    else
+        repl__reader_look_up(partition);
 }
 
 void repl__reader_fail(part *partition)

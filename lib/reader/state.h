@@ -12,6 +12,7 @@
 #include "fetch/handler.h"
 #include "net/client.h"
 #include "net/metadata_client.h"
+#include "net/offset_lookup.h"
 #include "record/aborted.h"
 #include "record/walk.h"
 
@@ -21,13 +22,6 @@ typedef enum repl__read_phase {
     REPL__READ_FETCHING
 } repl__read_phase;
 
-/* One kind of question about positions, to one server. */
-typedef struct repl__read_lookup {
-    repl__call call;
-    struct repl__read_server *server;
-    repl__link waiting, asked;
-} repl__read_lookup;
-
 typedef struct repl__read_server {
     repl__link link;
     repl_reader *reader;
@@ -35,7 +29,7 @@ typedef struct repl__read_server {
     repl__client *client;
     repl_fetch_handler *handler;
     repl__call fetch;
-    repl__read_lookup reset, validation;
+    repl__offset_lookup reset, validation;
     repl__retry retry;
     repl__timer delay; /* A back-off or a throttle. */
     repl__link partitions;
@@ -46,10 +40,10 @@ typedef struct repl__read_server {
 
 typedef struct repl__read_partition {
     repl__table_node node;
-    repl__link link, on_server, in_lookup, ready;
+    repl__link link, on_server, ready;
     repl_reader *reader;
     repl__read_server *server;
-    const repl__read_lookup *asked_by;
+    repl__offset_question question;
     repl__timer retry;
     repl_uuid topic_id;
     int32_t index;
@@ -91,7 +85,7 @@ struct repl_reader {
 repl__read_partition *repl__reader_find(const repl_reader *reader, repl__span topic, int32_t index);
 void repl__reader_notify(repl_reader *reader);
 
-/* reader_route.c */
+/* route.c */
 extern const repl__metadata_client_hooks repl__reader_finder_hooks;
 /* Drops its buffer, and takes it off its server. */
 void repl__reader_detach(repl__read_partition *partition);
@@ -108,15 +102,17 @@ void repl__reader_want(repl__read_partition *partition);
 void repl__reader_drop_buffer(repl__read_partition *partition);
 void repl__reader_free_server(repl__read_server *server);
 
-/* reader_fetch.c */
+/* fetch.c */
 void repl__reader_init_fetch(repl__read_server *server);
 /* Starts the server's next fetch, if one is due. */
 void repl__reader_poke(repl__read_server *server);
 
-/* reader_lookup.c */
+/* lookup.c */
 void repl__reader_init_lookups(repl__read_server *server);
+/* Asks the partition's server what its phase calls for. */
+void repl__reader_look_up(repl__read_partition *partition);
 
-/* reader_deliver.c */
+/* deliver.c */
 /* The next record in the partition's buffer, or REPL_EEND. */
 int repl__reader_take(repl__read_partition *partition, repl_record *record, repl_error *err);
 

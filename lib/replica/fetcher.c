@@ -130,7 +130,8 @@ static void start_calls(repl__task *task)
             return;
         }
     }
-    repl__offset_requests_send(fetcher);
+    repl__offset_lookup_send(&fetcher->list_offsets, fetcher->client);
+    repl__offset_lookup_send(&fetcher->epoch_end, fetcher->client);
     if (repl__call_pending(&fetcher->fetch) || !repl__fetch_handler_count(fetcher->handler))
         return;
     fetcher->fetch.timeout_ms = repl__setting(engine, REPL__REPLICA_FETCH_WAIT_MS) +
@@ -179,7 +180,7 @@ static int make_fetcher(repl__replicas *set, repl__peer *peer, bool mirrors, rep
                                .pause = {.fire = end_pause}};
     repl__list_init(&fetcher->unconfirmed);
     repl__list_init(&fetcher->confirming);
-    repl__offset_requests_init(fetcher);
+    repl__out_of_range_init(fetcher);
     int rc = repl_fetch_handler_new(set->engine, &fetcher->handler, err);
     if (rc)
         repl__free(&set->engine->env.mem, fetcher);

@@ -38,7 +38,7 @@ void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
     fetcher->returning_count -= returns_soon(follow->phase);
     fetcher->returning_count += returns_soon(phase);
     follow->phase = phase;
-    follow->asked = false;
+    repl__offset_question_withdraw(&follow->question);
     repl__unlink(&follow->queue);
 }
 

@@ -8,20 +8,33 @@
  * tier asks the leader for the epochs instead. */
 #include "replica/state.h"
 
-static void ask(repl__replica *replica, repl__follow_phase question)
+static void put_question(repl__replica *replica, repl__follow_phase phase,
+                         repl__offset_lookup *lookup, int64_t query)
 {
-    repl__fetcher *fetcher = replica->follow.fetcher;
-    repl__follower_enter(replica, question);
-    repl__list_append(repl__asks_about_epoch(question) ? &fetcher->epochs_to_ask
-                                                       : &fetcher->offsets_to_ask,
-                      &replica->follow.queue);
-    repl__fetcher_wake(fetcher);
+    repl__offset_question *question = &replica->follow.question;
+    repl__follower_enter(replica, phase);
+    question->topic = replica->topic;
+    question->index = replica->index;
+    question->leader_epoch = replica->leader_epoch;
+    question->query = query;
+    repl__offset_lookup_ask(lookup, question);
+    repl__fetcher_wake(replica->follow.fetcher);
 }
 
-static void ask_epoch_end(repl__replica *replica, repl__follow_phase question, int32_t epoch)
+static void ask(repl__replica *replica, repl__follow_phase phase)
 {
-    replica->follow.asked_epoch = epoch;
-    ask(replica, question);
+    static const int8_t queries[] = {[REPL__FOLLOW_CHECKING_END] = REPL__QUERY_LATEST,
+                                     [REPL__FOLLOW_ASKING_END] = REPL__QUERY_LATEST,
+                                     [REPL__FOLLOW_ASKING_START] = REPL__QUERY_EARLIEST,
+                                     [REPL__FOLLOW_ASKING_LOCAL_START] = REPL__QUERY_EARLIEST_LOCAL,
+                                     [REPL__FOLLOW_ASKING_FIRST_PENDING] =
+                                         REPL__QUERY_EARLIEST_PENDING_UPLOAD};
+    put_question(replica, phase, &replica->follow.fetcher->list_offsets, queries[phase]);
+}
+
+static void ask_epoch_end(repl__replica *replica, repl__follow_phase phase, int32_t epoch)
+{
+    put_question(replica, phase, &replica->follow.fetcher->epoch_end, epoch);
 }
 
 void repl__out_of_range_check_end(repl__replica *replica)
@@ -188,7 +201,7 @@ static void take_earlier_epoch(repl__replica *replica, int32_t earlier, int64_t 
     /* Below its first epoch, a leader repeats that one's start. */
     bool is_new = start_offset >= 0 && start_offset < follow->oldest_epoch_start;
     bool has_more = is_new && earlier >= 0 && start_offset > follow->leader_start_offset;
-    int rc = is_new ? prepend_epoch(replica, follow->asked_epoch + 1, start_offset) : 0;
+    int rc = is_new ? prepend_epoch(replica, (int32_t)follow->question.query + 1, start_offset) : 0;
     if (!rc && has_more && !earlier)
         rc = prepend_epoch(replica, 0, 0);
     follow->oldest_epoch_start = start_offset;
@@ -235,7 +248,7 @@ static void take_resume_offset(repl__replica *replica, int64_t offset)
         download(replica);
 }
 
-void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset)
+static void take_offset(repl__replica *replica, int64_t offset)
 {
     repl__follow_phase question = replica->follow.phase;
     if (offset < 0 && question == REPL__FOLLOW_ASKING_FIRST_PENDING)
@@ -268,17 +281,48 @@ static void rebuild(repl__replica *replica)
     repl__follower_proceed(replica, 0, NULL);
 }
 
-void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
+static void take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset)
 {
     const repl__tier_plan *plan = &replica->follow.plan;
-    if (replica->follow.phase == REPL__FOLLOW_ASKING_EPOCHS) {
-        take_earlier_epoch(replica, epoch, end_offset);
-    } else if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
+    if (epoch == plan->last_epoch && end_offset >= plan->next_offset) {
         rebuild(replica);
     } else {
         repl__tier_rebuild_reject(replica->tier);
         download(replica);
     }
+}
+
+static void take_answer(repl__offset_question *question, const repl__offset_answer *answer)
+{
+    repl__replica *replica = REPL__OWNER(question, repl__replica, follow.question);
+    repl__follow_phase phase = replica->follow.phase;
+    if (answer->failure || answer->kafka_code)
+        repl__follower_refused(replica,
+                               answer->failure ? KAFKA_NETWORK_EXCEPTION : answer->kafka_code);
+    else if (phase == REPL__FOLLOW_ASKING_EPOCHS)
+        take_earlier_epoch(replica, answer->leader_epoch, answer->offset);
+    else if (phase == REPL__FOLLOW_ASKING_EPOCH_END)
+        take_epoch_end(replica, answer->leader_epoch, answer->offset);
+    else
+        take_offset(replica, answer->offset);
+}
+
+static repl__offset_question *find_question(void *owner, repl__span topic, int32_t index)
+{
+    repl__replica *replica = repl__replicas_find(owner, topic, index);
+    return replica ? &replica->follow.question : NULL;
+}
+
+void repl__out_of_range_init(repl__fetcher *fetcher)
+{
+    fetcher->list_offsets = fetcher->epoch_end =
+        (repl__offset_lookup){.engine = fetcher->set->engine,
+                              .owner = fetcher->set,
+                              .find = find_question,
+                              .answered = take_answer,
+                              .replica_id = fetcher->mirrors ? -1 : repl__own_id(fetcher->set)};
+    repl__offset_lookup_init(&fetcher->list_offsets, &repl__list_offsets_api, 0);
+    repl__offset_lookup_init(&fetcher->epoch_end, &repl__epoch_end_api, 0);
 }
 
 void repl__out_of_range_review(repl__replica *replica)

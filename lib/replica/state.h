@@ -14,6 +14,7 @@
 #include "log/log.h"
 #include "net/address.h"
 #include "net/client.h"
+#include "net/offset_lookup.h"
 #include "replica/replica.h"
 #include "tier/replicated.h"
 
@@ -126,14 +127,13 @@ typedef struct repl__following {
     /* The leader's, as last reported; -1 if never. */
     int64_t leader_watermark, leader_start_offset;
     bool offsets_unapplied; /* Those two came with a result that could not be used. */
-    bool asked;             /* Its question is in the request in flight. */
     bool sent_to_tier;
     bool has_matched; /* In this term, the leader has accepted the log's end. */
     /* An offset inside the leader's first batch, or 0. The empty log has gone back to where that
      * batch begins, which the leader would call out of range, so this is asked for instead. */
     int64_t straddled_offset;
     int64_t resume_offset;
-    int32_t asked_epoch;        /* The question in OffsetForLeaderEpoch. */
+    repl__offset_question question;
     repl__epochs leader_epochs; /* Those that ASKING_EPOCHS has learned so far. */
     int64_t oldest_epoch_start; /* Of the last one that it asked about. */
     repl__tier_plan plan;
@@ -183,10 +183,10 @@ struct repl__fetcher {
     repl__retry retry;
     uint32_t connection;    /* The one that the replicas' proofs are about. */
     bool round_had_records; /* For any partition. */
-    repl__call fetch, list_offsets, epoch_end;
+    repl__call fetch;
+    repl__offset_lookup list_offsets, epoch_end;
     repl__task start;
     repl__timer pause;
-    repl__link offsets_to_ask, offsets_asked, epochs_to_ask, epochs_asked;
     repl__link unconfirmed, confirming; /* See repl__follower_take_result. */
     repl_fetch_handler_stats counted;
 };
@@ -199,11 +199,6 @@ static inline repl_engine *repl__replica_engine(const repl__replica *replica)
 static inline int32_t repl__own_id(const repl__replicas *set)
 {
     return (int32_t)repl__node_setting(set->engine, set->settings, REPL__NODE_ID);
-}
-
-static inline bool repl__asks_about_epoch(repl__follow_phase phase)
-{
-    return phase == REPL__FOLLOW_ASKING_EPOCHS || phase == REPL__FOLLOW_ASKING_EPOCH_END;
 }
 
 static inline repl__replica *repl__queued_replica(repl__link *link)
@@ -337,16 +332,10 @@ int64_t repl__cut_first_uncommitted(const repl__replica *replica, const repl__as
 void repl__out_of_range_start(repl__replica *replica, bool sent_to_tier);
 /* Asks whether the source ends before the log does. */
 void repl__out_of_range_check_end(repl__replica *replica);
-void repl__out_of_range_take_offset(repl__replica *replica, int64_t offset);
-void repl__out_of_range_take_epoch_end(repl__replica *replica, int32_t epoch, int64_t end_offset);
+/* Readies the fetcher's two kinds of question. */
+void repl__out_of_range_init(repl__fetcher *fetcher);
 /* Returns whether it began again, because the leader cannot vouch for the log. */
 bool repl__out_of_range_unproven(repl__replica *replica);
 void repl__out_of_range_review(repl__replica *replica);
-
-/* offset_requests.c */
-
-void repl__offset_requests_init(repl__fetcher *fetcher);
-/* Submits the calls that the waiting questions need. */
-void repl__offset_requests_send(repl__fetcher *fetcher);
 
 #endif
