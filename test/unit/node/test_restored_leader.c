@@ -243,3 +243,23 @@ TEST_LOOP(a_full_follower_outlasts_a_restart_of_its_leader, 4)
     ck_assert(has_kept_file(follower, 2) == (_i & 1));
     rig_free(r);
 }
+
+TEST_LOOP(a_partition_that_appears_while_the_disk_is_full_comes_online_later, 2)
+{
+    uint32_t mode = _i ? REPL_NODE_MIRROR : REPL_NODE_FOLLOW;
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    site *copy = site_new(r, 2);
+    start_copying(copy, mode, leader);
+    memfs_set_capacity(copy->w->disk, memfs_total_bytes(copy->w->disk));
+    OK(repl_node_add_topic(leader->node, "later", 1, ERR));
+    if (mode == REPL_NODE_MIRROR)
+        OK(repl_node_add_topic(copy->node, "later", 0, ERR));
+    rig_converge(r);
+    ck_assert_int_eq(guest_produce(guest_new(leader), "later", 3), 0);
+    ck_assert_uint_eq(site_partition(copy, "later").role, REPL_ROLE_FAILED);
+    memfs_set_capacity(copy->w->disk, 0);
+    rig_converge(r);
+    expect_same_log(leader, copy, "later");
+    rig_free(r);
+}
