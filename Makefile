@@ -28,10 +28,11 @@ BUILD ?= build$(if $(SAN),/san)$(if $(TSAN),/tsan)$(if $(COVERAGE),/coverage)
 
 ifdef SAN
 VARIANT_FLAGS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+VARIANT_FLAGS += -DREPL_CHECK_INVARIANTS
 else ifdef TSAN
 VARIANT_FLAGS := -O1 -fsanitize=thread
 else ifdef COVERAGE
-VARIANT_FLAGS := -O0 --coverage -fprofile-update=atomic
+VARIANT_FLAGS := -O0 --coverage -fprofile-update=atomic -DREPL_CHECK_INVARIANTS
 endif
 
 found = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo $(1))
