@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/json.h"
+#include "replctl/duplicates.h"
 #include "replctl/operator.h"
 
 /* Quick checks show no bar. */
@@ -20,10 +21,12 @@ typedef struct note_count {
 } note_count;
 
 typedef struct check {
-    bool repair, apply, cut, json, all_notes;
+    bool repair, apply, cut, salvage, json, all_notes;
+    const char *metadata_path, *cluster_id;
+    int64_t node_id;
     progress_bar bar;
     note_count notes[MOST_KINDS];
-    repl_engine *snapshot_engine; /* The first one may not be called from its callbacks. */
+
 } check;
 
 static const char *severity_name(uint32_t severity)
@@ -94,7 +97,9 @@ static void on_finding(void *user, const repl_finding *finding)
     if (state->repair && finding->remedy)
         print_line(stdout, "  %s: %s", state->apply ? "repair" : "plan", finding->remedy);
     else if (state->repair && finding->severity != REPL_FINDING_NOTE)
-        print_line(stdout, "  no repair: restore it from another replica or a backup");
+        print_line(stdout, "  no repair%s",
+                   strcmp(finding->kind, "foreign") == 0 ? ": move it out of the data directory"
+                                                         : "");
     fflush(stdout);
 }
 
@@ -120,18 +125,6 @@ static int on_progress(void *user, const repl_progress *progress)
         progress_show(&state->bar, "checking", progress->bytes_done, progress->bytes_total,
                       progress->remaining_ms, NULL);
     return 0;
-}
-
-static int on_other_file(void *user, const char *path, repl_error *err)
-{
-    const check *state = user;
-    const char *ending = strrchr(path, '.');
-    if (!ending || strcmp(ending, ".checkpoint") != 0)
-        return REPL_EEND;
-    repl_meta_image *image = NULL;
-    int rc = repl_meta_image_load(state->snapshot_engine, path, &image, err);
-    repl_meta_image_release(image);
-    return rc == REPL_EUNSUPPORTED ? REPL_ECORRUPT : rc;
 }
 
 static void print_summary_json(const check *state, const char *path,
@@ -220,14 +213,18 @@ static int check_path(check *state, repl_engine *engine, const char *given)
 {
     char resolved[PATH_MAX];
     const char *path = revealing_path(given, resolved);
-    const repl_verify_options options = {.size = sizeof options,
-                                         .flags = (state->apply ? REPL_REPAIR_APPLY : 0U) |
-                                                  (state->cut ? REPL_REPAIR_CUT : 0U),
-                                         .user = state,
-                                         .finding = on_finding,
-                                         .progress = on_progress,
-                                         .check_file = on_other_file,
-                                         .kept = on_kept};
+    const repl_verify_options options = {
+        .size = sizeof options,
+        .flags = (state->apply ? REPL_REPAIR_APPLY : 0U) | (state->cut ? REPL_REPAIR_CUT : 0U) |
+                 (state->salvage ? REPL_REPAIR_SALVAGE : 0U) |
+                 (state->node_id >= 0 ? REPL_REPAIR_NODE_ID : 0U),
+        .user = state,
+        .finding = on_finding,
+        .progress = on_progress,
+        .kept = on_kept,
+        .metadata_path = state->metadata_path,
+        .cluster_id = state->cluster_id,
+        .node_id = state->node_id < 0 ? 0 : (int32_t)state->node_id};
     repl_verify_summary summary = {.size = sizeof summary};
     repl_error err = {.size = sizeof err};
     memset(state->notes, 0, sizeof state->notes);
@@ -249,22 +246,26 @@ static int run(check *state, const usage *spec, int argc, char **argv)
     repl_error err = {.size = sizeof err};
     repl_engine *engine = NULL;
     status = STATUS_OK;
-    if (operator_engine(0, &state->bar, &engine, &err) ||
-        command_engine(0, &state->snapshot_engine, &err))
+    if (state->cut && state->salvage)
+        return usage_error(spec, "give only one of --cut and --salvage");
+    if (operator_engine(0, &state->bar, &engine, &err))
         status = command_failed(&err);
-    for (char **path = argv + 1; *path && state->snapshot_engine; path++) {
+    for (char **path = argv + 1; *path && engine; path++) {
         int outcome = check_path(state, engine, *path);
         status = outcome > status ? outcome : status;
     }
-    repl_engine_free(state->snapshot_engine);
+    if (engine && report_duplicates(engine, argv + 1, on_finding, state) && status == STATUS_OK)
+        status = STATUS_DAMAGE;
     repl_engine_free(engine);
     return status;
 }
 
 int command_verify(int argc, char **argv)
 {
-    check state = {0};
+    check state = {.node_id = -1};
     const flag flags[] = {
+        {"--metadata", "DIR", "the node's metadata log, if it is in another directory",
+         .text = &state.metadata_path},
         {"--all", NULL, "show every note, not just the first few of a kind",
          .on = &state.all_notes},
         {"--json", NULL, "print one object a line", .on = &state.json},
@@ -283,11 +284,17 @@ int command_verify(int argc, char **argv)
 
 int command_repair(int argc, char **argv)
 {
-    check state = {.repair = true};
+    check state = {.repair = true, .node_id = -1};
     const flag flags[] = {
         {"--apply", NULL, "make the repairs; without it, only show the plan", .on = &state.apply},
-        {"--cut", NULL, "end a log at its first bad batch, for a replica that will fetch the rest",
+        {"--cut", NULL, "end a log at its first loss; the default where other replicas exist",
          .on = &state.cut},
+        {"--salvage", NULL, "keep the batches after a loss; the default for an only copy",
+         .on = &state.salvage},
+        {"--cluster-id", "ID", "for a meta.properties that has lost it", .text = &state.cluster_id},
+        {"--node-id", "N", "likewise", .number = &state.node_id, .most = INT32_MAX},
+        {"--metadata", "DIR", "the node's metadata log, if it is in another directory",
+         .text = &state.metadata_path},
         {"--all", NULL, "show every note, not just the first few of a kind",
          .on = &state.all_notes},
         {"--json", NULL, "print one object a line", .on = &state.json},
@@ -297,8 +304,7 @@ int command_repair(int argc, char **argv)
         .name = "replctl repair",
         .operands = "PATH",
         .summary = "Shows what would mend a data directory, partition or segment.",
-        .notes = "The good batches after a bad one are salvaged. Bytes that leave a segment\n"
-                 "are kept beside it, in files named repl.removed.*.",
+        .notes = "Whatever a repair removes is kept beside it, in files named repl.removed.*.",
         .example = "--apply kafka-logs/orders-0",
         .flags = flags,
         .least_operands = 1,

@@ -31,6 +31,9 @@ typedef struct repl_finding {
 #define REPL_REPAIR_APPLY 1 /* Without it nothing changes, and the remedies are the plan. */
 #define REPL_REPAIR_CUT 2   /* End a log at its first bad batch, and salvage nothing after it. */
 
+#define REPL_REPAIR_SALVAGE 4 /* Keep the batches after a loss, though other replicas exist. */
+#define REPL_REPAIR_NODE_ID 8 /* The options have a node_id. */
+
 /* Each callback may be NULL, and none may call into this engine. */
 typedef struct repl_verify_options {
     uint32_t size;
@@ -44,6 +47,12 @@ typedef struct repl_verify_options {
     int (*check_file)(void *user, const char *path, repl_error *err);
     /* Told of each file in which repl_repair has kept bytes that it removed or replaced. */
     void (*kept)(void *user, const char *path);
+    /* The node's metadata log, if that is in another of its directories; else NULL. */
+    const char *metadata_path;
+    /* For a meta.properties that has lost them. cluster_id may be NULL. */
+    const char *cluster_id;
+    int32_t node_id;
+    uint32_t reserved;
 } repl_verify_options;
 
 typedef struct repl_verify_summary {

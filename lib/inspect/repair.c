@@ -1,4 +1,4 @@
-/* A repair is an audit that holds the data directory's lock and mends as it goes. */
+/* A repair is a verify that holds the data directory's lock and mends as it goes. */
 #include "inspect/verifier.h"
 
 static bool left_nothing_undone(const repl__verifier *verifier)
@@ -55,6 +55,7 @@ int repl_repair(repl_engine *engine, const char *path, const repl_verify_options
     repl__verifier verifier;
     repl__verify_target target;
     rc = repl__verify_begin(&verifier, &target, engine, path, options, err);
+    verifier.plans = true;
     if (!rc)
         rc = verifier.options.flags & REPL_REPAIR_APPLY ? apply(&verifier, &target, err)
                                                         : repl__verify_run(&verifier, &target, err);

@@ -5,6 +5,7 @@
 
 #include "inspect/verifier.h"
 #include "log/log.h"
+#include "record/control.h"
 
 #define TEMPORARY_FILE "repl.repair.tmp"
 #define INDEX_PARTS                                                                                \
@@ -63,15 +64,6 @@ static int free_kept_path(const repl__verified_log *log, repl__offset_range offs
     }
 }
 
-static void announce_kept(repl__verifier *verifier, const char *path)
-{
-    if (!verifier->options.kept)
-        return;
-    repl__callback_begin(verifier->engine);
-    verifier->options.kept(verifier->options.user, path);
-    repl__callback_end(verifier->engine);
-}
-
 /* With a length of 0 the file only vouches for a gap. */
 static int keep_bytes(repl__verified_log *log, repl__offset_range offsets, uint64_t position,
                       uint64_t length, repl_error *err)
@@ -93,7 +85,7 @@ static int keep_bytes(repl__verified_log *log, repl__offset_range offsets, uint6
     if (rc)
         (void)repl__fs_remove(verifier->env, path, NULL);
     else if (length)
-        announce_kept(verifier, path);
+        repl__repair_announce_kept(verifier, path);
     return rc;
 }
 
@@ -112,9 +104,10 @@ static int keep_edited_bytes(repl__verified_log *log, const repl__repair_edit *e
     return rc ? rc : repl__fs_sync_dir(log->verifier->env, log->dir, err);
 }
 
-static int write_edited_copy(repl__scanner *scanner, const repl__repair_edit *edits, size_t count,
+static int write_edited_copy(repl__verified_log *log, const repl__repair_edit *edits, size_t count,
                              const repl__fd *copy, repl_error *err)
 {
+    repl__scanner *scanner = &log->verifier->scanner;
     uint64_t position = 0;
     uint64_t written = 0;
     int rc = 0;
@@ -123,6 +116,11 @@ static int write_edited_copy(repl__scanner *scanner, const repl__repair_edit *ed
         if (!rc && edit->is_patch) {
             rc = repl__fd_write(copy, written, edit->patch, (size_t)edit->length, err);
             written += edit->length;
+        }
+        if (!rc && edit->marker_bytes) {
+            rc = repl__fd_write(copy, written, log->markers.batches.data + edit->markers_at,
+                                edit->marker_bytes, err);
+            written += edit->marker_bytes;
         }
         position = edit->position + edit->length;
     }
@@ -143,7 +141,7 @@ static int replace_segment(repl__verified_log *log, const char *path,
                            REPL_OPEN_WRITE | REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE, err);
     if (rc)
         return rc;
-    rc = write_edited_copy(&log->verifier->scanner, edits, count, &copy, err);
+    rc = write_edited_copy(log, edits, count, &copy, err);
     repl__fd_close(&copy);
     if (!rc)
         rc = repl__fs_rename(env, temporary, path, err);
@@ -187,7 +185,8 @@ static int edit_segment(repl__verified_log *log, repl__repair_edit *edits, size_
     if (rc)
         return rc;
     rc = keep_edited_bytes(log, edits, count, err);
-    bool only_tail = !edits->is_patch && edits->position + edits->length == scanner->end;
+    bool only_tail =
+        !edits->is_patch && !edits->marker_bytes && edits->position + edits->length == scanner->end;
     if (!rc)
         rc = only_tail ? shorten_segment(env, path, edits->position, err)
                        : replace_segment(log, path, edits, count, err);
@@ -222,7 +221,7 @@ static int set_segments_aside(repl__verified_log *log, repl_error *err)
         if (!rc)
             rc = repl__fs_sync_dir(log->verifier->env, log->dir, err);
         if (!rc)
-            announce_kept(log->verifier, kept);
+            repl__repair_announce_kept(log->verifier, kept);
     }
     return rc;
 }
@@ -350,6 +349,41 @@ static int keep_start(const repl__verified_log *log, repl_error *err)
     return create_empty_segment(&dir, log->lost_start, err);
 }
 
+/* Each gap's markers become a segment. They are written before the gap is accepted, since the next
+ * repair would not look at it again. */
+static int write_gap_markers(repl__verified_log *log, repl_error *err)
+{
+    const repl__dir dir = dir_of(log);
+    const repl__buffer *batches = &log->markers.batches;
+    int rc = 0;
+    for (size_t at = log->markers.gaps_at, end = at; at < batches->length && !rc; at = end) {
+        int64_t base_offset = repl__batch_base_offset(batches->data + at);
+        for (int64_t offset = base_offset;
+             end < batches->length && repl__batch_base_offset(batches->data + end) == offset;
+             offset++)
+            end += REPL__MARKER_BYTES;
+        char path[REPL__PATH_BYTES];
+        rc = repl__segment_path(path, log->dir, base_offset, REPL__PART_LOG, REPL__STAGE_LIVE, err);
+        if (!rc)
+            rc = repl__parts_remove(&dir, base_offset, INDEX_PARTS, err);
+        if (!rc)
+            rc = repl__fs_replace_file(dir.env, path, batches->data + at, end - at, err);
+    }
+    return rc;
+}
+
+/* Were this node to lead, the one that has the good copy would cut it to match. */
+static int forbid_leading(repl__verified_log *log, repl_error *err)
+{
+    repl__verifier *verifier = log->verifier;
+    repl__node_file *node_file = &verifier->cluster.node_file;
+    if (!log->loses_records || !log->choice.has_replicas || log->is_metadata ||
+        node_file->kind != REPL__NODE_FILE_STANDALONE || node_file->flags & REPL__NODE_WAS_CUT)
+        return 0;
+    node_file->flags |= REPL__NODE_WAS_CUT;
+    return repl__node_file_write(verifier->env, verifier->data_dir, node_file, err);
+}
+
 static int accept_gaps(repl__verified_log *log, repl_error *err)
 {
     const repl__dir dir = dir_of(log);
@@ -409,9 +443,11 @@ int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, re
         return rc ? rc : apply_edits(log, err);
     }
     int (*const steps[])(repl__verified_log *, repl_error *) = {
-        write_checkpoints,    accept_gaps,        lower_resume_record,
+        write_checkpoints,    write_gap_markers,  accept_gaps, lower_resume_record,
         remove_derived_files, set_segments_aside, apply_edits};
     int rc = repl__repair_begin(verifier, err);
+    if (!rc)
+        rc = forbid_leading(log, err);
     if (log->forgets)
         return rc ? rc : write_checkpoints(log, err);
     if (!rc && !log->listing.count)

@@ -5,6 +5,36 @@
 #include <stdio.h>
 
 #define PROGRESS_BYTES ((uint64_t)8 << 20)
+#define TEXT_BYTES 1024
+
+static bool loses_records(const repl_finding *finding)
+{
+    static const char *const kinds[] = {"bad-batch", "gap", "missing-records", "missing-partition"};
+    for (size_t i = 0; i < REPL__COUNT(kinds); i++) {
+        if (strcmp(finding->kind, kinds[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Adds the reason for the log's policy to the remedy, or to the message where it allows none. */
+static void apply_policy(repl__verified_log *log, repl_finding *finding, char *message,
+                         char *remedy)
+{
+    const repl__loss_choice *choice = &log->choice;
+    log->loses_records = true;
+    if (choice->policy == REPL__REFUSE) {
+        size_t length = strlen(message);
+        (void)snprintf(message + length, TEXT_BYTES - length, "; %s", choice->reason);
+        log->refused = true;
+        finding->remedy = NULL;
+    } else if (choice->reason) {
+        (void)snprintf(remedy, TEXT_BYTES, "%s: %s",
+                       repl__verify_cuts(log) ? finding->remedy : "end the log at its first loss",
+                       choice->reason);
+        finding->remedy = remedy;
+    }
+}
 
 void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl_finding finding,
                          const char *format, ...)
@@ -12,9 +42,17 @@ void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl
     if (verifier->only_path && finding.severity != REPL_FINDING_UNREADABLE &&
         strcmp(repl__path_name(finding.path), repl__path_name(verifier->only_path)) != 0)
         return;
-    /* A hole in a Raft log is worse than a log that will not load: the quorum has the cure. */
-    if (log && log->is_metadata)
-        finding.remedy = NULL;
+    char message[TEXT_BYTES];
+    char remedy[TEXT_BYTES];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    if (log && loses_records(&finding))
+        apply_policy(log, &finding, message, remedy);
+    if (log && log->is_metadata && (log->loses_records || strcmp(finding.kind, "bad-field") == 0))
+        verifier->cluster.fault_is_reported = true;
+    verifier->file_remedies += !log && finding.remedy;
     if (log && finding.remedy)
         log->planned = true;
     repl_verify_summary *summary = &verifier->summary;
@@ -25,11 +63,6 @@ void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl
     summary->damage_left += finding.severity == REPL_FINDING_DAMAGE && !finding.remedy;
     if (!verifier->options.finding)
         return;
-    char message[640];
-    va_list args;
-    va_start(args, format);
-    (void)vsnprintf(message, sizeof message, format, args);
-    va_end(args);
     finding.size = sizeof finding;
     finding.message = message;
     repl__callback_begin(verifier->engine);

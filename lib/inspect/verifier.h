@@ -1,4 +1,4 @@
-/* The state that verify and repair share. An audit reads one partition at a time, reports what it
+/* The state that verify and repair share. A verifier reads one partition at a time, reports what it
  * finds, and notes each remedy in a plan; repair then carries that plan out. */
 #ifndef REPL_INSPECT_VERIFIER_H
 #define REPL_INSPECT_VERIFIER_H
@@ -6,6 +6,8 @@
 #include <librepl/verify.h>
 
 #include "base/engine.h"
+#include "inspect/cluster.h"
+#include "inspect/lost_markers.h"
 #include "log/epochs.h"
 #include "log/recovery/evidence.h"
 #include "log/scanner.h"
@@ -26,11 +28,15 @@ typedef struct repl__verifier {
     int64_t began_ms;
     const char *only_path; /* If set, findings about other files are dropped. */
     /* The data directory, if there is one. */
-    bool has_data_dir, clean, marker_removed;
+    bool has_data_dir, has_metadata_log, clean, marker_removed;
     char data_dir[REPL__PATH_BYTES];
     repl__offset_table tables[REPL__OFFSET_FILE_COUNT];
     uint32_t damaged_tables;
     repl__listing listing; /* Lends its names to the tables. */
+    repl__cluster cluster;
+    char metadata_dir[REPL__PATH_BYTES]; /* Empty if there is none. */
+    bool plans;                          /* It is a repair, with or without REPL_REPAIR_APPLY. */
+    uint64_t file_remedies; /* Those that belong to no log's plan, and are applied at once. */
     repl__scanner scanner;
     repl__codecs codecs;
     /* Repair's part: called after each partition that has a plan. */
@@ -52,6 +58,8 @@ typedef struct repl__repair_edit {
     int64_t first_offset, last_offset;
     bool is_patch, is_padding;
     uint8_t patch[8];
+    bool may_hold_marker;
+    size_t markers_at, marker_bytes; /* Of the log's new markers, those that go in its place. */
 } repl__repair_edit;
 
 typedef struct repl__offset_range {
@@ -92,6 +100,11 @@ typedef struct repl__verified_log {
     repl__offset_ranges gaps; /* Between segments. */
 
     /* The plan. */
+    repl__loss_choice choice;
+    bool loses_records;
+    bool refused; /* None of it may be carried out. */
+    uint64_t file_remedies_before;
+    repl__lost_markers markers;
     repl__repair_edit *edits;
     size_t edit_count, edit_capacity;
     repl__offset_ranges gaps_to_accept;
@@ -112,11 +125,11 @@ typedef struct repl__verified_log {
                     .first_offset = -1,                                                            \
                     .last_offset = -1})
 
-/* audit.c */
+/* verifier.c */
 /* log may be NULL. */
 void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl_finding finding,
                          const char *format, ...) REPL__PRINTF(4, 5);
-/* Reports a failure to read or parse the file. Returns the code if the audit cannot go on. */
+/* Reports a failure to read or parse the file. Returns the code if the check cannot go on. */
 int repl__verify_report_error(repl__verifier *verifier, repl__verified_log *log,
                               repl_finding finding, const repl_error *cause, repl_error *err);
 int repl__verify_count_bytes(repl__verifier *verifier, uint64_t bytes, repl_error *err);
@@ -124,6 +137,12 @@ int repl__verify_count_bytes(repl__verifier *verifier, uint64_t bytes, repl_erro
 int repl__verify_foreign_file(repl__verifier *verifier, const char *path, repl_error *err);
 int repl__ranges_add(repl__offset_ranges *ranges, const repl_allocator *mem, int64_t first,
                      int64_t last, repl_error *err);
+
+/* A plain verify reads on past a loss, whatever a repair would do there. */
+static inline bool repl__verify_cuts(const repl__verified_log *log)
+{
+    return log->choice.policy == REPL__CUT && log->verifier->plans;
+}
 
 static inline uint32_t repl__verify_severity(const repl__verified_log *log, int64_t offset)
 {
@@ -149,10 +168,12 @@ typedef struct repl__verify_target {
 int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, repl_engine *engine,
                        const char *path, const repl_verify_options *options, repl_error *err);
 int repl__verify_run(repl__verifier *verifier, const repl__verify_target *target, repl_error *err);
+/* Reads what the directory says of its cluster, in place of what was known. */
+int repl__verify_load_cluster(repl__verifier *verifier, repl_error *err);
 void repl__verify_release(repl__verifier *verifier, repl__verify_target *target);
 
-/* audit_log.c */
-/* dir_name is the last part of dir, and lasts as long as the audit. */
+/* verify_log.c */
+/* dir_name is the last part of dir, and lasts as long as the check. */
 int repl__verify_partition(repl__verifier *verifier, const char *dir, const char *dir_name,
                            repl_error *err);
 /* For a partition that has only its line among the recovery points. */
@@ -172,12 +193,39 @@ int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *e
 int repl__verify_gaps(repl__verified_log *log, repl_error *err);
 int repl__verify_end(repl__verified_log *log, repl_error *err);
 
-/* mend.c */
+/* repair_log.c */
 int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, repl_error *err);
 /* Before the first change to a data directory. */
 int repl__repair_begin(repl__verifier *verifier, repl_error *err);
 
-/* audit_batches.c */
+/* repair_files.c: without REPL_REPAIR_APPLY the last two do nothing. */
+void repl__repair_announce_kept(repl__verifier *verifier, const char *path);
+int repl__repair_set_aside(repl__verifier *verifier, const char *path, repl_error *err);
+int repl__repair_rewrite(repl__verifier *verifier, const char *path, const repl__buffer *old_text,
+                         const repl__buffer *new_text, repl_error *err);
+
+/* verify_startup.c */
+/* Of a fault that stops only Kafka: damage in a directory of Kafka's, else a note. */
+uint32_t repl__verify_startup_severity(const repl__verifier *verifier);
+/* REPL_ECORRUPT for a checkpoint whose form librepl forgives and Kafka does not. */
+int repl__verify_plain_checkpoint(const repl__env *env, const char *path, repl_error *err);
+/* Checks partition.metadata, and sets log->topic_id. */
+int repl__verify_topic_id(repl__verified_log *log, repl_error *err);
+/* Reports a file whose name Kafka cannot parse. */
+int repl__verify_stray_name(repl__verifier *verifier, const char *path, repl_error *err);
+/* For a deleted or stray partition, which Kafka still loads. */
+int repl__verify_unserved(repl__verifier *verifier, const char *dir, repl_error *err);
+/* For the -future directory at that index of the listing. */
+void repl__verify_single_future(repl__verifier *verifier, size_t index, const char *path);
+
+/* verify_identity.c */
+int repl__verify_identity(repl__verifier *verifier, repl_error *err);
+
+/* verify_metadata.c */
+int repl__verify_snapshot(repl__verifier *verifier, const char *path, repl_error *err);
+int repl__verify_metadata(repl__verifier *verifier, const char *dir, repl_error *err);
+
+/* verify_batches.c */
 int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err);
 
 #endif

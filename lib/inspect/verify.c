@@ -1,5 +1,6 @@
 /* Works out what a path is, and checks the top of a data directory. */
 #include "inspect/verifier.h"
+#include "meta/snapshot_files.h"
 #include "store/missing.h"
 
 static int shape_of(const repl__verifier *verifier, const char *dir, repl__dir_shape *shape,
@@ -79,6 +80,26 @@ static int locate_file(repl__verifier *verifier, repl__verify_target *target, re
     return find_data_dir(verifier, target->dir, err);
 }
 
+static int take_options(repl_verify_options *options, const repl_verify_options *given,
+                        repl_error *err)
+{
+    const uint32_t choices = REPL_REPAIR_CUT | REPL_REPAIR_SALVAGE;
+    int rc =
+        repl__struct_in(options, sizeof *options, given,
+                        offsetof(repl_verify_options, metadata_path), "repl_verify_options", err);
+    if (rc)
+        return rc;
+    if (options->flags & ~(REPL_REPAIR_APPLY | REPL_REPAIR_NODE_ID | choices) || options->reserved)
+        return repl__fail(err, REPL_EINVAL, "unknown flags in repl_verify_options");
+    if ((options->flags & choices) == choices)
+        return repl__fail(err, REPL_EINVAL, "a repair can cut or salvage, but not both");
+    if (options->node_id < 0)
+        return repl__fail(err, REPL_EINVAL, "a node id cannot be negative");
+    if (options->cluster_id && !repl__cluster_id_valid(options->cluster_id))
+        return repl__fail(err, REPL_EINVAL, "a cluster id is 1 to 127 visible ASCII characters");
+    return 0;
+}
+
 int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, repl_engine *engine,
                        const char *path, const repl_verify_options *options, repl_error *err)
 {
@@ -90,12 +111,9 @@ int repl__verify_begin(repl__verifier *verifier, repl__verify_target *target, re
     *target = (repl__verify_target){0};
     if (!path || !path[0])
         return repl__fail(err, REPL_EINVAL, "the path is empty");
-    int rc = repl__struct_in(&verifier->options, sizeof verifier->options, options,
-                             sizeof verifier->options, "repl_verify_options", err);
+    int rc = take_options(&verifier->options, options, err);
     if (rc)
         return rc;
-    if (verifier->options.flags & ~(uint32_t)(REPL_REPAIR_APPLY | REPL_REPAIR_CUT))
-        return repl__fail(err, REPL_EINVAL, "unknown flags in repl_verify_options");
     target->path = repl__path_copy(&engine->env.mem, path);
     if (!target->path)
         return repl__fail_memory(err);
@@ -114,18 +132,73 @@ void repl__verify_release(repl__verifier *verifier, repl__verify_target *target)
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++)
         repl__offset_table_release(&verifier->tables[file], verifier->env);
     repl__listing_release(verifier->env, &verifier->listing);
+    repl__cluster_release(&verifier->cluster);
     repl__codecs_release(&verifier->codecs);
     repl__free(&verifier->env->mem, target->path);
 }
 
-static int report_top_file(repl__verifier *verifier, const char *name, const char *remedy,
-                           const repl_error *cause, repl_error *err)
+int repl__verify_load_cluster(repl__verifier *verifier, repl_error *err)
+{
+    repl__cluster_release(&verifier->cluster);
+    return repl__cluster_load(&verifier->cluster, verifier->engine,
+                              verifier->has_data_dir ? verifier->data_dir : NULL,
+                              verifier->metadata_dir[0] ? verifier->metadata_dir : NULL, err);
+}
+
+/* Sets metadata_dir to the metadata log that is in dir. REPL_ENOTFOUND if there is none. */
+static int find_metadata_in(repl__verifier *verifier, const char *dir, repl_error *err)
+{
+    repl_file_info info = {.size = sizeof info};
+    int rc = repl__path(verifier->metadata_dir, dir, err, REPL__METADATA_DIRECTORY);
+    if (!rc)
+        rc = repl__fs_stat(verifier->env, verifier->metadata_dir, &info, err);
+    if (rc)
+        verifier->metadata_dir[0] = 0;
+    return rc;
+}
+
+static int find_cluster(repl__verifier *verifier, const repl__verify_target *target,
+                        repl_error *err)
+{
+    const char *given = verifier->options.metadata_path;
+    int rc = REPL_ENOTFOUND;
+    if (verifier->only_path || target->scope == REPL__VERIFY_LONE_FILE)
+        return repl__verify_load_cluster(verifier, err);
+    if (strcmp(repl__path_name(target->dir), REPL__METADATA_DIRECTORY) == 0)
+        rc = repl__path(verifier->metadata_dir, "", err, "%s", target->dir);
+    else if (verifier->has_data_dir)
+        rc = find_metadata_in(verifier, verifier->data_dir, err);
+    verifier->has_metadata_log = rc == 0;
+    if (rc == REPL_ENOTFOUND && given &&
+        (rc = find_metadata_in(verifier, given, err)) == REPL_ENOTFOUND)
+        rc = repl__path(verifier->metadata_dir, "", err, "%s", given);
+    if (!rc || rc == REPL_ENOTFOUND)
+        rc = repl__verify_load_cluster(verifier, err);
+    if (!rc && given && !verifier->has_metadata_log && !verifier->cluster.image)
+        return repl__fail(err, REPL_ENOTFOUND, "%s holds no metadata log", given);
+    return rc;
+}
+
+static int read_table(repl__verifier *verifier, repl__offset_file file, bool report,
+                      repl_error *err)
 {
     char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, verifier->data_dir, err, "%s", name);
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl__path(path, verifier->data_dir, &cause, "%s", repl__offset_file_name(file));
+    if (!rc)
+        rc = repl__offset_table_read(&verifier->tables[file], verifier->env, verifier->data_dir,
+                                     file, &cause);
+    if (!rc && report)
+        rc = repl__verify_plain_checkpoint(verifier->env, path, &cause);
+    /* Without the checkpoints, damage cannot be told from a torn tail. */
+    if (rc && rc != REPL_ECORRUPT)
+        return repl__error_copy(err, &cause);
+    if (!rc || !report)
+        return 0;
+    verifier->damaged_tables |= 1U << file;
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path);
-    finding.remedy = remedy;
-    return rc ? rc : repl__verify_report_error(verifier, NULL, finding, cause, err);
+    finding.remedy = "rewrite it with the entries that can be read";
+    return repl__verify_report_error(verifier, NULL, finding, &cause, err);
 }
 
 static int read_top_files(repl__verifier *verifier, bool report, repl_error *err)
@@ -133,25 +206,20 @@ static int read_top_files(repl__verifier *verifier, bool report, repl_error *err
     int64_t broker_epoch;
     int rc = repl__marker_file_read(verifier->env, verifier->data_dir, &verifier->clean,
                                     &broker_epoch, err);
-    repl_error cause = REPL__ERROR_INIT;
-    for (int i = 0; i < REPL__OFFSET_FILE_COUNT && !rc; i++) {
-        repl__offset_file file = (repl__offset_file)i;
-        if (!repl__offset_table_read(&verifier->tables[i], verifier->env, verifier->data_dir, file,
-                                     &cause))
-            continue;
-        /* Without the checkpoints, damage cannot be told from a torn tail. */
-        if (cause.code != REPL_ECORRUPT)
-            return repl__error_copy(err, &cause);
-        if (report) {
-            verifier->damaged_tables |= 1U << i;
-            rc = report_top_file(verifier, repl__offset_file_name(file),
-                                 "rewrite it with the entries that can be read", &cause, err);
-        }
-    }
-    repl_identity identity;
-    if (!rc && report && repl__identity_read(verifier->env, verifier->data_dir, &identity, &cause))
-        rc = report_top_file(verifier, "meta.properties", NULL, &cause, err);
+    for (int file = 0; file < REPL__OFFSET_FILE_COUNT && !rc; file++)
+        rc = read_table(verifier, (repl__offset_file)file, report, err);
     return rc;
+}
+
+static int check_identity(repl__verifier *verifier, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    int rc = repl__path(path, verifier->data_dir, err, REPL__NODE_FILE);
+    if (!rc && verifier->cluster.node_file_fault.code)
+        rc = repl__verify_report_error(verifier, NULL,
+                                       REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path),
+                                       &verifier->cluster.node_file_fault, err);
+    return rc ? rc : repl__verify_identity(verifier, err);
 }
 
 static bool is_checked(const repl__dir_entry *entry)
@@ -182,8 +250,9 @@ static void measure(repl__verifier *verifier, const char *dir)
     repl__listing_release(verifier->env, &listing);
 }
 
-static int check_entry(repl__verifier *verifier, const repl__dir_entry *entry, repl_error *err)
+static int check_entry(repl__verifier *verifier, size_t index, repl_error *err)
 {
+    const repl__dir_entry *entry = &verifier->listing.entries[index];
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, verifier->data_dir, err, "%s", entry->name);
     if (rc)
@@ -191,10 +260,17 @@ static int check_entry(repl__verifier *verifier, const repl__dir_entry *entry, r
     repl__partition_name name;
     repl__entry_role role = repl__entry_role_of(entry, &name);
     if (role == REPL__ENTRY_UNKNOWN_DIRECTORY)
-        repl__verify_report(verifier, NULL, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
+        repl__verify_report(verifier, NULL,
+                            REPL__FINDING(repl__verify_startup_severity(verifier), "foreign", path),
                             "it is not a partition; Kafka will not start while it is here");
     if (role == REPL__ENTRY_IGNORED && entry->kind == REPL_FILE_REGULAR)
-        rc = repl__verify_foreign_file(verifier, path, err);
+        rc = strcmp(entry->name, REPL__BOOTSTRAP_FILE) == 0
+                 ? repl__verify_snapshot(verifier, path, err)
+                 : repl__verify_foreign_file(verifier, path, err);
+    if (role == REPL__ENTRY_PARTITION && entry->kind == REPL_FILE_DIRECTORY && !is_checked(entry))
+        rc = repl__verify_unserved(verifier, path, err);
+    if (role == REPL__ENTRY_PARTITION && name.use == REPL__PARTITION_FUTURE)
+        repl__verify_single_future(verifier, index, path);
     if (!is_checked(entry))
         return rc == REPL_EEND ? 0 : rc;
     if (entry->kind == REPL_FILE_DIRECTORY)
@@ -234,14 +310,25 @@ static int check_data_dir(repl__verifier *verifier, repl_error *err)
             measure(verifier, path);
     }
     verifier->progress.logs_remaining = verifier->progress.logs_total;
-    for (size_t i = 0; i < listing.count && !rc; i++)
-        rc = check_entry(verifier, &listing.entries[i], err);
+    /* The metadata log comes first, since the rest is mended by what it says. */
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        if (strcmp(listing.entries[i].name, REPL__METADATA_DIRECTORY) == 0)
+            rc = check_entry(verifier, i, err);
+    }
+    if (!rc)
+        rc = check_identity(verifier, err);
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        if (strcmp(listing.entries[i].name, REPL__METADATA_DIRECTORY) != 0)
+            rc = check_entry(verifier, i, err);
+    }
     return rc ? rc : check_missing(verifier, err);
 }
 
 static int check_lone_file(repl__verifier *verifier, const repl__verify_target *target,
                            repl_error *err)
 {
+    if (repl__ends_with(target->path, REPL__SNAPSHOT_SUFFIX))
+        return repl__verify_snapshot(verifier, target->path, err);
     int rc = repl__verify_foreign_file(verifier, target->path, err);
     if (rc != REPL_EEND)
         return rc;
@@ -259,7 +346,7 @@ static int check_target(repl__verifier *verifier, const repl__verify_target *tar
     if (target->scope == REPL__VERIFY_DATA_DIR)
         return check_data_dir(verifier, err);
     if (target->scope == REPL__VERIFY_DIRECTORY_FILE)
-        return 0;
+        return check_identity(verifier, err);
     repl_file_info info = {.size = sizeof info};
     if (target->scope != REPL__VERIFY_LONE_FILE && !verifier->only_path)
         measure(verifier, target->dir);
@@ -279,6 +366,8 @@ int repl__verify_run(repl__verifier *verifier, const repl__verify_target *target
     verifier->progress = (repl_progress){.size = sizeof verifier->progress,
                                          .phase = REPL_PHASE_SCANNING,
                                          .was_clean = verifier->clean};
+    if (!rc)
+        rc = find_cluster(verifier, target, err);
     if (!rc)
         rc = check_target(verifier, target, err);
     if (rc)

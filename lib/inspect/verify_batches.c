@@ -98,6 +98,18 @@ static bool header_continues(const scan *s, const repl__probe *probe)
            repl__batch_last_offset(probe->header) <= s->most_offset;
 }
 
+/* At a marker's size, two fields must both say so. */
+static bool is_one_data_batch(const scan *s, const repl__repair_edit *edit, int64_t resume_offset)
+{
+    const uint8_t *header = s->first_bad.header;
+    bool says_data = !repl__batch_is_control(header) &&
+                     (repl__load_i32(header + REPL__BATCH_SEQUENCE_AT) != -1 ||
+                      repl__batch_producer_id(header) == -1);
+    return s->bad_is_whole && edit->length == s->first_bad.size &&
+           (edit->length != REPL__MARKER_BYTES || says_data) &&
+           (resume_offset >= 0 || edit->last_offset == repl__batch_last_offset(header));
+}
+
 /* resume_offset is that of the good batch at `end`, or -1 at the end of the file. */
 static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_error *err)
 {
@@ -124,7 +136,9 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
     repl_finding finding = finding_for(s, torn ? "torn-tail" : "bad-batch", &edit);
     finding.severity = torn ? REPL_FINDING_NOTE : REPL_FINDING_DAMAGE;
     finding.remedy = resume_offset < 0 ? REMOVE_TAIL : REMOVE;
-    if (s->verifier->options.flags & REPL_REPAIR_CUT && !log->is_metadata) {
+    edit.may_hold_marker =
+        !torn && edit.first_offset >= 0 && !is_one_data_batch(s, &edit, resume_offset);
+    if (repl__verify_cuts(log) && !torn) {
         log->ended = true;
         finding.remedy = at_end ? REMOVE_TAIL : CUT;
         edit.length = s->scanner->end - edit.position;
@@ -134,16 +148,14 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
         advice = ", in a tail that was never synced";
     else if (!synced && !log->clean && log->synced_offset >= 0)
         advice = "; this is above the last sync, so a recovery would end the log here";
-    bool may_hold_marker =
-        !torn && log->producers.oldest_open &&
-        (edit.length == REPL__MARKER_BYTES || !s->bad_is_whole || edit.length != s->first_bad.size);
     repl__verify_report(s->verifier, log, finding, "%s%s%s", s->bad_reason, advice,
-                        may_hold_marker ? "; an open transaction may have lost its marker here"
-                                        : "");
-    repl__producers_release(&log->producers);
+                        edit.may_hold_marker && log->producers.oldest_open
+                            ? "; an open transaction may have lost its marker here"
+                            : "");
+    int rc = repl__markers_see_hole(log, s->least_offset, err);
     log->lost_through = REPL__MAX(log->lost_through, edit.last_offset);
     s->bad_reason = NULL;
-    return add_edit(s, edit, err);
+    return rc ? rc : add_edit(s, edit, err);
 }
 
 static int read_records(scan *s, batch *b, const uint8_t *data, repl_error *cause)
@@ -349,10 +361,12 @@ static int note_gap(scan *s, int64_t last, bool inside_segment, repl_error *err)
         return 0;
     log->may_lack_records = true;
     /* What is missing may have ended any transaction. */
+    int rc = 0;
     if (!inside_segment || repl__evidence_accepts(&log->evidence, first, last))
-        repl__producers_release(&log->producers);
-    return inside_segment ? 0
-                          : repl__ranges_add(&log->gaps, &s->verifier->env->mem, first, last, err);
+        rc = repl__markers_see_hole(log, first, err);
+    return rc || inside_segment
+               ? rc
+               : repl__ranges_add(&log->gaps, &s->verifier->env->mem, first, last, err);
 }
 
 static int accept_batch(scan *s, batch *b, repl_error *err)
@@ -367,6 +381,7 @@ static int accept_batch(scan *s, batch *b, repl_error *err)
         rc = note_gap(s, b->first_offset - 1, true, err);
     if (!rc)
         rc = check_epoch(s, b, err);
+    repl__markers_see_batch(log, s->index, b->probe.position, header);
     repl__abort aborted;
     if (!rc)
         rc = replay(s, b, &aborted, err);

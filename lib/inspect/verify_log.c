@@ -3,6 +3,7 @@
 
 #include "inspect/verifier.h"
 #include "log/producer_snapshot.h"
+#include "meta/snapshot_files.h"
 
 #define TEXT_MOST_BYTES REPL__CHECKPOINT_MOST_BYTES
 
@@ -32,6 +33,9 @@ static repl__verified_log log_on(repl__verifier *verifier, const char *dir)
         .last_epoch = -1,
         .restart_offset = -1,
         .lost_start = -1,
+        .choice = repl__cluster_choose(&verifier->cluster, NULL, false, verifier->options.flags),
+        .file_remedies_before = verifier->file_remedies,
+        .markers.batches = repl__buffer_on(&verifier->env->mem),
         .producers = repl__producers_on(&verifier->env->mem, verifier->engine->hash_seed)};
 }
 
@@ -44,6 +48,8 @@ static void release_log(repl__verified_log *log)
     repl__epochs_release(&log->seen_epochs, mem);
     repl__free(mem, log->segments);
     repl__free(mem, log->edits);
+    repl__free(mem, log->markers.txns);
+    repl__buffer_release(&log->markers.batches);
     repl__free(mem, log->gaps.items);
     repl__evidence_release(&log->evidence);
     repl__free(mem, log->gaps_to_accept.items);
@@ -68,6 +74,12 @@ static int add_segment(repl__verified_log *log, int64_t base_offset, uint32_t pa
     return rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
+/* Copies of it, and other partitions of its topic, are not what Kafka loads. */
+static bool is_metadata_log(const repl__verified_log *log)
+{
+    return log->is_metadata && strcmp(repl__path_name(log->dir), REPL__METADATA_DIRECTORY) == 0;
+}
+
 static int check_other_file(repl__verified_log *log, const char *name, repl_error *err)
 {
     if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
@@ -76,10 +88,13 @@ static int check_other_file(repl__verified_log *log, const char *name, repl_erro
     int rc = repl__path(path, log->dir, err, "%s", name);
     if (rc)
         return rc;
+    if (log->verifier->only_path)
+        return 0;
     if (repl__name_stops_kafka(name))
-        repl__verify_report(log->verifier, log, REPL__FINDING(REPL_FINDING_NOTE, "foreign", path),
-                            "Kafka will not start while a file of this name is here");
-    rc = log->verifier->only_path ? 0 : repl__verify_foreign_file(log->verifier, path, err);
+        return repl__verify_stray_name(log->verifier, path, err);
+    if (repl__ends_with(name, REPL__SNAPSHOT_SUFFIX))
+        return is_metadata_log(log) ? 0 : repl__verify_snapshot(log->verifier, path, err);
+    rc = repl__verify_foreign_file(log->verifier, path, err);
     return rc == REPL_EEND ? 0 : rc;
 }
 
@@ -123,6 +138,8 @@ static void read_checkpoints(repl__verified_log *log)
     log->named = log->named && !log->is_metadata && verifier->has_data_dir &&
                  (log->name.use == REPL__PARTITION_LIVE || log->name.use == REPL__PARTITION_FUTURE);
     log->clean = log->named && verifier->clean;
+    log->choice = repl__cluster_choose(&verifier->cluster, log->named ? &log->name : NULL,
+                                       log->is_metadata, verifier->options.flags);
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT && log->named; file++) {
         const repl__offset_entry *entry =
             repl__offset_table_find(&verifier->tables[file], log->name.topic, log->name.partition);
@@ -143,32 +160,26 @@ static bool is_being_reset(repl__verified_log *log)
     return false;
 }
 
-static int parse_text_file(repl__verified_log *log, const char *path, bool is_epochs,
-                           repl_error *cause)
+static int parse_epochs(repl__verified_log *log, const char *path, repl_error *cause)
 {
     repl__buffer text = repl__buffer_on(mem_of(log));
     int rc = repl__fs_read_text(log->verifier->env, path, TEXT_MOST_BYTES, &text, cause);
-    if (!rc && is_epochs)
+    if (!rc)
         rc = repl__epochs_parse(&log->saved_epochs, mem_of(log), repl__text_of(&text), cause);
-    else if (!rc)
-        rc = repl__partition_metadata_parse(repl__text_of(&text), &log->topic_id, cause);
     repl__buffer_release(&text);
-    return rc;
+    return rc ? rc : repl__verify_plain_checkpoint(log->verifier->env, path, cause);
 }
 
 static int check_text_files(repl__verified_log *log, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     repl_error cause = REPL__ERROR_INIT;
-    int rc = repl__path(path, log->dir, err, REPL__PARTITION_METADATA_FILE);
-    if (!rc && parse_text_file(log, path, false, &cause) && cause.code != REPL_ENOTFOUND)
-        rc = repl__verify_report_error(
-            log->verifier, log, REPL__FINDING(REPL_FINDING_DAMAGE, "bad-file", path), &cause, err);
+    int rc = repl__verify_topic_id(log, err);
     if (!rc)
         rc = repl__path(path, log->dir, err, REPL__EPOCHS_FILE);
     if (rc)
         return rc;
-    rc = parse_text_file(log, path, true, &cause);
+    rc = parse_epochs(log, path, &cause);
     log->has_epoch_file = rc != REPL_ENOTFOUND;
     if (!rc || rc == REPL_ENOTFOUND)
         return 0;
@@ -284,7 +295,9 @@ static int check_partition(repl__verified_log *log, repl_error *err)
         rc = repl__verify_gaps(log, err);
     if (!rc)
         rc = check_snapshots(log, err);
-    return rc ? rc : repl__verify_end(log, err);
+    if (!rc)
+        rc = repl__verify_end(log, err);
+    return rc ? rc : repl__markers_plan(log, err);
 }
 
 /* A plan that rests on a partial reading is not carried out. */
@@ -292,13 +305,19 @@ static int finish(repl__verified_log *log, const repl_verify_summary *before, in
                   repl_error *err)
 {
     repl__verifier *verifier = log->verifier;
-    if (verifier->summary.unreadable > before->unreadable) {
-        verifier->summary.remedies = before->remedies;
+    if (verifier->summary.unreadable > before->unreadable || log->refused) {
+        uint64_t done = verifier->file_remedies - log->file_remedies_before;
+        verifier->summary.remedies = before->remedies + done;
         verifier->summary.damage_left =
-            before->damage_left + verifier->summary.damaged - before->damaged;
+            before->damage_left + verifier->summary.damaged - before->damaged - done;
     } else if (!rc && log->planned && verifier->repair) {
         rc = verifier->repair(verifier, log, err);
+        /* The mended log may replay further. One that was cut is better known as it was. */
+        if (!rc && is_metadata_log(log) && !log->loses_records)
+            rc = repl__verify_load_cluster(verifier, err);
     }
+    if (!rc && is_metadata_log(log) && !verifier->only_path)
+        rc = repl__verify_metadata(verifier, log->dir, err);
     release_log(log);
     return rc;
 }

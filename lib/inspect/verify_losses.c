@@ -4,11 +4,6 @@
 
 #include "inspect/verifier.h"
 
-static bool cuts(const repl__verified_log *log)
-{
-    return log->verifier->options.flags & REPL_REPAIR_CUT;
-}
-
 static int accept_gap(repl__verified_log *log, int64_t first, int64_t last, repl_error *err)
 {
     return repl__ranges_add(&log->gaps_to_accept, &log->verifier->env->mem, first, last, err);
@@ -68,10 +63,11 @@ static int report_gap(repl__verified_log *log, const repl__loss *loss, repl_erro
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "gap", log->dir);
     finding.first_offset = loss->first;
     finding.last_offset = loss->last;
-    finding.remedy = cuts(log) ? "end the log here, and keep the later segments aside"
-                               : "record the gap as known, so that the log is served with it";
+    finding.remedy = repl__verify_cuts(log)
+                         ? "end the log here, and keep the later segments aside"
+                         : "record the gap as known, so that the log is served with it";
     repl__verify_report(log->verifier, log, finding, "these offsets are missing: %s", loss->cause);
-    if (!cuts(log))
+    if (!repl__verify_cuts(log))
         return accept_gap(log, loss->first, loss->last, err);
     end_log_at(log, loss);
     return 0;
@@ -84,7 +80,8 @@ int repl__verify_gaps(repl__verified_log *log, repl_error *err)
     repl__loss loss = repl__evidence_judge_start(&log->evidence, log->segments[0].base_offset);
     log->lost_start = loss.cause ? loss.first : -1;
     int rc = loss.cause ? report_gap(log, &loss, err) : 0;
-    for (size_t i = 0, before = 0; i < log->gaps.count && !rc && !(loss.cause && cuts(log)); i++) {
+    for (size_t i = 0, before = 0;
+         i < log->gaps.count && !rc && !(loss.cause && repl__verify_cuts(log)); i++) {
         loss = (repl__loss){log->gaps.items[i].first, log->gaps.items[i].last, NULL};
         while (log->segments[before + 1].base_offset <= loss.last)
             before++;
@@ -102,12 +99,13 @@ static int report_lost_end(repl__verified_log *log, int64_t first, repl_error *e
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "missing-records", log->dir);
     finding.first_offset = first;
     finding.last_offset = log->synced_offset - 1;
-    finding.remedy = cuts(log) ? "lower the checkpoints to the log's end"
-                               : "go on after these offsets, so that none is given out twice";
+    finding.remedy = repl__verify_cuts(log)
+                         ? "lower the checkpoints to the log's end"
+                         : "go on after these offsets, so that none is given out twice";
     repl__verify_report(log->verifier, log, finding, "these offsets were synced, but are gone");
     if (!log->segment_count)
         log->lost_start = first;
-    return cuts(log) ? 0 : accept_gap(log, first, finding.last_offset, err);
+    return repl__verify_cuts(log) ? 0 : accept_gap(log, first, finding.last_offset, err);
 }
 
 int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *err)
@@ -120,12 +118,13 @@ int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *e
         finding.first_offset = start;
         finding.last_offset = end - 1;
     }
-    finding.remedy = cuts(log) ? "drop it from the checkpoints, so that it can begin again"
-                               : "create it empty, and go on after the checkpointed offsets";
+    finding.remedy = repl__verify_cuts(log)
+                         ? "drop it from the checkpoints, so that it can begin again"
+                         : "create it empty, and go on after the checkpointed offsets";
     repl__verify_report(log->verifier, log, finding,
                         "the checkpoints list this partition, but its folder is %s",
                         exists ? "empty" : "missing");
-    log->forgets = cuts(log);
+    log->forgets = repl__verify_cuts(log);
     log->next_offset = log->lost_start = start;
     log->evidence.start_mark = -1;
     if (log->forgets || start >= end)
@@ -143,7 +142,7 @@ int repl__verify_end(repl__verified_log *log, repl_error *err)
     if (end < 0 || log->ended)
         return 0;
     int64_t explained = REPL__MAX(end, log->lost_through + 1);
-    if (end < log->synced_offset && !cuts(log))
+    if (end < log->synced_offset && !repl__verify_cuts(log))
         log->restart_offset = log->synced_offset;
     if (explained < log->synced_offset)
         return report_lost_end(log, explained, err);
