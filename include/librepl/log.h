@@ -21,9 +21,11 @@ extern "C" {
 typedef struct repl_log repl_log;
 
 #define REPL_LOG_CREATE 1 /* Make the directory if it is missing. */
+/* Lock and change nothing, and follow whoever is writing. Its calls block in both job modes. */
+#define REPL_LOG_READ_ONLY 2
 
-/* Starts loading a partition directory, and recovers it if need be. It takes no lock: use a
- * repl_store for a directory that another process might open. */
+/* Starts locking a partition directory and loading it, and recovers it if need be. REPL_ELOCKED if
+ * another log, a store or Kafka is writing there. */
 int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_log **out,
                   repl_error *err);
 /* Starts a last sync, and frees the handle whatever the result. Accepts NULL. Not for a log that
@@ -134,6 +136,10 @@ int repl_log_set_cursor(repl_log *log, const char *name, int64_t offset, repl_er
 int repl_log_remove_cursor(repl_log *log, const char *name, repl_error *err);
 /* Never below the local start offset, which is also where an unknown cursor stands. */
 int repl_log_get_cursor(const repl_log *log, const char *name, int64_t *offset, repl_error *err);
+/* How many offsets were deleted before the cursor came to them, since it was last set. An unknown
+ * cursor counts from 0. */
+int repl_log_get_cursor_loss(const repl_log *log, const char *name, int64_t *lost_offsets,
+                             repl_error *err);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -348,7 +348,7 @@ int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t
 int repl__log_produce(repl_log *log, const uint8_t *batches, size_t length, repl__offload *offload,
                       repl_append_info *info, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_LEAD, err);
     if (rc)
         return rc;
     do
@@ -378,7 +378,7 @@ int repl_log_append_marker(repl_log *log, int64_t producer_id, int32_t producer_
         return repl__fail(err, REPL_EINVAL, "repl_log_append_marker was given an unknown flag");
     if (producer_id < 0 || producer_epoch < 0 || producer_epoch > INT16_MAX)
         return repl__fail(err, REPL_EINVAL, "a marker needs a producer id and a 16-bit epoch");
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_LEAD, err);
     if (rc)
         return rc;
     uint8_t marker[REPL__MARKER_BYTES];
@@ -451,7 +451,7 @@ int repl_log_replicate(repl_log *log, const void *batches, size_t length, repl_e
 {
     if (!batches && length)
         return repl__fail(err, REPL_EINVAL, "the batches are NULL");
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_OWN, err);
     if (rc)
         return rc;
     do

@@ -1,6 +1,7 @@
 /* Named offsets. They are held as in their file: for each, a length byte, the name, the offset. */
 #include <inttypes.h>
 
+#include "log/read_only/read_only.h"
 #include "log/state.h"
 
 #define MOST_NAME_BYTES 255
@@ -83,7 +84,7 @@ static int set_cursor(repl_log *log, const char *name, int64_t offset, repl_erro
 
 int repl_log_set_cursor(repl_log *log, const char *name, int64_t offset, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_SYNC, err);
     return rc ? rc : repl__log_leave_synced(log, set_cursor(log, name, offset, err), err);
 }
 
@@ -106,7 +107,7 @@ static int remove_cursor(repl_log *log, const char *name, repl_error *err)
 
 int repl_log_remove_cursor(repl_log *log, const char *name, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_SYNC, err);
     return rc ? rc : repl__log_leave_synced(log, remove_cursor(log, name, err), err);
 }
 
@@ -115,10 +116,25 @@ int repl_log_get_cursor(const repl_log *log, const char *name, int64_t *offset, 
     if (!log || !offset)
         return repl__fail(err, REPL_EINVAL, "the log or the offset is NULL");
     int rc = check_call(log, name, err);
-    if (rc)
+    if (rc || (rc = repl__log_refresh(log, err)))
         return rc;
     size_t passed;
     uint8_t *entry = find(log, name, &passed);
     *offset = REPL__MAX(entry ? repl__load_i64(offset_field(entry)) : 0, log->offsets.start);
+    return 0;
+}
+
+int repl_log_get_cursor_loss(const repl_log *log, const char *name, int64_t *lost_offsets,
+                             repl_error *err)
+{
+    int64_t offset;
+    if (!lost_offsets)
+        return repl__fail(err, REPL_EINVAL, "the place for the result is NULL");
+    int rc = repl_log_get_cursor(log, name, &offset, err);
+    if (rc)
+        return rc;
+    size_t passed;
+    uint8_t *entry = find(log, name, &passed);
+    *lost_offsets = offset - (entry ? repl__load_i64(offset_field(entry)) : 0);
     return 0;
 }

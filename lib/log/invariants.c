@@ -38,6 +38,9 @@ static const char *check_segments(const repl_log *log)
 
 const char *repl__log_broken_invariant(const repl_log *log)
 {
+    /* These are a writer's rules. A reader's view is empty after a refresh has failed. */
+    if (log->read_only)
+        return NULL;
     switch (log->phase) {
     case REPL__PHASE_LOADING:
         REQUIRE(!repl__log_is_loaded(log) && log->load && !log->barrier);

@@ -1,5 +1,6 @@
 /* A log's life: opening, the pump that orders its jobs, faults and closing. */
 #include "log/cleaner/cleaner.h"
+#include "log/read_only/read_only.h"
 #include "log/recovery/load.h"
 #include "log/state.h"
 
@@ -150,6 +151,8 @@ int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_e
 {
     if (segment->file)
         return 0;
+    if (log->read_only)
+        return repl__read_only_file(log, segment, err);
     char path[REPL__PATH_BYTES];
     int rc = repl__segment_path(path, log->dir.path, segment->base_offset, REPL__PART_LOG,
                                 REPL__STAGE_LIVE, err);
@@ -161,6 +164,13 @@ int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_e
     segment->file->sync_failed = file_sync_failed;
     segment->file->owner = log;
     return 0;
+}
+
+const repl__indexer *repl__log_indexer(const repl_log *log, size_t index)
+{
+    if (log->read_only)
+        return repl__read_only_indexer(log, index);
+    return index + 1 == log->segments.count ? &log->active.indexer : NULL;
 }
 
 void repl__log_pump(repl_log *log)
@@ -285,6 +295,8 @@ static void pump_barrier(repl_log *log)
 
 int repl__log_close_result(const repl_log *log, repl_error *err)
 {
+    if (log->read_only)
+        return 0;
     if (repl__log_is_offline(log) || log->sync.failed)
         return repl__log_fault(log, err);
     if (log->phase == REPL__PHASE_DISCARDING || !repl__log_is_loaded(log))
@@ -298,12 +310,14 @@ static void free_log(repl_log *log)
     stop_timers(log);
     repl__task_cancel(&log->pump);
     repl__task_cancel(&log->wake);
+    repl__task_cancel(&log->farewell);
     while (repl__list_pop(&log->watchers))
         continue;
     repl__journal_leave(log, false);
     repl__budget_leave(log);
     repl__log_drop_load(log);
     repl__log_drop_retry(log);
+    repl__read_only_release(log);
     repl__log_drop_segments(log);
     repl__record_io_release(log);
     repl__epochs_release(&log->epochs, mem);
@@ -312,9 +326,10 @@ static void free_log(repl_log *log)
     repl__buffer_release(&log->read.cursors);
     repl__buffer_release(&log->retention.doomed);
     repl__overrides_release(&log->overrides, mem);
+    repl__log_unlock(log);
     repl__free(mem, log->fault);
     repl__free(mem, (char *)log->dir.path);
-    repl__free(mem, log);
+    repl__handle_free(log->engine, log);
 }
 
 static void end_close(repl_log *log)
@@ -364,6 +379,8 @@ static void run_pump(repl__task *task)
         repl__log_retain(log);
     if (log->working || (log->room_timer.armed && log->phase == REPL__PHASE_OPEN))
         return;
+    if (repl__log_awaits_lock(log))
+        return;
     /* The round reads the active segment. */
     log->journal.pump_waits = log->journal.in_round;
     if (log->journal.pump_waits)
@@ -392,16 +409,24 @@ static void run_wake(repl__task *task)
         repl__log_notify(log, REPL__LOG_READY);
 }
 
+/* A host that frees the engine may never close the log. */
+static void run_farewell(repl__task *task)
+{
+    repl_log *log = REPL__OWNER(task, repl_log, farewell);
+    if (log->phase == REPL__PHASE_OPEN)
+        repl__log_want_sync(log, REPL__SYNC_DATA);
+}
+
 int repl__log_new(repl_engine *engine, const char *path, const repl__log_options *options,
                   repl_log **out, repl_error *err)
 {
     const repl_allocator *mem = &engine->env.mem;
     *out = NULL;
-    repl_log *log = repl__alloc(mem, sizeof *log);
+    repl_log *log = repl__handle_new(engine, sizeof *log);
     if (!log)
         return repl__fail_memory(err);
     *log = (repl_log){.engine = engine,
-                      .dir = {&engine->env, repl__path_copy(mem, path)},
+                      .dir = {&engine->env, repl__path_keep(&engine->env, path)},
                       .producers = repl__producers_on(mem, engine->hash_seed),
                       .active.indexer = repl__indexer_on(mem, 0, 0),
                       .sync.timer.fire = repl__log_sync_due,
@@ -412,10 +437,12 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
                       .compaction.first_dirty_offset = options->first_dirty_offset,
                       .pump.run = run_pump,
                       .wake.run = run_wake,
+                      .farewell.run = run_farewell,
                       .journal.journal = options->journal,
                       .saved_watermark = options->watermark,
                       .owned = options->owned};
     repl__list_init(&log->watchers);
+    repl__list_append(&engine->farewells, &log->farewell.link);
     repl__budget_join(log, options->budget);
     int rc = log->dir.path ? repl__log_begin_load(log, options, err) : repl__fail_memory(err);
     if (rc)
@@ -432,7 +459,7 @@ void repl__log_close(repl_log *log, bool discard)
         repl__journal_leave(log, true);
     if (repl__log_is_offline(log))
         log->phase = REPL__PHASE_CLOSING_OFFLINE;
-    else if (discard)
+    else if (discard || log->read_only)
         log->phase = REPL__PHASE_DISCARDING;
     else if (!was_closing)
         log->phase = REPL__PHASE_CLOSING;
@@ -446,34 +473,6 @@ void repl__log_close(repl_log *log, bool discard)
     repl__event_cancel(&log->offline_event);
     repl__clean_abort(log);
     repl__log_notify(log, REPL__LOG_CLOSING);
-}
-
-int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_log **out,
-                  repl_error *err)
-{
-    if (out)
-        *out = NULL;
-    if (!out || !path || !path[0])
-        return repl__fail(err, REPL_EINVAL, "a log needs a path and a place for its handle");
-    if (flags & ~(uint32_t)REPL_LOG_CREATE)
-        return repl__fail(err, REPL_EINVAL, "repl_log_open was given an unknown flag");
-    int rc = repl__enter(engine, err);
-    if (rc)
-        return rc;
-    repl__log_options options = REPL__LOG_OPTIONS_INIT;
-    options.create = flags & REPL_LOG_CREATE;
-    repl_log *log;
-    rc = repl__log_new(engine, path, &options, &log, err);
-    if (rc)
-        return repl__leave(engine, rc);
-    repl__settle(engine);
-    if (repl__log_is_offline(log)) {
-        rc = repl__log_fault(log, err);
-        repl__log_close(log, true);
-    } else {
-        *out = log;
-    }
-    return repl__leave(engine, rc);
 }
 
 int repl_log_close(repl_log *log, repl_error *err)
@@ -504,7 +503,8 @@ int repl_log_set(repl_log *log, const char *name, const char *value, repl_error 
     if (rc)
         return rc;
     rc = repl__overrides_set(&log->overrides, &log->engine->env.mem, name, value, err);
-    repl__log_arm_upkeep(log);
+    if (!log->read_only)
+        repl__log_arm_upkeep(log);
     return repl__log_leave(log, rc, err);
 }
 

@@ -57,10 +57,25 @@ typedef struct repl__log_watcher {
     repl__link link;
     uint32_t mask;
     void (*changed)(struct repl__log_watcher *watcher, repl_log *log, uint32_t changes);
+    /* Of a replica: whether it is a leader that takes writes. May be NULL. */
+    bool (*leads)(struct repl__log_watcher *watcher);
 } repl__log_watcher;
 
 void repl__log_watch(repl_log *log, repl__log_watcher *watcher);
 void repl__log_unwatch(repl__log_watcher *watcher); /* Safe after the log is gone. */
+
+/* What the host may do. */
+
+typedef enum repl__log_access {
+    REPL__ACCESS_SYNC, /* Syncs, cursors and upkeep: anything but a read-only log. */
+    REPL__ACCESS_LEAD, /* Appends and a higher start, which followers copy. */
+    REPL__ACCESS_OWN   /* All else. On a node's log it would make the replicas differ. */
+} repl__log_access;
+
+/* Marks the log as a node's. Higher layers keep every access; the host's follows the role. */
+void repl__log_lend(repl_log *log);
+/* For a higher layer that is to work on a log which the host has handed it. */
+int repl__log_permits(const repl_log *log, repl__log_access access, repl_error *err);
 
 /* Loading and closing, for a store. */
 

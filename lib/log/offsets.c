@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/kafka_errors.h"
+#include "log/read_only/read_only.h"
 #include "log/state.h"
 
 const repl__log_offsets *repl__log_offsets_of(const repl_log *log)
@@ -101,7 +102,7 @@ void repl__log_control_watermark(repl_log *log)
 
 int repl_log_set_watermark(repl_log *log, int64_t offset, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_OWN, err);
     if (rc)
         return rc;
     /* A swap or reload must not hold commits back. */
@@ -120,6 +121,9 @@ int repl_log_describe(const repl_log *log, repl_log_info *info, repl_error *err)
 {
     if (!log || !info)
         return repl__fail(err, REPL_EINVAL, "the log or info is NULL");
+    int rc = repl__log_refresh(log, err);
+    if (rc)
+        return rc;
     if (!repl__log_is_loaded(log))
         return repl__log_usable(log, err);
     const repl__log_offsets *offsets = &log->offsets;
@@ -156,7 +160,7 @@ static int set_epoch(repl_log *log, int32_t epoch, repl_error *err)
 
 int repl_log_set_epoch(repl_log *log, int32_t leader_epoch, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_OWN, err);
     return rc ? rc : repl__log_leave(log, set_epoch(log, leader_epoch, err), err);
 }
 
@@ -165,7 +169,9 @@ int repl_log_find_epoch(const repl_log *log, int32_t leader_epoch, int32_t *foun
 {
     if (!log || !found_epoch || !end_offset)
         return repl__fail(err, REPL_EINVAL, "the log or a place for the result is NULL");
-    int rc = repl__log_usable(log, err);
+    int rc = repl__log_refresh(log, err);
+    if (!rc)
+        rc = repl__log_usable(log, err);
     if (!rc)
         *end_offset =
             repl__epochs_end_offset(&log->epochs, leader_epoch, log->offsets.end, found_epoch);

@@ -2,12 +2,18 @@
  * needs no file call to find its range, unless nobody has read that range since the load. */
 #include <inttypes.h>
 
+#include "log/read_only/read_only.h"
 #include "log/state.h"
 
 int repl__log_close_view(repl_log *log, const repl__view *view, int rc, repl_error *err)
 {
     repl__file_unpin(view->segment->file);
-    return rc == REPL_ECORRUPT ? repl__log_doubt(log, view->segment, err) : rc;
+    if (rc != REPL_ECORRUPT)
+        return rc;
+    if (!log->read_only)
+        return repl__log_doubt(log, view->segment, err);
+    repl__read_only_doubt(log, view->segment);
+    return rc;
 }
 
 repl__inspection repl__log_inspection(const repl_log *log, size_t index)
@@ -25,9 +31,7 @@ int repl__log_open_view(repl_log *log, size_t index, repl__view *view, repl_erro
         rc = repl__file_pin(segment->file, err);
     if (rc)
         return rc;
-    bool is_active = segment == repl__log_active(log);
-    *view = (repl__view){log->dir, segment, &segment->file->fd,
-                         is_active ? &log->active.indexer : NULL};
+    *view = (repl__view){log->dir, segment, &segment->file->fd, repl__log_indexer(log, index)};
     if (segment->checked)
         return 0;
     repl__inspection inspection = repl__log_inspection(log, index);
@@ -182,7 +186,7 @@ static int find_begin(repl_log *log, const repl__log_query *query, size_t *index
     int64_t offset = query->offset;
     for (*index = repl__segments_at(&log->segments, offset);; ++*index) {
         int rc = 0;
-        if (query->read_ahead)
+        if (query->read_ahead && !log->read_only)
             rc = repl__log_read_ahead(log, *index, query, guess_position(log, *index, offset), err);
         if (!rc)
             rc = find_place(log, *index, offset, begin, err);
@@ -317,12 +321,18 @@ int repl_log_read(repl_log *log, int64_t *offset, uint32_t isolation, void *data
     int rc = repl__log_enter(log, err);
     if (rc)
         return rc;
-    repl__log_query query = {*offset, isolation, capacity, false, true};
-    do
+    repl__read_call call = {.offset = *offset, .batches = data};
+    do {
+        repl__log_query query = {*offset, isolation, capacity, false, true};
+        *length = 0;
+        if ((rc = repl__log_begin_read(log, &call, err)))
+            continue;
         rc = copy_batches(log, &query, data, length, err);
-    while (repl__log_retries(log, rc));
+        call.next_offset = rc ? *offset : query.offset;
+        call.length = *length;
+    } while (repl__log_repeats_read(log, &call, &rc, err));
     if (!rc)
-        *offset = query.offset;
+        *offset = call.next_offset;
     return repl__log_leave(log, rc, err);
 }
 

@@ -1,4 +1,5 @@
 /* Appending and reading one record at a time. The memory for it exists only while it is used. */
+#include "log/read_only/read_only.h"
 #include "log/state.h"
 #include "record/aborted.h"
 #include "record/walk.h"
@@ -74,7 +75,7 @@ static int build(repl_log *log, const repl_record *record, const uint8_t **batch
 int repl_log_append_record(repl_log *log, const repl_record *record, int64_t *offset,
                            repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_LEAD, err);
     if (rc)
         return rc;
     const uint8_t *batch;
@@ -222,6 +223,26 @@ static int read_record(repl_log *log, int64_t *offset, uint32_t isolation, repl_
     return rc;
 }
 
+static int read_beside_writer(repl_log *log, int64_t *offset, uint32_t isolation,
+                              repl_record *record, repl_error *err)
+{
+    repl__read_call call = {.offset = *offset};
+    int rc;
+    do {
+        if ((rc = repl__log_begin_read(log, &call, err)))
+            continue;
+        const repl__record_io *io = log->read.record_io;
+        call.is_in_hand = io && io->offset == *offset && io->isolation == isolation && io->batch &&
+                          io->walk.records_left;
+        rc = read_record(log, &call.next_offset, isolation, record, err);
+        call.batches = rc ? NULL : log->read.record_io->batch;
+        call.length = rc ? 0 : repl__batch_size(call.batches);
+    } while (repl__log_repeats_read(log, &call, &rc, err));
+    if (!rc || rc == REPL_EEND)
+        *offset = call.next_offset;
+    return rc;
+}
+
 int repl_log_read_record(repl_log *log, int64_t *offset, uint32_t isolation, repl_record *record,
                          repl_error *err)
 {
@@ -230,6 +251,10 @@ int repl_log_read_record(repl_log *log, int64_t *offset, uint32_t isolation, rep
     int rc = repl__log_enter(log, err);
     if (rc)
         return rc;
+    if (log->read_only) {
+        rc = read_beside_writer(log, offset, isolation, record, err);
+        return repl__log_leave(log, rc, err);
+    }
     do
         rc = read_record(log, offset, isolation, record, err);
     while (repl__log_retries(log, rc));

@@ -178,7 +178,7 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
 
 int repl_log_reset(repl_log *log, int64_t offset, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_OWN, err);
     if (rc)
         return rc;
     const repl__log_reset_plan plan = {.offset = offset, .start_offset = offset};

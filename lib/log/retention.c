@@ -314,7 +314,7 @@ static int clean_now(repl_log *log, repl_error *err)
 
 int repl_log_maintain(repl_log *log, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_SYNC, err);
     if (rc)
         return rc;
     rc = repl__log_usable(log, err);
@@ -342,7 +342,7 @@ static int delete_before(repl_log *log, int64_t offset, repl_error *err)
 
 int repl_log_delete_before(repl_log *log, int64_t offset, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_LEAD, err);
     return rc ? rc : repl__log_leave_synced(log, delete_before(log, offset, err), err);
 }
 

@@ -1,4 +1,5 @@
 /* Searches through the time index and the index of aborted transactions. */
+#include "log/read_only/read_only.h"
 #include "log/scanner.h"
 #include "log/state.h"
 #include "record/offload.h"
@@ -158,6 +159,7 @@ int repl__log_search_time(repl_log *log, const repl__log_time_search *wanted, in
     if (rc)
         return rc;
     time_search search;
+    repl__read_call call = {.offset = -1};
     do {
         search = (time_search){.timestamp = wanted->timestamp,
                                .offload = wanted->offload,
@@ -165,8 +167,10 @@ int repl__log_search_time(repl_log *log, const repl__log_time_search *wanted, in
         /* The greatest time may rise faster than jobs can search for it. */
         if (search.offload)
             search.timestamp = repl__offload_timestamp(search.offload, search.timestamp);
-        rc = find_time(log, wanted->isolation, &search, err);
-    } while (repl__log_retries(log, rc));
+        if (!(rc = repl__log_begin_read(log, &call, err)) &&
+            !(rc = find_time(log, wanted->isolation, &search, err)))
+            call.next_offset = search.found_offset;
+    } while (repl__log_repeats_read(log, &call, &rc, err));
     if (!rc)
         *offset = search.found_offset;
     if (!rc && found_timestamp)
@@ -219,13 +223,13 @@ int repl__log_aborts(repl_log *log, int64_t offset, int64_t next_offset, repl__l
     for (size_t i = repl__segments_at(&log->segments, offset);
          !rc && !search.complete && i < log->segments.count; i++) {
         const repl__segment *segment = &log->segments.items[i];
-        bool is_active = segment == repl__log_active(log);
-        if (!is_active && !repl__segment_has(segment, REPL__PART_TXN_INDEX))
+        const repl__indexer *indexer = repl__log_indexer(log, i);
+        if (!indexer && !repl__segment_has(segment, REPL__PART_TXN_INDEX))
             continue;
         rc = repl__log_check_segment(log, i, err);
         if (rc)
             break;
-        const repl__view view = {log->dir, segment, NULL, is_active ? &log->active.indexer : NULL};
+        const repl__view view = {log->dir, segment, NULL, indexer};
         repl__index index;
         repl__view_index(&view, REPL__ABORT_INDEX, &index);
         rc = search_aborts(&index, &search, err);

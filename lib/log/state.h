@@ -187,7 +187,11 @@ struct repl_log {
     repl__timer room_timer; /* Armed while a cut, or the load after it, waits for that. */
 
     /* Its users: log.c. */
-    bool owned; /* By a store, which alone may close it. */
+    bool owned;                        /* By a store, which alone may close it. */
+    bool lent;                         /* By a node, whose role for it says what the host may do. */
+    struct repl__lone_log *lone;       /* Its lock, if the host opened it to write; or NULL. */
+    struct repl__read_only *read_only; /* NULL unless the host opened it only to read. */
+    repl__task farewell;
     unsigned holds;
     repl__link watchers;
     repl__event ready_event, durable_event, offline_event;
@@ -262,8 +266,23 @@ bool repl__log_waits_for_room(repl_log *log, int code);
 void repl__log_start_barrier(repl_log *log, repl__barrier *barrier);
 /* A finish function for a barrier that is the first member of its struct. */
 void repl__log_free_barrier(repl__barrier *barrier, int code);
+/* The segment's index entries that are in memory and not in its files, or NULL. */
+const repl__indexer *repl__log_indexer(const repl_log *log, size_t index);
 /* Makes the segment's repl__file if it has none. */
 int repl__log_file(repl_log *log, repl__segment *segment, uint32_t flags, repl_error *err);
+
+/* open.c */
+
+/* Whether the load has to wait for the directory's lock, which this then goes on to take. */
+bool repl__log_awaits_lock(repl_log *log);
+void repl__log_unlock(repl_log *log);
+/* REPL_EINVAL if the listing is that of a data directory. */
+int repl__log_check_shape(const char *path, const repl__listing *listing, repl_error *err);
+
+/* access.c */
+
+/* repl__log_enter, for a call that needs that access. */
+int repl__log_enter_for(repl_log *log, repl__log_access access, repl_error *err);
 
 /* invariants.c */
 

@@ -522,7 +522,7 @@ int repl__log_leave_synced(repl_log *log, int rc, repl_error *err)
 
 int repl_log_sync(repl_log *log, repl_error *err)
 {
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_SYNC, err);
     if (rc)
         return rc;
     rc = repl__log_usable(log, err);

@@ -284,7 +284,7 @@ int repl_log_truncate(repl_log *log, int64_t offset, repl_error *err)
 {
     if (offset < 0)
         return repl__fail(err, REPL_EINVAL, "cannot truncate to offset %" PRId64, offset);
-    int rc = repl__log_enter(log, err);
+    int rc = repl__log_enter_for(log, REPL__ACCESS_OWN, err);
     if (rc)
         return rc;
     do

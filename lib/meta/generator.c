@@ -258,7 +258,7 @@ static int hold_directory(repl_meta_generator *generator, repl_error *err)
                                  err);
     generator->watcher = (repl__log_watcher){.mask = REPL__LOG_CLOSING, .changed = on_log_closing};
     repl__log_watch(generator->log, &generator->watcher);
-    return 0;
+    return repl__log_permits(generator->log, REPL__ACCESS_OWN, err);
 }
 
 static int open_generator(repl_meta_loader *loader, const char *directory, repl_log *log,

@@ -1,0 +1,143 @@
+/* Opening a lone log: one that the host holds itself, with no store to lock its directory. */
+#include "log/data_dir.h"
+#include "log/lock.h"
+#include "log/read_only/read_only.h"
+#include "log/state.h"
+
+typedef struct repl__lone_log {
+    repl_job job;
+    repl_log *log; /* For the owner thread alone. */
+    const char *path;
+    uint32_t flags; /* REPL__LOCK_* */
+    repl__log_lock lock;
+    repl__claim claim;
+    bool locked;
+} repl__lone_log;
+
+int repl__log_check_shape(const char *path, const repl__listing *listing, repl_error *err)
+{
+    repl__segment_name name;
+    for (size_t i = 0; i < listing->count; i++) {
+        if (repl__segment_name_parse(listing->entries[i].name, &name))
+            return 0;
+    }
+    if (repl__dir_shape_of(listing) != REPL__SHAPE_DATA)
+        return 0;
+    return repl__fail(err, REPL_EINVAL,
+                      "%s is a data directory; name a partition in it, or open it as a store",
+                      path);
+}
+
+static int run_lock(repl_job *job)
+{
+    repl__lone_log *lone = REPL__OWNER(job, repl__lone_log, job);
+    repl__listing listing;
+    int rc = repl__fs_list(job->env, lone->path, &listing, &job->error);
+    if (!rc || (rc == REPL_ENOTFOUND && lone->flags & REPL__LOCK_CREATE))
+        rc = repl__log_check_shape(lone->path, &listing, &job->error);
+    repl__listing_release(job->env, &listing);
+    return rc ? rc
+              : repl__log_lock_take(&lone->lock, job->env, lone->path, lone->flags, &job->error);
+}
+
+static repl__lone_log *lone_log_of(repl__link *link)
+{
+    repl__claim *claim = REPL__OWNER(link, repl__claim, link);
+    return claim->is_store ? NULL : REPL__OWNER(claim, repl__lone_log, claim);
+}
+
+static void give_up_claim(repl__lone_log *lone)
+{
+    repl__unlink(&lone->claim.link);
+    REPL__LIST_EACH (link, &lone->log->engine->claims) {
+        const repl__lone_log *other = lone_log_of(link);
+        if (other && !other->locked)
+            repl__log_pump(other->log);
+    }
+}
+
+static void finish_lock(repl_job *job, int code)
+{
+    repl__lone_log *lone = REPL__OWNER(job, repl__lone_log, job);
+    repl__log_job_ended(lone->log);
+    lone->locked = !code;
+    if (!code)
+        return;
+    give_up_claim(lone);
+    repl__log_fail(lone->log, &job->error);
+}
+
+/* With host jobs a close ends after its call, and the host is not told when. */
+static bool follows_a_closing_log(const repl_log *log)
+{
+    REPL__LIST_EACH (link, &log->engine->claims) {
+        const repl__lone_log *other = lone_log_of(link);
+        if (other && repl__log_is_closing(other->log) &&
+            repl__path_same(log->dir.env, other->path, log->dir.path))
+            return true;
+    }
+    return false;
+}
+
+bool repl__log_awaits_lock(repl_log *log)
+{
+    repl__lone_log *lone = log->lone;
+    if (!lone || lone->locked || log->phase != REPL__PHASE_LOADING)
+        return false;
+    if (follows_a_closing_log(log))
+        return true;
+    if (repl__claims_shelter(&log->engine->claims, log->dir.env, lone->path))
+        lone->flags |= REPL__LOCK_HAS_PARENT;
+    repl__log_submit(log, &lone->job, run_lock, finish_lock);
+    return true;
+}
+
+void repl__log_unlock(repl_log *log)
+{
+    if (!log->lone)
+        return;
+    repl__log_lock_release(&log->lone->lock);
+    give_up_claim(log->lone);
+    repl__free(&log->engine->env.mem, log->lone);
+    log->lone = NULL;
+}
+
+static int begin_writing(repl_log *log, uint32_t flags, repl_error *err)
+{
+    log->lone = repl__alloc(&log->engine->env.mem, sizeof *log->lone);
+    if (!log->lone)
+        return repl__fail_memory(err);
+    *log->lone = (repl__lone_log){.log = log,
+                                  .path = log->dir.path,
+                                  .flags = flags & REPL_LOG_CREATE ? REPL__LOCK_CREATE : 0};
+    repl__claim_add(log->engine, &log->lone->claim, log->dir.path, false);
+    repl__settle(log->engine);
+    return repl__log_is_offline(log) ? repl__log_fault(log, err) : 0;
+}
+
+int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_log **out,
+                  repl_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !path || !path[0])
+        return repl__fail(err, REPL_EINVAL, "a log needs a path and a place for its handle");
+    if (flags && flags != REPL_LOG_CREATE && flags != REPL_LOG_READ_ONLY)
+        return repl__fail(err, REPL_EINVAL, "repl_log_open was given an unknown flag, or both");
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl__log_options options = REPL__LOG_OPTIONS_INIT;
+    options.create = flags & REPL_LOG_CREATE;
+    repl_log *log;
+    rc = repl__log_new(engine, path, &options, &log, err);
+    if (rc)
+        return repl__leave(engine, rc);
+    rc = flags & REPL_LOG_READ_ONLY ? repl__read_only_open(log, err)
+                                    : begin_writing(log, flags, err);
+    if (rc)
+        repl__log_close(log, true);
+    else
+        *out = log;
+    return repl__leave(engine, rc);
+}
