@@ -20,18 +20,17 @@ typedef struct repl__metadata_client_hooks {
 int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool all_topics,
                               int64_t interval_ms, const repl__metadata_client_hooks *hooks,
                               void *owner, repl__metadata_client **out, repl_error *err);
-void repl__metadata_client_free(repl__metadata_client *metadata_client); /* Accepts NULL. */
+void repl__metadata_client_free(repl__metadata_client *self); /* Accepts NULL. */
 
 /* Topics are counted: one is asked about until it has been removed as often as added. */
-int repl__metadata_client_add_topic(repl__metadata_client *metadata_client, const char *name,
-                                    repl_error *err);
-void repl__metadata_client_remove_topic(repl__metadata_client *metadata_client, const char *name);
+int repl__metadata_client_add_topic(repl__metadata_client *self, const char *name, repl_error *err);
+void repl__metadata_client_remove_topic(repl__metadata_client *self, const char *name);
 /* Asks again soon: no sooner than retry.backoff.ms after the last answer. */
-void repl__metadata_client_refresh(repl__metadata_client *metadata_client);
+void repl__metadata_client_refresh(repl__metadata_client *self);
 /* The same, but asks another server. */
-void repl__metadata_client_move_on(repl__metadata_client *metadata_client);
+void repl__metadata_client_move_on(repl__metadata_client *self);
 /* From the latest answer; NULL if that did not list the broker. */
-const repl__address *repl__metadata_client_broker(const repl__metadata_client *metadata_client,
+const repl__address *repl__metadata_client_broker(const repl__metadata_client *self,
                                                   int32_t node_id);
 
 #endif

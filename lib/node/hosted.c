@@ -38,7 +38,7 @@ static int node_file_saved(repl__mode *base, repl_error *err)
     return repl__broker_enter_logs(&base->node->broker, false, err);
 }
 
-static int mark_as_cluster_member(repl__mode *base, repl_error *err)
+static int write_node_file(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
     if (node->node_file.kind == REPL__NODE_FILE_CLUSTER)
@@ -52,7 +52,7 @@ static int start(repl__mode *base, repl_error *err)
 {
     const hosted *self = REPL__OWNER(base, hosted, base);
     return repl__node_join(base->node, self->cluster_id[0] ? self->cluster_id : NULL,
-                           mark_as_cluster_member, err);
+                           write_node_file, err);
 }
 
 static void release(repl__mode *base)

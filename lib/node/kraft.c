@@ -1,7 +1,6 @@
 /* A broker's life in its cluster: recover, register, apply the first image, be unfenced, and at the
  * end hand over its leaderships. Until a controller has accepted it, no log is created, removed or
  * expired. */
-
 #include <stdio.h>
 
 #include "broker/api/handlers.h"
@@ -56,7 +55,6 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
 {
     kraft *self = REPL__OWNER(base, kraft, base);
     repl_node *node = base->node;
-
     node->broker.metadata_cache.has_every_live_broker = true;
     if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
         !repl__setting(node->engine, REPL__IGNORE_ACLS))

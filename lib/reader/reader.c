@@ -39,7 +39,7 @@ static int create(repl_engine *engine, const char *servers, uint32_t flags, repl
         return repl__fail_memory(err);
     *reader = (repl_reader){.engine = engine,
                             .flags = flags,
-                            .finder_trouble = {.size = sizeof(repl_error)},
+                            .metadata_trouble = {.size = sizeof(repl_error)},
                             .aborted = repl__aborted_on(mem, engine->hash_seed),
                             .codecs = repl__codecs_on(mem),
                             .headers = repl__buffer_on(mem)};
@@ -49,7 +49,7 @@ static int create(repl_engine *engine, const char *servers, uint32_t flags, repl
     repl__list_init(&reader->ready);
     int rc = repl__metadata_client_new(
         engine, servers, false, repl__setting(engine, REPL__METADATA_MAX_AGE_MS),
-        &repl__reader_finder_hooks, reader, &reader->metadata_client, err);
+        &repl__reader_metadata_hooks, reader, &reader->metadata_client, err);
     if (rc)
         repl__handle_free(engine, reader);
     else
@@ -256,7 +256,7 @@ int repl_reader_status(const repl_reader *reader, const char *topic, int32_t par
         return rc;
     const repl_error *cause = &found->trouble;
     if (!cause->code && !found->paused)
-        cause = found->server ? &found->server->trouble : &reader->finder_trouble;
+        cause = found->server ? &found->server->trouble : &reader->metadata_trouble;
     if (!cause->code)
         return 0;
     rc = report(found, cause, err);

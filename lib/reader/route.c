@@ -241,7 +241,7 @@ static void expire_preference(part *partition)
 static void found(void *owner, const repl__metadata_response *response)
 {
     repl_reader *reader = owner;
-    reader->finder_trouble.code = 0;
+    reader->metadata_trouble.code = 0;
     for (size_t i = 0; i < response->topics.count; i++)
         learn_topic(reader, &response->topics.items[i]);
     REPL__LIST_EACH (link, &reader->partitions) {
@@ -260,7 +260,7 @@ static void found(void *owner, const repl__metadata_response *response)
 static void not_found(void *owner, const repl_error *cause)
 {
     repl_reader *reader = owner;
-    repl__error_copy(&reader->finder_trouble, cause);
+    repl__error_copy(&reader->metadata_trouble, cause);
 }
 
-const repl__metadata_client_hooks repl__reader_finder_hooks = {found, not_found};
+const repl__metadata_client_hooks repl__reader_metadata_hooks = {found, not_found};

@@ -65,7 +65,7 @@ struct repl_reader {
     repl_engine *engine;
     uint32_t flags;
     repl__metadata_client *metadata_client;
-    repl_error finder_trouble;
+    repl_error metadata_trouble;
     repl__table by_name;
     repl__link partitions, servers;
     repl__link ready; /* Partitions with a buffer or a failure. */
@@ -86,7 +86,7 @@ repl__read_partition *repl__reader_find(const repl_reader *reader, repl__span to
 void repl__reader_notify(repl_reader *reader);
 
 /* route.c */
-extern const repl__metadata_client_hooks repl__reader_finder_hooks;
+extern const repl__metadata_client_hooks repl__reader_metadata_hooks;
 /* Drops its buffer, and takes it off its server. */
 void repl__reader_detach(repl__read_partition *partition);
 /* Detaches it, and starts whatever its state now calls for. */
