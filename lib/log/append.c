@@ -12,6 +12,8 @@
 #define PENDING_INDEX_BYTES 2048
 /* The shared scratch buffer is not kept larger than this. */
 #define KEPT_SCRATCH_BYTES (4 << 20)
+/* What writing the hints, which may create their file, counts towards a turn. */
+#define HINT_WORK 100
 /* The index of "producer" in compression.type; the others are the REPL_CODEC_* numbers. */
 
 /* Whole batches that bear their final offsets. */
@@ -88,6 +90,7 @@ static int announce(repl_log *log, const batch_run *run, repl_error *err)
     bool irregular = log->active.irregular || run->irregular;
     if (most_epoch == log->active.most_epoch && irregular == log->active.irregular)
         return 0;
+    repl__turn_spend(log->engine, HINT_WORK);
     int rc = repl__hints_write_tail(&log->dir, most_epoch, irregular, err);
     if (rc)
         return rc;
