@@ -11,10 +11,12 @@
 
 _Static_assert(REPL__TOPIC_SETTING_COUNT <= 64, "repl__overrides has a 64-bit mask");
 
+/* Only the manual needs the descriptions, and they would add 12 KB to every program. */
 static const repl__setting_row rows[REPL__SETTING_COUNT] = {
-#define TOPIC(id, name, broker_name, kind, ...)                                                    \
-    [REPL__##id] = {name, broker_name, REPL__KIND_##kind, __VA_ARGS__},
-#define BROKER(id, name, kind, ...) [REPL__##id] = {name, NULL, REPL__KIND_##kind, __VA_ARGS__},
+#define TOPIC(id, name, broker_name, kind, default_value, least, most, choices, description)       \
+    [REPL__##id] = {name, broker_name, REPL__KIND_##kind, default_value, least, most, choices},
+#define BROKER(id, name, kind, default_value, least, most, choices, description)                   \
+    [REPL__##id] = {name, NULL, REPL__KIND_##kind, default_value, least, most, choices},
 #include "base/settings/all.def"
 };
 
