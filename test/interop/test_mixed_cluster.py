@@ -17,12 +17,13 @@ from confluent_kafka import Consumer, ElectionType, KafkaError, Message, Produce
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, run, wait_until
+from harness.protocol import crc32c
 from harness.reader import Reader
-from harness.repld import RepldBroker, stored_batches
+from harness.repld import Repld, RepldBroker, stored_batches
 from harness.tools import java
 
 JAVA, REPLD = 2, 3
-PRODUCER_EPOCH_AT = 51
+CRC_AT, PRODUCER_EPOCH_AT = 17, 51
 SETTINGS = {
     "auto.leader.rebalance.enable": "false",
     "broker.heartbeat.interval.ms": 200,
@@ -240,3 +241,61 @@ def test_replicas_and_readers_of_each_kind_notice_an_unclean_election(
         assert (failing.wait(), failing.records()) == (1, before)
         assert "offset 5: the log was truncated here" in failing.output()
         assert (resetting.wait(), resetting.records()) == (0, before + after[5:])
+
+
+def write_keys(address: str, topic: str, keys: str, second: int) -> None:
+    """One batch, with a record for each letter."""
+    producer = Producer({"bootstrap.servers": address, "linger.ms": 1000})
+    producer.list_topics(topic, PATIENCE_SECONDS)
+    for key in keys:
+        value = f"{key}{second}".encode()
+        producer.produce(topic, value, key.encode(), 0, timestamp=1_700_000_000_000 + 1000 * second)
+    assert producer.flush(PATIENCE_SECONDS) == 0
+
+
+@pytest.mark.parametrize("overwritten", ["b", "abc"])
+def test_copies_resume_where_kafka_has_compacted_their_last_batch(
+    mixed: Mixed, tmp_path: Path, overwritten: str
+) -> None:
+    topic, address = f"compacted-{overwritten}", mixed.kafka.address
+    config = {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0}
+    Admin(address).create_topic(topic, [[JAVA, REPLD]], config)
+    write_keys(address, topic, "abc", 0)
+    flags = ("--mirror", address, "--topic", topic)
+    mirror = Repld(tmp_path / "mirror").start(*flags)
+    for copy in (mirror, mixed.repld):
+        copy.wait_for("end_offset", 3, topic)
+        copy.stop()
+    write_keys(address, topic, overwritten, 1)
+    write_keys(address, topic, "z", 2)
+    wait_until(lambda: "b0" not in values(address, topic), "Kafka has compacted the first batch")
+    for copy in (mirror.start(*flags), mixed.repld.start()):
+        copy.wait_for("end_offset", 4 + len(overwritten), topic)
+        assert copy.metrics()["truncations_total"] == 0
+    assert values(mirror.address, topic)[:3] == ["a0", "b0", "c0"]
+
+
+def test_copies_notice_that_kafka_has_another_batch_in_the_same_epoch(
+    mixed: Mixed, tmp_path: Path
+) -> None:
+    topic, address = "rewritten", mixed.kafka.address
+    Admin(address).create_topic(topic, [[JAVA, REPLD]])
+    for second in range(3):
+        write_keys(address, topic, "a", second)
+    flags = ("--mirror", address, "--topic", topic)
+    mirror = Repld(tmp_path / "mirror").start(*flags)
+    for copy in (mirror, mixed.repld):
+        copy.wait_for("end_offset", 3, topic)
+        copy.stop()
+    *earlier, last = mirror.batches(topic)
+    body = last[CRC_AT + 4 :].replace(b"a2", b"a9")
+    with next(mixed.kafka.data.glob(f"{topic}-0/*.log")).open("r+b") as segment:
+        segment.seek(sum(map(len, earlier)) + CRC_AT)
+        segment.write(struct.pack(">I", crc32c(body)) + body)
+
+    mirror.start(*flags).process.wait_for_output("other records at offset 2")
+    assert mirror.batches(topic) == [*earlier, last]
+    mixed.repld.start()
+    mixed.wait_until_equal(topic)
+    (kept,) = mixed.repld.data.glob(f"{topic}-0/repl.removed.cut.*")
+    assert kept.read_bytes() == last
