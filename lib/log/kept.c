@@ -2,7 +2,15 @@
 
 #include <inttypes.h>
 
+#include "log/segment_copy.h"
 #include "log/state.h"
+
+typedef struct keeping {
+    repl__barrier barrier;
+    repl__dir dir;
+    size_t count, done;
+    repl__segment_copy copies[];
+} keeping;
 
 void repl__log_guard_cuts(repl_log *log, bool copies, int64_t first_uncommitted)
 {
@@ -16,6 +24,39 @@ bool repl__log_would_keep(const repl_log *log, int64_t offset)
     return log->controls_watermark && offset < offsets->end &&
            offsets->local_start < offsets->end &&
            offset < REPL__MAX(offsets->watermark, log->keep_below);
+}
+
+static int copy_next(repl_job *job)
+{
+    keeping *work = REPL__OWNER(job, keeping, barrier.job);
+    if (work->done == work->count)
+        return 0;
+    int rc = repl__segment_copy_step(&work->dir, &work->copies[work->done], &job->error);
+    work->done += !rc;
+    return rc ? rc : REPL_EAGAIN;
+}
+
+int repl__log_keep_before(repl_log *log, int64_t offset, repl_error *err)
+{
+    int rc = repl__log_usable(log, err);
+    if (rc)
+        return rc;
+    size_t most = repl__segments_at(&log->segments, offset - 1) + 1;
+    keeping *work = repl__alloc(&log->engine->env.mem, sizeof *work + most * sizeof *work->copies);
+    if (!work)
+        return repl__fail_memory(err);
+    *work = (keeping){
+        .barrier = {.run = copy_next, .finish = repl__log_free_barrier, .waits_for_room = true},
+        .dir = log->dir};
+    for (size_t i = repl__segments_at(&log->segments, log->offsets.local_start); i < most; i++) {
+        const repl__segment *segment = &log->segments.items[i];
+        if (segment->size)
+            work->copies[work->count++] = (repl__segment_copy){.base_offset = segment->base_offset,
+                                                               .to = segment->size,
+                                                               .kept_offset = segment->base_offset};
+    }
+    repl__log_start_barrier(log, &work->barrier);
+    return 0;
 }
 
 int repl__keep_file(const repl__dir *dir, const char *path, int64_t first_offset, repl_error *err)

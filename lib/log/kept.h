@@ -17,6 +17,9 @@ void repl__log_guard_cuts(repl_log *log, bool copies, int64_t first_uncommitted)
 /* Whether a truncation or reset to this offset would make kept files. */
 bool repl__log_would_keep(const repl_log *log, int64_t offset);
 
+/* Starts copying the segments that begin below offset to kept files. READY follows. */
+int repl__log_keep_before(repl_log *log, int64_t offset, repl_error *err);
+
 /* These two are safe on job threads. Each renames a synced file to an unused kept name, durably. */
 int repl__keep_file(const repl__dir *dir, const char *path, int64_t first_offset, repl_error *err);
 /* Does nothing if the segment's .log is empty or gone. */

@@ -263,7 +263,8 @@ static void finish_barrier_job(repl_job *job, int code)
 {
     repl_log *log = REPL__OWNER(job, repl__barrier, job)->log;
     repl__log_job_ended(log);
-    if (code != REPL_EAGAIN && !(log->barrier->cuts && repl__log_waits_for_room(log, code)))
+    if (code != REPL_EAGAIN &&
+        !(log->barrier->waits_for_room && repl__log_waits_for_room(log, code)))
         end_barrier(log, code, code ? &job->error : NULL);
 }
 
@@ -276,7 +277,8 @@ static void pump_barrier(repl_log *log)
         repl__log_start_sync(log);
         return;
     }
-    if (log->sync.failed && barrier->cuts && repl__log_waits_for_room(log, log->fault_code)) {
+    if (log->sync.failed && barrier->waits_for_room &&
+        repl__log_waits_for_room(log, log->fault_code)) {
         barrier->synced = false;
         return;
     }

@@ -58,7 +58,8 @@ typedef struct repl__barrier {
     bool reloads;         /* The log is loaded again afterwards. */
     int64_t suspect_base; /* For that load; -1 if none. */
     bool skips_sync;
-    bool cuts; /* A truncation or reset, of a log that had these offsets: */
+    bool waits_for_room; /* It may be repeated after REPL_ENOSPC, if the log's cuts wait. */
+    bool cuts;           /* A truncation or reset, of a log that had these offsets: */
     int64_t old_start, old_end;
     bool synced, prepared;
 } repl__barrier;

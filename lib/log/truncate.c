@@ -5,11 +5,9 @@
 
 #include "log/cleaner/cleaner.h"
 #include "log/kept.h"
+#include "log/segment_copy.h"
 #include "log/segment_list.h"
 #include "log/state.h"
-
-#define COPY_STEP_BYTES (16 << 20)
-#define COPY_WINDOW_BYTES (256 << 10)
 
 /* A step that fails may be begun again. */
 typedef enum truncation_step {
@@ -30,8 +28,8 @@ typedef struct truncation {
     bool replaces_file;
     bool keeps;
     truncation_step step;
-    uint32_t segment_bytes; /* Of the segment that is cut. */
-    uint32_t copied_bytes, promised_bytes;
+    repl__segment_copy head, tail; /* The two parts of the segment that is cut. */
+    uint32_t promised_bytes;
     size_t later_count;
     int64_t later_bases[];
 } truncation;
@@ -74,64 +72,21 @@ static int remove_later_segments(const truncation *work, repl_error *err)
     return rc || !work->later_count ? rc : repl__dir_sync(&work->dir, err);
 }
 
-static int copy_step(truncation *work, const repl__fd *source, uint32_t from, uint32_t bytes,
-                     const repl__fd *copy, repl_error *err)
+static int keep_tail(truncation *work, repl_error *err)
 {
-    uint8_t *window = repl__alloc(&work->dir.env->mem, COPY_WINDOW_BYTES);
-    if (!window)
-        return repl__fail_memory(err);
-    uint64_t stop = REPL__MIN(bytes, (uint64_t)work->copied_bytes + COPY_STEP_BYTES);
-    int rc = 0;
-    while (work->copied_bytes < stop && !rc) {
-        size_t length = (size_t)REPL__MIN(stop - work->copied_bytes, COPY_WINDOW_BYTES);
-        rc = repl__fd_read(source, from + work->copied_bytes, window, length, err);
-        if (!rc)
-            rc = repl__fd_write(copy, work->copied_bytes, window, length, err);
-        work->copied_bytes += (uint32_t)length;
-    }
-    repl__free(&work->dir.env->mem, window);
-    return rc ? rc : repl__fd_sync(copy, err);
+    return work->tail.from < work->tail.to ? repl__segment_copy_step(&work->dir, &work->tail, err)
+                                           : 0;
 }
 
-/* Copies the segment's tail to a kept file, or else the rest of it to a file that replaces it. */
-static int copy_part(truncation *work, const repl__fd *source, bool tail, repl_error *err)
+static int cut_segment(truncation *work, repl_error *err)
 {
-    const repl__env *env = work->dir.env;
-    uint32_t from = tail ? work->cut.position : 0;
-    uint32_t bytes = tail ? work->segment_bytes - from : work->cut.position;
-    char path[REPL__PATH_BYTES];
-    int rc = repl__path(path, work->dir.path, err, "%s.tmp", repl__path_name(source->path));
-    if (rc)
-        return rc;
-    repl__fd copy = {0};
-    uint32_t flags = work->copied_bytes ? 0 : REPL_OPEN_CREATE | REPL_OPEN_TRUNCATE;
-    rc = repl__fd_open(&copy, env, path, REPL_OPEN_WRITE | flags, err);
-    if (!rc)
-        rc = copy_step(work, source, from, bytes, &copy, err);
-    repl__fd_close(&copy);
-    if (!rc && work->copied_bytes < bytes)
-        return REPL_EAGAIN;
-    work->copied_bytes = 0;
-    if (!rc && tail)
-        rc = repl__keep_file(&work->dir, path, work->cut.next_offset, err);
-    else if (!rc && !(rc = repl__fs_rename(env, path, source->path, err)))
-        rc = repl__dir_sync(&work->dir, err);
-    if (rc)
-        (void)repl__fs_remove(env, path, NULL);
-    return rc;
-}
-
-static int work_on_segment(truncation *work, repl_error *err)
-{
-    if (work->step == KEEP_TAIL && work->segment_bytes == work->cut.position)
-        return 0;
+    if (work->replaces_file)
+        return repl__segment_copy_step(&work->dir, &work->head, err);
     char path[REPL__PATH_BYTES];
     repl__fd fd = {0};
     int rc = repl__part_open(&work->dir, work->cut.base_offset, REPL__PART_LOG, REPL_OPEN_WRITE,
                              &fd, path, err);
-    if (!rc && (work->step == KEEP_TAIL || work->replaces_file))
-        rc = copy_part(work, &fd, work->step == KEEP_TAIL, err);
-    else if (!rc)
+    if (!rc)
         rc = repl__fd_truncate(&fd, work->cut.position, err);
     repl__fd_close(&fd);
     return rc;
@@ -142,12 +97,14 @@ static int run_truncation(repl_job *job)
     truncation *work = REPL__OWNER(job, truncation, barrier.job);
     for (; work->step != DONE; work->step++) {
         int rc = 0;
-        if (work->step == LOWER_RECORD)
+        if (work->step == KEEP_TAIL)
+            rc = keep_tail(work, &job->error);
+        else if (work->step == LOWER_RECORD)
             rc = lower_record(work, &job->error);
         else if (work->step == REMOVE_LATER_SEGMENTS)
             rc = remove_later_segments(work, &job->error);
         else
-            rc = work_on_segment(work, &job->error);
+            rc = cut_segment(work, &job->error);
         if (rc)
             return rc;
     }
@@ -198,7 +155,7 @@ void repl__log_begin_cut(repl_log *log, repl__barrier *barrier, int64_t start, i
 {
     repl__log_offsets *offsets = &log->offsets;
     repl__clean_abort(log);
-    barrier->reloads = barrier->cuts = true;
+    barrier->reloads = barrier->cuts = barrier->waits_for_room = true;
     barrier->old_start = offsets->start;
     barrier->old_end = offsets->end;
     barrier->suspect_base = -1;
@@ -225,16 +182,21 @@ static int start_truncation(repl_log *log, size_t index, const repl__anchor *cut
         return repl__fail_memory(err);
     const repl__log_offsets *offsets = &log->offsets;
     bool keeps = repl__log_would_keep(log, cut->next_offset);
-    *work = (truncation){.barrier = {.prepare = prepare_truncation,
-                                     .run = run_truncation,
-                                     .finish = finish_truncation},
-                         .dir = log->dir,
-                         .cut = *cut,
-                         .replaces_file = log->segments.items[index].shared_bytes > cut->position,
-                         .keeps = keeps,
-                         .step = keeps ? KEEP_TAIL : LOWER_RECORD,
-                         .segment_bytes = log->segments.items[index].size,
-                         .later_count = later_count};
+    *work = (truncation){
+        .barrier = {.prepare = prepare_truncation,
+                    .run = run_truncation,
+                    .finish = finish_truncation},
+        .dir = log->dir,
+        .cut = *cut,
+        .replaces_file = log->segments.items[index].shared_bytes > cut->position,
+        .keeps = keeps,
+        .step = keeps ? KEEP_TAIL : LOWER_RECORD,
+        .head = {.base_offset = cut->base_offset, .to = cut->position, .kept_offset = -1},
+        .tail = {.base_offset = cut->base_offset,
+                 .from = cut->position,
+                 .to = log->segments.items[index].size,
+                 .kept_offset = cut->next_offset},
+        .later_count = later_count};
     for (size_t i = 0; i < later_count; i++)
         work->later_bases[i] = log->segments.items[index + 1 + i].base_offset;
     int64_t end = cut->next_offset;

@@ -95,7 +95,7 @@ static void finish_node_file(repl_job *job, int code)
     /* A follower or mirror goes on serving, and tries again at its source's next answer. */
     bool can_wait = code == REPL_ENOSPC && node->ready;
     if (can_wait && !node->node_file_lacks_room)
-        repl__say(node->engine, REPL_LEVEL_WARNING, "%s; copying goes on when there is room",
+        repl__say(node->engine, REPL_LEVEL_WARNING, "%s; it is written when there is room",
                   job->error.message);
     node->node_file_lacks_room = can_wait;
     if (!code)

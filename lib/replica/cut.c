@@ -4,12 +4,17 @@
  * kept, unless it is known never to have been committed. And where no controller has chosen the
  * leader, one that has plainly lost records is not followed at all. */
 #include "log/kept.h"
+#include "log/tiered.h"
 #include "replica/state.h"
 
 #define ADVICE                                                                                     \
     "Nothing was cut. To keep this copy, stop that node and start this one as the leader. To "     \
     "follow it anyway, restart with repl.follow.accept.loss=true, which moves the records to a "   \
     "kept file"
+
+#define KEPT_IN                                                                                    \
+    "; the records are kept in " REPL__CUT_PREFIX                                                  \
+    "* in the partition's directory, which replctl dump reads"
 
 static bool may_refuse(const repl__replica *replica)
 {
@@ -53,10 +58,7 @@ static void report(const repl__replica *replica, const repl__log_offsets *before
     repl__replica_say(replica, committed ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
                       "truncating from %lld to %lld%s, to match node %d%s", (long long)before->end,
                       (long long)offset, committed ? ", below the high watermark" : "",
-                      replica->leader_id,
-                      kept ? "; the records are kept in " REPL__CUT_PREFIX
-                             "* in the partition's directory, which replctl dump reads"
-                           : "");
+                      replica->leader_id, kept ? KEPT_IN : "");
 }
 
 void repl__follower_cut(repl__replica *replica, int64_t offset)
@@ -102,6 +104,47 @@ bool repl__cut_before_fetching(repl__replica *replica)
     else
         return false;
     return true;
+}
+
+/* Each replica applies the topic's retention by itself, so a new leader may be further on. */
+static int retention_explains(repl__replica *replica, int64_t start, bool *explains,
+                              repl_error *err)
+{
+    repl_log *log = replica->log;
+    int64_t retention_ms = repl__log_setting(log, REPL__RETENTION_MS);
+    bool deletes = repl__log_setting(log, REPL__CLEANUP_POLICY) & REPL__POLICY_DELETE;
+    *explains = deletes && repl__log_setting(log, REPL__RETENTION_BYTES) >= 0;
+    if (*explains || !deletes || retention_ms < 0)
+        return 0;
+    const repl__log_time_search unexpired = {
+        .timestamp = REPL__MAX(repl__wall_ms(repl__replica_engine(replica)) - retention_ms, 0),
+        .isolation = REPL_READ_APPENDED};
+    int64_t offset = -1;
+    int rc = repl__log_search_time(log, &unexpired, &offset, NULL, err);
+    *explains = rc == REPL_EEND || (!rc && offset >= start);
+    return rc == REPL_EAGAIN ? rc : 0;
+}
+
+/* Kafka's start rises when its first segments are lost, just as when they are deleted. A replica
+ * that was up to date has heard of every DeleteRecords, though, which leaves only retention. A
+ * standalone leader is librepl's, whose start rises only by a decision. */
+int repl__cut_check_start(repl__replica *replica, repl_error *err)
+{
+    const repl__log_offsets *offsets = replica->offsets;
+    int64_t start = REPL__MIN(replica->follow.leader_start_offset, offsets->end);
+    bool is_decided = !replica->knows_start || replica->role != REPL__ROLE_FOLLOWER ||
+                      replica->follow.epoch_stride || start <= offsets->local_start ||
+                      repl__log_is_tiered(replica->log);
+    int rc = is_decided ? 0 : retention_explains(replica, start, &is_decided, err);
+    if (rc || (!is_decided && (rc = repl__log_keep_before(replica->log, start, err))))
+        return rc;
+    replica->knows_start = false;
+    if (is_decided)
+        return 0;
+    repl__replica_say(replica, REPL_LEVEL_WARNING,
+                      "node %d lacks offsets %lld to %lld, which retention has not reached" KEPT_IN,
+                      replica->leader_id, (long long)offsets->local_start, (long long)start - 1);
+    return repl_log_status(replica->log, err);
 }
 
 /* Only the next leader could have committed them, and it asks for a cut only if it lacks them. */

@@ -215,7 +215,7 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
     int rc = watermark < 0 || watermark == offsets->watermark
                  ? 0
                  : repl_log_set_watermark(replica->log, watermark, err);
-    if (rc)
+    if (rc || (rc = repl__cut_check_start(replica, err)))
         return rc;
     if (!is_mirror(replica) && follow->leader_start_offset > offsets->start)
         repl__log_raise_start(replica->log, follow->leader_start_offset);

@@ -80,7 +80,12 @@ bool repl__out_of_range_unproven(repl__replica *replica)
     if (replica->role != REPL__ROLE_FOLLOWER || replica->follow.has_matched ||
         offsets->end != replica->follow.leader_start_offset || offsets->watermark >= offsets->end)
         return false;
-    begin_at(replica, offsets->end);
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl__cut_check_start(replica, &cause);
+    if (rc)
+        repl__follower_proceed(replica, rc, &cause);
+    else
+        begin_at(replica, offsets->end);
     return true;
 }
 

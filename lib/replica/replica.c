@@ -256,6 +256,8 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
     bool leads = assignment->role == REPL__ROLE_LEADER;
     repl__log_guard_cuts(replica->log, copies(assignment->role),
                          repl__cut_first_uncommitted(replica, assignment));
+    replica->knows_start |= replica->role == REPL__ROLE_LEADER ||
+                            (replica->follow.has_matched && !repl__follower_lag(replica));
     if (!same_role)
         repl__ops_fail(replica, KAFKA_NOT_LEADER_OR_FOLLOWER);
     /* What stops a mirror is not mended by a new leader. */

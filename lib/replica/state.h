@@ -165,6 +165,8 @@ struct repl__replica {
     repl__task review;
     repl__timer timer;
     bool offline, read_pending;
+    /* It was up to date when its last term ended, and has not yet taken its new leader's start. */
+    bool knows_start;
     bool log_was_ready; /* The log has said READY since it last said REPL_EAGAIN. */
     bool stopped, stop_unreported;
     char *fault;
@@ -323,6 +325,9 @@ void repl__follower_cut(repl__replica *replica, int64_t offset);
 bool repl__cut_before_fetching(repl__replica *replica);
 /* The leader has another batch of the same epoch there. Returns whether the follower stopped. */
 bool repl__cut_refuse_reused_epoch(repl__replica *replica, int64_t offset);
+/* Call it before the log gives up what lies below the leader's start. REPL_EAGAIN while those
+ * records are being kept. */
+int repl__cut_check_start(repl__replica *replica, repl_error *err);
 /* Before a change of role: from where on a cut in the next term need keep nothing. */
 int64_t repl__cut_first_uncommitted(const repl__replica *replica, const repl__assignment *next);
 

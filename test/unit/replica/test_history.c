@@ -119,7 +119,8 @@ TEST_LOOP(a_source_that_has_deleted_the_last_batch_is_no_divergence, 2)
     site_append(sites[1], 0, 3);
     site_copy(sites[2], 0, role, 1, 1);
     cluster_settle();
-    site_copy(sites[2], 0, role, -1, 2);
+    OK(repl_log_sync(sites[2]->logs[0], ERR));
+    cluster_crash(2);
     lead_alone(1, 2, 2);
     pending deletion;
     ck_assert_int_eq(site_delete_records(sites[1], 0, 3, &deletion), KAFKA_NONE);
@@ -147,6 +148,59 @@ TEST_LOOP(a_tail_is_dropped_only_if_no_leader_can_have_committed_it, 2)
     cluster_settle();
     ck_assert_int_eq(end_of(1, 0), 3);
     ck_assert_uint_eq(offsets_of_first_writer(1, false), _i ? offsets(3, 7) : 0);
+    cluster_stop();
+}
+
+/* Node 2 has 20 records fewer at its start when it comes to lead. */
+TEST_LOOP(a_new_leaders_higher_start_is_trusted_only_if_retention_explains_it, 6)
+{
+    cluster_start(_i % 2, use_small_segments);
+    cluster_elect(0, 1, "123");
+    site_append(sites[1], 0, 35);
+    cluster_settle();
+    site_copy(sites[2], 0, REPL__ROLE_NONE, -1, 1);
+    site_enter(sites[2]);
+    repl__log_raise_start(sites[2]->logs[0], 20);
+    site_leave(sites[2]);
+    for (int32_t id = 1; id <= 3 && _i >= 2; id++)
+        site_set(sites[id], _i < 4 ? "retention.ms" : "retention.bytes", "1500");
+    cluster_elect(0, 2, "213");
+    cluster_settle();
+    for (int32_t id = 1; id <= 3; id += 2) {
+        ck_assert_int_eq(site_offsets(sites[id], 0)->start, 20);
+        uint64_t kept = offsets_of_first_writer(id, false);
+        ck_assert_uint_eq(kept & offsets(0, 20), _i < 2 ? offsets(0, 20) : 0);
+        expect_same_log(sites[2], sites[id], 0);
+    }
+    uint64_t kept = offsets_of_first_writer(3, false);
+    OK(repl_log_delete_before(sites[2]->logs[0], 35, ERR));
+    cluster_settle();
+    ck_assert_int_eq(site_offsets(sites[3], 0)->start, 35);
+    ck_assert_uint_eq(offsets_of_first_writer(3, false), kept);
+    cluster_stop();
+}
+
+/* A repair leaves such a hole, and vouches for it with an empty kept file. */
+TEST(a_leader_with_no_batch_at_the_followers_last_offset_says_so)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "12");
+    site_append(sites[1], 0, 3);
+    cluster_settle();
+    net_abandon(cluster, sites[1]->w);
+    site_close(sites[1]);
+    memfs *disk = sites[1]->w->disk;
+    OK(repl__fs_remove_tree(&sites[1]->w->engine->env, "/t-0", ERR));
+    memfs_put(disk, "/t-0/00000000000000000000.log", "", 0);
+    memfs_put(disk, "/t-0/00000000000000000003.log", "", 0);
+    memfs_put(disk, "/t-0/repl.removed.0-2.1", "", 0);
+    memfs_put(disk, "/t-0/leader-epoch-checkpoint", "0\n1\n1 0\n", 8);
+    cluster_crash(1);
+    site_set(sites[2], "replica.fetch.wait.max.ms", "60000");
+    cluster_elect(0, 2, "12");
+    cluster_settle();
+    ck_assert_str_eq(site_proposal(sites[1], 0), "12");
+    ck_assert_uint_eq(offsets_of_first_writer(2, true), offsets(0, 3));
     cluster_stop();
 }
 
