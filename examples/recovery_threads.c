@@ -53,6 +53,17 @@ static int show(void *user, const repl_store *store, const repl_progress *progre
     return 0;
 }
 
+/* A damaged partition goes offline, and does not fail the open. */
+static int check_partitions(const repl_store *store, repl_error *err)
+{
+    repl_store_partition partition = {.size = sizeof partition};
+    int rc = 0;
+    for (size_t i = 0; !rc || rc == REPL_EAGAIN; i++)
+        if (!(rc = repl_store_partition_at(store, i, &partition, err)))
+            rc = repl_log_status(partition.log, err);
+    return rc == REPL_EEND ? 0 : rc;
+}
+
 static int recover(repl_engine *engine, const char *dir, repl_error *err)
 {
     repl_store_options options = {.size = sizeof options, .progress = show};
@@ -65,7 +76,7 @@ static int recover(repl_engine *engine, const char *dir, repl_error *err)
         run_jobs(engine);
         rc = 0;
     }
-    if (!rc)
+    if (!rc && !(rc = check_partitions(store, err)))
         while ((rc = repl_store_stop(store, err)) == REPL_EAGAIN)
             run_jobs(engine);
     repl_store_close(store, NULL);

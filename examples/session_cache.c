@@ -92,7 +92,8 @@ static void fetch(const char *label)
            request_bytes, response_bytes,
            (unsigned long long)(after.partitions_visited - before.partitions_visited));
     repl_fetch_handler_result result = {.size = sizeof result};
-    while (!repl_fetch_handler_next(client, &result, &err)) {
+    for (int rc; (rc = repl_fetch_handler_next(client, &result, &err)) != REPL_EEND;) {
+        check(rc);
         repl_batch_info batch = {.size = sizeof batch};
         if (!result.records_length)
             continue;

@@ -36,7 +36,12 @@ static int drain(repl_log *log, rd_kafka_t *kafka, const char *topic, rd_kafka_r
 {
     repl_record record = {.size = sizeof record};
     int64_t offset = 0;
-    int rc = repl_log_get_cursor(log, CURSOR, &offset, err);
+    int64_t lost = 0;
+    int rc = repl_log_get_cursor(log, CURSOR, &offset, err) ||
+             repl_log_get_cursor_loss(log, CURSOR, &lost, err);
+    if (lost)
+        fprintf(stderr, "%lld records were dropped unsent, to stay under the cap\n",
+                (long long)lost);
     for (int sent = RECORDS_PER_ROUND; !rc && sent == RECORDS_PER_ROUND;) {
         for (sent = 0; sent < RECORDS_PER_ROUND && !*refusal; sent++) {
             rc = repl_log_read_record(log, &offset, REPL_READ_DURABLE, &record, err);
@@ -73,7 +78,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", refusal ? rd_kafka_err2str(refusal) : err.message);
     if (kafka)
         rd_kafka_destroy(kafka);
-    repl_store_close(store, NULL);
+    repl_store_close(store, NULL); /* Each round has synced its cursor. */
     repl_engine_free(engine);
     return failed;
 }

@@ -1,4 +1,4 @@
-/* A repair is a verify that holds the data directory's lock and mends as it goes. */
+/* A repair is a verify that holds the directory's lock and mends as it goes. */
 #include "inspect/verifier.h"
 
 static bool left_nothing_undone(const repl__verifier *verifier)
@@ -25,15 +25,19 @@ static int apply(repl__verifier *verifier, const repl__verify_target *target, re
     if (verifier->engine->host_jobs)
         return repl__fail(err, REPL_EMISUSE, "a repair needs an engine without host jobs");
     repl__dir_lock lock = {0};
-    int rc = verifier->has_data_dir
-                 ? repl__dir_lock_take(&lock, verifier->env, verifier->data_dir, err)
-                 : 0;
+    repl__log_lock log_lock = {0};
+    int rc = 0;
+    if (verifier->has_data_dir)
+        rc = repl__dir_lock_take(&lock, verifier->env, verifier->data_dir, err);
+    else if (target->scope != REPL__VERIFY_LONE_FILE)
+        rc = repl__log_lock_take(&log_lock, verifier->env, target->dir, 0, err);
     if (rc)
         return rc;
     verifier->repair = repl__repair_partition;
     rc = repl__verify_run(verifier, target, err);
     if (!rc)
         rc = finish_directory(verifier, err);
+    repl__log_lock_release(&log_lock);
     repl__dir_lock_release(&lock, verifier->env, true);
     return rc;
 }
@@ -49,8 +53,8 @@ static int recover(repl_engine *engine, const char *path, repl_error *err)
 int repl_repair(repl_engine *engine, const char *path, const repl_verify_options *options,
                 repl_verify_summary *summary, repl_error *err)
 {
-    int rc = repl__enter(engine, err);
-    if (rc)
+    int rc = summary ? repl__struct_check(summary, err) : 0;
+    if (rc || (rc = repl__enter(engine, err)))
         return rc;
     repl__verifier verifier;
     repl__verify_target target;

@@ -41,6 +41,17 @@ def test_python_log_keeps_null_and_empty_apart(tmp_path: Path) -> None:
     assert [record["value"] for record in dump(tmp_path / "t-0")] == ["v", "", None]
 
 
+def test_python_reads_beside_the_one_writer(tmp_path: Path) -> None:
+    with librepl.Log(tmp_path / "t-0") as log:
+        with pytest.raises(librepl.Locked):
+            librepl.Log(tmp_path / "t-0")
+        with librepl.Log(tmp_path / "t-0", read_only=True) as reader:
+            log.append(b"after the open")
+            assert [record.value for record in reader] == [b"after the open"]
+            with pytest.raises(librepl.Error, match="only for reading"):
+                reader.append(b"refused")
+
+
 def test_python_names_a_mistyped_setting(tmp_path: Path) -> None:
     with pytest.raises(librepl.NotFound, match=r"segment\.bytes"):
         librepl.Log(tmp_path / "t-0", {"segment.byte": 1})

@@ -207,5 +207,8 @@ def test_spool_forwards_each_line_once_and_drops_the_oldest_at_its_cap(data: Pat
     lines = [f"{number:0100000}\n" for number in range(800)]
     run([*spool, "put"], stdin="".join(lines))
     assert sum(path.stat().st_size for path in data.rglob("*")) <= 64 * MIB
-    sent = run([*spool, "send"]).stdout.splitlines(keepends=True)
+    sending = run([*spool, "send"])
+    sent = sending.stdout.splitlines(keepends=True)
     assert len(sent) > 500 and sent == lines[-len(sent) :]
+    assert f" {len(lines) - len(sent)} lines were dropped" in sending.stderr
+    assert run([*spool, "send"]).stderr == ""

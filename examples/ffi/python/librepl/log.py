@@ -33,12 +33,19 @@ def copy_record(native: Any) -> Record:
 
 
 class Log(Handle):
-    """Appends and reads records. Each call returns when its work is done."""
+    """Appends and reads records. Each call returns when its work is done.
 
-    def __init__(self, path: StrPath, settings: Settings | None = None) -> None:
+    A log has one writer at a time, and any other gets `Locked`. With `read_only` it locks and
+    changes nothing, and each call sees what the writer has done by then.
+    """
+
+    def __init__(
+        self, path: StrPath, settings: Settings | None = None, *, read_only: bool = False
+    ) -> None:
+        flags = lib.REPL_LOG_READ_ONLY if read_only else lib.REPL_LOG_CREATE
         self._engine = new_engine(settings)
         self._pointer = open_handle(
-            "repl_log", lib.repl_log_open, self._engine, os.fsencode(path), lib.REPL_LOG_CREATE
+            "repl_log", lib.repl_log_open, self._engine, os.fsencode(path), flags
         )
 
     def _release(self, pointer: Any) -> None:
