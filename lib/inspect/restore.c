@@ -148,8 +148,8 @@ int repl_tier_log_restore(repl_tier_log *remote, repl_log *target, repl_error *e
     if (!remote || !target)
         return repl__fail(err, REPL_EINVAL, "the tier's log or the target is NULL");
     repl_engine *engine = repl__tier_engine(remote);
-    int rc = repl__enter(engine, err);
-    if (rc)
+    int rc = repl__log_permits(target, REPL__ACCESS_OWN, err);
+    if (rc || (rc = repl__enter(engine, err)))
         return rc;
     while ((rc = restore(remote, target, err)) == REPL_EAGAIN && repl__settle(engine))
         continue;

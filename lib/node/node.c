@@ -269,6 +269,7 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
         return rc;
 
     repl__store_control_watermarks(node->broker.store);
+    repl__store_lend(node->broker.store);
     repl__store_use_settings(node->broker.store, &node->broker.settings);
     repl__store_watch(node->broker.store, &node->store_ready);
     repl__task_post(node->engine, &node->advance);

@@ -89,6 +89,8 @@ int repl__store_entry_make_log(repl__store_entry *entry, repl__log_options optio
     repl__log_replace_settings(entry->log, &(repl__overrides){.node = store->settings});
     if (store->controls_watermarks)
         repl__log_control_watermark(entry->log);
+    if (store->lent)
+        repl__log_lend(entry->log);
     entry->watcher.changed = log_changed;
     entry->watcher.mask = REPL__LOG_WATERMARK | REPL__LOG_START | REPL__LOG_DURABLE |
                           REPL__LOG_TRUNCATED | REPL__LOG_READY | REPL__LOG_OFFLINE |
@@ -248,6 +250,8 @@ static int add(repl_store *store, const char *topic, int32_t partition, const re
     repl__store_entry *entry = repl__store_find(store, name.topic, partition, NULL);
     if (entry && repl__log_retry_load(entry->log))
         repl__settle(store->engine);
+    if (!entry && (rc = repl__store_check_owner(store, err)))
+        return rc;
     rc = entry ? match_topic_id(entry, topic_id, err) : create(store, &name, topic_id, &entry, err);
     if (!rc)
         *log = entry->log;

@@ -199,5 +199,8 @@ int repl_store_format(repl_store *store, const char *cluster_id, repl_error *err
     if (!store)
         return repl__fail(err, REPL_EINVAL, "the store is NULL");
     int rc = repl__enter(store->engine, err);
-    return rc ? rc : repl__leave(store->engine, format_now(store, cluster_id, err));
+    if (rc)
+        return rc;
+    rc = repl__store_check_owner(store, err);
+    return repl__leave(store->engine, rc ? rc : format_now(store, cluster_id, err));
 }

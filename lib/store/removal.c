@@ -145,7 +145,9 @@ static int start_removal(repl_store *store, const char *topic, int32_t partition
                          repl_error *err)
 {
     repl_log *log;
-    int rc = repl__store_check_writable(store, err);
+    int rc = repl__store_check_owner(store, err);
+    if (!rc)
+        rc = repl__store_check_writable(store, err);
     if (!rc)
         rc = repl_store_get(store, topic, partition, &log, err);
     if (rc)

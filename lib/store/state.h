@@ -116,7 +116,9 @@ struct repl_store {
     const repl__node_settings *settings; /* NULL outside a node. */
     repl__store_stage stage;
     bool surveying, opened, stop_wanted, free_wanted;
+    repl__claim claim;
     bool controls_watermarks;
+    bool lent;             /* By a node. */
     bool unfit;            /* For a clean marker. */
     repl_error open_fault; /* code is 0 for none. */
     repl_error stop_fault;
@@ -157,6 +159,8 @@ void repl__store_notify(repl_store *store);
 void repl__store_fail_open(repl_store *store, const repl_error *cause);
 /* 0 if the store is open and may be changed. */
 int repl__store_check_writable(const repl_store *store, repl_error *err);
+/* Inside a call that changes the store: REPL_EMISUSE if the host made it on a lent one. */
+int repl__store_check_owner(const repl_store *store, repl_error *err);
 void repl__store_submit(repl_store *store, repl_job *job, int (*run)(repl_job *),
                         void (*finish)(repl_job *, int));
 /* Each finish function calls this. */

@@ -119,6 +119,7 @@ static void end_stopping(repl_store *store)
     store->stage = REPL__STORE_STOPPED;
     repl__store_checkpoints_release(store);
     repl__store_drop_purges(store);
+    repl__unlink(&store->claim.link);
     repl__dir_lock_release(&store->survey.lock, &store->engine->env, was_left_alone(store));
     if (store->free_wanted && store->stop_fault.code)
         repl__say(store->engine, REPL_LEVEL_ERROR, "%s", store->stop_fault.message);
@@ -130,6 +131,8 @@ static void advance_opening(repl_store *store)
     if (store->stage == REPL__STORE_SURVEYING) {
         repl_error cause = REPL__ERROR_INIT;
         store->stage = REPL__STORE_RECOVERING;
+        if (!store->lent)
+            repl__claim_add(store->engine, &store->claim, store->path, true);
         if (repl__store_recovery_start(store, &cause))
             repl__store_fail_open(store, &cause);
     }
@@ -259,8 +262,19 @@ int repl__store_check_writable(const repl_store *store, repl_error *err)
     return rc;
 }
 
+int repl__store_check_owner(const repl_store *store, repl_error *err)
+{
+    if (!store->lent || !repl__called_by_host(store->engine))
+        return 0;
+    return repl__fail(err, REPL_EMISUSE, "%s is lent by a node, which alone may change or close it",
+                      store->path);
+}
+
 static int stop(repl_store *store, repl_error *err)
 {
+    int rc = repl__store_check_owner(store, err);
+    if (rc)
+        return rc;
     if (!store->stop_wanted)
         want_stop(store);
     repl__settle(store->engine);
@@ -285,6 +299,8 @@ int repl_store_close(repl_store *store, repl_error *err)
     int rc = repl__enter(engine, err);
     if (rc)
         return rc;
+    if ((rc = repl__store_check_owner(store, err)))
+        return repl__leave(engine, rc);
     store->watcher = NULL;
     rc = stop(store, err);
     repl__event_cancel(&store->ready);
@@ -307,6 +323,11 @@ void repl__store_use_settings(repl_store *store, const repl__node_settings *sett
 void repl__store_control_watermarks(repl_store *store)
 {
     store->controls_watermarks = true;
+}
+
+void repl__store_lend(repl_store *store)
+{
+    store->lent = true;
 }
 
 const char *repl__store_path(const repl_store *store)

@@ -17,6 +17,9 @@ void repl__store_watch(repl_store *store, repl__task *task);
  * checkpoint and does not follow its end, so that nothing uncommitted is compacted or expires
  * before the log has a role. */
 void repl__store_control_watermarks(repl_store *store);
+/* Likewise. The host may then not stop the store or change its set of logs, and may write to a log
+ * only as the node's role for it allows. */
+void repl__store_lend(repl_store *store);
 
 /* Call it at the same time. The store and its logs then look these settings up before the engine's.
  * They must outlive the store. */

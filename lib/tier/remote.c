@@ -22,6 +22,9 @@ static int enter_new(const repl_tier *tier, const void *subject, repl_tier_log *
 
 static int attach(repl_tier *tier, repl_log *log, repl_tier_log **out, repl_error *err)
 {
+    int rc = repl__log_permits(log, REPL__ACCESS_OWN, err);
+    if (rc)
+        return rc;
     if (!*tier->owner && !repl__access_read_only(tier))
         return repl__fail(err, REPL_EINVAL, "a tier that is written to needs an owner");
     if (repl__log_is_compacted(log))
@@ -30,7 +33,7 @@ static int attach(repl_tier *tier, repl_log *log, repl_tier_log **out, repl_erro
     REPL__LIST_EACH (link, &tier->logs)
         if (REPL__OWNER(link, repl_tier_log, link)->log == log)
             return repl__fail(err, REPL_EEXIST, "%s is attached already", repl__log_path(log));
-    int rc = repl__tier_log_new(tier, log, NULL, out, err);
+    rc = repl__tier_log_new(tier, log, NULL, out, err);
     if (rc)
         return rc;
     (*out)->notify.run = raise_ready;
