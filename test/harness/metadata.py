@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.process import run
+from harness.protocol import crc32c, varint
 from harness.tools import BUILD, java, replctl
 
 DRIVER = BUILD / "tools/meta_driver"
@@ -34,20 +35,6 @@ def scripted_log(directory: Path, script: str = "") -> Path:
     directory.mkdir()
     run([DRIVER, "log", directory / f"{0:020}.log", script])
     return directory
-
-
-def crc32c(data: bytes) -> int:
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc ^ 0xFFFFFFFF
-
-
-def varint(number: int) -> bytes:
-    """Of a number from 0 to 8191, in a record's zigzag form."""
-    return bytes([number << 1] if number < 64 else [number << 1 & 0x7F | 0x80, number >> 6])
 
 
 def control_batch(offset: int, control_type: int, value: bytes) -> bytes:
