@@ -133,9 +133,9 @@ repl__quorum_role repl__cluster_quorum_role(const repl__cluster *cluster)
          (entry = repl_meta_image_entry_at(cluster->image, REPL_META_REGISTER_CONTROLLER, count));
          count++)
         votes |= ((const repl__controller_record *)entry->body)->controller_id == self;
-    if (self < 0 || !count || (votes && count > 1))
+    if (!count || ((votes || self < 0) && count > 1))
         return REPL__QUORUM_MAY_VOTE;
-    return votes ? REPL__QUORUM_ONLY_VOTER : REPL__QUORUM_OBSERVER;
+    return votes || self < 0 ? REPL__QUORUM_ONLY_VOTER : REPL__QUORUM_OBSERVER;
 }
 
 static repl__loss_choice cut_because(const char *reason)

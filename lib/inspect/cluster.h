@@ -41,8 +41,8 @@ bool repl__quorum_state_number(const char *value, int64_t *number);
 
 typedef enum repl__quorum_role {
     REPL__QUORUM_OBSERVER,
-    REPL__QUORUM_ONLY_VOTER,
-    REPL__QUORUM_MAY_VOTE /* One of several voters, or nothing tells. */
+    REPL__QUORUM_ONLY_VOTER, /* Or a node of unknown id, in a quorum of one. */
+    REPL__QUORUM_MAY_VOTE    /* One of several voters, or nothing tells. */
 } repl__quorum_role;
 
 repl__quorum_role repl__cluster_quorum_role(const repl__cluster *cluster);

@@ -206,23 +206,53 @@ static int apply_edits(repl__verified_log *log, repl_error *err)
     return rc ? rc : repl__fs_sync_dir(log->verifier->env, log->dir, err);
 }
 
+static int set_segment_aside(repl__verified_log *log, size_t index, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    char kept[REPL__PATH_BYTES];
+    int rc = repl__verify_segment_path(path, log, index, err);
+    if (!rc)
+        rc = free_kept_path(log, (repl__offset_range){-1, -1}, kept, err);
+    if (!rc)
+        rc = repl__fs_rename(log->verifier->env, path, kept, err);
+    if (!rc)
+        rc = repl__fs_sync_dir(log->verifier->env, log->dir, err);
+    if (!rc)
+        repl__repair_announce_kept(log->verifier, kept);
+    return rc;
+}
+
+/* The edits have removed what came before the snapshot from the segment that holds its end. */
+static int start_at_snapshot(repl__verified_log *log, repl_error *err)
+{
+    const repl__dir dir = dir_of(log);
+    char path[REPL__PATH_BYTES];
+    char renamed[REPL__PATH_BYTES];
+    int rc = repl__start_mark_put(&dir, log->snapshot_end, log->evidence.start_mark, err);
+    for (size_t i = 0; i < log->snapshot_place.segment && !rc; i++)
+        rc = set_segment_aside(log, i, err);
+    if (!rc)
+        rc = repl__verify_segment_path(path, log, log->snapshot_place.segment, err);
+    if (!rc)
+        rc = repl__segment_path(renamed, log->dir, log->snapshot_end, REPL__PART_LOG,
+                                REPL__STAGE_LIVE, err);
+    /* A later segment may have that name already, and then this one is empty. */
+    bool is_taken = log->snapshot_place.segment + 1 < log->segment_count &&
+                    !log->segments[log->snapshot_place.segment + 1].drop &&
+                    log->segments[log->snapshot_place.segment + 1].base_offset == log->snapshot_end;
+    if (!rc)
+        rc = is_taken ? repl__fs_remove(dir.env, path, err)
+                      : repl__fs_rename(dir.env, path, renamed, err);
+    log->checkpoints[REPL__START_OFFSETS] = log->snapshot_end;
+    return rc ? rc : repl__dir_sync(&dir, err);
+}
+
 /* Newest first, so that a crash leaves no hole. */
 static int set_segments_aside(repl__verified_log *log, repl_error *err)
 {
     int rc = 0;
-    for (size_t i = log->segment_count; !rc && i-- > 0 && log->segments[i].drop;) {
-        char path[REPL__PATH_BYTES];
-        char kept[REPL__PATH_BYTES];
-        rc = repl__verify_segment_path(path, log, i, err);
-        if (!rc)
-            rc = free_kept_path(log, (repl__offset_range){-1, -1}, kept, err);
-        if (!rc)
-            rc = repl__fs_rename(log->verifier->env, path, kept, err);
-        if (!rc)
-            rc = repl__fs_sync_dir(log->verifier->env, log->dir, err);
-        if (!rc)
-            repl__repair_announce_kept(log->verifier, kept);
-    }
+    for (size_t i = log->segment_count; !rc && i-- > 0 && log->segments[i].drop;)
+        rc = set_segment_aside(log, i, err);
     return rc;
 }
 
@@ -454,6 +484,8 @@ int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, re
         rc = repl__fs_make_dirs(verifier->env, log->dir, err);
     for (size_t i = 0; i < REPL__COUNT(steps) && !rc; i++)
         rc = steps[i](log, err);
+    if (!rc && log->starts_at_snapshot)
+        rc = start_at_snapshot(log, err);
     if (!rc && log->rewrite_epochs)
         rc = rewrite_epochs(log, err);
     return rc ? rc : load_and_close(log, err);

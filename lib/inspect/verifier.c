@@ -22,6 +22,12 @@ static void apply_policy(repl__verified_log *log, repl_finding *finding, char *m
                          char *remedy)
 {
     const repl__loss_choice *choice = &log->choice;
+    if (finding->last_offset >= 0 && finding->last_offset < log->snapshot_end) {
+        log->starts_at_snapshot = true;
+        finding->remedy = "begin the log at its snapshot, which holds these records, and keep the "
+                          "part before it aside";
+        return;
+    }
     log->loses_records = true;
     if (choice->policy == REPL__REFUSE) {
         size_t length = strlen(message);
@@ -50,7 +56,8 @@ void repl__verify_report(repl__verifier *verifier, repl__verified_log *log, repl
     va_end(args);
     if (log && loses_records(&finding))
         apply_policy(log, &finding, message, remedy);
-    if (log && log->is_metadata && (log->loses_records || strcmp(finding.kind, "bad-field") == 0))
+    if (log && log->is_metadata &&
+        (loses_records(&finding) || strcmp(finding.kind, "bad-field") == 0))
         verifier->cluster.fault_is_reported = true;
     verifier->file_remedies += !log && finding.remedy;
     if (log && finding.remedy)

@@ -105,6 +105,11 @@ typedef struct repl__verified_log {
     bool refused; /* None of it may be carried out. */
     uint64_t file_remedies_before;
     repl__lost_markers markers;
+    /* For a metadata log: the end of its newest good snapshot, or 0, and where that lies in the
+     * log. */
+    int64_t snapshot_end;
+    repl__batch_place snapshot_place;
+    bool starts_at_snapshot;
     repl__repair_edit *edits;
     size_t edit_count, edit_capacity;
     repl__offset_ranges gaps_to_accept;
@@ -223,6 +228,11 @@ int repl__verify_identity(repl__verifier *verifier, repl_error *err);
 
 /* verify_metadata.c */
 int repl__verify_snapshot(repl__verifier *verifier, const char *path, repl_error *err);
+/* Sets log->snapshot_end, before the segments are read. */
+int repl__verify_find_snapshot(repl__verified_log *log, repl_error *err);
+/* With starts_at_snapshot, puts the removal of all before the snapshot in place of the remedies
+ * there. */
+int repl__verify_plan_new_start(repl__verified_log *log, repl_error *err);
 int repl__verify_metadata(repl__verifier *verifier, const char *dir, repl_error *err);
 
 /* verify_batches.c */

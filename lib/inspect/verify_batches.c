@@ -138,7 +138,8 @@ static int report_bad_run(scan *s, uint64_t end, int64_t resume_offset, repl_err
     finding.remedy = resume_offset < 0 ? REMOVE_TAIL : REMOVE;
     edit.may_hold_marker =
         !torn && edit.first_offset >= 0 && !is_one_data_batch(s, &edit, resume_offset);
-    if (repl__verify_cuts(log) && !torn) {
+    bool is_in_snapshot = edit.last_offset >= 0 && edit.last_offset < log->snapshot_end;
+    if (repl__verify_cuts(log) && !torn && !is_in_snapshot) {
         log->ended = true;
         finding.remedy = at_end ? REMOVE_TAIL : CUT;
         edit.length = s->scanner->end - edit.position;
@@ -391,6 +392,11 @@ static int accept_batch(scan *s, batch *b, repl_error *err)
     log->may_lack_records |= log->after_v2 && b->records <= repl__batch_last_delta(header);
     repl__index_audit_batch(&s->indexes, b->probe.position, header, &aborted);
     log->next_offset = s->least_offset = repl__batch_next_offset(header);
+    if (b->first_offset == log->snapshot_end || log->next_offset == log->snapshot_end)
+        log->snapshot_place = (repl__batch_place){
+            s->index,
+            b->probe.position + (log->next_offset == log->snapshot_end ? b->probe.size : 0),
+            log->snapshot_end};
     s->verifier->summary.batches++;
     if (!repl__batch_is_control(header))
         s->verifier->summary.records += (uint64_t)b->records;

@@ -289,6 +289,8 @@ static int check_partition(repl__verified_log *log, repl_error *err)
         rc = check_text_files(log, err);
     if (!rc)
         rc = repl__verify_weigh_evidence(log, err);
+    if (!rc && is_metadata_log(log) && !log->verifier->only_path)
+        rc = repl__verify_find_snapshot(log, err);
     if (!rc)
         rc = check_segments(log, err);
     if (!rc)
@@ -297,6 +299,8 @@ static int check_partition(repl__verified_log *log, repl_error *err)
         rc = check_snapshots(log, err);
     if (!rc)
         rc = repl__verify_end(log, err);
+    if (!rc && log->starts_at_snapshot)
+        rc = repl__verify_plan_new_start(log, err);
     return rc ? rc : repl__markers_plan(log, err);
 }
 

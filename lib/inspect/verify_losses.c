@@ -67,6 +67,8 @@ static int report_gap(repl__verified_log *log, const repl__loss *loss, repl_erro
                          ? "end the log here, and keep the later segments aside"
                          : "record the gap as known, so that the log is served with it";
     repl__verify_report(log->verifier, log, finding, "these offsets are missing: %s", loss->cause);
+    if (loss->last < log->snapshot_end)
+        return 0;
     if (!repl__verify_cuts(log))
         return accept_gap(log, loss->first, loss->last, err);
     end_log_at(log, loss);
@@ -78,10 +80,15 @@ int repl__verify_gaps(repl__verified_log *log, repl_error *err)
     if (!log->segment_count || log->verifier->only_path)
         return 0;
     repl__loss loss = repl__evidence_judge_start(&log->evidence, log->segments[0].base_offset);
+    /* A metadata log needs nothing from before its snapshot. */
+    if (loss.last < log->snapshot_end && log->snapshot_end && !log->evidence.record_holds)
+        loss.cause = NULL;
     log->lost_start = loss.cause ? loss.first : -1;
     int rc = loss.cause ? report_gap(log, &loss, err) : 0;
     for (size_t i = 0, before = 0;
-         i < log->gaps.count && !rc && !(loss.cause && repl__verify_cuts(log)); i++) {
+         i < log->gaps.count && !rc &&
+         !(loss.cause && repl__verify_cuts(log) && loss.last >= log->snapshot_end);
+         i++) {
         loss = (repl__loss){log->gaps.items[i].first, log->gaps.items[i].last, NULL};
         while (log->segments[before + 1].base_offset <= loss.last)
             before++;

@@ -43,6 +43,61 @@ int repl__verify_snapshot(repl__verifier *verifier, const char *path, repl_error
     return rc || !finding.remedy ? rc : repl__repair_set_aside(verifier, path, err);
 }
 
+int repl__verify_find_snapshot(repl__verified_log *log, repl_error *err)
+{
+    for (repl__snapshot_id id = repl__snapshot_newest(&log->listing, INT64_MAX); id.end_offset;
+         id = repl__snapshot_newest(&log->listing, id.end_offset - 1)) {
+        char path[REPL__PATH_BYTES];
+        repl_meta_image *image = NULL;
+        int rc = repl__snapshot_path(path, log->dir, id, NULL);
+        if (!rc)
+            rc = repl_meta_image_load(log->verifier->engine, path, &image, NULL);
+        repl_meta_image_release(image);
+        if (rc == REPL_ENOMEM)
+            return repl__fail_memory(err);
+        if (!rc) {
+            log->snapshot_end = id.end_offset;
+            break;
+        }
+    }
+    return 0;
+}
+
+int repl__verify_plan_new_start(repl__verified_log *log, repl_error *err)
+{
+    const repl__batch_place start = log->snapshot_place;
+    if (start.offset != log->snapshot_end) {
+        log->refused = true;
+        repl__verify_report(
+            log->verifier, log, REPL__FINDING(REPL_FINDING_DAMAGE, "unreplayable", log->dir),
+            "no good batch begins or ends at offset %" PRId64 ", where the snapshot ends",
+            log->snapshot_end);
+        return 0;
+    }
+    size_t later = 0;
+    while (later < log->edit_count && (log->edits[later].segment < start.segment ||
+                                       (log->edits[later].segment == start.segment &&
+                                        log->edits[later].position < start.position)))
+        later++;
+    size_t kept = log->edit_count - later;
+    if (repl__grow(&log->verifier->env->mem, &log->edits, &log->edit_capacity, kept + 1,
+                   sizeof *log->edits))
+        return repl__fail_memory(err);
+    size_t first = start.position > 0;
+    memmove(log->edits + first, log->edits + later, kept * sizeof *log->edits);
+    if (first)
+        log->edits[0] = (repl__repair_edit){.segment = start.segment,
+                                            .length = start.position,
+                                            .first_offset = -1,
+                                            .last_offset = -1};
+    log->edit_count = first + kept;
+    for (size_t i = 0; i <= start.segment; i++)
+        log->segments[i].reindex = true;
+    log->lost_start = -1;
+    log->resume.sequence = 0;
+    return 0;
+}
+
 /* Kafka reads one line of JSON, whose values it takes only as numbers and ids. */
 static const char *quorum_state_fault(const repl__cluster *cluster)
 {

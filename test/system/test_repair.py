@@ -174,6 +174,20 @@ def test_a_voters_log_and_vote_are_not_given_up(data: Path) -> None:
         assert segment.read_bytes() == before
 
 
+@pytest.mark.parametrize("snapshot_end", [15, 17, 18])
+def test_damage_below_a_snapshot_costs_a_voter_nothing(data: Path, snapshot_end: int) -> None:
+    log = data / METADATA
+    edit(log / FIRST, lambda old: old + control_batch(17, 6, voters_record([1, 2, 3])))
+    (log / "quorum-state").unlink()
+    replctl("meta", log, "--offset", snapshot_end - 1, "--write", log)
+    whole = image(data)
+    spoil_batch(log / FIRST, 0)
+    assert "at its snapshot" in replctl("repair", "--apply", data).stdout
+    assert [file.name for file in log.glob("*.log")] == [f"{snapshot_end:020}.log"]
+    assert image(data) == whole
+    assert findings(data) == []
+
+
 def test_the_metadata_log_is_mended_or_fetched_again(data: Path) -> None:
     segment = data / METADATA / FIRST
     whole, second = segment.read_bytes(), batches_in(segment)[1].position
