@@ -73,7 +73,8 @@ int repl_node_stop(repl_node *node, repl_error *err);
 /* Stops it at once if it still runs, and gives up the handle. Accepts NULL. */
 int repl_node_close(repl_node *node, repl_error *err);
 
-/* Lends the store while the node is starting or running, and is NULL afterwards. */
+/* Lends the store while the node is starting or running, and is NULL afterwards. Only a log that
+ * the node leads takes appends, and none can be cut. */
 repl_store *repl_node_store(const repl_node *node);
 
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */

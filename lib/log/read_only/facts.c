@@ -1,4 +1,5 @@
 /* Reading the small files of a partition, and its entries in those of the data directory. */
+#include "log/journal/replay.h"
 #include "log/read_only/state.h"
 
 #define MOST_METADATA_BYTES 4096
@@ -110,6 +111,35 @@ static int read_reset(const repl__dir *dir, repl__log_facts *facts, repl__buffer
     return rc;
 }
 
+/* The journal can be long, and only a power cut leaves records in it that the segment lacks. So it
+ * is read once. */
+static int read_journal(repl_log *log, const repl__listing *listing, repl_error *err)
+{
+    repl__read_only *state = log->read_only;
+    uint64_t token = 0;
+    for (size_t i = listing->count; i-- > 0 && !token;)
+        token = repl__journal_token_of(listing->entries[i].name);
+    if (!token || token != state->journal_token)
+        state->journaled_offset = -1;
+    int rc = 0;
+    if (token && !state->has_read_journal) {
+        char parent[REPL__PATH_BYTES];
+        repl__path_parent(parent, log->dir.path);
+        repl__journal_index index = {.data_dir = parent};
+        repl__journal_replay replay = {.dry_run = true, .synced_offset = -1};
+        if (!(rc = repl__journal_index_read(&index, log->dir.env, err)))
+            rc = repl__journal_replay_log(&index, &log->dir, token, &replay, err);
+        repl__journal_index_release(&index, log->dir.env);
+        state->journal_token = token;
+        state->journaled_offset = replay.synced_offset;
+    }
+    /* A running store writes its journal over again, and removes it. */
+    if (rc && rc != REPL_ECORRUPT && rc != REPL_ENOTFOUND)
+        return rc;
+    state->has_read_journal = true;
+    return 0;
+}
+
 /* What was synced is read before the listing, so that the segments are at least that far on. */
 int repl__log_facts_read(repl_log *log, repl__log_facts *facts, repl_error *err)
 {
@@ -124,6 +154,8 @@ int repl__log_facts_read(repl_log *log, repl__log_facts *facts, repl_error *err)
         rc = repl__fs_list(dir->env, dir->path, &facts->listing, err);
     if (!rc)
         rc = repl__log_check_shape(dir->path, &facts->listing, err);
+    if (!rc)
+        rc = read_journal(log, &facts->listing, err);
     if (!rc)
         rc = read_texts(dir, facts, &content, err);
     if (!rc)

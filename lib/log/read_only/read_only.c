@@ -1,4 +1,6 @@
 /* Opening a read-only log, and repeating what the writer has overtaken. */
+#include <inttypes.h>
+
 #include "log/read_only/state.h"
 
 #define MOST_TRIES 32
@@ -177,6 +179,19 @@ static void note_given(repl__read_only *state, const repl__read_call *call, int 
         memcpy(state->given, last, sizeof state->given);
 }
 
+/* The segment's end is not the log's if a power cut has left the rest in the journal. */
+static int check_end(const repl_log *log, const repl__read_call *call, repl_error *err)
+{
+    int64_t end = log->offsets.end;
+    int64_t journaled = log->read_only->journaled_offset;
+    if (journaled <= end || (call->offset >= 0 && call->next_offset < end))
+        return REPL_EEND;
+    return repl__fail_at(err, REPL_ECORRUPT, log->dir.path, -1, end,
+                         "the offsets from there to %" PRId64
+                         " are only in the journal; recover the data directory to read them",
+                         journaled - 1);
+}
+
 bool repl__log_repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_error *err)
 {
     repl__read_only *state = log->read_only;
@@ -201,6 +216,8 @@ bool repl__log_repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_
     call->faults += is_fault;
     if (holds && (!*rc || call->is_fresh) && (!is_fault || call->faults == TRIES_TO_BELIEVE)) {
         note_given(state, call, *rc);
+        if (*rc == REPL_EEND)
+            *rc = check_end(log, call, err);
         return false;
     }
     if (++call->tries < MOST_TRIES)

@@ -103,7 +103,9 @@ static void set_offsets(repl_log *log, const repl__log_facts *facts)
     offsets->local_start = REPL__MAX(start, first_base);
     offsets->start = evidence->tiered && start >= 0 ? start : offsets->local_start;
     offsets->durable_start = offsets->start;
-    offsets->durable = REPL__MAX(evidence->synced_offset, offsets->local_start);
+    int64_t journaled = REPL__MIN(log->read_only->journaled_offset, end);
+    offsets->durable =
+        REPL__MAX(REPL__MAX(evidence->synced_offset, journaled), offsets->local_start);
     int64_t watermark = facts->is_replicated ? REPL__MIN(facts->watermark, end) : end;
     offsets->watermark = REPL__MAX(watermark, offsets->local_start);
     repl__producers_settle(&replay->producers, offsets->watermark);

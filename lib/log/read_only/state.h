@@ -37,6 +37,11 @@ typedef struct repl__read_only {
     bool is_stale; /* Nothing may be read before a refresh has succeeded. */
     bool has_new_doubt;
     repl__cached_offset checkpoints[REPL__OFFSET_FILE_COUNT];
+    /* How far the store's journal had made the log durable when it was opened, or -1. It counts for
+     * as long as the directory has that token. */
+    int64_t journaled_offset;
+    uint64_t journal_token;
+    bool has_read_journal;
     /* Where the last read ended, and the last batch that was given out. */
     int64_t next_offset;
     uint8_t given[REPL__BATCH_HEADER_BYTES];

@@ -82,6 +82,23 @@ TEST(a_round_of_many_logs_survives_a_power_cut_without_their_syncs)
     end(&s);
 }
 
+TEST(a_read_only_log_says_what_only_the_journal_holds)
+{
+    shop s = begin(3, NULL);
+    cut_power(&s);
+    repl_log *log;
+    repl_record record = {.size = sizeof record};
+    int64_t offset = 0;
+    OK(repl_log_open(s.w->engine, DATA "/t-5", REPL_LOG_READ_ONLY, &log, ERR));
+    OK(repl_log_read_record(log, &offset, REPL_READ_DURABLE, &record, ERR));
+    FAILS(repl_log_read_record(log, &offset, REPL_READ_DURABLE, &record, ERR), REPL_ECORRUPT,
+          "offset 1: the offsets from there to 2 are only in the journal");
+    open_logs(&s);
+    ck_assert_int_eq(count_records(s.w, log), 3);
+    OK(repl_log_close(log, ERR));
+    end(&s);
+}
+
 TEST(the_journal_stays_within_its_limit)
 {
     shop s = begin(40, "32768");
