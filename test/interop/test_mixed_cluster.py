@@ -191,58 +191,6 @@ def test_leadership_moves_both_ways_under_load(mixed: Mixed, tmp_path: Path, ful
     assert reader.wait_for_records(len(expected)) == expected
 
 
-def paused_readers(mixed: Mixed, topic: str, home: Path) -> list[Reader]:
-    """One that fails on a truncation and one that goes back, both at offset 12."""
-    readers = [
-        Reader(mixed.bootstrap, topic, home / f"{topic}-{mode}", 14, mode)
-        for mode in ("read_uncommitted", "read_uncommitted,reset")
-    ]
-    for reader in readers:
-        reader.wait_for_records(12)
-        reader.send(signal.SIGSTOP)
-    return readers
-
-
-def test_replicas_and_readers_of_each_kind_notice_an_unclean_election(
-    mixed: Mixed, tmp_path: Path
-) -> None:
-    """The new log grows past the old end, so only its epochs show that it differs."""
-    kafka, repld = mixed
-    shared, lost, kept = [b"shared"] * 5, [b"lost"] * 7, [b"kept"] * 9
-    topics = ["java-loses", "repld-loses"]
-    for topic in topics:
-        Admin(kafka.address).create_topic(topic, [[JAVA, REPLD]])
-        produce(kafka.address, topic, shared)
-        mixed.wait_until_equal(topic)
-    repld.stop()
-    produce(kafka.address, "java-loses", lost)
-    readers = [paused_readers(mixed, "java-loses", tmp_path)]
-    kafka.stop()
-
-    repld.start()
-    for topic in topics:
-        elect(repld.address, ElectionType.UNCLEAN, topic, REPLD)
-    produce(repld.address, "java-loses", kept)
-    produce(repld.address, "repld-loses", lost)
-    readers.append(paused_readers(mixed, "repld-loses", tmp_path))
-    repld.stop()
-
-    kafka.start()
-    elect(kafka.address, ElectionType.UNCLEAN, "repld-loses", JAVA)
-    produce(kafka.address, "repld-loses", kept)
-    repld.start()
-    assert Admin(kafka.address).wait_for_leader("java-loses") == REPLD
-    before, after = list(enumerate(shared + lost)), list(enumerate(shared + kept))
-    for topic, (failing, resetting) in zip(topics, readers, strict=True):
-        mixed.wait_until_equal(topic)
-        assert consume(mixed.bootstrap, topic) == after
-        for reader in failing, resetting:
-            reader.send(signal.SIGCONT)
-        assert (failing.wait(), failing.records()) == (1, before)
-        assert "offset 5: the log was truncated here" in failing.output()
-        assert (resetting.wait(), resetting.records()) == (0, before + after[5:])
-
-
 def write_keys(address: str, topic: str, keys: str, second: int) -> None:
     """One batch, with a record for each letter."""
     producer = Producer({"bootstrap.servers": address, "linger.ms": 1000})
@@ -299,3 +247,55 @@ def test_copies_notice_that_kafka_has_another_batch_in_the_same_epoch(
     mixed.wait_until_equal(topic)
     (kept,) = mixed.repld.data.glob(f"{topic}-0/repl.removed.cut.*")
     assert kept.read_bytes() == last
+
+
+def paused_readers(mixed: Mixed, topic: str, home: Path) -> list[Reader]:
+    """One that fails on a truncation and one that goes back, both at offset 12."""
+    readers = [
+        Reader(mixed.bootstrap, topic, home / f"{topic}-{mode}", 14, mode)
+        for mode in ("read_uncommitted", "read_uncommitted,reset")
+    ]
+    for reader in readers:
+        reader.wait_for_records(12)
+        reader.send(signal.SIGSTOP)
+    return readers
+
+
+def test_replicas_and_readers_of_each_kind_notice_an_unclean_election(
+    mixed: Mixed, tmp_path: Path
+) -> None:
+    """The new log grows past the old end, so only its epochs show that it differs."""
+    kafka, repld = mixed
+    shared, lost, kept = [b"shared"] * 5, [b"lost"] * 7, [b"kept"] * 9
+    topics = ["java-loses", "repld-loses"]
+    for topic in topics:
+        Admin(kafka.address).create_topic(topic, [[JAVA, REPLD]])
+        produce(kafka.address, topic, shared)
+        mixed.wait_until_equal(topic)
+    repld.stop()
+    produce(kafka.address, "java-loses", lost)
+    readers = [paused_readers(mixed, "java-loses", tmp_path)]
+    kafka.stop()
+
+    repld.start()
+    for topic in topics:
+        elect(repld.address, ElectionType.UNCLEAN, topic, REPLD)
+    produce(repld.address, "java-loses", kept)
+    produce(repld.address, "repld-loses", lost)
+    readers.append(paused_readers(mixed, "repld-loses", tmp_path))
+    repld.stop()
+
+    kafka.start()
+    elect(kafka.address, ElectionType.UNCLEAN, "repld-loses", JAVA)
+    produce(kafka.address, "repld-loses", kept)
+    repld.start()
+    assert Admin(kafka.address).wait_for_leader("java-loses") == REPLD
+    before, after = list(enumerate(shared + lost)), list(enumerate(shared + kept))
+    for topic, (failing, resetting) in zip(topics, readers, strict=True):
+        mixed.wait_until_equal(topic)
+        assert consume(mixed.bootstrap, topic) == after
+        for reader in failing, resetting:
+            reader.send(signal.SIGCONT)
+        assert (failing.wait(), failing.records()) == (1, before)
+        assert "offset 5: the log was truncated here" in failing.output()
+        assert (resetting.wait(), resetting.records()) == (0, before + after[5:])
