@@ -99,6 +99,7 @@ static void take_result(part *partition, const repl_fetch_handler_result *result
         return;
     }
     partition->trouble.code = 0;
+    partition->was_reset = false;
     if (result->records_length) {
         keep_records(partition, result);
     } else if (result->preferred_replica >= 0 &&

@@ -147,7 +147,12 @@ void repl__reader_reset_or_fail(part *partition)
     partition->phase = REPL__READ_RESETTING;
     partition->position = earliest ? REPL_READER_EARLIEST : REPL_READER_LATEST;
     partition->position_epoch = -1;
-    repl__reader_restart(partition);
+    /* A deposed leader may name a start that its tier has passed, and would do so without end. */
+    if (partition->was_reset)
+        repl__reader_retry_later(partition);
+    else
+        repl__reader_restart(partition);
+    partition->was_reset = true;
 }
 
 static bool is_lasting(int kafka_code)

@@ -57,6 +57,7 @@ typedef struct repl__read_partition {
     repl__bytes buffer; /* What is left to deliver; NULL if nothing is. */
     REPL__ARRAY_OF(repl_fetch_aborted) aborted;
     bool paused, failed;
+    bool was_reset;     /* For being out of range, and no fetch has worked since. */
     repl_error trouble; /* The failure; or else why it waits, if the code is not 0. */
     char topic[];
 } repl__read_partition;

@@ -116,6 +116,19 @@ TEST_LOOP(an_offset_out_of_range_follows_the_policy, 3)
     cluster_finish();
 }
 
+TEST(a_server_that_refuses_its_own_start_is_asked_again_only_after_a_pause)
+{
+    cluster_start(REPL_READER_RESET_EARLIEST);
+    cluster_append(REPL_CODEC_NONE, 2);
+    the.fetch_error = KAFKA_OFFSET_OUT_OF_RANGE;
+    OK(repl_reader_assign(the.reader, "t", 0, 1, ERR));
+    READS("");
+    ck_assert_int_lt(the.fetches[1], 200);
+    the.fetch_error = 0;
+    READS("0 1");
+    cluster_finish();
+}
+
 TEST(a_recreated_topic_does_not_pass_for_the_old_one)
 {
     start_after_four(0);
