@@ -29,6 +29,10 @@
     X(INVALID_TIMESTAMP, 32)                                                                       \
     X(UNSUPPORTED_VERSION, 35)                                                                     \
     X(TOPIC_ALREADY_EXISTS, 36)                                                                    \
+    X(INVALID_PARTITIONS, 37)                                                                      \
+    X(INVALID_REPLICATION_FACTOR, 38)                                                              \
+    X(INVALID_REPLICA_ASSIGNMENT, 39)                                                              \
+    X(INVALID_CONFIG, 40)                                                                          \
     X(NOT_CONTROLLER, 41)                                                                          \
     X(INVALID_REQUEST, 42)                                                                         \
     X(UNSUPPORTED_FOR_MESSAGE_FORMAT, 43)                                                          \
@@ -46,14 +50,20 @@
     X(UNKNOWN_PRODUCER_ID, 59)                                                                     \
     X(FETCH_SESSION_ID_NOT_FOUND, 70)                                                              \
     X(INVALID_FETCH_SESSION_EPOCH, 71)                                                             \
+    X(TOPIC_DELETION_DISABLED, 73)                                                                 \
     X(FENCED_LEADER_EPOCH, 74)                                                                     \
     X(UNKNOWN_LEADER_EPOCH, 75)                                                                    \
     X(UNSUPPORTED_COMPRESSION_TYPE, 76)                                                            \
     X(STALE_BROKER_EPOCH, 77)                                                                      \
     X(OFFSET_NOT_AVAILABLE, 78)                                                                    \
+    X(PREFERRED_LEADER_NOT_AVAILABLE, 80)                                                          \
+    X(ELIGIBLE_LEADERS_NOT_AVAILABLE, 83)                                                          \
+    X(ELECTION_NOT_NEEDED, 84)                                                                     \
+    X(NO_REASSIGNMENT_IN_PROGRESS, 85)                                                             \
     X(INVALID_RECORD, 87)                                                                          \
     X(PRODUCER_FENCED, 90)                                                                         \
     X(INVALID_UPDATE_VERSION, 95)                                                                  \
+    X(PRINCIPAL_DESERIALIZATION_FAILURE, 97)                                                       \
     X(SNAPSHOT_NOT_FOUND, 98)                                                                      \
     X(POSITION_OUT_OF_RANGE, 99)                                                                   \
     X(UNKNOWN_TOPIC_ID, 100)                                                                       \
@@ -69,7 +79,8 @@
     X(UNSUPPORTED_ENDPOINT_TYPE, 115)                                                              \
     X(INVALID_REGISTRATION, 119)                                                                   \
     X(TRANSACTION_ABORTABLE, 120)                                                                  \
-    X(REBOOTSTRAP_REQUIRED, 129)
+    X(REBOOTSTRAP_REQUIRED, 129)                                                                   \
+    X(CONTROLLER_ID_NOT_REGISTERED, 136)
 
 enum {
 #define X(name, code) KAFKA_##name = (code),

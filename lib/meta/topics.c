@@ -33,6 +33,12 @@ static topic_name *name_fill(topic_name *name, repl__span text)
     return name;
 }
 
+void repl__topic_name_unify(repl__span name, char *unified)
+{
+    for (size_t i = 0; i < name.length; i++)
+        unified[i] = (char)(name.data[i] == '.' ? '_' : name.data[i]);
+}
+
 static uint64_t topic_rank(const void *item)
 {
     return (uint64_t)repl__load_i64(((const repl__meta_topic *)item)->id.bytes);
@@ -45,11 +51,14 @@ static int topic_compare(const void *a, const void *b)
 }
 
 /* Names often share a long prefix, so they are ranked by a hash. It needs no secret seed, because
- * names that collide are still found in logarithmic time. */
+ * names that collide are still found in logarithmic time. Periods count as underscores, which puts
+ * a name next to its twins. */
 static uint64_t name_rank(const void *item)
 {
     const topic_name *name = item;
-    return repl__hash_bytes(0, name->text, name->length);
+    char unified[UINT8_MAX];
+    repl__topic_name_unify((repl__span){name->text, name->length}, unified);
+    return repl__hash_bytes(0, unified, name->length);
 }
 
 static int name_compare(const void *a, const void *b)
@@ -113,6 +122,27 @@ const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__s
     name_probe probe;
     const topic_name *found = repl__map_find(&topics->by_name, name_fill(&probe.name, name));
     return found ? repl__topics_by_id(topics, &found->id) : NULL;
+}
+
+const repl__meta_topic *repl__topics_twin(const repl__topics *topics, repl__span name)
+{
+    name_probe probe;
+    char other[UINT8_MAX];
+    repl__topic_name_unify(name, name_fill(&probe.name, name)->text);
+    uint64_t rank = name_rank(&probe.name);
+    /* An underscore sorts after a period, so every twin is at or before the probe's place. */
+    for (size_t i = repl__map_position(&topics->by_name, &probe.name) + 1, first = i; i > 0; i--) {
+        const topic_name *found = repl__map_at(&topics->by_name, i - 1);
+        if (!found || name_rank(found) != rank) {
+            if (i == first)
+                continue;
+            break;
+        }
+        repl__topic_name_unify((repl__span){found->text, found->length}, other);
+        if (found->length == name.length && !memcmp(other, probe.name.text, name.length))
+            return repl__topics_by_id(topics, &found->id);
+    }
+    return NULL;
 }
 
 static size_t list_item_count(const repl__meta_partition *partition)

@@ -24,6 +24,11 @@ void repl__topics_release(repl__topics *topics, const repl_allocator *mem);
 
 const repl__meta_topic *repl__topics_by_id(const repl__topics *topics, const repl_uuid *id);
 const repl__meta_topic *repl__topics_by_name(const repl__topics *topics, repl__span name);
+/* Kafka's metrics do not tell a period from an underscore, so it allows no two names that differ
+ * only in those. This writes name.length bytes, with underscores for periods. */
+void repl__topic_name_unify(repl__span name, char *unified);
+/* A topic whose unified name is that of this legal one, or NULL. */
+const repl__meta_topic *repl__topics_twin(const repl__topics *topics, repl__span name);
 
 /* For TOPIC, REMOVE_TOPIC, PARTITION, PARTITION_CHANGE and CLEAR_ELR. */
 int repl__topics_replay(repl__topics *topics, const repl_allocator *mem,

@@ -63,6 +63,8 @@ typedef enum repl__field_kind {
     REPL__FIELD_STRUCT
 } repl__field_kind;
 
+#define REPL__ONLY_VERSION_0 (-1)
+
 typedef struct repl__field {
     const char *name;
     const struct repl__layout *layout; /* For a struct, or an array of them. */
@@ -70,7 +72,7 @@ typedef struct repl__field {
     repl__field_kind kind;
     uint16_t offset;
     int16_t since;
-    int16_t until; /* The last version that has it; 0 for no last. */
+    int16_t until; /* The last version that has it, or REPL__ONLY_VERSION_0; 0 for no last. */
     int16_t nullable_since;
     uint16_t tag;
     bool tagged; /* Left out when at its default, which is null if nullable and else empty. */

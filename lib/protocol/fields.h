@@ -20,7 +20,8 @@ static inline repl__sequence repl__sequence_at(const uint8_t *member)
 
 static inline bool repl__field_in(const repl__field *field, repl__format format)
 {
-    return format.version >= field->since && (!field->until || format.version <= field->until) &&
+    return format.version >= field->since &&
+           (!field->until || format.version <= REPL__MAX(field->until, 0)) &&
            (format.flexible || !field->tagged);
 }
 

@@ -95,7 +95,7 @@ static const repl__layout registration_request_layout =
 static const repl__field registration_response_fields[] = {
     REPL__FIELD(repl__registration_response, throttle_ms, 0),
     REPL__FIELD(repl__registration_response, error, 0),
-    REPL__FIELD(repl__registration_response, broker_epoch, 0),
+    REPL__FIELD(repl__registration_response, broker_epoch, 0, .initial = -1),
 };
 static const repl__layout registration_response_layout =
     REPL__LAYOUT(repl__registration_response, registration_response_fields);
@@ -116,6 +116,8 @@ static const repl__field heartbeat_request_fields[] = {
     REPL__FIELD(repl__heartbeat_request, metadata_offset, 0),
     REPL__FIELD(repl__heartbeat_request, want_fence, 0),
     REPL__FIELD(repl__heartbeat_request, want_shut_down, 0),
+    REPL__VALUES(repl__heartbeat_request, offline_directories, 1, REPL__TAG(0)),
+    REPL__VALUES(repl__heartbeat_request, cordoned_directories, 2, REPL__TAG(1), .nullable = true),
 };
 static const repl__layout heartbeat_request_layout =
     REPL__LAYOUT(repl__heartbeat_request, heartbeat_request_fields);
@@ -124,7 +126,7 @@ static const repl__field heartbeat_response_fields[] = {
     REPL__FIELD(repl__heartbeat_response, throttle_ms, 0),
     REPL__FIELD(repl__heartbeat_response, error, 0),
     REPL__FIELD(repl__heartbeat_response, is_caught_up, 0),
-    REPL__FIELD(repl__heartbeat_response, is_fenced, 0),
+    REPL__FIELD(repl__heartbeat_response, is_fenced, 0, .initial = true),
     REPL__FIELD(repl__heartbeat_response, should_shut_down, 0),
 };
 static const repl__layout heartbeat_response_layout =
@@ -138,4 +140,58 @@ const repl__api repl__heartbeat_api = {
     .flexible_since = 0,
     .request = &heartbeat_request_layout,
     .response = &heartbeat_response_layout,
+};
+
+static const repl__field register_controller_request_fields[] = {
+    REPL__FIELD(repl__register_controller_request, controller_id, 0),
+    REPL__FIELD(repl__register_controller_request, incarnation, 0),
+    REPL__FIELD(repl__register_controller_request, is_migration_ready, 0),
+    REPL__STRUCTS(repl__register_controller_request, listeners, &listener_layout, 0),
+    REPL__STRUCTS(repl__register_controller_request, features, &feature_layout, 0),
+};
+static const repl__layout register_controller_request_layout =
+    REPL__LAYOUT(repl__register_controller_request, register_controller_request_fields);
+
+static const repl__field unregister_request_fields[] = {
+    REPL__FIELD(repl__unregister_request, node_id, 0),
+};
+static const repl__layout unregister_request_layout =
+    REPL__LAYOUT(repl__unregister_request, unregister_request_fields);
+
+static const repl__field membership_response_fields[] = {
+    REPL__FIELD(repl__membership_response, throttle_ms, 0),
+    REPL__FIELD(repl__membership_response, error, 0),
+    REPL__FIELD(repl__membership_response, message, 0, .nullable = true),
+};
+static const repl__layout membership_response_layout =
+    REPL__LAYOUT(repl__membership_response, membership_response_fields);
+
+const repl__api repl__register_controller_api = {
+    .name = "ControllerRegistration",
+    .key = 70,
+    .min_version = 0,
+    .max_version = 0,
+    .flexible_since = 0,
+    .request = &register_controller_request_layout,
+    .response = &membership_response_layout,
+};
+
+const repl__api repl__unregister_broker_api = {
+    .name = "UnregisterBroker",
+    .key = 64,
+    .min_version = 0,
+    .max_version = 0,
+    .flexible_since = 0,
+    .request = &unregister_request_layout,
+    .response = &membership_response_layout,
+};
+
+const repl__api repl__unregister_controller_api = {
+    .name = "UnregisterController",
+    .key = 94,
+    .min_version = 0,
+    .max_version = 0,
+    .flexible_since = 0,
+    .request = &unregister_request_layout,
+    .response = &membership_response_layout,
 };

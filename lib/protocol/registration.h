@@ -1,5 +1,5 @@
-/* What a broker sends to join a cluster and stay in it: DescribeQuorum, BrokerRegistration and
- * BrokerHeartbeat. */
+/* How nodes join a cluster, stay in it and leave it: DescribeQuorum, BrokerRegistration,
+ * BrokerHeartbeat, ControllerRegistration, UnregisterBroker and UnregisterController. */
 #ifndef REPL_PROTOCOL_REGISTRATION_H
 #define REPL_PROTOCOL_REGISTRATION_H
 
@@ -80,6 +80,8 @@ typedef struct repl__heartbeat_request {
     int64_t metadata_offset;
     bool want_fence;
     bool want_shut_down;
+    repl__uuid_array offline_directories;
+    repl__uuid_array cordoned_directories; /* Null if they are not reported. */
 } repl__heartbeat_request;
 
 typedef struct repl__heartbeat_response {
@@ -90,8 +92,29 @@ typedef struct repl__heartbeat_response {
     bool should_shut_down;
 } repl__heartbeat_response;
 
+typedef struct repl__register_controller_request {
+    int32_t controller_id;
+    repl_uuid incarnation;
+    bool is_migration_ready;
+    REPL__ARRAY_OF(repl__registration_listener) listeners;
+    REPL__ARRAY_OF(repl__registration_feature) features;
+} repl__register_controller_request;
+
+typedef struct repl__unregister_request {
+    int32_t node_id;
+} repl__unregister_request;
+
+typedef struct repl__membership_response {
+    int32_t throttle_ms;
+    int16_t error;
+    repl__span message;
+} repl__membership_response;
+
 extern const repl__api repl__describe_quorum_api;
 extern const repl__api repl__registration_api;
 extern const repl__api repl__heartbeat_api;
+extern const repl__api repl__register_controller_api;
+extern const repl__api repl__unregister_broker_api;
+extern const repl__api repl__unregister_controller_api;
 
 #endif

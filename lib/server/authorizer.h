@@ -19,16 +19,19 @@ typedef struct repl__request_context {
 typedef enum repl__acl_operation {
     REPL__ACL_READ = 3,
     REPL__ACL_WRITE = 4,
+    REPL__ACL_CREATE = 5,
     REPL__ACL_DELETE = 6,
     REPL__ACL_ALTER = 7,
     REPL__ACL_DESCRIBE = 8,
     REPL__ACL_CLUSTER_ACTION = 9,
     REPL__ACL_DESCRIBE_CONFIGS = 10,
+    REPL__ACL_ALTER_CONFIGS = 11,
     REPL__ACL_IDEMPOTENT_WRITE = 12
 } repl__acl_operation;
 
 typedef enum repl__resource_type {
     REPL__RESOURCE_TOPIC = 2,
+    REPL__RESOURCE_GROUP = 3,
     REPL__RESOURCE_CLUSTER = 4
 } repl__resource_type;
 

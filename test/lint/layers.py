@@ -21,6 +21,7 @@ LAYERS = [
     "replica",
     "server",
     "quorum",
+    "controller",
     "broker",
     "node",
 ]
