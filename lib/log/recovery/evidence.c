@@ -255,9 +255,17 @@ int repl__evidence_judge_gap(repl__evidence *evidence, int64_t base_offset, uint
                              repl__loss *loss, repl_error *err)
 {
     loss->cause = NULL;
-    if (loss->first > loss->last || loss->last < evidence->floor ||
+    if (loss->first > loss->last ||
         repl__evidence_vouches(evidence, base_offset, size, loss->last + 1))
         return 0;
+    if (loss->last < evidence->floor) {
+        /* A tiered log is served from its first segment on, even below the floor. */
+        if (evidence->tiered && loss->last >= evidence->start_offset &&
+            !repl__evidence_accepts(evidence, loss->first, loss->last))
+            loss->cause = "they moved to the tier, and the segments before them have been put "
+                          "back; move those away again";
+        return 0;
+    }
     loss->cause = compare_with_list(evidence, base_offset, size, loss);
     /* A split leaves a small gap if the first piece came close to overflowing. */
     int64_t leap = loss->last - (evidence->compacted_here ? base_offset : loss->first);

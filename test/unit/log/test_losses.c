@@ -106,6 +106,28 @@ TEST(a_tiered_log_misses_local_segments_and_a_repair_leaves_them_to_the_tier)
     fixture_end(&f);
 }
 
+TEST(a_segment_that_is_put_back_hides_no_tiered_records_after_it)
+{
+    fixture f;
+    uint8_t first[5 * BATCH_BYTES];
+    fixture_open(&f, 0, SETTINGS(SMALL_SEGMENTS, "local.retention.bytes", "1"));
+    repl__log_set_tiered(f.log, true);
+    append_many(&f, 17);
+    sync_log(&f);
+    memcpy(first, bytes_of(&f, path_of(0, ".log")), sizeof first);
+    repl__log_set_deletion_limit(f.log, 10);
+    maintain(&f);
+    close_log(&f);
+    memfs_put(f.w->disk, path_of(0, ".log"), first, sizeof first);
+    FAILS(try_open(&f), REPL_ECORRUPT, "offsets 5 to 9 are missing: they moved to the tier");
+    ck_assert_uint_eq(inspect(&f, 0).damaged, 1);
+    memfs_remove(f.w->disk, path_of(0, ".log"));
+    OK(try_open(&f));
+    ck_assert_int_eq(describe(&f).start_offset, 0);
+    expect_records(&f, 10, 17);
+    fixture_end(&f);
+}
+
 TEST(release_1_0_may_have_crashed_before_it_recorded_a_deletion)
 {
     fixture f;
