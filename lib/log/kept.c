@@ -2,8 +2,12 @@
 
 #include <inttypes.h>
 
+#include "log/recovery/evidence.h"
 #include "log/segment_copy.h"
 #include "log/state.h"
+
+/* So much of the end of a directory's name, which is unique, fits into a kept file's. */
+#define MOST_DIR_NAME_BYTES 180
 
 typedef struct keeping {
     repl__barrier barrier;
@@ -86,4 +90,43 @@ int repl__keep_segment(const repl__dir *dir, int64_t base_offset, repl_error *er
     if (rc || !info.length_bytes)
         return rc == REPL_ENOTFOUND ? 0 : rc;
     return repl__keep_file(dir, path, base_offset, err);
+}
+
+static int rescue_file(const repl__dir *data_dir, const char *dir_name, const char *name,
+                       bool *moved, repl_error *err)
+{
+    char from[REPL__PATH_BYTES];
+    char to[REPL__PATH_BYTES];
+    size_t length = strlen(dir_name);
+    repl_file_info info = {.size = sizeof info};
+    int rc = repl__path(from, data_dir->path, err, "%s/%s", dir_name, name);
+    if (!rc)
+        rc = repl__fs_stat(data_dir->env, from, &info, err);
+    if (rc || info.kind == REPL_FILE_DIRECTORY || !info.length_bytes)
+        return rc;
+    rc = repl__path(to, data_dir->path, err, REPL__KEPT_PREFIX "%s.%s",
+                    dir_name + length - REPL__MIN(length, MOST_DIR_NAME_BYTES),
+                    name + strlen(REPL__KEPT_PREFIX));
+    *moved = true;
+    return rc ? rc : repl__fs_rename(data_dir->env, from, to, err);
+}
+
+int repl__rescue_kept_files(const repl__dir *data_dir, const char *dir_name, bool *moved,
+                            repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__listing listing = {0};
+    *moved = false;
+    int rc = repl__path(path, data_dir->path, err, "%s", dir_name);
+    if (!rc)
+        rc = repl__fs_list(data_dir->env, path, &listing, err);
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        const char *name = listing.entries[i].name;
+        if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
+            rc = rescue_file(data_dir, dir_name, name, moved, err);
+    }
+    repl__listing_release(data_dir->env, &listing);
+    if (!rc && *moved)
+        rc = repl__dir_sync(data_dir, err);
+    return rc == REPL_ENOTFOUND && !*moved ? 0 : rc;
 }

@@ -20,9 +20,14 @@ bool repl__log_would_keep(const repl_log *log, int64_t offset);
 /* Starts copying the segments that begin below offset to kept files. READY follows. */
 int repl__log_keep_before(repl_log *log, int64_t offset, repl_error *err);
 
-/* These two are safe on job threads. Each renames a synced file to an unused kept name, durably. */
+/* The rest is safe on job threads. These two rename a synced file to an unused kept name, durably.
+ */
 int repl__keep_file(const repl__dir *dir, const char *path, int64_t first_offset, repl_error *err);
 /* Does nothing if the segment's .log is empty or gone. */
 int repl__keep_segment(const repl__dir *dir, int64_t base_offset, repl_error *err);
+/* Moves the kept files that hold anything, a repair's too, out of a partition's directory that is
+ * about to be deleted, to the data directory. Sets moved if there was one. */
+int repl__rescue_kept_files(const repl__dir *data_dir, const char *dir_name, bool *moved,
+                            repl_error *err);
 
 #endif

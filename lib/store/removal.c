@@ -1,6 +1,7 @@
 /* Removing a partition: close its log, rename its directory durably, and then delete that. A crash
  * leaves the partition whole, or a "-delete" directory that the next open deletes. That directory
  * records the decision, so it stays until the checkpoints no longer list the partition. */
+#include "log/kept.h"
 #include "store/state.h"
 
 typedef struct repl__store_removal {
@@ -28,6 +29,14 @@ static int run_purge(repl_job *job)
     const removal *work = REPL__OWNER(job, removal, job);
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, work->dir, &job->error, "%s", work->new_name);
+    bool moved = false;
+    if (!rc)
+        rc = repl__rescue_kept_files(&(repl__dir){job->env, work->dir}, work->new_name, &moved,
+                                     &job->error);
+    if (!rc && moved)
+        repl__job_say(job, REPL_LEVEL_WARNING,
+                      "the kept files of %s have moved to %s/repl.removed.*; delete them yourself",
+                      work->new_name, work->dir);
     return rc ? rc : repl__fs_remove_tree(job->env, path, &job->error);
 }
 

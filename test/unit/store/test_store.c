@@ -195,6 +195,21 @@ TEST(opening_a_replicas_directory_commits_nothing)
     world_free(w);
 }
 
+TEST(the_kept_files_of_a_removed_partition_move_to_the_data_directory)
+{
+    world *w = world_new(1, 0);
+    write_clean_log(w, 9);
+    put_text(w, DATA "/t-0/repl.removed.cut.00000000000000000009.1", "records");
+    put_text(w, DATA "/t-0/repl.removed.20-29.1", "");
+    repl_store *store = open_store(w, 0);
+    OK(repl_store_remove(store, "t", 0, 0, ERR));
+    close_store(w, store);
+    ck_assert_uint_eq(count_names(w, "t-0"), 1);
+    ck_assert_uint_eq(count_names(w, "-delete.cut.00000000000000000009.1"), 1);
+    ck_assert_ptr_nonnull(strstr(w->messages, "the kept files of t-0."));
+    world_free(w);
+}
+
 TEST_LOOP(a_new_partition_inherits_nothing_from_a_removed_one, 2)
 {
     world *w = world_new(1, mode(_i));
