@@ -134,7 +134,7 @@ int repl_log_compaction_status(const repl_log *log, repl_error *err);
 /* A cursor is a named offset that is kept with the log. Setting or removing one starts a sync. */
 int repl_log_set_cursor(repl_log *log, const char *name, int64_t offset, repl_error *err);
 int repl_log_remove_cursor(repl_log *log, const char *name, repl_error *err);
-/* Never below the local start offset, which is also where an unknown cursor stands. */
+/* Never below the start offset, which is also where an unknown cursor stands. */
 int repl_log_get_cursor(const repl_log *log, const char *name, int64_t *offset, repl_error *err);
 /* How many offsets were deleted before the cursor came to them, since it was last set. An unknown
  * cursor counts from 0. */

@@ -121,9 +121,13 @@ static int stretch_at(repl_tier_log *remote, int64_t offset, const repl__stretch
     if (*stretch && (*stretch)->start <= offset)
         return 0;
     repl__lineage lineage = repl__lineage_of(remote);
-    int64_t start = repl__catalog_floor(&remote->catalog, &lineage);
-    if (offset < start)
-        return fail_below_start(offset, start, err);
+    if (offset < lineage.start)
+        return fail_below_start(offset, lineage.start, err);
+    /* Not REPL_ERANGE yet: a reader would ask for the start, and be sent here again at once. */
+    if (offset < repl__catalog_floor(&remote->catalog, &lineage))
+        return repl__fail_at(
+            err, REPL_EIO, NULL, -1, offset,
+            "it has just expired in the tier, and the log's start is about to follow");
     if (offset >= lineage.local_start)
         return REPL_EEND;
     (void)repl__fail_hole(remote, offset, err);
