@@ -6,8 +6,8 @@
  *         appends, truncates, and deletes or compacts; each value is the record's offset
  *     log_driver follow DIR STEPS delete|compact
  *         reads beside that writer until its last record, and checks all that it is given
- *     log_driver read DIR ISOLATION
- *         prints the offset and value of each record, read-only
+ *     log_driver read|offsets DIR ISOLATION
+ *         prints the offset of each record, and for read its value
  */
 #include <inttypes.h>
 #include <librepl/repl.h>
@@ -92,14 +92,14 @@ static void follow(repl_log *log, const char *policy)
     printf("ended at %" PRId64 "\n", offset);
 }
 
-static void print_all(repl_log *log, uint32_t isolation)
+static void print_all(repl_log *log, uint32_t isolation, int with_values)
 {
     repl_record record = {.size = sizeof record};
     int64_t offset = describe(log).local_start_offset;
     for (int rc;
          (rc = repl_log_read_record(log, &offset, isolation, &record, &err)) != REPL_EEND;) {
         check(rc);
-        printf("%" PRId64 " %.*s\n", record.offset, (int)record.value_length,
+        printf("%" PRId64 " %.*s\n", record.offset, with_values ? (int)record.value_length : 0,
                record.value ? (const char *)record.value : "");
     }
 }
@@ -119,7 +119,7 @@ int main(int argc, char **argv)
         fflush(stdout);
         pause();
     } else if (argc == 4) {
-        print_all(log, (uint32_t)strtol(argv[3], NULL, 10));
+        print_all(log, (uint32_t)strtol(argv[3], NULL, 10), strcmp(argv[1], "read") == 0);
     } else if (writes) {
         churn(log, strtol(argv[3], NULL, 10), argv[4]);
         printf("ended at %" PRId64 "\n", describe(log).end_offset);

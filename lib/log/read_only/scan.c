@@ -84,6 +84,9 @@ static int take_batch(repl_log *log, repl__indexer *indexer, repl__replay *repla
         if (aborted.producer_id >= 0)
             repl__indexer_add_abort(indexer, &aborted);
     }
+    /* Old brokers let a segment's offsets outgrow its index. Such batches go without entries. */
+    if (repl__batch_last_offset(batch) - indexer->base_offset > INT32_MAX)
+        indexer->interval_bytes = UINT32_MAX;
     repl__indexer_add(indexer, batch, replay->tip.position);
     repl__anchor_pass(&replay->tip, batch);
     return 0;
@@ -91,9 +94,10 @@ static int take_batch(repl_log *log, repl__indexer *indexer, repl__replay *repla
 
 /* A synced batch with a wrong CRC is passed, as a writer's load would not even read it: the read
  * that comes to it reports it. A marker cannot be, since it decides on other batches. */
-static int next_batch(repl__scanner *scanner, const repl__anchor *tip, int64_t synced_offset,
+static int next_batch(repl__scanner *scanner, const repl__replay *replay, int64_t synced_offset,
                       const uint8_t **batch, repl_error *err)
 {
+    const repl__anchor *tip = &replay->tip;
     int rc = repl__scanner_check(scanner, batch, err);
     if (rc == REPL_ECORRUPT && scanner->fault == REPL__BATCH_BAD_CRC &&
         tip->next_offset < synced_offset && !repl__scanner_skip(scanner, batch, NULL) &&
@@ -103,7 +107,7 @@ static int next_batch(repl__scanner *scanner, const repl__anchor *tip, int64_t s
         return rc;
     int64_t last_offset = repl__batch_last_offset(*batch);
     if (repl__batch_base_offset(*batch) < tip->next_offset ||
-        last_offset - tip->base_offset > INT32_MAX)
+        (replay->librepl_writes && last_offset - tip->base_offset > INT32_MAX))
         return repl__fail_at(err, REPL_ECORRUPT, scanner->fd->path, tip->position, -1,
                              "the batch's offset does not fit its place");
     return 0;
@@ -131,7 +135,7 @@ static int scan_segment(repl_log *log, size_t index, repl__replay *replay, int64
     repl__scanner_start(&scanner, &fd, replay->tip.position, seen->file_bytes, window,
                         window_bytes);
     const uint8_t *batch;
-    while (!rc && !(rc = next_batch(&scanner, &replay->tip, synced_offset, &batch, err)))
+    while (!rc && !(rc = next_batch(&scanner, replay, synced_offset, &batch, err)))
         rc = take_batch(log, seen->indexer, replay, batch, err);
     repl__fd_close(&fd);
     repl__free(&env->mem, window);
@@ -146,7 +150,7 @@ static int scan_segment(repl_log *log, size_t index, repl__replay *replay, int64
 
 /* Scans the rest of a segment. Sets *is_last if the log ends there, perhaps in a torn tail. */
 static int finish_segment(repl_log *log, size_t index, repl__replay *replay, int64_t synced_offset,
-                          bool gap_is_torn, bool *is_last, repl_error *err)
+                          bool *is_last, repl_error *err)
 {
     int rc = scan_segment(log, index, replay, synced_offset, err);
     if (rc && rc != REPL_ECORRUPT)
@@ -162,7 +166,7 @@ static int finish_segment(repl_log *log, size_t index, repl__replay *replay, int
         return 0;
     if (end < synced_offset || (synced_offset < 0 && !*is_last))
         return rc;
-    *is_last |= rc || (gap_is_torn && gap < REPL__OVERFLOW_GAP);
+    *is_last |= rc || (replay->librepl_writes && gap < REPL__OVERFLOW_GAP);
     return 0;
 }
 
@@ -176,7 +180,7 @@ int repl__scan_sealed(repl_log *log, size_t index, repl_error *err)
     for (; !rc && log->segments.items[index].base_offset <= base_offset; index++) {
         bool is_last;
         if (!(rc = begin_segment(log, index, &replay, err)))
-            rc = finish_segment(log, index, &replay, INT64_MAX, false, &is_last, err);
+            rc = finish_segment(log, index, &replay, INT64_MAX, &is_last, err);
         if (rc)
             repl__seen_reset(log, index);
     }
@@ -187,10 +191,10 @@ int repl__scan_sealed(repl_log *log, size_t index, repl_error *err)
 static int scan_onward(repl_log *log, size_t index, const repl__log_facts *facts, repl_error *err)
 {
     repl__replay *replay = &log->read_only->replay;
+    replay->librepl_writes = facts->librepl_writes;
     for (;;) {
         bool is_last;
-        int rc = finish_segment(log, index++, replay, facts->evidence.synced_offset,
-                                facts->librepl_writes, &is_last, err);
+        int rc = finish_segment(log, index++, replay, facts->evidence.synced_offset, &is_last, err);
         if (!rc && is_last)
             repl__seen_keep(log, index);
         if (rc || is_last || (rc = begin_segment(log, index, replay, err)))

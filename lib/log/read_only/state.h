@@ -21,6 +21,8 @@ typedef struct repl__replay {
     repl__anchor tip;
     repl__producers producers;
     repl__epochs epochs;
+    bool
+        librepl_writes; /* Then a gap or an overflowing offset past the last sync is a torn tail. */
 } repl__replay;
 
 /* This partition's entry in one of the data directory's checkpoints, which can be long. */

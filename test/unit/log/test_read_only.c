@@ -267,6 +267,21 @@ TEST(a_reader_needs_no_right_index)
     fixture_end(&f);
 }
 
+TEST(a_reader_takes_a_segment_whose_offsets_outgrow_its_index)
+{
+    const int64_t far = (int64_t)1 << 32;
+    fixture f;
+    fixture_begin(&f, 1, 0, SETTINGS(SMALL_SEGMENTS));
+    for (int i = 0; i < 8; i++)
+        put_batch(&f, (batch_spec){.base_offset = i < 3 ? i : far + i, .tag = i});
+    memfs_put(f.w->disk, path_of(0, ".log"), f.batch.data, f.batch.length);
+    fixture r = reader_of(&f);
+    ck_assert_str_eq(tags_from(&r, 0, REPL_READ_APPENDED), "0 1 2 3 4 5 6 7");
+    ck_assert_str_eq(tags_from(&r, far + 6, REPL_READ_APPENDED), "6 7");
+    close_log(&r);
+    fixture_end(&f);
+}
+
 TEST(a_reader_stops_at_a_torn_tail_and_reports_damage)
 {
     fixture f;
