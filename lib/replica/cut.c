@@ -33,19 +33,22 @@ bool repl__cut_refuse_reused_epoch(repl__replica *replica, int64_t offset)
     return true;
 }
 
-/* A leader may lack what another node wrote, after a promotion, and what it had not synced, after
- * a crash. It cannot lack its own records otherwise, nor have forgotten one of its epochs. */
+/* A leader may lack what another node wrote, after a promotion, and after a crash what it had not
+ * synced in its last run. It cannot lack other records of its own, nor have forgotten an epoch. */
 static bool leader_has_lost(const repl__replica *replica, int64_t offset)
 {
     const repl__following *follow = &replica->follow;
     const repl__epochs *epochs = repl__log_epochs(replica->log);
     int64_t end = replica->offsets->end;
+    bool crash_explains = !follow->leader_stopped_cleanly;
     for (size_t i = epochs->count; i-- > 0 && end > offset;) {
         const repl__epoch_entry *entry = &epochs->entries[i];
         bool is_its_own = (entry->epoch - replica->leader_epoch) % follow->epoch_stride == 0;
-        if (is_its_own && entry->start_offset < end &&
-            (follow->leader_stopped_cleanly || entry->epoch >= replica->leader_epoch))
-            return true;
+        if (is_its_own && entry->start_offset < end) {
+            if (!crash_explains || entry->epoch >= replica->leader_epoch)
+                return true;
+            crash_explains = false;
+        }
         end = REPL__MIN(end, entry->start_offset);
     }
     return false;

@@ -168,6 +168,28 @@ TEST(what_a_power_cut_took_from_the_leader_is_cut_and_kept_unasked)
     rig_free(r);
 }
 
+TEST(a_crash_does_not_explain_the_loss_of_two_runs)
+{
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    site *follower = site_new(r, 2);
+    copy_while_stopped(leader, DIR, BACKUP);
+    for (int run = 0; run < 2; run++) {
+        site_stop(leader);
+        lead(leader);
+        write_batches(leader, 3);
+    }
+    start_copying(follower, REPL_NODE_FOLLOW, leader);
+    copy_while_stopped(leader, BACKUP, DIR);
+    memfs_remove(leader->w->disk, DIR "/.kafka_cleanshutdown");
+    leader->w->wall_ms = YEAR_2027_MS;
+    lead(leader);
+    rig_converge(r);
+    site_expect_message(follower, "it lacks offsets 0 to 5");
+    ck_assert_int_eq(site_partition(follower, "t").end_offset, 6);
+    rig_free(r);
+}
+
 TEST(a_leader_that_has_gone_back_an_epoch_is_refused_also_after_a_restart)
 {
     rig *r = rig_new();
