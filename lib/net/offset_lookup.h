@@ -49,10 +49,10 @@ struct repl__offset_lookup {
 void repl__offset_lookup_init(repl__offset_lookup *lookup, const repl__api *api,
                               int16_t min_version);
 /* Queues the question, in place of any that the partition had. */
-void repl__offset_lookup_ask(repl__offset_lookup *lookup, repl__offset_question *question);
+void repl__offset_lookup_ask(repl__offset_lookup *lookup, repl__offset_question *asked);
 /* Sends what is queued, now or after the request in flight. */
 void repl__offset_lookup_send(repl__offset_lookup *lookup, repl__client *client);
 /* An answer that is on its way is then ignored. Safe on a question that was never asked. */
-void repl__offset_question_withdraw(repl__offset_question *question);
+void repl__offset_question_withdraw(repl__offset_question *asked);
 
 #endif

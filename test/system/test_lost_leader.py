@@ -139,8 +139,10 @@ def test_a_leader_that_lost_a_segment_takes_none_from_its_follower(
     replctl("repair", "--apply", leader.data)
     leader.start("--take-over")
     leader.process.wait_until(
-        lambda: leader.gauge("in_sync_replicas", "t") == 2
-        or "Nothing was cut" in follower.process.output(),
+        lambda: (
+            leader.gauge("in_sync_replicas", "t") == 2
+            or "Nothing was cut" in follower.process.output()
+        ),
         "the follower has joined or refused",
     )
     kept = sorted(follower.data.glob("t-0/repl.removed.cut.*"))
