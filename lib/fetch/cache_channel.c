@@ -5,6 +5,9 @@
 #define REPLICA_TAG_SINCE 15
 #define EPOCH_OPEN 0
 #define EPOCH_CLOSE (-1)
+/* In a session, news of a commit waits this long for records to go with. Under load each batch
+ * would otherwise cost two rounds. */
+#define COMMIT_LINGER_MS 2
 
 /* A reply with no partitions. */
 static int send_empty(repl_fetch_channel *channel, int16_t kafka_code, int32_t session_id,
@@ -94,8 +97,16 @@ static bool awaits_only_pending(const repl__fetch_tally *tally)
 static bool has_enough(const repl_fetch_channel *channel)
 {
     const repl__fetch_tally *tally = &channel->tally;
-    return tally->urgent ||
+    return tally->urgent || (tally->has_commit && channel->full) ||
            (tally->available_bytes >= channel->min_bytes && !awaits_only_pending(tally));
+}
+
+static void hasten_commit(repl_fetch_channel *channel)
+{
+    repl_engine *engine = channel->cache->engine;
+    if (channel->tally.has_commit &&
+        channel->deadline.due_ms - repl__now_ms(engine) > COMMIT_LINGER_MS)
+        repl__timer_start(engine, &channel->deadline, COMMIT_LINGER_MS);
 }
 
 static void on_deadline(repl__timer *timer)
@@ -115,6 +126,8 @@ static void on_recheck(repl__task *task)
     repl__fetch_round_measure(channel);
     if (has_enough(channel))
         finish_waiting(channel);
+    else
+        hasten_commit(channel);
 }
 
 /* 0 if the request is to be answered at once. */
@@ -154,6 +167,7 @@ static int start_request(repl_fetch_channel *channel, repl__cache_session *sessi
     if (channel->full)
         cache->waiting_full_partitions += session->count;
     repl__timer_start(cache->engine, &channel->deadline, wait_ms);
+    hasten_commit(channel);
     if (!repl__list_empty(&session->changed))
         repl__task_post(cache->engine, &channel->recheck);
     return 0;

@@ -157,6 +157,9 @@ static void count_entry(repl__fetch_tally *tally, repl__cache_entry *entry,
     tally->available_bytes += entry->available_bytes;
     tally->pending_count += entry->pending;
     tally->urgent |= redirects(answer) || answer->flags & REPL_FETCH_URGENT;
+    tally->has_commit |=
+        !answer->kafka_code &&
+        answer->high_watermark > REPL__MAX(entry->known_high_watermark, entry->sent_high_watermark);
 }
 
 static repl__cache_entry *take_changed(repl__cache_session *session)

@@ -173,6 +173,7 @@ static bool set_partition(repl__cache_session *session, repl__topic_key *key,
     repl__cache_entry_wake(entry);
     entry->offset = wanted->fetch_offset;
     entry->log_start_offset = wanted->log_start_offset;
+    entry->known_high_watermark = wanted->high_watermark;
     entry->max_bytes = REPL__MAX(wanted->max_bytes, 0);
     entry->leader_epoch = wanted->current_leader_epoch;
     entry->last_fetched_epoch = wanted->last_fetched_epoch;

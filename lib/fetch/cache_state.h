@@ -57,6 +57,7 @@ typedef struct repl__cache_entry {
     uint64_t arrival_round;          /* The last round whose arrival read it without an error. */
     /* From the request. */
     int64_t offset, log_start_offset;
+    int64_t known_high_watermark; /* INT64_MAX unless a higher one is to end the wait. */
     int32_t index, max_bytes, leader_epoch, last_fetched_epoch;
     /* From the last response. */
     int64_t sent_high_watermark, sent_log_start_offset;
@@ -94,6 +95,7 @@ typedef struct repl__fetch_tally {
     int64_t available_bytes;
     size_t pending_count;
     bool urgent;
+    bool has_commit; /* A watermark is higher than the fetcher knows, and it has asked to hear. */
 } repl__fetch_tally;
 
 struct repl_fetch_channel {

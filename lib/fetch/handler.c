@@ -206,6 +206,11 @@ int32_t repl_fetch_handler_max_version(const repl_fetch_handler *handler)
                                                 : repl__fetch_api.max_version;
 }
 
+void repl__fetch_handler_await_commits(repl_fetch_handler *handler)
+{
+    handler->awaits_commits = true;
+}
+
 size_t repl__fetch_handler_count(const repl_fetch_handler *handler)
 {
     return (size_t)handler->stats.partitions;

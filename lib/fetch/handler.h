@@ -14,6 +14,9 @@ int repl__fetch_handler_write(repl_fetch_handler *handler, const repl_fetch_hand
  * borrowed, not copied, so take the results before returning. */
 int repl__fetch_handler_accept(repl_fetch_handler *handler, const repl__fetch_response *response,
                                repl_error *err);
+/* From Fetch version 18, requests then name the last watermark seen, which asks the server to end
+ * its wait when it has a higher one (KIP-1166). */
+void repl__fetch_handler_await_commits(repl_fetch_handler *handler);
 /* How many partitions are wanted. */
 size_t repl__fetch_handler_count(const repl_fetch_handler *handler);
 

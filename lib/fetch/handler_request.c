@@ -59,6 +59,14 @@ static tally count_entries(repl_fetch_handler *handler, repl__round_kind kind, b
     return total;
 }
 
+/* A new watermark alone does not list a partition again: the session knows what it has told. */
+static int64_t watermark_to_name(const repl_fetch_handler *handler, const entry *item)
+{
+    if (!handler->awaits_commits)
+        return INT64_MAX;
+    return item->seen_round ? item->seen_high_watermark : -1;
+}
+
 static void list_wanted(repl_fetch_handler *handler, repl__round_kind kind,
                         repl__fetch_request *request)
 {
@@ -86,7 +94,7 @@ static void list_wanted(repl_fetch_handler *handler, repl__round_kind kind,
                                             .last_fetched_epoch = item->last_fetched_epoch,
                                             .log_start_offset = item->log_start_offset,
                                             .max_bytes = item->max_bytes,
-                                            .high_watermark = INT64_MAX};
+                                            .high_watermark = watermark_to_name(handler, item)};
         before = item;
     }
 }

@@ -51,7 +51,7 @@ struct repl_fetch_handler {
     int32_t correlation_id;
     uint64_t round, sent_count;
     int64_t rounds_since_full;
-    bool uses_ids, set_changed, must_restart, confirming;
+    bool uses_ids, set_changed, must_restart, confirming, awaits_commits;
     repl__arena arena;
     repl__buffer frame;
     repl__fetch_response response;

@@ -215,6 +215,7 @@ const repl__mode_ops repl__follow_mode = {
     .start = start,
     .node_file_saved = node_file_saved,
     .release = repl__source_release,
+    .commits_durably = true,
     .hooks.leader_doubted = repl__source_leader_doubted,
     .hooks.next_producer_id = repl__next_own_producer_id,
 };

@@ -161,5 +161,6 @@ const repl__mode_ops repl__mirror_mode = {
     .node_file_saved = node_file_saved,
     .release = repl__source_release,
     .add_topic = add_topic,
+    .commits_durably = true,
     .hooks.leader_doubted = repl__source_leader_doubted,
 };

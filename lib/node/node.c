@@ -268,6 +268,8 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
     if (rc)
         return rc;
 
+    if (node->mode->ops->commits_durably)
+        repl__replicas_commit_durably(node->broker.replicas);
     repl__store_control_watermarks(node->broker.store);
     repl__store_lend(node->broker.store);
     repl__store_use_settings(node->broker.store, &node->broker.settings);

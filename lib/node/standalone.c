@@ -188,6 +188,7 @@ const repl__mode_ops repl__standalone_mode = {
     .node_file_saved = node_file_saved,
     .release = release,
     .add_topic = add_topic,
+    .commits_durably = true,
     .hooks.follower_enrolled = follower_enrolled,
     .hooks.next_producer_id = repl__next_own_producer_id,
 };

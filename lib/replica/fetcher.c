@@ -5,6 +5,8 @@
 #define DIVERGING_EPOCHS_SINCE 12
 /* A long poll would keep a partition that is about to come back waiting for all of it. */
 #define BRIEF_WAIT_MS 10
+/* How long a partition's sync may keep the others from being fetched. */
+#define SYNC_PATIENCE_MS 100
 
 static int32_t setting(const repl__fetcher *fetcher, repl__setting_id id)
 {
@@ -117,6 +119,23 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
     repl__fetcher_wake(fetcher);
 }
 
+static void lose_patience(repl__timer *timer)
+{
+    repl__fetcher *fetcher = REPL__OWNER(timer, repl__fetcher, patience);
+    REPL__LIST_EACH (link, &fetcher->syncing)
+        repl__follower_enter(repl__queued_replica(link), REPL__FOLLOW_AWAITING_SYNC);
+}
+
+static bool awaits_syncs(repl__fetcher *fetcher)
+{
+    bool awaits = !repl__list_empty(&fetcher->syncing);
+    if (!awaits)
+        repl__timer_stop(fetcher->set->engine, &fetcher->patience);
+    else if (!fetcher->patience.armed)
+        repl__timer_start(fetcher->set->engine, &fetcher->patience, SYNC_PATIENCE_MS);
+    return awaits;
+}
+
 static void start_calls(repl__task *task)
 {
     repl__fetcher *fetcher = REPL__OWNER(task, repl__fetcher, start);
@@ -132,7 +151,8 @@ static void start_calls(repl__task *task)
     }
     repl__offset_lookup_send(&fetcher->list_offsets, fetcher->client);
     repl__offset_lookup_send(&fetcher->epoch_end, fetcher->client);
-    if (repl__call_pending(&fetcher->fetch) || !repl__fetch_handler_count(fetcher->handler))
+    if (awaits_syncs(fetcher) || repl__call_pending(&fetcher->fetch) ||
+        !repl__fetch_handler_count(fetcher->handler))
         return;
     fetcher->fetch.timeout_ms = repl__setting(engine, REPL__REPLICA_FETCH_WAIT_MS) +
                                 repl__setting(engine, REPL__REPLICA_SOCKET_TIMEOUT_MS);
@@ -177,16 +197,21 @@ static int make_fetcher(repl__replicas *set, repl__peer *peer, bool mirrors, rep
                                          .write = write_fetch,
                                          .done = take_fetch},
                                .start = {.run = start_calls},
-                               .pause = {.fire = end_pause}};
+                               .pause = {.fire = end_pause},
+                               .patience = {.fire = lose_patience}};
+    repl__list_init(&fetcher->syncing);
     repl__list_init(&fetcher->unconfirmed);
     repl__list_init(&fetcher->confirming);
     repl__out_of_range_init(fetcher);
     int rc = repl_fetch_handler_new(set->engine, &fetcher->handler, err);
-    if (rc)
+    if (rc) {
         repl__free(&set->engine->env.mem, fetcher);
-    else
-        *slot_of(peer, mirrors) = fetcher;
-    return rc;
+        return rc;
+    }
+    if (!mirrors)
+        repl__fetch_handler_await_commits(fetcher->handler);
+    *slot_of(peer, mirrors) = fetcher;
+    return 0;
 }
 
 int repl__fetcher_take(repl__replicas *set, int32_t leader_id, bool mirrors, repl__fetcher **out,
@@ -213,5 +238,6 @@ void repl__fetcher_drop(repl__fetcher *fetcher)
     repl_fetch_handler_free(fetcher->handler);
     repl__task_cancel(&fetcher->start);
     repl__timer_stop(engine, &fetcher->pause);
+    repl__timer_stop(engine, &fetcher->patience);
     repl__free(&engine->env.mem, fetcher);
 }

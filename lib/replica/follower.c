@@ -1,13 +1,15 @@
 /* One partition of a follower or mirror: what to ask for, and what to do with each result.
  *
- * A partition is in its fetcher's session only while it is FETCHING or COMPARING. In any other
- * phase its error or its unused records would end every long poll at once. */
+ * A partition is in its fetcher's session only while it is FETCHING, COMPARING or SYNCING. In any
+ * other phase its error or its unused records would end every long poll at once. */
 #include "log/kept.h"
 #include "replica/state.h"
 
 #define FAILURES_BEFORE_WARNING 5
 /* So that a raised rate or a lifted throttle takes effect soon. */
 #define THROTTLE_RECHECK_MS 1000
+/* The two ends take turns, so a replica that is behind asks for more at a time. */
+#define CATCH_UP_FACTOR 4
 
 static bool is_mirror(const repl__replica *replica)
 {
@@ -16,7 +18,8 @@ static bool is_mirror(const repl__replica *replica)
 
 static bool is_in_session(repl__follow_phase phase)
 {
-    return phase == REPL__FOLLOW_FETCHING || phase == REPL__FOLLOW_COMPARING;
+    return phase == REPL__FOLLOW_FETCHING || phase == REPL__FOLLOW_COMPARING ||
+           phase == REPL__FOLLOW_SYNCING;
 }
 
 static bool returns_soon(repl__follow_phase phase)
@@ -35,6 +38,8 @@ void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
         (void)repl_fetch_handler_remove(fetcher->handler, replica->topic, replica->index, NULL);
     if (follow->phase == REPL__FOLLOW_BACKING_OFF)
         repl__timer_stop(repl__replica_engine(replica), &replica->timer);
+    if (follow->phase == REPL__FOLLOW_SYNCING)
+        repl__fetcher_wake(fetcher);
     fetcher->returning_count -= returns_soon(follow->phase);
     fetcher->returning_count += returns_soon(phase);
     follow->phase = phase;
@@ -105,6 +110,41 @@ static int64_t start_to_report(const repl__replica *replica)
     return replica->follow.proof.done ? replica->offsets->start : REPL__COMPARING_LOG_START;
 }
 
+static int32_t bytes_to_ask(const repl__replica *replica)
+{
+    const repl_engine *engine = repl__replica_engine(replica);
+    int32_t bytes = (int32_t)repl__setting(engine, REPL__REPLICA_FETCH_MAX_BYTES);
+    bool catches_up = replica->follow.proof.done && repl__follower_lag(replica) > 0 &&
+                      !replica->follower_throttled;
+    return catches_up && !repl__setting_was_set(engine, REPL__REPLICA_FETCH_MAX_BYTES)
+               ? bytes * CATCH_UP_FACTOR
+               : bytes;
+}
+
+/* A fetch offset vouches for all below it. One below the leader's watermark need not be synced,
+ * because it neither commits a record nor lets this replica join the ISR. */
+static bool must_sync_first(const repl__replica *replica)
+{
+    int64_t end = replica->offsets->end;
+    return !is_mirror(replica) && repl__replica_vouched_end(replica) < end &&
+           end >= replica->follow.committed;
+}
+
+/* Partitions that are in sync share one short sync, and then one request. One that has only just
+ * caught up may have much to sync, and keeps no other waiting. */
+static void await_sync(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    bool holds_up = is_in_session(follow->phase) && replica->offsets->durable >= follow->committed;
+    if (repl__replica_sync(replica, NULL)) {
+        repl__follower_back_off(replica);
+        return;
+    }
+    repl__follower_enter(replica, holds_up ? REPL__FOLLOW_SYNCING : REPL__FOLLOW_AWAITING_SYNC);
+    if (holds_up)
+        repl__list_append(&follow->fetcher->syncing, &follow->queue);
+}
+
 static void fetch_on(repl__replica *replica)
 {
     repl__following *follow = &replica->follow;
@@ -115,19 +155,22 @@ static void fetch_on(repl__replica *replica)
     }
     repl__proof_begin(replica);
     bool compares = !follow->proof.done;
-    repl_fetch_handler_want want = {
-        .size = sizeof want,
-        .partition = replica->index,
-        .topic = replica->topic,
-        .user = replica,
-        .topic_id = replica->topic_id,
-        .fetch_offset = fetch_offset(replica),
-        .log_start_offset = start_to_report(replica),
-        .current_leader_epoch = replica->leader_epoch,
-        .last_fetched_epoch =
-            compares ? repl__proof_epoch(replica) : repl__follower_last_epoch(replica),
-        .max_bytes =
-            (int32_t)repl__setting(repl__replica_engine(replica), REPL__REPLICA_FETCH_MAX_BYTES)};
+    if (!compares && must_sync_first(replica)) {
+        await_sync(replica);
+        return;
+    }
+    repl_fetch_handler_want want = {.size = sizeof want,
+                                    .partition = replica->index,
+                                    .topic = replica->topic,
+                                    .user = replica,
+                                    .topic_id = replica->topic_id,
+                                    .fetch_offset = fetch_offset(replica),
+                                    .log_start_offset = start_to_report(replica),
+                                    .current_leader_epoch = replica->leader_epoch,
+                                    .last_fetched_epoch = compares
+                                                              ? repl__proof_epoch(replica)
+                                                              : repl__follower_last_epoch(replica),
+                                    .max_bytes = bytes_to_ask(replica)};
     if (repl_fetch_handler_set(follow->fetcher->handler, &want, NULL)) {
         repl__follower_back_off(replica);
         return;
@@ -189,7 +232,7 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
             .fetcher = fetcher, .leader_watermark = -1, .leader_start_offset = -1};
     follow->failures = 0;
     follow->has_matched = false;
-    follow->straddled_offset = 0;
+    follow->straddled_offset = follow->committed = 0;
     repl__proof_reset(replica);
     if (!fetcher || replica->stopped)
         return;
@@ -201,22 +244,31 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
 void repl__follower_reconnected(repl__replica *replica)
 {
     repl__proof_reset(replica);
+    replica->follow.committed = 0;
     if (is_in_session(replica->follow.phase))
         fetch_on(replica);
+}
+
+/* A mirror is given committed records only, and serves them once it may vouch for them. A sync
+ * that cannot start is tried again by the log. */
+static int64_t mirror_watermark(repl__replica *replica)
+{
+    (void)repl__replica_sync(replica, NULL);
+    return REPL__MAX(repl__replica_vouched_end(replica), replica->offsets->watermark);
 }
 
 static int apply_offsets(repl__replica *replica, repl_error *err)
 {
     repl__following *follow = &replica->follow;
     const repl__log_offsets *offsets = replica->offsets;
-    /* A mirror is given committed records only, and keeps what its source lets go. */
-    int64_t watermark =
-        is_mirror(replica) ? offsets->end : REPL__MIN(follow->leader_watermark, offsets->end);
+    int64_t watermark = is_mirror(replica) ? mirror_watermark(replica)
+                                           : REPL__MIN(follow->leader_watermark, offsets->end);
     int rc = watermark < 0 || watermark == offsets->watermark
                  ? 0
                  : repl_log_set_watermark(replica->log, watermark, err);
     if (rc || (rc = repl__cut_check_start(replica, err)))
         return rc;
+    /* A mirror keeps what its source lets go. */
     if (!is_mirror(replica) && follow->leader_start_offset > offsets->start)
         repl__log_raise_start(replica->log, follow->leader_start_offset);
     follow->offsets_unapplied = false;
@@ -236,14 +288,15 @@ void repl__follower_review(repl__replica *replica)
 {
     repl__following *follow = &replica->follow;
     if (is_mirror(replica) && replica->offsets->watermark < replica->offsets->end)
-        (void)repl_log_set_watermark(replica->log, replica->offsets->end, NULL);
+        (void)repl_log_set_watermark(replica->log, mirror_watermark(replica), NULL);
     if (!follow->fetcher || replica->stopped)
         return;
     bool waited = (follow->phase == REPL__FOLLOW_AWAITING_LOG && replica->log_was_ready) ||
                   (follow->phase == REPL__FOLLOW_BACKING_OFF && !replica->timer.armed);
     if (waited)
         resume(replica);
-    else if (replica->offline || is_in_session(follow->phase))
+    else if (replica->offline || is_in_session(follow->phase) ||
+             follow->phase == REPL__FOLLOW_AWAITING_SYNC)
         repl__follower_proceed(replica, 0, NULL);
     else
         repl__out_of_range_review(replica);
@@ -300,6 +353,7 @@ void repl__follower_take_records(repl__replica *replica, const repl_fetch_handle
     }
     if (!rc) {
         replica->follow.has_matched = true;
+        replica->follow.committed = replica->follow.leader_watermark;
         repl__log_guard_cuts(replica->log, true, INT64_MAX);
         replica->follow.failures = 0;
         rc = apply_offsets(replica, &cause);

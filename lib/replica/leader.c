@@ -120,10 +120,10 @@ static bool is_eligible(const repl__replica *replica, const repl__assigned_repli
 void repl__leader_raise_watermark(repl__replica *replica)
 {
     const repl__log_offsets *offsets = replica->offsets;
-    if (offsets->watermark == offsets->end ||
+    int64_t watermark = repl__replica_vouched_end(replica);
+    if (watermark <= offsets->watermark ||
         repl__leader_isr_count(replica, false) < repl__leader_min_isr(replica))
         return;
-    int64_t watermark = offsets->end;
     for (size_t i = 0; i < replica->member_count; i++) {
         const repl__assigned_replica *member = &replica->members[i];
         if (!is_follower(replica, member) || member->end_offset >= watermark)
@@ -357,10 +357,9 @@ void repl__leader_review(repl__replica *replica)
     if (replica->offline)
         return;
     int rc = repl__leader_open_epoch(replica, NULL);
-    if (!rc && lead->sync_wanted) {
-        rc = repl_log_sync(replica->log, NULL);
-        lead->sync_wanted = rc != 0;
-    }
+    /* Each append posts this task, so all the writes of one turn share a sync. */
+    if (!rc)
+        rc = repl__replica_sync(replica, NULL);
     if (rc && rc != REPL_EAGAIN)
         repl__timer_start(engine, &replica->timer, REPL__FIRST_BACKOFF_MS);
     if (replica->member_count > 1) {

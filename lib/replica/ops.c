@@ -65,7 +65,7 @@ void repl__ops_fail(repl__replica *replica, int16_t kafka_code)
 static bool is_acknowledged(const repl__replica *replica, int64_t next_offset)
 {
     return replica->offsets->watermark >= next_offset &&
-           (!replica->standalone || replica->offsets->durable >= next_offset);
+           repl__replica_vouched_end(replica) >= next_offset;
 }
 
 static int16_t acknowledgement(const repl__replica *replica)
@@ -166,11 +166,6 @@ static bool await_acks(repl__replica *replica, repl__replica_op *op, int16_t ack
         return repl__op_complete(op, KAFKA_NONE);
     if (is_acknowledged(replica, next_offset))
         return repl__op_complete(op, acknowledgement(replica));
-    /* From a task, so that all the writes of one call share a sync. */
-    if (replica->standalone && replica->offsets->durable < next_offset) {
-        replica->lead.sync_wanted = true;
-        repl__replica_review_soon(replica);
-    }
     op->target = next_offset;
     return repl__op_wait(replica, op, REPL__OP_ACKS);
 }

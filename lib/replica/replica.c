@@ -38,6 +38,17 @@ void repl__replica_review_soon(repl__replica *replica)
     repl__task_post(repl__replica_engine(replica), &replica->review);
 }
 
+int repl__replica_sync(repl__replica *replica, repl_error *err)
+{
+    int64_t end = replica->offsets->end;
+    if (repl__replica_vouched_end(replica) == end || replica->sync_asked_end == end)
+        return 0;
+    int rc = repl_log_sync(replica->log, err);
+    if (!rc)
+        replica->sync_asked_end = end;
+    return rc;
+}
+
 static bool copies(repl__role role)
 {
     return role == REPL__ROLE_FOLLOWER || role == REPL__ROLE_MIRROR;
@@ -85,6 +96,8 @@ static void on_log_change(repl__log_watcher *watcher, repl_log *log, uint32_t ch
     repl__replica *replica = REPL__OWNER(watcher, repl__replica, watcher);
     replica->offline |= (changes & REPL__LOG_OFFLINE) != 0;
     replica->log_was_ready |= (changes & REPL__LOG_READY) != 0;
+    if (changes & REPL__LOG_TRUNCATED)
+        replica->sync_asked_end = -1;
     uint32_t visible = changes & ~(uint32_t)(REPL__LOG_DURABLE | REPL__LOG_READY);
     if (visible)
         repl__fetch_partition_changed(replica->served,

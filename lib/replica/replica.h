@@ -56,6 +56,10 @@ void repl__replicas_free(repl__replicas *set);
 /* Its node's id and throttled rates come from these before the engine's. They must outlive it. */
 void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings *settings);
 
+/* Committed means durable, unless repl.commit.sync says otherwise: a leader's or mirror's watermark
+ * and a follower's fetch offset pass only what it has synced. Call it before any role is given. */
+void repl__replicas_commit_durably(repl__replicas *set);
+
 /* Replicas made from now on are tiered as their settings say. The tier must outlive them. */
 void repl__replicas_set_tier(repl__replicas *set, struct repl_tier *tier);
 
@@ -113,8 +117,8 @@ typedef struct repl__assignment {
     size_t replica_count;
     const int32_t *isr;
     size_t isr_count;
-    /* A leader with no controller: any peer that fetches becomes a replica, it commits its own ISR
-     * changes, and acks=all waits for its fsync too. */
+    /* A leader with no controller: any peer that fetches becomes a replica, and it commits its own
+     * ISR changes. */
     bool standalone;
     /* For a follower of such a leader, else 0: epochs that differ by a multiple of this are one
      * node's. */

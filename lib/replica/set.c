@@ -79,6 +79,11 @@ void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings 
     set->settings = settings;
 }
 
+void repl__replicas_commit_durably(repl__replicas *set)
+{
+    set->durable_by_default = true;
+}
+
 void repl__replicas_set_tier(repl__replicas *set, repl_tier *tier)
 {
     set->tier = tier;

@@ -44,6 +44,7 @@ typedef struct repl__peer {
 struct repl__replicas {
     repl_engine *engine;
     const repl__node_settings *settings; /* May be NULL. */
+    bool durable_by_default;
     repl__replica_hooks hooks;
     repl_fetch_cache *cache;
     repl_tier *tier;
@@ -84,13 +85,14 @@ typedef struct repl__leading {
     size_t proposal_count;
     repl__proposal_state proposal_state;
     uint32_t failures;
-    bool sync_wanted;
 } repl__leading;
 
 typedef enum repl__follow_phase {
     REPL__FOLLOW_IDLE,
     REPL__FOLLOW_FETCHING,
-    REPL__FOLLOW_COMPARING, /* Fetching a batch that it has, which should come at once. */
+    REPL__FOLLOW_COMPARING,     /* Fetching a batch that it has, which should come at once. */
+    REPL__FOLLOW_SYNCING,       /* Its fetcher's next request waits for the sync. */
+    REPL__FOLLOW_AWAITING_SYNC, /* The other partitions are fetched meanwhile. */
     REPL__FOLLOW_AWAITING_LOG,
     REPL__FOLLOW_BACKING_OFF,
     /* The steps that find where to go on from: see out_of_range.c. */
@@ -127,6 +129,7 @@ typedef struct repl__following {
     /* The leader's, as last reported; -1 if never. */
     int64_t leader_watermark, leader_start_offset;
     bool offsets_unapplied; /* Those two came with a result that could not be used. */
+    int64_t committed;      /* A watermark that the leader has reached on this connection, or 0. */
     bool sent_to_tier;
     bool has_matched; /* In this term, the leader has accepted the log's end. */
     /* An offset inside the leader's first batch, or 0. The empty log has gone back to where that
@@ -164,6 +167,7 @@ struct repl__replica {
     repl__log_watcher watcher;
     repl__task review;
     repl__timer timer;
+    int64_t sync_asked_end; /* The log's end when it was last asked to sync. */
     bool offline, read_pending;
     /* It was up to date when its last term ended, and has not yet taken its new leader's start. */
     bool knows_start;
@@ -189,6 +193,8 @@ struct repl__fetcher {
     repl__offset_lookup list_offsets, epoch_end;
     repl__task start;
     repl__timer pause;
+    repl__link syncing; /* Replicas that the next request waits for, until patience fires. */
+    repl__timer patience;
     repl__link unconfirmed, confirming; /* See repl__follower_take_result. */
     repl_fetch_handler_stats counted;
 };
@@ -201,6 +207,18 @@ static inline repl_engine *repl__replica_engine(const repl__replica *replica)
 static inline int32_t repl__own_id(const repl__replicas *set)
 {
     return (int32_t)repl__node_setting(set->engine, set->settings, REPL__NODE_ID);
+}
+
+static inline bool repl__commits_durably(const repl__replicas *set)
+{
+    return repl__setting(set->engine, REPL__COMMIT_SYNC) &&
+           (set->durable_by_default || repl__setting_was_set(set->engine, REPL__COMMIT_SYNC));
+}
+
+/* The end of the records that this replica may vouch for. */
+static inline int64_t repl__replica_vouched_end(const repl__replica *replica)
+{
+    return repl__commits_durably(replica->set) ? replica->offsets->durable : replica->offsets->end;
 }
 
 static inline repl__replica *repl__queued_replica(repl__link *link)
@@ -219,6 +237,8 @@ repl__peer *repl__peer_take(repl__replicas *set, int32_t id);
 /* replica.c */
 
 void repl__replica_review_soon(repl__replica *replica);
+/* Starts a sync, if one is needed before the replica may vouch for its whole log. */
+int repl__replica_sync(repl__replica *replica, repl_error *err);
 /* A message that starts with the partition's name. */
 void repl__replica_say(const repl__replica *replica, int level, const char *format, ...)
     REPL__PRINTF(3, 4);

@@ -108,6 +108,14 @@ void site_stop(site *s)
     net_run(s->rig->n);
 }
 
+void site_kill(site *s)
+{
+    net_abandon(s->rig->n, s->w);
+    s->node = NULL;
+    world_kill(s->w, s->env_flags);
+    s->w->paused = false;
+}
+
 void site_cut_power(site *s)
 {
     site_cut_power_losing(s, MEMFS_LOSE_ALL);
@@ -115,9 +123,7 @@ void site_cut_power(site *s)
 
 void site_cut_power_losing(site *s, memfs_loss loss)
 {
-    net_abandon(s->rig->n, s->w);
-    s->node = NULL;
-    world_kill(s->w, s->env_flags);
+    site_kill(s);
     memfs_power_cut(s->w->disk, loss);
 }
 

@@ -56,6 +56,8 @@ int site_start(site *s, uint32_t mode, const site *source);
 /* A running standalone node with one partition of topic "t". */
 site *site_leading(rig *r, int32_t id);
 void site_stop(site *s);
+/* As SIGKILL: what was written stays, synced or not. */
+void site_kill(site *s);
 /* Loses all that was not synced. */
 void site_cut_power(site *s);
 void site_cut_power_losing(site *s, memfs_loss loss);

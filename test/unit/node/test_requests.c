@@ -50,11 +50,12 @@ TEST(produces_that_meet_a_busy_log_keep_their_order)
     rig_free(r);
 }
 
-TEST(steady_produces_and_fetches_allocate_nothing)
+TEST_LOOP(steady_produces_and_fetches_allocate_nothing_but_a_job_for_each_sync, 2)
 {
     rig *r = rig_new();
     site *s = site_leading(r, 1);
     site_set(s, "index.interval.bytes", "1000000");
+    site_set(s, "repl.commit.sync", _i ? "true" : "false");
     guest *g = guest_new(s);
     uint64_t warm = 0;
     for (int i = 0; i < 100; i++) {
@@ -64,7 +65,7 @@ TEST(steady_produces_and_fetches_allocate_nothing)
         ck_assert_int_eq(guest_produced(g)->base_offset, i);
         ck_assert_int_eq(guest_fetch(g, "t", i, -1).high_watermark, i + 1);
     }
-    ck_assert_uint_eq(s->w->allocations, warm);
+    ck_assert_uint_eq(s->w->allocations - warm, _i ? 90 : 0);
     rig_free(r);
 }
 

@@ -157,6 +157,7 @@ TEST(what_a_power_cut_took_from_the_leader_is_cut_and_kept_unasked)
     site *follower = site_new(r, 2);
     ck_assert_int_eq(guest_produce(guest_new(leader), "t", 2), 0);
     start_copying(follower, REPL_NODE_FOLLOW, leader);
+    leader->w->paused = true;
     write_batches(leader, 3);
     ck_assert_int_eq(site_partition(follower, "t").end_offset, 5);
     site_cut_power(leader);
@@ -243,6 +244,7 @@ TEST_LOOP(a_full_follower_outlasts_a_restart_of_its_leader, 4)
     site *follower = site_new(r, 2);
     ck_assert_int_eq(guest_produce(guest_new(leader), "t", 2), 0);
     start_copying(follower, REPL_NODE_FOLLOW, leader);
+    leader->w->paused = _i & 1;
     write_batches(leader, 3);
     if (_i & 2)
         memfs_fail_only(follower->w->disk, "write_at", NULL, 1, MEMFS_SHORT_WRITE, true);

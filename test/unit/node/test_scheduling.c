@@ -29,6 +29,12 @@ static void start(int32_t partitions)
     part_count = 0;
 }
 
+/* For tests that need writes which no sync follows. */
+static void sync_commits(bool wanted)
+{
+    site_set(s, "repl.commit.sync", wanted ? "true" : "false");
+}
+
 static void finish(void)
 {
     s->w->paused = false;
@@ -121,8 +127,10 @@ TEST_LOOP(acks_all_passes_the_timed_syncs, 2)
 {
     start(MANY);
     guest *g = guest_new(s);
+    sync_commits(false);
     write_to_all(g);
     expect_all_stored(g);
+    sync_commits(true);
     run_without_jobs();
     s->w->now_ms += 30000;
     run_without_jobs();
@@ -147,6 +155,7 @@ TEST(logs_that_changed_together_are_synced_apart_and_in_time)
 {
     start(MANY);
     guest *g = guest_new(s);
+    sync_commits(false);
     write_to_all(g);
     expect_all_stored(g);
     size_t total = 0;
@@ -256,6 +265,7 @@ TEST_LOOP(heavy_batches_go_to_jobs_in_order_while_others_are_served, 4)
     repl_job *first = repl_engine_take_job(s->w->engine);
     guest_send_produce(light, "t", ACKS_ALL, rig_batch(r, 1));
     ck_assert_uint_eq(jobs_until_acked(light), 1);
+    sync_commits(false);
     run_job(first);
     ck_assert_int_eq(records_stored(), 1 + 4);
     run_job(repl_engine_take_job(s->w->engine));
@@ -285,6 +295,7 @@ TEST(batches_past_a_request_s_limit_are_refused_unread)
 {
     start(10);
     site_set(s, "repl.max.decompressed.request.bytes", "3000000");
+    sync_commits(false);
     guest *g = guest_new(s);
     for (int round = 0; round < 2; round++) {
         for (int32_t i = 0; i < 10; i++)
@@ -368,6 +379,7 @@ TEST(writing_past_the_descriptor_limit_costs_one_sync_for_each_partition)
 {
     start(MANY);
     site_set(s, "repl.max.open.files", "32");
+    sync_commits(false);
     guest *g = guest_new(s);
     uint64_t syncs_before = memfs_count(s->w->disk)->file_syncs;
     write_to_all(g);

@@ -271,6 +271,7 @@ static void go_standalone(void)
 {
     repl__assignment alone = {
         .role = REPL__ROLE_LEADER, .leader_epoch = 2, .partition_epoch = -1, .standalone = true};
+    repl__replicas_commit_durably(leader->set);
     OK(site_assign(leader, 0, alone, "", ""));
 }
 
@@ -279,7 +280,7 @@ TEST_LOOP(a_standalone_leader_acknowledges_only_what_it_has_synced, 2)
     leader_start(_i, "1");
     go_standalone();
     site_append(leader, 0, 1);
-    ck_assert_int_eq(offsets->durable, 0);
+    ck_assert(offsets->durable == 1 && offsets->watermark == 1);
     pending write;
     ck_assert_int_eq(site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &write), KAFKA_NONE);
     ck_assert_int_eq(offsets->durable, 2);
