@@ -266,6 +266,17 @@ static int end_open_txns(hole *at, repl_error *err)
     return guessed ? plan_rebuild_after(at, err) : 0;
 }
 
+/* A gap's markers take the place of a segment that holds only zeros, so there are none to trim. */
+static void forget_edits_of(repl__verified_log *log, int64_t base_offset)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < log->edit_count; i++) {
+        if (log->segments[log->edits[i].segment].base_offset != base_offset)
+            log->edits[kept++] = log->edits[i];
+    }
+    log->edit_count = kept;
+}
+
 static int plan_hole(hole at, repl_error *err)
 {
     const repl__buffer *batches = &at.log->markers.batches;
@@ -279,6 +290,8 @@ static int plan_hole(hole at, repl_error *err)
     if (at.edit) {
         at.edit->markers_at = length_before;
         at.edit->marker_bytes = batches->length - length_before;
+    } else if (at.marker_count) {
+        forget_edits_of(at.log, at.first);
     }
     return !rc && batches->failed ? repl__fail_memory(err) : rc;
 }

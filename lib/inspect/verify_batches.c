@@ -98,12 +98,13 @@ static bool header_continues(const scan *s, const repl__probe *probe)
            repl__batch_last_offset(probe->header) <= s->most_offset;
 }
 
-/* At a marker's size, two fields must both say so. */
+/* At a marker's size, several fields must say so, in a way that no run of one byte can. */
 static bool is_one_data_batch(const scan *s, const repl__repair_edit *edit, int64_t resume_offset)
 {
     const uint8_t *header = s->first_bad.header;
-    bool says_data = !repl__batch_is_control(header) &&
-                     (repl__load_i32(header + REPL__BATCH_SEQUENCE_AT) != -1 ||
+    bool says_data = !repl__batch_is_control(header) && repl__batch_max_timestamp(header) > 0 &&
+                     (int64_t)repl__batch_count(header) - 1 == repl__batch_last_delta(header) &&
+                     (repl__load_i32(header + REPL__BATCH_SEQUENCE_AT) >= 0 ||
                       repl__batch_producer_id(header) == -1);
     return s->bad_is_whole && edit->length == s->first_bad.size &&
            (edit->length != REPL__MARKER_BYTES || says_data) &&

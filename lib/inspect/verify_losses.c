@@ -75,6 +75,17 @@ static int report_gap(repl__verified_log *log, const repl__loss *loss, repl_erro
     return 0;
 }
 
+/* Batches that were overwritten leave the file as long as it was, so only the good bytes count. */
+static uint64_t good_length(const repl__verified_log *log, size_t segment)
+{
+    uint64_t length = log->segments[segment].length;
+    for (size_t i = 0; i < log->edit_count; i++) {
+        if (log->edits[i].segment == segment && !log->edits[i].is_patch)
+            length -= REPL__MIN(length, log->edits[i].length);
+    }
+    return length;
+}
+
 int repl__verify_gaps(repl__verified_log *log, repl_error *err)
 {
     if (!log->segment_count || log->verifier->only_path)
@@ -93,8 +104,8 @@ int repl__verify_gaps(repl__verified_log *log, repl_error *err)
         while (log->segments[before + 1].base_offset <= loss.last)
             before++;
         const repl__verified_segment *segment = &log->segments[before];
-        rc = repl__evidence_judge_gap(&log->evidence, segment->base_offset, segment->length, &loss,
-                                      err);
+        rc = repl__evidence_judge_gap(&log->evidence, segment->base_offset,
+                                      good_length(log, before), &loss, err);
         if (!rc && loss.cause)
             rc = report_gap(log, &loss, err);
     }

@@ -87,10 +87,13 @@ def test_files_as_people_have_them_give_the_same_result(corpus: Path, tmp_path: 
     (tmp_path / "link").symlink_to(data)
 
     expected = events("verify", source)[-1]["records"]
-    assert events("verify", f"{tmp_path}/link/")[-1]["records"] == expected
+    assert events("verify", f"{tmp_path}/link/", status=1)[-1]["records"] == expected
     replctl("recover", f"{tmp_path}/link/")
-    assert [finding["kind"] for finding in findings(data)] == ["foreign"]
-    assert events("verify", data)[-1]["records"] == expected
+    # Kafka does not read checkpoints in that form, and does not start beside lost+found.
+    assert {finding["kind"] for finding in findings(data, 1)} >= {"bad-epochs", "foreign"}
+    replctl("repair", "--apply", data, status=1)
+    assert [finding["kind"] for finding in findings(data, 1)] == ["foreign"]
+    assert events("verify", data, status=1)[-1]["records"] == expected
     assert fingerprint(data / "codecs-0", "*.log") == fingerprint(source / "codecs-0", "*.log")
 
 
@@ -126,14 +129,17 @@ def test_a_damaged_batch_of_magic_0_is_removed(corpus: Path, tmp_path: Path) -> 
     assert len(after) == len(before) - 1 and all(record in before for record in after[:50])
 
 
-def test_damage_to_the_metadata_log_is_found_and_left_alone(corpus: Path, tmp_path: Path) -> None:
+def test_damage_to_the_metadata_log_is_mended_from_an_older_snapshot(
+    corpus: Path, tmp_path: Path
+) -> None:
     data = writable_copy(corpus / "kafka-4.4/data", tmp_path / "data")
     snapshot = max((data / METADATA_LOG).glob("*.checkpoint"))
     segment = data / METADATA_LOG / "00000000000000000000.log"
+    whole = replctl("meta", data).stdout
     flip(snapshot, 300)
     flip(segment, 300)
-    damaged = fingerprint(data)
     assert {finding["file"] for finding in findings(data, 1)} == {str(snapshot), str(segment)}
     replctl("verify", snapshot, status=1)
-    assert "cannot be repaired" in replctl("repair", "--apply", data, status=1).stdout
-    assert fingerprint(data) == damaged
+    replctl("repair", "--apply", data)
+    assert findings(data) == []
+    assert replctl("meta", data).stdout == whole

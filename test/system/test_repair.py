@@ -166,7 +166,7 @@ def test_a_voters_log_and_vote_are_not_given_up(data: Path) -> None:
     edit(segment, lambda old: old + control_batch(17, 6, voters_record([1, 2, 3])))
     state.write_text("")
     assert "vote twice" in replctl("repair", "--apply", data, status=1).stdout
-    state.write_text(QUORUM_STATE.replace(":9}", ":1},{\"voterId\":2}"))
+    state.write_text(QUORUM_STATE.replace(":9}", ':1},{"voterId":2}'))
     spoil_batch(segment, 1)
     before = segment.read_bytes()
     for flags in ([], ["--cut"], ["--salvage"]):
@@ -254,3 +254,15 @@ def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, vict
     assert cut.batches("t") == good.batches("t") == whole
     if victim != "mirror":
         cut.start().stop()
+
+
+def test_a_topics_name_in_a_brokers_file_expires_nothing(tmp_path: Path) -> None:
+    (file := tmp_path / "server.properties").write_text("retention.ms=1\nlog.retention.hours=-1\n")
+    node = Repld(tmp_path / "data", {"log.retention.check.interval.ms": 10, "segment.bytes": 200})
+    node.start("--config", file, "--topic", "t")
+    fill(node.port, "t", batch([b"value"]), 20)
+    node.stop()
+    assert "line 1 is ignored, as Kafka ignores it" in node.process.output()
+    assert len(node.batches("t")) == 20
+    other = file.rename(tmp_path / "repld.properties")
+    assert "different values" in run(node.command("--config", other), status=2).stderr

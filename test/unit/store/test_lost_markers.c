@@ -1,5 +1,6 @@
 /* Whatever a repair removes, no aborted record may be read as committed afterwards. */
 #include <librepl/dump.h>
+#include <stdlib.h>
 
 #include "base/memory.h"
 #include "fixture.h"
@@ -169,6 +170,21 @@ TEST(with_too_few_offsets_for_the_markers_only_a_cut_is_made)
     ck_assert_int_eq(count_committed_and_free(&h), 1);
 }
 
+/* From its start it looks like padding, and from its CRC on like a batch of data. */
+TEST_LOOP(a_zeroed_marker_at_a_segments_end_is_a_loss, 2)
+{
+    history h;
+    int64_t base;
+    write_history(&h, 1, "0crrrrrrrrarrc");
+    size_t from = _i ? REPL__BATCH_CRC_AT : 0;
+    memset(batch_at(&h, 9, &base) + from, 0, REPL__MARKER_BYTES - from);
+    ck_assert(memfs_exists(h.w->disk, segment_file(10, ".log")));
+    repl_verify_summary summary = repair(&h, 0);
+    ck_assert_uint_gt(summary.damaged, 0);
+    ck_assert_uint_eq(summary.damage_left, 0);
+    ck_assert_int_eq(count_committed_and_free(&h), 2);
+}
+
 static void damage_at_random(history *h, uint64_t *seed, int64_t offset)
 {
     int64_t base;
@@ -191,7 +207,7 @@ static void damage_at_random(history *h, uint64_t *seed, int64_t offset)
 
 TEST_LOOP(no_damage_and_no_repair_commits_an_aborted_record, 4)
 {
-    for (uint64_t round = 0; round < 60; round++) {
+    for (uint64_t round = 0; round < (getenv("FULL") ? 2000U : 100U); round++) {
         uint64_t seed = round * 4 + (uint64_t)_i + 1;
         char script[2 * 60 + 1] = "";
         for (size_t i = 0; i + 1 < sizeof script; i += 2) {
