@@ -106,7 +106,9 @@ def test_a_reader_keeps_up_with_a_writer_that_never_waits(tmp_path: Path, policy
 
 def test_spool_syncs_while_its_input_is_slow(tmp_path: Path) -> None:
     read = [DRIVER, "read", tmp_path / "spool-0", DURABLE]
-    with subprocess.Popen([BUILD / "examples/spool", tmp_path, "put"], stdin=subprocess.PIPE) as put:
+    with subprocess.Popen(
+        [BUILD / "examples/spool", tmp_path, "put"], stdin=subprocess.PIPE
+    ) as put:
         assert put.stdin
         put.stdin.write(b"whole\nhalf of the next")
         put.stdin.flush()
