@@ -28,6 +28,22 @@ int repl__log_check_shape(const char *path, const repl__listing *listing, repl_e
                       path);
 }
 
+/* The marker says that no log in the data directory can have a torn tail. A crash of this writer
+ * would make that false, and Kafka would then skip its recovery. */
+static int withdraw_clean_marker(const repl__env *env, const char *path, repl_error *err)
+{
+    const repl__dir_entry entry = {(char *)repl__path_name(path), REPL_FILE_DIRECTORY};
+    repl__partition_name name;
+    if (repl__entry_role_of(&entry, &name) != REPL__ENTRY_PARTITION)
+        return 0;
+    char parent[REPL__PATH_BYTES];
+    bool is_clean = false;
+    int64_t broker_epoch;
+    repl__path_parent(parent, path);
+    int rc = repl__marker_file_read(env, parent, &is_clean, &broker_epoch, err);
+    return rc || !is_clean ? rc : repl__marker_file_remove(env, parent, err);
+}
+
 static int run_lock(repl_job *job)
 {
     repl__lone_log *lone = REPL__OWNER(job, repl__lone_log, job);
@@ -36,8 +52,9 @@ static int run_lock(repl_job *job)
     if (!rc || (rc == REPL_ENOTFOUND && lone->flags & REPL__LOCK_CREATE))
         rc = repl__log_check_shape(lone->path, &listing, &job->error);
     repl__listing_release(job->env, &listing);
-    return rc ? rc
-              : repl__log_lock_take(&lone->lock, job->env, lone->path, lone->flags, &job->error);
+    if (!rc)
+        rc = repl__log_lock_take(&lone->lock, job->env, lone->path, lone->flags, &job->error);
+    return rc ? rc : withdraw_clean_marker(job->env, lone->path, &job->error);
 }
 
 static repl__lone_log *lone_log_of(repl__link *link)

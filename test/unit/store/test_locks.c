@@ -132,6 +132,23 @@ TEST_LOOP(a_lone_log_keeps_stores_and_repairs_out, LOCK_KINDS)
     end(p);
 }
 
+TEST(a_lone_writer_takes_the_clean_marker_away_and_a_reader_leaves_it)
+{
+    pair p = begin(0);
+    repl_store *store;
+    repl_log *log;
+    OK(try_store(p.one, "data", &store));
+    OK(repl_store_add(store, "t", 0, NULL, &log, ERR));
+    OK(repl_store_close(store, ERR));
+    OK(repl_log_open(p.one, "data/t-0", REPL_LOG_READ_ONLY, &log, ERR));
+    OK(repl_log_close(log, ERR));
+    ck_assert_int_eq(access("data/.kafka_cleanshutdown", F_OK), 0);
+    log = lone_log(p.one, "data/t-0");
+    ck_assert_int_eq(access("data/.kafka_cleanshutdown", F_OK), -1);
+    OK(repl_log_close(log, ERR));
+    end(p);
+}
+
 TEST(a_data_directory_is_no_log_and_a_log_no_data_directory)
 {
     pair p = begin(0);
