@@ -3,6 +3,7 @@
  * A partition is in its fetcher's session only while it is FETCHING, COMPARING or SYNCING. In any
  * other phase its error or its unused records would end every long poll at once. */
 #include "log/kept.h"
+#include "record/batch.h"
 #include "replica/state.h"
 
 #define FAILURES_BEFORE_WARNING 5
@@ -326,11 +327,39 @@ static void diverge(repl__replica *replica, int32_t leader_epoch, int64_t leader
         repl__follower_back_off(replica);
 }
 
+/* No CRC covers a batch's offset. Gaps come from compaction, which stays below the watermark, so a
+ * jump past that is damage. A leader's watermark can fall back at a restart, though, and then waits
+ * for its followers, so one that expects gaps must take them all. */
+static int check_offsets(const repl__replica *replica, const repl_fetch_handler_result *result,
+                         repl_error *err)
+{
+    if (!is_mirror(replica) &&
+        (replica->follow.epoch_stride ||
+         repl__log_setting(replica->log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT))
+        return 0;
+    const uint8_t *batch = result->records;
+    int64_t next_offset = result->fetch_offset;
+    for (size_t left = result->records_length, size;
+         repl__batch_frame(batch, left, &size) == REPL__BATCH_GOOD; batch += size, left -= size) {
+        int64_t base_offset = repl__batch_base_offset(batch);
+        if (repl__batch_is_v2(batch) && base_offset > next_offset &&
+            base_offset > result->high_watermark)
+            return repl__fail(err, REPL_ECORRUPT,
+                              "the offsets jump from %lld to %lld, past its high watermark",
+                              (long long)next_offset, (long long)base_offset);
+        next_offset = repl__batch_next_offset(batch);
+    }
+    return 0;
+}
+
 static int store(repl__replica *replica, const repl_fetch_handler_result *result, repl_error *err)
 {
     repl__replicas *set = replica->set;
     int32_t most_epoch = replica->leader_epoch >= 0 ? replica->leader_epoch : INT32_MAX;
-    int rc =
+    int rc = check_offsets(replica, result, err);
+    if (rc)
+        return rc;
+    rc =
         repl__log_replicate(replica->log, result->records, result->records_length, most_epoch, err);
     replica->follow.straddled_offset =
         replica->offsets->end < result->fetch_offset ? result->fetch_offset : 0;

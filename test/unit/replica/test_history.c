@@ -133,6 +133,27 @@ TEST_LOOP(a_source_that_has_deleted_the_last_batch_is_no_divergence, 2)
     cluster_stop();
 }
 
+TEST_LOOP(a_batch_whose_offset_is_damaged_is_not_copied, 2)
+{
+    cluster_start(0, NULL);
+    site_lead(sites[1], 0, 1, "12", "1");
+    site_append(sites[1], 0, 3);
+    /* The leader checks a range only when it is first read. */
+    site_copy(sites[3], 0, REPL__ROLE_MIRROR, 1, 1);
+    cluster_settle();
+    size_t length;
+    uint8_t *segment = memfs_bytes(sites[1]->w->disk, "/t-0/00000000000000000000.log", &length);
+    segment[length - BATCH_BYTES + 5] ^= 1;
+    site_copy(sites[2], 0, _i ? REPL__ROLE_MIRROR : REPL__ROLE_FOLLOWER, 1, 1);
+    cluster_settle();
+    expect_message(2, "jump from 2 to 65538");
+    ck_assert_int_le(end_of(2, 0), 2);
+    segment[length - BATCH_BYTES + 5] ^= 1;
+    cluster_settle();
+    expect_same_log(sites[1], sites[2], 0);
+    cluster_stop();
+}
+
 TEST_LOOP(a_tail_is_dropped_only_if_no_leader_can_have_committed_it, 2)
 {
     cluster_start(0, NULL);
