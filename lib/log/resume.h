@@ -14,6 +14,8 @@
 /* A cut was begun. Until it is synced, a power cut can bring the old batches back among new ones.
  */
 #define REPL__RESUME_CUTTING 4
+/* Repeats repl.tiered, without which a load would raise the start to the first segment. */
+#define REPL__RESUME_TIERED 8
 
 typedef struct repl__resume {
     int64_t sequence; /* Rises with each record; 0 for none. */

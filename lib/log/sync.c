@@ -231,9 +231,10 @@ static void finish_sync(repl_job *job, int code)
 
 static uint32_t wanted_flags(const repl_log *log, repl__sync_level level)
 {
+    uint32_t tiered = log->retention.tiered ? REPL__RESUME_TIERED : 0;
     if (level == REPL__SYNC_CLOSE)
-        return 0;
-    return REPL__RESUME_OPEN | (log->active.irregular ? REPL__RESUME_IRREGULAR : 0);
+        return tiered;
+    return tiered | REPL__RESUME_OPEN | (log->active.irregular ? REPL__RESUME_IRREGULAR : 0);
 }
 
 static bool has_unsynced_data(const repl_log *log)
@@ -261,7 +262,7 @@ static bool needs_record(const repl_log *log, repl__sync_level level)
     if (level >= REPL__SYNC_STATE && log->sync.dirty & REPL__DIRTY_STATE)
         return true;
     if (level == REPL__SYNC_CLOSE)
-        return log->sync.resume.flags != 0;
+        return log->sync.resume.flags != wanted_flags(log, level);
     if (level == REPL__SYNC_ROLL && !log->sync.may_roll)
         return true;
     uint64_t due_bytes = REPL__MAX(RECORD_EVERY_BYTES, RECORD_COST_RATIO * log->sync.record_bytes);

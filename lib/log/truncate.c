@@ -117,6 +117,7 @@ repl__resume repl__log_lowered_record(const repl_log *log, const repl__anchor *c
     repl__resume resume = log->sync.resume;
     resume.sequence++;
     resume.flags = REPL__RESUME_OPEN | (log->active.irregular ? REPL__RESUME_IRREGULAR : 0);
+    resume.flags |= log->retention.tiered ? REPL__RESUME_TIERED : 0;
     resume.topic_id = log->topic_id;
     resume.start_offset = log->offsets.start;
     resume.retracted_end = REPL__MAX(resume.retracted_end, log->barrier->old_end);

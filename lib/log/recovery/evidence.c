@@ -105,7 +105,11 @@ int repl__evidence_gather(repl__evidence *evidence, const repl__resume *resume,
         return rc;
     evidence->record_holds = resume->sequence && !was_taken_over(evidence, resume, epochs);
     evidence->was_open = evidence->record_holds && resume->flags & REPL__RESUME_OPEN;
+    evidence->tiered |= evidence->record_holds && resume->flags & REPL__RESUME_TIERED;
     weigh_offsets(evidence, resume);
+    /* A tiered log starts before its first segment, and its epochs reach back to there. */
+    if (evidence->tiered && evidence->start_offset < 0 && epochs->count)
+        evidence->start_offset = epochs->entries[0].start_offset;
     weigh_floor(evidence, resume, epochs);
     return 0;
 }

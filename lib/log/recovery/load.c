@@ -106,7 +106,7 @@ static void adopt_once(repl_log *log, repl__load *load)
     if (!(log->sync.dirty & REPL__DIRTY_TOPIC_ID))
         log->topic_id = load->topic_id;
     if (!(log->sync.dirty & REPL__DIRTY_TIERED))
-        log->retention.tiered = log->retention.tiered_is_durable = load->files & REPL__HAS_TIERED;
+        log->retention.tiered = log->retention.tiered_is_durable = load->evidence.tiered;
     log->retention.marks = load->tier_marks;
     log->read.cursors = load->cursors;
     load->cursors = repl__buffer_on(log->read.cursors.mem);

@@ -128,6 +128,27 @@ TEST(a_segment_that_is_put_back_hides_no_tiered_records_after_it)
     fixture_end(&f);
 }
 
+TEST_LOOP(a_tiered_log_keeps_its_start_without_one_of_its_own_files, 4)
+{
+    fixture f;
+    fixture_open(&f, 0, SETTINGS(SMALL_SEGMENTS, "local.retention.bytes", "1"));
+    repl__log_set_tiered(f.log, true);
+    append_many(&f, 17);
+    sync_log(&f);
+    repl__log_set_deletion_limit(f.log, 10);
+    maintain(&f);
+    if (_i & 1)
+        close_log(&f);
+    kill_process(&f);
+    memfs_remove(f.w->disk, _i & 2 ? DIR "/" REPL__TIERED_FILE : DIR "/" REPL__RESUME_FILE);
+    OK(try_open(&f));
+    reopen(&f);
+    ck_assert(repl__log_is_tiered(f.log));
+    ck_assert_int_eq(describe(&f).start_offset, 0);
+    expect_records(&f, 10, 17);
+    fixture_end(&f);
+}
+
 TEST(release_1_0_may_have_crashed_before_it_recorded_a_deletion)
 {
     fixture f;
