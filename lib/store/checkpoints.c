@@ -69,9 +69,8 @@ static void format_file(const repl_store *store, int file, repl__buffer *text)
     }
 }
 
-static int run_write(repl_job *job)
+static int write_files(const repl__store_checkpoints *checkpoints, repl_job *job)
 {
-    const repl__store_checkpoints *checkpoints = REPL__OWNER(job, repl__store_checkpoints, job);
     int rc = 0;
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT && !rc; file++) {
         const repl__buffer *text = &checkpoints->texts[file];
@@ -88,6 +87,20 @@ static int run_write(repl_job *job)
     return rc;
 }
 
+static int run_write(repl_job *job)
+{
+    repl__store_checkpoints *checkpoints = REPL__OWNER(job, repl__store_checkpoints, job);
+    const repl__dir dir = {.env = job->env, .path = checkpoints->path};
+    int rc = checkpoints->duty == REPL__WATERMARKS_SYNC
+                 ? repl__watermark_file_sync(&dir, &job->error)
+                 : 0;
+    if (!rc)
+        rc = write_files(checkpoints, job);
+    if (!rc && checkpoints->duty == REPL__WATERMARKS_REMOVE)
+        rc = repl__watermark_file_remove(&dir, &job->error);
+    return rc;
+}
+
 static void finish_write(repl_job *job, int code)
 {
     repl_store *store = REPL__OWNER(job, repl_store, checkpoints.job);
@@ -98,6 +111,8 @@ static void finish_write(repl_job *job, int code)
         if (!checkpoints->code && store->stage != REPL__STORE_FLUSHING)
             repl__say(store->engine, REPL_LEVEL_WARNING, "a checkpoint is late: %s",
                       job->error.message);
+        if (checkpoints->duty != REPL__WATERMARKS_NO_DUTY)
+            repl__store_watermarks_duty_failed(store);
         checkpoints->changed |= checkpoints->writing;
         checkpoints->stale |= checkpoints->writing_stale;
         repl__store_checkpoints_schedule(store, REPL__LOG_DURABLE | REPL__LOG_WATERMARK);
@@ -129,6 +144,12 @@ void repl__store_checkpoints_advance(repl_store *store)
     for (int file = 0; file < REPL__OFFSET_FILE_COUNT; file++) {
         if (checkpoints->writing >> file & 1)
             format_file(store, file, &checkpoints->texts[file]);
+    }
+    checkpoints->duty = REPL__WATERMARKS_NO_DUTY;
+    if (checkpoints->writing & WATERMARK_FILES) {
+        repl__store_watermarks_write(store);
+        checkpoints->duty = store->watermarks.duty;
+        store->watermarks.duty = REPL__WATERMARKS_NO_DUTY;
     }
     checkpoints->writing_stale = checkpoints->stale;
     checkpoints->stale = false;

@@ -38,10 +38,12 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
         entry->loaded = changes & REPL__LOG_READY && repl_log_status(log, NULL) == 0;
         entry->loaded_start = repl__log_offsets_of(log)->start;
         entry->loaded_end = repl__log_offsets_of(log)->end;
+        repl__store_watermark_loaded(entry);
         if (entry->loaded && store->stage == REPL__STORE_OPEN)
             repl__store_checkpoints_list(store);
         repl__task_post(store->engine, &store->advance);
     }
+    repl__store_watermark_changed(entry, changes);
     repl__store_checkpoints_schedule(store, changes);
 }
 

@@ -184,6 +184,7 @@ static int start_removal(repl_store *store, const char *topic, int32_t partition
             store->checkpoints.stale = true;
         }
     }
+    repl__store_watermark_forget(entry);
     if (store->checkpoints.stale)
         repl__store_checkpoints_request(store, REPL__ALL_OFFSET_FILES);
     store->pending_removals++;

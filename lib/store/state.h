@@ -9,6 +9,7 @@
 #include "log/log.h"
 #include "store/directory.h"
 #include "store/store.h"
+#include "store/watermark_file.h"
 
 #define REPL__ALL_OFFSET_FILES ((1U << REPL__OFFSET_FILE_COUNT) - 1)
 
@@ -23,6 +24,32 @@ typedef enum repl__store_stage {
     REPL__STORE_STOPPED
 } repl__store_stage;
 
+typedef struct repl__noted_watermark {
+    repl__link link; /* Among those that have moved. */
+    repl__watermark_note note;
+    int64_t highest; /* That the file or the checkpoint may hold. */
+    bool is_listed;  /* In the file, or about to be. */
+    bool is_cutting;
+} repl__noted_watermark;
+
+/* What the next job that writes Kafka's watermark checkpoint does to repl.watermarks. */
+typedef enum repl__watermarks_duty {
+    REPL__WATERMARKS_NO_DUTY,
+    REPL__WATERMARKS_SYNC,
+    REPL__WATERMARKS_REMOVE
+} repl__watermarks_duty;
+
+typedef struct repl__store_watermarks {
+    repl__link moved;
+    repl__task write;
+    repl__buffer block;
+    repl__fd fd;
+    uint64_t length, first_length; /* Of the file and its first block; 0 if none is open. */
+    repl__watermarks_duty duty;
+    bool starts_over, is_failing;
+    char path[REPL__PATH_BYTES];
+} repl__store_watermarks;
+
 typedef struct repl__store_entry {
     repl__log_watcher watcher;
     repl_store *store;
@@ -30,6 +57,7 @@ typedef struct repl__store_entry {
     struct repl__store_removal *removal;
     int64_t offsets[REPL__OFFSET_FILE_COUNT]; /* For the checkpoints; -1 for no entry. */
     int64_t loaded_start, loaded_end;
+    repl__noted_watermark watermark;
     repl_uuid new_topic_id; /* Stands in until a new log has loaded. */
     repl__span topic;       /* Terminated. */
     int32_t partition;
@@ -61,6 +89,7 @@ typedef struct repl__store_survey {
     repl__listing listing;
     repl__offset_table tables[REPL__OFFSET_FILE_COUNT];
     uint32_t damaged_files;
+    repl__watermark_table watermarks;
     repl_identity identity;
     repl_error identity_fault; /* Only those who ask for the identity are refused. */
     int64_t broker_epoch, producer_id_limit;
@@ -73,6 +102,7 @@ typedef struct repl__store_checkpoints {
     repl__buffer texts[REPL__OFFSET_FILE_COUNT];
     uint32_t writing; /* Masks of repl__offset_file. */
     uint32_t changed, wanted;
+    repl__watermarks_duty duty; /* Of the job. */
     /* A file on disk may name a partition that is gone, whose offsets a new one must not get. */
     bool stale, writing_stale;
     size_t unlisted; /* New partitions that the recovery points lack. */
@@ -138,6 +168,7 @@ struct repl_store {
     repl__store_survey survey;
     repl__store_recovery recovery;
     repl__store_checkpoints checkpoints;
+    repl__store_watermarks watermarks;
     repl__store_producer_ids producer_ids;
     repl__store_formatting formatting;
     repl__store_marking marking;
@@ -216,6 +247,20 @@ void repl__store_checkpoints_list(repl_store *store);
 void repl__store_checkpoints_request(repl_store *store, uint32_t files);
 /* Starts writing those of the wanted files that have changed, unless a write is running. */
 void repl__store_checkpoints_advance(repl_store *store);
+
+/* watermarks.c */
+void repl__store_watermarks_init(repl_store *store);
+void repl__store_watermarks_release(repl_store *store);
+/* Once every log has loaded: applies what the survey found, for the first checkpoint to keep. */
+void repl__store_watermarks_restore(repl_store *store);
+/* Writes what has moved, ahead of the task that would. */
+void repl__store_watermarks_write(repl_store *store);
+void repl__store_watermarks_duty_failed(repl_store *store);
+void repl__store_watermark_loaded(repl__store_entry *entry);
+/* changes are REPL__LOG_*. */
+void repl__store_watermark_changed(repl__store_entry *entry, uint32_t changes);
+/* The partition is being removed. */
+void repl__store_watermark_forget(repl__store_entry *entry);
 
 /* producer_ids.c: safe on job threads. limit is 0 if there is no file. */
 int repl__producer_id_limit_read(repl_job *job, const char *dir, int64_t *limit);

@@ -64,7 +64,11 @@ static void note_stop_fault(repl_store *store, const repl_error *cause)
 static int write_marker(repl_job *job)
 {
     const repl__store_marking *marking = REPL__OWNER(job, repl__store_marking, job);
-    return repl__marker_file_write(job->env, marking->path, marking->broker_epoch, &job->error);
+    const repl__dir dir = {.env = job->env, .path = marking->path};
+    int rc = repl__dir_remove(&dir, REPL__WATERMARK_FILE, &job->error);
+    return rc ? rc
+              : repl__marker_file_write(job->env, marking->path, marking->broker_epoch,
+                                        &job->error);
 }
 
 static void marker_written(repl_job *job, int code)
@@ -108,6 +112,7 @@ static void begin_flushing(repl_store *store)
 static void begin_marking(repl_store *store)
 {
     store->stage = REPL__STORE_MARKING;
+    repl__store_watermarks_release(store);
     if (store->checkpoints.code)
         note_stop_fault(store, &store->checkpoints.job.error);
     if (!store->unfit && !was_left_alone(store))
@@ -140,6 +145,7 @@ static void advance_opening(repl_store *store)
         store->stage = REPL__STORE_SAVING;
         repl__store_recovery_report(store, REPL_PHASE_SAVING);
         repl__store_retire_journal(store);
+        repl__store_watermarks_restore(store);
         store->checkpoints.wanted = was_left_alone(store) ? 0 : REPL__ALL_OFFSET_FILES;
         repl__store_checkpoints_advance(store);
     }
@@ -148,6 +154,7 @@ static void advance_opening(repl_store *store)
         !store->old_journal.working && !store->stop_wanted) {
         store->stage = REPL__STORE_OPEN;
         store->opened = true;
+        repl__store_watermarks_write(store);
         repl__store_recovery_report(store, REPL_PHASE_DONE);
         repl__store_recovery_release(store);
         repl__store_notify(store);
@@ -212,6 +219,7 @@ static int start(repl_engine *engine, const char *path, const repl_store_options
     repl__disk_budget_init(&store->budget);
     repl__journal_init(&store->journal, engine, store->path, &store->budget, &store->advance);
     repl__store_checkpoints_init(store);
+    repl__store_watermarks_init(store);
     repl__store_survey_start(store);
     *out = store;
     return 0;

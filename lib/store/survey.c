@@ -49,6 +49,15 @@ static int read_tables(repl__store_survey *survey)
     return 0;
 }
 
+/* A clean stop of librepl's leaves none, so another program has used the directory since. */
+static int read_watermarks(repl__store_survey *survey)
+{
+    const repl__dir dir = {.env = survey->job.env, .path = survey->path};
+    return survey->clean
+               ? repl__dir_remove(&dir, REPL__WATERMARK_FILE, &survey->job.error)
+               : repl__watermark_table_read(&survey->watermarks, &dir, &survey->job.error);
+}
+
 static int run_survey(repl_job *job)
 {
     repl__store_survey *survey = REPL__OWNER(job, repl__store_survey, job);
@@ -66,6 +75,8 @@ static int run_survey(repl_job *job)
     if (survey->clean && survey->flags & REPL_STORE_RECOVER_ONLY)
         return 0;
     rc = read_tables(survey);
+    if (!rc)
+        rc = read_watermarks(survey);
     if (!rc)
         rc = repl__producer_id_limit_read(job, survey->path, &survey->producer_id_limit);
     /* Also when none was seen: a process that died may have removed it without the sync. */

@@ -118,6 +118,7 @@ static void set_up(sim *s, uint64_t seed)
     *s = (sim){.seed = seed, .random_state = seed};
     s->policy = (policy)sim_random(s, POLICY_COUNT);
     s->allows_unclean = sim_one_in(s, 4);
+    s->commits_durably = sim_one_in(s, 2);
     s->node_count = REPLICAS + (int)sim_random(s, MOST_NODES - REPLICAS + 1);
     s->net = net_new(random_next(&s->random_state));
     net_set_gate(s->net, faults_gate, s);

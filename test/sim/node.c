@@ -56,6 +56,8 @@ static void configure(node *n)
     OK(repl_engine_set(engine, "node.id", id, ERR));
     apply(engine, common_settings);
     apply(engine, policy_settings[s->policy]);
+    if (s->commits_durably)
+        OK(repl_engine_set(engine, "repl.commit.sync", "true", ERR));
     if (sim_one_in(s, 4))
         OK(repl_engine_set(engine, "repl.max.open.files", "8", ERR));
     if (sim_one_in(s, 4))
@@ -128,19 +130,21 @@ static void go_down(node *n)
 void node_crash(node *n)
 {
     sim *s = n->sim;
-    bool loses_power = n->loses_power && (s->allows_unclean || controller_can_spare(s, n));
+    bool loses_power =
+        n->loses_power && (s->allows_unclean || s->commits_durably || controller_can_spare(s, n));
     sim_trace(s, "node %d %s", n->id, loses_power ? "loses power" : "is killed");
     sim_count(loses_power ? PATH_POWER_CUT : PATH_KILLED);
     if (node_disk_has_stopped(n))
         sim_count(PATH_DIED_IN_FILE_CALL);
     replicas_watch(n);
+    n->was_killed = !loses_power && !node_disk_has_stopped(n) && n->state == NODE_RUNNING;
     learner_close(n, false);
     net_abandon(s->net, n->w);
     bucket_abandon(n);
     world_kill(n->w, env_flags(n));
     if (loses_power) {
         memfs_power_cut(n->w->disk, sim_one_in(s, 3) ? MEMFS_LOSE_ALL : MEMFS_LOSE_SOME);
-        controller_on_restart(s, n, true);
+        controller_on_restart(s, n, !s->commits_durably);
     }
     go_down(n);
 }

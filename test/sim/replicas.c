@@ -152,6 +152,11 @@ void replicas_check_recovery(node *n)
             sim_fail(n->sim, "durable records survive",
                      "node %d, partition %d: %lld was durable, and it ends at %lld", n->id,
                      partition, (long long)view->info.durable_offset, (long long)info.end_offset);
+        if (view->seen && n->was_killed && info.high_watermark < view->info.high_watermark &&
+            !node_disk_has_stopped(n))
+            sim_fail(n->sim, "watermarks survive a kill",
+                     "node %d, partition %d: it was %lld, and is %lld", n->id, partition,
+                     (long long)view->info.high_watermark, (long long)info.high_watermark);
         *view = (replica_view){0};
     }
 }

@@ -109,6 +109,7 @@ typedef struct node {
     int64_t dies_by_ms; /* While a crash waits for its file call. */
     uint64_t faults_before;
     bool loses_power;
+    bool was_killed; /* Its last run ended with the power on, and its disk still working. */
 } node;
 
 typedef struct sim {
@@ -116,7 +117,8 @@ typedef struct sim {
     int64_t now_ms;
     policy policy;
     bool allows_unclean;
-    bool calm; /* The faults have stopped. */
+    bool commits_durably; /* Then a power cut costs a node no place in an ISR. */
+    bool calm;            /* The faults have stopped. */
     int node_count;
     node nodes[MOST_NODES];
     world *clients;

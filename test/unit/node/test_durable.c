@@ -212,3 +212,19 @@ TEST(a_follower_that_gets_no_session_hears_of_commits_and_does_not_spin)
     ck_assert_uint_eq(fetches_served() - rounds, 10);
     rig_free(r);
 }
+
+/* Neither returns to an ISR that could commit anything. */
+TEST_LOOP(a_reported_watermark_survives_a_kill_of_both_nodes, 2)
+{
+    start_pair();
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 199), 0);
+    net_advance(r->n, 5);
+    site_kill(leader);
+    site_kill(follower);
+    site *survivor = _i ? follower : leader;
+    site_set(survivor, "min.insync.replicas", "2");
+    OK(site_start(survivor, REPL_NODE_STANDALONE, NULL));
+    repl__fetch_response_partition read = guest_fetch(guest_new(survivor), "t", 1, -1);
+    ck_assert(read.high_watermark == 200 && read.records.length > 0);
+    rig_free(r);
+}
