@@ -21,13 +21,13 @@ extern "C" {
 typedef struct repl_log repl_log;
 
 #define REPL_LOG_CREATE 1 /* Make the directory if it is missing. */
-/* Lock and change nothing, and follow whoever is writing. Its calls block in both job modes. */
-#define REPL_LOG_READ_ONLY 2
 
 /* Starts locking a partition directory and loading it, and recovers it if need be. REPL_ELOCKED if
  * another log, a store or Kafka is writing there. */
 int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_log **out,
                   repl_error *err);
+/* Locks and changes nothing, and follows whoever is writing. Its calls block in both job modes. */
+int repl_log_open_read_only(repl_engine *engine, const char *path, repl_log **out, repl_error *err);
 /* Starts a last sync, and frees the handle whatever the result. Accepts NULL. Not for a log that
  * belongs to a store. */
 int repl_log_close(repl_log *log, repl_error *err);

@@ -1,7 +1,6 @@
 /* Opening a lone log: one that the host holds itself, with no store to lock its directory. */
 #include "log/data_dir.h"
 #include "log/lock.h"
-#include "log/read_only/read_only.h"
 #include "log/state.h"
 
 typedef struct repl__lone_log {
@@ -139,8 +138,8 @@ int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_lo
         *out = NULL;
     if (!out || !path || !path[0])
         return repl__fail(err, REPL_EINVAL, "a log needs a path and a place for its handle");
-    if (flags && flags != REPL_LOG_CREATE && flags != REPL_LOG_READ_ONLY)
-        return repl__fail(err, REPL_EINVAL, "repl_log_open was given an unknown flag, or both");
+    if (flags & ~(uint32_t)REPL_LOG_CREATE)
+        return repl__fail(err, REPL_EINVAL, "repl_log_open was given an unknown flag");
     int rc = repl__enter(engine, err);
     if (rc)
         return rc;
@@ -150,8 +149,7 @@ int repl_log_open(repl_engine *engine, const char *path, uint32_t flags, repl_lo
     rc = repl__log_new(engine, path, &options, &log, err);
     if (rc)
         return repl__leave(engine, rc);
-    rc = flags & REPL_LOG_READ_ONLY ? repl__read_only_open(log, err)
-                                    : begin_writing(log, flags, err);
+    rc = begin_writing(log, flags, err);
     if (rc)
         repl__log_close(log, true);
     else

@@ -112,8 +112,8 @@ int main(int argc, char **argv)
     repl_engine *engine;
     repl_log *log;
     check(repl_engine_new(NULL, &engine, &err));
-    check(
-        repl_log_open(engine, argv[2], writes ? REPL_LOG_CREATE : REPL_LOG_READ_ONLY, &log, &err));
+    check(writes ? repl_log_open(engine, argv[2], REPL_LOG_CREATE, &log, &err)
+                 : repl_log_open_read_only(engine, argv[2], &log, &err));
     if (argc == 3) {
         puts("holding");
         fflush(stdout);

@@ -12,19 +12,17 @@ static int fail_busy(const repl_log *log, repl_error *err)
     return repl__fail(err, REPL_EAGAIN, "%s changes faster than it can be read", log->dir.path);
 }
 
-int repl__log_refresh(const repl_log *log, repl_error *err)
+static int refresh(repl_log *log, repl_error *err)
 {
     repl__read_only *state = log->read_only;
-    if (!state)
-        return 0;
     repl_error last = REPL__ERROR_INIT;
     for (int tries = 0, repeats = 0; tries < MOST_TRIES; tries++) {
         repl_error cause = REPL__ERROR_INIT;
-        int rc = repl__refresh_once((repl_log *)log, &cause);
+        int rc = repl__refresh_once(log, &cause);
         state->is_stale = rc != 0;
         if (!rc)
             return 0;
-        repl__log_forget_reads((repl_log *)log);
+        repl__log_forget_reads(log);
         state->doubts_given = true;
         repeats = strcmp(cause.message, last.message) == 0 ? repeats + 1 : 1;
         if (rc == REPL_ENOMEM || (rc != REPL_EAGAIN && repeats == TRIES_TO_BELIEVE))
@@ -34,25 +32,9 @@ int repl__log_refresh(const repl_log *log, repl_error *err)
     return fail_busy(log, err);
 }
 
-int repl__read_only_open(repl_log *log, repl_error *err)
+static void release(repl_log *log)
 {
     const repl_allocator *mem = &log->engine->env.mem;
-    log->read_only = repl__alloc(mem, sizeof *log->read_only);
-    if (!log->read_only)
-        return repl__fail_memory(err);
-    *log->read_only = (repl__read_only){
-        .replay.producers = repl__producers_on(mem, log->engine->hash_seed), .next_offset = -1};
-    repl__log_drop_load(log);
-    repl__task_cancel(&log->farewell);
-    log->phase = REPL__PHASE_OPEN;
-    return repl__log_refresh(log, err);
-}
-
-void repl__read_only_release(repl_log *log)
-{
-    const repl_allocator *mem = &log->engine->env.mem;
-    if (!log->read_only)
-        return;
     repl__seen_keep(log, 0);
     repl__replay_release(&log->read_only->replay, mem);
     repl__free(mem, log->read_only->seen);
@@ -60,12 +42,12 @@ void repl__read_only_release(repl_log *log)
     log->read_only = NULL;
 }
 
-const repl__indexer *repl__read_only_indexer(const repl_log *log, size_t index)
+static const repl__indexer *indexer_of(const repl_log *log, size_t index)
 {
     return log->read_only->seen[index].indexer;
 }
 
-int repl__read_only_file(repl_log *log, repl__segment *segment, repl_error *err)
+static int make_file(repl_log *log, repl__segment *segment, repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     int rc = repl__seen_path(log, (size_t)(segment - log->segments.items), path, err);
@@ -74,7 +56,7 @@ int repl__read_only_file(repl_log *log, repl__segment *segment, repl_error *err)
     return rc;
 }
 
-void repl__read_only_doubt(repl_log *log, const repl__segment *segment)
+static void doubt(repl_log *log, const repl__segment *segment)
 {
     repl__seen_segment *seen = &log->read_only->seen[segment - log->segments.items];
     log->read_only->has_new_doubt |= !seen->indexer && !seen->needs_scan;
@@ -125,17 +107,14 @@ static bool goes_straight_on(const repl__read_only *state, int64_t offset)
     return offset >= 0 && offset == state->next_offset;
 }
 
-int repl__log_begin_read(repl_log *log, repl__read_call *call, repl_error *err)
+static int begin_read(repl_log *log, repl__read_call *call, repl_error *err)
 {
     repl__read_only *state = log->read_only;
-    call->next_offset = call->offset;
-    if (!state)
-        return 0;
     call->length = 0;
     call->was_refused = state->has_new_doubt = false;
     bool goes_on = goes_straight_on(state, call->offset);
     call->is_fresh = call->tries || !goes_on || state->is_stale;
-    int rc = call->is_fresh ? repl__log_refresh(log, err) : 0;
+    int rc = call->is_fresh ? refresh(log, err) : 0;
     if (rc || !goes_on || !state->has_given || !state->doubts_given)
         return rc;
     return check_given(log, call, err);
@@ -192,11 +171,9 @@ static int check_end(const repl_log *log, const repl__read_call *call, repl_erro
                          journaled - 1);
 }
 
-bool repl__log_repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_error *err)
+static bool repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_error *err)
 {
     repl__read_only *state = log->read_only;
-    if (!state)
-        return repl__log_retries(log, *rc);
     if (state->is_stale || *rc == REPL_EINVAL || *rc == REPL_ENOMEM)
         return false;
     /* A refresh makes the indexes that were doubted, so each such try is a step forward. */
@@ -224,4 +201,41 @@ bool repl__log_repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_
         return true;
     *rc = fail_busy(log, err);
     return false;
+}
+
+/* This takes the place of a new log's load. */
+static int begin_reading(repl_log *log, repl_error *err)
+{
+    static const repl__read_only_ops ops = {refresh,   begin_read, repeats_read, indexer_of,
+                                            make_file, doubt,      release};
+    const repl_allocator *mem = &log->engine->env.mem;
+    log->read_only = repl__alloc(mem, sizeof *log->read_only);
+    if (!log->read_only)
+        return repl__fail_memory(err);
+    *log->read_only =
+        (repl__read_only){.ops = &ops,
+                          .replay.producers = repl__producers_on(mem, log->engine->hash_seed),
+                          .next_offset = -1};
+    repl__log_drop_load(log);
+    repl__task_cancel(&log->farewell);
+    log->phase = REPL__PHASE_OPEN;
+    return refresh(log, err);
+}
+
+int repl_log_open_read_only(repl_engine *engine, const char *path, repl_log **out, repl_error *err)
+{
+    if (out)
+        *out = NULL;
+    if (!out || !path || !path[0])
+        return repl__fail(err, REPL_EINVAL, "a log needs a path and a place for its handle");
+    int rc = repl__enter(engine, err);
+    if (rc)
+        return rc;
+    repl_log *log;
+    rc = repl__log_new(engine, path, &REPL__LOG_OPTIONS_INIT, &log, err);
+    if (!rc && (rc = begin_reading(log, err)))
+        repl__log_close(log, true);
+    if (!rc)
+        *out = log;
+    return repl__leave(engine, rc);
 }

@@ -33,6 +33,7 @@ typedef struct repl__cached_offset {
 } repl__cached_offset;
 
 typedef struct repl__read_only {
+    const repl__read_only_ops *ops;
     repl__seen_segment *seen;
     repl__replay replay; /* Of the last segment, if has_replay. */
     bool has_replay;

@@ -9,7 +9,7 @@
 static fixture reader_of(const fixture *f)
 {
     fixture r = {.w = f->w};
-    OK(repl_log_open(f->w->engine, DIR, REPL_LOG_READ_ONLY, &r.log, ERR));
+    OK(repl_log_open_read_only(f->w->engine, DIR, &r.log, ERR));
     return r;
 }
 
@@ -106,8 +106,7 @@ TEST(a_reader_refuses_every_change)
     world_advance(f.w, 3600000);
     OK(repl_log_close(log, ERR));
     ck_assert_uint_eq(fingerprint(&f), before);
-    FAILS(repl_log_open(f.w->engine, "/data/u-0", REPL_LOG_READ_ONLY, &log, ERR), REPL_ENOTFOUND,
-          "u-0");
+    FAILS(repl_log_open_read_only(f.w->engine, "/data/u-0", &log, ERR), REPL_ENOTFOUND, "u-0");
     fixture_end(&f);
 }
 
@@ -337,7 +336,7 @@ TEST_LOOP(a_reader_survives_each_failed_allocation_and_file_call, 2)
         fixture r = {.w = f.w};
         repl_record record = {.size = sizeof record};
         int64_t offset = 0;
-        int rc = repl_log_open(f.w->engine, DIR, REPL_LOG_READ_ONLY, &r.log, ERR);
+        int rc = repl_log_open_read_only(f.w->engine, DIR, &r.log, ERR);
         if (!rc)
             rc = repl_log_read_record(r.log, &offset, REPL_READ_COMMITTED, &record, ERR);
         fired =

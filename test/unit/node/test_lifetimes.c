@@ -70,7 +70,7 @@ static handles open_all(world *w)
     OK(repl_node_open(engine, "/node", &serve, &h.node, ERR));
     world_run_jobs(w);
     OK(repl_node_accept(h.node, NULL, 0, 0, NULL, &h.conn, ERR));
-    OK(repl_log_open(engine, "/lone-0", REPL_LOG_READ_ONLY, &h.read_only_log, ERR));
+    OK(repl_log_open_read_only(engine, "/lone-0", &h.read_only_log, ERR));
     OK(repl_tier_log_open(h.tier, &name, &h.remote, ERR));
     OK(repl_dump_open(engine, "/lone-0", NULL, &h.dump, ERR));
     OK(repl_output_new(engine, &h.output, ERR));

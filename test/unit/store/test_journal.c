@@ -89,7 +89,7 @@ TEST(a_read_only_log_says_what_only_the_journal_holds)
     repl_log *log;
     repl_record record = {.size = sizeof record};
     int64_t offset = 0;
-    OK(repl_log_open(s.w->engine, DATA "/t-5", REPL_LOG_READ_ONLY, &log, ERR));
+    OK(repl_log_open_read_only(s.w->engine, DATA "/t-5", &log, ERR));
     OK(repl_log_read_record(log, &offset, REPL_READ_DURABLE, &record, ERR));
     FAILS(repl_log_read_record(log, &offset, REPL_READ_DURABLE, &record, ERR), REPL_ECORRUPT,
           "offset 1: the offsets from there to 2 are only in the journal");

@@ -106,7 +106,7 @@ TEST_LOOP(a_store_keeps_lone_logs_out, LOCK_KINDS)
     ck_assert_int_eq(access("data/t-0/repl.lock", F_OK), -1);
     /* A store does not hold the metadata log, so its own host may. */
     OK(repl_log_close(lone_log(p.one, "data/__cluster_metadata-0"), ERR));
-    OK(repl_log_open(p.other, "data/t-0", REPL_LOG_READ_ONLY, &log, ERR));
+    OK(repl_log_open_read_only(p.other, "data/t-0", &log, ERR));
     OK(repl_log_close(log, ERR));
     OK(repl_store_close(store, ERR));
     end(p);
@@ -140,7 +140,7 @@ TEST(a_lone_writer_takes_the_clean_marker_away_and_a_reader_leaves_it)
     OK(try_store(p.one, "data", &store));
     OK(repl_store_add(store, "t", 0, NULL, &log, ERR));
     OK(repl_store_close(store, ERR));
-    OK(repl_log_open(p.one, "data/t-0", REPL_LOG_READ_ONLY, &log, ERR));
+    OK(repl_log_open_read_only(p.one, "data/t-0", &log, ERR));
     OK(repl_log_close(log, ERR));
     ck_assert_int_eq(access("data/.kafka_cleanshutdown", F_OK), 0);
     log = lone_log(p.one, "data/t-0");
@@ -157,7 +157,7 @@ TEST(a_data_directory_is_no_log_and_a_log_no_data_directory)
     OK(try_store(p.one, "data", &store));
     OK(repl_store_close(store, ERR));
     expect_refusal(p.one, "data", REPL_EINVAL, "data is a data directory");
-    FAILS(repl_log_open(p.one, "data", REPL_LOG_READ_ONLY, &log, ERR), REPL_EINVAL, "is a data");
+    FAILS(repl_log_open_read_only(p.one, "data", &log, ERR), REPL_EINVAL, "is a data");
     ck_assert_int_eq(access("data/repl.lock", F_OK), -1);
     OK(repl_log_close(lone_log(p.one, "t-0"), ERR));
     OK(repl_log_close(lone_log(p.one, "t-0/inner-0"), ERR));
@@ -205,7 +205,7 @@ TEST(snapshots_are_written_only_by_whoever_holds_the_metadata_log)
     repl_log *seen;
     OK(repl_meta_loader_new(p.other, NULL, &loader, ERR));
     FAILS(repl_meta_generator_open(loader, dir, NULL, &generator, ERR), REPL_ELOCKED, "is locked");
-    OK(repl_log_open(p.other, dir, REPL_LOG_READ_ONLY, &seen, ERR));
+    OK(repl_log_open_read_only(p.other, dir, &seen, ERR));
     FAILS(repl_meta_generator_open(loader, dir, seen, &generator, ERR), REPL_EMISUSE, "reading");
     OK(repl_log_close(seen, ERR));
 

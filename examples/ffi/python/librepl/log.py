@@ -42,11 +42,12 @@ class Log(Handle):
     def __init__(
         self, path: StrPath, settings: Settings | None = None, *, read_only: bool = False
     ) -> None:
-        flags = lib.REPL_LOG_READ_ONLY if read_only else lib.REPL_LOG_CREATE
         self._engine = new_engine(settings)
-        self._pointer = open_handle(
-            "repl_log", lib.repl_log_open, self._engine, os.fsencode(path), flags
-        )
+        where = (self._engine, os.fsencode(path))
+        if read_only:
+            self._pointer = open_handle("repl_log", lib.repl_log_open_read_only, *where)
+        else:
+            self._pointer = open_handle("repl_log", lib.repl_log_open, *where, lib.REPL_LOG_CREATE)
 
     def _release(self, pointer: Any) -> None:
         call(lib.repl_log_close, pointer)
