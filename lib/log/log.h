@@ -164,6 +164,7 @@ typedef struct repl__log_reset_plan {
     size_t epochs_length;
     const uint8_t *snapshot; /* A producer snapshot at offset, or NULL. */
     size_t snapshot_length;
+    bool keeps; /* Move the segments to kept files, even if the reset is to a later offset. */
 } repl__log_reset_plan;
 
 /* Copies the plan. REPL_ECORRUPT, with nothing changed, if either file does not parse. */

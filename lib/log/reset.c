@@ -162,7 +162,7 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
                                 .run = write_intent,
                                 .finish = repl__log_free_barrier},
                     .dir = log->dir,
-                    .keeps = repl__log_would_keep(log, plan->offset),
+                    .keeps = plan->keeps || repl__log_would_keep(log, plan->offset),
                     .epochs_length = plan->epochs_length,
                     .snapshot_length = plan->snapshot_length};
     if (plan->epochs_length)

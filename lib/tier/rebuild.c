@@ -1,14 +1,19 @@
 /* A follower takes its epochs and producer state from a remote segment. Both are downloaded and
- * checked before anything local changes, and the log's reset then installs them in one step. */
+ * checked before anything local changes, and the log's reset then installs them in one step.
+ *
+ * The local records that the reset drops are kept unless the tier has the same: a leader that was
+ * put back from a copy may have written others under the same epoch. */
 #include <inttypes.h>
 
+#include "log/kept.h"
 #include "log/producer_snapshot.h"
 #include "tier/state.h"
 
 typedef struct repl__rebuild {
     int32_t epoch;
     int64_t offset;
-    bool relisted, has_epochs, ready;
+    bool relisted, has_epochs, ready, compared;
+    struct repl__comparison *comparison;
     repl__wait wait;
     repl__hold hold;
     repl__remote_segment *segment;
@@ -25,6 +30,7 @@ void repl__rebuild_stop(repl_tier_log *remote)
     remote->rebuild = NULL;
     for (size_t i = 0; i < remote->catalog.count; i++)
         remote->catalog.segments[i]->rejected = false;
+    repl__comparison_stop(&work->comparison);
     repl__wait_cancel(&work->wait);
     repl__hold_release(&work->hold);
     repl__segment_hold(remote->catalog.mem, &work->segment, NULL);
@@ -125,6 +131,39 @@ static int find_segment(repl_tier_log *remote, rebuild *work, repl_error *err)
     }
 }
 
+/* A segment that, as far as is known, holds the log's last batch. */
+static repl__remote_segment *holder_of_last_batch(const repl_tier_log *remote)
+{
+    for (size_t i = 0; i < remote->catalog.count; i++) {
+        repl__remote_segment *segment = remote->catalog.segments[i];
+        repl__stretch shared = repl__overlap(remote, segment);
+        if (shared.start < shared.end && shared.end == repl__log_offsets_of(remote->log)->end &&
+            !segment->differs && !segment->damaged)
+            return segment;
+    }
+    return NULL;
+}
+
+static int compare_last_batch(repl_tier_log *remote, rebuild *work, repl_error *err)
+{
+    int64_t end = repl__log_offsets_of(remote->log)->end;
+    repl__remote_segment *holder = work->compared ? NULL : holder_of_last_batch(remote);
+    work->compared = true;
+    int rc = holder ? repl__comparison_start(&work->comparison, remote,
+                                             (repl__stretch){holder, end - 1, end}, NULL,
+                                             remote->wake, err)
+                    : 0;
+    return rc || !work->comparison ? rc : repl__comparison_run(&work->comparison, err);
+}
+
+static bool must_keep(const repl_tier_log *remote, int64_t leader_start_offset)
+{
+    const repl__log_offsets *offsets = repl__log_offsets_of(remote->log);
+    const repl__remote_segment *holder = holder_of_last_batch(remote);
+    return offsets->end > REPL__MAX(offsets->local_start, leader_start_offset) &&
+           (!holder || holder->matched_end < offsets->end);
+}
+
 static int prepare(repl_tier_log *remote, rebuild *work, repl_error *err)
 {
     while (!work->ready) {
@@ -142,7 +181,7 @@ static int prepare(repl_tier_log *remote, rebuild *work, repl_error *err)
             return rc == REPL_EAGAIN ? rc : repl__error_copy(err, &cause);
         }
     }
-    return 0;
+    return compare_last_batch(remote, work, err);
 }
 
 int repl__tier_rebuild_prepare(repl_tier_log *remote, int32_t leader_epoch, int64_t offset,
@@ -191,9 +230,17 @@ int repl__tier_rebuild_apply(repl_tier_log *remote, int64_t leader_start_offset,
                                  .epochs = epochs.data,
                                  .epochs_length = epochs.length,
                                  .snapshot = work->snapshot.data,
-                                 .snapshot_length = work->snapshot.length};
+                                 .snapshot_length = work->snapshot.length,
+                                 .keeps = must_keep(remote, leader_start_offset)};
     int rc = epochs.failed ? repl__fail_memory(err) : repl__log_reset(remote->log, &plan, err);
     repl__buffer_release(&epochs);
+    if (!rc && plan.keeps)
+        repl__say(
+            remote->engine, REPL_LEVEL_WARNING,
+            "%s-%" PRId32
+            ": the tier does not hold this log's records, so they are kept in " REPL__CUT_PREFIX
+            "* in the partition's directory",
+            remote->place.name.topic, remote->place.name.partition);
     if (rc != REPL_EAGAIN)
         repl__rebuild_stop(remote);
     return rc;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cluster.h"
+#include "log/kept.h"
 #include "protocol/list_offsets.h"
 #include "support/sweep.h"
 
@@ -308,6 +309,45 @@ TEST(a_rebuild_passes_over_the_segments_of_a_deposed_leader)
     ck_assert_uint_eq(site_counters(sites[2]).rebuilds, 1);
     ck_assert_uint_eq(site_counters(sites[2]).truncations, 0);
     expect_rebuilt_leader(2);
+    cluster_stop();
+}
+
+static bool has_kept_file(int32_t id)
+{
+    const repl__env *env = &sites[id]->w->engine->env;
+    repl__listing listing = {0};
+    bool found = false;
+    OK(repl__fs_list(env, "/t-0", &listing, ERR));
+    for (size_t i = 0; i < listing.count; i++)
+        found |= strncmp(listing.entries[i].name, REPL__CUT_PREFIX, strlen(REPL__CUT_PREFIX)) == 0;
+    repl__listing_release(env, &listing);
+    return found;
+}
+
+TEST_LOOP(a_rebuild_keeps_the_records_that_the_tier_has_others_for, 4)
+{
+    const bool epoch_was_reused = _i >= 2;
+    start_tiered(_i % 2, 0);
+    cluster_elect(0, 4, "12");
+    cluster_settle();
+    site_copy(sites[2], 0, REPL__ROLE_NONE, -1, 5);
+    if (epoch_was_reused) {
+        site_lead(sites[2], 0, 6, "2", "2");
+        site_append(sites[2], 0, 2);
+        site_copy(sites[2], 0, REPL__ROLE_NONE, -1, 7);
+    }
+    site_lead(sites[1], 0, 6, "1", "1");
+    site_append(sites[1], 0, RECORDS);
+    net_advance(cluster, TIER_ROUND_MS);
+    cluster_elect(0, 8, "12");
+    cluster_settle();
+    ck_assert_uint_eq(site_counters(sites[2]).rebuilds, 2);
+    ck_assert_int_eq(has_kept_file(2), epoch_was_reused);
+    site_copy(sites[1], 0, REPL__ROLE_NONE, -1, 9);
+    cluster_elect(0, 9, "2");
+    asker *consumer = new_asker(2, -1);
+    ck_assert_str_eq(fetch_to_the_end(consumer, RECORDS), "t-0[60,70)");
+    asker_free(consumer);
     cluster_stop();
 }
 
