@@ -1,9 +1,11 @@
-"""Several servers: a new follower's copy, and the latency of acks=all."""
+"""Several servers: a new follower's copy, its news of a commit, and the latency of acks=all."""
 
 from __future__ import annotations
 
 import filecmp
+import itertools
 import shutil
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,7 +27,7 @@ from bench.servers import (
     write_back,
 )
 from harness.process import wait_until
-from harness.protocol import Client, fill
+from harness.protocol import Client, fetch_request, fill
 from harness.repld import QUICK, RepldBroker
 
 COPY_BYTES = sized(16, 2000) * MB
@@ -33,6 +35,9 @@ MANY_PARTITIONS = sized(20, 1000)
 LATENCY_SECONDS = sized(0.2, 5.0)
 ONE_SEGMENT = f"segment.bytes={2**31 - 1}"
 NOT_ENOUGH_REPLICAS = 19
+COMMITS = sized(3, 100)
+# This replica id may read from a follower at any version of Fetch.
+DEBUGGING_REPLICA = -2
 ALL_THREE = "min.insync.replicas=3"
 
 
@@ -131,6 +136,32 @@ def takes_a_record(port: int, topic: str, partition: int) -> bool:
     return error == 0
 
 
+def measure_commit_news(home: Path, figures: Figures) -> None:
+    """From an acknowledgement until a consumer that waits at the follower has the record."""
+    leader = RepldServer(home / "news-leader", "--topic=t:1", "--set=min.insync.replicas=2")
+    follower = RepldServer(home / "news-follower", "--follow", leader.address, "--node-id=1")
+    leader.start()
+    wait_until_led(leader.port, "t", 1)
+    follower.start()
+    wait_until(partial(takes_a_record, leader.port, "t", 0), "the ISR is whole")
+    with Client(leader.port) as producer, Client(follower.port) as consumer:
+        offsets = itertools.count(1)
+
+        def delay_ms() -> float:
+            offset = next(offsets)
+            consumer.send(fetch_request("t", offset, 0, DEBUGGING_REPLICA, wait_ms=10_000))
+            assert producer.produce("t", batch_of(1)) == (0, offset)
+            start = time.perf_counter()
+            fetched = consumer.receive_fetched()
+            assert len(fetched.batches) == 1 and fetched.high_watermark == offset + 1
+            return (time.perf_counter() - start) * 1000
+
+        sides = {LIBREPL: lambda: statistics.median(delay_ms() for _ in range(COMMITS))}
+        figures.compare("news of a commit", "ms", sides, 3)
+    follower.process.kill()
+    leader.process.kill()
+
+
 def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures) -> None:
     """repld brokers join Kafka's cluster: there acks=all waits for no fsync, as in Kafka."""
     ours = [RepldBroker(brokers[0].node.cluster, node_id) for node_id in (11, 12, 13)]
@@ -159,6 +190,7 @@ def compare_latency(home: Path, brokers: Sequence[KafkaServer], figures: Figures
 
 
 def measure_replication(home: Path, figures: Figures) -> None:
+    measure_commit_news(home, figures)
     brokers = kafka_servers(home, 3) if JAVA else []
     for broker in brokers:
         broker.launch()

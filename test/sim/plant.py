@@ -60,6 +60,18 @@ BUGS = [
         "    member->end_offset = query->offset;",
     ),
     Bug(
+        "a follower vouches for records that it has not synced",
+        "replica/follower.c",
+        "!compares && must_sync_first(replica)",
+        "!compares && must_sync_first(replica) && false",
+    ),
+    Bug(
+        "a watermark is not written until the next checkpoint",
+        "store/watermarks.c",
+        "&noted->link);\n    write_soon(entry->store);",
+        "&noted->link);",
+    ),
+    Bug(
         "a diverging follower is not told",
         "replica/serve.c",
         "(epoch < query->last_fetched_epoch || end < query->offset)",
