@@ -25,6 +25,7 @@ from bench.servers import (
     wait_until_led,
     write_back,
 )
+from bench.targets import LIVE_HEAP
 from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import FETCH, Client, fill, request, string
 
@@ -47,6 +48,13 @@ def each(servers: Sequence[Server], run: Callable[..., float]) -> dict[str, Call
 def restart_ms(server: Server) -> float:
     server.process.stop()
     return 1000 * server.start()
+
+
+def compare_memory(work: str, servers: Sequence[Server], figures: Figures) -> None:
+    for server in servers:
+        figures.summarize(work, server.name, "MB", [server.resident_mb()])
+        if isinstance(server, KafkaServer):
+            figures.summarize(work, LIVE_HEAP, "MB", [server.live_heap_mb()])
 
 
 def stored_bytes(server: Server, topic: str) -> int:
@@ -111,8 +119,7 @@ def compare_fsync(home: Path, servers: Sequence[Server], figures: Figures) -> No
 def measure_server(home: Path, figures: Figures) -> None:
     servers = started_servers(home)
     figures.compare("start", "ms", each(servers, restart_ms), 3, warm_ups=0)
-    for server in servers:
-        figures.summarize("resident, empty", server.name, "MB", [server.resident_mb()])
+    compare_memory("resident, empty", servers, figures)
     compare_kcat(home, servers, figures)
     compare_fsync(home, servers, figures)
 
@@ -181,8 +188,7 @@ def measure_partitions(home: Path, figures: Figures) -> None:
             server.add_topic(topic, partitions)
     write_back(home)
     compare_idle_fetches(servers, figures)
-    for server in servers:
-        figures.summarize("resident, 10,000 partitions", server.name, "MB", [server.resident_mb()])
+    compare_memory("resident, 10,000 partitions", servers, figures)
     for server in servers:
         server.process.kill()
     figures.compare("load after a crash", "ms", each(servers, load_after_crash_ms), 3, warm_ups=0)

@@ -11,7 +11,7 @@ from bench.figures import KAFKA, LIBREPL, Figure
 from bench.targets import ROWS, Row
 
 HEADINGS = ["Work", "Unit", LIBREPL, "Kafka 4.4", "Other side", "Ratio", "Target", "Met"]
-RATES = {"MB/s", "acks/s"}
+RATES = {"MB/s", "acks/s", "batches/s", "records/s"}
 BEGIN, END = "<!-- results: make bench-report -->\n", "<!-- end of results -->\n"
 
 LABEL_WIDTH, DECADE_WIDTH, LINE_HEIGHT, TOP = 300, 90, 20, 60
@@ -48,6 +48,9 @@ class Outcome:
         results = [self.ratio(s) >= goal if s in self.others else None for s, goal in goals.items()]
         if self.row.ceiling is not None:
             results.append(self.own.median <= self.row.ceiling)
+        if self.row.margin is not None:
+            kafka = self.others.get(KAFKA)
+            results.append(self.own.median <= kafka.median + self.row.margin if kafka else None)
         deciding = self.row.needs_one_goal
         if deciding in results:
             return deciding
@@ -57,6 +60,8 @@ class Outcome:
         row = self.row
         if row.ceiling is not None:
             target = f"at most {number(row.ceiling)}"
+        elif row.margin is not None:
+            target = f"at most {number(row.margin)} more"
         else:
             goals = [f"{number(goal)}x" if goal else "-" for goal in row.goals.values()]
             target = (" or " if row.needs_one_goal else "; ").join(goals)

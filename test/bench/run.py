@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import one_server, report
+from bench import one_server, produce, report
 from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
@@ -27,6 +27,9 @@ from harness.tools import BUILD
 PROGRAMS = ("crc", "fetch", "append", "recovery", "meta", "tier", "scale")
 PARTS: dict[str, Callable[[Path, Figures], None]] = {
     **{name: partial(run_program, name) for name in PROGRAMS},
+    "produce": produce.measure_produce,
+    "replicated": produce.measure_replicated,
+    "restart": produce.measure_restart,
     "threads": one_server.measure_threads,
     "server": one_server.measure_server,
     "partitions": one_server.measure_partitions,

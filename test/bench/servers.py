@@ -179,6 +179,12 @@ class KafkaServer(Server):
         ask_java("create", self.address, topic, partitions, self.node.node_id, setting)
         wait_until_led(self.port, topic, partitions)
 
+    def live_heap_mb(self) -> float:
+        """A histogram begins with a full collection."""
+        jcmd = Path(str(JAVA)).resolve().with_name("jcmd")
+        histogram = run([jcmd, self.process.popen.pid, "GC.class_histogram"]).stdout
+        return int(re.findall(r"Total +\d+ +(\d+)", histogram)[0]) / MB
+
 
 def kafka_servers(home: Path, count: int) -> list[KafkaServer]:
     """A cluster that has not been started, whose first broker is also its controller."""

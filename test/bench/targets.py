@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from bench.figures import KAFKA
 
+FLUSHING = "Kafka with flush.messages=1"
+LIVE_HEAP = "Kafka's live heap"
 SMALLER = "librepl at 1,000 partitions"
 OWNER_CPU = "owner thread's CPU"
 MANY, HUGE, TINY = "topics of 10 partitions", "one huge topic", "topics of 1 partition"
@@ -19,6 +21,27 @@ class Row(NamedTuple):
     goals: dict[str, float | None]
     needs_one_goal: bool = False
     ceiling: float | None = None
+    # How much more than Kafka's the figure may be.
+    margin: float | None = None
+
+
+def producers(shape: str, batches: float) -> list[Row]:
+    default, steady = "Java producer with its defaults", "The same at 5,000 a second"
+    return [
+        Row(f"{default}, {shape}", f"default producer, {shape}", {KAFKA: 1, FLUSHING: None}),
+        Row(f"{steady}: CPU in 10 s, {shape}", f"steady producer's CPU, {shape}", {KAFKA: 2}),
+        Row(
+            f"{steady}: median wait, {shape}",
+            f"steady producer's wait, {shape}",
+            {KAFKA: None},
+            margin=1,
+        ),
+        Row(
+            f"1 KB for each partition, {shape}",
+            f"batches for every partition, {shape}",
+            {KAFKA: batches, FLUSHING: None},
+        ),
+    ]
 
 
 def recovery(size: str, kafka: float | None, loop: float | None) -> Row:
@@ -64,6 +87,11 @@ def beside(load: str, name: str) -> Row:
 
 
 ROWS = [
+    *producers("1 partition", 1),
+    *producers("100 partitions", 1.5),
+    *producers("1,000 partitions", 1.5),
+    Row("Java producer, three replicas", "default producer, three replicas", {KAFKA: None}),
+    Row("Start to serving after a kill under load", "serving after a kill", {KAFKA: 10}),
     recovery("170 B", 12, 0.7),
     recovery("1.1 KB", 5, 0.7),
     recovery("16 KB", 2.2, 0.7),
@@ -100,9 +128,13 @@ ROWS = [
     *metadata(HUGE, "one topic", 10_000),
     # The worst shape for memory, as each partition brings a topic.
     Row("Image size, a million topics", f"metadata memory, {TINY}", {KAFKA: None}, ceiling=128),
-    Row("Load 10,000 partitions after a crash", "load after a crash", {KAFKA: 20}),
-    Row("Resident memory, empty", "resident, empty", {KAFKA: 50}),
-    Row("Resident memory, 10,000 partitions", "resident, 10,000 partitions", {KAFKA: 20}),
+    Row("Load 10,000 empty partitions after a crash", "load after a crash", {KAFKA: 20}),
+    Row("Resident memory, empty", "resident, empty", {KAFKA: 50, LIVE_HEAP: None}),
+    Row(
+        "Resident memory, 10,000 partitions",
+        "resident, 10,000 partitions",
+        {KAFKA: 20, LIVE_HEAP: None},
+    ),
     Row("Start to first answer", "start", {KAFKA: 100}),
     *(Row(f"CRC-32C, {n}", f"CRC-32C, {n}", {"ISA-L": 0.9}) for n in ("64 B", "1 KB", "1 MB")),
     Row("Remote read, directory", "sequential remote read, directory", {"read(2)": None}),

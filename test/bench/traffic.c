@@ -4,6 +4,9 @@
  *     Each connection repeats the Produce request in the file, one at a time, and checks the error
  *     code at that place in the reply. Prints the replies, their rate, and the 99th percentile
  *     in microseconds.
+ *   traffic pipeline PORT REQUEST IN_FLIGHT SECONDS
+ *     One connection repeats the request, with that many unanswered. Prints the replies and their
+ *     rate.
  *   traffic probe PORT REQUEST ERROR_AT PID
  *     One connection repeats the request, with a pause of a millisecond, from the line "started"
  *     until its input ends. Prints the longest wait, and the most CPU time that the process's main
@@ -118,6 +121,31 @@ static void produce(long port, const char *path, size_t error_at, long count, do
     printf("%zu %g %g\n", replies, rate, 1e6 * waits[replies * 99 / 100]);
 }
 
+/* The replies are small, so the server never waits for this side to read while it writes. */
+static void pipeline(long port, const char *path, long in_flight, double seconds)
+{
+    static uint8_t request[2 * PIECE_BYTES];
+    int file = open(path, O_RDONLY);
+    BENCH_CHECK(file >= 0);
+    ssize_t length = read(file, request, sizeof request);
+    BENCH_CHECK(length > 0 && (size_t)length < sizeof request);
+    int fd = dial(port);
+    FILE *replies = fdopen(fd, "r");
+    BENCH_CHECK(replies != NULL);
+    double start = bench_seconds();
+    long sent = 0;
+    long answered = 0;
+    do {
+        for (; sent - answered < in_flight && bench_seconds() - start < seconds; sent++)
+            BENCH_CHECK(write(fd, request, (size_t)length) == length);
+        uint32_t size;
+        BENCH_CHECK(fread(&size, sizeof size, 1, replies) == 1 && ntohl(size) <= sizeof piece);
+        BENCH_CHECK(fread(piece, ntohl(size), 1, replies) == 1);
+    } while (++answered < sent || bench_seconds() - start < seconds);
+    printf("%ld %g\n", answered, (double)answered / (bench_seconds() - start));
+    BENCH_CHECK(!fclose(replies));
+}
+
 static double thread_cpu_seconds(int schedstat)
 {
     char text[80] = {0};
@@ -195,6 +223,8 @@ int main(int argc, char **argv)
     if (argc == 7 && strcmp(argv[1], "produce") == 0) {
         produce(number_of(argv[2]), argv[3], (size_t)number_of(argv[4]), number_of(argv[5]),
                 strtod(argv[6], NULL));
+    } else if (argc == 6 && strcmp(argv[1], "pipeline") == 0) {
+        pipeline(number_of(argv[2]), argv[3], number_of(argv[4]), strtod(argv[5], NULL));
     } else if (argc == 6 && strcmp(argv[1], "probe") == 0) {
         probe(number_of(argv[2]), argv[3], (size_t)number_of(argv[4]), number_of(argv[5]));
     } else if (argc == 3 && strcmp(argv[1], "send") == 0) {

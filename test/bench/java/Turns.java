@@ -42,6 +42,9 @@ public final class Turns {
             case "assign" -> Topics.assign(
                     words[1], words[2], Integer.parseInt(words[3]), words[4]);
             case "moving" -> Topics.moving(words[1]);
+            case "produce" -> Producers.rate(words[1], words[2], Double.parseDouble(words[3]));
+            case "produce steadily" -> Producers.medianWait(
+                    words[1], words[2], Double.parseDouble(words[3]), Integer.parseInt(words[4]));
             default -> throw new IllegalArgumentException("no command " + words[0]);
         };
     }
