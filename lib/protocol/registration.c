@@ -21,7 +21,10 @@ static const repl__layout quorum_request_layout =
 
 static const repl__field quorum_replica_fields[] = {
     REPL__FIELD(repl__quorum_replica, id, 0),
+    REPL__FIELD(repl__quorum_replica, directory_id, 2),
     REPL__FIELD(repl__quorum_replica, end_offset, 0),
+    REPL__FIELD(repl__quorum_replica, last_fetch_ms, 1, .initial = -1),
+    REPL__FIELD(repl__quorum_replica, last_caught_up_ms, 1, .initial = -1),
 };
 static const repl__layout quorum_replica_layout =
     REPL__LAYOUT(repl__quorum_replica, quorum_replica_fields);
@@ -29,6 +32,7 @@ static const repl__layout quorum_replica_layout =
 static const repl__field quorum_response_partition_fields[] = {
     REPL__FIELD(repl__quorum_response_partition, index, 0),
     REPL__FIELD(repl__quorum_response_partition, error, 0),
+    REPL__FIELD(repl__quorum_response_partition, message, 2, .nullable = true),
     REPL__FIELD(repl__quorum_response_partition, leader_id, 0),
     REPL__FIELD(repl__quorum_response_partition, leader_epoch, 0),
     REPL__FIELD(repl__quorum_response_partition, high_watermark, 0),
@@ -45,9 +49,25 @@ static const repl__field quorum_response_topic_fields[] = {
 static const repl__layout quorum_response_topic_layout =
     REPL__LAYOUT(repl__quorum_response_topic, quorum_response_topic_fields);
 
+static const repl__field quorum_listener_fields[] = {
+    REPL__FIELD(repl__quorum_listener, name, 2),
+    REPL__FIELD(repl__quorum_listener, host, 2),
+    REPL__FIELD(repl__quorum_listener, port, 2),
+};
+static const repl__layout quorum_listener_layout =
+    REPL__LAYOUT(repl__quorum_listener, quorum_listener_fields);
+
+static const repl__field quorum_node_fields[] = {
+    REPL__FIELD(repl__quorum_node, id, 2),
+    REPL__STRUCTS(repl__quorum_node, listeners, &quorum_listener_layout, 2),
+};
+static const repl__layout quorum_node_layout = REPL__LAYOUT(repl__quorum_node, quorum_node_fields);
+
 static const repl__field quorum_response_fields[] = {
     REPL__FIELD(repl__quorum_response, error, 0),
+    REPL__FIELD(repl__quorum_response, message, 2, .nullable = true),
     REPL__STRUCTS(repl__quorum_response, topics, &quorum_response_topic_layout, 0),
+    REPL__STRUCTS(repl__quorum_response, nodes, &quorum_node_layout, 2),
 };
 static const repl__layout quorum_response_layout =
     REPL__LAYOUT(repl__quorum_response, quorum_response_fields);
@@ -56,7 +76,7 @@ const repl__api repl__describe_quorum_api = {
     .name = "DescribeQuorum",
     .key = 55,
     .min_version = 0,
-    .max_version = 0,
+    .max_version = 2,
     .flexible_since = 0,
     .request = &quorum_request_layout,
     .response = &quorum_response_layout,

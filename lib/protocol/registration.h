@@ -21,6 +21,8 @@ typedef struct repl__quorum_request {
 typedef struct repl__quorum_replica {
     int32_t id;
     int64_t end_offset;
+    repl_uuid directory_id;
+    int64_t last_fetch_ms, last_caught_up_ms;
 } repl__quorum_replica;
 
 typedef struct repl__quorum_response_partition {
@@ -31,6 +33,7 @@ typedef struct repl__quorum_response_partition {
     int64_t high_watermark;
     REPL__ARRAY_OF(repl__quorum_replica) voters;
     REPL__ARRAY_OF(repl__quorum_replica) observers;
+    repl__span message;
 } repl__quorum_response_partition;
 
 typedef struct repl__quorum_response_topic {
@@ -38,9 +41,21 @@ typedef struct repl__quorum_response_topic {
     REPL__ARRAY_OF(repl__quorum_response_partition) partitions;
 } repl__quorum_response_topic;
 
+typedef struct repl__quorum_listener {
+    repl__span name, host;
+    uint16_t port;
+} repl__quorum_listener;
+
+typedef struct repl__quorum_node {
+    int32_t id;
+    REPL__ARRAY_OF(repl__quorum_listener) listeners;
+} repl__quorum_node;
+
 typedef struct repl__quorum_response {
     int16_t error;
     REPL__ARRAY_OF(repl__quorum_response_topic) topics;
+    repl__span message;
+    REPL__ARRAY_OF(repl__quorum_node) nodes;
 } repl__quorum_response;
 
 typedef struct repl__registration_listener {

@@ -166,7 +166,8 @@ static void registered(repl__call *call, const void *body, const repl_error *fai
         return;
     }
     lifecycle->broker_epoch = response->broker_epoch;
-    if (repl__observer_follow_on_disk(lifecycle->observer, lifecycle->data_directory,
+    if (lifecycle->observer &&
+        repl__observer_follow_on_disk(lifecycle->observer, lifecycle->data_directory,
                                       lifecycle->registration.broker_id, &lifecycle->directory_id,
                                       &lifecycle->fault)) {
         fail(lifecycle);
@@ -175,17 +176,17 @@ static void registered(repl__call *call, const void *body, const repl_error *fai
     lifecycle->fault.kafka_code = 0;
     repl__timer_stop(lifecycle->engine, &lifecycle->deadline);
     enter_state(lifecycle, REPL__BROKER_FENCED);
-    repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
+    if (lifecycle->observer || lifecycle->ready)
+        repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
 }
 
 /* The offset that a heartbeat reports: what the broker has applied, not what it has fetched. */
 static int64_t published_offset(const repl__broker_lifecycle *lifecycle)
 {
     repl_meta_loader_state state = {.size = sizeof state};
-    (void)repl_meta_loader_status(lifecycle->observer->loader, &state, NULL);
-    return state.flags & REPL_META_CAUGHT_UP
-               ? repl__loader_provenance(lifecycle->observer->loader).offset
-               : -1;
+    (void)repl_meta_loader_status(lifecycle->loader, &state, NULL);
+    return state.flags & REPL_META_CAUGHT_UP ? repl__loader_provenance(lifecycle->loader).offset
+                                             : -1;
 }
 
 static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
@@ -231,6 +232,8 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
     if (lifecycle->state == REPL__BROKER_STOPPING ||
         (lifecycle->state == REPL__BROKER_FENCED && lifecycle->ready))
         delay_ms = REPL__MIN(delay_ms, EAGER_HEARTBEAT_MS);
+    else if (lifecycle->local_controller)
+        return;
     repl__timer_start(lifecycle->engine, &lifecycle->next_beat, delay_ms);
 }
 
@@ -341,24 +344,32 @@ static void init_lifecycle(repl__broker_lifecycle *lifecycle)
     lifecycle->notify.run = notify;
 }
 
-static int open_connections(repl__broker_lifecycle *lifecycle, repl_meta_loader *loader,
-                            repl_error *err)
+static int open_observer(repl__broker_lifecycle *lifecycle, const char *controllers,
+                         repl_error *err)
 {
     repl_engine *engine = lifecycle->engine;
     repl__setting_id source = *repl__setting_text(engine, REPL__QUORUM_BOOTSTRAP_SERVERS) ||
                                       !*repl__setting_text(engine, REPL__QUORUM_VOTERS)
                                   ? REPL__QUORUM_BOOTSTRAP_SERVERS
                                   : REPL__QUORUM_VOTERS;
-    int rc = repl__observer_new(engine, loader, repl__setting_text(engine, source),
+    int rc = repl__observer_new(engine, lifecycle->loader,
+                                controllers ? controllers : repl__setting_text(engine, source),
                                 lifecycle->registration.cluster_id.data,
                                 &lifecycle->observer_changed, &lifecycle->observer, err);
-    if (rc) {
+    if (rc && !controllers)
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
-        return rc;
-    }
+    return rc;
+}
+
+static int open_connections(repl__broker_lifecycle *lifecycle, const char *controllers,
+                            repl_error *err)
+{
+    repl__listener *local = lifecycle->local_controller;
+    int rc = local ? 0 : open_observer(lifecycle, controllers, err);
     repl__channel *channels[] = {&lifecycle->heartbeats, &lifecycle->updates, &lifecycle->admin};
     for (size_t i = 0; i < REPL__COUNT(channels) && !rc; i++)
-        rc = repl__channel_open(channels[i], lifecycle->observer, err);
+        rc = local ? repl__channel_open_local(channels[i], lifecycle->engine, &local->local, err)
+                   : repl__channel_open(channels[i], lifecycle->observer, err);
     return rc;
 }
 
@@ -371,6 +382,8 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     if (!lifecycle)
         return repl__fail_memory(err);
     lifecycle->engine = engine;
+    lifecycle->loader = loader;
+    lifecycle->local_controller = options->local_controller;
     lifecycle->changed = options->changed;
     lifecycle->owner = options->owner;
     lifecycle->copies = repl__arena_on(&engine->env.mem);
@@ -380,13 +393,15 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     init_lifecycle(lifecycle);
     repl__lifecycle_init_requests(lifecycle);
     int rc = keep_options(lifecycle, options, err);
-    if (rc || (rc = open_connections(lifecycle, loader, err))) {
+    if (rc || (rc = open_connections(lifecycle, options->controllers, err))) {
         repl__lifecycle_close(lifecycle, NULL);
         return rc;
     }
-    repl__timer_start(engine, &lifecycle->deadline,
-                      repl__setting(engine, REPL__REGISTRATION_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->heartbeats, &lifecycle->voters_call);
+    if (lifecycle->observer)
+        repl__timer_start(engine, &lifecycle->deadline,
+                          repl__setting(engine, REPL__REGISTRATION_TIMEOUT_MS));
+    repl__channel_send(&lifecycle->heartbeats, lifecycle->observer ? &lifecycle->voters_call
+                                                                   : &lifecycle->registration_call);
     *out = lifecycle;
     return 0;
 }
@@ -399,6 +414,8 @@ void repl__lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed
     repl__channel_close(&lifecycle->admin);
     if (lifecycle->observer)
         repl__observer_close(lifecycle->observer, closed);
+    else if (closed)
+        repl__task_post(lifecycle->engine, closed);
     repl__task_cancel(&lifecycle->observer_changed);
     lifecycle->closed = true;
     repl__task_post(lifecycle->engine, &lifecycle->notify);
@@ -446,5 +463,12 @@ const repl_observer *repl__lifecycle_observer(const repl__broker_lifecycle *life
 bool repl__controller_versions(const repl__broker_lifecycle *lifecycle, int16_t key,
                                int16_t *min_version, int16_t *max_version)
 {
-    return repl__client_versions(lifecycle->observer->client, key, min_version, max_version);
+    if (lifecycle->observer)
+        return repl__client_versions(lifecycle->observer->client, key, min_version, max_version);
+    const repl__api_route *route = repl__listener_route(lifecycle->local_controller, key);
+    if (route) {
+        *min_version = route->handler->api->min_version;
+        *max_version = route->handler->api->max_version;
+    }
+    return route != NULL;
 }

@@ -51,9 +51,13 @@ typedef struct repl__lifecycle_options {
     const char *rack;             /* NULL or empty for none. */
     void (*changed)(void *owner); /* Called when the state has changed. */
     void *owner;
+    const char *controllers; /* NULL for those that the settings name. */
+    /* A controller on this engine, which feeds the loader itself and must outlive the lifecycle.
+     * The broker then keeps no copy of the log, and sends a heartbeat only when it has news. */
+    struct repl__listener *local_controller;
 } repl__lifecycle_options;
 
-/* The loader must be new. Add the broker's publisher to it. */
+/* The loader must be new, or the local controller's. Add the broker's publisher to it. */
 int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
                          const repl__lifecycle_options *options, repl__broker_lifecycle **out,
                          repl_error *err);
@@ -68,7 +72,7 @@ repl__lifecycle_broker_epoch(const repl__broker_lifecycle *lifecycle); /* -1 unt
  * supported, a quorum that stayed out of reach, or a fault in the metadata log. */
 int repl__lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *err);
 const repl_observer *
-repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* For its status. */
+repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* Or NULL. */
 
 /* Recovery is over and the first image is applied: ask to be unfenced. */
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);

@@ -6,10 +6,13 @@
 #include "protocol/registration.h"
 #include "quorum/broker_lifecycle.h"
 #include "quorum/channel.h"
+#include "server/server.h"
 
 struct repl__broker_lifecycle {
     repl_engine *engine;
-    repl_observer *observer;
+    repl_meta_loader *loader;
+    repl_observer *observer; /* Exactly one of these two is NULL. */
+    repl__listener *local_controller;
     void (*changed)(void *owner);
     void *owner;
     repl__broker_state state;

@@ -10,7 +10,8 @@ typedef struct repl__channel_call {
 } repl__channel_call;
 
 typedef struct repl__channel {
-    repl_observer *observer;
+    repl_engine *engine;
+    repl_observer *observer; /* NULL if the controller is on this engine. */
     repl__client *client;
     repl__link waiting;
     repl__retry retry;
@@ -18,6 +19,8 @@ typedef struct repl__channel {
 } repl__channel;
 
 int repl__channel_open(repl__channel *channel, repl_observer *observer, repl_error *err);
+int repl__channel_open_local(repl__channel *channel, repl_engine *engine,
+                             repl__local_server *controller, repl_error *err);
 void repl__channel_close(repl__channel *channel); /* Also for a zeroed one. */
 /* Call it when the observer has changed. */
 void repl__channel_update(repl__channel *channel);

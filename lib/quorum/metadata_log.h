@@ -50,7 +50,10 @@ struct repl__metadata_log {
 /* Both give NULL if memory ran out. */
 repl__metadata_log *repl__metadata_log_in_memory(repl_engine *engine, repl_meta_loader *loader);
 repl__metadata_log *repl__metadata_log_on_disk(repl_engine *engine, repl_meta_loader *loader,
-                                               const char *data_directory, repl__task *wake);
+                                               const char *folder, repl__task *wake);
+/* What a copy on disk is made of, once prepare has given 0. */
+struct repl_log *repl__metadata_log_files(const repl__metadata_log *metadata_log);
+const repl_meta_generator *repl__metadata_log_generator(const repl__metadata_log *metadata_log);
 
 static inline int64_t repl__loader_next_offset(const repl_meta_loader *loader)
 {

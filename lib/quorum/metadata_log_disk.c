@@ -1,4 +1,4 @@
-/* A broker's copy: the directory __cluster_metadata-0, as Kafka keeps it. A downloaded snapshot is
+/* A copy in a folder such as __cluster_metadata-0, as Kafka keeps it. A downloaded snapshot is
  * made durable before the log is reset to it, and a start finishes that reset if a crash came
  * between the two. */
 #include "quorum/metadata_log.h"
@@ -30,8 +30,7 @@ typedef struct save_job {
 typedef struct disk_copy {
     repl__metadata_log base;
     disk_step step;
-    char *data_directory;
-    char directory[REPL__PATH_BYTES];
+    char *directory;
     repl_log *log;
     repl__log_watcher watcher;
     repl_meta_generator *generator;
@@ -65,8 +64,8 @@ static int open_log(disk_copy *self, repl_error *err)
     repl__log_options options = REPL__LOG_OPTIONS_INIT;
     options.create = options.owned = true;
     options.topic_id = REPL__METADATA_TOPIC_ID;
-    int rc = repl__path(self->directory, self->data_directory, err, REPL__METADATA_DIRECTORY);
-    if (rc || (rc = repl__log_new(self->base.engine, self->directory, &options, &self->log, err)))
+    int rc = repl__log_new(self->base.engine, self->directory, &options, &self->log, err);
+    if (rc)
         return rc;
     repl__log_watch(self->log, &self->watcher);
     self->step = STEP_FIND_SNAPSHOT;
@@ -271,7 +270,7 @@ static void release(repl__task *task)
     repl__buffer_release(&self->batches);
     if (self->closed)
         repl__task_post(engine, self->closed);
-    repl__free(&engine->env.mem, self->data_directory);
+    repl__free(&engine->env.mem, self->directory);
     repl__free(&engine->env.mem, self);
 }
 
@@ -287,22 +286,32 @@ static void close_copy(repl__metadata_log *metadata_log, repl__task *closed)
     repl__task_post(metadata_log->engine, &self->release);
 }
 
+repl_log *repl__metadata_log_files(const repl__metadata_log *metadata_log)
+{
+    return self_of(metadata_log)->log;
+}
+
+const repl_meta_generator *repl__metadata_log_generator(const repl__metadata_log *metadata_log)
+{
+    return self_of(metadata_log)->generator;
+}
+
 repl__metadata_log *repl__metadata_log_on_disk(repl_engine *engine, repl_meta_loader *loader,
-                                               const char *data_directory, repl__task *wake)
+                                               const char *folder, repl__task *wake)
 {
     static const repl__metadata_log_ops ops = {prepare, last_epoch, find_epoch, truncate_log,
                                                append,  deliver,    save,       close_copy};
     const repl_allocator *mem = &engine->env.mem;
     disk_copy *self = repl__calloc(mem, 1, sizeof *self);
-    char *directory = repl__path_copy(mem, data_directory);
+    char *directory = repl__path_copy(mem, folder);
     if (!self || !directory) {
         repl__free(mem, self);
         repl__free(mem, directory);
         return NULL;
     }
     self->base = (repl__metadata_log){&ops, engine, loader, 0};
-    self->data_directory = directory;
-    self->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE | REPL__LOG_CLOSED;
+    self->directory = directory;
+    self->watcher.mask = REPL__LOG_READY | REPL__LOG_DURABLE | REPL__LOG_OFFLINE | REPL__LOG_CLOSED;
     self->watcher.changed = log_changed;
     self->batches = self->save.bytes = repl__buffer_on(mem);
     self->wake = wake;

@@ -3,6 +3,8 @@
  */
 #include "quorum/observer.h"
 
+#include "meta/snapshot_files.h"
+
 #define FIRST_WARNING_MS 3000
 #define WARNING_INTERVAL_MS 30000
 #define MOST_CONTROLLERS 64
@@ -293,10 +295,13 @@ static int follow(repl_observer *observer, repl__metadata_log *metadata_log, rep
 int repl__observer_follow_on_disk(repl_observer *observer, const char *data_directory,
                                   int32_t node_id, const repl_uuid *directory_id, repl_error *err)
 {
-    int rc = follow(observer,
-                    repl__metadata_log_on_disk(observer->engine, observer->loader, data_directory,
-                                               &observer->work),
-                    err);
+    char folder[REPL__PATH_BYTES];
+    int rc = repl__path(folder, data_directory, err, REPL__METADATA_DIRECTORY);
+    if (!rc)
+        rc = follow(
+            observer,
+            repl__metadata_log_on_disk(observer->engine, observer->loader, folder, &observer->work),
+            err);
     if (!rc) {
         observer->replica_id = node_id;
         observer->directory_id = *directory_id;

@@ -17,6 +17,11 @@ void repl__listener_add(repl__listener *listener, const repl__handler *handler, 
     listener->routes[handler->api->key] = (repl__api_route){handler, service};
 }
 
+void repl__listener_add_guest(repl__listener *listener, const repl__handler *handler, void *service)
+{
+    listener->guest = (repl__api_route){handler, service};
+}
+
 const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key)
 {
     bool is_served = key >= 0 && key < REPL__API_KEY_LIMIT && listener->routes[key].handler;

@@ -43,6 +43,8 @@ typedef struct repl__handler {
     int (*finish)(repl__request *request, repl_error *err); /* Just before the reply; or NULL. */
     /* Changes what ApiVersions says of it, or with false leaves it out. May be NULL. */
     bool (*advertise)(void *service, repl__api_range *range);
+    /* For a guest: whether the request is its own. The cursor is at the header's tags. */
+    bool (*claims)(int16_t version, repl__cursor in);
     /* It may start while earlier pipelined requests wait. It must also set drops_frame. */
     bool pipelined;
     /* The frame lasts only while a wait needs it, so neither the reply nor finish may use it.

@@ -30,6 +30,7 @@ typedef struct repl__listener {
     char name[256];
     repl__local_server local;                    /* For reaching it from the same engine. */
     repl__api_route routes[REPL__API_KEY_LIMIT]; /* By API key. */
+    repl__api_route guest;
 } repl__listener;
 
 void repl__server_init(repl__server *server, repl_engine *engine);
@@ -41,6 +42,10 @@ int repl__listener_init(repl__listener *listener, repl__server *server, const ch
                         repl_error *err);
 /* Replaces any handler of the same API. Its requests get this service. */
 void repl__listener_add(repl__listener *listener, const repl__handler *handler, void *service);
+/* Gives this handler the requests that it claims, ahead of the handler of the same API. There is
+ * room for one guest. */
+void repl__listener_add_guest(repl__listener *listener, const repl__handler *handler,
+                              void *service);
 /* NULL if no handler has the key, which may be any number. */
 const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key);
 /* Lists what it serves, for ApiVersions. False if the arena is full. */

@@ -172,6 +172,10 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
     if (rc)
         return rc;
     const repl__api_route *route = repl__listener_route(self->context.listener, header.key);
+    const repl__api_route *guest = &self->context.listener->guest;
+    if (guest->handler && guest->handler->api->key == header.key &&
+        guest->handler->claims(header.version, in))
+        route = guest;
     if (!may_start(self, route)) {
         /* A long poll may outlast its client by weeks. Other waits end soon, and what a client sent
          * behind them is served even if it has left: it may be a Produce with acks=0. */
