@@ -20,7 +20,7 @@ static const char notes[] =
     "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --topic orders\n"
     "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
     "  repld --config server.properties --peers 10.1.0.0/16\n"
-    "      Be a broker under the KRaft controllers that the file names.\n"
+    "      Be a broker under the KRaft controllers that the file names, or its own controller.\n"
     "\n"
     "Flags override --set, which overrides --config. See repld(1) and librepl.conf(5).";
 
@@ -36,6 +36,7 @@ typedef struct reader {
     repl_engine *engine;
     config *result;
     int status;
+    bool has_broker_role;
 } reader;
 
 static void fail(reader *in, int status, const char *message)
@@ -201,10 +202,12 @@ static bool is_set(reader *in, const char *name)
 
 static void check_role(reader *in, const char *role)
 {
-    if (strcmp(role, "broker") != 0)
-        check_value(in, "a process role", role, "repld can be a broker, but no controller");
-    if (in->result->mode != REPL_NODE_BROKER)
-        fail(in, STATUS_USAGE, "a broker needs controller.quorum.bootstrap.servers or .voters");
+    if (!strcmp(role, "controller"))
+        in->result->is_controller = true;
+    else if (!strcmp(role, "broker"))
+        in->has_broker_role = true;
+    else
+        check_value(in, "a process role", role, "expected broker or controller");
 }
 
 /* A listener's protocol is its name, unless the map gives another. */
@@ -224,16 +227,50 @@ static void check_protocol(reader *in, const char *listener)
     free(map);
 }
 
-static void check_listener(reader *in, const char *text)
+/* A controller serves the first of controller.listener.names. */
+static listener_choice *choice_for(reader *in, const endpoint *listener)
 {
-    endpoint listener;
-    if (!endpoint_parse(text, &listener))
-        check_protocol(in, listener.name);
+    char *names = in->result->is_controller ? get(in, "controller.listener.names") : NULL;
+    char *rest = NULL;
+    const char *first = names ? strtok_r(names, LIST_SEPARATORS, &rest) : NULL;
+    bool is_controllers = first && !strcasecmp(first, listener->name);
+    free(names);
+    return is_controllers ? &in->result->controller : &in->result->broker;
+}
+
+static void add_listener(reader *in, const char *text, bool is_advertised)
+{
+    const char *setting = is_advertised ? "advertised.listeners" : "listeners";
+    endpoint listener = {0};
+    check_value(in, setting, text, endpoint_parse(text, &listener));
+    check_protocol(in, listener.name);
+    listener_choice *choice = choice_for(in, &listener);
+    bool *has_one = is_advertised ? &choice->has_advertised : &choice->has_listen;
+    if (*has_one) {
+        char *all = get(in, setting);
+        check_value(in, setting, all,
+                    in->result->is_controller
+                        ? "repld takes one address for the broker and one for the controller"
+                        : "repld takes only one address here");
+        free(all);
+    }
+    *has_one = true;
+    *(is_advertised ? &choice->advertised : &choice->listen) = listener;
+}
+
+static void add_bound_listener(reader *in, const char *text)
+{
+    add_listener(in, text, false);
+}
+
+static void add_advertised_listener(reader *in, const char *text)
+{
+    add_listener(in, text, true);
 }
 
 static void check_broker_listener(reader *in, const char *name)
 {
-    const char *own = in->result->listen.name;
+    const char *own = in->result->broker.listen.name;
     if (strcasecmp(name, own[0] ? own : "PLAINTEXT") != 0)
         check_value(in, "inter.broker.listener.name", name, "it must be repld's one listener");
 }
@@ -241,13 +278,16 @@ static void check_broker_listener(reader *in, const char *name)
 static void read_listeners(reader *in)
 {
     config *result = in->result;
-    for_each_item(in, "listeners", check_listener);
-    for_each_item(in, "advertised.listeners", check_listener);
+    for_each_item(in, "listeners", add_bound_listener);
+    for_each_item(in, "advertised.listeners", add_advertised_listener);
     for_each_item(in, "controller.listener.names", check_protocol);
-    if (!get_endpoint(in, "listeners", &result->listen))
+    if (!result->broker.has_listen)
         fail(in, STATUS_USAGE, "the address to listen on is empty");
+    if (result->is_controller && !result->controller.has_listen)
+        fail(in, STATUS_USAGE,
+             "a controller needs an entry in listeners that is the first of "
+             "controller.listener.names");
     for_each_item(in, "inter.broker.listener.name", check_broker_listener);
-    result->has_advertised = get_endpoint(in, "advertised.listeners", &result->advertised);
     result->has_metrics = get_endpoint(in, "repl.metrics.listener", &result->metrics);
 }
 
@@ -266,6 +306,10 @@ static void read_mode(reader *in)
                        : is_broker ? REPL_NODE_BROKER
                                    : REPL_NODE_STANDALONE;
     for_each_item(in, "process.roles", check_role);
+    if (in->result->is_controller && !in->has_broker_role)
+        fail(in, STATUS_USAGE, "repld is no controller alone: set process.roles=broker,controller");
+    if (in->has_broker_role && !is_broker)
+        fail(in, STATUS_USAGE, "a broker needs controller.quorum.bootstrap.servers or .voters");
     in->result->source = follows ? follow : mirror;
     free(follows ? mirror : follow);
     for_each_item(in, follows ? "repl.follow" : "repl.mirror", check_source);
@@ -330,7 +374,7 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
         .flags = flags,
         .most_operands = ANY_OPERANDS,
     };
-    reader in = {&spec, engine, settings, flags_parse(&spec, argc, argv, NULL)};
+    reader in = {&spec, engine, settings, flags_parse(&spec, argc, argv, NULL), false};
     if (in.status != FLAGS_GO_ON)
         return in.status;
     if (given.version) {

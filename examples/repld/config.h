@@ -12,6 +12,11 @@ typedef struct topic_choice {
     int32_t partitions;
 } topic_choice;
 
+typedef struct listener_choice {
+    endpoint listen, advertised;
+    bool has_listen, has_advertised;
+} listener_choice;
+
 /* Zeroed is empty. Text is never NULL once it has been read. */
 typedef struct config {
     char *dir;
@@ -20,8 +25,10 @@ typedef struct config {
     char *cluster_id;
     uint32_t mode; /* REPL_NODE_* */
     bool take_over;
-    endpoint listen, advertised, metrics;
-    bool has_advertised, has_metrics;
+    bool is_controller;
+    listener_choice broker, controller;
+    endpoint metrics;
+    bool has_metrics;
     address_set peers;
     topic_choice *topics;
     size_t topic_count;

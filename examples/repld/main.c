@@ -28,7 +28,7 @@ typedef struct server {
     tier_url *tier;
     loop_watch tier_watch;
     repl_node *node;
-    acceptor door;
+    acceptor door, controller_door;
     http_server metrics;
     size_t socket_budget;
     bool is_serving;
@@ -71,15 +71,14 @@ static const char *find_refusal(const server *self, const remote_address *from, 
     return NULL;
 }
 
-static void on_accepted(void *context, int fd, const remote_address *from)
+static void admit(server *self, int fd, const remote_address *from, uint32_t flags)
 {
-    server *self = context;
     bool is_peer = address_set_has(&self->settings.peers, &from->ip);
     const char *refusal = find_refusal(self, from, is_peer);
     repl_error err = {.size = sizeof err};
     repl_conn *conn = NULL;
     if (!refusal && repl_node_accept(self->node, from->host, from->port,
-                                     is_peer ? REPL_ACCEPT_PEER : 0, NULL, &conn, &err))
+                                     flags | (is_peer ? REPL_ACCEPT_PEER : 0), NULL, &conn, &err))
         refusal = err.message;
     if (refusal) {
         report_client(&self->out, from->host, from->port, refusal);
@@ -87,6 +86,16 @@ static void on_accepted(void *context, int fd, const remote_address *from)
     } else {
         loop_adopt(self->io, fd, conn);
     }
+}
+
+static void on_accepted(void *context, int fd, const remote_address *from)
+{
+    admit(context, fd, from, 0);
+}
+
+static void on_controller_accepted(void *context, int fd, const remote_address *from)
+{
+    admit(context, fd, from, REPL_ACCEPT_CONTROLLER);
 }
 
 static void on_event(void *context, const repl_event *event)
@@ -161,13 +170,12 @@ static bool open_tier(server *self)
            check_os(self, loop_watch_set(self->io, &self->tier_watch, EPOLLIN), "watch the tier");
 }
 
-static endpoint advertised_endpoint(const server *self)
+static endpoint advertised_endpoint(const listener_choice *choice, const bound_socket *socket)
 {
-    const config *settings = &self->settings;
-    endpoint result = settings->has_advertised ? settings->advertised : settings->listen;
+    endpoint result = choice->has_advertised ? choice->advertised : choice->listen;
     if (!result.port)
-        result.port = self->door.socket.port;
-    if (!result.host[0] || (!settings->has_advertised && self->door.socket.is_wildcard))
+        result.port = socket->port;
+    if (!result.host[0] || (!choice->has_advertised && socket->is_wildcard))
         gethostname(result.host, sizeof result.host - 1);
     return result;
 }
@@ -175,7 +183,8 @@ static endpoint advertised_endpoint(const server *self)
 static bool open_node(server *self)
 {
     const config *settings = &self->settings;
-    endpoint advertised = advertised_endpoint(self);
+    endpoint advertised = advertised_endpoint(&settings->broker, &self->door.socket);
+    endpoint controller = advertised_endpoint(&settings->controller, &self->controller_door.socket);
     repl_store_options store = {
         .size = sizeof store,
         .flags = REPL_STORE_CREATE,
@@ -190,9 +199,11 @@ static bool open_node(server *self)
         .port = advertised.port,
         .source = settings->source,
         .cluster_id = settings->cluster_id[0] ? settings->cluster_id : NULL,
-        .listener = settings->listen.name[0] ? settings->listen.name : NULL,
+        .listener = settings->broker.listen.name[0] ? settings->broker.listen.name : NULL,
         .store = &store,
         .tier = self->tier ? tier_url_tier(self->tier) : NULL,
+        .controller_host = settings->is_controller ? controller.host : NULL,
+        .controller_port = controller.port,
     };
     repl_error err = {.size = sizeof err};
     int rc = repl_node_open(self->engine, settings->dir, &options, &self->node, &err);
@@ -215,12 +226,17 @@ static bool start(server *self)
         return check_os(self, errno, "start the event loop");
     loop_on_event(self->io, on_event, self);
     if (settings->mode == REPL_NODE_BROKER && settings->peers.count == 0)
-        report(
-            &self->out, REPL_LEVEL_WARNING,
-            "repl.peers is empty, so no other broker can follow a partition that this one leads");
+        report(&self->out, REPL_LEVEL_WARNING, "repl.peers is empty, so no other broker can %s",
+               settings->is_controller ? "join this cluster"
+                                       : "follow a partition that this one leads");
     self->door.accepted = on_accepted;
-    self->door.context = self;
-    return bind_door(self, &settings->listen, "read, write and delete records", &self->door) &&
+    self->controller_door.accepted = on_controller_accepted;
+    self->door.context = self->controller_door.context = self;
+    return bind_door(self, &settings->broker.listen, "read, write and delete records",
+                     &self->door) &&
+           (!settings->is_controller ||
+            bind_door(self, &settings->controller.listen, "create, change and delete topics",
+                      &self->controller_door)) &&
            (!settings->has_metrics || open_metrics(self)) &&
            (!settings->tier_url[0] || open_tier(self)) &&
            check_os(self, loop_catch_signals(self->io), "catch signals") && open_node(self);
@@ -253,10 +269,16 @@ static bool begin_serving(server *self)
     char name[32];
     name_node(self, name, sizeof name);
     self->is_serving = true;
+    if (self->settings.is_controller) {
+        if (!check_os(self, acceptor_start(&self->controller_door), "accept connections"))
+            return false;
+        report(&self->out, REPL_LEVEL_INFO, "controller on %s:%" PRId32,
+               self->settings.controller.listen.host, self->controller_door.socket.port);
+    }
     if (!check_os(self, acceptor_start(&self->door), "accept connections"))
         return false;
     report(&self->out, REPL_LEVEL_INFO, "%s, %s, serves %s on %s:%" PRId32, name,
-           roles[self->settings.mode], self->settings.dir, self->settings.listen.host,
+           roles[self->settings.mode], self->settings.dir, self->settings.broker.listen.host,
            self->door.socket.port);
     return true;
 }
@@ -293,6 +315,7 @@ static void shut_down(server *self)
 {
     http_close(&self->metrics);
     acceptor_close(&self->door);
+    acceptor_close(&self->controller_door);
     repl_node_close(self->node, NULL);
     if (self->io)
         loop_watch_remove(self->io, &self->tier_watch);

@@ -55,6 +55,10 @@ typedef struct repl_node_options {
     repl_tier *tier;                 /* May be NULL. It must outlive the node. */
     void *user;
     repl_authorize_fn authorize; /* NULL allows everything. */
+    /* BROKER, if process.roles has controller: where other brokers reach that. May be NULL. */
+    const char *controller_host;
+    int32_t controller_port;
+    uint32_t reserved;
 } repl_node_options;
 
 /* Opens and recovers the directory. With host jobs that goes on after the call returns. */
@@ -78,6 +82,7 @@ int repl_node_close(repl_node *node, repl_error *err);
 repl_store *repl_node_store(const repl_node *node);
 
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */
+#define REPL_ACCEPT_CONTROLLER 2 /* It came to the controller's listener. */
 
 /* Serves a connection that the host accepted from host (may be NULL) and port. user becomes its
  * repl_conn_user. REPL_EAGAIN until the node runs. */

@@ -68,14 +68,14 @@ typedef struct repl__operation {
                          repl__span message);
 } repl__operation;
 
-typedef struct repl__call {
+typedef struct repl__controller_call {
     const repl__operation *operation;
     const void *request;
     void *reply; /* It borrows from the request and the arena, never from an image. */
     repl__arena *arena;
     int16_t version;                     /* Of the request. In process, give api->max_version. */
     const repl__request_context *caller; /* NULL may do anything. */
-} repl__call;
+} repl__controller_call;
 
 /* The end of the metadata log, and the state there. */
 typedef struct repl__log_tip {
@@ -89,12 +89,13 @@ typedef struct repl__log_tip {
  * end after any of them. A refusal is in the reply, or without an api is REPL_EREJECTED. A refusal
  * of the whole request, and any failure, leave the tip, the buffer and the sessions as they were.
  */
-int repl__decide(repl__decider *decider, const repl__call *call, repl__log_tip *tip,
+int repl__decide(repl__decider *decider, const repl__controller_call *call, repl__log_tip *tip,
                  repl__buffer *batches, repl_error *err);
 
 /* Makes the reply say that the whole request failed, as with NOT_CONTROLLER or REQUEST_TIMED_OUT.
  * For an operation with an api. message may be NULL. */
-int repl__call_refuse(const repl__call *call, int16_t code, const char *message, repl_error *err);
+int repl__call_refuse(const repl__controller_call *call, int16_t code, const char *message,
+                      repl_error *err);
 
 /* Those with an api, for a table of handlers. It ends with NULL. */
 extern const repl__operation *const repl__operations[];

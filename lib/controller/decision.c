@@ -227,7 +227,8 @@ int16_t repl__decision_feature(const repl__decision *decision, repl__span name)
     return (int16_t)(entry ? ((const repl__feature_record *)entry->body)->feature_level : 0);
 }
 
-int repl__call_refuse(const repl__call *call, int16_t code, const char *message, repl_error *err)
+int repl__call_refuse(const repl__controller_call *call, int16_t code, const char *message,
+                      repl_error *err)
 {
     const repl__layout *layout = call->operation->api->response;
     repl__arena *arena = call->arena;
@@ -255,7 +256,7 @@ int repl__call_refuse(const repl__call *call, int16_t code, const char *message,
 
 static int run(repl__decision *decision)
 {
-    const repl__call *call = decision->call;
+    const repl__controller_call *call = decision->call;
     const repl__operation *operation = call->operation;
     if (operation->api)
         repl__codec_init(operation->api->response, call->reply);
@@ -293,7 +294,7 @@ static int conclude(repl__decision *decision, repl__log_tip *tip)
     return 0;
 }
 
-int repl__decide(repl__decider *decider, const repl__call *call, repl__log_tip *tip,
+int repl__decide(repl__decider *decider, const repl__controller_call *call, repl__log_tip *tip,
                  repl__buffer *batches, repl_error *err)
 {
     const repl_allocator *mem = &decider->engine->env.mem;

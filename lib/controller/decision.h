@@ -18,7 +18,7 @@
 
 typedef struct repl__decision {
     repl__decider *decider;
-    const repl__call *call;
+    const repl__controller_call *call;
     repl__meta_state state; /* What points into it lasts until the next record. */
     int64_t now_ms, wall_ms;
     int64_t next_offset;

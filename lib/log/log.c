@@ -102,6 +102,11 @@ int repl_log_status(const repl_log *log, repl_error *err)
     return repl__log_is_offline(log) ? repl__log_fault(log, err) : repl__log_usable(log, err);
 }
 
+bool repl__log_sync_lacks_room(const repl_log *log)
+{
+    return log->sync.failed && log->fault_code == REPL_ENOSPC;
+}
+
 void repl__log_hold(repl_log *log)
 {
     log->holds++;

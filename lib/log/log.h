@@ -30,6 +30,8 @@ int64_t repl__log_setting(const repl_log *log, repl__setting_id id);
 void repl__log_replace_settings(repl_log *log, repl__overrides *overrides);
 int64_t repl__log_first_base(const repl_log *log); /* Of the first segment; -1 before a load. */
 bool repl__log_watermark_is_controlled(const repl_log *log);
+/* Whether its last sync found the disk full. It tries again by itself. */
+bool repl__log_sync_lacks_room(const repl_log *log);
 /* For a log that has none. It is durable after the next sync, which this starts. */
 void repl__log_set_topic_id(repl_log *log, const repl_uuid *id);
 

@@ -22,6 +22,7 @@ struct repl_meta_generator {
     bool closing, working;
     bool log_is_gone; /* It was closed first, and the lock went with it. */
     repl__timer clean_timer;
+    bool may_have_more; /* Snapshots than the last survey has seen. */
     repl__event event;
     repl__snapshot_id newest;
     repl_error last_result;
@@ -94,6 +95,9 @@ static void finish_survey(repl_job *job, int code)
 {
     repl_meta_generator *generator = generator_of(job);
     generator->removable = 0;
+    /* The newest never goes, so there is nothing to wake up for until another appears. */
+    if (!code && generator->survey.count <= 1 && !generator->may_have_more)
+        repl__timer_stop(generator->engine, &generator->clean_timer);
     if (!code && !generator->closing && !generator->log_is_gone)
         generator->removable =
             repl__retention_apply(generator->engine, generator->log, &generator->survey);
@@ -107,8 +111,17 @@ static void on_clean_timer(repl__timer *timer)
 {
     repl_meta_generator *generator = REPL__OWNER(timer, repl_meta_generator, clean_timer);
     repl__timer_start(generator->engine, timer, CLEAN_INTERVAL_MS);
-    if (!generator->working && !generator->log_is_gone)
-        submit(generator, run_survey, finish_survey);
+    if (generator->working || generator->log_is_gone)
+        return;
+    generator->may_have_more = false;
+    submit(generator, run_survey, finish_survey);
+}
+
+static void expect_snapshot(repl_meta_generator *generator)
+{
+    generator->may_have_more = true;
+    if (!generator->clean_timer.armed && !generator->closing)
+        repl__timer_start(generator->engine, &generator->clean_timer, CLEAN_INTERVAL_MS);
 }
 
 static int run_write(repl_job *job)
@@ -163,6 +176,7 @@ static void finish_write(repl_job *job, int code)
 
 static void reset_counters(repl_meta_generator *generator)
 {
+    expect_snapshot(generator);
     generator->byte_count = 0;
     generator->since_ms = repl__now_ms(generator->engine);
     generator->version_changed = false;

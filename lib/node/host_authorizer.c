@@ -38,6 +38,8 @@ static bool admits(repl__authorizer *base, const repl__request_context *context)
 static bool allows(repl__authorizer *base, const repl__request_context *context,
                    const repl__action *action)
 {
+    if (context->reaches_controller && action->operation != REPL__ACL_CLUSTER_ACTION)
+        return ask_host(base, context, REPL_ACCESS_ADMINISTER, NULL);
     char topic[TOPIC_NAME_BYTES];
     bool has_topic = action->resource_type == REPL__RESOURCE_TOPIC;
     if (has_topic) {

@@ -1,6 +1,6 @@
 /* A broker's life in its cluster: recover, register, apply the first image, be unfenced, and at the
  * end hand over its leaderships. Until a controller has accepted it, no log is created, removed or
- * expired. */
+ * expired. That controller may be the node's own, and then the two share one loader. */
 #include <stdio.h>
 
 #include "broker/api/handlers.h"
@@ -8,6 +8,7 @@
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
 #include "meta/internal.h"
+#include "meta/snapshot_files.h"
 #include "node/node.h"
 #include "store/store.h"
 
@@ -15,7 +16,10 @@ typedef struct kraft {
     repl__mode base;
     repl_meta_loader *loader;
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* As asked for, or the directory's. */
-    bool has_warned_of_acls;
+    bool is_controller;
+    char controller_listener[sizeof((repl__listener *)0)->name]; /* Empty if it has no address. */
+    repl__address controller_address;
+    bool has_publisher, has_warned_of_acls;
 } kraft;
 
 static int refuse_acls(const char *reason, repl_error *err)
@@ -50,6 +54,36 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
     return 0;
 }
 
+static int read_roles(kraft *self, const repl_node_options *options, repl_error *err)
+{
+    const repl_engine *engine = self->base.node->engine;
+    bool is_broker = false;
+    repl__span item;
+    for (repl__span rest = repl__span_of(repl__setting_text(engine, REPL__PROCESS_ROLES));
+         repl__next_item(&rest, &item);) {
+        self->is_controller |= repl__span_is(item, "controller");
+        is_broker |= repl__span_is(item, "broker");
+    }
+    if (self->is_controller && !is_broker)
+        return repl__fail(err, REPL_EUNSUPPORTED,
+                          "a controller must be a broker too: set process.roles=broker,controller");
+    if (!self->is_controller || !options->controller_host)
+        return 0;
+    if (!repl__address_set(&self->controller_address, repl__span_of(options->controller_host),
+                           options->controller_port))
+        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address",
+                          options->controller_host, options->controller_port);
+    repl__span names = repl__span_of(repl__setting_text(engine, REPL__CONTROLLER_LISTENERS));
+    if (!repl__next_item(&names, &item) || !item.length ||
+        item.length >= sizeof self->controller_listener)
+        return repl__fail(err, REPL_EINVAL, "a controller needs controller.listener.names");
+    for (size_t i = 0; i < item.length; i++) {
+        char c = item.data[i];
+        self->controller_listener[i] = (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
+    }
+    return 0;
+}
+
 static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
                   repl_error *err)
 {
@@ -64,6 +98,8 @@ static int create(repl__mode *base, const repl_node_options *options, const repl
                  : 0;
     if (!rc)
         rc = check_directory(node, options, identity, err);
+    if (!rc)
+        rc = read_roles(self, options, err);
     if (rc)
         return rc;
     repl__broker_add_cluster_handlers(&node->broker, &node->listener);
@@ -110,6 +146,21 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
     return 0;
 }
 
+static int add_publisher(kraft *self, repl_error *err)
+{
+    repl_meta_publisher publisher = {
+        .size = sizeof publisher, .name = "broker", .user = self, .publish = publish};
+    if (self->has_publisher)
+        return 0;
+    self->has_publisher = true;
+    return repl__meta_loader_add(self->loader, &publisher, err);
+}
+
+static kraft *kraft_of(const repl_node *node)
+{
+    return REPL__OWNER(node->mode, kraft, base);
+}
+
 static int note_registration(repl_node *node, repl_error *err)
 {
     int64_t epoch = repl__lifecycle_broker_epoch(node->broker.lifecycle);
@@ -117,8 +168,9 @@ static int note_registration(repl_node *node, repl_error *err)
         return 0;
     repl__replicas_set_broker_epoch(node->broker.replicas, epoch);
     repl__store_set_broker_epoch(node->broker.store, epoch);
-    if (node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
-        return 0;
+    int rc = add_publisher(kraft_of(node), err);
+    if (rc || node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
+        return rc;
     repl__node_file node_file = {.kind = REPL__NODE_FILE_CLUSTER,
                                  .leader_epoch = node->node_file.leader_epoch};
     return repl__node_file_save(node, &node_file, err);
@@ -139,6 +191,55 @@ static void on_lifecycle_change(void *owner)
         repl__node_ready(node);
 }
 
+/* A registration that waits for room on the disk needs retention to run, and so an image. */
+static void on_controller_change(void *owner)
+{
+    repl_node *node = owner;
+    repl_error err = REPL__ERROR_INIT;
+    if (node->halted)
+        return;
+    if (repl__controller_server_fault(node->controller.server, &err) ||
+        (node->controller.log->is_stalled && add_publisher(kraft_of(node), &err)))
+        repl__node_halt(node, &err);
+}
+
+static bool has_partitions(const repl_node *node)
+{
+    repl_store_partition first = {.size = sizeof first};
+    return repl_store_partition_at(node->broker.store, 0, &first, NULL) == 0;
+}
+
+/* A new cluster would know none of the partitions, and set them all aside. */
+static int may_bootstrap(void *owner, const repl_meta_image *bootstrap, repl_error *err)
+{
+    const repl_node *node = owner;
+    if (!has_partitions(node) || (bootstrap && repl_meta_image_count(bootstrap, REPL_META_TOPIC)))
+        return 0;
+    return repl__fail(err, REPL_ECORRUPT,
+                      "%s has partitions, but the metadata log in %s is missing or empty; put it "
+                      "back, or format the directory and run 'replctl adopt'",
+                      repl__store_path(node->broker.store), node->metadata_dir.path);
+}
+
+static int open_controller(kraft *self, repl_error *err)
+{
+    repl_node *node = self->base.node;
+    char folder[REPL__PATH_BYTES];
+    const char *voters = repl__setting_text(node->engine, REPL__QUORUM_VOTERS);
+    bool has_address = self->controller_listener[0];
+    repl__own_controller_options options = {
+        .voter = {.folder = folder,
+                  .directory_id = node->metadata_dir.directory_id,
+                  .listener_name = has_address ? self->controller_listener : NULL,
+                  .address = self->controller_address,
+                  .static_voters = voters,
+                  .starts_dynamic = has_address && !voters[0]},
+        .may_bootstrap = may_bootstrap,
+        .changed = on_controller_change};
+    int rc = repl__path(folder, node->metadata_dir.path, err, REPL__METADATA_DIRECTORY);
+    return rc ? rc : repl__own_controller_open(node, self->loader, &options, err);
+}
+
 static int open_lifecycle(kraft *self, repl_error *err)
 {
     repl_node *node = self->base.node;
@@ -148,7 +249,7 @@ static int open_lifecycle(kraft *self, repl_error *err)
     repl__lifecycle_options options = {
         .node_id = node->broker.id,
         .cluster_id = node->broker.cluster_id,
-        .data_directory = repl__store_path(node->broker.store),
+        .data_directory = node->metadata_dir.path,
         .directory_id = identity.directory_id,
         .previous_broker_epoch = repl__store_previous_broker_epoch(node->broker.store),
         .listeners = &listener,
@@ -156,25 +257,29 @@ static int open_lifecycle(kraft *self, repl_error *err)
         .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
         .changed = on_lifecycle_change,
         .owner = &node->broker,
+        .local_controller = self->is_controller ? &node->controller.listener : NULL,
     };
     if (!rc)
         rc = repl__lifecycle_open(node->engine, self->loader, &options, &node->broker.lifecycle,
                                   err);
-    node->mode_has_files = !rc;
+    node->mode_has_files |= !rc;
     return rc;
 }
 
 static int join_controllers(repl__mode *base, repl_error *err)
 {
     kraft *self = REPL__OWNER(base, kraft, base);
-    repl_meta_loader_options loading = {.size = sizeof loading,
-                                        .flags = REPL_META_LOADER_SKIP_FAULTS};
-    repl_meta_publisher publisher = {
-        .size = sizeof publisher, .name = "broker", .user = self, .publish = publish};
-    int rc = repl_meta_loader_new(base->node->engine, &loading, &self->loader, err);
+    repl_node *node = base->node;
+    /* A controller never decides on partial state. */
+    repl_meta_loader_options loading = {
+        .size = sizeof loading, .flags = self->is_controller ? 0 : REPL_META_LOADER_SKIP_FAULTS};
+    int rc = repl__metadata_dir_open(&node->metadata_dir, node->engine, node->broker.store,
+                                     !self->is_controller || !has_partitions(node), err);
     if (!rc)
-        rc = open_lifecycle(self, err);
-    return rc ? rc : repl__meta_loader_add(self->loader, &publisher, err);
+        rc = repl_meta_loader_new(node->engine, &loading, &self->loader, err);
+    if (!rc && self->is_controller)
+        rc = open_controller(self, err);
+    return rc ? rc : open_lifecycle(self, err);
 }
 
 static int start(repl__mode *base, repl_error *err)
@@ -196,8 +301,10 @@ static void release(repl__mode *base)
     kraft *self = REPL__OWNER(base, kraft, base);
     repl__broker *broker = &base->node->broker;
     if (broker->lifecycle)
-        repl__lifecycle_close(broker->lifecycle, &base->node->mode_closed);
+        repl__lifecycle_close(broker->lifecycle,
+                              self->is_controller ? NULL : &base->node->mode_closed);
     broker->lifecycle = NULL;
+    repl__own_controller_close(base->node);
     repl_meta_loader_free(self->loader);
 }
 

@@ -168,6 +168,7 @@ static void advance_stop(repl_node *node)
     /* The directory stays locked for as long as a job may write to it. */
     if (node->node_file_job || node->mode_has_files)
         return;
+    repl__metadata_dir_close(&node->metadata_dir, node->engine);
     repl_error err = REPL__ERROR_INIT;
     int rc = node->broker.store ? repl_store_stop(node->broker.store, &err) : 0;
     if (rc == REPL_EAGAIN)
@@ -283,12 +284,14 @@ static int open_node(repl_engine *engine, const char *dir, const repl_node_optio
 {
     repl_node_options options;
     int rc =
-        repl__struct_in(&options, sizeof options, given, sizeof options, "repl_node_options", err);
+        repl__struct_in(&options, sizeof options, given,
+                        offsetof(repl_node_options, controller_host), "repl_node_options", err);
     if (rc)
         return rc;
     if (!dir || !out)
         return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
-    if (options.mode >= REPL__COUNT(modes) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER)
+    if (options.mode >= REPL__COUNT(modes) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER ||
+        options.reserved)
         return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
     if ((rc = repl__check_throttled_replicas(engine, REPL__LEADER_THROTTLED_REPLICAS, err)) ||
         (rc = repl__check_throttled_replicas(engine, REPL__FOLLOWER_THROTTLED_REPLICAS, err)))
@@ -366,13 +369,17 @@ repl_store *repl_node_store(const repl_node *node)
 static int accept_conn(repl_node *node, const repl__address *from, uint32_t flags, void *user,
                        repl_conn **out, repl_error *err)
 {
-    if (!out || flags & ~(uint32_t)REPL_ACCEPT_PEER)
+    if (!out || flags & ~(uint32_t)(REPL_ACCEPT_PEER | REPL_ACCEPT_CONTROLLER))
         return repl__fail(err, REPL_EINVAL, "unknown flags, or no place for the connection");
     if (node->halted)
         return repl__fail(err, REPL_EMISUSE, "the node has stopped");
     if (node->state == REPL_NODE_STARTING)
         return repl__fail(err, REPL_EAGAIN, "the node is still starting");
-    return repl__listener_accept(&node->listener, from, flags & REPL_ACCEPT_PEER, user, out, err);
+    if (flags & REPL_ACCEPT_CONTROLLER && !node->controller.server)
+        return repl__fail(err, REPL_EMISUSE, "the node is no controller");
+    repl__listener *listener =
+        flags & REPL_ACCEPT_CONTROLLER ? &node->controller.listener : &node->listener;
+    return repl__listener_accept(listener, from, flags & REPL_ACCEPT_PEER, user, out, err);
 }
 
 int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,

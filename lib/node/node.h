@@ -4,7 +4,9 @@
 #define REPL_NODE_NODE_H
 
 #include "node/host_authorizer.h"
+#include "node/metadata_dir.h"
 #include "node/mode.h"
+#include "node/own_controller.h"
 
 struct repl_node {
     repl_engine *engine;
@@ -14,6 +16,8 @@ struct repl_node {
     repl__server server;
     repl__listener listener;
     repl__host_authorizer authorizer;
+    repl__own_controller controller;
+    repl__metadata_dir metadata_dir; /* A mode opens it, and the node closes it. */
 
     uint32_t state;   /* REPL_NODE_* */
     repl_error fault; /* Its code is 0 if there is none. */

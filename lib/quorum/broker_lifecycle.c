@@ -5,6 +5,7 @@
 
 /* While a change of state is awaited. */
 #define EAGER_HEARTBEAT_MS 100
+#define EAGER_LOCAL_HEARTBEAT_MS 5
 #define REGISTRATION_RETRY_MS 250
 #define ZERO_LEVELS_SINCE 4
 #define PLAINTEXT 0
@@ -231,7 +232,8 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
     int64_t delay_ms = repl__setting(lifecycle->engine, REPL__HEARTBEAT_INTERVAL_MS);
     if (lifecycle->state == REPL__BROKER_STOPPING ||
         (lifecycle->state == REPL__BROKER_FENCED && lifecycle->ready))
-        delay_ms = REPL__MIN(delay_ms, EAGER_HEARTBEAT_MS);
+        delay_ms = REPL__MIN(delay_ms,
+                             lifecycle->observer ? EAGER_HEARTBEAT_MS : EAGER_LOCAL_HEARTBEAT_MS);
     else if (lifecycle->local_controller)
         return;
     repl__timer_start(lifecycle->engine, &lifecycle->next_beat, delay_ms);

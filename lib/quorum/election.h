@@ -11,7 +11,7 @@ typedef struct repl__election_files {
     int32_t stored_epoch;
     bool has_other_voter;
     int32_t other_voter;
-    repl_meta_image *bootstrap; /* The first records, or NULL. */
+    repl_meta_image *bootstrap;      /* The first records, or NULL. */
     repl_meta_image *initial_voters; /* The image of the bootstrap snapshot, or NULL. */
 } repl__election_files;
 

@@ -28,10 +28,10 @@ struct repl__led_log {
     bool leads;
     int32_t epoch; /* 0 while it loads. */
     int64_t end_offset;
-    int64_t committed_offset; /* Below it the loader has published every record. */
+    int64_t committed_offset;         /* Below it the loader has published every record. */
     const repl_meta_image *bootstrap; /* What formatting left for an empty log, or NULL. */
-    bool is_stalled;       /* Appends wait for room on a disk, so hold further ones back. */
-    repl_error fault;      /* Its code is 0 until the log has failed for good. */
+    bool is_stalled;  /* Appends wait for room on a disk, so hold further ones back. */
+    repl_error fault; /* Its code is 0 until the log has failed for good. */
 };
 
 #endif

@@ -111,8 +111,9 @@ static void describe_node(const repl__voter_options *self, repl__quorum_response
                                 repl__span_of(self->address.host), (uint16_t)self->address.port};
 }
 
-void repl__log_service_describe(repl__log_service *service, const repl__request_context *caller, const repl__quorum_request *request,
-                                repl__quorum_response *reply, repl__arena *arena)
+void repl__log_service_describe(repl__log_service *service, const repl__request_context *caller,
+                                const repl__quorum_request *request, repl__quorum_response *reply,
+                                repl__arena *arena)
 {
     const repl__quorum_request_topic *topic = request->topics.items;
     if (!repl__authorize_cluster(caller, REPL__ACL_DESCRIBE))
@@ -139,7 +140,8 @@ void repl__log_service_describe(repl__log_service *service, const repl__request_
 
 static int serve_describe_quorum(repl__request *request, repl_error *err)
 {
-    repl__log_service_describe(request->service, request->context, request->body, request->reply, &request->arena);
+    repl__log_service_describe(request->service, request->context, request->body, request->reply,
+                               &request->arena);
     return request->arena.failed ? repl__request_too_large(request, err) : 0;
 }
 

@@ -37,8 +37,9 @@ void repl__log_service_wake(repl__log_service *service);
  * metadata topic comes here. */
 void repl__log_service_listen(repl__log_service *service, repl__listener *listener);
 /* Fills in the reply, from the arena. */
-void repl__log_service_describe(repl__log_service *service, const repl__request_context *caller, const repl__quorum_request *request,
-                                repl__quorum_response *reply, repl__arena *arena);
+void repl__log_service_describe(repl__log_service *service, const repl__request_context *caller,
+                                const repl__quorum_request *request, repl__quorum_response *reply,
+                                repl__arena *arena);
 
 /* Between the files of the service. */
 

@@ -11,8 +11,9 @@ typedef struct repl__request_context {
     struct repl__listener *listener;
     repl__principal principal;
     repl_conn *conn;
-    bool is_peer;  /* The host lets the other end act as a broker of this cluster. */
-    bool is_local; /* The other end is this node itself, which may do anything. */
+    bool is_peer;            /* The host lets the other end act as a broker of this cluster. */
+    bool is_local;           /* The other end is this node itself, which may do anything. */
+    bool reaches_controller; /* The request is one that the controller decides. */
 } repl__request_context;
 
 /* Both enums have Kafka's numbers, which appear in ACL records and in replies. */

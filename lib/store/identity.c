@@ -91,8 +91,8 @@ void repl__identity_format(const repl_identity *identity, repl__buffer *text)
                      identity->flags & REPL_IDENTITY_KAFKA ? "" : WRITER_PROPERTY "=librepl\n");
 }
 
-static int write_identity(const repl__env *env, const char *dir, const repl_identity *identity,
-                          repl_error *err)
+int repl__identity_write(const repl__env *env, const char *dir, const repl_identity *identity,
+                         repl_error *err)
 {
     repl__buffer text = repl__buffer_on(&env->mem);
     repl__identity_format(identity, &text);
@@ -153,7 +153,7 @@ static int plan_format(repl_store *store, const char *cluster_id, repl_error *er
 static int run_format(repl_job *job)
 {
     const repl__store_formatting *formatting = REPL__OWNER(job, repl__store_formatting, job);
-    return write_identity(job->env, formatting->path, &formatting->identity, &job->error);
+    return repl__identity_write(job->env, formatting->path, &formatting->identity, &job->error);
 }
 
 static void finish_format(repl_job *job, int code)
@@ -188,7 +188,8 @@ static int format_now(repl_store *store, const char *cluster_id, repl_error *err
 {
     int rc = plan_format(store, cluster_id, err);
     if (!rc)
-        rc = write_identity(&store->engine->env, store->path, &store->formatting.identity, err);
+        rc = repl__identity_write(&store->engine->env, store->path, &store->formatting.identity,
+                                  err);
     if (!rc)
         store->survey.identity = store->formatting.identity;
     return rc == REPL_EEND ? 0 : rc;

@@ -29,6 +29,10 @@ const char *repl__store_path(const repl_store *store);
 /* What meta.properties says, without reading it again. */
 int repl__store_identity(const repl_store *store, repl_identity *identity, repl_error *err);
 
+/* Writes the meta.properties of any directory. Safe on job threads. */
+int repl__identity_write(const repl__env *env, const char *dir, const repl_identity *identity,
+                         repl_error *err);
+
 /* repl_store_format with the write in a job. After REPL_EAGAIN, call it again when the watch fires:
  * that gives the job's result. */
 int repl__store_format(repl_store *store, const char *cluster_id, repl_error *err);

@@ -1,0 +1,45 @@
+#include "node/own_controller.h"
+
+#include "node/node.h"
+
+int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
+                              const repl__own_controller_options *options, repl_error *err)
+{
+    repl__own_controller *self = &node->controller;
+    repl__voter_options voter = options->voter;
+    voter.node_id = node->broker.id;
+    voter.cluster_id = node->broker.cluster_id;
+    int rc = repl__listener_init(&self->listener, &node->server,
+                                 voter.listener_name ? voter.listener_name : "CONTROLLER", err);
+    if (rc || (rc = repl__voter_open(node->engine, loader, &voter, &self->log, err)))
+        return rc;
+    node->mode_has_files = true;
+    repl__controller_options chosen = {.decider = {.engine = node->engine,
+                                                   .settings = &node->broker.settings,
+                                                   .node_id = node->broker.id,
+                                                   .cluster_id = node->broker.cluster_id,
+                                                   .policy = options->policy},
+                                       .listener_name =
+                                           voter.listener_name ? self->listener.name : NULL,
+                                       .address = voter.address,
+                                       .import = options->import,
+                                       .may_bootstrap = options->may_bootstrap,
+                                       .changed = options->changed,
+                                       .owner = node};
+    chosen.decider.policy.has_own_broker = true;
+    chosen.decider.policy.has_remote_storage = node->broker.tier != NULL;
+    rc = repl__controller_server_open(self->log, &chosen, &self->server, err);
+    if (!rc)
+        repl__controller_server_listen(self->server, &self->listener);
+    return rc;
+}
+
+void repl__own_controller_close(repl_node *node)
+{
+    repl__own_controller *self = &node->controller;
+    repl__controller_server_close(self->server);
+    if (self->log)
+        self->log->ops->close(self->log, &node->mode_closed);
+    self->server = NULL;
+    self->log = NULL;
+}
