@@ -160,7 +160,7 @@ static uint64_t hash_sessions(const repl__decider *decider)
     return hash;
 }
 
-static int decide(rig *r, const repl__call *call)
+static int decide(rig *r, const repl__controller_call *call)
 {
     world *w = r->w;
     for (uint64_t nth = 1;; nth++) {
@@ -201,13 +201,14 @@ static void cross_wire(rig *r, const repl__layout *layout, repl__format format, 
 int rig_try(rig *r, const repl__operation *operation, const void *request, void *reply)
 {
     const repl__api *api = operation->api;
-    repl__call call = {.operation = operation, .request = request};
+    repl__controller_call call = {.operation = operation, .request = request};
     repl__format format = {0};
     if (api) {
         format = repl__api_format(api, (int16_t)(r->version < 0 ? api->max_version : r->version));
         void *decoded = repl__arena_alloc(&r->inputs, 1, api->request->struct_bytes);
         cross_wire(r, api->request, format, request, decoded);
-        call = (repl__call){operation, decoded, reply, &r->arena, format.version, r->caller};
+        call = (repl__controller_call){operation, decoded,        reply,
+                                       &r->arena, format.version, r->caller};
     }
     size_t position = r->log.length;
     int rc = decide(r, &call);
