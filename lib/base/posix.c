@@ -37,6 +37,12 @@ static int open_file(void *user, const char *path, uint32_t flags, int64_t *file
     mode |= flags & REPL_OPEN_TRUNCATE ? O_TRUNC : 0;
     mode |= flags & REPL_OPEN_EXCLUSIVE ? O_EXCL : 0;
     int fd = open_retrying(path, mode, flags & REPL_OPEN_PRIVATE ? 0600 : 0666);
+#ifdef O_NOATIME
+    /* A read after each write would update the inode each time, which costs more than the read.
+     * Only the file's owner may ask this. */
+    if (fd >= 0 && flags & REPL_OPEN_WRITE)
+        (void)fcntl(fd, F_SETFL, O_NONBLOCK | O_NOATIME);
+#endif
     *file = fd;
     return status_of(fd);
 }
