@@ -53,6 +53,12 @@ static void clear_elr(repl__decision *decision, repl__span topic_name)
     repl__savepoint_end(decision, &before, 0);
 }
 
+void repl__drop_elr(repl__decision *decision)
+{
+    if (decision->state.topics.may_have_elr)
+        clear_elr(decision, repl__span_of(""));
+}
+
 void repl__prepare_for_elr(repl__decision *decision)
 {
     char text[24];
@@ -78,9 +84,8 @@ void repl__prepare_for_elr(repl__decision *decision)
             repl__emit(decision, REPL_META_CONFIG, 0, &config);
     }
     repl__savepoint_end(decision, &before, 0);
-    /* Lists from an earlier time with the feature have not been kept up. */
-    if (decision->state.topics.may_have_elr)
-        clear_elr(decision, repl__span_of(""));
+    /* Kafka leaves the lists behind when the feature is turned off, and they go stale. */
+    repl__drop_elr(decision);
 }
 
 int repl__set_config(repl__decision *decision, const repl__config_record *config)

@@ -13,5 +13,7 @@ int repl__check_topic_configs(repl__decision *decision, repl__span topic, bool w
 /* Eligibility rests on every broker having the controller's min.insync.replicas. So this gives the
  * cluster a default, if it has none, and removes the values of single brokers. */
 void repl__prepare_for_elr(repl__decision *decision);
+/* Empties the lists, except those that a partition with an empty ISR depends on. */
+void repl__drop_elr(repl__decision *decision);
 
 #endif

@@ -82,6 +82,8 @@ static int update_feature(repl__decision *decision, const repl__feature_update *
         if (repl__decision_level(decision) < REPL__LEVEL_ELR)
             return refuse_update(decision, update, "it needs metadata.version 23 (4.0-IV1)");
         repl__prepare_for_elr(decision);
+    } else if (repl__span_is(update->name, REPL__ELR_FEATURE)) {
+        repl__drop_elr(decision);
     }
     repl__emit(decision, REPL_META_FEATURE_LEVEL, 0,
                &(repl__feature_record){update->name, update->level});

@@ -238,7 +238,7 @@ static void note_last_leader(repl__partition_change *change)
     if (target->leader != REPL__NO_BROKER)
         target->last_known_elr = nobody;
     else if (!target->last_known_elr.count && last != REPL__NO_BROKER &&
-             repl__has_elr(change->decision))
+             (!target->isr.count || repl__has_elr(change->decision)))
         target->last_known_elr = repl__only_id(change->decision, last);
 }
 

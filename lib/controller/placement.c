@@ -1,5 +1,6 @@
 #include "controller/placement.h"
 
+#include "base/table.h"
 #include "controller/partition_change.h"
 
 typedef struct repl__usable_broker {
@@ -145,23 +146,31 @@ static void find_usable(repl__placer *placer)
     }
 }
 
-/* Lower is better. Racks matter most, then that a broker is up, then its load. */
-static uint64_t cost_of(const repl__placer *placer, const usable *broker, bool is_leader)
+/* Lower is better. Racks matter most, then that a broker is up, then its load. Ties are broken at
+ * random, so that the partitions of a failed leader move to many brokers. Each count fits 15 bits,
+ * since a request makes at most a batch of partitions. */
+static uint64_t cost_of(const repl__placer *placer, const usable *broker, bool is_leader,
+                        uint64_t seed)
 {
     uint64_t first = is_leader ? broker->leaderships : placer->rack_uses[broker->rack_number];
-    return first << 33 | (uint64_t)broker->is_fenced << 32 | broker->replicas;
+    return first << 48 | (uint64_t)broker->is_fenced << 47 | (uint64_t)broker->replicas << 16 |
+           repl__hash_number(seed, (uint64_t)broker->id) >> 48;
 }
 
-/* Ties are broken at random, so that the partitions of a failed leader move to many brokers. */
 static usable *choose(repl__placer *placer, bool is_leader)
 {
     usable *best = NULL;
-    size_t start = (size_t)(repl__random(placer->decision->decider->engine) % placer->broker_count);
-    for (size_t i = 0; i < placer->broker_count; i++) {
-        usable *broker = &placer->brokers[(start + i) % placer->broker_count];
-        if (!broker->is_chosen && !(is_leader && broker->is_fenced) &&
-            (!best || cost_of(placer, broker, is_leader) < cost_of(placer, best, is_leader)))
+    uint64_t least = UINT64_MAX;
+    uint64_t seed = repl__random(placer->decision->decider->engine);
+    for (usable *broker = placer->brokers; broker < placer->brokers + placer->broker_count;
+         broker++) {
+        if (broker->is_chosen || (is_leader && broker->is_fenced))
+            continue;
+        uint64_t cost = cost_of(placer, broker, is_leader, seed);
+        if (!best || cost < least) {
             best = broker;
+            least = cost;
+        }
     }
     return best;
 }

@@ -162,6 +162,9 @@ static int register_broker(repl__decision *decision, const void *body, void *rep
     decision->session.registration_offset = decision->next_offset;
     decision->changes_session = true;
     repl__emit(decision, REPL_META_REGISTER_BROKER, registration_version(decision), &record);
+    /* It may list a directory that had failed. */
+    if (repl__is_active(&record))
+        repl__elect_where_leaderless(decision);
     ((repl__registration_response *)reply)->broker_epoch = record.broker_epoch;
     return 0;
 }

@@ -1,7 +1,5 @@
 #include "support/rig.h"
 
-#include <stdio.h>
-
 #include "base/table.h"
 #include "controller/sessions.h"
 #include "meta/batches.h"
@@ -14,9 +12,6 @@
 #include "quorum/broker_lifecycle.h"
 
 #define SESSION_MS 9000
-
-/* Check writes to a pipe for each assertion that passes, which is too slow for the inner loops. */
-#define INSIST(condition) ((condition) ? (void)0 : ck_abort_msg("not so: %s", #condition))
 
 rig *rig_new(uint64_t seed, repl__decider_policy policy)
 {
@@ -186,11 +181,19 @@ static int decide(rig *r, const repl__controller_call *call)
     }
 }
 
-static void cross_wire(rig *r, const repl__layout *layout, repl__format format, const void *message,
-                       void *out)
+static void cross_wire(rig *r, const repl__api *api, bool is_request, repl__format format,
+                       const void *message, void *out)
 {
+    const repl__layout *layout = is_request ? api->request : api->response;
     repl__buffer bytes = repl__buffer_on(r->log.mem);
     OK(repl__encode(layout, format, message, &bytes, ERR));
+    if (r->wire) {
+        fprintf(r->wire, "%d %d %s ", api->key, format.version,
+                is_request ? "request" : "response");
+        for (size_t i = 0; i < bytes.length; i++)
+            fprintf(r->wire, "%02x", bytes.data[i]);
+        fputc('\n', r->wire);
+    }
     uint8_t *kept = repl__arena_alloc(&r->inputs, bytes.length, 1);
     repl__cursor in = repl__cursor_over(memcpy(kept, bytes.data, bytes.length), bytes.length);
     OK(repl__decode(layout, format, &in, &r->inputs, out, ERR));
@@ -204,16 +207,17 @@ int rig_try(rig *r, const repl__operation *operation, const void *request, void 
     repl__controller_call call = {.operation = operation, .request = request};
     repl__format format = {0};
     if (api) {
-        format = repl__api_format(api, (int16_t)(r->version < 0 ? api->max_version : r->version));
+        int version = r->version < 0 ? api->max_version : REPL__MIN(r->version, api->max_version);
+        format = repl__api_format(api, (int16_t)REPL__MAX(version, api->min_version));
         void *decoded = repl__arena_alloc(&r->inputs, 1, api->request->struct_bytes);
-        cross_wire(r, api->request, format, request, decoded);
+        cross_wire(r, api, true, format, request, decoded);
         call = (repl__controller_call){operation, decoded,        reply,
                                        &r->arena, format.version, r->caller};
     }
     size_t position = r->log.length;
     int rc = decide(r, &call);
     if (api && !rc)
-        cross_wire(r, api->response, format, reply, reply);
+        cross_wire(r, api, false, format, reply, reply);
     replay(r, position);
     return rc;
 }

@@ -5,6 +5,7 @@
 #define TEST_SUPPORT_RIG_H
 
 #include <librepl/meta.h>
+#include <stdio.h>
 
 #include "base/kafka_errors.h"
 #include "controller/decider.h"
@@ -34,10 +35,11 @@ typedef struct rig {
     rig_broker brokers[RIG_MOST_BROKERS];
     repl__arena inputs, arena;
     /* For the next calls. */
-    int version; /* -1 for the highest. */
+    int version; /* The nearest that a request has; -1 for its highest. */
     const repl__request_context *caller;
     bool fails_allocations; /* Fail each one in turn first, and check that nothing changes. */
     uint64_t failed_allocations;
+    FILE *wire; /* Or NULL. Gets "KEY VERSION request|response HEX" for each message. */
     /* Of the last call. */
     char records[256]; /* Such as "TOPIC PARTITION*3". */
     size_t batch_count;
@@ -105,6 +107,9 @@ repl_meta_partition rig_partition(const rig *r, const char *topic, int index);
 repl_meta_broker rig_broker_state(const rig *r, int broker);
 /* "1,2,3 isr 1,2 leader 1", and then any of "elr", "last", "adding", "removing", "recovering". */
 const char *rig_state(rig *r, const char *topic, int index);
+
+/* Check writes to a pipe for each assertion that passes, which is too slow for the inner loops. */
+#define INSIST(condition) ((condition) ? (void)0 : ck_abort_msg("not so: %s", #condition))
 
 #define EQ(got, expected) ck_assert_int_eq(got, expected)
 #define STATE(r, topic, index, expected) ck_assert_str_eq(rig_state(r, topic, index), expected)
