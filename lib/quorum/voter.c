@@ -219,8 +219,9 @@ static int advance(voter *self, repl_error *err)
     if (rc || (rc = self->copy->ops->prepare(self->copy, err)) || self->closing)
         return rc;
     if (self->step == STEP_REPLAY) {
-        if ((rc = deliver(self, self->copy->end_offset, err)) || (rc = begin_epoch(self, err)))
-            return rc;
+        /* The write waits for the controller's first append, or else for quorum-state. */
+        rc = deliver(self, self->copy->end_offset, err);
+        return rc ? rc : begin_epoch(self, err);
     }
     repl_log *log = repl__metadata_log_files(self->copy);
     if ((rc = commit(self, log, err)) || self->closing)
