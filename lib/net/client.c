@@ -35,6 +35,8 @@ struct repl__client {
     uint32_t connections;
     int16_t negotiation_version;
     bool held, freed;
+    bool keeps_response;
+    bool frame_is_used; /* The connection offers a kept frame again when it resumes. */
     struct {
         int16_t min_version, max_version;
         bool offered;
@@ -47,6 +49,7 @@ static void disconnect(repl__client *client, const char *reason)
         repl__conn_close(client->conn, reason);
     client->conn = NULL;
     client->state = DISCONNECTED;
+    client->keeps_response = client->frame_is_used = false;
     repl__timer_stop(client->engine, &client->timer);
     repl__task_post(client->engine, &client->work);
 }
@@ -150,16 +153,39 @@ static int finish_call(repl__client *client, repl__cursor in, repl_error *err)
     repl__task_post(client->engine, &client->work);
     client->held = true;
     call->done(call, response, NULL);
+    client->frame_is_used = client->keeps_response;
+    rc = client->keeps_response ? REPL_EAGAIN : 0;
     release(client);
-    return 0;
+    return rc;
 }
 
 static int on_frame(void *owner, uint8_t *data, size_t length, repl_error *err)
 {
     repl__client *client = owner;
+    if (client->frame_is_used) {
+        client->frame_is_used = false;
+        return 0;
+    }
     repl__cursor in = repl__cursor_over(data, length);
     repl__arena_reset(&client->arena);
     return client->state == READY ? finish_call(client, in, err) : learn_versions(client, in, err);
+}
+
+void repl__client_keep_response(repl__client *client)
+{
+    client->keeps_response = client->conn != NULL;
+}
+
+bool repl__client_has_response(const repl__client *client)
+{
+    return client->keeps_response;
+}
+
+void repl__client_release_response(repl__client *client)
+{
+    if (client->keeps_response)
+        repl__conn_resume(client->conn);
+    client->keeps_response = false;
 }
 
 static void on_closed(void *owner, const repl_error *cause)

@@ -50,6 +50,12 @@ void repl__client_submit(repl__client *client, repl__call *call);
  * holds nothing up. Does nothing to a call that is not pending. */
 void repl__call_cancel(repl__call *call);
 
+/* From done: the byte strings in the response stay valid, and the client sends but does not read,
+ * until the release. Losing the connection ends that early, which the second call tells. */
+void repl__client_keep_response(repl__client *client);
+bool repl__client_has_response(const repl__client *client);
+void repl__client_release_response(repl__client *client);
+
 /* From submit until just before done. */
 static inline bool repl__call_pending(const repl__call *call)
 {

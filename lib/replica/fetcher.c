@@ -85,6 +85,32 @@ static bool has_records(const repl__fetch_response *response)
     return false;
 }
 
+static void store_deferred(repl__task *task)
+{
+    repl__fetcher *fetcher = REPL__OWNER(task, repl__fetcher, store_deferred);
+    repl_fetch_handler_result result = fetcher->deferred;
+    fetcher->deferred.user = NULL;
+    if (result.user && repl__client_has_response(fetcher->client))
+        repl__follower_take_result(result.user, &result);
+    else if (result.user)
+        repl__follower_proceed(result.user, 0, NULL);
+    repl__client_release_response(fetcher->client);
+}
+
+static void take_results(repl__fetcher *fetcher)
+{
+    repl_fetch_handler_result result = {.size = sizeof result};
+    while (!repl_fetch_handler_next(fetcher->handler, &result, NULL)) {
+        if (fetcher->deferred.user || !repl__follower_ask_ahead(result.user, &result)) {
+            repl__follower_take_result(result.user, &result);
+            continue;
+        }
+        fetcher->deferred = result;
+        repl__client_keep_response(fetcher->client);
+        repl__task_yield(fetcher->set->engine, &fetcher->store_deferred);
+    }
+}
+
 static void take_fetch(repl__call *call, const void *response, const repl_error *failure)
 {
     repl__fetcher *fetcher = REPL__OWNER(call, repl__fetcher, fetch);
@@ -107,9 +133,7 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
                   fetcher->peer->id);
     fetcher->retry = (repl__retry){0};
     fetcher->round_had_records = has_records(response);
-    repl_fetch_handler_result result = {.size = sizeof result};
-    while (!repl_fetch_handler_next(fetcher->handler, &result, NULL))
-        repl__follower_take_result(result.user, &result);
+    take_results(fetcher);
     if (fetcher->counted.throttle_ms > 0) {
         repl__timer_start(fetcher->set->engine, &fetcher->pause, fetcher->counted.throttle_ms);
         return;
@@ -197,6 +221,7 @@ static int make_fetcher(repl__replicas *set, repl__peer *peer, bool mirrors, rep
                                          .write = write_fetch,
                                          .done = take_fetch},
                                .start = {.run = start_calls},
+                               .store_deferred = {.run = store_deferred},
                                .pause = {.fire = end_pause},
                                .patience = {.fire = lose_patience}};
     repl__list_init(&fetcher->syncing);
@@ -237,6 +262,7 @@ void repl__fetcher_drop(repl__fetcher *fetcher)
     repl__client_free(fetcher->client);
     repl_fetch_handler_free(fetcher->handler);
     repl__task_cancel(&fetcher->start);
+    repl__task_cancel(&fetcher->store_deferred);
     repl__timer_stop(engine, &fetcher->pause);
     repl__timer_stop(engine, &fetcher->patience);
     repl__free(&engine->env.mem, fetcher);

@@ -9,8 +9,6 @@
 #define FAILURES_BEFORE_WARNING 5
 /* So that a raised rate or a lifted throttle takes effect soon. */
 #define THROTTLE_RECHECK_MS 1000
-/* The two ends take turns, so a replica that is behind asks for more at a time. */
-#define CATCH_UP_FACTOR 4
 
 static bool is_mirror(const repl__replica *replica)
 {
@@ -41,6 +39,8 @@ void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
         repl__timer_stop(repl__replica_engine(replica), &replica->timer);
     if (follow->phase == REPL__FOLLOW_SYNCING)
         repl__fetcher_wake(fetcher);
+    if (fetcher->deferred.user == replica)
+        fetcher->deferred.user = NULL;
     fetcher->returning_count -= returns_soon(follow->phase);
     fetcher->returning_count += returns_soon(phase);
     follow->phase = phase;
@@ -113,13 +113,53 @@ static int64_t start_to_report(const repl__replica *replica)
 
 static int32_t bytes_to_ask(const repl__replica *replica)
 {
-    const repl_engine *engine = repl__replica_engine(replica);
-    int32_t bytes = (int32_t)repl__setting(engine, REPL__REPLICA_FETCH_MAX_BYTES);
-    bool catches_up = replica->follow.proof.done && repl__follower_lag(replica) > 0 &&
-                      !replica->follower_throttled;
-    return catches_up && !repl__setting_was_set(engine, REPL__REPLICA_FETCH_MAX_BYTES)
-               ? bytes * CATCH_UP_FACTOR
-               : bytes;
+    return (int32_t)repl__setting(repl__replica_engine(replica), REPL__REPLICA_FETCH_MAX_BYTES);
+}
+
+static int ask_from(repl__replica *replica, int64_t offset, int32_t last_epoch)
+{
+    repl_fetch_handler_want want = {.size = sizeof want,
+                                    .partition = replica->index,
+                                    .topic = replica->topic,
+                                    .user = replica,
+                                    .topic_id = replica->topic_id,
+                                    .fetch_offset = offset,
+                                    .log_start_offset = start_to_report(replica),
+                                    .current_leader_epoch = replica->leader_epoch,
+                                    .last_fetched_epoch = last_epoch,
+                                    .max_bytes = bytes_to_ask(replica)};
+    return repl_fetch_handler_set(replica->follow.fetcher->handler, &want, NULL);
+}
+
+/* The offset after the whole batches, or -1 if one is of another epoch. */
+static int64_t offset_after(const repl_fetch_handler_result *result, int32_t epoch)
+{
+    const uint8_t *batch = result->records;
+    int64_t offset = -1;
+    size_t size;
+    for (size_t left = result->records_length;
+         repl__batch_frame(batch, left, &size) == REPL__BATCH_GOOD; left -= size, batch += size) {
+        if (repl__batch_leader_epoch(batch) != epoch)
+            return -1;
+        offset = repl__batch_next_offset(batch);
+    }
+    return offset;
+}
+
+/* The leader then sends while this node writes. The offset lies below the leader's watermark, so it
+ * vouches for nothing. If the records cannot be stored, the answer will be stale. */
+bool repl__follower_ask_ahead(repl__replica *replica, const repl_fetch_handler_result *result)
+{
+    const repl__following *follow = &replica->follow;
+    if (result->records_length <= (size_t)bytes_to_ask(replica) / 2 || result->kafka_code ||
+        follow->phase != REPL__FOLLOW_FETCHING || !follow->proof.done || !follow->has_matched ||
+        repl__linked(&follow->queue) || replica->follower_throttled ||
+        result->fetch_offset != replica->offsets->end)
+        return false;
+    int32_t epoch = repl__follower_last_epoch(replica);
+    int64_t offset = offset_after(result, epoch);
+    return offset > result->fetch_offset && offset < result->high_watermark &&
+           !ask_from(replica, offset, epoch);
 }
 
 /* A fetch offset vouches for all below it. One below the leader's watermark need not be synced,
@@ -160,19 +200,8 @@ static void fetch_on(repl__replica *replica)
         await_sync(replica);
         return;
     }
-    repl_fetch_handler_want want = {.size = sizeof want,
-                                    .partition = replica->index,
-                                    .topic = replica->topic,
-                                    .user = replica,
-                                    .topic_id = replica->topic_id,
-                                    .fetch_offset = fetch_offset(replica),
-                                    .log_start_offset = start_to_report(replica),
-                                    .current_leader_epoch = replica->leader_epoch,
-                                    .last_fetched_epoch = compares
-                                                              ? repl__proof_epoch(replica)
-                                                              : repl__follower_last_epoch(replica),
-                                    .max_bytes = bytes_to_ask(replica)};
-    if (repl_fetch_handler_set(follow->fetcher->handler, &want, NULL)) {
+    int32_t epoch = compares ? repl__proof_epoch(replica) : repl__follower_last_epoch(replica);
+    if (ask_from(replica, fetch_offset(replica), epoch)) {
         repl__follower_back_off(replica);
         return;
     }
@@ -290,7 +319,7 @@ void repl__follower_review(repl__replica *replica)
     repl__following *follow = &replica->follow;
     if (is_mirror(replica) && replica->offsets->watermark < replica->offsets->end)
         (void)repl_log_set_watermark(replica->log, mirror_watermark(replica), NULL);
-    if (!follow->fetcher || replica->stopped)
+    if (!follow->fetcher || replica->stopped || follow->fetcher->deferred.user == replica)
         return;
     bool waited = (follow->phase == REPL__FOLLOW_AWAITING_LOG && replica->log_was_ready) ||
                   (follow->phase == REPL__FOLLOW_BACKING_OFF && !replica->timer.armed);

@@ -195,6 +195,10 @@ struct repl__fetcher {
     repl__timer pause;
     repl__link syncing; /* Replicas that the next request waits for, until patience fires. */
     repl__timer patience;
+    /* Records that are stored in the next turn, once the request for those after them has left. Its
+     * user is NULL if there are none. */
+    repl_fetch_handler_result deferred;
+    repl__task store_deferred;
     repl__link unconfirmed, confirming; /* See repl__follower_take_result. */
     repl_fetch_handler_stats counted;
 };
@@ -309,6 +313,9 @@ void repl__follower_reconnected(repl__replica *replica);
 void repl__follower_enter(repl__replica *replica, repl__follow_phase phase);
 void repl__follower_review(repl__replica *replica);
 void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler_result *result);
+/* If the replica is far behind, asks for what follows these records and returns true. The result
+ * must then be taken before the next response. */
+bool repl__follower_ask_ahead(repl__replica *replica, const repl_fetch_handler_result *result);
 /* Stores what follows the log's end, now that the two are known to match. */
 void repl__follower_take_records(repl__replica *replica, const repl_fetch_handler_result *result);
 /* A response has left the partition out, so the offsets that were set aside still hold. */

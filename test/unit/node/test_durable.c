@@ -1,4 +1,6 @@
 /* Committed means durable. A paused world runs no job, so none of its syncs finishes. */
+#include <errno.h>
+
 #include "rig.h"
 
 #define PARTITIONS 20
@@ -32,6 +34,19 @@ static uint64_t fetches_served(void)
 {
     repl_node_stats stats = site_stats(leader);
     return stats.full_fetches + stats.incremental_fetches;
+}
+
+/* By five batches, each of which fills a fetch. It stays held. */
+static void leave_follower_behind(void)
+{
+    start_pair();
+    site_set(leader, "replica.lag.time.max.ms", "1000");
+    site_set(follower, "replica.fetch.max.bytes", "100");
+    net_hold(r->n, follower->w, true);
+    for (int i = 0; i < 5; i++)
+        write_unacknowledged(1, 1);
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 1);
 }
 
 static void resume(site *s)
@@ -83,14 +98,7 @@ TEST(the_weaker_rule_waits_for_no_sync)
 
 TEST(a_follower_catches_up_without_syncs_but_joins_only_after_one)
 {
-    start_pair();
-    site_set(leader, "replica.lag.time.max.ms", "1000");
-    site_set(follower, "replica.fetch.max.bytes", "100");
-    net_hold(r->n, follower->w, true);
-    for (int i = 0; i < 5; i++)
-        write_unacknowledged(1, 1);
-    rig_converge(r);
-    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 1);
+    leave_follower_behind();
     follower->w->paused = true;
     net_hold(r->n, follower->w, false);
     rig_converge(r);
@@ -226,5 +234,34 @@ TEST_LOOP(a_reported_watermark_survives_a_kill_of_both_nodes, 2)
     OK(site_start(survivor, REPL_NODE_STANDALONE, NULL));
     repl__fetch_response_partition read = guest_fetch(guest_new(survivor), "t", 1, -1);
     ck_assert(read.high_watermark == 200 && read.records.length > 0);
+    rig_free(r);
+}
+
+/* Then nothing happens, the connection is lost, the disk is full for a while, or the node stops. */
+TEST_LOOP(a_follower_that_is_behind_asks_for_more_before_it_stores, 4)
+{
+    leave_follower_behind();
+    uint64_t fetches = fetches_served();
+    net_hold(r->n, follower->w, false);
+    while (repl_engine_timeout_ms(follower->w->engine) != 0)
+        ck_assert(net_step(r->n));
+    follower->w->paused = true;
+    net_run(r->n);
+    follower->w->paused = false;
+    ck_assert_uint_eq(fetches_served() - fetches, 2);
+    ck_assert_int_eq(site_partition(follower, "t").end_offset, 2);
+    if (_i == 1)
+        net_cut(r->n, follower->w);
+    if (_i == 2)
+        memfs_fail_only(follower->w->disk, "write_at", ".log", 1, ENOSPC, false);
+    if (_i == 3) {
+        site_stop(follower);
+        OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    }
+    net_advance(r->n, _i ? 5000 : 1);
+    expect_same_log(leader, follower, "t");
+    if (_i == 0)
+        ck_assert_uint_eq(fetches_served() - fetches, 5);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
     rig_free(r);
 }
