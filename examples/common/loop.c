@@ -203,8 +203,11 @@ int loop_turn(loop *io, int64_t most_wait_ms)
             watch->ready(watch, io->ready[i].events);
     }
     io->ready_count = 0;
-    if (repl_engine_timeout_ms(io->engine) == 0)
+    if (repl_engine_timeout_ms(io->engine) == 0) {
+        /* The library may have put work off so that its output leaves first. */
+        serve_engine(io);
         repl_engine_tick(io->engine, NULL);
+    }
     fire_timer(io);
     serve_engine(io);
     return 0;

@@ -57,8 +57,8 @@ def idle_fetch(partitions: str, kafka: float | None) -> Row:
     return Row(f"CPU for an {work}", work, {KAFKA: kafka})
 
 
-def copy(shape: str) -> Row:
-    goals: dict[str, float | None] = {KAFKA: 2, "socket to file": 0.8}
+def copy(shape: str, kafka: float, loop: float) -> Row:
+    goals: dict[str, float | None] = {KAFKA: kafka, "socket to file": loop}
     return Row(f"Follower copy, {shape}", f"follower copy, {shape}", goals, needs_one_goal=True)
 
 
@@ -113,8 +113,9 @@ ROWS = [
     Row("Allocations in steady fetch rounds", "allocations in steady fetch rounds", {}, ceiling=0),
     Row("CPU to take from kcat", "take from kcat", {KAFKA: 3}),
     Row("CPU to serve to kcat", "serve to kcat", {KAFKA: 1.5, "sendfile": 1 / 1.1}, True),
-    copy("1 partition"),
-    copy("1,000 partitions"),
+    copy("1 partition", 3, 0.7),
+    copy("1,000 partitions", 2, 0.8),
+    Row("A follower's delay in learning of a commit", "news of a commit", {}, ceiling=5),
     Row("p99 of acks=all, three replicas", "p99 of acks=all", {KAFKA: 2}),
     Row("64 producers with fsync", "64 producers with fsync", {KAFKA: None, "one producer": 20}),
     beside("800 KB of zstd batches", "zstd"),
