@@ -381,13 +381,16 @@ int repl__list(repl_tier_log *remote, repl__listing_kind kind, repl__wait *wait,
 }
 
 /* With no log, the start is that of the newest leader's floor, so that a lost first segment shows
- * as a hole; or else that of the first segment. */
+ * as a hole. With no floor nothing was ever given up; but Kafka's buckets have none, so there it is
+ * that of the first segment. */
 static int64_t own_start(const repl_tier_log *remote)
 {
     const repl__catalog *catalog = &remote->catalog;
     const repl__facts *newest = repl__newest_floor(catalog);
     if (newest)
         return newest->start;
+    if (remote->place.layout == REPL_TIER_LAYOUT_LIBREPL)
+        return 0;
     int64_t start = remote->own_end;
     for (size_t i = 0; i < catalog->count; i++)
         if (repl__segment_readable(catalog, catalog->segments[i]))

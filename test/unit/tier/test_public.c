@@ -187,6 +187,17 @@ TEST_LOOP(a_restore_goes_past_a_hole_and_reports_it, 2)
     finish(s);
 }
 
+TEST(a_restore_reports_a_lost_first_segment_even_if_the_floor_went_with_it)
+{
+    site_free(site_with_segments(&store, 0, 3));
+    bucket_remove(&store, "-commit-00000000000000000000-");
+    bucket_remove(&store, "-floor-");
+    site *s = site_new(&store, 2, 0);
+    FAILS(restore_into(s), REPL_ECORRUPT, "lacks offsets 0 to 9");
+    ck_assert_int_eq(offsets(s)->end, 30);
+    finish(s);
+}
+
 /* The offsets of the records that a committed reader gets, as a letter each. */
 static const char *restored_offsets(site *s)
 {
