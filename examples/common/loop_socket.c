@@ -14,9 +14,6 @@
 #define SLICES_PER_SEND 64
 /* After this many full reads the other sockets get their turn. */
 #define READS_PER_TURN 8
-/* A peer has closed while the library takes no input. What it sent last is still wanted, and the
- * library usually goes on at once. If it has not after this long, the socket is given up. */
-#define LINGER_MS 5000
 
 /* A name lookup. It outlives its channel if that is closed while a worker is still at it. */
 typedef struct lookup {
@@ -35,9 +32,10 @@ typedef struct channel {
     repl_conn *conn;
     lookup *name;                   /* Until it is connected. */
     const struct addrinfo *untried; /* In name->addresses. */
-    loop_timer linger;
-    bool lingers;
     bool resolving, connected, input_paused, output_blocked;
+    /* The peer has gone. What it sent is still read to the end, as that may hold records with
+     * acks=0, and output is thrown away. */
+    bool is_reset;
 } channel;
 
 static void lookup_free(lookup *name)
@@ -47,16 +45,8 @@ static void lookup_free(lookup *name)
     free(name);
 }
 
-static void stop_lingering(channel *self)
-{
-    if (self->lingers)
-        loop_timer_stop(self->sockets->io, &self->linger);
-    self->lingers = false;
-}
-
 static void close_socket(channel *self)
 {
-    stop_lingering(self);
     if (self->watch.fd < 0)
         return;
     loop_watch_remove(self->sockets->io, &self->watch);
@@ -92,11 +82,12 @@ static bool fail_with(channel *self, int os_errno)
 
 static bool update_interest(channel *self)
 {
-    uint32_t events = self->output_blocked ? EPOLLOUT : 0;
-    if (!self->input_paused)
-        events |= EPOLLIN;
-    else if (!self->lingers && !self->output_blocked)
-        events |= EPOLLRDHUP;
+    /* epoll reports a reset whatever is asked for, so the loop would spin. */
+    if (self->is_reset && self->input_paused) {
+        loop_watch_remove(self->sockets->io, &self->watch);
+        return true;
+    }
+    uint32_t events = (self->input_paused ? 0 : EPOLLIN) | (self->output_blocked ? EPOLLOUT : 0);
     int failure = loop_watch_set(self->sockets->io, &self->watch, events);
     return failure ? fail_with(self, failure) : true;
 }
@@ -150,13 +141,15 @@ static bool transmit(channel *self)
     repl_output *output = repl_conn_output(self->conn);
     repl_error err = {.size = sizeof err};
     self->output_blocked = false;
-    while (!self->output_blocked && repl_output_pending(output) > 0) {
+    while (!self->is_reset && !self->output_blocked && repl_output_pending(output) > 0) {
         repl_slice slices[SLICES_PER_SEND];
         size_t count = 0;
         uint64_t offered = 0;
         int rc = repl_output_peek(output, slices, SLICES_PER_SEND, &count, &err);
         ssize_t sent = rc ? 0 : send_slices(self->watch.fd, slices, count, &offered);
-        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
+            self->is_reset = true;
+        else if (sent < 0 && errno != EAGAIN && errno != EINTR)
             return fail_with(self, errno);
         if (sent > 0)
             rc = repl_output_advance(output, (uint64_t)sent, &err);
@@ -164,7 +157,11 @@ static bool transmit(channel *self)
             channel_lose(self, rc ? err.message : "a file ended before the range being sent");
             return false;
         }
-        self->output_blocked = sent < 0 || (uint64_t)sent < offered;
+        self->output_blocked = !self->is_reset && (sent < 0 || (uint64_t)sent < offered);
+    }
+    if (self->is_reset && repl_output_advance(output, repl_output_pending(output), &err)) {
+        channel_lose(self, err.message);
+        return false;
     }
     return true;
 }
@@ -176,32 +173,13 @@ static int pending_error(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &length) ? errno : failure;
 }
 
-static void on_linger_end(loop_timer *timer)
-{
-    channel *self = timer->context;
-    self->lingers = false;
-    /* One that still reads its responses has closed only its own half. */
-    if (!self->output_blocked)
-        channel_lose(self, "closed by the other end");
-}
-
 static void on_traffic(loop_watch *watch, uint32_t events)
 {
     channel *self = watch->context;
-    if (events & (EPOLLERR | EPOLLHUP) && !(events & EPOLLIN)) {
-        int failure = pending_error(watch->fd);
-        fail_with(self, failure ? failure : ECONNRESET);
+    self->is_reset |= (events & (EPOLLERR | EPOLLHUP)) != 0;
+    if ((events & EPOLLOUT || self->is_reset) && !transmit(self))
         return;
-    }
-    if (events & EPOLLRDHUP && self->input_paused) {
-        self->lingers = true;
-        self->linger.fire = on_linger_end;
-        self->linger.context = self;
-        loop_timer_start(self->sockets->io, &self->linger, LINGER_MS);
-    }
-    if (events & EPOLLOUT && !transmit(self))
-        return;
-    if (events & EPOLLIN && !receive(self))
+    if ((events & EPOLLIN || self->is_reset) && !receive(self))
         return;
     update_interest(self);
 }
@@ -367,7 +345,6 @@ static void resume_input(channel *self)
     if (!self || !self->connected)
         return;
     self->input_paused = false;
-    stop_lingering(self);
     update_interest(self);
 }
 

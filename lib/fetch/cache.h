@@ -47,6 +47,8 @@ const char *repl__fetch_partition_topic(const repl_fetch_partition *partition);
 
 /* Posts the task in place of raising REPL_EVENT_FETCH_ANSWERED. */
 void repl__fetch_channel_notify(repl_fetch_channel *channel, repl__task *answered);
+/* If a request waits, it is answered within most_ms. */
+void repl__fetch_channel_shorten_wait(repl_fetch_channel *channel, int64_t most_ms);
 /* Where the next response goes, and the REPL_FETCH_PEER flag. Not while a request waits. */
 void repl__fetch_channel_rebind(repl_fetch_channel *channel, repl_output *output, uint32_t flags);
 /* repl_fetch_channel_serve for a frame whose four length bytes have been taken off. */

@@ -101,12 +101,17 @@ static bool has_enough(const repl_fetch_channel *channel)
            (tally->available_bytes >= channel->min_bytes && !awaits_only_pending(tally));
 }
 
-static void hasten_commit(repl_fetch_channel *channel)
+void repl__fetch_channel_shorten_wait(repl_fetch_channel *channel, int64_t most_ms)
 {
     repl_engine *engine = channel->cache->engine;
-    if (channel->tally.has_commit &&
-        channel->deadline.due_ms - repl__now_ms(engine) > COMMIT_LINGER_MS)
-        repl__timer_start(engine, &channel->deadline, COMMIT_LINGER_MS);
+    if (channel->waiting && channel->deadline.due_ms - repl__now_ms(engine) > most_ms)
+        repl__timer_start(engine, &channel->deadline, most_ms);
+}
+
+static void hasten_commit(repl_fetch_channel *channel)
+{
+    if (channel->tally.has_commit)
+        repl__fetch_channel_shorten_wait(channel, COMMIT_LINGER_MS);
 }
 
 static void on_deadline(repl__timer *timer)

@@ -30,14 +30,15 @@ struct repl_conn {
     size_t counted_output_bytes; /* Its part of pool->output_bytes. */
     uint64_t counted_pending;
     int64_t active_ms, input_ms, output_ms, large_frame_ms; /* When each was last seen. */
-    int64_t awaited_ms; /* If is_awaited: since when others have waited for its overdraft. */
+    int64_t received_ms; /* When bytes last came. Unlike input_ms, no resume moves it. */
+    int64_t awaited_ms;  /* If is_awaited: since when others have waited for its overdraft. */
     repl__link starved, sending;
     repl__task work;
     repl__task next_turn; /* While it is linked, frames wait for other connections. */
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
     repl__task *driver; /* Stands in for the host, or is NULL. */
-    bool dialed, connecting, paused, reads_ahead, host_waits, is_awaited, closing;
+    bool dialed, connecting, paused, host_waits, is_awaited, closing;
     repl_error cause;
     uint8_t small_input[SMALL_INPUT_BYTES];
 };
@@ -376,14 +377,14 @@ void repl__conn_resume(repl_conn *conn)
 {
     if (!conn->paused)
         return;
-    conn->paused = conn->reads_ahead = false;
+    conn->paused = false;
     conn->active_ms = conn->input_ms = repl__now_ms(conn->engine);
     repl__task_post(conn->engine, &conn->work);
 }
 
-void repl__conn_read_ahead(repl_conn *conn)
+int64_t repl__conn_silence_ms(const repl_conn *conn)
 {
-    conn->reads_ahead = true;
+    return repl__now_ms(conn->engine) - conn->received_ms;
 }
 
 void repl__conn_set_driver(repl_conn *conn, repl__task *driver)
@@ -450,8 +451,7 @@ static size_t make_room(repl_conn *conn)
     }
     if (conn->input_end == conn->input_capacity && frame_bytes > conn->input_capacity)
         grow_input(conn, frame_bytes);
-    bool has_room = takes_input(conn) || (conn->paused && conn->reads_ahead && !conn->closing);
-    size_t room = has_room ? conn->input_capacity - conn->input_end : 0;
+    size_t room = takes_input(conn) ? conn->input_capacity - conn->input_end : 0;
     conn->host_waits |= !room;
     return room;
 }
@@ -462,7 +462,7 @@ static void take_in(repl_conn *conn, size_t length)
     conn->input_end += length;
     if (pool) {
         pool->received_bytes += length;
-        conn->active_ms = conn->input_ms = repl__now_ms(conn->engine);
+        conn->active_ms = conn->input_ms = conn->received_ms = repl__now_ms(conn->engine);
     }
     pump(conn);
 }

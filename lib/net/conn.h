@@ -50,9 +50,8 @@ void repl__conn_close(repl_conn *conn, const char *reason);
 void repl__conn_flush(repl_conn *conn);
 /* Ends the pause that the frame hook asked for. Delivery resumes from a task. */
 void repl__conn_resume(repl_conn *conn);
-/* For a frame hook that is about to pause. Until the resume, input is still taken as far as the
- * buffer has room, so that the host goes on reading and sees the peer leave. */
-void repl__conn_read_ahead(repl_conn *conn);
+/* How long ago the last bytes came on an accepted connection. */
+int64_t repl__conn_silence_ms(const repl_conn *conn);
 
 /* For net/loopback.c, on a new connection: the task is posted in place of every event. */
 void repl__conn_set_driver(repl_conn *conn, repl__task *driver);

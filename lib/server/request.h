@@ -8,7 +8,7 @@
 #include "protocol/frame.h"
 #include "server/authorizer.h"
 
-/* As a timeout: the handler ends its waits in time by itself. */
+/* As a timeout: the waits last until the handler ends them, or the connection closes. */
 #define REPL__NO_TIMEOUT INT64_MAX
 
 struct repl__server;
@@ -26,7 +26,7 @@ typedef struct repl__request {
     int64_t timeout_ms;    /* For the waits. request.timeout.ms unless the handler sets it. */
     bool silent;           /* No reply is sent. */
     repl__bytes frame;     /* The header and body as they came. */
-    repl__bytes raw_reply; /* For an opaque handler: the same of the response. */
+    repl__bytes raw_reply; /* From an opaque handler: the response's header and body. */
     void *state;           /* For the handler; NULL at first. */
     /* Private. */
     struct repl__server *server;
@@ -41,9 +41,12 @@ typedef struct repl__handler {
     const repl__api *api;
     int (*start)(repl__request *request, repl_error *err);
     int (*finish)(repl__request *request, repl_error *err); /* Just before the reply; or NULL. */
+    /* For a long poll: another request is queued behind it, so answer within most_ms. Or NULL. */
+    void (*shorten_wait)(const repl__request *request, int64_t most_ms);
     /* Changes what ApiVersions says of it, or with false leaves it out. May be NULL. */
     bool (*advertise)(void *service, repl__api_range *range);
-    /* For a guest: whether the request is its own. The cursor is at the header's tags. */
+    /* For a listener's guest handler: whether this request is for it, and not for the table's
+     * handler of the same API. The cursor is at the header's tags. */
     bool (*claims)(int16_t version, repl__cursor in);
     /* It may start while earlier pipelined requests wait. It must also set drops_frame. */
     bool pipelined;

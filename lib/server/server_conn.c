@@ -5,6 +5,9 @@
 
 #include "server/server.h"
 
+/* Kafka's default fetch.max.wait.ms, so that a client with default settings sees no difference. */
+#define MOST_MS_BEHIND_LONG_POLL 500
+
 struct repl__server_conn {
     repl__server *server;
     repl__link link;
@@ -125,6 +128,17 @@ static bool may_start(const repl__server_conn *self, const repl__api_route *rout
            self->request_count < (size_t)repl__setting(server->engine, REPL__MAX_IN_FLIGHT);
 }
 
+/* The host does not read a paused connection, so it cannot see the client leave, and a long poll
+ * may last for weeks. Dropping the connection would lose a queued Produce with acks=0, so the poll
+ * ends early instead. Answering it at once would make a client spin that keeps two polls going. */
+static void shorten_long_poll(const repl__server_conn *self)
+{
+    const repl__request *request = newest_request(self);
+    int64_t left_ms = MOST_MS_BEHIND_LONG_POLL - repl__conn_silence_ms(self->context.conn);
+    if (request->handler->shorten_wait)
+        request->handler->shorten_wait(request, REPL__MAX(left_ms, 0));
+}
+
 /* A client learns the server's versions by trying its own newest, so that one is no bad request. */
 static int refuse_api_versions(repl_conn *conn, int32_t correlation_id, repl_error *err)
 {
@@ -177,10 +191,7 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
         guest->handler->claims(header.version, in))
         route = guest;
     if (!may_start(self, route)) {
-        /* A long poll may outlast its client by weeks. Other waits end soon, and what a client sent
-         * behind them is served even if it has left: it may be a Produce with acks=0. */
-        if (newest_request(self)->timeout_ms == REPL__NO_TIMEOUT)
-            repl__conn_read_ahead(self->context.conn);
+        shorten_long_poll(self);
         return REPL_EAGAIN;
     }
     self->server->requests++;

@@ -6,6 +6,7 @@ import contextlib
 import random
 import re
 import resource
+import socket
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 
 from harness.process import Process, free_port
 from harness.protocol import (
+    API_VERSIONS,
     GZIP,
     METADATA,
     Client,
@@ -103,42 +105,38 @@ def test_requests_that_are_announced_and_never_sent_take_no_memory(node: Repld) 
 def test_a_request_behind_an_endless_poll_holds_neither_memory_nor_its_socket(
     tmp_path: Path,
 ) -> None:
-    settings = {"repl.connections.max.buffer.bytes": 1, "repl.connections.max.stall.ms": 1000}
-    node = Repld(tmp_path / "a", {**settings, "connections.max.idle.ms": 5000})
+    node = Repld(tmp_path / "a", {"repl.connections.max.buffer.bytes": 15_000})
     node.start("--topic", "t", "--topic", "quiet")
     endless = fetch_request("quiet", 0, wait_ms=2**31 - 1)
     large = batch([bytes(20_000)])
     with Client(node.port) as departing:
-        departing.send(endless * 2)
-    with Client(node.port) as holder:
-        held = endless + produce_request("t", large)
-        holder.send(held)
-        node.process.wait_until(
-            lambda: node.metrics()["received_bytes_total"] == 2 * len(endless) + len(held),
-            "it holds the requests",
-        )
-        assert node.metrics()["sent_bytes_total"] == 0
-        with Client(node.port) as other:
-            assert other.produce("t", large) == (0, 0)
-        assert node.metrics()["sent_bytes_total"] > 0
-        assert holder.is_hung_up()
+        departing.send(endless + request(API_VERSIONS, 0, b""))
+    with Client(node.port) as holder, Client(node.port) as other:
+        holder.send(endless + produce_request("t", large))
+        first = other.produce("t", large)
+        assert holder.receive_fetched() == (0, 0, [])
+        assert {first, holder.receive_produced()} == {(0, 0), (0, 1)}
     node.process.wait_until(lambda: node.metrics()["connections"] == 0, "they are gone")
 
 
 @pytest.mark.parametrize("value_bytes", [1, 20_000], ids=["small", "fills the buffer"])
-def test_a_client_that_leaves_behind_a_waiting_fetch_gives_up_its_socket(
-    tmp_path: Path, value_bytes: int
+@pytest.mark.parametrize("reset", [False, True], ids=["closes", "resets"])
+def test_a_client_that_leaves_behind_waiting_fetches_loses_no_record_and_keeps_no_socket(
+    tmp_path: Path, value_bytes: int, reset: bool
 ) -> None:
     node = Repld(tmp_path / "a").start("--topic", "t", "--topic", "quiet")
-    endless = fetch_request("quiet", 0, wait_ms=2**31 - 1)
-    sent = endless + produce_request("t", batch([bytes(value_bytes)]))
+    records = batch([bytes(value_bytes)])
+    fill(node.port, "t", records, 1)
+    fill(node.port, "quiet", records, 1)
+    endless = fetch_request("quiet", 1, wait_ms=2**31 - 1)
     with Client(node.port) as departing:
-        departing.send(sent)
-        node.process.wait_until(
-            lambda: node.metrics()["received_bytes_total"] == len(sent), "it holds the requests"
-        )
-        assert node.metrics()["connections"] == 1
+        departing.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        departing.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
+        assert departing.answers()
+        departing.send((endless + produce_request("t", records, acks=0)) * 3)
     node.process.wait_until(lambda: node.metrics()["connections"] == 0, "it is gone")
+    with Client(node.port) as other:
+        assert other.produce("t", records) == (0, 4)
 
 
 def test_clients_that_never_read_cannot_fill_the_memory(node: Repld) -> None:

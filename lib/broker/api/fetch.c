@@ -118,10 +118,17 @@ static int finish_fetch(repl__request *request, repl_error *err)
     return rc;
 }
 
+static void shorten_fetch(const repl__request *request, int64_t most_ms)
+{
+    const conn_fetches *self = request->reply;
+    repl__fetch_channel_shorten_wait(self->channel, most_ms);
+}
+
 const repl__handler repl__fetch_request_handler = {
     .api = &repl__fetch_api,
     .start = start_fetch,
     .finish = finish_fetch,
+    .shorten_wait = shorten_fetch,
     .drops_frame = true,
     .opaque = true,
 };

@@ -184,6 +184,9 @@ static int start_produce(repl__request *request, repl_error *err)
     request->silent = body->acks == 0;
     if (body->acks == REPL__ACKS_ALL)
         request->timeout_ms = body->timeout_ms;
+    /* Nobody would hear of a timeout and send the records again. */
+    if (request->silent)
+        request->timeout_ms = REPL__NO_TIMEOUT;
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
         return repl__request_too_large(request, err);
     int rc = 0;

@@ -93,7 +93,7 @@ TEST_LOOP(a_format_that_fails_stops_the_node_and_names_the_file, 4)
 }
 
 /* A host sees the end of the stream only by reading, and reads only while it is lent room. */
-TEST(a_connection_is_still_read_with_a_request_queued_behind_a_waiting_fetch)
+TEST(fetches_with_a_request_queued_behind_them_wait_half_a_second_in_all)
 {
     rig *r = rig_new();
     site *s = site_leading(r, 1);
@@ -109,21 +109,17 @@ TEST(a_connection_is_still_read_with_a_request_queued_behind_a_waiting_fetch)
     fetch.topics.items = &topic;
     fetch.topics.count = 1;
     guest *g = guest_new(s);
-    guest_send(g, &repl__fetch_api, 12, &fetch);
-    guest_send(g, &repl__fetch_api, 12, &fetch);
-
-    repl_conn *conn = NULL;
-    uint8_t *room = NULL;
-    size_t capacity = 0;
-    size_t length = 0;
-    OK(repl_node_accept(s->node, NULL, 0, 0, NULL, &conn, ERR));
-    OK(repl_conn_receive_buffer(conn, &room, &capacity, ERR));
-    OK(repl_output_copy(repl_conn_output(g->conn), room, capacity, &length, ERR));
-    OK(repl_conn_received(conn, length, ERR));
-    ck_assert_uint_eq(site_stats(s).requests, 1);
-    ck_assert_uint_eq(repl_output_pending(repl_conn_output(conn)), 0);
-    OK(repl_conn_receive_buffer(conn, &room, &capacity, ERR));
-    ck_assert_uint_gt(capacity, 0);
-    OK(repl_conn_lost(conn, NULL, ERR));
+    for (int i = 0; i < 3; i++)
+        guest_send(g, &repl__fetch_api, 12, &fetch);
+    repl__fetch_response response;
+    net_run(r->n);
+    net_advance(r->n, 499);
+    ck_assert(!guest_receive(g, &repl__fetch_api, 12, &response));
+    net_advance(r->n, 2);
+    ck_assert(guest_receive(g, &repl__fetch_api, 12, &response));
+    ck_assert(guest_receive(g, &repl__fetch_api, 12, &response));
+    net_advance(r->n, 5000);
+    ck_assert(!guest_receive(g, &repl__fetch_api, 12, &response));
+    ck_assert_uint_eq(site_stats(s).requests, 3);
     rig_free(r);
 }
