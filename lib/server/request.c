@@ -6,6 +6,8 @@
 /* Finished requests are kept with their arenas, so that a steady load allocates nothing. */
 #define MOST_SPARE_REQUESTS 1024
 #define MOST_SPARE_ARENA_BYTES 16384
+/* A small request, such as Metadata for all topics, may have a reply of any size. */
+#define REPLY_BYTES_PER_WORK 128
 
 void repl__wait_begin(repl__request *request, repl__request_wait *wait, bool needs_frame)
 {
@@ -51,7 +53,8 @@ repl__span repl__request_keep(repl__request *request, repl__span text)
 
 int repl__request_too_large(const repl__request *request, repl_error *err)
 {
-    return repl__fail(err, REPL_ELIMIT, "not enough memory to answer a %s request",
+    return repl__fail(err, REPL_ELIMIT,
+                      "a %s request lists too much to answer, or memory has run out",
                       request->handler->api->name);
 }
 
@@ -127,8 +130,12 @@ int repl__request_reply(repl__request *request, repl_output *out, repl_error *er
         repl__put(&out->bytes, request->raw_reply.data, request->raw_reply.length);
         return repl__frame_end(out, start, 0, err);
     }
-    return repl__response_write(handler->api, request->version, request->correlation_id,
-                                request->reply, out, err);
+    uint64_t pending_before = repl_output_pending(out);
+    rc = repl__response_write(handler->api, request->version, request->correlation_id,
+                              request->reply, out, err);
+    repl__turn_spend(request->server->engine,
+                     (repl_output_pending(out) - pending_before) / REPLY_BYTES_PER_WORK);
+    return rc;
 }
 
 static void destroy(repl__request *request)

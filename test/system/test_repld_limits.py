@@ -131,7 +131,8 @@ def test_a_client_that_leaves_behind_waiting_fetches_loses_no_record_and_keeps_n
     endless = fetch_request("quiet", 1, wait_ms=2**31 - 1)
     with Client(node.port) as departing:
         departing.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        departing.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
+        linger = struct.pack("ii", reset, 0)
+        departing.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
         assert departing.answers()
         departing.send((endless + produce_request("t", records, acks=0)) * 3)
     node.process.wait_until(lambda: node.metrics()["connections"] == 0, "it is gone")
@@ -140,7 +141,11 @@ def test_a_client_that_leaves_behind_waiting_fetches_loses_no_record_and_keeps_n
 
 
 def test_clients_that_never_read_cannot_fill_the_memory(node: Repld) -> None:
-    fill(node.port, "t", batch([bytes(100_000)]), 100)
+    records = batch([bytes(100_000)])
+    fill(node.port, "t", records, 99)
+    # Consumers see records once they are committed, which only acks=all waits for.
+    with Client(node.port) as producer:
+        assert producer.produce("t", records) == (0, 99)
     with contextlib.ExitStack() as stack:
         for _ in range(40):
             stack.enter_context(Client(node.port)).send(fetch_request("t", 0) * 200)

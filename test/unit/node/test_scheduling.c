@@ -238,6 +238,27 @@ TEST(request_for_many_partitions_takes_many_turns)
     finish();
 }
 
+TEST(small_requests_count_by_the_size_of_their_replies)
+{
+    const uint64_t asked = 100;
+    start(MANY);
+    guest *g = guest_new(s);
+    uint64_t first = site_stats(s).requests;
+    for (uint64_t i = 0; i < asked; i++)
+        guest_send(g, &repl__metadata_api, 1, &(repl__metadata_request){0});
+    for (uint64_t before = first, steps = 0; before < first + asked; steps++) {
+        ck_assert_uint_lt(steps, 10000);
+        if (repl_engine_timeout_ms(s->w->engine) == 0)
+            OK(repl_engine_tick(s->w->engine, ERR));
+        else
+            net_step(r->n);
+        uint64_t after = site_stats(s).requests;
+        ck_assert_uint_le(after - before, 40);
+        before = after;
+    }
+    finish();
+}
+
 TEST(light_compressed_batches_need_no_job_and_count_by_their_size)
 {
     start(1);
