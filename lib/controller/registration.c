@@ -184,6 +184,10 @@ static int unregister_broker(repl__decision *decision, const void *body, void *r
     if (decision->decider->policy.leads_alone && id == decision->decider->node_id)
         return repl__refuse(decision, KAFKA_INVALID_REQUEST,
                             "broker %d leads every partition of this standalone cluster", id);
+    /* It sends no heartbeats, so it would stay out of the cluster without knowing. */
+    if (repl__is_own_broker(decision->decider, id))
+        return repl__refuse(decision, KAFKA_INVALID_REQUEST,
+                            "broker %d runs in the controller's own process", id);
     repl__broker_change_record record = {.broker_id = id, .broker_epoch = broker->broker_epoch};
     repl__leave_partitions(decision, id, REPL__LEAVES_FOR_GOOD);
     repl__emit(decision, REPL_META_UNREGISTER_BROKER, 0, &record);

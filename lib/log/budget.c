@@ -18,6 +18,12 @@
 #define COPY_GROWTH 2
 #define RECLAIM_EVERY_MS 1000
 
+/* -1 for none. */
+static int64_t cap_of(const repl_log *log)
+{
+    return log->disk.budget->is_unlimited ? -1 : repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+}
+
 void repl__disk_budget_init(repl__disk_budget *budget)
 {
     *budget = (repl__disk_budget){.next_reclaim_ms = INT64_MIN};
@@ -90,7 +96,7 @@ static bool is_compacted(const repl_log *log)
 uint64_t repl__budget_segment_bytes(const repl_log *log)
 {
     int64_t most_bytes = repl__log_option(log, REPL__SEGMENT_BYTES);
-    int64_t cap = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    int64_t cap = cap_of(log);
     if (cap < 0)
         return (uint64_t)most_bytes;
     int64_t share = cap / SEGMENTS_PER_CAP / (is_compacted(log) ? COPY_GROWTH : 1);
@@ -100,7 +106,7 @@ uint64_t repl__budget_segment_bytes(const repl_log *log)
 uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
 {
     repl__budget_end_copy(log); /* The last group's promise, which a truncation may wait for. */
-    int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    int64_t setting = cap_of(log);
     if (setting < 0)
         return UINT64_MAX;
     repl__disk_budget *budget = log->disk.budget;
@@ -120,7 +126,7 @@ void repl__budget_end_copy(repl_log *log)
 
 bool repl__budget_begin_cut(repl_log *log, uint64_t bytes)
 {
-    int64_t cap = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    int64_t cap = cap_of(log);
     repl__disk_budget *budget = log->disk.budget;
     uint64_t promised = budget->copy_bytes + budget->cut_bytes;
     /* With no other copy to wait for, refusing would keep a replica from ever following again. */
@@ -231,7 +237,7 @@ void repl__budget_reclaim(repl_log *log)
 
 int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
 {
-    int64_t setting = repl__setting(log->engine, REPL__DISK_MAX_BYTES);
+    int64_t setting = cap_of(log);
     if (setting < 0)
         return 0;
     repl__disk_budget *budget = log->disk.budget;

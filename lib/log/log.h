@@ -83,6 +83,7 @@ int repl__log_permits(const repl_log *log, repl__log_access access, repl_error *
 
 /* The logs that share repl.disk.max.bytes. It must outlive them. */
 typedef struct repl__disk_budget {
+    bool is_unlimited; /* For a log that must neither refuse nor drop a record. */
     uint64_t used_bytes;
     /* Private. */
     uint64_t freeing_bytes;

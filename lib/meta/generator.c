@@ -237,6 +237,9 @@ static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_
     repl_meta_generator *generator = user;
     if (manifest->source == REPL_META_FROM_SNAPSHOT) {
         reset_counters(generator);
+        /* What a start has replayed counts, or a node that never runs for long would write none. */
+        if (generator->log && generator->loader)
+            generator->byte_count = generator->loader->replayed_bytes;
         return 0;
     }
     generator->byte_count += manifest->byte_count;

@@ -252,6 +252,7 @@ int repl__loader_reset(repl_meta_loader *loader, const repl_meta_image *image, i
     int rc = repl_meta_delta_between(loader->image, image, &delta, err);
     if (rc)
         return rc;
+    loader->replayed_bytes = 0;
     repl_meta_image *replaced = repl_meta_image_retain(loader->image);
     repl_meta_manifest manifest = {.source = REPL_META_FROM_SNAPSHOT,
                                    .elapsed_ms = repl__now_ms(loader->engine) - started_ms};
@@ -459,6 +460,7 @@ static int take_batch(repl_meta_loader *loader, const uint8_t *batch, int64_t la
         pending->position.timestamp_ms = repl__batch_max_timestamp(batch);
         pending->position.batch_aligned = offset == repl__batch_last_offset(batch);
     }
+    loader->replayed_bytes += repl__batch_size(batch);
     pending->batch_count++;
     pending->byte_count += repl__batch_size(batch);
     return rc == REPL_EEND ? 0 : rc;

@@ -23,7 +23,8 @@ struct repl_meta_loader {
     repl__meta_pending pending;
     repl__meta_decoder decoder;
     repl__publishers publishers;
-    int64_t high_watermark; /* -1 until it is known. */
+    int64_t high_watermark;  /* -1 until it is known. */
+    uint64_t replayed_bytes; /* Of the log, since the last snapshot that was loaded. */
     bool caught_up, faulted;
     bool replaying; /* A feed or reset is on the stack. */
     bool closing;

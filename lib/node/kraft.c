@@ -236,6 +236,7 @@ static int open_controller(kraft *self, repl_error *err)
                   .starts_dynamic = has_address && !voters[0]},
         .may_bootstrap = may_bootstrap,
         .changed = on_controller_change};
+    repl__replicas_commit_durably(node->broker.replicas);
     int rc = repl__path(folder, node->metadata_dir.path, err, REPL__METADATA_DIRECTORY);
     return rc ? rc : repl__own_controller_open(node, self->loader, &options, err);
 }

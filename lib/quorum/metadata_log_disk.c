@@ -32,6 +32,7 @@ typedef struct disk_copy {
     disk_step step;
     char *directory;
     repl_log *log;
+    repl__disk_budget budget;
     repl__log_watcher watcher;
     repl_meta_generator *generator;
     repl__snapshot_id snapshot; /* The one to start from. */
@@ -63,6 +64,10 @@ static int open_log(disk_copy *self, repl_error *err)
 {
     repl__log_options options = REPL__LOG_OPTIONS_INIT;
     options.create = options.owned = true;
+    /* repl.disk.max.bytes is for topics. Only a snapshot may take the place of these records. */
+    repl__disk_budget_init(&self->budget);
+    self->budget.is_unlimited = true;
+    options.budget = &self->budget;
     options.topic_id = REPL__METADATA_TOPIC_ID;
     int rc = repl__log_new(self->base.engine, self->directory, &options, &self->log, err);
     if (rc)

@@ -98,7 +98,7 @@ def test_a_java_broker_lives_under_our_controller(tmp_path: Path) -> None:
     cluster = KafkaCluster(tmp_path, settings={"broker.heartbeat.interval.ms": 200})
     make_dynamic(cluster)
     node, broker = cluster.nodes[0], cluster.add(2)
-    node.settings[SNAPSHOT_BYTES] = 300
+    node.settings[SNAPSHOT_BYTES] = 100
     node.format("--standalone")
     repld = start_repld(node)
     Admin(node.address).create_topic("early")

@@ -207,6 +207,16 @@ TEST(a_host_that_allows_deleting_records_has_not_allowed_deleting_topics)
     rig_free(r);
 }
 
+TEST(the_controllers_own_broker_cannot_be_unregistered)
+{
+    rig *r = rig_new();
+    repl__membership_response response = {0};
+    guest_call(combined_peer(running(r)), &repl__unregister_broker_api, 0,
+               &(repl__unregister_request){1}, &response);
+    ck_assert_int_eq(response.error, KAFKA_INVALID_REQUEST);
+    rig_free(r);
+}
+
 static site *join(site *controller)
 {
     site *other = site_new(controller->rig, 2);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/engine.h"
 #include "combined.h"
 #include "meta/writer.h"
 #include "support/meta_script.h"
@@ -288,6 +289,50 @@ TEST(old_snapshots_and_segments_go_and_the_rest_suffices)
     OK(combined_start(s));
     ck_assert_uint_eq(guest_metadata(guest_new(s), NULL).topics.count, 30);
     ck_assert_int_eq(combined_quorum(combined_peer(s)).leader_epoch, 2);
+    rig_free(r);
+}
+
+TEST(many_short_runs_add_up_to_a_snapshot)
+{
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    site_set(s, SNAPSHOT_BYTES, "3000");
+    for (int i = 0; i < 10; i++) {
+        OK(combined_start(s));
+        site_stop(s);
+    }
+    repl__listing files = {0};
+    OK(repl__fs_list(&s->w->engine->env, FOLDER, &files, ERR));
+    ck_assert_int_gt(repl__snapshot_newest(&files, INT64_MAX).end_offset, 0);
+    repl__listing_release(&s->w->engine->env, &files);
+    rig_free(r);
+}
+
+TEST_LOOP(the_cap_on_the_disk_neither_refuses_nor_drops_metadata, 2)
+{
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    for (int i = 0; i < 100; i++) {
+        site_set(s, "repl.disk.max.bytes", "32768");
+        site_set(s, "repl.disk.full.policy", _i ? "drop-oldest" : "refuse");
+        OK(combined_start(s));
+        ck_assert_uint_eq(combined_state(s), REPL_NODE_RUNNING);
+        site_stop(s);
+    }
+    ck_assert_int_gt(memfs_durable_length(s->w->disk, FOLDER "/00000000000000000000.log"), 32768);
+    rig_free(r);
+}
+
+TEST(an_acknowledged_record_outlasts_a_power_cut)
+{
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    OK(combined_start(s));
+    ck_assert_int_eq(combined_create(guest_new(s), "t", NULL, NULL), 0);
+    ck_assert_int_eq(guest_produce(guest_new(s), "t", 3), 0);
+    site_cut_power(s);
+    OK(combined_start(s));
+    ck_assert_int_eq(guest_fetch(guest_new(s), "t", 0, -1).high_watermark, 3);
     rig_free(r);
 }
 
