@@ -19,7 +19,7 @@ struct repl_meta_generator {
     repl__log_watcher watcher;
     char *dir;
     repl__log_lock lock; /* Without a log, which would hold it. */
-    bool closing, working;
+    bool closing, working, counts_replay;
     bool log_is_gone; /* It was closed first, and the lock went with it. */
     repl__timer clean_timer;
     bool may_have_more; /* Snapshots than the last survey has seen. */
@@ -237,8 +237,7 @@ static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_
     repl_meta_generator *generator = user;
     if (manifest->source == REPL_META_FROM_SNAPSHOT) {
         reset_counters(generator);
-        /* What a start has replayed counts, or a node that never runs for long would write none. */
-        if (generator->log && generator->loader)
+        if (generator->counts_replay)
             generator->byte_count = generator->loader->replayed_bytes;
         return 0;
     }
@@ -319,6 +318,11 @@ int repl_meta_generator_open(repl_meta_loader *loader, const char *directory, st
     if (rc)
         return rc;
     return repl__loader_leave(loader, open_generator(loader, directory, log, out, err));
+}
+
+void repl__meta_generator_count_replay(repl_meta_generator *generator)
+{
+    generator->counts_replay = true;
 }
 
 void repl_meta_generator_close(repl_meta_generator *generator)

@@ -16,4 +16,8 @@ int repl__meta_loader_read_now(repl_meta_loader *loader, const char *path, repl_
 /* The end of each repl_meta_loader_read posts this task in place of the event. NULL undoes it. */
 void repl__meta_loader_notify(repl_meta_loader *loader, repl__task *task);
 
+/* Makes what the loader has replayed before the first publication count towards the next snapshot.
+ * Otherwise a node that never runs for long would write none. */
+void repl__meta_generator_count_replay(repl_meta_generator *generator);
+
 #endif

@@ -87,6 +87,7 @@ static int find_snapshot(disk_copy *self, repl_error *err)
                                       &self->generator, err);
     if (rc)
         return rc;
+    repl__meta_generator_count_replay(self->generator);
     (void)repl_meta_generator_status(self->generator, &self->snapshot.end_offset,
                                      &self->snapshot.epoch, NULL);
     self->step = self->snapshot.end_offset > 0 ? STEP_LOAD_SNAPSHOT : STEP_READY;
