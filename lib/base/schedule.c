@@ -1,4 +1,5 @@
-/* The call bracket, and the tasks and events that it settles. */
+/* repl__enter and repl__leave, which bracket a public call; the tasks that run before it returns;
+ * and the events that wait for the host. */
 #include "base/engine.h"
 
 int repl__enter(repl_engine *engine, repl_error *err)
@@ -77,7 +78,8 @@ bool repl__settle(repl_engine *engine)
     bool ran = false;
     while (run_one(engine))
         ran = true;
-    /* With host jobs, a retry that posts a task again would never end. */
+    /* With host jobs the caller is not told to retry: what it waits for is a job that only the host
+     * can run, and each retry might post another task, for ever. */
     return ran && !engine->host_jobs;
 }
 

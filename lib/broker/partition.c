@@ -105,7 +105,8 @@ static void tell_watchers(repl__partition *partition, bool is_leader)
     }
 }
 
-/* It asks the replica, which ignores an assignment that is older than the one that it has. */
+/* Tells the watchers if leadership has come or gone. The role is read from the replica and not from
+ * the assignment, because a replica ignores a stale assignment. */
 static void review_leadership(repl__partition *partition)
 {
     repl__replica_state state = {.role = REPL__ROLE_NONE};
@@ -291,7 +292,7 @@ int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *
     for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL); i++)
         if (!repl__uuid_is_zero(&stored.topic_id))
             rc = enter_log(broker, &stored, &stored.topic_id, err);
-    /* These come second, so that they take the id of their topic's other partitions. */
+    /* Logs with no topic id come second, so that they take it from their topic's other logs. */
     for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL); i++)
         if (repl__uuid_is_zero(&stored.topic_id))
             rc = enter_log_without_id(broker, &stored, name_topics, err);

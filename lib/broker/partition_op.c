@@ -21,7 +21,7 @@ static repl__partition_op *next_in(const repl__op_queue *queue)
     return may_start(op) ? op : NULL;
 }
 
-/* Keeps the task posted exactly while the queue can go on. */
+/* Keeps the drain task posted while some operation may start, and only then. */
 static void review_queue(repl__op_queue *queue)
 {
     if (!next_in(queue))
@@ -117,7 +117,7 @@ static void on_result(repl__replica_op *result)
     }
 }
 
-/* One operation at a time, as its done function may end the queue's life. */
+/* One operation at a time, as its done function may free the queue. */
 static void drain(repl__task *task)
 {
     repl__op_queue *queue = REPL__OWNER(task, repl__op_queue, drain);

@@ -3,7 +3,8 @@
 #include "record/batch.h"
 
 #define MOST_ENTRIES 65536
-/* Only a batch that was already in flight can overtake, and the retry may go to another leader. */
+/* An entry must expire, since the retry that would remove it may go to another leader. It need not
+ * last long: only a batch that was already in flight can get ahead of the first. */
 #define LIFETIME_MS 120000
 
 /* The key is a keyed 64-bit hash alone: a collision would cost a producer one refusal. */

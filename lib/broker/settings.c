@@ -47,7 +47,8 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
     const repl_allocator *mem = broker->mem;
     bool is_sound = true;
     *settings = (repl__overrides){.node = &broker->settings};
-    /* The node's own policy is none, so that a log expires nothing before it has these settings. */
+    /* The node's cleanup.policy is empty, so that a log deletes nothing before its topic's settings
+     * are known. The topic's default must therefore come from the engine. */
     char policy[32];
     int rc = repl_engine_get(broker->engine, "cleanup.policy", policy, sizeof policy, err);
     if (!rc)

@@ -29,7 +29,7 @@ struct repl_conn {
     size_t input_start, input_end, input_capacity;
     size_t counted_output_bytes; /* Its part of pool->output_bytes. */
     uint64_t counted_pending;
-    int64_t active_ms, input_ms, output_ms, large_frame_ms; /* When each was last seen. */
+    int64_t active_ms, input_ms, output_ms, large_frame_ms; /* Times of the last of each. */
     int64_t received_ms; /* When bytes last came. Unlike input_ms, no resume moves it. */
     int64_t awaited_ms;  /* If is_awaited: since when others have waited for its overdraft. */
     repl__link starved, sending;
@@ -37,7 +37,7 @@ struct repl_conn {
     repl__task next_turn; /* While it is linked, frames wait for other connections. */
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
-    repl__task *driver; /* Stands in for the host, or is NULL. */
+    repl__task *driver; /* Posted in place of events; or NULL. */
     bool dialed, connecting, paused, host_waits, is_awaited, closing;
     repl_error cause;
     uint8_t small_input[SMALL_INPUT_BYTES];
@@ -176,8 +176,8 @@ static int64_t traffic_deadline_ms(const repl_conn *conn, const char **fault)
     return idle_ms < 0 || idle_ms > INT64_MAX / 2 ? INT64_MAX : conn->active_ms + idle_ms;
 }
 
-/* When the peer will have used up its time, and what it is late with. One that others wait for
- * cannot buy time with a trickle in either direction, nor with a long poll ahead of its frame. */
+/* When to close the connection if the peer does nothing more, with the reason in *fault. While it
+ * overdraws the pool and others wait for that memory, traffic does not extend its time. */
 static int64_t peer_deadline_ms(const repl_conn *conn, const char **fault)
 {
     int64_t due_ms = traffic_deadline_ms(conn, fault);

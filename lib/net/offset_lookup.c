@@ -135,7 +135,8 @@ static void give_answer(repl__offset_lookup *lookup, repl__span topic, int32_t i
     lookup->answered(asked, &answer);
 }
 
-/* A failure to connect comes before the write, so it concerns those that wait too. */
+/* Fails the questions that are still unanswered. If the connection could not be made, no request
+ * was written and they are all still in `waiting`, so a failure ends those too. */
 static void end_request(repl__offset_lookup *lookup, const repl_error *failure)
 {
     repl_error left_out = REPL__ERROR_INIT;

@@ -5,7 +5,8 @@
 #include "node/node.h"
 #include "store/store.h"
 
-/* The clock raises the count in a leader epoch by one an hour from 2026 on, for about 25 years. */
+/* A leader epoch holds a count of starts (broker/numbering.h). That is kept above the hours since
+ * 2026, for about 25 years, so that a leader restored from an old copy does not reuse an epoch. */
 #define EPOCH_CLOCK_START_MS INT64_C(1767225600000)
 #define EPOCH_CLOCK_TICK_MS 3600000
 #define EPOCH_CLOCK_MOST_TICKS 220000

@@ -123,19 +123,18 @@ static int sync_log(repl_tier_log *remote, arguments *args, repl_error *err)
     int rc = remote->log ? repl_log_status(remote->log, err) : load(remote, err);
     if (rc)
         return rc;
-    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->release,
-                                  &remote->expiry};
+    repl__retry_task *tasks[] = {&remote->survey, &remote->copy, &remote->release, &remote->expiry};
     if (!remote->syncing) {
         remote->syncing = true;
         repl__tier_reconfigure(remote);
-        for (size_t i = 0; i < REPL__COUNT(chores); i++)
-            repl__timer_stop(remote->engine, &chores[i]->pause);
+        for (size_t i = 0; i < REPL__COUNT(tasks); i++)
+            repl__timer_stop(remote->engine, &tasks[i]->pause);
         remote->surveyed = false;
         repl__survey_soon(remote, REPL__LIST_ALL);
     }
     bool active = repl__linked(&remote->configure.link);
-    for (size_t i = 0; i < REPL__COUNT(chores); i++)
-        active |= repl__retry_task_active(chores[i]);
+    for (size_t i = 0; i < REPL__COUNT(tasks); i++)
+        active |= repl__retry_task_active(tasks[i]);
     if (active)
         return REPL_EAGAIN;
     remote->syncing = false;

@@ -322,11 +322,10 @@ static void log_became_ready(repl_tier_log *remote)
         repl__tier_reconfigure(remote);
     if (remote->bare)
         repl__task_post(remote->engine, remote->wake);
-    repl__retry_task *chores[] = {&remote->survey, &remote->copy, &remote->release,
-                                  &remote->expiry};
-    for (size_t i = 0; i < REPL__COUNT(chores); i++)
-        if (chores[i]->waiting)
-            repl__retry_task_wake(chores[i]);
+    repl__retry_task *tasks[] = {&remote->survey, &remote->copy, &remote->release, &remote->expiry};
+    for (size_t i = 0; i < REPL__COUNT(tasks); i++)
+        if (tasks[i]->waiting)
+            repl__retry_task_wake(tasks[i]);
     repl__readings_resume(remote);
 }
 

@@ -58,7 +58,7 @@ static void on_answered(repl__task *task)
         repl__wait_end(&self->wait);
 }
 
-/* There is no timeout, so the connection is closing, and release follows. */
+/* A Fetch has no request timeout, so only a closing connection cancels it. release runs next. */
 static void on_cancel(repl__request_wait *wait)
 {
     repl__task_cancel(&REPL__OWNER(wait, conn_fetches, wait)->answered);

@@ -9,7 +9,7 @@ static void on_done(repl__partition_op *op)
     repl__wait_end(&self->wait);
 }
 
-/* The operation's input lies in the request's frame. */
+/* An operation that must be tried again still reads its input, so the request keeps its frame. */
 static void wait_for(repl__partition_op *op)
 {
     repl__request_op *self = op->user;
