@@ -9,6 +9,7 @@
 #define FAILURES_BEFORE_WARNING 5
 /* So that a raised rate or a lifted throttle takes effect soon. */
 #define THROTTLE_RECHECK_MS 1000
+#define STUCK_SYNC_MS 5000
 
 static bool is_mirror(const repl__replica *replica)
 {
@@ -35,8 +36,11 @@ void repl__follower_enter(repl__replica *replica, repl__follow_phase phase)
         return;
     if (is_in_session(follow->phase) && !is_in_session(phase))
         (void)repl_fetch_handler_remove(fetcher->handler, replica->topic, replica->index, NULL);
-    if (follow->phase == REPL__FOLLOW_BACKING_OFF)
+    bool awaited_sync = follow->phase == REPL__FOLLOW_AWAITING_SYNC;
+    if (follow->phase == REPL__FOLLOW_BACKING_OFF || (awaited_sync && phase != follow->phase))
         repl__timer_stop(repl__replica_engine(replica), &replica->timer);
+    if (!awaited_sync && phase == REPL__FOLLOW_AWAITING_SYNC)
+        repl__timer_start(repl__replica_engine(replica), &replica->timer, STUCK_SYNC_MS);
     if (follow->phase == REPL__FOLLOW_SYNCING)
         repl__fetcher_wake(fetcher);
     if (fetcher->deferred.user == replica)
@@ -321,6 +325,11 @@ void repl__follower_review(repl__replica *replica)
         (void)repl_log_set_watermark(replica->log, mirror_watermark(replica), NULL);
     if (!follow->fetcher || replica->stopped || follow->fetcher->deferred.user == replica)
         return;
+    /* On a full disk, the sync may need the room that the leader's start would free. A comparison
+     * brings that start, and at a librepl leader vouches for nothing. */
+    if (follow->phase == REPL__FOLLOW_AWAITING_SYNC && !replica->timer.armed &&
+        replica->set->durable_by_default)
+        repl__proof_reset(replica);
     bool waited = (follow->phase == REPL__FOLLOW_AWAITING_LOG && replica->log_was_ready) ||
                   (follow->phase == REPL__FOLLOW_BACKING_OFF && !replica->timer.armed);
     if (waited)

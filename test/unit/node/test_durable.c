@@ -265,3 +265,26 @@ TEST_LOOP(a_follower_that_is_behind_asks_for_more_before_it_stores, 4)
     ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
     rig_free(r);
 }
+
+TEST(a_follower_that_has_no_room_to_sync_still_hears_of_the_leader_s_start)
+{
+    r = rig_new();
+    leader = site_leading(r, 1);
+    guest *g = guest_new(leader);
+    ck_assert_int_eq(guest_produce(g, "t", 2) | guest_produce(g, "t", 2), 0);
+    follower = site_new(r, 2);
+    memfs_fail_only(follower->w->disk, "write_at", "leader-epoch", 1, ENOSPC, true);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    repl_log *log = NULL;
+    OK(repl_store_get(repl_node_store(leader->node), "t", 0, &log, ERR));
+    OK(repl_log_delete_before(log, 2, ERR));
+    net_advance(r->n, 6000);
+    repl_node_partition copy = site_partition(follower, "t");
+    ck_assert(copy.start_offset == 2 && copy.end_offset == 4 && copy.durable_offset == 0);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 1);
+    memfs_fail(follower->w->disk, 0, 0, false);
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
+    rig_free(r);
+}
