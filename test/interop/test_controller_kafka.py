@@ -126,7 +126,7 @@ def test_a_java_broker_lives_under_our_controller(tmp_path: Path) -> None:
         produce(broker.address, topic, [b"b"])
 
     stop_kafka(broker)
-    assert "successfully entered controlled shutdown" in broker.process.output()
+    assert "has asked us to exit controlled shutdown" in broker.process.output()
     assert admin.wait_for_leader("javas", other_than=2) == 1
     assert values(node.address, "javas") == [b"a", b"b"]
     repld.kill()
