@@ -53,7 +53,7 @@ static int read_quorum_state(repl__election_files *files, const repl__env *env,
         rc = repl__fs_read_text(env, path, QUORUM_STATE_MOST_BYTES, &text, err);
     repl__put_i8(&text, 0);
     if (!rc)
-        rc = text.failed
+        rc = text.failed || !text.data
                  ? repl__fail_memory(err)
                  : parse_quorum_state(files, (const char *)text.data, voter->node_id, path, err);
     repl__buffer_release(&text);

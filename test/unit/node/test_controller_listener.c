@@ -51,6 +51,13 @@ static repl__fetch_response_partition fetch(guest *g, position at)
     return fetched(g);
 }
 
+static const uint8_t *first_batch(repl__fetch_response_partition answer)
+{
+    ck_assert_ptr_nonnull(answer.records.data);
+    ck_assert_uint_ge(answer.records.length, REPL__BATCH_HEADER_BYTES);
+    return answer.records.data;
+}
+
 TEST(nobody_hears_of_a_record_before_its_sync)
 {
     rig *r = rig_new();
@@ -69,7 +76,7 @@ TEST(nobody_hears_of_a_record_before_its_sync)
     ck_assert_int_eq(combined_created(admin), 0);
     ck_assert_int_eq(combined_created(rival), KAFKA_TOPIC_ALREADY_EXISTS);
     repl__fetch_response_partition answer = fetched(observer);
-    ck_assert_int_eq(repl__batch_base_offset(answer.records.data), end);
+    ck_assert_int_eq(repl__batch_base_offset(first_batch(answer)), end);
     ck_assert_int_eq(answer.high_watermark, end + 2);
 
     ck_assert_int_eq(fetch(observer, (position){end + 2, 1, 1}).error, NO_ANSWER);
@@ -99,7 +106,7 @@ TEST(a_fetch_from_another_epoch_or_history_is_told_so)
     answer = fetch(g, (position){end + 1, 1, 2});
     ck_assert(answer.diverging.epoch == 1 && answer.diverging.end_offset == end);
     answer = fetch(g, (position){end, 1, 2});
-    ck_assert_int_eq(repl__batch_leader_epoch(answer.records.data), 2);
+    ck_assert_int_eq(repl__batch_leader_epoch(first_batch(answer)), 2);
     send_fetch(g, (position){0, 0, 2}, "theirs");
     ck_assert_int_eq(fetched(g).error, KAFKA_INCONSISTENT_CLUSTER_ID);
     s->accept_flags = 0;
