@@ -239,7 +239,8 @@ static void beat_all(run *c)
 static void restart(run *c)
 {
     rig *r = c->r;
-    bool is_clean = pick(c, 2);
+    repl_meta_broker known = {.size = sizeof known};
+    bool is_clean = pick(c, 2) && !repl_meta_image_broker(r->tip.image, c->broker, &known);
     bool is_sole_leader = r->decider.policy.leads_alone && c->broker == RIG_NODE_ID;
     if (is_sole_leader)
         rig_fail_over(r);
