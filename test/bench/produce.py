@@ -113,7 +113,9 @@ def repld_replicas(home: Path, topic: str, partitions: int) -> Server:
         flags = ["--follow", leader.address, f"--node-id={node_id}"]
         RepldServer(home / f"follower-{node_id}", *flags).start()
     wait_until(
-        lambda: all(leader.node.gauge("in_sync_replicas", topic, at) == 3 for at in (0, partitions - 1)),
+        lambda: all(
+            leader.node.gauge("in_sync_replicas", topic, at) == 3 for at in (0, partitions - 1)
+        ),
         "both followers are in sync",
     )
     return leader
