@@ -4,6 +4,7 @@
 #include <librepl/store.h>
 
 #include "log/epochs.h"
+#include "log/journal/format.h"
 #include "log/log.h"
 #include "log/scanner.h"
 #include "meta/image.h"
@@ -286,6 +287,44 @@ static int write_bootstrap(adoption *work, repl_error *err)
     return rc;
 }
 
+static int refuse_token(const adoption *work, const char *partition, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__listing listing = {0};
+    int rc = repl__path(path, work->dir, err, "%s", partition);
+    if (!rc)
+        rc = repl__fs_list(&work->engine->env, path, &listing, err);
+    for (size_t i = 0; i < listing.count && !rc; i++) {
+        if (repl__journal_token_of(listing.entries[i].name))
+            rc = repl__fail(err, REPL_EINVAL,
+                            "%s was not closed, and its last records may be only in the journal of "
+                            "its old directory; copy repl.journal.* from there too, or if there is "
+                            "none, remove %s",
+                            path, listing.entries[i].name);
+    }
+    repl__listing_release(&work->engine->env, &listing);
+    return rc;
+}
+
+/* A load would take a token without a journal for one that was never used. */
+static int check_journal_came_along(const adoption *work, repl_error *err)
+{
+    repl__listing listing;
+    int rc = repl__fs_list(&work->engine->env, work->dir, &listing, err);
+    bool has_journal = false;
+    for (size_t i = 0; i < listing.count; i++)
+        has_journal |= repl__is_journal_name(listing.entries[i].name);
+    for (size_t i = 0; i < listing.count && !rc && !has_journal; i++) {
+        repl__partition_name name;
+        if (listing.entries[i].kind == REPL_FILE_DIRECTORY &&
+            repl__partition_name_parse(listing.entries[i].name, &name) &&
+            name.use == REPL__PARTITION_LIVE)
+            rc = refuse_token(work, listing.entries[i].name, err);
+    }
+    repl__listing_release(&work->engine->env, &listing);
+    return rc;
+}
+
 static int adopt(adoption *work, repl_error *err)
 {
     repl_meta_image *bootstrap = NULL;
@@ -293,6 +332,8 @@ static int adopt(adoption *work, repl_error *err)
     if (!rc)
         rc = repl_meta_delta_new(bootstrap, 0, &work->delta, err);
     repl_meta_image_release(bootstrap);
+    if (!rc)
+        rc = check_journal_came_along(work, err);
     if (rc || (rc = repl_store_open(work->engine, work->dir, NULL, &work->store, err)))
         return rc;
     if (!(rc = enter_everything(work, err)))

@@ -101,6 +101,9 @@ int repl_dump_open(repl_engine *engine, const char *path, const repl_dump_option
     int rc = repl__dump_files_open(&dump->files, engine, path, err);
     if (!rc)
         rc = check_options(&dump->options, options, err);
+    if (!rc && dump->options.flags & REPL_DUMP_COMMITTED && dump->files.is_journal)
+        rc = repl__fail(err, REPL_EINVAL, "%s is a journal, which does not tell what was committed",
+                        path);
     if (!rc && dump->options.flags & REPL_DUMP_COMMITTED)
         rc = decide_transactions(dump, err);
     if (rc) {

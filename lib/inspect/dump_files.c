@@ -8,6 +8,8 @@
 #include "store/directory.h"
 
 #define READ_BYTES ((size_t)1 << 20)
+/* The entries of one log lie far apart in a journal. */
+#define ENTRY_READ_BYTES REPL__JOURNAL_BLOCK_BYTES
 
 static int add_segment(repl__dump_files *files, repl__segment_name name, repl_error *err)
 {
@@ -40,6 +42,7 @@ static int list_segments(repl__dump_files *files, repl_error *err)
     files->segment_count = 0;
     for (size_t i = 0; i < listing.count && !rc; i++) {
         repl__segment_name name;
+        files->token = REPL__MAX(files->token, repl__journal_token_of(listing.entries[i].name));
         if (listing.entries[i].kind != REPL_FILE_DIRECTORY &&
             repl__segment_name_parse(listing.entries[i].name, &name) &&
             name.part == REPL__PART_LOG &&
@@ -50,6 +53,20 @@ static int list_segments(repl__dump_files *files, repl_error *err)
         rc = check_shape(files, &listing, err);
     repl__listing_release(&files->engine->env, &listing);
     return rc;
+}
+
+static int read_journal(repl__dump_files *files, repl_error *err)
+{
+    repl__path_parent(files->data_dir, files->root);
+    files->journal.data_dir = files->data_dir;
+    return repl__journal_index_read(&files->journal, &files->engine->env, err);
+}
+
+static int open_journal(repl__dump_files *files, repl_error *err)
+{
+    files->is_journal = true;
+    snprintf(files->path, sizeof files->path, "%s", files->root);
+    return read_journal(files, err);
 }
 
 int repl__dump_files_open(repl__dump_files *files, repl_engine *engine, const char *path,
@@ -68,6 +85,8 @@ int repl__dump_files_open(repl__dump_files *files, repl_engine *engine, const ch
     files->is_directory = info.kind == REPL_FILE_DIRECTORY;
     if (files->is_directory)
         return list_segments(files, err);
+    if (repl__is_journal_name(repl__path_name(path)))
+        return open_journal(files, err);
     repl__segment_name name;
     if (info.kind != REPL_FILE_REGULAR ||
         (repl__segment_name_parse(repl__path_name(path), &name) && name.part != REPL__PART_LOG))
@@ -81,6 +100,7 @@ void repl__dump_files_release(repl__dump_files *files)
     repl__scanner_close(&files->scanner);
     repl__free(&files->engine->env.mem, files->segments);
     repl__free(&files->engine->env.mem, files->root);
+    repl__journal_index_release(&files->journal, &files->engine->env);
 }
 
 static void end_segment(repl__dump_files *files)
@@ -93,7 +113,8 @@ void repl__dump_files_seek(repl__dump_files *files, int64_t offset)
 {
     end_segment(files);
     files->least_offset = files->next_offset = offset;
-    files->next_segment = 0;
+    files->next_segment = files->next_entry = 0;
+    files->entry_end = 0;
     for (size_t i = 0; i < files->segment_count && files->segments[i].base_offset <= offset; i++) {
         files->next_segment = i;
         if (files->segments[i].stage == REPL__STAGE_SWAP)
@@ -135,11 +156,54 @@ static int recover_from_missing_segment(repl__dump_files *files, repl_error *err
     return rc;
 }
 
+/* After a power cut the segments may end before the last durable record. */
+static int end_partition(repl__dump_files *files, repl_error *err)
+{
+    uint64_t token = files->token;
+    files->token = 0;
+    if (!token)
+        return REPL_EEND;
+    repl__journal_replay replay = {.dry_run = true};
+    int rc = files->journal.complete ? 0 : read_journal(files, err);
+    if (!rc)
+        rc = repl__journal_replay_log(
+            &files->journal, &(repl__dir){&files->engine->env, files->root}, token, &replay, err);
+    if (!rc && replay.restored_bytes && !replay.is_foreign)
+        repl__say(files->engine, REPL_LEVEL_WARNING,
+                  "%s: offsets %" PRId64 " to %" PRId64
+                  " are only in the journal; run 'replctl recover' on %s to get them back",
+                  files->root, replay.first_restored_offset, replay.synced_offset - 1,
+                  files->data_dir);
+    /* A running store writes its journal over again, and removes it. */
+    return !rc || rc == REPL_ECORRUPT || rc == REPL_ENOTFOUND ? REPL_EEND : rc;
+}
+
+/* Damage is reported once, after the entries that can be read. */
+static int next_entry(repl__dump_files *files, repl_error *err)
+{
+    const repl__journal_index *index = &files->journal;
+    unsigned file = repl__ends_with(files->root, "1");
+    while (files->next_entry < index->count && index->found[files->next_entry].file != file)
+        files->next_entry++;
+    if (files->next_entry >= index->count) {
+        int rc = files->next_entry++ == index->count ? repl__journal_index_check(index, err) : 0;
+        return rc ? rc : REPL_EEND;
+    }
+    const repl__journal_found *found = &index->found[files->next_entry++];
+    files->damage_end = INT64_MAX;
+    int rc = files->scanner.end ? 0
+                                : repl__scanner_open(&files->scanner, &files->engine->env,
+                                                     files->path, ENTRY_READ_BYTES, err);
+    files->next_position = found->at;
+    files->entry_end = rc ? 0 : found->at + found->entry.length;
+    return rc;
+}
+
 static int next_segment(repl__dump_files *files, repl_error *err)
 {
     end_segment(files);
     if (files->next_segment >= files->segment_count)
-        return REPL_EEND;
+        return end_partition(files, err);
     int rc = open_segment(files, err);
     if (rc == REPL_ENOTFOUND && files->is_directory)
         rc = recover_from_missing_segment(files, err);
@@ -222,7 +286,10 @@ int repl__dump_files_next(repl__dump_files *files, const uint8_t **batch, repl_e
 {
     int rc = 0;
     for (*batch = NULL; !rc && !*batch;) {
-        if (files->next_position < files->scanner.end)
+        if (files->is_journal &&
+            files->next_position >= REPL__MIN(files->entry_end, files->scanner.end))
+            rc = next_entry(files, err);
+        else if (files->next_position < files->scanner.end)
             rc = read_batch(files, batch, err);
         else
             rc = next_segment(files, err);

@@ -2,6 +2,7 @@
 #ifndef REPL_INSPECT_DUMP_FILES_H
 #define REPL_INSPECT_DUMP_FILES_H
 
+#include "log/journal/replay.h"
 #include "log/names.h"
 #include "log/scanner.h"
 
@@ -20,6 +21,13 @@ typedef struct repl__dump_files {
     int64_t least_offset; /* Batches that end below it are skipped. */
     int64_t next_offset;  /* After the latest batch. */
     int64_t damage_end;   /* Faults from this position on are harmless; -1 until that is known. */
+    uint64_t token;       /* The partition's, until the journal has been consulted. */
+    /* If the path is a file of a journal. */
+    bool is_journal;
+    repl__journal_index journal;
+    size_t next_entry;
+    uint64_t entry_end;
+    char data_dir[REPL__PATH_BYTES];
 } repl__dump_files;
 
 /* Release it even after a failure. */

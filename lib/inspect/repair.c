@@ -37,6 +37,8 @@ static int apply(repl__verifier *verifier, const repl__verify_target *target, re
     rc = repl__verify_run(verifier, target, err);
     if (!rc)
         rc = finish_directory(verifier, err);
+    if (!rc && target->scope == REPL__VERIFY_DATA_DIR && left_nothing_undone(verifier))
+        rc = repl__repair_journal(verifier, err);
     repl__log_lock_release(&log_lock);
     repl__dir_lock_release(&lock, verifier->env, true);
     return rc;

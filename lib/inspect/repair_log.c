@@ -473,8 +473,8 @@ int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, re
         return rc ? rc : apply_edits(log, err);
     }
     int (*const steps[])(repl__verified_log *, repl_error *) = {
-        write_checkpoints,    write_gap_markers,  accept_gaps, lower_resume_record,
-        remove_derived_files, set_segments_aside, apply_edits};
+        write_checkpoints,   repl__repair_drop_token, write_gap_markers,  accept_gaps,
+        lower_resume_record, remove_derived_files,    set_segments_aside, apply_edits};
     int rc = repl__repair_begin(verifier, err);
     if (!rc)
         rc = forbid_leading(log, err);

@@ -9,7 +9,8 @@
 
 static bool loses_records(const repl_finding *finding)
 {
-    static const char *const kinds[] = {"bad-batch", "gap", "missing-records", "missing-partition"};
+    static const char *const kinds[] = {"bad-batch", "gap", "missing-records", "missing-partition",
+                                        "doubted-end"};
     for (size_t i = 0; i < REPL__COUNT(kinds); i++) {
         if (strcmp(finding->kind, kinds[i]) == 0)
             return true;

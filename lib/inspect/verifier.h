@@ -9,6 +9,7 @@
 #include "inspect/cluster.h"
 #include "inspect/lost_markers.h"
 #include "log/epochs.h"
+#include "log/journal/replay.h"
 #include "log/recovery/evidence.h"
 #include "log/scanner.h"
 #include "record/codec.h"
@@ -36,7 +37,9 @@ typedef struct repl__verifier {
     repl__cluster cluster;
     char metadata_dir[REPL__PATH_BYTES]; /* Empty if there is none. */
     bool plans;                          /* It is a repair, with or without REPL_REPAIR_APPLY. */
-    uint64_t file_remedies; /* Those that belong to no log's plan, and are applied at once. */
+    uint64_t file_remedies;      /* Those that belong to no log's plan, and are applied at once. */
+    repl__journal_index journal; /* Read on first need. */
+    char journal_dir[REPL__PATH_BYTES];
     repl__scanner scanner;
     repl__codecs codecs;
     /* Repair's part: called after each partition that has a plan. */
@@ -87,6 +90,11 @@ typedef struct repl__verified_log {
     repl_uuid topic_id;
     repl__verified_segment *segments;
     size_t segment_count, segment_capacity;
+
+    /* What the store's journal has of it. */
+    uint64_t token;
+    repl__journal_replay replay;
+    bool ends_in_journal; /* The scan stops at replay.first_restored. */
 
     /* The scan so far. */
     int64_t next_offset;  /* After the last good batch; -1 before the first segment. */
@@ -197,6 +205,19 @@ int repl__verify_lost_folder(repl__verified_log *log, bool exists, repl_error *e
 /* These follow the reading of the segments. */
 int repl__verify_gaps(repl__verified_log *log, repl_error *err);
 int repl__verify_end(repl__verified_log *log, repl_error *err);
+
+/* verify_journal.c */
+/* Reports a damaged journal at the top of the data directory. */
+int repl__verify_journal(repl__verifier *verifier, repl_error *err);
+/* Before the segments are measured. A repair that applies writes back what they lack. */
+int repl__verify_replay_journal(repl__verified_log *log, repl_error *err);
+/* After the evidence is weighed. */
+void repl__verify_weigh_journal(repl__verified_log *log);
+/* After the segments are read. */
+void repl__verify_doubt_journal(repl__verified_log *log);
+int repl__repair_drop_token(repl__verified_log *log, repl_error *err);
+/* Once every partition is mended. */
+int repl__repair_journal(repl__verifier *verifier, repl_error *err);
 
 /* repair_log.c */
 int repl__repair_partition(repl__verifier *verifier, repl__verified_log *log, repl_error *err);

@@ -134,6 +134,8 @@ void repl__verify_release(repl__verifier *verifier, repl__verify_target *target)
     repl__listing_release(verifier->env, &verifier->listing);
     repl__cluster_release(&verifier->cluster);
     repl__codecs_release(&verifier->codecs);
+    if (verifier->journal.data_dir)
+        repl__journal_index_release(&verifier->journal, verifier->env);
     repl__free(&verifier->env->mem, target->path);
 }
 
@@ -310,6 +312,8 @@ static int check_data_dir(repl__verifier *verifier, repl_error *err)
             measure(verifier, path);
     }
     verifier->progress.logs_remaining = verifier->progress.logs_total;
+    if (!rc)
+        rc = repl__verify_journal(verifier, err);
     /* The metadata log comes first, since the rest is mended by what it says. */
     for (size_t i = 0; i < listing.count && !rc; i++) {
         if (strcmp(listing.entries[i].name, REPL__METADATA_DIRECTORY) == 0)
@@ -329,6 +333,11 @@ static int check_lone_file(repl__verifier *verifier, const repl__verify_target *
 {
     if (repl__ends_with(target->path, REPL__SNAPSHOT_SUFFIX))
         return repl__verify_snapshot(verifier, target->path, err);
+    if (repl__is_journal_name(repl__path_name(target->path))) {
+        verifier->only_path = target->path;
+        int rc = repl__path(verifier->data_dir, "", err, "%s", target->dir);
+        return rc ? rc : repl__verify_journal(verifier, err);
+    }
     int rc = repl__verify_foreign_file(verifier, target->path, err);
     if (rc != REPL_EEND)
         return rc;

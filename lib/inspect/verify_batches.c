@@ -548,6 +548,8 @@ int repl__verify_batches(repl__verified_log *log, size_t index, repl_error *err)
         rc = repl__verify_segment_path(path, log, index, err);
     if (!rc)
         rc = repl__scanner_open(s.scanner, log->verifier->env, path, REPL__INSPECT_READ_BYTES, err);
+    if (!rc && log->ends_in_journal && base == log->replay.first_restored.base_offset)
+        s.scanner->end = REPL__MIN(s.scanner->end, log->replay.first_restored.position);
     if (!rc)
         rc = scan_file(&s, err);
     repl__scanner_close(s.scanner);

@@ -284,11 +284,15 @@ static int check_partition(repl__verified_log *log, repl_error *err)
         return rc;
     if (!log->listing.count && log->checkpoints[REPL__RECOVERY_POINTS] >= 0)
         return repl__verify_lost_folder(log, true, err);
-    rc = find_segments(log, err);
+    rc = repl__verify_replay_journal(log, err);
+    if (!rc)
+        rc = find_segments(log, err);
     if (!rc)
         rc = check_text_files(log, err);
     if (!rc)
         rc = repl__verify_weigh_evidence(log, err);
+    if (!rc)
+        repl__verify_weigh_journal(log);
     if (!rc && is_metadata_log(log) && !log->verifier->only_path)
         rc = repl__verify_find_snapshot(log, err);
     if (!rc)
@@ -299,6 +303,8 @@ static int check_partition(repl__verified_log *log, repl_error *err)
         rc = check_snapshots(log, err);
     if (!rc)
         rc = repl__verify_end(log, err);
+    if (!rc)
+        repl__verify_doubt_journal(log);
     if (!rc && log->starts_at_snapshot)
         rc = repl__verify_plan_new_start(log, err);
     return rc ? rc : repl__markers_plan(log, err);

@@ -164,6 +164,8 @@ int repl__verify_end(repl__verified_log *log, repl_error *err)
         log->restart_offset = log->synced_offset;
     if (explained < log->synced_offset)
         return report_lost_end(log, explained, err);
+    if (log->ends_in_journal)
+        explained = REPL__MAX(explained, log->replay.synced_offset);
     if (explained < start && log->verifier->summary.segments && log->segments[0].length) {
         repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-start", log->dir);
         finding.remedy = "drop the checkpointed start offset, and keep the files";

@@ -24,7 +24,7 @@ static void finish_step(repl_job *job, int code)
     repl__store_recovery_report(store, REPL_PHASE_LISTING);
     if (index->complete && repl__journal_index_check(index, &cause))
         repl__say(store->engine, REPL_LEVEL_ERROR,
-                  "%s; if the power was cut, a partition may lack its last acknowledged records",
+                  "%s; a partition whose last records may have been there stays offline",
                   cause.message);
 }
 

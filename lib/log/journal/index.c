@@ -29,7 +29,7 @@ static int find_lengths(repl__journal_index *index, const repl__env *env, repl_e
 }
 
 static int add_entries(repl__journal_index *index, const repl__env *env, unsigned file,
-                       const uint8_t *round, repl__cursor *entries)
+                       const uint8_t *round, int64_t generation, repl__cursor *entries)
 {
     repl__journal_entry entry;
     const uint8_t *bytes;
@@ -41,6 +41,7 @@ static int add_entries(repl__journal_index *index, const repl__env *env, unsigne
             (repl__journal_found){.entry = entry,
                                   .crc = repl__crc32c(0, bytes, entry.length),
                                   .file = file,
+                                  .generation = generation,
                                   .at = index->files[file].position + (uint64_t)(bytes - round)};
     }
     return 0;
@@ -66,17 +67,20 @@ static int read_round(repl__journal_index *index, const repl__env *env, unsigned
     repl__cursor entries;
     if (!length || available < length ||
         !repl__journal_unseal_round(round, length, &generation, &entries)) {
-        if (!scan->has_hole)
-            scan->hole_position = scan->position;
-        scan->has_hole = true;
+        if (!scan->in_hole)
+            scan->hole_start = scan->position;
+        scan->in_hole = true;
         scan->position += REPL__JOURNAL_BLOCK_BYTES;
         return 0;
     }
     if (!scan->position)
         scan->generation = generation;
-    if (scan->has_hole && !scan->generation_after_hole)
+    if (scan->in_hole && generation >= scan->generation_after_hole) {
         scan->generation_after_hole = generation;
-    if (add_entries(index, env, file, round, &entries))
+        scan->hole_position = scan->hole_start;
+    }
+    scan->in_hole = false;
+    if (add_entries(index, env, file, round, generation, &entries))
         return repl__fail_memory(err);
     scan->position += repl__journal_whole_blocks(length);
     return 0;
@@ -135,25 +139,70 @@ int repl__journal_index_read(repl__journal_index *index, const repl__env *env, r
 }
 
 /* A round is written only once the one before it is synced, so no crash leaves a hole before a
- * round of the file's own generation. That is one more than the other file's, if its start is lost.
- */
+ * round of the newest generation. The older file is different: the first round of a newer
+ * generation may have been torn in it, which leaves holes as far as a round can reach. */
+static bool is_damaged(const repl__journal_index *index, unsigned file)
+{
+    const repl__journal_file_scan *scan = &index->files[file];
+    const repl__journal_file_scan *other = &index->files[!file];
+    int64_t later = scan->generation_after_hole;
+    if (!later || later < scan->generation)
+        return false;
+    return later > REPL__MAX(other->generation, other->generation_after_hole) ||
+           (later == scan->generation && scan->hole_position > REPL__JOURNAL_MOST_ROUND_BYTES);
+}
+
 int repl__journal_index_check(const repl__journal_index *index, repl_error *err)
 {
     for (unsigned file = 0; file < REPL__JOURNAL_FILES; file++) {
-        const repl__journal_file_scan *scan = &index->files[file];
-        const repl__journal_file_scan *other = &index->files[!file];
-        int64_t later = scan->generation_after_hole;
-        bool is_current = scan->generation ? later == scan->generation
-                                           : !other->length || later > other->generation;
-        if (!later || !is_current)
+        if (!is_damaged(index, file))
             continue;
         char path[REPL__PATH_BYTES];
         int rc = repl__journal_path(path, index->data_dir, file, err);
         return rc ? rc
-                  : repl__fail_at(err, REPL_ECORRUPT, path, (int64_t)scan->hole_position, -1,
+                  : repl__fail_at(err, REPL_ECORRUPT, path,
+                                  (int64_t)index->files[file].hole_position, -1,
                                   "a synced part of the journal is damaged");
     }
     return 0;
+}
+
+const repl__journal_found *repl__journal_index_find(const repl__journal_index *index,
+                                                    uint64_t token, size_t *count)
+{
+    size_t end = 0;
+    size_t high = index->count;
+    while (end < high) {
+        size_t middle = end + (high - end) / 2;
+        if (index->found[middle].entry.token <= token)
+            end = middle + 1;
+        else
+            high = middle;
+    }
+    size_t first = end;
+    while (first && index->found[first - 1].entry.token == token &&
+           index->found[first - 1].entry.base_offset == index->found[end - 1].entry.base_offset)
+        first--;
+    *count = end - first;
+    return *count ? &index->found[first] : NULL;
+}
+
+bool repl__journal_index_doubts(const repl__journal_index *index, uint64_t token)
+{
+    for (unsigned file = 0; file < REPL__JOURNAL_FILES; file++) {
+        if (!is_damaged(index, file))
+            continue;
+        const repl__journal_file_scan *scan = &index->files[file];
+        size_t count;
+        const repl__journal_found *found = repl__journal_index_find(index, token, &count);
+        if (!found)
+            return true;
+        const repl__journal_found *last = &found[count - 1];
+        if (last->generation < scan->generation_after_hole ||
+            (last->generation == scan->generation_after_hole && last->at < scan->hole_position))
+            return true;
+    }
+    return false;
 }
 
 void repl__journal_index_release(repl__journal_index *index, const repl__env *env)

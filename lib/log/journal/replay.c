@@ -18,21 +18,6 @@ typedef struct replay_pass {
     char paths[REPL__JOURNAL_FILES][REPL__PATH_BYTES];
 } replay_pass;
 
-/* The index of the first entry with a greater token. */
-static size_t end_of_token(const repl__journal_index *index, uint64_t token)
-{
-    size_t low = 0;
-    size_t high = index->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (index->found[middle].entry.token <= token)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static int is_intact(replay_pass *pass, const repl__journal_found *found, bool *intact,
                      repl_error *err)
 {
@@ -92,6 +77,12 @@ static int replay_entry(replay_pass *pass, const repl__journal_found *found, rep
         rc = look_for_foreign_batch(pass, found->entry.position, err);
     if (rc || replay->is_foreign)
         return rc;
+    if (!intact && !replay->restored_bytes) {
+        replay->first_restored = found->entry;
+        replay->first_restored_offset = pass->bytes.length < sizeof(int64_t)
+                                            ? found->entry.base_offset
+                                            : repl__batch_base_offset(pass->bytes.data);
+    }
     replay->restored_bytes += intact ? 0 : found->entry.length;
     return replay->dry_run ? 0
                            : repl__fd_write(&pass->segment, found->entry.position, pass->bytes.data,
@@ -120,23 +111,17 @@ int repl__journal_replay_log(const repl__journal_index *index, const repl__dir *
 {
     *replay = (repl__journal_replay){
         .dry_run = replay->dry_run, .rewrites = replay->rewrites, .synced_offset = -1};
-    size_t end = end_of_token(index, token);
-    if (!end || index->found[end - 1].entry.token != token)
+    size_t count;
+    const repl__journal_found *found = repl__journal_index_find(index, token, &count);
+    if (!found)
         return 0;
-    /* A token lasts for one segment. */
-    const repl__journal_entry *last = &index->found[end - 1].entry;
-    size_t first = end - 1;
-    while (first && index->found[first - 1].entry.token == token &&
-           index->found[first - 1].entry.base_offset == last->base_offset)
-        first--;
-
     replay_pass pass = {.index = index,
                         .replay = replay,
                         .env = dir->env,
                         .bytes = repl__buffer_on(&dir->env->mem)};
-    int rc = replay_segment(&pass, dir, &index->found[first], end - first, err);
+    int rc = replay_segment(&pass, dir, found, count, err);
     if (!replay->is_foreign)
-        replay->synced_offset = last->next_offset;
+        replay->synced_offset = found[count - 1].entry.next_offset;
     repl__scanner_close(&pass.scanner);
     repl__fd_close(&pass.segment);
     for (size_t file = 0; file < REPL__JOURNAL_FILES; file++)

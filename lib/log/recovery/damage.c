@@ -72,7 +72,8 @@ int repl__load_judge_gap(repl__load *load, size_t index, int64_t end, repl_error
 
 int repl__load_judge_end(const repl__load *load, int64_t end, repl_error *err)
 {
-    const repl__loss loss = {end, load->evidence.synced_offset - 1,
+    const repl__loss loss = {end,
+                             REPL__MAX(load->evidence.synced_offset, load->journaled_offset) - 1,
                              "they were synced, but the log ends before them"};
     return loss.first <= loss.last ? fail_for(load, loss, err) : 0;
 }

@@ -122,6 +122,14 @@ static void settle_start(repl__load *load)
         repl__epochs_cut_end(&load->epochs, end + 1);
 }
 
+/* A kill while a store creates a partition leaves a folder in which nothing is durable. The store
+ * is about to list it in its checkpoints, and from then on an empty folder is a loss. */
+static bool was_left_half_made(const repl__load *load)
+{
+    return load->options.stepwise && load->options.recovery_point < 0 && !load->resume.sequence &&
+           !load->end.next_offset;
+}
+
 int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err)
 {
     int rc = repl__load_judge_end(load, load->end.next_offset, err);
@@ -142,5 +150,7 @@ int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err)
         rc = repl__load_flush_indexes(load, err);
     if (!rc && load->files & REPL__HAS_SYNC_FAILED)
         rc = repl__dir_remove(&load->dir, REPL__SYNC_FAILED_FILE, err);
-    return rc;
+    if (!rc && was_left_half_made(load))
+        rc = repl__dir_sync(&load->dir, err);
+    return rc ? rc : repl__load_drop_tokens(load, err);
 }

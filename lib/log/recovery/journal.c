@@ -1,5 +1,6 @@
 /* A load's use of the journal. It comes before all else, and leaves the files as if the log had
- * synced its own segment, so the rest of the load knows nothing of it. */
+ * synced its own segment, so the rest of the load needs only the offset that it made durable. The
+ * tokens stay until the load has succeeded, so that after a failure the next finds the same. */
 #include "log/journal/replay.h"
 #include "log/recovery/load.h"
 
@@ -17,8 +18,13 @@ static int replay_token(repl__load *load, const repl__journal_index *index, uint
                       load->dir.path);
     load->progress.bytes_restored += replay.restored_bytes;
     load->journaled_offset = REPL__MAX(load->journaled_offset, replay.synced_offset);
-    load->dir_changed = true;
-    return repl__journal_token_remove(&load->dir, token, err);
+    if (replay.is_foreign || !repl__journal_index_doubts(index, token))
+        return 0;
+    repl_error cause = REPL__ERROR_INIT;
+    (void)repl__journal_index_check(index, &cause);
+    return repl__fail(err, REPL_ECORRUPT,
+                      "%s may lack its last acknowledged records, so repair it: %s", load->dir.path,
+                      cause.message);
 }
 
 int repl__load_replay_journal(repl__load *load, repl_error *err)
@@ -29,8 +35,10 @@ int repl__load_replay_journal(repl__load *load, repl_error *err)
     repl__journal_index own = {.data_dir = parent};
     const repl__journal_index *index = load->options.journal_index;
     int rc = 0;
+    bool has_token = false;
     for (size_t i = 0; i < load->listing.count && !rc; i++) {
         uint64_t token = repl__journal_token_of(load->listing.entries[i].name);
+        has_token |= token != 0;
         if (token && !index) {
             index = &own;
             rc = repl__journal_index_read(&own, load->dir.env, err);
@@ -39,6 +47,19 @@ int repl__load_replay_journal(repl__load *load, repl_error *err)
             rc = replay_token(load, index, token, err);
     }
     repl__journal_index_release(&own, load->dir.env);
+    load->progress.journal_is_replayed = !has_token;
+    return rc;
+}
+
+int repl__load_drop_tokens(repl__load *load, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; i < load->listing.count && !rc; i++) {
+        uint64_t token = repl__journal_token_of(load->listing.entries[i].name);
+        load->dir_changed |= token != 0;
+        if (token)
+            rc = repl__journal_token_remove(&load->dir, token, err);
+    }
     load->progress.journal_is_replayed = !rc;
     return rc;
 }

@@ -107,6 +107,7 @@ int repl__load_step(repl__load *load);
 
 int repl__load_survey(repl__load *load, repl_error *err);
 int repl__load_replay_journal(repl__load *load, repl_error *err);
+int repl__load_drop_tokens(repl__load *load, repl_error *err);
 int repl__load_plan(repl__load *load, repl_error *err);
 int repl__load_scan(repl__load *load, repl_error *err);
 /* Replaces the state by that snapshot's. REPL_ECORRUPT or REPL_ENOTFOUND if it cannot be used. */

@@ -1,11 +1,15 @@
 /* One sync for many logs, and what a recovery makes of the journal. */
+#include <librepl/dump.h>
 #include <stdio.h>
 
+#include "base/engine.h"
 #include "fixture.h"
+#include "log/journal/replay.h"
 
 #define JOURNAL DATA "/repl.journal.0"
 #define OTHER_JOURNAL DATA "/repl.journal.1"
 #define LOGS 6
+#define KINDS_BYTES 256
 
 typedef struct shop {
     world *w;
@@ -137,4 +141,187 @@ TEST(a_log_that_is_opened_alone_replays_its_entries)
     ck_assert_int_eq(count_records(s.w, s.logs[5]), 3);
     ck_assert_int_eq(count_records(s.w, s.logs[4]), 5);
     end(&s);
+}
+
+static char kinds[KINDS_BYTES];
+
+static void note_kind(void *user, const repl_finding *finding)
+{
+    (void)user;
+    if (!strstr(kinds, finding->kind))
+        snprintf(kinds + strlen(kinds), KINDS_BYTES - strlen(kinds), "%s ", finding->kind);
+}
+
+/* Leaves the kinds of the findings in `kinds`. */
+static repl_verify_summary inspect(shop *s, uint32_t repair_flags)
+{
+    const repl_verify_options options = {
+        .size = sizeof options, .flags = repair_flags, .finding = note_kind};
+    repl_verify_summary summary = {.size = sizeof summary};
+    kinds[0] = 0;
+    world_restart(s->w, 0);
+    OK((repair_flags ? repl_repair : repl_verify)(s->w->engine, DATA, &options, &summary, ERR));
+    return summary;
+}
+
+static void flip(shop *s, const char *path, size_t position)
+{
+    size_t length;
+    uint8_t *bytes = memfs_bytes(s->w->disk, path, &length);
+    ck_assert_uint_lt(position, length);
+    bytes[position] ^= 1;
+}
+
+static void expect_offline(shop *s, const char *cause)
+{
+    repl_log *log;
+    repl_store *store = open_store(s->w, 0);
+    OK(repl_store_get(store, "t", LOGS - 1, &log, ERR));
+    FAILS(repl_log_status(log, ERR), REPL_ECORRUPT, cause);
+    (void)repl_store_stop(store, NULL);
+    world_run_jobs(s->w);
+    (void)repl_store_close(store, NULL);
+    ck_assert(memfs_exists(s->w->disk, JOURNAL) && !memfs_exists(s->w->disk, MARKER));
+}
+
+TEST_LOOP(records_that_only_the_journal_holds_are_no_damage, 2)
+{
+    shop s = begin(5, NULL);
+    cut_power(&s);
+    append_bytes(s.w, last_log(), NULL, BATCH_BYTES + 7);
+    ck_assert_uint_eq(inspect(&s, 0).damaged, 0);
+    ck_assert_ptr_nonnull(strstr(kinds, "journaled"));
+    ck_assert_uint_eq(length_of(s.w, last_log()), 2 * BATCH_BYTES + 7);
+    if (_i)
+        ck_assert_uint_eq(inspect(&s, REPL_REPAIR_APPLY).damaged, 0);
+    else
+        close_store(s.w, open_store(s.w, REPL_STORE_RECOVER_ONLY));
+    ck_assert(!memfs_exists(s.w->disk, JOURNAL) && memfs_exists(s.w->disk, MARKER));
+    ck_assert_uint_eq(inspect(&s, 0).records, 5 * LOGS);
+    ck_assert_str_eq(kinds, "");
+    world_free(s.w);
+}
+
+TEST(a_repair_replays_before_it_moves_bytes)
+{
+    shop s = begin(5, NULL);
+    cut_power(&s);
+    flip(&s, last_log(), BATCH_BYTES - 1);
+    ck_assert_uint_eq(inspect(&s, REPL_REPAIR_APPLY).damaged, 1);
+    open_logs(&s);
+    ck_assert_int_eq(count_records(s.w, s.logs[LOGS - 1]), 4);
+    ck_assert_int_eq(describe(s.logs[LOGS - 1]).end_offset, 5);
+    end(&s);
+}
+
+/* A position inside the round that has the last log's nth entry. */
+static size_t round_of(shop *s, int nth)
+{
+    repl__journal_index index = {.data_dir = DATA};
+    repl__listing listing;
+    const repl__env *env = &s->w->engine->env;
+    uint64_t token = 0;
+    OK(repl__fs_list(env, DATA "/t-5", &listing, ERR));
+    for (size_t i = 0; i < listing.count; i++)
+        token |= repl__journal_token_of(listing.entries[i].name);
+    repl__listing_release(env, &listing);
+    OK(repl__journal_index_read(&index, env, ERR));
+    size_t count;
+    const repl__journal_found *found = repl__journal_index_find(&index, token, &count);
+    ck_assert_uint_lt((size_t)nth, count);
+    size_t position = (size_t)found[nth].at;
+    repl__journal_index_release(&index, env);
+    return position;
+}
+
+/* The journal's later entries prove that the lost one was durable. */
+TEST(a_lost_entry_is_damage_at_every_start)
+{
+    shop s = begin(5, NULL);
+    cut_power(&s);
+    flip(&s, JOURNAL, round_of(&s, 1));
+    for (int i = 0; i < 2; i++)
+        expect_offline(&s, "t-5");
+    ck_assert_uint_gt(inspect(&s, 0).damaged, 1);
+    ck_assert_ptr_nonnull(strstr(kinds, "bad-journal"));
+    ck_assert_uint_eq(inspect(&s, REPL_REPAIR_APPLY).damage_left, 0);
+    ck_assert(memfs_exists(s.w->disk, DATA "/repl.removed.file.repl.journal.0.1"));
+    open_logs(&s);
+    ck_assert_int_eq(describe(s.logs[LOGS - 1]).end_offset, 5);
+    end(&s);
+}
+
+TEST(a_log_whose_last_entry_may_be_lost_waits_for_a_repair)
+{
+    shop s = begin(3, NULL);
+    for (int i = 0; i < LOGS - 1; i++)
+        append_records(s.w, s.logs[i], 1);
+    for (int i = 0; i < LOGS - 1; i++)
+        OK(repl_log_sync(s.logs[i], ERR));
+    world_run_jobs(s.w);
+    cut_power(&s);
+    flip(&s, JOURNAL, round_of(&s, 1));
+    for (int i = 0; i < 2; i++)
+        expect_offline(&s, "may lack its last acknowledged records");
+    inspect(&s, 0);
+    ck_assert_ptr_nonnull(strstr(kinds, "doubted-end"));
+    ck_assert_uint_eq(inspect(&s, REPL_REPAIR_APPLY).damage_left, 0);
+    open_logs(&s);
+    ck_assert_int_eq(count_records(s.w, s.logs[LOGS - 1]), 2);
+    end(&s);
+}
+
+TEST(the_journal_waits_for_a_folder_that_was_moved_away)
+{
+    shop s = begin(5, NULL);
+    cut_power(&s);
+    OK(repl__fs_rename(&s.w->engine->env, DATA "/t-5", "/t-5", ERR));
+    expect_offline(&s, "the folder is missing");
+    OK(repl__fs_rename(&s.w->engine->env, "/t-5", DATA "/t-5", ERR));
+    open_logs(&s);
+    ck_assert_int_eq(count_records(s.w, s.logs[LOGS - 1]), 5);
+    end(&s);
+}
+
+static int count_dumped(shop *s, const char *path)
+{
+    repl_dump *dump;
+    repl_batch_info batch = {.size = sizeof batch};
+    int count = 0;
+    int rc;
+    OK(repl_dump_open(s->w->engine, path, NULL, &dump, ERR));
+    while (!(rc = repl_dump_next_batch(dump, &batch, ERR)))
+        count++;
+    ck_assert_int_eq(rc, REPL_EEND);
+    repl_dump_close(dump);
+    return count;
+}
+
+TEST(a_dump_lists_the_journal_and_says_what_a_partition_lacks)
+{
+    shop s = begin(5, NULL);
+    cut_power(&s);
+    int in_segments = 0;
+    for (int i = 0; i < LOGS; i++) {
+        char path[32];
+        snprintf(path, sizeof path, DATA "/t-%d", i);
+        in_segments += count_dumped(&s, path);
+    }
+    ck_assert_ptr_nonnull(strstr(s.w->messages, "t-5: offsets 1 to 4 are only in the journal"));
+    ck_assert_int_eq(count_dumped(&s, JOURNAL), 5 * LOGS - in_segments);
+    world_free(s.w);
+}
+
+TEST(a_partition_that_a_kill_left_half_made_survives_a_power_cut)
+{
+    world *w = world_new(1, 0);
+    close_store(w, open_store(w, REPL_STORE_CREATE));
+    OK(repl__fs_make_dirs(&w->engine->env, DATA "/t-0", ERR));
+    open_store(w, 0);
+    world_kill(w, 0);
+    memfs_power_cut(w->disk, MEMFS_LOSE_ALL);
+    repl_store *store = open_store(w, 0);
+    OK(repl_log_status(add_log(w, store, "t", 0), ERR));
+    close_store(w, store);
+    world_free(w);
 }
