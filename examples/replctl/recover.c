@@ -71,6 +71,7 @@ static void print_progress_event(directory *dir, const repl_store *store)
     const repl_progress *now = &dir->progress;
     if (now->phase == dir->printed.phase &&
         now->bytes_done - dir->printed.bytes_done < EVENT_BYTES &&
+        now->journal_bytes_done - dir->printed.journal_bytes_done < EVENT_BYTES &&
         now->elapsed_ms - dir->printed.elapsed_ms < EVENT_MS)
         return;
     dir->printed = *now;
@@ -82,10 +83,23 @@ static void print_progress_event(directory *dir, const repl_store *store)
     json_int(&out, "segments_remaining", (int64_t)now->segments_remaining);
     json_int(&out, "bytes_total", (int64_t)now->bytes_total);
     json_int(&out, "bytes_done", (int64_t)now->bytes_done);
+    json_int(&out, "journal_bytes_total", (int64_t)now->journal_bytes_total);
+    json_int(&out, "journal_bytes_done", (int64_t)now->journal_bytes_done);
     json_int(&out, "elapsed_ms", now->elapsed_ms);
     json_int(&out, "remaining_ms", now->remaining_ms);
     print_workers(&out, store);
     end_event(&out);
+}
+
+static void show_journal_bar(recovery *all)
+{
+    uint64_t done = 0;
+    uint64_t total = 0;
+    for (const directory *dir = all->dirs; dir < all->dirs + all->count; dir++) {
+        done += dir->progress.journal_bytes_done;
+        total += dir->progress.journal_bytes_total;
+    }
+    progress_show(&all->bar, "reading the journal", done, total, -1, NULL);
 }
 
 /* One bar for all directories, from the moment that all their totals are known. */
@@ -117,6 +131,8 @@ static int on_progress(void *user, const repl_store *store, const repl_progress 
     dir->progress = *progress;
     if (dir->all->json)
         print_progress_event(dir, store);
+    else if (progress->journal_bytes_done < progress->journal_bytes_total)
+        show_journal_bar(dir->all);
     else
         show_bar(dir->all);
     return 0;
@@ -162,6 +178,9 @@ static void report_partition(directory *dir, const repl_store_partition *partiti
 static void print_outcome(const directory *dir)
 {
     const repl_progress *progress = &dir->progress;
+    if (progress->journal_bytes_restored)
+        print_line(stdout, "%s: wrote back %s of records from the journal", dir->path,
+                   size_text(progress->journal_bytes_restored).text);
     if (progress->logs_offline)
         print_line(
             stdout,
@@ -196,6 +215,7 @@ static void finish(directory *dir, const repl_error *fault)
     json_int(&out, "logs", (int64_t)dir->progress.logs_total);
     json_int(&out, "logs_offline", (int64_t)dir->progress.logs_offline);
     json_int(&out, "bytes_read", (int64_t)dir->progress.bytes_done);
+    json_int(&out, "journal_bytes_restored", (int64_t)dir->progress.journal_bytes_restored);
     json_int(&out, "bytes_cut", (int64_t)dir->cut_bytes);
     json_string(&out, "error", fault ? fault->message : NULL);
     end_event(&out);

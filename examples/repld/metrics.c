@@ -39,6 +39,12 @@ static void print_recovery(FILE *out, const repl_store *store, const repl_progre
          (int64_t)now->segments_remaining},
         {"recovery_bytes", "Bytes that recovery has to scan in all.", (int64_t)now->bytes_total},
         {"recovery_done_bytes", "Bytes scanned so far.", (int64_t)now->bytes_done},
+        {"recovery_journal_bytes", "Bytes of the journal that a crash left.",
+         (int64_t)now->journal_bytes_total},
+        {"recovery_journal_done_bytes", "Bytes of it read so far.",
+         (int64_t)now->journal_bytes_done},
+        {"recovery_journal_restored_bytes", "Bytes written back from it.",
+         (int64_t)now->journal_bytes_restored},
         {"recovery_remaining_ms", "Estimated time left, or -1.", now->remaining_ms},
     };
     print_all(out, metrics, COUNT(metrics));

@@ -44,6 +44,14 @@ int report_progress(void *user, const repl_store *store, const repl_progress *pr
     (void)store;
     reporter *out = user;
     out->recovery = *progress;
+    if (progress->journal_bytes_done < progress->journal_bytes_total)
+        progress_show(&out->bar, "reading the journal", progress->journal_bytes_done,
+                      progress->journal_bytes_total, -1, NULL);
+    if (progress->phase == REPL_PHASE_DONE && progress->journal_bytes_restored)
+        report(out, REPL_LEVEL_INFO, "wrote back %s of records from the journal",
+               size_text(progress->journal_bytes_restored).text);
+    if (progress->phase == REPL_PHASE_DONE && progress->bytes_total == 0)
+        progress_clear(&out->bar);
     if (progress->bytes_total == 0)
         return 0;
     char detail[96];

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
+import shutil
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +17,11 @@ from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, run
 from harness.repld import Repld
-from harness.store import DRIVER, MARKER, batches_in, events, findings, flip
+from harness.store import DRIVER, MARKER, batches_in, events, findings, fingerprint, flip
 from harness.tools import dump, java, replctl
 
 PARTITIONS = 3
+MANY_PARTITIONS = 12
 
 
 @pytest.fixture
@@ -35,7 +39,9 @@ def start_without_recovery(node: KafkaNode) -> None:
     assert [line for line in scans if "__cluster_metadata" not in line] == []
 
 
-def kill_under_load(node: KafkaNode, acknowledged_count: int) -> dict[tuple[int, int], bytes]:
+def kill_under_load(
+    node: KafkaNode | Repld, acknowledged_count: int, partitions: int = PARTITIONS
+) -> dict[tuple[int, int], bytes]:
     """Returns the acknowledged values by partition and offset."""
     acknowledged: dict[tuple[int, int], bytes] = {}
 
@@ -47,7 +53,7 @@ def kill_under_load(node: KafkaNode, acknowledged_count: int) -> dict[tuple[int,
     producer = Producer({**settings, "batch.size": 16384})
     for number in itertools.count():
         producer.produce(
-            "load", b"%0500d" % number, partition=number % PARTITIONS, on_delivery=note
+            "load", b"%0500d" % number, partition=number % partitions, on_delivery=note
         )
         producer.poll(PATIENCE_SECONDS if len(producer) > 5000 else 0)
         if len(acknowledged) >= acknowledged_count:
@@ -93,6 +99,59 @@ def test_kafka_killed_under_load_restarts_without_recovery(kafka: KafkaCluster, 
         assert all(served[at] == value for (p, at), value in acknowledged.items() if p == partition)
     assert consume(kafka.bootstrap, "sparse") == [(0, b"only")]
     assert consume(kafka.bootstrap, "txn", isolation="read_committed") == [(2, b"yes")]
+
+
+def lose_unsynced_tails(data: Path) -> int:
+    """Cuts each log back to its own last sync, as a power cut may. Returns the bytes lost."""
+    lost = 0
+    for partition in data.glob("load-*"):
+        if not (hints := partition / "repl.hints").exists():
+            continue
+        (recorded,) = struct.unpack_from(">I", (partition / "repl.resume").read_bytes(), 74)
+        (hinted,) = struct.unpack_from(">I", hints.read_bytes().ljust(64, b"\0"), 30)
+        synced = max(recorded, hinted)  # The positions of two anchors; see librepl-files(5).
+        (segment,) = partition.glob("*.log")
+        lost += segment.stat().st_size - synced
+        os.truncate(segment, synced)
+    return lost
+
+
+def test_kafka_serves_what_only_the_journal_held_and_a_stale_one_changes_nothing(
+    kafka: KafkaCluster, tmp_path: Path
+) -> None:
+    node = kafka.nodes[0]
+    admin = Admin(kafka.bootstrap)
+    admin.create_topic("load", [[1]] * MANY_PARTITIONS)
+    node.stop()
+    server = Repld(node.data).start("--take-over", "--set", "node.id=1")
+    acknowledged = kill_under_load(server, 20_000, MANY_PARTITIONS)
+    crashed = Path(shutil.copytree(node.data, tmp_path / "crashed"))
+    assert lose_unsynced_tails(node.data) > 0
+    assert "journaled" in [found["kind"] for found in findings(node.data)]
+    assert dump(node.data / "repl.journal.0", "--max", 1)
+    assert events("recover", node.data)[-1]["journal_bytes_restored"] > 0
+    assert list(node.data.glob("repl.journal.*")) == []
+
+    start_without_recovery(node)
+    for partition in range(MANY_PARTITIONS):
+        admin.wait_for_leader("load", partition)
+        served = dict(consume(kafka.bootstrap, "load", partition))
+        assert all(served[at] == value for (p, at), value in acknowledged.items() if p == partition)
+    node.stop()
+
+    # This time Kafka gets the directory first, and writes where the journal's entries belong.
+    shutil.rmtree(node.data)
+    crashed.rename(node.data)
+    lose_unsynced_tails(node.data)
+    node.start()
+    for partition in range(0, MANY_PARTITIONS, 4):
+        admin.wait_for_leader("load", partition)
+        produce(kafka.bootstrap, "load", [b"after"], partition)
+    node.kill()
+    before = fingerprint(node.data, "load-*/*.log")
+    assert before and (node.data / "repl.journal.0").exists()
+    assert events("recover", node.data)[-1]["journal_bytes_restored"] == 0
+    assert fingerprint(node.data, "load-*/*.log") == before
 
 
 def test_kafka_serves_what_librepl_wrote_and_repaired(kafka: KafkaCluster) -> None:

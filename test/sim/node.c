@@ -58,6 +58,8 @@ static void configure(node *n)
     apply(engine, policy_settings[s->policy]);
     if (s->commits_durably)
         OK(repl_engine_set(engine, "repl.commit.sync", "true", ERR));
+    if (sim_one_in(s, 2))
+        OK(repl_engine_set(engine, "repl.journal.max.bytes", "32768", ERR));
     if (sim_one_in(s, 4))
         OK(repl_engine_set(engine, "repl.max.open.files", "8", ERR));
     if (sim_one_in(s, 4))
@@ -77,6 +79,17 @@ bool node_disk_has_stopped(const node *n)
     return memfs_count(n->w->disk)->faults > n->faults_before;
 }
 
+static int count_journal(void *user, const repl_store *store, const repl_progress *progress)
+{
+    (void)user;
+    (void)store;
+    if (progress->phase == REPL_PHASE_DONE && progress->journal_bytes_total)
+        sim_count(PATH_JOURNAL_READ);
+    if (progress->phase == REPL_PHASE_DONE && progress->journal_bytes_restored)
+        sim_count(PATH_JOURNAL_RESTORED);
+    return 0;
+}
+
 static void start(node *n)
 {
     sim_trace(n->sim, "node %d starts", n->id);
@@ -86,7 +99,8 @@ static void start(node *n)
         repl_tier_options tier = {.size = sizeof tier, .hooks = &hooks, .owner = "sim"};
         OK(repl_tier_open(n->w->engine, &tier, &n->tier, ERR));
     }
-    repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
+    repl_store_options store = {
+        .size = sizeof store, .flags = REPL_STORE_CREATE, .progress = count_journal};
     repl_node_options options = {.size = sizeof options,
                                  .mode = REPL_NODE_HOSTED,
                                  .host = "node",

@@ -40,6 +40,18 @@ BUGS = [
         "log->offsets.end",
     ),
     Bug(
+        "the journal's fsync is skipped",
+        "log/journal/round.c",
+        "rc = repl__fd_sync(&round->fd, err);",
+        "rc = 0;",
+    ),
+    Bug(
+        "a replay stops before a log's last entry",
+        "log/journal/replay.c",
+        "i < count && !rc && !pass->replay->is_foreign",
+        "i + 1 < count && !rc && !pass->replay->is_foreign",
+    ),
+    Bug(
         "the watermark does not wait for followers",
         "replica/leader.c",
         "            watermark = member->end_offset;",

@@ -32,6 +32,8 @@
     X(POWER_CUT, "power cuts")                                                                     \
     X(DIED_IN_FILE_CALL, "crashes inside a file call")                                             \
     X(TORN_TAIL, "torn tails cut")                                                                 \
+    X(JOURNAL_READ, "recoveries that read a journal")                                              \
+    X(JOURNAL_RESTORED, "recoveries that wrote records back from it")                              \
     X(CLEAN_ELECTION, "clean elections")                                                           \
     X(UNCLEAN_ELECTION, "unclean elections")                                                       \
     X(DEPOSED_APPEND, "appends by a deposed leader")                                               \

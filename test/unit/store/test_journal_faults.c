@@ -131,24 +131,24 @@ static void cut(life *l)
     settle(l);
 }
 
-/* One record that fits only once the journal is gone. */
+/* No append is refused for lack of room while the journal has some to give. */
 static void fill_the_cap(life *l)
 {
-    size_t length = CAP_BYTES - JOURNAL_BYTES / 2 - 4096;
-    uint8_t *value = calloc(1, length);
-    const repl_record record = {.size = sizeof record, .value = value, .value_length = length};
+    static const uint8_t value[JOURNAL_BYTES / 2];
+    const repl_record record = {
+        .size = sizeof record, .value = value, .value_length = sizeof value};
     repl_log *log = NULL;
+    size_t stored = 0;
     int rc = repl_store_add(l->store, "large", 0, NULL, &log, NULL);
-    for (int tries = 0; log && tries < 3 && (!tries || rc); tries++) {
-        world_run_jobs(l->w);
+    for (int tries = 0; tries < 2 * CAP_BYTES / (int)sizeof value && (!rc || rc == REPL_EAGAIN);
+         tries++) {
+        settle(l);
         rc = repl_log_append_record(log, &record, NULL, NULL);
+        stored += rc ? 0 : sizeof value;
+        ck_assert_uint_le(journal_bytes(l) + stored, CAP_BYTES);
     }
-    free(value);
-    settle(l);
-    if (!rc)
-        ck_assert_uint_le(journal_bytes(l) + length, CAP_BYTES);
-    else
-        ck_assert(memfs_count(l->w->disk)->faults || l->w->fail_allocation);
+    if (!memfs_count(l->w->disk)->faults && !l->w->fail_allocation)
+        ck_assert(rc == REPL_ENOSPC && stored && !journal_bytes(l));
 }
 
 static void play(life *l)

@@ -27,6 +27,9 @@ class Progress:
     bytes_done: int
     bytes_total: int
     remaining_ms: int
+    journal_bytes_done: int = 0
+    journal_bytes_total: int = 0
+    journal_bytes_restored: int = 0
 
 
 class _StoreLog(Log):
