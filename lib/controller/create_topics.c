@@ -1,13 +1,12 @@
-/* CreateTopics and CreatePartitions, and the import of what a node already holds. */
+#include "controller/create_topics.h"
+
 #include "controller/configs.h"
-#include "controller/partition_change.h"
 #include "controller/placement.h"
-#include "controller/producer_ids.h"
 #include "protocol/create_partitions.h"
 
 #define METADATA_TOPIC "__cluster_metadata"
 
-static int check_name(repl__decision *decision, repl__span name)
+int repl__check_creatable_name(repl__decision *decision, repl__span name)
 {
     if (repl__span_is(name, METADATA_TOPIC))
         return repl__refuse(decision, KAFKA_INVALID_REQUEST, "%s is the metadata log's name",
@@ -21,7 +20,7 @@ static int check_name(repl__decision *decision, repl__span name)
 
 static int check_new_name(repl__decision *decision, repl__span name)
 {
-    int rc = check_name(decision, name);
+    int rc = repl__check_creatable_name(decision, name);
     if (rc)
         return rc;
     if (!repl__may_on_topic(decision, REPL__ACL_CREATE, name) &&
@@ -100,8 +99,8 @@ static int write_partitions(repl__placer *placer, const repl__creatable_topic *t
                                   result->replication_factor);
 }
 
-static int write_topic(repl__decision *decision, repl__span name, const repl_uuid *id,
-                       const repl__creatable_config *configs, size_t config_count)
+int repl__write_topic(repl__decision *decision, repl__span name, const repl_uuid *id,
+                      const repl__creatable_config *configs, size_t config_count)
 {
     repl__emit(decision, REPL_META_TOPIC, 0, &(repl__topic_record){name, *id});
     int rc = 0;
@@ -160,7 +159,8 @@ static int create_topic(repl__placer *placer, const repl__creatable_topic *topic
     repl__random_uuid(decision->decider->engine, &result.id);
     repl__savepoint point;
     repl__savepoint_begin(decision, &point);
-    rc = write_topic(decision, topic->name, &result.id, topic->configs.items, topic->configs.count);
+    rc = repl__write_topic(decision, topic->name, &result.id, topic->configs.items,
+                           topic->configs.count);
     if (!rc && topic->configs.count)
         rc = repl__check_topic_configs(decision, topic->name, false);
     if (repl__savepoint_end(decision, &point, rc ? rc : write_partitions(placer, topic, &result)))
@@ -330,71 +330,3 @@ const repl__operation repl__create_partitions_operation = {.api = &repl__create_
                                                            .is_atomic = true,
                                                            .decide = create_partitions,
                                                            .refuse_items = refuse_growth};
-
-/* A change raises an epoch only by one, so the partition is written anew. */
-static void raise_epoch(repl__partition_change *change, int32_t leader_epoch)
-{
-    repl__partition_record *record = &change->target;
-    record->leader_epoch = leader_epoch;
-    record->partition_epoch++;
-    if (!record->eligible_leader_replicas.count)
-        record->eligible_leader_replicas.items = NULL;
-    if (!record->last_known_elr.count)
-        record->last_known_elr.items = NULL;
-    repl__emit(change->decision, REPL_META_PARTITION, repl__partition_version(change->decision),
-               record);
-}
-
-/* A name that collides with another is taken, since the topic may exist on disk already. */
-static int import_identity(repl__decision *decision, const repl__imported_topic *asked,
-                           repl_uuid *id)
-{
-    const repl__meta_topic *topic = repl__topics_by_name(&decision->state.topics, asked->name);
-    *id = asked->id;
-    if (repl__uuid_is_zero(id) && topic)
-        *id = topic->id;
-    else if (repl__uuid_is_zero(id))
-        repl__random_uuid(decision->decider->engine, id);
-    if (topic != repl__topics_by_id(&decision->state.topics, id))
-        return repl__refuse(decision, KAFKA_INCONSISTENT_TOPIC_ID,
-                            "the metadata log has its name with another id, or the reverse");
-    return topic
-               ? 0
-               : write_topic(decision, asked->name, id, asked->configs.items, asked->configs.count);
-}
-
-static int import_topic(repl__decision *decision, const repl__imported_topic *asked)
-{
-    if (asked->partition_count < 1 || asked->partition_count > REPL__MOST_TOPIC_PARTITIONS)
-        return repl__refuse(decision, KAFKA_INVALID_PARTITIONS, "a topic has 1 to %d partitions",
-                            REPL__MOST_TOPIC_PARTITIONS);
-    repl_uuid id;
-    int rc = check_name(decision, asked->name);
-    if (rc || (rc = import_identity(decision, asked, &id)))
-        return rc;
-    for (int32_t i = 0; !decision->rc && i < asked->partition_count; i++) {
-        int32_t floor = (size_t)i < asked->leader_epochs.count ? asked->leader_epochs.items[i] : 0;
-        repl__partition_change change;
-        if (!repl__change_begin(decision, &id, i, &change))
-            repl__import_partition(decision, &id, i, REPL__MAX(floor, 0));
-        else if (change.old.leader_epoch < floor)
-            raise_epoch(&change, floor);
-    }
-    return 0;
-}
-
-static int import(repl__decision *decision, const void *body, void *reply)
-{
-    (void)reply;
-    const repl__import *request = body;
-    int rc = repl__skip_producer_ids(decision, request->next_producer_id);
-    for (size_t i = 0; !rc && !decision->rc && i < request->topics.count; i++) {
-        const repl__imported_topic *topic = &request->topics.items[i];
-        rc = import_topic(decision, topic);
-        if (rc && repl__topic_name_valid(topic->name))
-            repl__error_prefix(&decision->refusal, "topic %.*s", REPL__QUOTED(topic->name));
-    }
-    return rc;
-}
-
-const repl__operation repl__import_operation = {.decide = import};

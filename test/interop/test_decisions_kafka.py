@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from harness.controller_replay import replay_in_kafka
 from harness.metadata import image
 from harness.process import run
@@ -84,7 +85,9 @@ def test_settings_and_messages_are_what_kafka_takes(tmp_path: Path) -> None:
     (tmp_path / "configs").write_text("".join(f"{line}\n" for line in configs))
     write_cases(tmp_path, "verdicts")
 
-    command = java("ControllerVerdicts", tmp_path / "configs", tmp_path / "messages", log_level="OFF")
+    command = java(
+        "ControllerVerdicts", tmp_path / "configs", tmp_path / "messages", log_level="OFF"
+    )
     rows = [line.split("\t") for line in run(command).stdout.splitlines()]
     their_defs = [[row[1], TYPES[row[2]], *row[3:]] for row in rows if row[0] == "def"]
     assert sorted(defs) == their_defs

@@ -206,7 +206,7 @@ int rig_try(rig *r, const repl__operation *operation, const void *request, void 
     const repl__api *api = operation->api;
     repl__controller_call call = {.operation = operation, .request = request};
     repl__format format = {0};
-    if (api) {
+    if (reply) {
         int version = r->version < 0 ? api->max_version : REPL__MIN(r->version, api->max_version);
         format = repl__api_format(api, (int16_t)REPL__MAX(version, api->min_version));
         void *decoded = repl__arena_alloc(&r->inputs, 1, api->request->struct_bytes);
@@ -216,7 +216,8 @@ int rig_try(rig *r, const repl__operation *operation, const void *request, void 
     }
     size_t position = r->log.length;
     int rc = decide(r, &call);
-    if (api && !rc)
+    INSIST(!reply || !rc);
+    if (reply)
         cross_wire(r, api, false, format, reply, reply);
     replay(r, position);
     return rc;
