@@ -190,7 +190,8 @@ public final class ControllerReplay {
             for (var entry : ((Map<?, ?>) member(topic, "parts")).entrySet()) {
                 var p = (PartitionRegistration) entry.getValue();
                 List<Object> state = List.of(p.leader, p.leaderEpoch, p.partitionEpoch,
-                        Arrays.toString(p.replicas), Arrays.toString(p.isr), Arrays.toString(p.elr));
+                        Arrays.toString(p.replicas), Arrays.toString(p.isr),
+                        Arrays.toString(p.elr));
                 lines.add(String.join("\t", "partition", (String) member(topic, "name"),
                         entry.getKey().toString(), state.toString()));
             }
