@@ -5,6 +5,8 @@
 
 #include "store/state.h"
 
+#define SHORT_LOG_BYTES (1 << 20)
+
 static int64_t estimate_remaining_ms(const repl__store_recovery *recovery, int64_t now_ms)
 {
     const repl_progress *progress = &recovery->progress;
@@ -41,12 +43,24 @@ void repl__store_recovery_report(repl_store *store, uint32_t phase)
     }
 }
 
+static size_t scanning_workers(const repl_engine *engine)
+{
+    return engine->host_jobs ? (size_t)repl__setting(engine, REPL__RECOVERY_WORKERS) : 1;
+}
+
+/* Listing a log mostly waits for small reads, so by default every thread takes part. */
+static size_t listing_workers(const repl_engine *engine)
+{
+    if (!engine->host_jobs || repl__setting_was_set(engine, REPL__RECOVERY_WORKERS))
+        return scanning_workers(engine);
+    return REPL__MAX(scanning_workers(engine), (size_t)repl__setting(engine, REPL__JOB_THREADS));
+}
+
 int repl__store_recovery_start(repl_store *store, repl_error *err)
 {
     repl__store_recovery *recovery = &store->recovery;
     repl_engine *engine = store->engine;
-    size_t worker_count =
-        engine->host_jobs ? (size_t)repl__setting(engine, REPL__RECOVERY_WORKERS) : 1;
+    size_t worker_count = listing_workers(engine);
     recovery->workers = repl__calloc(&engine->env.mem, worker_count, sizeof *recovery->workers);
     recovery->queue = repl__calloc(&engine->env.mem, store->entry_count, sizeof *recovery->queue);
     if (!recovery->workers || !recovery->queue)
@@ -165,6 +179,10 @@ static void begin_scanning(repl_store *store)
         recovery->progress.segments_total += log->segments_total;
     }
     recovery->progress.segments_remaining = recovery->progress.segments_total;
+    /* Long scans are bound by the processor or the disk, and gain nothing from many workers. */
+    if (recovery->progress.bytes_total > recovery->queue_count * (uint64_t)SHORT_LOG_BYTES)
+        recovery->progress.worker_count =
+            (uint32_t)REPL__MIN(recovery->progress.worker_count, scanning_workers(store->engine));
     recovery->next = 0;
     recovery->scan_began_ms = repl__now_ms(store->engine);
     repl__store_recovery_report(store, REPL_PHASE_SCANNING);

@@ -102,6 +102,32 @@ int repl__load_keep_work(repl__load *load, const repl__fd *fd, repl_error *err)
     return rc;
 }
 
+/* Whether the resume record still describes the log, but for a short run of good batches. */
+static bool has_only_grown(const repl__load *load)
+{
+    const repl__resume *resume = &load->resume;
+    return !load->must_keep && load->unkept_bytes < KEEP_BYTES && !load->epochs.changed &&
+           resume->flags & REPL__RESUME_OPEN &&
+           resume->synced.base_offset == load->end.base_offset &&
+           (!load->hints.irregular || resume->flags & REPL__RESUME_IRREGULAR) &&
+           !(load->files & REPL__HAS_SYNC_FAILED);
+}
+
+/* What a live log's sync would do. It takes a third of the syncs of a new record, which is left to
+ * the background. */
+static int keep_data(repl__load *load, const repl__fd *fd, repl_error *err)
+{
+    bool is_synced_by_replay = load->journaled_offset > load->end.base_offset;
+    int rc = is_synced_by_replay ? 0 : repl__dir_sync_log(&load->dir, fd, err);
+    /* The batches may have an epoch that only a file with an unsynced name allows. */
+    if (!rc && load->end.next_offset > load->synced_offset)
+        rc = repl__dir_sync(&load->dir, err);
+    if (!rc)
+        rc = tolerate_full_disk(
+            load, repl__hints_write_synced(&load->dir, load->resume.sequence, &load->end, err));
+    return rc;
+}
+
 static void settle_start(repl__load *load)
 {
     int64_t end = load->end.next_offset;
@@ -144,7 +170,9 @@ int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err)
     rc = repl__load_remove_leftovers(load, err);
     bool found_unsynced =
         load->unkept_bytes && !load->options.clean && load->end.next_offset > load->synced_offset;
-    if (!rc && (load->must_keep || found_unsynced || load->unkept_bytes >= KEEP_BYTES))
+    if (!rc && (found_unsynced || load->journaled_offset >= 0) && has_only_grown(load))
+        rc = keep_data(load, fd, err);
+    else if (!rc && (load->must_keep || found_unsynced || load->unkept_bytes >= KEEP_BYTES))
         rc = repl__load_keep_work(load, fd, err);
     if (!rc)
         rc = repl__load_flush_indexes(load, err);

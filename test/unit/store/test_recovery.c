@@ -236,3 +236,22 @@ TEST(recovering_only_keeps_start_offsets_and_expires_nothing)
     ck_assert_str_eq(text_of(w, START_OFFSETS), "0\n1\nt 0 2\n");
     world_free(w);
 }
+
+TEST(a_short_unsynced_tail_is_made_durable_without_a_new_record)
+{
+    world *w = world_new(1, 0);
+    repl_log *log = add_log(w, open_store(w, REPL_STORE_CREATE), "t", 0);
+    append_records(w, log, 2);
+    OK(repl_log_sync(log, ERR));
+    append_records(w, log, 3);
+    world_kill(w, 0);
+    memfs_fail_only(w->disk, NULL, "repl.resume.tmp", 1, EIO, true);
+    log = add_log(w, open_store(w, 0), "t", 0);
+    ck_assert_int_eq(describe(log).durable_offset, 5);
+    world_kill(w, 0);
+    memfs_power_cut(w->disk, MEMFS_LOSE_ALL);
+    repl_store *store = open_store(w, 0);
+    ck_assert_int_eq(count_records(w, add_log(w, store, "t", 0)), 5);
+    close_store(w, store);
+    world_free(w);
+}
