@@ -183,6 +183,7 @@ static int store_run(repl_log *log, const batch_run *run, int64_t now_ms, repl_e
         return repl__error_copy(err, &cause);
     }
     apply(log, run, now_ms);
+    repl__log_fill_reserve(log);
     if (log->offsets.end - log->offsets.durable >= repl__log_option(log, REPL__FLUSH_MESSAGES))
         repl__journal_sync(log);
     repl__log_sync_later(log);

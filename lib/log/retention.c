@@ -15,20 +15,39 @@ typedef struct deletion {
     repl_log *log;
     repl__dir dir;
     int64_t start_mark, old_start_mark;
+    bool marks_tiered;
     size_t count;
     int64_t bases[SEGMENTS_PER_JOB];
 } deletion;
+
+/* An empty file needs no room, and is enough to tell a load that the start has not moved. */
+static int mark_tiered(const repl__dir *dir, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__fd fd = {0};
+    int rc = repl__path(path, dir->path, err, REPL__TIERED_FILE);
+    if (!rc)
+        rc = repl__fd_open(&fd, dir->env, path, REPL_OPEN_WRITE | REPL_OPEN_CREATE, err);
+    repl__fd_close(&fd);
+    return rc ? rc : repl__dir_sync(dir, err);
+}
+
+static int put_marks(const deletion *work, repl_error *err)
+{
+    int rc = work->marks_tiered ? mark_tiered(&work->dir, err) : 0;
+    return rc ? rc : repl__start_mark_put(&work->dir, work->start_mark, work->old_start_mark, err);
+}
 
 /* Some file systems need a free block even for a name. Indexes can be rebuilt, so they give it. */
 static int record_decision(const deletion *work, repl_error *err)
 {
     const uint8_t indexes =
         REPL__PART_BIT(REPL__PART_INDEX) | REPL__PART_BIT(REPL__PART_TIME_INDEX);
-    int rc = repl__start_mark_put(&work->dir, work->start_mark, work->old_start_mark, err);
+    int rc = put_marks(work, err);
     for (size_t i = 0; i < work->count && rc == REPL_ENOSPC; i++) {
         rc = repl__parts_remove(&work->dir, work->bases[i], indexes, err);
         if (!rc)
-            rc = repl__start_mark_put(&work->dir, work->start_mark, work->old_start_mark, err);
+            rc = put_marks(work, err);
     }
     return rc;
 }
@@ -79,6 +98,7 @@ void repl__log_start_deletion(repl_log *log)
     }
     work->log = log;
     work->dir = log->dir;
+    work->marks_tiered = log->retention.tiered && !log->retention.tiered_is_durable;
     work->old_start_mark = log->retention.start_mark;
     work->start_mark = log->retention.start_mark = repl__log_first_base(log);
     work->count = REPL__MIN(log->retention.doomed.length / sizeof *work->bases, SEGMENTS_PER_JOB);
@@ -123,7 +143,8 @@ bool repl__log_may_delete(const repl_log *log, size_t index)
     if (log->offsets.durable_start < REPL__MIN(log->offsets.start, end))
         return false;
     return end <= log->offsets.start ||
-           (end <= log->retention.deletion_limit && log->retention.tiered_is_durable);
+           (end <= log->retention.deletion_limit &&
+            (log->retention.tiered_is_durable || repl__log_sync_lacks_room(log)));
 }
 
 static int64_t limit_of(const repl_log *log, repl__setting_id total, repl__setting_id local)
@@ -186,6 +207,8 @@ static int let_go(repl_log *log, size_t index, repl_error *err)
     bool skips = may_skip && log->sync.failed && log->fault_code == REPL_ENOSPC;
     if (index + 1 == log->segments.count) {
         int rc = skips ? REPL_ENOSPC : repl__log_roll(log, err);
+        while (rc == REPL_ENOSPC && repl__log_spend_reserve(log))
+            rc = repl__log_roll(log, err);
         if (rc)
             return rc == REPL_ENOSPC && may_skip ? repl__log_roll_to_delete(log, err) : rc;
     }

@@ -8,6 +8,7 @@ void repl__log_activate(repl_log *log)
     log->active.first_timestamp = INT64_MIN;
     log->active.opened_ms = repl__wall_ms(log->engine);
     log->active.jitter = repl__random(log->engine);
+    log->retention.has_reserved = false;
 }
 
 int repl__log_flush_indexes(repl_log *log, repl_error *err)

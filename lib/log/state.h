@@ -131,6 +131,7 @@ typedef struct repl__log_retention_state {
     int64_t warned_ms;      /* The time in the future that was last warned of. */
     repl__tier_marks marks;
     bool tiered, tiered_is_durable;
+    bool has_reserved; /* The reserve was filled during the active segment. */
     bool wanted;       /* The pump is to apply retention. */
     bool waits;        /* It goes on after the next sync. */
     bool deleted_last; /* The last job was a deletion, so a sync has the next turn. */
@@ -406,6 +407,15 @@ bool repl__log_may_delete(const repl_log *log, size_t index);
 /* Takes the first count segments out of the log, and has their files removed. */
 int repl__log_doom(repl_log *log, size_t count);
 void repl__log_start_deletion(repl_log *log);
+
+/* reserve.c */
+
+#define REPL__LOG_RESERVE_FILE "repl.reserve"
+
+/* After an append. A failure only leaves the reserve short. */
+void repl__log_fill_reserve(repl_log *log);
+/* Frees some of it at once. False if there was none. */
+bool repl__log_spend_reserve(repl_log *log);
 
 /* budget.c */
 

@@ -81,6 +81,8 @@ static int write_small_files(const sync_job *sync, repl_error *err)
     if (!rc && sync->dirty & REPL__DIRTY_TIERED)
         rc = sync->tiered ? repl__tier_marks_put(dir, &sync->tier_marks, err)
                           : repl__dir_remove(dir, REPL__TIERED_FILE, err);
+    if (!rc && sync->dirty & REPL__DIRTY_TIERED && !sync->tiered)
+        rc = repl__dir_remove(dir, REPL__LOG_RESERVE_FILE, err);
     if (!rc && sync->dirty & REPL__DIRTY_ABORT_COUNTS)
         rc = repl__abort_counts_put(dir, &sync->abort_counts, err);
     if (!rc && sync->snapshot.length)
@@ -153,6 +155,11 @@ static void note_failure(repl_log *log, const repl_error *cause, bool cannot_ret
     if (cause->code == REPL_ENOSPC) {
         log->retention.wanted |= log->retention.waits && !log->retention.tiered;
         repl__budget_reclaim(log);
+        bool holds_up_tier = log->sync.unsealed_base != log->active.tip.base_offset ||
+                             log->offsets.durable_start < log->offsets.start ||
+                             log->retention.waits;
+        if (holds_up_tier && repl__log_spend_reserve(log))
+            repl__log_want_sync(log, REPL__SYNC_DATA);
     }
     repl__budget_wake(log);
     repl__task_post(log->engine, &log->wake);

@@ -1,5 +1,6 @@
 /* What retention and a load do when there is no room, and when a clock was wrong. */
 #include "fixture.h"
+#include "log/tiered.h"
 
 #define DAY_MS INT64_C(86400000)
 
@@ -45,6 +46,54 @@ TEST_LOOP(a_full_log_opens_and_frees_its_expired_active_segment, 2 * BOTH_MODES 
     cut_power(&f, MEMFS_LOSE_ALL);
     OK(try_open(&f));
     expect_records(&f, 23, 24);
+    fixture_end(&f);
+}
+
+TEST_LOOP(a_full_log_that_is_given_a_tier_frees_what_the_tier_has_and_keeps_its_start, BOTH_MODES)
+{
+    fixture f;
+    fixture_open(&f, _i, SETTINGS(SMALL_SEGMENTS));
+    append_many(&f, 22);
+    reopen(&f);
+    fill_disk(&f);
+    const int64_t copied_end = f.log->segments.items[1].base_offset;
+    OK(repl_log_set(f.log, "local.retention.bytes", "0", ERR));
+    repl__log_set_tiered(f.log, true);
+    repl__log_set_deletion_limit(f.log, copied_end);
+    world_advance(f.w, 2000);
+    ck_assert_int_eq(length_of(&f, path_of(0, ".log")), -1);
+    cut_power(&f, MEMFS_LOSE_ALL);
+    OK(try_open(&f));
+    ck_assert_int_eq(describe(&f).start_offset, 0);
+    ck_assert_int_eq(describe(&f).local_start_offset, copied_end);
+    fixture_end(&f);
+}
+
+TEST_LOOP(a_full_tiered_log_closes_its_expired_active_segment_for_the_tier, 3 * BOTH_MODES)
+{
+    fixture f;
+    fixture_open(&f, _i % BOTH_MODES, NULL);
+    repl__log_set_tiered(f.log, true);
+    while (f.log->active.tip.position < 300000)
+        append_many(&f, 100);
+    const int64_t end = describe(&f).end_offset;
+    if (_i / BOTH_MODES == 1)
+        reopen(&f);
+    /* Here the roll finds room, and the sync that seals the segment does not. */
+    if (_i / BOTH_MODES == 2) {
+        sync_log(&f);
+        OK(repl__log_roll(f.log, ERR));
+    }
+    fill_disk(&f);
+    OK(repl_log_set(f.log, "local.retention.ms", "1000", ERR));
+    world_advance(f.w, 300000);
+    repl__segment_info first;
+    OK(repl__log_segment(f.log, 0, &first, ERR));
+    ck_assert(first.sealed && first.next_offset == end);
+    repl__log_set_deletion_limit(f.log, end);
+    world_advance(f.w, 1000);
+    ck_assert_int_eq(describe(&f).local_start_offset, end);
+    append_many(&f, 1000);
     fixture_end(&f);
 }
 
