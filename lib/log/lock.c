@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/memory.h"
 #include "base/posix.h"
 #include "log/data_dir.h"
 
@@ -54,23 +55,46 @@ static int share_lock(repl__fd *fd, const repl__env *env, const char *path, bool
     return is_out_of_reach ? 0 : repl__error_copy(err, &cause);
 }
 
-static int check_no_lone_log(const repl__env *env, const char *dir, repl_error *err)
+static bool is_linked_partition(const repl__env *env, const char *dir, const repl__dir_entry *entry)
+{
+    char real_parent[REPL__PATH_BYTES];
+    repl__partition_name name;
+    return repl__posix_paths(&env->fs) &&
+           repl__entry_role_of(entry, &name) == REPL__ENTRY_PARTITION &&
+           !repl__path(real_parent, dir, NULL, "%s/..", entry->name) &&
+           !repl__path_same(env, dir, real_parent);
+}
+
+static int exclude_lone_log(repl__dir_lock *lock, const repl__env *env, const char *dir,
+                            const repl__dir_entry *entry, repl_error *err)
+{
+    char path[REPL__PATH_BYTES];
+    repl__fd fd = {0};
+    bool holds = is_linked_partition(env, dir, entry);
+    if (holds &&
+        repl__grow(&env->mem, &lock->links, &lock->link_capacity, lock->link_count + 1, sizeof fd))
+        return repl__fail_memory(err);
+    int rc = repl__path(path, dir, err, "%s/" REPL__LOG_LOCK_FILE, entry->name);
+    if (!rc)
+        rc = share_lock(&fd, env, path, holds, err);
+    if (holds)
+        lock->links[lock->link_count++] = fd;
+    else
+        repl__fd_close(&fd);
+    if (rc != REPL_ELOCKED)
+        return rc;
+    repl__path_parent(path, path);
+    return refuse_writer(path, err);
+}
+
+static int exclude_lone_logs(repl__dir_lock *lock, const repl__env *env, const char *dir,
+                             repl_error *err)
 {
     repl__listing listing;
     int rc = repl__fs_list(env, dir, &listing, err);
     for (size_t i = 0; !rc && i < listing.count; i++) {
-        char path[REPL__PATH_BYTES];
-        repl__fd fd = {0};
-        if (listing.entries[i].kind != REPL_FILE_DIRECTORY)
-            continue;
-        rc = repl__path(path, dir, err, "%s/" REPL__LOG_LOCK_FILE, listing.entries[i].name);
-        if (!rc)
-            rc = share_lock(&fd, env, path, false, err);
-        repl__fd_close(&fd);
-        if (rc == REPL_ELOCKED) {
-            repl__path_parent(path, path);
-            refuse_writer(path, err);
-        }
+        if (listing.entries[i].kind == REPL_FILE_DIRECTORY)
+            rc = exclude_lone_log(lock, env, dir, &listing.entries[i], err);
     }
     repl__listing_release(env, &listing);
     return rc;
@@ -91,7 +115,7 @@ static int open_and_lock(repl__dir_lock *lock, const repl__env *env, const char 
     if (rc == REPL_ELOCKED || rc == REPL_ENOTFOUND)
         return refuse_broker(dir, err);
     lock->created = was_missing;
-    return rc ? rc : check_no_lone_log(env, dir, err);
+    return rc ? rc : exclude_lone_logs(lock, env, dir, err);
 }
 
 int repl__dir_lock_take(repl__dir_lock *lock, const repl__env *env, const char *dir,
@@ -113,6 +137,9 @@ void repl__dir_lock_release(repl__dir_lock *lock, const repl__env *env, bool lea
     if (lock->created && leave_no_trace)
         (void)repl__fs_remove(env, lock->path, NULL);
     repl__fd_close(&lock->fd);
+    for (size_t i = 0; i < lock->link_count; i++)
+        repl__fd_close(&lock->links[i]);
+    repl__free(&env->mem, lock->links);
     repl__free(&env->mem, lock->path);
     *lock = (repl__dir_lock){0};
 }

@@ -2,7 +2,8 @@
  *
  * Kafka and a store lock the data directory's .lock, and hold nothing for a partition. A lone log
  * locks its own repl.lock, and shares its parent's .lock with other lone logs, which keeps Kafka
- * out. A store also tries each repl.lock once, for a lone log that could not hold on to .lock.
+ * out. A store also tries each repl.lock once, for a lone log that could not hold on to .lock. It
+ * keeps that of a partition which is a link to elsewhere, since the real path has another parent.
  *
  * Locks are safe on job threads. Claims are the owner thread's. */
 #ifndef REPL_LOG_LOCK_H
@@ -15,6 +16,8 @@
 /* The lock of a data directory. Zeroed is not held. */
 typedef struct repl__dir_lock {
     repl__fd fd;
+    repl__fd *links;
+    size_t link_count, link_capacity;
     char *path;
     bool created;
 } repl__dir_lock;

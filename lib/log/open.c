@@ -1,6 +1,7 @@
 /* Opening a lone log: one that the host holds itself, with no store to lock its directory. */
 #include "log/data_dir.h"
 #include "log/lock.h"
+#include "log/recovery/load.h"
 #include "log/state.h"
 
 typedef struct repl__lone_log {
@@ -10,6 +11,7 @@ typedef struct repl__lone_log {
     uint32_t flags; /* REPL__LOCK_* */
     repl__log_lock lock;
     repl__claim claim;
+    int64_t checkpoints[REPL__OFFSET_FILE_COUNT]; /* Its entries in the parent's, or -1. */
     bool locked;
 } repl__lone_log;
 
@@ -43,6 +45,33 @@ static int withdraw_clean_marker(const repl__env *env, const char *path, repl_er
     return rc || !is_clean ? rc : repl__marker_file_remove(env, parent, err);
 }
 
+/* In a data directory, only these say what Kafka has synced, deleted and compacted. */
+static int read_checkpoints(repl__lone_log *lone, const repl__env *env, repl_error *err)
+{
+    const repl__dir_entry entry = {(char *)repl__path_name(lone->path), REPL_FILE_DIRECTORY};
+    repl__partition_name name;
+    bool may_be_listed = repl__entry_role_of(&entry, &name) == REPL__ENTRY_PARTITION &&
+                         name.use == REPL__PARTITION_LIVE;
+    char parent[REPL__PATH_BYTES];
+    repl__path_parent(parent, lone->path);
+    for (repl__offset_file file = 0; file < REPL__OFFSET_FILE_COUNT; file++) {
+        lone->checkpoints[file] = -1;
+        if (!may_be_listed || file == REPL__WATERMARKS)
+            continue;
+        repl__offset_table table;
+        repl_error cause = REPL__ERROR_INIT;
+        int rc = repl__offset_table_read(&table, env, parent, file, &cause);
+        const repl__offset_entry *found =
+            repl__offset_table_find(&table, name.topic, name.partition);
+        if (found)
+            lone->checkpoints[file] = REPL__MAX(found->offset, -1);
+        repl__offset_table_release(&table, env);
+        if (rc && rc != REPL_ECORRUPT)
+            return repl__error_copy(err, &cause);
+    }
+    return 0;
+}
+
 static int run_lock(repl_job *job)
 {
     repl__lone_log *lone = REPL__OWNER(job, repl__lone_log, job);
@@ -53,6 +82,8 @@ static int run_lock(repl_job *job)
     repl__listing_release(job->env, &listing);
     if (!rc)
         rc = repl__log_lock_take(&lone->lock, job->env, lone->path, lone->flags, &job->error);
+    if (!rc)
+        rc = read_checkpoints(lone, job->env, &job->error);
     return rc ? rc : withdraw_clean_marker(job->env, lone->path, &job->error);
 }
 
@@ -77,6 +108,12 @@ static void finish_lock(repl_job *job, int code)
     repl__lone_log *lone = REPL__OWNER(job, repl__lone_log, job);
     repl__log_job_ended(lone->log);
     lone->locked = !code;
+    if (!code && lone->log->load) {
+        repl__log_options *options = &lone->log->load->options;
+        options->recovery_point = lone->checkpoints[REPL__RECOVERY_POINTS];
+        options->start_offset = lone->checkpoints[REPL__START_OFFSETS];
+        options->first_dirty_offset = lone->checkpoints[REPL__DIRTY_OFFSETS];
+    }
     if (!code)
         return;
     give_up_claim(lone);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <librepl/repl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -243,4 +244,57 @@ TEST(with_host_jobs_a_log_can_be_opened_again_at_once)
     }
     OK(repl_log_close(log, ERR));
     world_free(w);
+}
+
+TEST_LOOP(a_store_keeps_lone_logs_out_of_a_partition_that_is_a_link, LOCK_KINDS)
+{
+    pair p = begin(_i);
+    repl_store *store;
+    OK(try_store(p.one, "data", &store));
+    OK(repl_store_close(store, ERR));
+    OK(repl_log_close(lone_log(p.other, "elsewhere/t-0"), ERR));
+    ck_assert_int_eq(unlink("elsewhere/t-0/repl.lock"), 0);
+    ck_assert_int_eq(symlink("../elsewhere/t-0", "data/t-0"), 0);
+    OK(try_store(p.one, "data", &store));
+    expect_refusal(p.other, "elsewhere/t-0", REPL_ELOCKED, "t-0 is locked");
+    OK(repl_store_close(store, ERR));
+    repl_log *log = lone_log(p.other, "elsewhere/t-0");
+    FAILS(try_store(p.one, "data", &store), REPL_ELOCKED, "t-0 is locked");
+    OK(repl_log_close(log, ERR));
+    end(p);
+}
+
+static void write_text(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "w");
+    ck_assert_ptr_nonnull(file);
+    ck_assert_int_ge(fputs(text, file), 0);
+    ck_assert_int_eq(fclose(file), 0);
+}
+
+TEST(a_lone_writer_obeys_the_checkpoints_of_its_data_directory)
+{
+    pair p = begin(0);
+    const repl_record record = {.size = sizeof record};
+    repl_log_info info = {.size = sizeof info};
+    repl_log *log = lone_log(p.one, "data/t-0");
+    for (int i = 0; i < 5; i++)
+        OK(repl_log_append_record(log, &record, NULL, ERR));
+    OK(repl_log_close(log, ERR));
+
+    /* Kafka has deleted three records. */
+    write_text("data/log-start-offset-checkpoint", "0\n1\nt 0 3\n");
+    write_text("data/recovery-point-offset-checkpoint", "0\n1\nt 0 5\n");
+    log = lone_log(p.one, "data/t-0");
+    OK(repl_log_describe(log, &info, ERR));
+    ck_assert_int_eq(info.start_offset, 3);
+    /* Its own cut leaves the checkpoint behind, which is no loss. */
+    OK(repl_log_truncate(log, 4, ERR));
+    OK(repl_log_close(log, ERR));
+    OK(repl_log_close(lone_log(p.one, "data/t-0"), ERR));
+
+    /* Kafka has synced more, in a segment that is gone. */
+    write_text("data/recovery-point-offset-checkpoint", "0\n1\nt 0 9\n");
+    expect_refusal(p.one, "data/t-0", REPL_ECORRUPT, "offsets 4 to 8 are missing");
+    end(p);
 }
