@@ -114,7 +114,11 @@ static int mend_topic_id(repl__verified_log *log, const char *path, const repl__
                             "the file is missing, so Kafka will set the partition aside as a stray "
                             "and start it empty");
     else
-        repl__verify_report(log->verifier, NULL, finding, "%s, so " STOPS_KAFKA, cause->message);
+        repl__verify_report(log->verifier, NULL, finding, "%s, so " STOPS_KAFKA "%s",
+                            cause->message,
+                            is_known ? ""
+                                     : "; copy it from another replica, or give the repair "
+                                       "the metadata log, which has the topic id");
     if (!is_known)
         return 0;
     log->topic_id = id;

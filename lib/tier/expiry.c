@@ -327,6 +327,14 @@ static int drain(repl_tier_log *remote, repl_error *err)
     return 0;
 }
 
+/* A mirror writes in the epoch of its newest batch. One that starts over has none at first, which
+ * does not make it a deposed leader. */
+static bool awaits_epoch(const repl_tier_log *remote)
+{
+    return remote->leader_epoch < 0 && !repl__log_epochs(remote->log)->count &&
+           remote->catalog.newest_writer > repl__writer_epoch(remote);
+}
+
 /* Leaves remote->sweep NULL if the store need not be touched. */
 static int plan(repl_tier_log *remote, repl_error *err)
 {
@@ -389,7 +397,7 @@ int repl__expiry_run(repl__retry_task *retry, repl_error *err)
     for (;;) {
         int rc = 0;
         if (!remote->sweep) {
-            if (!remote->leading || !remote->surveyed)
+            if (!remote->leading || !remote->surveyed || awaits_epoch(remote))
                 return 0;
             if ((rc = repl_log_status(remote->log, err)) || (rc = plan(remote, err)))
                 return rc;

@@ -30,6 +30,7 @@ typedef struct repl__salvage {
     size_t losses;
     int64_t first_lost;
     repl_error first_loss;
+    int64_t skipped_count, first_skipped; /* Offsets that sound segments have no batch for. */
     repl__tier_call call;
     repl__hold hold;
     repl__wait wait;
@@ -123,10 +124,47 @@ static void lose_until(salvage *work, int64_t offset)
     report(work);
 }
 
+static void note_skipped(salvage *work, int64_t first, int64_t end)
+{
+    if (end <= first)
+        return;
+    if (!work->skipped_count)
+        work->first_skipped = first;
+    work->skipped_count += end - first;
+}
+
+/* Moves the offset past the piece, whose batches have been checked. */
+static void pass_sound_batches(salvage *work, int64_t next_offset)
+{
+    const repl__buffer *batches = &work->piece.batches;
+    size_t size = 0;
+    for (size_t at = 0; at < batches->length; at += size) {
+        const uint8_t *batch = batches->data + at;
+        if (repl__batch_frame(batch, batches->length - at, &size) != REPL__BATCH_GOOD)
+            break;
+        note_skipped(work, work->offset, repl__batch_base_offset(batch));
+        work->offset = repl__batch_next_offset(batch);
+    }
+    note_skipped(work, work->offset, next_offset);
+    work->offset = next_offset;
+}
+
+/* Nothing in the tier tells compaction from a loss that a repair accepted, so this is no damage. */
+static void report_skipped(const salvage *work)
+{
+    const repl_tier_partition *name = &work->remote->place.name;
+    if (work->skipped_count)
+        repl__say(work->remote->engine, REPL_LEVEL_WARNING,
+                  "%s-%" PRId32 ": %" PRId64 " offsets, the first of them %" PRId64
+                  ", have no record: they were compacted away or lost before the tier got its copy",
+                  name->topic, name->partition, work->skipped_count, work->first_skipped);
+}
+
 static int read_sound(salvage *work, repl_error *err)
 {
     repl_tier_log *remote = work->remote;
     if (work->offset >= work->end) {
+        report_skipped(work);
         work->step =
             remote->place.layout == REPL_TIER_LAYOUT_LIBREPL && !remote->log ? LIST_DATA : DONE;
         return 0;
@@ -150,7 +188,7 @@ static int read_sound(salvage *work, repl_error *err)
     repl__tier_records records;
     rc = repl__read_into(remote, &query, &records, &work->piece.batches, err);
     if (!rc)
-        work->offset = records.next_offset;
+        pass_sound_batches(work, records.next_offset);
     if (rc != REPL_ECORRUPT)
         return rc;
     repl__buffer_clear(&work->window);

@@ -146,6 +146,7 @@ def test_a_mirror_that_starts_over_keeps_what_only_its_tier_has(
     tier.wait_for(mirror, 8)
     wait_until_served(mirror, values(10))
     assert tier.restored(tmp_path / "restored")[:9] == values(9)
+    assert "has written to the tier" not in mirror.process.output()
 
 
 @pytest.mark.parametrize("lost", ["first segments", "folder"])
@@ -282,3 +283,16 @@ def test_a_restore_reports_each_loss_and_restores_the_rest(
     assert "an earlier restore" in replctl("tier", "restore", tier.url, target, status=1).stderr
     survivor = Repld(target).start()
     assert served(survivor, 8)[:5] == [value(offset) for offset in (0, 2, 4, 6, 7)]
+
+
+def test_a_restore_names_a_gap_that_a_repair_accepted(
+    tmp_path: Path, leader: Repld, tier: Tier
+) -> None:
+    write(leader.start("--topic", "t"), range(6))
+    leader.stop()
+    segment(leader, 2).unlink()
+    segment(leader, 3).unlink()
+    replctl("repair", "--apply", leader.data)
+    tier.wait_for(leader.start(*tier.flags), 4)
+    said = replctl("tier", "restore", tier.url, tmp_path / "restored").stderr
+    assert "t-0: 2 offsets, the first of them 2, have no record" in said
