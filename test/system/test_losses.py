@@ -104,7 +104,8 @@ def test_a_leader_that_lost_records_serves_none_and_its_follower_keeps_them(
     damage = [f for f in findings(leader.data, status=1) if f["kind"] == kind]
     assert [(f["first_offset"], f["last_offset"]) for f in damage] == [(lost[0], lost[-1])]
 
-    replctl("repair", "--apply", leader.data)
+    # By default a followed leader would be cut, and would not lead.
+    replctl("repair", "--apply", "--salvage", leader.data)
     assert findings(leader.data) == []
     with Client(leader.start(*TOPICS).port) as client:
         assert client.produce("t", RECORD, acks=1) == (0, RECORDS)

@@ -106,12 +106,13 @@ def test_many_partitions_and_segments_need_few_descriptors_and_little_memory(
     crash(tmp_path / "model", 1, 10, 0, 1)
     for partition in range(partitions):
         shutil.copytree(tmp_path / "model/t-0", data / f"t-{partition}")
-    # A log holds its path, so a relative one keeps the temporary directory out of the figure.
     limited = ["sh", "-c", 'ulimit -n 256 && cd "$0" && exec "$@"', tmp_path]
     cost = json.loads(run([*limited, DRIVER, "visit", data.name]).stdout)
     print(cost)
     assert (cost["partitions"], cost["segments"]) == (partitions, 10 * partitions)
-    assert max(cost["held_when_open"], cost["held_when_idle"]) <= 4096 * partitions
+    # A log holds its absolute path, and the temporary directory is no part of the figure.
+    most_bytes = 4096 + len(f"{tmp_path}/")
+    assert max(cost["held_when_open"], cost["held_when_idle"]) <= most_bytes * partitions
     (data / MARKER).unlink()
     run([*limited, REPLCTL, "recover", "--threads", 8, data])
     summary = json.loads(run([*limited, REPLCTL, "verify", "--json", data]).stdout)
