@@ -1,5 +1,6 @@
 /* The life of a journal, rerun with a fault at each file call and at each allocation. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fixture.h"
@@ -20,8 +21,8 @@ enum {
 
 typedef enum scene {
     WRAPPING, /* First use, both files twice over, and a clean stop. */
-    ROLLING,
-    CUTTING, /* Truncation, reset, and a topic that is made again. */
+    ROLLING,  /* With compaction. */
+    CUTTING,  /* Truncation, reset, and a topic that is made again. */
     CAPPED,
     RECOVERING,
     SCENES
@@ -67,16 +68,37 @@ static void settle(life *l)
         l->most_journal_bytes = bytes;
 }
 
+static bool is_compacted(const life *l, int i)
+{
+    return l->scene == ROLLING && i == LOGS - 1;
+}
+
+/* Like try_append, with the one key that all records share. */
+static int append_keyed(repl_log *log, int64_t offset)
+{
+    char value[40];
+    int length = snprintf(value, sizeof value, "value %026d", (int)offset);
+    const repl_record record = {.size = sizeof record,
+                                .timestamp = 1000 + offset,
+                                .key = (const uint8_t *)"k",
+                                .key_length = 1,
+                                .value = (const uint8_t *)value,
+                                .value_length = (size_t)length};
+    return repl_log_append_record(log, &record, NULL, NULL);
+}
+
 /* The fault may fail any call, so only what is then reported durable counts. */
 static void run_rounds(life *l, int count)
 {
     for (int round = 0; round < count; round++) {
         for (int i = 0; i < LOGS; i++) {
             repl_log_info info;
-            if (look_at(l, i, &info) && l->most_end[i] <= info.end_offset)
+            if (!look_at(l, i, &info))
+                continue;
+            if (l->most_end[i] <= info.end_offset)
                 l->most_end[i] = info.end_offset + 1;
-            if (l->logs[i])
-                (void)try_append(l->logs[i], NULL);
+            (void)(is_compacted(l, i) ? append_keyed(l->logs[i], info.end_offset)
+                                      : try_append(l->logs[i], NULL));
         }
         for (int i = 0; i < LOGS; i++) {
             if (l->logs[i])
@@ -151,6 +173,17 @@ static void fill_the_cap(life *l)
         ck_assert(rc == REPL_ENOSPC && stored && !journal_bytes(l));
 }
 
+static void compact(life *l)
+{
+    repl_log *log = l->logs[LOGS - 1];
+    (void)repl_log_set(log, "cleanup.policy", "compact", NULL);
+    (void)repl_log_maintain(log, NULL);
+    settle(l);
+    run_rounds(l, 1);
+    if (!memfs_count(l->w->disk)->faults && !l->w->fail_allocation)
+        ck_assert_uint_lt(length_of(l->w, DATA "/t-3/00000000000000000000.log"), 2 * BATCH_BYTES);
+}
+
 static void play(life *l)
 {
     if (l->scene == RECOVERING) {
@@ -164,6 +197,8 @@ static void play(life *l)
     run_rounds(l, l->scene == WRAPPING ? 8 : 3);
     if (l->scene == CAPPED)
         fill_the_cap(l);
+    if (l->scene == ROLLING)
+        compact(l);
 }
 
 static void stop(life *l)
@@ -197,7 +232,10 @@ static void check_afterwards(life *l, uint64_t nth)
         ck_assert_msg(info.end_offset >= l->durable[i] && info.end_offset <= l->most_end[i],
                       "run %d: t-%d ends at %d, not from %d to %d", (int)nth, i,
                       (int)info.end_offset, (int)l->durable[i], (int)l->most_end[i]);
-        ck_assert_int_eq(count_records(l->w, log), info.end_offset - info.start_offset);
+        if (is_compacted(l, i))
+            ck_assert_int_gt(count_records(l->w, log), 0);
+        else
+            ck_assert_int_eq(count_records(l->w, log), info.end_offset - info.start_offset);
     }
     close_store(l->w, store);
     ck_assert_uint_eq(journal_bytes(l), 0);
