@@ -6,6 +6,7 @@
 #include "log/epochs.h"
 #include "log/journal/format.h"
 #include "log/log.h"
+#include "log/resume.h"
 #include "log/scanner.h"
 #include "meta/image.h"
 #include "meta/internal.h"
@@ -291,8 +292,12 @@ static int refuse_token(const adoption *work, const char *partition, repl_error 
 {
     char path[REPL__PATH_BYTES];
     repl__listing listing = {0};
+    repl__resume resume = REPL__RESUME_INIT;
     int rc = repl__path(path, work->dir, err, "%s", partition);
     if (!rc)
+        rc = repl__resume_read(&(repl__dir){&work->engine->env, path}, &resume, err);
+    /* Only a log that was open for appends can have entries. */
+    if (!rc && resume.flags & REPL__RESUME_OPEN)
         rc = repl__fs_list(&work->engine->env, path, &listing, err);
     for (size_t i = 0; i < listing.count && !rc; i++) {
         if (repl__journal_token_of(listing.entries[i].name))

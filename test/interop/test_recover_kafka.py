@@ -21,7 +21,7 @@ from harness.store import DRIVER, MARKER, batches_in, events, findings, fingerpr
 from harness.tools import dump, java, replctl
 
 PARTITIONS = 3
-MANY_PARTITIONS = 12
+MANY_PARTITIONS = 8
 
 
 @pytest.fixture

@@ -381,11 +381,20 @@ static int create_first_segment(repl__load *load, repl_error *err)
     return rc ? rc : repl__part_write(&load->dir, base_offset, REPL__PART_LOG, 0, 0, &nothing, err);
 }
 
+/* Kafka's epochs can be lower than those of a leader that had taken its directory over. If the file
+ * has gone back like that, Kafka has written since the record, and its batches are no torn tail. */
+static bool epochs_went_back(const repl__load *load)
+{
+    return load->resume.sequence && load->epochs.count &&
+           repl__epochs_newest(&load->epochs) < load->synced.batch_epoch;
+}
+
 int repl__load_plan(repl__load *load, repl_error *err)
 {
     int rc = read_record(load, err);
     if (rc)
         return rc;
+    load->hints.irregular |= epochs_went_back(load);
     load->start_offset = load->evidence.start_offset;
     if (load->resume.sequence)
         load->start_offset = REPL__MAX(load->start_offset, load->resume.start_offset);

@@ -105,6 +105,23 @@ TEST(a_partition_without_a_topic_id_gets_that_of_its_topic)
     world_free(w);
 }
 
+TEST(a_partition_that_was_not_closed_needs_its_journal)
+{
+    world *w = backup_new();
+    format_as_kafka(w);
+    repl_log *log;
+    OK(repl_log_open(w->engine, "/data/a-2", 0, &log, ERR));
+    OK(repl_log_append_record(log, &(repl_record){.size = sizeof(repl_record)}, NULL, ERR));
+    OK(repl_log_sync(log, ERR));
+    world_kill(w, 0);
+    put_text(w, "/data/a-2/repl.token.0000000000000001.deleted", "");
+    FAILS(repl_meta_adopt(w->engine, "/data", NULL, ERR), REPL_EINVAL, "copy repl.journal.*");
+    put_text(w, "/data/repl.journal.0", "");
+    expect_adopted(w);
+    ck_assert(!memfs_exists(w->disk, "/data/repl.journal.0"));
+    world_free(w);
+}
+
 TEST(the_node_must_be_the_only_voter)
 {
     world *w = backup_new();

@@ -325,3 +325,24 @@ TEST(a_partition_that_a_kill_left_half_made_survives_a_power_cut)
     close_store(w, store);
     world_free(w);
 }
+
+TEST(what_kafka_wrote_after_a_crash_is_kept_though_its_epoch_is_lower)
+{
+    world *w = world_new(1, 0);
+    repl_log *log = add_log(w, open_store(w, REPL_STORE_CREATE), "t", 0);
+    OK(repl_log_set_epoch(log, 50, ERR));
+    append_records(w, log, 1);
+    OK(repl_log_sync(log, ERR));
+    world_kill(w, 0);
+    size_t length;
+    uint8_t batch[BATCH_BYTES];
+    memcpy(batch, memfs_bytes(w->disk, FIRST_LOG, &length), sizeof batch);
+    repl__store_i64(batch, 1);
+    repl__store_u32(batch + 12, 2); /* The leader epoch, which the CRC does not cover. */
+    append_bytes(w, FIRST_LOG, batch, sizeof batch);
+    put_text(w, DATA "/t-0/leader-epoch-checkpoint", "0\n1\n2 1\n");
+    repl_store *store = open_store(w, 0);
+    ck_assert_int_eq(describe(add_log(w, store, "t", 0)).end_offset, 2);
+    close_store(w, store);
+    world_free(w);
+}
