@@ -285,10 +285,25 @@ static int check_entry(repl__verifier *verifier, size_t index, repl_error *err)
     return rc ? rc : repl__verify_count_bytes(verifier, 0, err);
 }
 
+/* A running node replaces and removes the notes, so a failure to read them is no finding. */
+static int read_lost_watermarks(repl__verifier *verifier, repl_error *err)
+{
+    const repl__dir dir = {.env = verifier->env, .path = verifier->data_dir};
+    repl__watermark_table notes = {0};
+    int rc = verifier->clean ? 0 : repl__watermark_table_read(&notes, &dir, NULL);
+    if (rc)
+        rc = rc == REPL_ENOMEM ? repl__fail_memory(err) : 0;
+    else
+        rc =
+            repl__missing_raise_watermarks(verifier->tables, &notes, &dir, &verifier->listing, err);
+    repl__watermark_table_release(&notes, verifier->env);
+    return rc;
+}
+
 static int check_missing(repl__verifier *verifier, repl_error *err)
 {
     const repl__offset_table *points = &verifier->tables[REPL__RECOVERY_POINTS];
-    int rc = 0;
+    int rc = read_lost_watermarks(verifier, err);
     for (size_t i = 0; i < points->count && !rc; i++) {
         char name[REPL__NAME_BYTES];
         char path[REPL__PATH_BYTES];

@@ -53,9 +53,14 @@ static int read_tables(repl__store_survey *survey)
 static int read_watermarks(repl__store_survey *survey)
 {
     const repl__dir dir = {.env = survey->job.env, .path = survey->path};
-    return survey->clean
-               ? repl__dir_remove(&dir, REPL__WATERMARK_FILE, &survey->job.error)
-               : repl__watermark_table_read(&survey->watermarks, &dir, &survey->job.error);
+    repl_error *err = &survey->job.error;
+    if (survey->clean)
+        return repl__dir_remove(&dir, REPL__WATERMARK_FILE, err);
+    int rc = repl__watermark_table_read(&survey->watermarks, &dir, err);
+    if (!rc)
+        rc = repl__missing_raise_watermarks(survey->tables, &survey->watermarks, &dir,
+                                            &survey->listing, err);
+    return rc;
 }
 
 static int run_survey(repl_job *job)

@@ -115,6 +115,15 @@ const repl__watermark_note *repl__watermark_table_find(const repl__watermark_tab
     return last && !compare_keys(last, topic_id, partition) ? last : NULL;
 }
 
+const repl__watermark_note *repl__watermark_table_at(const repl__watermark_table *table,
+                                                     size_t index)
+{
+    const repl__watermark_note *note = &table->notes[index].note;
+    bool is_last = index + 1 == table->count ||
+                   compare_keys(&table->notes[index + 1].note, &note->topic_id, note->partition);
+    return is_last ? note : NULL;
+}
+
 void repl__watermark_table_release(repl__watermark_table *table, const repl__env *env)
 {
     repl__free(&env->mem, table->notes);

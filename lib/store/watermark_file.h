@@ -33,6 +33,9 @@ int repl__watermark_table_read(repl__watermark_table *table, const repl__dir *di
 const repl__watermark_note *repl__watermark_table_find(const repl__watermark_table *table,
                                                        const repl_uuid *topic_id,
                                                        int32_t partition);
+/* NULL unless the note at that index, below count, is its partition's last. */
+const repl__watermark_note *repl__watermark_table_at(const repl__watermark_table *table,
+                                                     size_t index);
 void repl__watermark_table_release(repl__watermark_table *table, const repl__env *env);
 
 /* Both accept a missing file. Only the removal syncs the directory. */

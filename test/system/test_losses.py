@@ -118,6 +118,27 @@ def test_a_leader_that_lost_records_serves_none_and_its_follower_keeps_them(
     assert offsets_in(follower.data / "t-0")[:RECORDS] == list(range(RECORDS))
 
 
+@pytest.mark.parametrize("starts_first", [False, True])
+def test_a_folder_that_is_lost_after_a_kill_gives_out_no_offset_twice(
+    tmp_path: Path, starts_first: bool
+) -> None:
+    node = Repld(tmp_path / "a", {"replica.high.watermark.checkpoint.interval.ms": DAY_MS})
+    points = node.data / "recovery-point-offset-checkpoint"
+    node.start(*TOPICS).process.wait_until(
+        lambda: points.exists() and "\nt 0 " in points.read_text(), "the partition is listed"
+    )
+    with Client(node.port) as client:
+        for topic in ["t"] * 7 + ["calm"] * 9:
+            assert not client.produce(topic, RECORD).error
+    node.kill()
+    shutil.rmtree(node.data / "t-0")
+    if starts_first:
+        node.start(*TOPICS).process.stop()
+    replctl("repair", "--apply", node.data)
+    with Client(node.start(*TOPICS).port) as client:
+        assert client.produce("t", RECORD) == (0, 7)
+
+
 def test_a_synced_segment_that_kafka_lost_is_not_hidden_by_a_recovery(tmp_path: Path) -> None:
     data = tmp_path / "a"
     kafka_directory(data, {0: b"".join(map(stored, range(10)))}, 20)
