@@ -23,7 +23,7 @@ enum {
 static void add_round(repl__buffer *files, repl__cursor *in)
 {
     uint8_t options = (uint8_t)repl__take_i8(in);
-    int64_t generation = repl__take_i8(in);
+    int64_t generation = (uint8_t)repl__take_i8(in);
     size_t length = (uint16_t)repl__take_i16(in);
     length = REPL__MIN(length, repl__cursor_left(in));
     uint32_t whole = (uint32_t)length + REPL__JOURNAL_ROUND_HEADER_BYTES;

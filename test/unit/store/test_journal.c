@@ -346,3 +346,38 @@ TEST(what_kafka_wrote_after_a_crash_is_kept_though_its_epoch_is_lower)
     close_store(w, store);
     world_free(w);
 }
+
+/* Each character is a block: a digit is an empty round of that generation, and a dot is a hole. */
+static void put_rounds(world *w, const char *path, const char *blocks)
+{
+    static uint8_t bytes[4][REPL__JOURNAL_BLOCK_BYTES];
+    memset(bytes, 0, sizeof bytes);
+    for (size_t i = 0; blocks[i]; i++) {
+        if (blocks[i] != '.')
+            repl__journal_seal_round(bytes[i], REPL__JOURNAL_ROUND_HEADER_BYTES, blocks[i] - '0');
+    }
+    memfs_put(w->disk, path, bytes, strlen(blocks) * sizeof *bytes);
+}
+
+TEST(a_hole_is_damage_only_where_no_crash_leaves_one)
+{
+    static const struct {
+        const char *first, *second;
+        int code;
+    } cases[] = {
+        {"11..", "", 0},   {"1.11", "", REPL_ECORRUPT},   {".111", "", REPL_ECORRUPT},
+        {"3.11", "22", 0}, {"3.31", "22", REPL_ECORRUPT}, {".331", "22", REPL_ECORRUPT},
+        {".111", "22", 0}, /* The first round of generation 3 was torn, */
+        {"1.11", "22", 0}, /* and here only its second block reached the disk. */
+    };
+    for (size_t i = 0; i < REPL__COUNT(cases); i++) {
+        world *w = world_new(1, 0);
+        repl__journal_index index = {.data_dir = DATA};
+        put_rounds(w, JOURNAL, cases[i].first);
+        put_rounds(w, OTHER_JOURNAL, cases[i].second);
+        OK(repl__journal_index_read(&index, &w->engine->env, ERR));
+        ck_assert_msg(repl__journal_index_check(&index, NULL) == cases[i].code, "case %zu", i);
+        repl__journal_index_release(&index, &w->engine->env);
+        world_free(w);
+    }
+}
