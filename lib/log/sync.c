@@ -11,6 +11,7 @@
 #define RECORD_EVERY_BYTES (4 << 20)
 /* A record that holds many producers is written less often. */
 #define RECORD_COST_RATIO 8
+#define TRICKLE_BYTES (256 << 10)
 #define RETRY_MS 1000
 
 typedef struct sync_item {
@@ -507,8 +508,11 @@ void repl__log_sync_due(repl__timer *timer)
 {
     repl_log *log = REPL__OWNER(timer, repl_log, sync.timer);
     int64_t interval_ms = repl__setting(log->engine, REPL__SYNC_INTERVAL_MS);
-    /* A short flush.ms must not cost a record each time: the record waits for a pause. */
-    if (has_unsynced_data(log) && repl__log_option(log, REPL__FLUSH_MS) < interval_ms) {
+    /* A record costs several syncs. It waits for a pause if flush.ms is short, or if the log is one
+     * of many that share the journal and a restart would have little to read. */
+    bool is_trickle = log->journal.token && log->sync.unrecorded_bytes < TRICKLE_BYTES;
+    if (has_unsynced_data(log) && interval_ms >= 0 &&
+        (is_trickle || repl__log_option(log, REPL__FLUSH_MS) < interval_ms)) {
         repl__log_want_background_sync(log, REPL__SYNC_DATA);
         repl__timer_start(log->engine, timer, spread_interval_ms(log));
         return;

@@ -15,6 +15,8 @@
  * By the time that it is wanted again, background syncs have freed it. */
 #define FILE_AGE_MS 30000
 #define PAUSE_MS 30000
+/* A client that waits for a log's own sync, as at a roll, then waits for no more than this. */
+#define MOST_UNFLUSHED_BYTES (16 << 20)
 
 static repl_log *holder_of(repl__link *link, unsigned file)
 {
@@ -104,6 +106,7 @@ static void sync_alone(repl_log *log)
     if (log->journal.journal)
         repl__list_append(&log->journal.journal->alone, &log->journal.link);
     log->journal.is_alone = true;
+    log->journal.asked_offset = log->offsets.end;
     repl__log_want_sync(log, REPL__SYNC_DATA);
 }
 
@@ -193,6 +196,9 @@ static void leave_round(const repl__round_item *item, bool is_durable)
                                           .next_offset = entry->next_offset,
                                           .position = entry->position + entry->length};
         repl__log_raise_durable(log, entry->next_offset);
+        if (!log->working &&
+            log->journal.tip.position > log->sync.anchor.position + MOST_UNFLUSHED_BYTES)
+            repl__log_want_background_sync(log, REPL__SYNC_DATA);
         repl__log_notify(log, REPL__LOG_DURABLE);
     }
 }
@@ -235,7 +241,7 @@ static void place_round(repl__journal *journal, repl__round *round)
     }
 }
 
-/* One log gains nothing from writing its bytes twice, unless others are syncing too. */
+/* One log gains nothing from writing its bytes twice, unless syncs are queuing up. */
 static bool has_company(const repl__journal *journal)
 {
     return journal->is_shared || journal->waiting.next != journal->waiting.prev ||
@@ -370,8 +376,7 @@ int repl__journal_close_result(const repl__journal *journal, repl_error *err)
 bool repl__journal_wants_token(const repl_log *log)
 {
     const repl__journal *journal = log->journal.journal;
-    return journal && !log->journal.token_is_durable && journal->budget->log_count > 1 &&
-           takes_rounds(journal);
+    return journal && !log->journal.token_is_durable && takes_rounds(journal);
 }
 
 void repl__journal_set_token(repl_log *log, uint64_t token)
@@ -388,6 +393,10 @@ void repl__journal_sync(repl_log *log)
         sync_alone(log);
         return;
     }
+    /* A log that outruns its own syncs gains from the journal's, which are quicker. And once the
+     * journal has some of it, a sync of its own would first have to write all that. */
+    journal->is_shared |= (log->journal.is_alone && log->offsets.end > log->journal.asked_offset) ||
+                          log->offsets.flushed < log->offsets.durable;
     repl__list_append(&journal->waiting, &log->journal.link);
     log->journal.is_alone = false;
     if (!journal->working && !repl__linked(&journal->advance.link))

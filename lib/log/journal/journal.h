@@ -43,7 +43,7 @@ typedef struct repl__journal {
 
     repl__link waiting; /* Logs, for the next round. */
     repl__link alone;   /* Logs that it has sent to sync their own segments, until they have. */
-    bool is_shared;     /* Those that wait arrived while a round was out. */
+    bool is_shared;     /* Even one waiting log is worth a round. */
     struct repl__round *round; /* Made on first need. */
     bool working;              /* Its job is out: a round, or the removal of the files. */
     repl__task advance;
@@ -58,10 +58,11 @@ typedef struct repl__log_journal_state {
     uint64_t token;         /* That of the file in its directory, or 0. */
     bool token_is_durable;
     bool in_round;
-    bool pump_waits;  /* For that round to end. */
-    bool is_alone;    /* Which list link is in. */
-    repl__anchor tip; /* The end of what the journal has of it. */
-    repl__link link;  /* In the journal's waiting or alone. */
+    bool pump_waits;      /* For that round to end. */
+    bool is_alone;        /* Which list link is in. */
+    int64_t asked_offset; /* Its end when it was last sent to sync alone. */
+    repl__anchor tip;     /* The end of what the journal has of it. */
+    repl__link link;      /* In the journal's waiting or alone. */
     struct {
         repl__link link;
         int64_t next_offset; /* It lets go once its segments are synced up to here. */

@@ -381,3 +381,27 @@ TEST(a_hole_is_damage_only_where_no_crash_leaves_one)
         world_free(w);
     }
 }
+
+TEST(one_log_uses_the_journal_only_when_it_outruns_its_own_syncs)
+{
+    shop s = begin(1, NULL);
+    repl_log *log = s.logs[0];
+    for (int i = 0; i < 3; i++) {
+        append_records(s.w, log, 1);
+        OK(repl_log_sync(log, ERR));
+        OK(repl_log_sync(log, ERR));
+        world_run_jobs(s.w);
+    }
+    ck_assert(!memfs_exists(s.w->disk, JOURNAL));
+    for (int i = 0; i < 3; i++) {
+        OK(try_append(log, ERR));
+        OK(repl_log_sync(log, ERR));
+    }
+    world_run_jobs(s.w);
+    ck_assert(memfs_exists(s.w->disk, JOURNAL));
+    ck_assert_int_eq(describe(log).durable_offset, 7);
+    cut_power(&s);
+    open_logs(&s);
+    ck_assert_int_eq(count_records(s.w, s.logs[0]), 7);
+    end(&s);
+}
