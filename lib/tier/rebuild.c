@@ -1,8 +1,8 @@
 /* A follower takes its epochs and producer state from a remote segment. Both are downloaded and
  * checked before anything local changes, and the log's reset then installs them in one step.
  *
- * The local records that the reset drops are kept unless the tier has the same: a leader that was
- * put back from a copy may have written others under the same epoch. */
+ * The local records that the reset drops are kept unless the tier has the same, undamaged: a leader
+ * that was put back from a copy may have written others under the same epoch. */
 #include <inttypes.h>
 
 #include "log/kept.h"
@@ -12,8 +12,11 @@
 typedef struct repl__rebuild {
     int32_t epoch;
     int64_t offset;
-    bool relisted, has_epochs, ready, compared;
+    bool relisted, has_epochs, ready;
     struct repl__comparison *comparison;
+    repl__remote_segment *compared; /* With the log, from checked_end to comparison_end. */
+    int64_t checked_end, comparison_end;
+    int64_t unmatched_end; /* The tier has a good copy of the log from here to checked_end. */
     repl__wait wait;
     repl__hold hold;
     repl__remote_segment *segment;
@@ -31,6 +34,7 @@ void repl__rebuild_stop(repl_tier_log *remote)
     for (size_t i = 0; i < remote->catalog.count; i++)
         remote->catalog.segments[i]->rejected = false;
     repl__comparison_stop(&work->comparison);
+    repl__segment_hold(remote->catalog.mem, &work->compared, NULL);
     repl__wait_cancel(&work->wait);
     repl__hold_release(&work->hold);
     repl__segment_hold(remote->catalog.mem, &work->segment, NULL);
@@ -131,37 +135,80 @@ static int find_segment(repl_tier_log *remote, rebuild *work, repl_error *err)
     }
 }
 
-/* A segment that, as far as is known, holds the log's last batch. */
-static repl__remote_segment *holder_of_last_batch(const repl_tier_log *remote)
+static bool may_be_good_copy(const repl__catalog *catalog, const repl__remote_segment *segment)
 {
-    for (size_t i = 0; i < remote->catalog.count; i++) {
-        repl__remote_segment *segment = remote->catalog.segments[i];
-        repl__stretch shared = repl__overlap(remote, segment);
-        if (shared.start < shared.end && shared.end == repl__log_offsets_of(remote->log)->end &&
-            !segment->differs && !segment->damaged)
-            return segment;
-    }
-    return NULL;
+    return !segment->differs && !segment->damaged &&
+           repl__catalog_get(catalog, &segment->facts.id) == segment &&
+           repl__segment_readable(catalog, segment);
 }
 
-static int compare_last_batch(repl_tier_log *remote, rebuild *work, repl_error *err)
+/* The first stretch of the log, from this offset on, that the tier seems to hold. If there is none,
+ * it is empty and lies at the log's end. */
+static repl__stretch next_shared(const repl_tier_log *remote, int64_t offset)
 {
     int64_t end = repl__log_offsets_of(remote->log)->end;
-    repl__remote_segment *holder = work->compared ? NULL : holder_of_last_batch(remote);
-    work->compared = true;
-    int rc = holder ? repl__comparison_start(&work->comparison, remote,
-                                             (repl__stretch){holder, end - 1, end}, NULL,
-                                             remote->wake, err)
-                    : 0;
-    return rc || !work->comparison ? rc : repl__comparison_run(&work->comparison, err);
+    repl__stretch next = {NULL, end, end};
+    for (size_t i = 0; i < remote->catalog.count; i++) {
+        repl__stretch shared = repl__overlap(remote, remote->catalog.segments[i]);
+        shared.start = REPL__MAX(shared.start, offset);
+        if (shared.start < REPL__MIN(shared.end, next.start) &&
+            may_be_good_copy(&remote->catalog, shared.segment))
+            next = shared;
+    }
+    return next;
+}
+
+static int start_comparison(repl_tier_log *remote, rebuild *work, repl_error *err)
+{
+    repl__stretch shared = next_shared(remote, work->checked_end);
+    if (shared.start > work->checked_end)
+        work->checked_end = work->unmatched_end = shared.start;
+    if (!shared.segment)
+        return 0;
+    repl__segment_info local;
+    int rc = repl__log_segment(remote->log, repl__log_segment_at(remote->log, shared.start), &local,
+                               err);
+    if (rc)
+        return rc;
+    work->comparison_end = shared.end = REPL__MIN(shared.end, local.next_offset);
+    repl__segment_hold(remote->catalog.mem, &work->compared, shared.segment);
+    return repl__comparison_start(&work->comparison, remote, shared, &local, remote->wake, err);
+}
+
+/* A segment that fails is marked, so the same offsets are tried again in another. */
+static int run_comparison(repl_tier_log *remote, rebuild *work, repl_error *err)
+{
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl__comparison_run(&work->comparison, &cause);
+    if (rc == REPL_ECORRUPT) /* The local segment is. */
+        work->checked_end = work->unmatched_end = work->comparison_end;
+    else if (rc)
+        return rc == REPL_EAGAIN ? rc : repl__error_copy(err, &cause);
+    else if (may_be_good_copy(&remote->catalog, work->compared))
+        work->checked_end = work->comparison_end;
+    return 0;
+}
+
+static int compare_log(repl_tier_log *remote, rebuild *work, repl_error *err)
+{
+    const repl__log_offsets *offsets = repl__log_offsets_of(remote->log);
+    int rc = 0;
+    while (!rc) {
+        work->checked_end = REPL__MAX(work->checked_end, offsets->local_start);
+        if (work->comparison)
+            rc = run_comparison(remote, work, err);
+        else if (work->checked_end < offsets->end)
+            rc = start_comparison(remote, work, err);
+        else
+            break;
+    }
+    return rc;
 }
 
 static bool must_keep(const repl_tier_log *remote, int64_t leader_start_offset)
 {
-    const repl__log_offsets *offsets = repl__log_offsets_of(remote->log);
-    const repl__remote_segment *holder = holder_of_last_batch(remote);
-    return offsets->end > REPL__MAX(offsets->local_start, leader_start_offset) &&
-           (!holder || holder->matched_end < offsets->end);
+    return remote->rebuild->unmatched_end >
+           REPL__MAX(repl__log_offsets_of(remote->log)->local_start, leader_start_offset);
 }
 
 static int prepare(repl_tier_log *remote, rebuild *work, repl_error *err)
@@ -181,7 +228,7 @@ static int prepare(repl_tier_log *remote, rebuild *work, repl_error *err)
             return rc == REPL_EAGAIN ? rc : repl__error_copy(err, &cause);
         }
     }
-    return compare_last_batch(remote, work, err);
+    return compare_log(remote, work, err);
 }
 
 int repl__tier_rebuild_prepare(repl_tier_log *remote, int32_t leader_epoch, int64_t offset,
@@ -235,12 +282,10 @@ int repl__tier_rebuild_apply(repl_tier_log *remote, int64_t leader_start_offset,
     int rc = epochs.failed ? repl__fail_memory(err) : repl__log_reset(remote->log, &plan, err);
     repl__buffer_release(&epochs);
     if (!rc && plan.keeps)
-        repl__say(
-            remote->engine, REPL_LEVEL_WARNING,
-            "%s-%" PRId32
-            ": the tier does not hold this log's records, so they are kept in " REPL__CUT_PREFIX
-            "* in the partition's directory",
-            remote->place.name.topic, remote->place.name.partition);
+        repl__say(remote->engine, REPL_LEVEL_WARNING,
+                  "%s-%" PRId32 ": the tier has no good copy of some of this log's records, so all "
+                                "are kept in " REPL__CUT_PREFIX "* in the partition's directory",
+                  remote->place.name.topic, remote->place.name.partition);
     if (rc != REPL_EAGAIN)
         repl__rebuild_stop(remote);
     return rc;

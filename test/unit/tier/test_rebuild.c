@@ -141,7 +141,7 @@ TEST_LOOP(a_crash_at_any_step_of_a_rebuild_leaves_it_undone_or_done, 6)
         arm_crash(s, _i / 2, nth);
         repl__tier_plan plan;
         int rc = REPL_EAGAIN;
-        for (int i = 0; i < 10 && rc == REPL_EAGAIN; i++)
+        for (int i = 0; i < 50 && rc == REPL_EAGAIN; i++)
             rc = site_try_prepare(s, 29, &plan);
         if (!rc)
             site_apply(s, 0);
