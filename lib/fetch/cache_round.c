@@ -275,8 +275,12 @@ static void set_error(repl__fetch_response_partition *listed, int32_t kafka_code
     listed->aborted.items = NULL;
     listed->aborted.count = 0;
     /* A follower that is sent to the tier needs the leader's offsets. */
-    if (kafka_code != KAFKA_OFFSET_MOVED_TO_TIERED_STORAGE)
-        listed->high_watermark = listed->last_stable_offset = listed->log_start_offset = -1;
+    if (kafka_code == KAFKA_OFFSET_MOVED_TO_TIERED_STORAGE)
+        return;
+    listed->high_watermark = listed->last_stable_offset = -1;
+    /* A start below -1 was not decided, which a follower must know before it begins again there. */
+    if (kafka_code != KAFKA_OFFSET_OUT_OF_RANGE || listed->log_start_offset >= 0)
+        listed->log_start_offset = -1;
 }
 
 static void list_error(repl__fetch_round *round, repl__fetch_response_partition *listed,

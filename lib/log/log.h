@@ -158,6 +158,8 @@ int repl__log_replicate(repl_log *log, const uint8_t *data, size_t length, int32
 /* Raises the start to where a leader or a tier says it is: it is made durable in the background.
  * offset is capped at the watermark. */
 void repl__log_raise_start(repl_log *log, int64_t offset);
+/* Whether the start is only where the first segment was found, and so no reason to delete. */
+bool repl__log_start_is_inferred(const repl_log *log);
 
 /* Starts a reset that a crash leaves either undone or, after the next load, done. */
 typedef struct repl__log_reset_plan {
@@ -168,6 +170,7 @@ typedef struct repl__log_reset_plan {
     const uint8_t *snapshot; /* A producer snapshot at offset, or NULL. */
     size_t snapshot_length;
     bool keeps; /* Move the segments to kept files, even if the reset is to a later offset. */
+    bool start_is_inferred;
 } repl__log_reset_plan;
 
 /* Copies the plan. REPL_ECORRUPT, with nothing changed, if either file does not parse. */

@@ -72,6 +72,7 @@ uint32_t repl__log_move_start(repl_log *log, int64_t offset, bool local_only)
     offsets->local_start = REPL__MAX(offsets->local_start, offset);
     if (!local_only) {
         offsets->start = offset;
+        log->retention.start_is_inferred = false;
 
         repl__log_sync_later(log);
     }
@@ -176,4 +177,9 @@ int repl_log_find_epoch(const repl_log *log, int32_t leader_epoch, int32_t *foun
         *end_offset =
             repl__epochs_end_offset(&log->epochs, leader_epoch, log->offsets.end, found_epoch);
     return rc;
+}
+
+bool repl__log_start_is_inferred(const repl_log *log)
+{
+    return log->retention.start_is_inferred;
 }

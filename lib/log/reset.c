@@ -10,12 +10,14 @@
 
 /* Among the flags of the intent's resume record: the old segments become kept files. */
 #define INTENT_KEEPS 0x10000U
+/* And: nobody decided the new start. */
+#define INTENT_INFERRED 0x20000U
 
 typedef struct reset {
     repl__barrier barrier;
     repl__dir dir;
     repl__resume resume;
-    bool keeps;
+    uint32_t intent_flags;
     size_t epochs_length, snapshot_length;
     uint8_t files[]; /* The epochs, then the snapshot. */
 } reset;
@@ -53,7 +55,8 @@ static int remove_segments(const repl__dir *dir, const repl__listing *listing, r
         const repl__dir_entry *entry = &listing->entries[i];
         repl__segment_name name;
         bool describes_segments = strcmp(entry->name, REPL__SEGMENT_LIST_FILE) == 0 ||
-                                  repl__start_mark_parse(entry->name) >= 0;
+                                  repl__start_mark_parse(entry->name) >= 0 ||
+                                  repl__inferred_mark_parse(entry->name) >= 0;
         if (entry->kind != REPL_FILE_DIRECTORY &&
             (describes_segments || repl__segment_name_parse(entry->name, &name)))
             rc = repl__dir_remove(dir, entry->name, err);
@@ -104,9 +107,11 @@ int repl__reset_finish(const repl__dir *dir, const repl__listing *listing, repl_
         rc = repl__dir_sync(dir, err);
     if (!rc && resume.flags & INTENT_KEEPS)
         rc = keep_segments(dir, listing, err);
-    resume.flags &= ~INTENT_KEEPS;
     if (!rc)
         rc = remove_segments(dir, listing, err);
+    if (!rc && resume.flags & INTENT_INFERRED)
+        rc = repl__inferred_mark_put(dir, resume.start_offset, -1, err);
+    resume.flags &= ~(INTENT_KEEPS | INTENT_INFERRED);
     if (!rc)
         rc = create_files(dir, &resume, epochs, epochs_length, &in, err);
     repl__buffer_release(&intent);
@@ -123,7 +128,7 @@ static int prepare_reset(repl__barrier *barrier, repl_error *err)
     const repl__anchor cut = repl__anchor_at_base(log->offsets.end);
     work->resume = repl__log_lowered_record(log, &cut);
     work->resume.has_state = false;
-    work->resume.flags |= work->keeps ? INTENT_KEEPS : 0;
+    work->resume.flags |= work->intent_flags;
     return 0;
 }
 
@@ -158,11 +163,13 @@ int repl__log_reset(repl_log *log, const repl__log_reset_plan *plan, repl_error 
                               sizeof *work + plan->epochs_length + plan->snapshot_length);
     if (!work)
         return repl__fail_memory(err);
+    bool keeps = plan->keeps || repl__log_would_keep(log, plan->offset);
     *work = (reset){.barrier = {.prepare = prepare_reset,
                                 .run = write_intent,
                                 .finish = repl__log_free_barrier},
                     .dir = log->dir,
-                    .keeps = plan->keeps || repl__log_would_keep(log, plan->offset),
+                    .intent_flags = (keeps ? INTENT_KEEPS : 0) |
+                                    (plan->start_is_inferred ? INTENT_INFERRED : 0),
                     .epochs_length = plan->epochs_length,
                     .snapshot_length = plan->snapshot_length};
     if (plan->epochs_length)

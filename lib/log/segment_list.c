@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 
+#define INFERRED_MARK_PREFIX "repl.inferred."
 #define START_MARK_PREFIX "repl.start."
 
 void repl__segment_list_format(const repl__segments *segments, int64_t first_dirty_offset,
@@ -61,26 +62,48 @@ int repl__segment_list_read(const repl__dir *dir, repl__segment_list *list, repl
     return rc == REPL_ECORRUPT || rc == REPL_ENOTFOUND ? 0 : rc;
 }
 
-int64_t repl__start_mark_parse(const char *name)
+static int64_t parse_mark(const char *prefix, const char *name)
 {
-    const size_t length = strlen(START_MARK_PREFIX);
+    const size_t length = strlen(prefix);
     int64_t offset;
-    if (strncmp(name, START_MARK_PREFIX, length) != 0 ||
+    if (strncmp(name, prefix, length) != 0 ||
         !repl__parse_i64(repl__span_of(name + length), &offset))
         return -1;
     return REPL__MAX(offset, -1);
 }
 
-int repl__start_mark_put(const repl__dir *dir, int64_t offset, int64_t old_offset, repl_error *err)
+static int put_mark(const repl__dir *dir, const char *prefix, int64_t offset, int64_t old_offset,
+                    repl_error *err)
 {
     char path[REPL__PATH_BYTES];
     char old_path[REPL__PATH_BYTES];
-    int rc = repl__path(path, dir->path, err, START_MARK_PREFIX "%" PRId64, offset);
+    int rc = repl__path(path, dir->path, err, "%s%" PRId64, prefix, offset);
     if (!rc)
-        rc = repl__path(old_path, dir->path, err, START_MARK_PREFIX "%" PRId64, old_offset);
+        rc = repl__path(old_path, dir->path, err, "%s%" PRId64, prefix, old_offset);
     if (!rc && old_offset >= 0 && old_offset != offset)
         rc = repl__fs_rename(dir->env, old_path, path, err);
     if (rc == REPL_ENOTFOUND || (!rc && old_offset < 0))
         rc = repl__fs_write_file(dir->env, path, "", 0, err);
     return rc ? rc : repl__dir_sync(dir, err);
+}
+
+int64_t repl__start_mark_parse(const char *name)
+{
+    return parse_mark(START_MARK_PREFIX, name);
+}
+
+int repl__start_mark_put(const repl__dir *dir, int64_t offset, int64_t old_offset, repl_error *err)
+{
+    return put_mark(dir, START_MARK_PREFIX, offset, old_offset, err);
+}
+
+int64_t repl__inferred_mark_parse(const char *name)
+{
+    return parse_mark(INFERRED_MARK_PREFIX, name);
+}
+
+int repl__inferred_mark_put(const repl__dir *dir, int64_t offset, int64_t old_offset,
+                            repl_error *err)
+{
+    return put_mark(dir, INFERRED_MARK_PREFIX, offset, old_offset, err);
 }

@@ -1,4 +1,4 @@
-/* The two files that say which segments a log ought to have, so that a lost one is not taken for a
+/* The files that say which segments a log ought to have, so that a lost one is not taken for a
  * deleted or compacted one. Safe on job threads. */
 #ifndef REPL_LOG_SEGMENT_LIST_H
 #define REPL_LOG_SEGMENT_LIST_H
@@ -30,5 +30,11 @@ int repl__segment_list_read(const repl__dir *dir, repl__segment_list *list, repl
 int64_t repl__start_mark_parse(const char *name);
 /* Durably. It replaces the mark at old_offset, which is -1 if there is none. */
 int repl__start_mark_put(const repl__dir *dir, int64_t offset, int64_t old_offset, repl_error *err);
+
+/* "repl.inferred.OFFSET" is its like for a start that nobody is known to have decided: the first
+ * segment was found to begin there. It means nothing once the start has moved. */
+int64_t repl__inferred_mark_parse(const char *name);
+int repl__inferred_mark_put(const repl__dir *dir, int64_t offset, int64_t old_offset,
+                            repl_error *err);
 
 #endif

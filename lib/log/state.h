@@ -131,6 +131,7 @@ typedef struct repl__log_retention_state {
     int64_t warned_ms;      /* The time in the future that was last warned of. */
     repl__tier_marks marks;
     bool tiered, tiered_is_durable;
+    bool start_is_inferred;
     bool has_reserved; /* The reserve was filled during the active segment. */
     bool wanted;       /* The pump is to apply retention. */
     bool waits;        /* It goes on after the next sync. */

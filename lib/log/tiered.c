@@ -82,6 +82,8 @@ void repl__log_decide_start(repl_log *log, int64_t offset)
     repl__tier_marks *marks = &log->retention.marks;
     repl__log_raise_start(log, offset);
     offset = REPL__MIN(offset, log->offsets.start);
+    if (offset == log->offsets.start)
+        log->retention.start_is_inferred = false;
     if (offset <= marks->decided_start)
         return;
     marks->decided_start = offset;
@@ -107,6 +109,7 @@ void repl__log_lower_start(repl_log *log, int64_t offset, repl__epochs *epochs)
     log->epochs.changed = true;
     *epochs = (repl__epochs){0};
     log->offsets.start = offset;
+    log->retention.start_is_inferred = false;
     repl__log_want_sync(log, REPL__SYNC_DATA);
     repl__log_publish(log, REPL__LOG_START);
 }

@@ -130,9 +130,11 @@ static int retention_explains(repl__replica *replica, int64_t start, bool *expla
 
 /* Kafka's start rises when its first segments are lost, just as when they are deleted. A replica
  * that was up to date has heard of every DeleteRecords, though, which leaves only retention. A
- * standalone leader is librepl's, whose start rises only by a decision. */
+ * standalone leader is librepl's, which says so if its start was no decision. */
 int repl__cut_check_start(repl__replica *replica, repl_error *err)
 {
+    if (replica->follow.leader_start_is_inferred)
+        return 0;
     const repl__log_offsets *offsets = replica->offsets;
     int64_t start = REPL__MIN(replica->follow.leader_start_offset, offsets->end);
     bool is_decided = !replica->knows_start || replica->role != REPL__ROLE_FOLLOWER ||

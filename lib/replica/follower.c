@@ -303,7 +303,8 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
     if (rc || (rc = repl__cut_check_start(replica, err)))
         return rc;
     /* A mirror keeps what its source lets go. */
-    if (!is_mirror(replica) && follow->leader_start_offset > offsets->start)
+    if (!is_mirror(replica) && !follow->leader_start_is_inferred &&
+        follow->leader_start_offset > offsets->start)
         repl__log_raise_start(replica->log, follow->leader_start_offset);
     follow->offsets_unapplied = false;
     return 0;
@@ -439,9 +440,13 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
     repl__following *follow = &replica->follow;
     repl__unlink(&follow->queue);
     follow->offsets_unapplied = result->high_watermark >= 0;
+    if (follow->offsets_unapplied || result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
+        follow->leader_start_is_inferred = result->log_start_offset < -1;
     if (follow->offsets_unapplied) {
         follow->leader_watermark = result->high_watermark;
-        follow->leader_start_offset = result->log_start_offset;
+        follow->leader_start_offset = follow->leader_start_is_inferred
+                                          ? repl__flip_inferred_start(result->log_start_offset)
+                                          : result->log_start_offset;
     }
     if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != fetch_offset(replica))
         repl__follower_proceed(replica, 0, NULL);

@@ -6,6 +6,7 @@
  * segment is of its lineage, and reset the log to them. Nothing local changes before that reset,
  * which survives a crash, so any step may be dropped and the whole begun again. A follower with no
  * tier asks the leader for the epochs instead. */
+#include "log/kept.h"
 #include "replica/state.h"
 
 static void put_question(repl__replica *replica, repl__follow_phase phase,
@@ -63,8 +64,18 @@ static void begin_at(repl__replica *replica, int64_t offset)
     const repl__log_offsets *offsets = replica->offsets;
     bool discards = offsets->end > offsets->local_start;
     repl_error cause = REPL__ERROR_INIT;
-    int rc = repl_log_reset(replica->log, offset, &cause);
-    if (!rc)
+    bool is_inferred = replica->follow.leader_start_is_inferred;
+    const repl__log_reset_plan keeping = {
+        .offset = offset, .start_offset = offset, .keeps = true, .start_is_inferred = true};
+    int rc = is_inferred ? repl__log_reset(replica->log, &keeping, &cause)
+                         : repl_log_reset(replica->log, offset, &cause);
+    if (!rc && is_inferred && discards)
+        repl__replica_say(replica, REPL_LEVEL_WARNING,
+                          "beginning again at offset %lld: node %d may have lost the records "
+                          "before it, so those here are kept in " REPL__CUT_PREFIX
+                          "* in the partition's directory",
+                          (long long)offset, replica->leader_id);
+    else if (!rc)
         repl__replica_say(replica, discards ? REPL_LEVEL_WARNING : REPL_LEVEL_INFO,
                           "%s at offset %lld, where the log of node %d starts",
                           discards ? "discarding the log to begin again" : "beginning",
@@ -170,6 +181,7 @@ static void begin_above_tier(repl__replica *replica)
     repl__epochs_format(&follow->leader_epochs, &epochs);
     const repl__log_reset_plan plan = {.offset = follow->resume_offset,
                                        .start_offset = follow->leader_start_offset,
+                                       .start_is_inferred = follow->leader_start_is_inferred,
                                        .epochs = epochs.data,
                                        .epochs_length = epochs.length};
     int rc =
@@ -273,7 +285,10 @@ static void rebuild(repl__replica *replica)
     repl__following *follow = &replica->follow;
     repl_error cause = REPL__ERROR_INIT;
     repl__follower_enter(replica, REPL__FOLLOW_REBUILDING);
-    int rc = repl__tier_rebuild_apply(replica->tier, follow->leader_start_offset, &cause);
+    int64_t start = follow->leader_start_offset;
+    if (follow->leader_start_is_inferred)
+        start = REPL__MIN(start, replica->offsets->start);
+    int rc = repl__tier_rebuild_apply(replica->tier, start, &cause);
     if (rc == REPL_EAGAIN)
         return;
     if (rc) {

@@ -74,7 +74,9 @@ static int16_t admit(repl__replica *replica, const repl__fetch_read *read,
 static void report_offsets(const repl__replica *replica, repl__fetch_read *read)
 {
     const repl__log_offsets *offsets = replica->offsets;
-    read->answer.log_start_offset = offsets->start;
+    bool warns = read->query.replica_id >= 0 && repl__log_start_is_inferred(replica->log);
+    read->answer.log_start_offset =
+        warns ? repl__flip_inferred_start(offsets->start) : offsets->start;
     read->answer.last_stable_offset = offsets->stable;
     read->answer.high_watermark = offsets->watermark;
     read->answer.log_end_offset = offsets->end;
@@ -85,7 +87,7 @@ static bool check_position(const repl__replica *replica, repl__fetch_read *read)
 {
     const repl_fetch_query *query = &read->query;
     repl_fetch_answer *answer = &read->answer;
-    bool in_range = query->offset >= answer->log_start_offset;
+    bool in_range = query->offset >= replica->offsets->start;
     if (in_range && query->last_fetched_epoch >= 0) {
         int32_t epoch;
         int64_t end =

@@ -25,6 +25,13 @@
 /* A follower gives this as its log start while it fetches only to compare. A librepl leader then
  * does not take the fetch offset for records that the two have in common. */
 #define REPL__COMPARING_LOG_START (-2)
+
+/* A leader tells its followers of a start that nobody decided as a number below -1, to which no
+ * follower raises its own. This converts both ways. */
+static inline int64_t repl__flip_inferred_start(int64_t offset)
+{
+    return -1 - offset;
+}
 /* Its answer to such a fetch, if the offset is in range but no batch lies at or after it. */
 #define REPL__NO_BATCH_TO_COMPARE KAFKA_POSITION_OUT_OF_RANGE
 #define REPL__MIRROR_ADVICE "Nothing was cut. To copy the source as it is, start another mirror"
@@ -128,6 +135,7 @@ typedef struct repl__following {
     bool leader_stopped_cleanly;
     /* The leader's, as last reported; -1 if never. */
     int64_t leader_watermark, leader_start_offset;
+    bool leader_start_is_inferred;
     bool offsets_unapplied; /* Those two came with a result that could not be used. */
     int64_t committed;      /* A watermark that the leader has reached on this connection, or 0. */
     bool sent_to_tier;

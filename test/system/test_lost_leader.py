@@ -151,6 +151,99 @@ def test_a_leader_that_lost_a_segment_takes_none_from_its_follower(
     assert follower.gauge("start_offset", "t") == 0
 
 
+def leave_a_lone_segment(folder: Path) -> int:
+    """Returns its base offset."""
+    lone = sorted(folder.glob("*.log"))[2]
+    for path in folder.iterdir():
+        if path not in (lone, folder / "partition.metadata"):
+            path.unlink()
+    return int(lone.stem)
+
+
+def kept_batches(node: Repld) -> bytes:
+    return b"".join(path.read_bytes() for path in sorted(node.data.glob("t-0/repl.removed.cut.*")))
+
+
+def test_a_lone_segment_is_served_and_reported(tmp_path: Path) -> None:
+    pair = Pair(tmp_path, "follower")
+    leader = pair.leader
+    start = leave_a_lone_segment(leader.data / "t-0")
+    pair.lose_checkpoints()
+    pair.copy.stop()
+    for _ in range(2):
+        leader.start().process.wait_for_output(f"starts at offset {start}, but nothing says")
+        with Client(leader.port) as client:
+            assert client.fetch("t", start).batches[0] == pair.batches[start]
+        leader.stop()
+    pair.copy.start(*pair.flags)
+    leader.start()
+    pair.copy.process.wait_for_output("Nothing was cut")
+    assert pair.copy.gauge("start_offset", "t") == 0
+    assert pair.copy.batches("t") == pair.batches
+
+
+@pytest.mark.parametrize("follower_end", [5, 50])
+def test_a_start_that_nobody_decided_takes_nothing_from_a_follower(
+    tmp_path: Path, follower_end: int
+) -> None:
+    leader = Repld(tmp_path / "leader", SMALL_SEGMENTS).start("--topic", "t")
+    follower = Repld(tmp_path / "follower", SMALL_SEGMENTS).start("--follow", leader.address)
+    write(leader, "first", follower_end)
+    follower.wait_for("high_watermark", follower_end, "t")
+    follower.stop()
+    write(leader, "second", 60 - follower_end, acks=1)
+    held = b"".join(follower.batches("t"))
+    leader.kill()
+    # As after a crash of release 1.0, which had no list of segments.
+    (leader.data / "t-0/repl.segments.deleted").unlink(missing_ok=True)
+    first, second, *_ = sorted(leader.data.glob("t-0/*.log"))
+    for path in leader.data.glob(f"t-0/{first.stem}.*"):
+        path.unlink()
+    report = f"starts at offset {int(second.stem)}, but nothing says"
+    leader.start().process.wait_for_output(report)
+    leader.stop()
+    leader.start().process.wait_for_output(report)
+    follower.start("--follow", leader.address).wait_for("high_watermark", 60, "t")
+    write(leader, "third", 1)
+    follower.wait_for("high_watermark", 61, "t")
+    if follower_end > int(second.stem):
+        assert follower.gauge("start_offset", "t") == 0
+        assert b"".join(follower.batches("t")).startswith(held)
+    else:
+        assert kept_batches(follower) == held
+        follower.stop()
+        follower.start().process.wait_for_output(report)
+
+
+@pytest.mark.parametrize("flipped", [None, 0, 1])
+def test_a_rebuild_keeps_what_is_damaged_in_the_tier(tmp_path: Path, flipped: int | None) -> None:
+    tier = ("--tier", f"file:{tmp_path / 'tier'}")
+    settings = {
+        **SMALL_SEGMENTS,
+        "log.retention.check.interval.ms": 50,
+        "remote.log.manager.task.interval.ms": 50,
+    }
+    leader = Repld(tmp_path / "leader", settings).start("--topic", "t", *tier)
+    flags = ("--follow", leader.address, *tier)
+    follower = Repld(tmp_path / "follower", settings).start(*flags)
+    write(leader, "first", 20)
+    follower.wait_for("high_watermark", 20, "t")
+    follower.stop()
+    held = b"".join(follower.batches("t"))
+    leader.stop()
+    leader.settings["local.retention.bytes"] = 1024
+    write(leader.start(*tier), "second", 60, acks=1)
+    wait_until_tiered(leader, 40)
+    if flipped is not None:
+        segment = sorted(tmp_path.glob("tier/t-*/0/*.log"))[flipped]
+        data = bytearray(segment.read_bytes())
+        data[70] ^= 1  # In the first batch's record.
+        segment.write_bytes(data)
+    follower.start(*flags).wait_for("high_watermark", 80, "t")
+    assert "rebuilding from the tier" in follower.process.output()
+    assert kept_batches(follower) == (b"" if flipped is None else held)
+
+
 def test_what_retention_took_from_the_leader_goes_from_the_follower_too(tmp_path: Path) -> None:
     pair = Pair(tmp_path, "follower")
     pair.copy.stop()

@@ -44,10 +44,18 @@ int repl__load_judge_start(repl__load *load, repl_error *err)
     const repl__loss loss = repl__evidence_judge_start(evidence, first_base);
     if (loss.cause)
         return fail_for(load, loss, err);
-    if (evidence->floor < 0 || first_base <= evidence->floor)
+    if (first_base <= REPL__MAX(evidence->floor, 0))
         return 0;
+    int rc = 0;
+    /* A tiered log keeps the start that it knows. */
+    if (!evidence->tiered || evidence->start_offset < 0) {
+        rc = repl__inferred_mark_put(&load->dir, first_base, evidence->inferred_mark, err);
+        evidence->inferred_mark = first_base;
+    }
+    if (rc || evidence->floor < 0)
+        return rc;
     /* What excused these segments may be gone by the next load. */
-    int rc = repl__start_mark_put(&load->dir, first_base, evidence->start_mark, err);
+    rc = repl__start_mark_put(&load->dir, first_base, evidence->start_mark, err);
     evidence->start_mark = first_base;
     return rc;
 }

@@ -14,7 +14,7 @@ static bool parse_entry(const repl__evidence *evidence, size_t index, repl__segm
 static bool note_files(repl__evidence *evidence)
 {
     bool has_list = false;
-    evidence->start_mark = -1;
+    evidence->start_mark = evidence->inferred_mark = -1;
     for (size_t i = 0; i < evidence->listing->count; i++) {
         const char *file = evidence->listing->entries[i].name;
         repl__segment_name name;
@@ -28,6 +28,8 @@ static bool note_files(repl__evidence *evidence)
         evidence->tiered |= strcmp(file, REPL__TIERED_FILE) == 0;
         evidence->compacted_here |= strcmp(file, REPL__COMPACTED_FILE) == 0;
         evidence->start_mark = REPL__MAX(evidence->start_mark, repl__start_mark_parse(file));
+        evidence->inferred_mark =
+            REPL__MAX(evidence->inferred_mark, repl__inferred_mark_parse(file));
     }
     return has_list;
 }

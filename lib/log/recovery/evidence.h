@@ -28,7 +28,7 @@ typedef struct repl__evidence {
     int64_t start_offset;  /* The start that was recorded or checkpointed. */
     int64_t floor;         /* Segments below it were deleted on purpose. */
     int64_t synced_offset; /* The log has reached it durably. */
-    int64_t start_mark;
+    int64_t start_mark, inferred_mark;
     bool tiered;
     bool appended_here, compacted_here; /* By librepl. */
 

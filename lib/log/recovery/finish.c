@@ -139,6 +139,12 @@ static void settle_start(repl__load *load)
         load->start_offset = load->resume.sequence ? REPL__MIN(load->resume.start_offset, end) : -1;
     }
     load->start_offset = start_to_record(load);
+    if (!load->reloads && load->start_offset == load->evidence.inferred_mark)
+        repl__job_say(&load->job, REPL_LEVEL_WARNING,
+                      "%s: the log starts at offset %" PRId64
+                      ", but nothing says that the records before it were deleted; other copies "
+                      "keep theirs",
+                      load->dir.path, load->start_offset);
     /* Every load repeats this cut, so it is no reason to write the file. */
     bool epochs_changed = load->epochs.changed;
     repl__epochs_cut_front(&load->epochs, load->start_offset);

@@ -160,6 +160,8 @@ static void adopt(repl_log *log, repl__load *load)
     offsets->start = REPL__MIN(REPL__MAX(offsets->start, load->start_offset), offsets->end);
     offsets->local_start = REPL__MAX(offsets->start, repl__log_first_base(log));
     offsets->durable_start = load->start_offset;
+    log->retention.start_is_inferred =
+        offsets->start > 0 && offsets->start == load->evidence.inferred_mark;
 
     if (was_cut)
         repl__epochs_cut_end(&log->epochs, offsets->end);
