@@ -283,8 +283,8 @@ int repl__tier_rebuild_apply(repl_tier_log *remote, int64_t leader_start_offset,
     repl__buffer_release(&epochs);
     if (!rc && plan.keeps)
         repl__say(remote->engine, REPL_LEVEL_WARNING,
-                  "%s-%" PRId32 ": the tier has no good copy of some of this log's records, so all "
-                                "are kept in " REPL__CUT_PREFIX "* in the partition's directory",
+                  "%s-%" PRId32 ": the tier lacks a good copy of some records, so all "
+                  "are kept in " REPL__CUT_PREFIX "* in the partition's directory",
                   remote->place.name.topic, remote->place.name.partition);
     if (rc != REPL_EAGAIN)
         repl__rebuild_stop(remote);
