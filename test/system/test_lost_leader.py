@@ -194,7 +194,7 @@ def test_a_start_that_nobody_decided_takes_nothing_from_a_follower(
     write(leader, "second", 59 - follower_end, acks=1)
     # A stop records the last segment, which a journaled write need not.
     leader.stop()
-    write(leader.start(), "second", 1, acks=1)
+    write(leader.start(), "second", 1)
     held = b"".join(follower.batches("t"))
     leader.kill()
     # As after a crash of release 1.0, which had no list of segments.

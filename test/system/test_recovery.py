@@ -110,9 +110,7 @@ def test_many_partitions_and_segments_need_few_descriptors_and_little_memory(
     cost = json.loads(run([*limited, DRIVER, "visit", data.name]).stdout)
     print(cost)
     assert (cost["partitions"], cost["segments"]) == (partitions, 10 * partitions)
-    # A log holds its absolute path, and the temporary directory is no part of the figure.
-    most_bytes = 4096 + len(f"{tmp_path}/")
-    assert max(cost["held_when_open"], cost["held_when_idle"]) <= most_bytes * partitions
+    assert max(cost["held_when_open"], cost["held_when_idle"]) <= 4096 * partitions
     (data / MARKER).unlink()
     run([*limited, REPLCTL, "recover", "--threads", 8, data])
     summary = json.loads(run([*limited, REPLCTL, "verify", "--json", data]).stdout)

@@ -73,17 +73,26 @@ static int list_finished(repl__load *load, repl__listing *listing, repl_error *e
     return rc;
 }
 
+static bool is_live_log(const repl__dir_entry *entry, repl__segment_name *name)
+{
+    return is_segment_file(entry, name) && name->part == REPL__PART_LOG &&
+           name->stage == REPL__STAGE_LIVE;
+}
+
 static int add_segments(repl__load *load, const repl__listing *listing, repl_error *err)
 {
     repl__segments *segments = &load->segments;
+    repl__segment_name name;
+    /* Counted first, since the log keeps this array and most logs do not soon need more. */
+    size_t count = segments->count;
+    for (size_t i = 0; i < listing->count; i++)
+        count += is_live_log(&listing->entries[i], &name);
+    if (repl__grow(&load->dir.env->mem, &segments->items, &segments->capacity, count,
+                   sizeof *segments->items))
+        return repl__fail_memory(err);
     for (size_t i = 0; i < listing->count; i++) {
-        repl__segment_name name;
-        if (!is_segment_file(&listing->entries[i], &name) || name.part != REPL__PART_LOG ||
-            name.stage != REPL__STAGE_LIVE)
+        if (!is_live_log(&listing->entries[i], &name))
             continue;
-        if (repl__grow(&load->dir.env->mem, &segments->items, &segments->capacity,
-                       segments->count + 1, sizeof *segments->items))
-            return repl__fail_memory(err);
         repl__segment *segment = &segments->items[segments->count++];
         *segment = (repl__segment){.base_offset = name.base_offset, .max_timestamp = -1};
         int rc = repl__segment_stat(&load->dir, segment, err);
