@@ -64,6 +64,10 @@ def test_librepl_compacts_as_kafka_does_and_kafka_serves_the_result(kafka: Kafka
 
     check_with_kafkas_tool(ours)
 
+    # A writer removes the clean marker, without which Kafka would rebuild our indexes.
+    indexes = {path: path.read_bytes() for path in ours.glob("*index")}
+    replctl("recover", node.data)
+    assert {path: path.read_bytes() for path in ours.glob("*index")} == indexes
     node.start()
     assert "Skipping recovery of" in node.process.output()
     checkpoint = node.data / "cleaner-offset-checkpoint"
