@@ -1,0 +1,20 @@
+/* librepl: Apache Kafka's storage and replication engine. See librepl(7). */
+#ifndef LIBREPL_REPL_H
+#define LIBREPL_REPL_H
+
+#include <librepl/conn.h>
+#include <librepl/dump.h>
+#include <librepl/env.h>
+#include <librepl/fetch.h>
+#include <librepl/fetch_handler.h>
+#include <librepl/log.h>
+#include <librepl/meta.h>
+#include <librepl/node.h>
+#include <librepl/quorum.h>
+#include <librepl/reader.h>
+#include <librepl/record.h>
+#include <librepl/store.h>
+#include <librepl/tier.h>
+#include <librepl/verify.h>
+
+#endif
