@@ -12,6 +12,7 @@
 #include "common/loop.h"
 #include "data.h"
 
+#define IDLE_ROUNDS 3
 #define MADE_BYTES ((uint64_t)512 << 20)
 #define PATIENCE_MS 120000
 #define ATTEMPTS 5
@@ -106,17 +107,23 @@ static void catch_up(demo *self)
 
 static void show_idle_fetch(demo *self)
 {
-    /* The first of these rounds may still carry the last new offsets. */
+    /* The first rounds still tell the offsets that the follower has synced, and the high watermarks
+     * that it has learned. It is idle once its requests stay the same size. */
     const char *rounds = "repl_incremental_fetches_total";
-    server_poll(&self->leader);
-    await(&self->leader, rounds, server_metric(&self->leader, rounds) + 3);
-    server_poll(&self->follower);
+    const char *size = "repl_last_fetch_request_bytes";
+    int64_t last_bytes = -1;
+    for (int alike = 0; alike < IDLE_ROUNDS;) {
+        server_poll(&self->leader);
+        await(&self->leader, rounds, server_metric(&self->leader, rounds) + 1);
+        server_poll(&self->follower);
+        alike = server_metric(&self->follower, size) == last_bytes ? alike + 1 : 1;
+        last_bytes = server_metric(&self->follower, size);
+    }
     print_line(stdout,
                "   A full fetch request for %" PRIu64 " partitions is %" PRId64
                " bytes; an idle one in the session is %" PRId64 ".",
                self->totals.partitions,
-               server_metric(&self->follower, "repl_full_fetch_request_bytes"),
-               server_metric(&self->follower, "repl_last_fetch_request_bytes"));
+               server_metric(&self->follower, "repl_full_fetch_request_bytes"), last_bytes);
 }
 
 static void play(demo *self, const char *source)

@@ -102,6 +102,7 @@ def test_a_mirror_and_readers_outlast_a_leader_kill_and_a_broker_serves_the_copy
     admin.create_topic("__transaction_state", [[1]], {"cleanup.policy": "compact"})
     admin.create_topic("orders", [[2, 3, 1]], {"min.insync.replicas": 2})
     admin.create_topic("restored", [[3]])
+    admin.create_topic("other", [[1]])
     mirror = mirror_of(cluster, tmp_path / "mirror", "orders")
     counts = {"read_committed": 200, "read_uncommitted": 400}
     readers = {
@@ -115,6 +116,8 @@ def test_a_mirror_and_readers_outlast_a_leader_kill_and_a_broker_serves_the_copy
         if step == 4:
             mirror.wait_for("end_offset", 4 * 51, "orders")
             readers["read_committed"].wait_for_records(100)
+            # Until the last transaction has ended, a kill makes Kafka write its marker again.
+            transact(producer, "other", "aside", commit=True)
             cluster.nodes[1].kill()
         if step == 6:
             mirror.kill()
