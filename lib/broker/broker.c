@@ -19,13 +19,6 @@ static void on_leader_doubted(void *user)
         broker->hooks->leader_doubted(broker);
 }
 
-static void on_follower_enrolled(void *user)
-{
-    repl__broker *broker = user;
-    if (broker->hooks->follower_enrolled)
-        broker->hooks->follower_enrolled(broker);
-}
-
 static void on_retry(repl__timer *timer)
 {
     repl__broker_settle_partitions(REPL__OWNER(timer, repl__broker, retry));
@@ -64,7 +57,6 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
         .explain_missing = repl__fetch_explain_missing,
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
-        .follower_enrolled = on_follower_enrolled,
     };
     int rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
     if (rc)
@@ -72,6 +64,8 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
     broker->peers.local_id = broker->id;
     repl__node_settings_set(&broker->settings, REPL__NODE_ID, broker->id);
     repl__replicas_use_settings(broker->replicas, &broker->settings);
+    if (broker->is_standalone)
+        repl__replicas_stand_alone(broker->replicas);
     repl__replicas_set_tier(broker->replicas, broker->tier);
     repl__broker_add_handlers(broker, broker->listener);
     return repl__broker_set_peer(broker, broker->id, &broker->address, NULL, err);
@@ -82,8 +76,7 @@ void repl__broker_close(repl__broker *broker)
     repl__sequence_guard_release(&broker->sequence_guard);
     repl__peers_close(&broker->peers);
     repl__txn_addition_release(broker);
-    while (!repl__list_empty(&broker->metadata_cache.topics))
-        repl__topic_retire(REPL__OWNER(broker->metadata_cache.topics.next, repl__topic, link));
+    repl__broker_retire_topics(broker);
     repl__metadata_cache_release(broker);
     repl__replicas_free(broker->replicas);
     broker->replicas = NULL;

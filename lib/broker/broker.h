@@ -20,8 +20,8 @@ typedef struct repl__broker_hooks {
     void (*isr_proposed)(repl__partition *partition);
     /* A leader refused a fetch or cannot be reached. */
     void (*leader_doubted)(repl__broker *broker);
-    /* A standalone leader has taken a new follower for some partition. */
-    void (*follower_enrolled)(repl__broker *broker);
+    /* May change what an image assigns to a replica here, before that is acted on. */
+    void (*placing)(const repl__partition *partition, repl__assignment *assignment);
     /* See broker/producer_ids.h. With NULL, producers get no id. */
     int (*next_producer_id)(repl__broker *broker, int64_t *id, repl_error *err);
 } repl__broker_hooks;
@@ -37,7 +37,10 @@ struct repl__broker {
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* Empty until it is known. */
     repl_tier *tier;                         /* May be NULL. */
     repl__task *settled;                     /* Posted whenever a partition leaves `unsettled`. */
-    /* The owner opens and closes these. lifecycle is NULL unless there are controllers. */
+    /* A standalone leader, its follower or a mirror. There are no coordinators, the engine's
+     * settings are every topic's defaults, and a log that the image lacks is left as it is. */
+    bool is_standalone;
+    /* The owner opens and closes these. lifecycle is NULL while there is no controller. */
     repl_store *store;
     repl__broker_lifecycle *lifecycle;
 
@@ -65,5 +68,11 @@ int repl__broker_open(repl__broker *broker, repl_error *err);
 void repl__broker_close(repl__broker *broker);
 /* Call it when the store's watch fires: what waited for the store tries again. */
 void repl__broker_store_changed(repl__broker *broker);
+
+/* Whether other brokers may coordinate groups and transactions for this one's clients. */
+static inline bool repl__broker_has_coordinators(const repl__broker *broker)
+{
+    return broker->image && !broker->is_standalone;
+}
 
 #endif

@@ -32,8 +32,8 @@ const repl__broker_metadata *repl__coordinator_of(const repl__broker *broker, in
                                          [REPL__COORDINATOR_TRANSACTION] = "__transaction_state",
                                          [REPL__COORDINATOR_SHARE] = "__share_group_state"};
     repl_meta_topic topic = {.size = sizeof topic};
-    if (!broker->image || repl_meta_image_topic(broker->image, topics[key_type], &topic) ||
-        !topic.partition_count)
+    if (!repl__broker_has_coordinators(broker) ||
+        repl_meta_image_topic(broker->image, topics[key_type], &topic) || !topic.partition_count)
         return NULL;
     int32_t hash = repl__java_hash(key);
     uint32_t magnitude = hash == INT32_MIN ? 0 : (uint32_t)(hash < 0 ? -hash : hash);

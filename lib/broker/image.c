@@ -117,7 +117,7 @@ static int place(const repl__broker *broker, repl__partition *partition, repl_er
         .isr_count = state.isr_count,
     };
     if (!is_replica(&state, node_id)) {
-        int rc = repl__partition_delete_log(partition, err);
+        int rc = broker->is_standalone ? 0 : repl__partition_delete_log(partition, err);
         return rc ? rc : repl__partition_place(partition, &assignment, err);
     }
     assignment.role = state.leader == node_id ? REPL__ROLE_LEADER : REPL__ROLE_FOLLOWER;
@@ -125,8 +125,11 @@ static int place(const repl__broker *broker, repl__partition *partition, repl_er
         repl__partition_is_throttled(partition, "leader.replication.throttled.replicas");
     assignment.follower_throttled =
         repl__partition_is_throttled(partition, "follower.replication.throttled.replicas");
-    if (assignment.role != partition->assignment.role && repl__topic_is_internal(partition->topic))
+    if (assignment.role != partition->assignment.role && !broker->is_standalone &&
+        repl__topic_is_internal(partition->topic))
         warn_of_internal(partition);
+    if (broker->hooks->placing)
+        broker->hooks->placing(partition, &assignment);
     return repl__partition_place(partition, &assignment, err);
 }
 
@@ -227,7 +230,7 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
     repl_meta_image_release(broker->image);
     broker->image = repl_meta_image_retain(image);
     image_walk walk = {.broker = broker, .err = err};
-    int rc = is_first ? set_strays_aside(broker, err) : 0;
+    int rc = is_first && !broker->is_standalone ? set_strays_aside(broker, err) : 0;
     if (!rc)
         rc = repl_meta_delta_changes(delta, visit_settings, &walk);
     if (!rc && walk.brokers_changed)

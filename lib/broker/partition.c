@@ -299,12 +299,15 @@ int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *
     return rc;
 }
 
-void repl__topic_retire(repl__topic *topic)
+void repl__broker_retire_topics(repl__broker *broker)
 {
-    for (size_t i = 0; i < topic->partition_count; i++)
-        if (topic->partitions[i])
-            close_replica(topic->partitions[i]);
-    repl__topic_forget(topic);
+    while (!repl__list_empty(&broker->metadata_cache.topics)) {
+        repl__topic *topic = REPL__OWNER(broker->metadata_cache.topics.next, repl__topic, link);
+        for (size_t i = 0; i < topic->partition_count; i++)
+            if (topic->partitions[i])
+                close_replica(topic->partitions[i]);
+        repl__topic_forget(topic);
+    }
 }
 
 int repl__partition_delete_log(repl__partition *partition, repl_error *err)

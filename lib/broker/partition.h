@@ -39,9 +39,9 @@ bool repl__partition_has_failed(const repl__partition *partition);
 /* Tries again with the partitions that are not settled. */
 void repl__broker_settle_partitions(repl__broker *broker);
 
-/* Takes the topic out of service and out of the metadata cache, and leaves its logs alone. */
-void repl__topic_retire(repl__topic *topic);
-/* The same, but deletes its logs. */
+/* Takes every topic out of service and out of the metadata cache, and leaves the logs alone. */
+void repl__broker_retire_topics(repl__broker *broker);
+/* The same for one topic, but deletes its logs. */
 int repl__topic_delete(repl__topic *topic, repl_error *err);
 int repl__partition_delete_log(repl__partition *partition, repl_error *err);
 

@@ -2,17 +2,21 @@
 
 #include "store/store.h"
 
+/* Hosted nodes cannot agree on ids, so each keeps to those that leave its own when divided by
+ * this. */
+#define STRIDE 4096
+
 int repl__next_own_producer_id(repl__broker *broker, int64_t *id, repl_error *err)
 {
-
+    int64_t remainder = broker->id % STRIDE;
     for (;;) {
         int rc = repl__store_next_producer_id(broker->store, broker->next_producer_id, id, err);
         if (rc)
             return rc;
-        if (*id > INT64_MAX - (int64_t)2 * REPL__NODE_STRIDE)
+        if (*id > INT64_MAX - (int64_t)2 * STRIDE)
             return repl__fail(err, REPL_ELIMIT, "the producer ids are used up");
-        broker->next_producer_id = repl__own_number_above(*id, broker->id);
-        if (repl__number_belongs_to(*id, broker->id))
+        broker->next_producer_id = (*id / STRIDE + 1) * STRIDE + remainder;
+        if (*id >= STRIDE && *id % STRIDE == remainder)
             return 0;
     }
 }
@@ -34,7 +38,8 @@ static void take_block(void *user, int16_t kafka_code, int64_t first_id, int32_t
 int repl__next_cluster_producer_id(repl__broker *broker, int64_t *id, repl_error *err)
 {
     if (broker->next_producer_id == broker->producer_id_end) {
-        repl__controller_allocate_producer_ids(broker->lifecycle, take_block);
+        if (broker->lifecycle)
+            repl__controller_allocate_producer_ids(broker->lifecycle, take_block);
         return repl__fail(err, REPL_EAGAIN, "waiting for the controller");
     }
     *id = broker->next_producer_id++;

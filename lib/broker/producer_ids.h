@@ -2,7 +2,7 @@
 #ifndef REPL_BROKER_PRODUCER_IDS_H
 #define REPL_BROKER_PRODUCER_IDS_H
 
-#include "broker/numbering.h"
+#include "broker/broker.h"
 
 typedef struct repl__producer_id_wait {
     void (*done)(struct repl__producer_id_wait *wait);
@@ -14,7 +14,7 @@ typedef struct repl__producer_id_wait {
 bool repl__broker_take_producer_id(repl__broker *broker, repl__producer_id_wait *wait);
 
 /* For repl__broker_hooks.next_producer_id. After REPL_EAGAIN, repl__broker_wake_producers follows.
- * An own id is above any in the store, and one that no other node would give. */
+ * A hosted node's own id is above any in the store, and one that no other node would give. */
 int repl__next_own_producer_id(repl__broker *broker, int64_t *id, repl_error *err);
 int repl__next_cluster_producer_id(repl__broker *broker, int64_t *id, repl_error *err);
 void repl__broker_wake_producers(repl__broker *broker);

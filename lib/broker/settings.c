@@ -1,5 +1,6 @@
-/* A topic's settings under a controller. From weakest to strongest: Kafka's defaults, the engine's
- * settings, the cluster's dynamic defaults, this broker's, and the topic's own. */
+/* A topic's settings under a controller. From weakest to strongest: Kafka's defaults (except in a
+ * standalone cluster), the engine's settings, the cluster's dynamic defaults, this broker's, and
+ * the topic's own. */
 #include "broker/image.h"
 
 #include <stdio.h>
@@ -27,6 +28,8 @@ static int add_resource(const repl__broker *broker, int32_t kind, const char *re
     const char *value = NULL;
     for (size_t i = 0; !repl_meta_image_config_at(broker->image, kind, resource, i, &name, &value);
          i++) {
+        if (broker->is_standalone && !strcmp(value, REPL__UNASKED_RETENTION) && !resource[0])
+            continue;
         repl_error problem = REPL__ERROR_INIT;
         int rc = repl__overrides_set(settings, broker->mem, name, value, &problem);
         if (rc == REPL_ENOMEM)
@@ -53,9 +56,9 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
     int rc = repl_engine_get(broker->engine, "cleanup.policy", policy, sizeof policy, err);
     if (!rc)
         rc = repl__overrides_set(settings, mem, "cleanup.policy", policy, err);
-    if (!rc)
+    if (!rc && !broker->is_standalone)
         rc = repl__overrides_set(settings, mem, "remote.storage.enable", "false", err);
-    if (!rc && !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
+    if (!rc && !broker->is_standalone && !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
         rc = repl__overrides_set(settings, mem, "retention.ms", KAFKA_RETENTION_MS, err);
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_BROKER, "", settings, &is_sound, err);

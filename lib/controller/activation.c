@@ -102,6 +102,15 @@ static int start_sessions(repl__decision *decision)
     return 0;
 }
 
+/* They register anew with each run of their leader. Writes must not wait for one that is gone. */
+static void fence_followers(repl__decision *decision)
+{
+    const repl__broker_record *broker;
+    for (size_t i = 0; !decision->rc && (broker = repl__registration_at(decision, i)); i++)
+        if (!broker->fenced && broker->broker_id != decision->decider->node_id)
+            repl__fence(decision, broker->broker_id);
+}
+
 static struct repl__election_round first_round(const repl__decision *decision, repl__setting_id id,
                                                int64_t unit_ms)
 {
@@ -123,7 +132,9 @@ static int activate(repl__decision *decision, const void *body, void *reply)
     if (rc || decision->rc)
         return rc;
     /* The last controller may have unfenced a broker and written only some of its elections. */
-    if (!decider->policy.leads_alone)
+    if (decider->policy.leads_alone)
+        fence_followers(decision);
+    else
         repl__elect_where_leaderless(decision);
     decider->preferred_round = first_round(decision, REPL__LEADER_IMBALANCE_CHECK_SECONDS, 1000);
     decider->unclean_round = first_round(decision, REPL__UNCLEAN_ELECTION_INTERVAL_MS, 1);

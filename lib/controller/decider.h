@@ -141,17 +141,21 @@ void repl__decider_note_contact(repl__decider *decider, int32_t broker_id, int64
 /* Writes a NoOp record, which Java brokers expect twice a second. It has no request. */
 extern const repl__operation repl__no_op_operation;
 
+#define REPL__NOT_IMPORTED INT32_MIN
+
 typedef struct repl__imported_topic {
     repl__span name;
     repl_uuid id; /* Zero for the one that it has, or a new one. */
     int32_t partition_count;
-    repl__i32_array leader_epochs; /* The least for each of its first partitions. */
+    /* The least for each of its first partitions, or REPL__NOT_IMPORTED to leave one out. */
+    repl__i32_array leader_epochs;
     REPL__ARRAY_OF(repl__creatable_config) configs; /* Used only if the topic is new. */
 } repl__imported_topic;
 
 typedef struct repl__import {
     REPL__ARRAY_OF(repl__imported_topic) topics;
-    int64_t next_producer_id; /* The least. */
+    int64_t next_producer_id;                        /* The least. */
+    REPL__ARRAY_OF(repl__creatable_config) defaults; /* The cluster's, where it has none. */
 } repl__import;
 
 /* Enters what the own broker already holds, or what its host asks for, with no bound on the number

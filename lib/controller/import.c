@@ -1,4 +1,5 @@
 /* Entering in the metadata log what a node already holds, or what its host asks for. */
+#include "controller/configs.h"
 #include "controller/create_topics.h"
 #include "controller/partition_change.h"
 #include "controller/placement.h"
@@ -48,6 +49,8 @@ static int import_topic(repl__decision *decision, const repl__imported_topic *as
     for (int32_t i = 0; !decision->rc && i < asked->partition_count; i++) {
         int32_t floor = (size_t)i < asked->leader_epochs.count ? asked->leader_epochs.items[i] : 0;
         repl__partition_change change;
+        if (floor == REPL__NOT_IMPORTED)
+            continue;
         if (!repl__change_begin(decision, &id, i, &change))
             repl__import_partition(decision, &id, i, REPL__MAX(floor, 0));
         else if (change.old.leader_epoch < floor)
@@ -56,11 +59,22 @@ static int import_topic(repl__decision *decision, const repl__imported_topic *as
     return 0;
 }
 
+static int import_default(repl__decision *decision, const repl__creatable_config *asked)
+{
+    repl__config_record config = {REPL_META_RESOURCE_BROKER, repl__span_of(""), asked->name,
+                                  asked->value};
+    repl__span held = repl__config_value_of(&decision->state.entries, config.resource_type,
+                                            config.resource_name, config.name);
+    return held.data ? 0 : repl__set_config(decision, &config);
+}
+
 static int import(repl__decision *decision, const void *body, void *reply)
 {
     (void)reply;
     const repl__import *request = body;
     int rc = repl__skip_producer_ids(decision, request->next_producer_id);
+    for (size_t i = 0; !rc && i < request->defaults.count; i++)
+        rc = import_default(decision, &request->defaults.items[i]);
     for (size_t i = 0; !rc && !decision->rc && i < request->topics.count; i++) {
         const repl__imported_topic *topic = &request->topics.items[i];
         rc = import_topic(decision, topic);

@@ -117,7 +117,8 @@ void repl__change_leave(repl__partition_change *change, int32_t broker_id, repl_
 static repl_uuid directory_of(const repl__partition_change *change, int32_t broker_id)
 {
     int position = repl__id_position(change->old.replicas, broker_id);
-    if (position >= 0)
+    /* In a standalone cluster, a broker's replicas are in whatever directory it has now. */
+    if (position >= 0 && !change->decision->decider->policy.leads_alone)
         return change->target.directories.items[position];
     return repl__default_directory(repl__registration_of(change->decision, broker_id));
 }

@@ -124,6 +124,15 @@ static int registration_version(const repl__decision *decision)
            (level >= REPL__LEVEL_CORDONS);
 }
 
+/* Only one process can lock a directory, so the session that is still live is a dead one's. */
+static bool is_follower_again(const repl__decision *decision, const repl__broker_record *old,
+                              const repl__registration_request *request)
+{
+    const repl__decider *decider = decision->decider;
+    return decider->policy.leads_alone && request->broker_id != decider->node_id && old &&
+           request->directories.count && repl__has_uuid(old->log_dirs, request->directories.items);
+}
+
 static int register_broker(repl__decision *decision, const void *body, void *reply)
 {
     const repl__registration_request *request = body;
@@ -134,7 +143,8 @@ static int register_broker(repl__decision *decision, const void *body, void *rep
     const repl__broker_record *old = repl__registration_of(decision, request->broker_id);
     const repl__broker_session *session = repl__session_find(decider, request->broker_id);
     bool is_same = old && session && repl__uuid_equal(&old->incarnation_id, &request->incarnation);
-    if (!is_same && session && repl__session_is_live(decider, session, decision->now_ms))
+    if (!is_same && session && repl__session_is_live(decider, session, decision->now_ms) &&
+        !is_follower_again(decision, old, request))
         return repl__refuse(decision, KAFKA_DUPLICATE_BROKER_REGISTRATION,
                             "another process is broker %d", request->broker_id);
     repl__broker_record record;

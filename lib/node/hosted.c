@@ -13,9 +13,10 @@ typedef struct hosted {
     size_t proposed_capacity;
 } hosted;
 
-static int create(repl__mode *base, const repl_node_options *options, const repl_identity *identity,
-                  repl_error *err)
+static int create(repl__mode *base, const char *dir, const repl_node_options *options,
+                  const repl_identity *identity, repl_error *err)
 {
+    (void)dir;
     hosted *self = REPL__OWNER(base, hosted, base);
     repl__list_init(&self->proposals);
     const char *cluster_id = options->cluster_id ? options->cluster_id : identity->cluster_id;

@@ -1,6 +1,5 @@
-/* A mode is where a node's roles come from. It tells the broker of other brokers, topics and roles,
- * through broker/partition.h or broker/image.h. To add one, put a repl__mode first in its state,
- * and list its ops in node.c. */
+/* A mode is where a node's roles come from: the host, or a controller (node/member.h). To add one,
+ * put a repl__mode first in its state, and list its ops in node.c. */
 #ifndef REPL_NODE_MODE_H
 #define REPL_NODE_MODE_H
 
@@ -11,7 +10,6 @@
 typedef struct repl__mode {
     const struct repl__mode_ops *ops;
     repl_node *node;
-
 } repl__mode;
 
 typedef int (*repl__mode_step)(repl__mode *self, repl_error *err);
@@ -20,8 +18,8 @@ typedef int (*repl__mode_step)(repl__mode *self, repl_error *err);
 typedef struct repl__mode_ops {
     size_t state_bytes; /* The node allocates and frees this much, zeroed. */
     /* Before the directory is touched: checks the options, node->node_file and the identity. */
-    int (*create)(repl__mode *self, const repl_node_options *options, const repl_identity *identity,
-                  repl_error *err);
+    int (*create)(repl__mode *self, const char *dir, const repl_node_options *options,
+                  const repl_identity *identity, repl_error *err);
     /* The store has recovered. Call repl__node_ready, now or later. */
     int (*start)(repl__mode *self, repl_error *err);
     /* What was last given to repl__node_file_save is durable. */

@@ -49,6 +49,14 @@ void repl__node_halt(repl_node *node, const repl_error *cause)
     repl__task_post(node->engine, &node->advance);
 }
 
+void repl__node_warn(repl_node *node, const char *message)
+{
+    uint64_t hash = repl__hash_bytes(node->engine->hash_seed, message, strlen(message));
+    if (hash != node->warned_hash)
+        repl__say(node->engine, REPL_LEVEL_WARNING, "%s", message);
+    node->warned_hash = hash;
+}
+
 int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step then, repl_error *err)
 {
     repl_identity identity = {.size = sizeof identity};
@@ -92,7 +100,7 @@ static void finish_node_file(repl_job *job, int code)
     repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
     repl_node *node = self->node;
     node->node_file_job = NULL;
-    /* A follower or mirror goes on serving, and tries again at its source's next answer. */
+    /* A node that runs goes on serving, and its mode tries again. */
     bool can_wait = code == REPL_ENOSPC && node->ready;
     if (can_wait && !node->node_file_lacks_room)
         repl__say(node->engine, REPL_LEVEL_WARNING, "%s; it is written when there is room",
@@ -246,7 +254,7 @@ static int create_mode(repl_node *node, const char *dir, const repl_node_options
         return repl__fail_memory(err);
     node->mode->ops = ops;
     node->mode->node = node;
-    rc = ops->create(node->mode, options, &identity, err);
+    rc = ops->create(node->mode, dir, options, &identity, err);
     if (rc && rc != REPL_ENOMEM)
         repl__error_prefix(err, "%s", dir);
     return rc;

@@ -33,6 +33,7 @@ struct repl_node {
     repl__node_file node_file;  /* As it is on disk. */
     struct repl__node_file_job *node_file_job;
     bool node_file_lacks_room; /* The last write found the disk full, and that was reported. */
+    uint64_t warned_hash;      /* Of the last repl__node_warn; set it to 0 when all is well. */
 };
 
 /* For a mode's repl__broker_hooks. */
@@ -49,6 +50,8 @@ int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step the
 int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err);
 /* The node runs as soon as the partitions placed so far have settled. */
 void repl__node_ready(repl_node *node);
+/* Says it once for as long as it repeats. */
+void repl__node_warn(repl_node *node, const char *message);
 /* Stops the node from a task, so the caller's state stays valid. cause may be NULL. */
 void repl__node_halt(repl_node *node, const repl_error *cause);
 

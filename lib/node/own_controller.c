@@ -22,6 +22,7 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
                                        .listener_name =
                                            voter.listener_name ? self->listener.name : NULL,
                                        .address = voter.address,
+                                       .bootstrap = options->bootstrap,
                                        .import = options->import,
                                        .may_bootstrap = options->may_bootstrap,
                                        .changed = options->changed,

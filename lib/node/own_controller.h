@@ -18,6 +18,7 @@ typedef struct repl__own_controller_options {
     repl__voter_options voter;   /* The node fills in its id and the cluster's. */
     repl__decider_policy policy; /* It fills in has_own_broker and has_remote_storage. */
     /* As in repl__controller_options. The callbacks' owner is the node. */
+    const repl_meta_image *bootstrap;
     const repl__import *import;
     int (*may_bootstrap)(void *node, const repl_meta_image *bootstrap, repl_error *err);
     void (*changed)(void *node); /* It must halt the node on repl__controller_server_fault. */

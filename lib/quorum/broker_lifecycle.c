@@ -167,7 +167,7 @@ static void registered(repl__call *call, const void *body, const repl_error *fai
         return;
     }
     lifecycle->broker_epoch = response->broker_epoch;
-    if (lifecycle->observer &&
+    if (lifecycle->owns_observer &&
         repl__observer_follow_on_disk(lifecycle->observer, lifecycle->data_directory,
                                       lifecycle->registration.broker_id, &lifecycle->directory_id,
                                       &lifecycle->fault)) {
@@ -346,28 +346,26 @@ static void init_lifecycle(repl__broker_lifecycle *lifecycle)
     lifecycle->notify.run = notify;
 }
 
-static int open_observer(repl__broker_lifecycle *lifecycle, const char *controllers,
-                         repl_error *err)
+static int open_observer(repl__broker_lifecycle *lifecycle, repl_error *err)
 {
     repl_engine *engine = lifecycle->engine;
     repl__setting_id source = *repl__setting_text(engine, REPL__QUORUM_BOOTSTRAP_SERVERS) ||
                                       !*repl__setting_text(engine, REPL__QUORUM_VOTERS)
                                   ? REPL__QUORUM_BOOTSTRAP_SERVERS
                                   : REPL__QUORUM_VOTERS;
-    int rc = repl__observer_new(engine, lifecycle->loader,
-                                controllers ? controllers : repl__setting_text(engine, source),
+    int rc = repl__observer_new(engine, lifecycle->loader, repl__setting_text(engine, source),
                                 lifecycle->registration.cluster_id.data,
                                 &lifecycle->observer_changed, &lifecycle->observer, err);
-    if (rc && !controllers)
+    lifecycle->owns_observer = !rc;
+    if (rc)
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
     return rc;
 }
 
-static int open_connections(repl__broker_lifecycle *lifecycle, const char *controllers,
-                            repl_error *err)
+static int open_connections(repl__broker_lifecycle *lifecycle, repl_error *err)
 {
     repl__listener *local = lifecycle->local_controller;
-    int rc = local ? 0 : open_observer(lifecycle, controllers, err);
+    int rc = local || lifecycle->observer ? 0 : open_observer(lifecycle, err);
     repl__channel *channels[] = {&lifecycle->heartbeats, &lifecycle->updates, &lifecycle->admin};
     for (size_t i = 0; i < REPL__COUNT(channels) && !rc; i++)
         rc = local ? repl__channel_open_local(channels[i], lifecycle->engine, &local->local, err)
@@ -386,6 +384,7 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     lifecycle->engine = engine;
     lifecycle->loader = loader;
     lifecycle->local_controller = options->local_controller;
+    lifecycle->observer = options->observer;
     lifecycle->changed = options->changed;
     lifecycle->owner = options->owner;
     lifecycle->copies = repl__arena_on(&engine->env.mem);
@@ -395,15 +394,16 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     init_lifecycle(lifecycle);
     repl__lifecycle_init_requests(lifecycle);
     int rc = keep_options(lifecycle, options, err);
-    if (rc || (rc = open_connections(lifecycle, options->controllers, err))) {
+    if (rc || (rc = open_connections(lifecycle, err))) {
         repl__lifecycle_close(lifecycle, NULL);
         return rc;
     }
     if (lifecycle->observer)
         repl__timer_start(engine, &lifecycle->deadline,
                           repl__setting(engine, REPL__REGISTRATION_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->heartbeats, lifecycle->observer ? &lifecycle->voters_call
-                                                                   : &lifecycle->registration_call);
+    repl__channel_send(&lifecycle->heartbeats, lifecycle->owns_observer
+                                                   ? &lifecycle->voters_call
+                                                   : &lifecycle->registration_call);
     *out = lifecycle;
     return 0;
 }
@@ -414,7 +414,7 @@ void repl__lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed
     repl__lifecycle_cancel_requests(lifecycle);
     repl__channel_close(&lifecycle->updates);
     repl__channel_close(&lifecycle->admin);
-    if (lifecycle->observer)
+    if (lifecycle->owns_observer)
         repl__observer_close(lifecycle->observer, closed);
     else if (closed)
         repl__task_post(lifecycle->engine, closed);

@@ -51,7 +51,9 @@ typedef struct repl__lifecycle_options {
     const char *rack;             /* NULL or empty for none. */
     void (*changed)(void *owner); /* Called when the state has changed. */
     void *owner;
-    const char *controllers; /* NULL for those that the settings name. */
+    /* One that has found the controller and feeds the loader, and that outlives the lifecycle. With
+     * NULL it makes its own, for the controllers that the settings name. */
+    repl_observer *observer;
     /* A controller on this engine, which feeds the loader itself and must outlive the lifecycle.
      * The broker then keeps no copy of the log, and sends a heartbeat only when it has news. */
     struct repl__listener *local_controller;

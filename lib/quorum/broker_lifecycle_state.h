@@ -29,7 +29,7 @@ struct repl__broker_lifecycle {
     repl__timer deadline;  /* Of the registration, or of the shutdown. */
     repl__task observer_changed, notify;
     repl_error fault; /* Why it is not registered yet, or why it failed. */
-    bool ready, closed;
+    bool ready, closed, owns_observer;
 };
 
 /* broker_requests.c */

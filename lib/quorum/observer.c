@@ -102,9 +102,14 @@ static void lose_leader(repl_observer *observer)
 void repl__observer_redirect(repl_observer *observer, repl__leader_and_epoch leader,
                              const repl__address *address, const repl_error *cause)
 {
+    bool is_news = leader.epoch > observer->state.leader_epoch;
+    /* The first answer only tells it the epoch. */
+    if (observer->is_once && (observer->answering || !is_news)) {
+        repl__observer_stop(observer, cause);
+        return;
+    }
     lose_leader(observer);
     const repl__address *next = NULL;
-    bool is_news = leader.epoch > observer->state.leader_epoch;
     if (leader.epoch >= observer->state.leader_epoch) {
         observer->state.leader_epoch = leader.epoch;
         if (is_news || leader.id >= 0)
@@ -307,6 +312,17 @@ int repl__observer_follow_on_disk(repl_observer *observer, const char *data_dire
         observer->directory_id = *directory_id;
     }
     return rc;
+}
+
+int repl__observer_follow_once(repl_observer *observer, int32_t node_id,
+                               const repl_meta_image *landmark, repl_error *err)
+{
+    observer->is_once = true;
+    observer->replica_id = node_id;
+    observer->landmark = (repl_meta_provenance){.size = sizeof observer->landmark, .offset = -1};
+    if (landmark)
+        (void)repl_meta_image_provenance(landmark, &observer->landmark);
+    return follow(observer, repl__metadata_log_in_memory(observer->engine, observer->loader), err);
 }
 
 void repl__observer_close(repl_observer *observer, repl__task *closed)

@@ -7,6 +7,8 @@
 #include "net/client.h"
 #include "quorum/metadata_log.h"
 
+#define REPL__QUORUM_FETCH_WAIT_MS 500
+
 typedef struct repl__controller {
     int32_t id; /* -1 if unknown. */
     repl__address address;
@@ -17,6 +19,13 @@ typedef struct repl__download {
     repl__fetch_snapshot_id id;
     int64_t position;
 } repl__download;
+
+/* Whether the leader's log holds a certain record. */
+typedef enum repl__landmark_state {
+    REPL__LANDMARK_ABSENT, /* So far. */
+    REPL__LANDMARK_FOUND,
+    REPL__LANDMARK_UNKNOWN /* A snapshot has replaced that part of the log. */
+} repl__landmark_state;
 
 struct repl_observer {
     repl_engine *engine;
@@ -42,6 +51,12 @@ struct repl_observer {
     repl__task *changed; /* Posted in place of the event. */
     repl__event event;
     bool answering, stopped, closed;
+    /* For repl__observer_follow_once. */
+    bool is_once;
+    repl_meta_provenance landmark;
+    repl__landmark_state landmark_state;
+    int64_t asked_ms; /* When the latest fetch was sent. */
+    int64_t heard_ms; /* The same of the latest that was answered. */
 };
 
 /* It starts by only finding the leader. changed may be NULL. */
@@ -51,6 +66,10 @@ int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char
 /* Starts following the log into the data directory, as this broker. */
 int repl__observer_follow_on_disk(repl_observer *observer, const char *data_directory,
                                   int32_t node_id, const repl_uuid *directory_id, repl_error *err);
+/* Starts following the log in memory, for as long as the one leader answers without a break: any
+ * failure stops the observer. On the way it looks for the last record of an image, if given one. */
+int repl__observer_follow_once(repl_observer *observer, int32_t node_id,
+                               const repl_meta_image *landmark, repl_error *err);
 /* The loader is not used afterward. closed may be NULL. */
 void repl__observer_close(repl_observer *observer, repl__task *closed);
 /* The address at which the leader answers, or NULL. */

@@ -5,8 +5,6 @@
 #include "protocol/fetch_snapshot.h"
 #include "record/batch.h"
 
-#define FETCH_WAIT_MS 500
-
 static const repl__leader_and_epoch nobody = {-1, -1};
 
 static repl__span cluster_id_of(const repl_observer *observer)
@@ -24,6 +22,7 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
 {
     repl_observer *observer = REPL__OWNER(call, repl_observer, fetch);
     const repl__metadata_log *metadata_log = observer->metadata_log;
+    observer->asked_ms = repl__now_ms(observer->engine);
     int32_t last_epoch = metadata_log ? metadata_log->ops->last_epoch(metadata_log) : 0;
     if (last_epoch > observer->state.leader_epoch) {
         observer->state.leader_epoch = last_epoch;
@@ -38,14 +37,14 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
                                                .high_watermark = observer->state.high_watermark};
     repl__fetch_request_topic topic = {.id = REPL__METADATA_TOPIC_ID,
                                        .partitions = {&partition, 1}};
-    repl__fetch_request request = {.replica_id = observer->replica_id,
-                                   .replica = {observer->replica_id, -1},
-                                   .max_wait_ms =
-                                       metadata_log && observer->answering ? FETCH_WAIT_MS : 0,
-                                   .max_bytes = metadata_log ? fetch_bytes(observer) : 1,
-                                   .session_epoch = -1,
-                                   .topics = {&topic, 1},
-                                   .cluster_id = cluster_id_of(observer)};
+    repl__fetch_request request = {
+        .replica_id = observer->replica_id,
+        .replica = {observer->replica_id, -1},
+        .max_wait_ms = metadata_log && observer->answering ? REPL__QUORUM_FETCH_WAIT_MS : 0,
+        .max_bytes = metadata_log ? fetch_bytes(observer) : 1,
+        .session_epoch = -1,
+        .topics = {&topic, 1},
+        .cluster_id = cluster_id_of(observer)};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -137,6 +136,33 @@ static int start_download(repl_observer *observer, repl__fetch_snapshot_id id, r
                                 &observer->download.reader, err);
 }
 
+/* A leader that was put back from a copy uses offsets and epochs again, but at another time. */
+static void seek_landmark(repl_observer *observer, int64_t offset, int32_t epoch, int64_t time_ms)
+{
+    const repl_meta_provenance *landmark = &observer->landmark;
+    if (offset == landmark->offset && epoch == landmark->epoch && time_ms == landmark->timestamp_ms)
+        observer->landmark_state = REPL__LANDMARK_FOUND;
+}
+
+static void seek_in_batches(repl_observer *observer, repl__bytes batches)
+{
+    for (size_t at = 0; at < batches.length; at += repl__batch_size(batches.data + at)) {
+        const uint8_t *batch = batches.data + at;
+        seek_landmark(observer, repl__batch_next_offset(batch) - 1, repl__batch_leader_epoch(batch),
+                      repl__batch_max_timestamp(batch));
+    }
+}
+
+static void seek_in_snapshot(repl_observer *observer, const repl_meta_image *image)
+{
+    repl_meta_provenance last = {.size = sizeof last};
+    (void)repl_meta_image_provenance(image, &last);
+    seek_landmark(observer, last.offset, last.epoch, last.timestamp_ms);
+    if (observer->landmark_state == REPL__LANDMARK_ABSENT &&
+        last.offset > observer->landmark.offset)
+        observer->landmark_state = REPL__LANDMARK_UNKNOWN;
+}
+
 static void take_answer(repl_observer *observer, const repl__fetch_response_partition *answer)
 {
     repl__metadata_log *metadata_log = observer->metadata_log;
@@ -147,6 +173,9 @@ static void take_answer(repl_observer *observer, const repl__fetch_response_part
         return;
     }
     repl__observer_confirm(observer, answer->leader);
+    observer->heard_ms = observer->asked_ms;
+    if (observer->is_once)
+        seek_in_batches(observer, batches);
     int rc = metadata_log ? metadata_log->ops->prepare(metadata_log, &error) : 0;
     if (!metadata_log || rc) {
         repl__observer_local_result(observer, rc, &error);
@@ -251,6 +280,8 @@ static void take_piece(repl_observer *observer,
         return;
     }
     piece.image = image;
+    if (image && observer->is_once)
+        seek_in_snapshot(observer, image);
     if (!rc)
         rc = observer->metadata_log->ops->save(observer->metadata_log, &piece, &error);
     if (rc || image)
@@ -297,7 +328,7 @@ void repl__observer_init_calls(repl_observer *observer)
     int64_t timeout_ms = repl__setting(observer->engine, REPL__QUORUM_REQUEST_TIMEOUT_MS);
     observer->fetch = (repl__call){.api = &repl__fetch_api,
                                    .min_version = REPL__FETCH_TOPIC_IDS_SINCE,
-                                   .timeout_ms = timeout_ms + FETCH_WAIT_MS,
+                                   .timeout_ms = timeout_ms + REPL__QUORUM_FETCH_WAIT_MS,
                                    .write = write_fetch,
                                    .done = fetched};
     observer->fetch_snapshot = (repl__call){.api = &repl__fetch_snapshot_api,

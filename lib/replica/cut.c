@@ -1,16 +1,11 @@
 /* Cutting a follower's log back to what its leader has.
  *
  * A follower's watermark lags, so records above it may have been acknowledged: all that is cut is
- * kept, unless it is known never to have been committed. And where no controller has chosen the
- * leader, one that has plainly lost records is not followed at all. */
+ * kept, unless it is known never to have been committed. And a standalone leader that has
+ * plainly lost records is not followed at all. */
 #include "log/kept.h"
 #include "log/tiered.h"
 #include "replica/state.h"
-
-#define ADVICE                                                                                     \
-    "Nothing was cut. To keep this copy, stop that node and start this one as the leader. To "     \
-    "follow it anyway, restart with repl.follow.accept.loss=true, which moves the records to a "   \
-    "kept file"
 
 #define KEPT_IN                                                                                    \
     "; the records are kept in " REPL__CUT_PREFIX                                                  \
@@ -18,7 +13,7 @@
 
 static bool may_refuse(const repl__replica *replica)
 {
-    return replica->follow.epoch_stride &&
+    return replica->set->is_standalone && !replica->set->accepts_loss &&
            !repl__setting(repl__replica_engine(replica), REPL__FOLLOW_ACCEPT_LOSS);
 }
 
@@ -28,30 +23,15 @@ bool repl__cut_refuse_reused_epoch(repl__replica *replica, int64_t offset)
         return false;
     repl__replica_stop(replica,
                        "node %d has lost records, as if put back from an older copy: it has "
-                       "written offset %lld again in the same leader epoch. " ADVICE,
+                       "written offset %lld again in the same leader epoch. " REPL__LOSS_ADVICE,
                        replica->leader_id, (long long)offset);
     return true;
 }
 
-/* A leader may lack what another node wrote, after a promotion, and after a crash what it had not
- * synced in its last run. It cannot lack other records of its own, nor have forgotten an epoch. */
+/* Where committed means durable, not even a power cut explains the lack of a committed record. */
 static bool leader_has_lost(const repl__replica *replica, int64_t offset)
 {
-    const repl__following *follow = &replica->follow;
-    const repl__epochs *epochs = repl__log_epochs(replica->log);
-    int64_t end = replica->offsets->end;
-    bool crash_explains = !follow->leader_stopped_cleanly;
-    for (size_t i = epochs->count; i-- > 0 && end > offset;) {
-        const repl__epoch_entry *entry = &epochs->entries[i];
-        bool is_its_own = (entry->epoch - replica->leader_epoch) % follow->epoch_stride == 0;
-        if (is_its_own && entry->start_offset < end) {
-            if (!crash_explains || entry->epoch >= replica->leader_epoch)
-                return true;
-            crash_explains = false;
-        }
-        end = REPL__MIN(end, entry->start_offset);
-    }
-    return false;
+    return repl__commits_durably(replica->set) && offset < replica->offsets->watermark;
 }
 
 static void report(const repl__replica *replica, const repl__log_offsets *before, int64_t offset,
@@ -70,7 +50,7 @@ void repl__follower_cut(repl__replica *replica, int64_t offset)
     if (may_refuse(replica) && leader_has_lost(replica, offset)) {
         repl__replica_stop(replica,
                            "node %d has lost records, as if put back from an older copy: it lacks "
-                           "offsets %lld to %lld, which it once sent here. " ADVICE,
+                           "offsets %lld to %lld, which it once sent here. " REPL__LOSS_ADVICE,
                            replica->leader_id, (long long)offset, (long long)before.end - 1);
         return;
     }
@@ -96,9 +76,9 @@ bool repl__cut_before_fetching(repl__replica *replica)
     if (replica->role != REPL__ROLE_FOLLOWER || replica->follow.has_matched)
         return false;
     int32_t found_epoch;
-    /* Nodes with no controller choose their epochs alone, so the leader may never have heard of
-     * this log's newest ones, and could not say where the two part. */
-    if (replica->follow.epoch_stride && repl__epochs_newest(epochs) > replica->leader_epoch)
+    /* A standalone leader that took over may never have heard of this log's newest epochs, and
+     * could not say where the two part. */
+    if (replica->set->is_standalone && repl__epochs_newest(epochs) > replica->leader_epoch)
         repl__follower_cut(replica, repl__epochs_end_offset(epochs, replica->leader_epoch,
                                                             offsets->end, &found_epoch));
     /* With no epoch to compare, only what was committed is known to match the leader. */
@@ -138,7 +118,7 @@ int repl__cut_check_start(repl__replica *replica, repl_error *err)
     const repl__log_offsets *offsets = replica->offsets;
     int64_t start = REPL__MIN(replica->follow.leader_start_offset, offsets->end);
     bool is_decided = !replica->knows_start || replica->role != REPL__ROLE_FOLLOWER ||
-                      replica->follow.epoch_stride || start <= offsets->local_start ||
+                      replica->set->is_standalone || start <= offsets->local_start ||
                       repl__log_is_tiered(replica->log);
     int rc = is_decided ? 0 : retention_explains(replica, start, &is_decided, err);
     if (rc || (!is_decided && (rc = repl__log_keep_before(replica->log, start, err))))
@@ -155,8 +135,7 @@ int repl__cut_check_start(repl__replica *replica, repl_error *err)
 /* Only the next leader could have committed them, and it asks for a cut only if it lacks them. */
 int64_t repl__cut_first_uncommitted(const repl__replica *replica, const repl__assignment *next)
 {
-    if (replica->role != REPL__ROLE_LEADER || replica->standalone ||
-        replica->lead.epoch_start_offset < 0 ||
+    if (replica->role != REPL__ROLE_LEADER || replica->lead.epoch_start_offset < 0 ||
         (int64_t)next->leader_epoch - replica->leader_epoch != 1)
         return INT64_MAX;
     return REPL__MAX(replica->offsets->watermark, replica->lead.epoch_start_offset);

@@ -251,8 +251,7 @@ static void resume(repl__replica *replica)
         repl__follower_proceed(replica, 0, NULL);
 }
 
-void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
-                            const repl__assignment *assignment)
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
 {
     repl__following *follow = &replica->follow;
     repl_engine *engine = repl__replica_engine(replica);
@@ -270,8 +269,6 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
     repl__proof_reset(replica);
     if (!fetcher || replica->stopped)
         return;
-    follow->epoch_stride = assignment->epoch_stride;
-    follow->leader_stopped_cleanly = assignment->leader_stopped_cleanly;
     resume(replica);
 }
 
@@ -373,7 +370,7 @@ static int check_offsets(const repl__replica *replica, const repl_fetch_handler_
                          repl_error *err)
 {
     if (!is_mirror(replica) &&
-        (replica->follow.epoch_stride ||
+        (replica->set->is_standalone ||
          repl__log_setting(replica->log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT))
         return 0;
     const uint8_t *batch = result->records;

@@ -4,8 +4,6 @@
  * the committed and the proposed one, so it is safe whichever way that goes. */
 #include "replica/state.h"
 
-/* A standalone leader takes whoever fetches, so something must bound them. */
-#define MOST_ENROLLED_MEMBERS 64
 #define MOST_RETRY_MS 1000
 
 repl__assigned_replica *repl__assigned_replica_find(const repl__replica *replica, int32_t id)
@@ -33,40 +31,6 @@ static bool in_maximal_isr(const repl__replica *replica, const repl__assigned_re
            (member->proposed && replica->lead.proposal_state != REPL__PROPOSAL_NONE);
 }
 
-/* Followers that lose their disks return under new ids, which must not use up the places. */
-static repl__assigned_replica *replace_departed(repl__replica *replica, int32_t id)
-{
-    repl_engine *engine = repl__replica_engine(replica);
-    int64_t since_ms = repl__now_ms(engine) - repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS);
-    for (size_t i = 0; i < replica->member_count; i++) {
-        repl__assigned_replica *member = &replica->members[i];
-        if (!in_maximal_isr(replica, member) && member->fetched_ms < since_ms) {
-            *member = repl__assigned_replica_unknown(id);
-            return member;
-        }
-    }
-    return NULL;
-}
-
-repl__assigned_replica *repl__leader_enroll(repl__replica *replica, int32_t id)
-{
-    const repl_allocator *mem = &repl__replica_engine(replica)->env.mem;
-    size_t count = replica->member_count + 1;
-    if (count > MOST_ENROLLED_MEMBERS)
-        return replace_departed(replica, id);
-    repl__isr_member *proposal =
-        repl__realloc(mem, replica->lead.proposal, count * sizeof *proposal);
-    if (!proposal)
-        return NULL;
-    replica->lead.proposal = proposal;
-    repl__assigned_replica *members = repl__realloc(mem, replica->members, count * sizeof *members);
-    if (!members)
-        return NULL;
-    replica->members = members;
-    members[replica->member_count] = repl__assigned_replica_unknown(id);
-    return &members[replica->member_count++];
-}
-
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed)
 {
     size_t count = 0;
@@ -81,7 +45,7 @@ size_t repl__leader_min_isr(const repl__replica *replica)
 {
     size_t configured = (size_t)repl__log_setting(replica->log, REPL__MIN_INSYNC_REPLICAS);
     /* A standalone leader cannot know how many followers are still to come. */
-    return replica->standalone ? configured : REPL__MIN(configured, replica->member_count);
+    return replica->set->is_standalone ? configured : REPL__MIN(configured, replica->member_count);
 }
 
 static bool is_follower(const repl__replica *replica, const repl__assigned_replica *member)
@@ -143,7 +107,7 @@ int64_t repl__leader_low_watermark(const repl__replica *replica)
     for (size_t i = 0; i < replica->member_count; i++) {
         const repl__assigned_replica *member = &replica->members[i];
         const repl__peer *peer = repl__peer_find(replica->set, member->id);
-        bool registered = !replica->standalone && peer && peer->described;
+        bool registered = !replica->set->is_standalone && peer && peer->described;
         if (is_follower(replica, member) && (registered ? !peer->fenced : member->in_isr))
             low = REPL__MIN(low, member->start_offset);
     }
@@ -353,7 +317,6 @@ static void arm_timer(repl__replica *replica, int64_t now_ms)
 void repl__leader_review(repl__replica *replica)
 {
     repl_engine *engine = repl__replica_engine(replica);
-    repl__leading *lead = &replica->lead;
     if (replica->offline)
         return;
     int rc = repl__leader_open_epoch(replica, NULL);
@@ -365,8 +328,6 @@ void repl__leader_review(repl__replica *replica)
     if (replica->member_count > 1) {
         int64_t now_ms = repl__now_ms(engine);
         consider_shrinking(replica, now_ms);
-        if (replica->standalone && lead->proposal_state == REPL__PROPOSAL_DUE)
-            commit_isr(replica, replica->partition_epoch + 1);
         arm_timer(replica, now_ms);
     }
     repl__leader_raise_watermark(replica);

@@ -68,7 +68,7 @@ void repl__proof_take_silence(repl__replica *replica)
     repl__proof *proof = &follow->proof;
     repl_engine *engine = repl__replica_engine(replica);
     int64_t now_ms = repl__now_ms(engine);
-    bool under_controller = replica->role == REPL__ROLE_FOLLOWER && !follow->epoch_stride;
+    bool under_controller = replica->role == REPL__ROLE_FOLLOWER && !replica->set->is_standalone;
     if (!proof->waits) {
         proof->waits = true;
         proof->waiting_since_ms = now_ms;

@@ -162,7 +162,7 @@ void repl__replica_free(repl__replica *replica)
     repl_engine *engine = repl__replica_engine(replica);
     repl__log_unwatch(&replica->watcher);
     repl__ops_fail(replica, KAFKA_NOT_LEADER_OR_FOLLOWER);
-    repl__follower_restart(replica, NULL, NULL);
+    repl__follower_restart(replica, NULL);
     repl__log_guard_cuts(replica->log, false, 0);
     repl_tier_log_close(replica->tier);
     repl_fetch_partition_free(replica->served);
@@ -286,11 +286,10 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
     replica->role = assignment->role;
     replica->leader_id = leads ? repl__own_id(replica->set) : assignment->leader_id;
     replica->leader_epoch = assignment->leader_epoch;
-    replica->standalone = leads && assignment->standalone;
     replica->lead.epoch_start_offset = -1;
     if (replica->tier && (!same_role || replica->role == REPL__ROLE_FOLLOWER))
         tell_tier(replica);
-    repl__follower_restart(replica, fetcher, assignment);
+    repl__follower_restart(replica, fetcher);
     if (leads && !repl__leader_open_epoch(replica, NULL))
         repl__leader_raise_watermark(replica);
 }
@@ -320,11 +319,9 @@ int repl__replica_assign(repl__replica *replica, const repl__assignment *assignm
     bool leads = assignment->role == REPL__ROLE_LEADER;
     bool new_term = assignment->role != replica->role ||
                     assignment->leader_epoch != replica->leader_epoch ||
-                    (leads ? assignment->standalone != replica->standalone
-                           : assignment->leader_id != replica->leader_id);
+                    (!leads && assignment->leader_id != replica->leader_id);
     bool repeated =
-        !new_term && (replica->standalone ||
-                      (versioned && assignment->partition_epoch == replica->partition_epoch));
+        !new_term && versioned && assignment->partition_epoch == replica->partition_epoch;
     int rc = check_assignment(replica, assignment, err);
     if (rc)
         return rc;

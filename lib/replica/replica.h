@@ -44,8 +44,6 @@ typedef struct repl__replica_hooks {
     void (*leader_doubted)(void *user);
     /* Task. A follower or mirror has stopped; repl__replica_fault says why. */
     void (*stopped)(void *user, repl__replica *replica);
-    /* A standalone leader has taken a new follower. It runs inside a fetch. */
-    void (*follower_enrolled)(void *user);
 } repl__replica_hooks;
 
 int repl__replicas_new(repl_engine *engine, const repl__replica_hooks *hooks, repl__replicas **out,
@@ -59,6 +57,17 @@ void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings 
 /* Committed means durable, unless repl.commit.sync says otherwise: a leader's or mirror's watermark
  * and a follower's fetch offset pass only what it has synced. Call it before any role is given. */
 void repl__replicas_commit_durably(repl__replicas *set);
+
+/* For a standalone leader and its followers. That node is elected whatever it has lost, so its
+ * followers refuse to cut what was committed. Call it before any role is given. */
+void repl__replicas_stand_alone(repl__replicas *set);
+/* While this is on they cut all the same: the leader was promoted, and may lack anything. */
+void repl__replicas_accept_loss(repl__replicas *set, bool accepts);
+
+#define REPL__LOSS_ADVICE                                                                          \
+    "Nothing was cut. To keep this copy, stop that node and start this one as the leader, taking " \
+    "over if it asks. To follow it anyway, restart with repl.follow.accept.loss=true, which "      \
+    "moves the records to a kept file"
 
 /* Replicas made from now on are tiered as their settings say. The tier must outlive them. */
 void repl__replicas_set_tier(repl__replicas *set, struct repl_tier *tier);
@@ -117,13 +126,6 @@ typedef struct repl__assignment {
     size_t replica_count;
     const int32_t *isr;
     size_t isr_count;
-    /* A leader with no controller: any peer that fetches becomes a replica, and it commits its own
-     * ISR changes. */
-    bool standalone;
-    /* For a follower of such a leader, else 0: epochs that differ by a multiple of this are one
-     * node's. */
-    int32_t epoch_stride;
-    bool leader_stopped_cleanly; /* Before this epoch, so it has lost nothing to a crash. */
     /* Whether this replica is subject to the leader's and the follower's throttled rate. */
     bool leader_throttled, follower_throttled;
 } repl__assignment;

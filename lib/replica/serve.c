@@ -31,11 +31,6 @@ static int16_t admit_follower(repl__replica *replica, const repl_fetch_query *qu
     if (replica->role != REPL__ROLE_LEADER || query->replica_id == replica->leader_id)
         return KAFKA_NOT_LEADER_OR_FOLLOWER;
     *member = repl__assigned_replica_find(replica, query->replica_id);
-    if (!*member && replica->standalone) {
-        *member = repl__leader_enroll(replica, query->replica_id);
-        if (*member && replica->set->hooks.follower_enrolled)
-            replica->set->hooks.follower_enrolled(replica->set->hooks.user);
-    }
     if (!*member)
         return query->leader_epoch >= 0 ? KAFKA_UNKNOWN_LEADER_EPOCH : KAFKA_NOT_LEADER_OR_FOLLOWER;
     if (query->replica_epoch < 0)

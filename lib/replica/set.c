@@ -79,6 +79,16 @@ void repl__replicas_use_settings(repl__replicas *set, const repl__node_settings 
     set->settings = settings;
 }
 
+void repl__replicas_stand_alone(repl__replicas *set)
+{
+    set->is_standalone = true;
+}
+
+void repl__replicas_accept_loss(repl__replicas *set, bool accepts)
+{
+    set->accepts_loss = accepts;
+}
+
 void repl__replicas_commit_durably(repl__replicas *set)
 {
     set->durable_by_default = true;

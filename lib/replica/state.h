@@ -51,6 +51,7 @@ typedef struct repl__peer {
 struct repl__replicas {
     repl_engine *engine;
     const repl__node_settings *settings; /* May be NULL. */
+    bool is_standalone, accepts_loss;
     bool durable_by_default;
     repl__replica_hooks hooks;
     repl_fetch_cache *cache;
@@ -131,8 +132,6 @@ typedef struct repl__following {
     uint32_t failures;
     repl__proof proof;
     /* From the assignment. */
-    int32_t epoch_stride;
-    bool leader_stopped_cleanly;
     /* The leader's, as last reported; -1 if never. */
     int64_t leader_watermark, leader_start_offset;
     bool leader_start_is_inferred;
@@ -164,7 +163,7 @@ struct repl__replica {
 
     repl__role role;
     int32_t leader_id, leader_epoch, partition_epoch;
-    bool standalone, leader_throttled, follower_throttled;
+    bool leader_throttled, follower_throttled;
     repl__assigned_replica *members;
     size_t member_count;
     repl__leading lead;
@@ -264,8 +263,6 @@ int16_t repl__replica_refusal(const repl__replica *replica, int32_t leader_epoch
 
 repl__assigned_replica *repl__assigned_replica_find(const repl__replica *replica, int32_t id);
 repl__assigned_replica repl__assigned_replica_unknown(int32_t id);
-/* For a standalone leader. NULL if there is no room. */
-repl__assigned_replica *repl__leader_enroll(repl__replica *replica, int32_t id);
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed);
 size_t repl__leader_min_isr(const repl__replica *replica);
 /* Gives the log the leader epoch, unless it has it. */
@@ -314,8 +311,7 @@ void repl__fetcher_wake(repl__fetcher *fetcher);
 /* follower.c */
 
 /* Takes over the reference to fetcher, and starts afresh. Both may be NULL. */
-void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher,
-                            const repl__assignment *assignment);
+void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher);
 /* The source may be another process than before. */
 void repl__follower_reconnected(repl__replica *replica);
 void repl__follower_enter(repl__replica *replica, repl__follow_phase phase);

@@ -1,4 +1,4 @@
-/* Producer ids for a leader with no controller. repl.producer.ids holds a number that every id
+/* Producer ids for a hosted node. repl.producer.ids holds a number that every id
  * given so far lies below; it is raised by a block before any id of that block is given. */
 #include "log/producers.h"
 #include "log/sealed_file.h"
@@ -6,7 +6,7 @@
 
 #define IDS_FILE "repl.producer.ids"
 #define FILE_BYTES (REPL__SEAL_BYTES + sizeof(int64_t))
-/* A node uses one id in 4096 (see broker/numbering.h), so a block serves 1024 producers. */
+/* A node uses one id in 4096 (see broker/producer_ids.c), so a block serves 1024 producers. */
 #define BLOCK_IDS ((int64_t)1 << 22)
 /* Clients may store any id that they like; ones this high would leave no room above them. */
 #define MOST_ID ((int64_t)1 << 62)
@@ -68,6 +68,11 @@ static int64_t first_id_above_logs(const repl_store *store)
             greatest = REPL__MAX(greatest, id);
     }
     return greatest + 1;
+}
+
+int64_t repl__store_producer_id_floor(const repl_store *store)
+{
+    return REPL__MAX(REPL__MIN(store->producer_ids.limit, MOST_ID), first_id_above_logs(store));
 }
 
 int repl__store_next_producer_id(repl_store *store, int64_t least, int64_t *id, repl_error *err)

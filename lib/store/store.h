@@ -44,6 +44,8 @@ int64_t repl__store_previous_broker_epoch(const repl_store *store);
 /* For the marker that it will write. Without this call the marker is empty. */
 void repl__store_set_broker_epoch(repl_store *store, int64_t broker_epoch);
 
+/* The least id above all that the store has given, and all that its logs hold. */
+int64_t repl__store_producer_id_floor(const repl_store *store);
 /* An id that is at least `least`, was never given before, and lies above every id that the store's
  * logs held when its block was reserved.
  * REPL_EAGAIN while a job reserves the next block on disk. */

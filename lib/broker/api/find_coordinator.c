@@ -14,24 +14,25 @@ static repl__find_coordinator_result find(const repl__broker *broker, int key_ty
         result.error = KAFKA_INVALID_REQUEST;
         return result;
     }
+    bool has_coordinators = repl__broker_has_coordinators(broker);
     const repl__broker_metadata *other = repl__coordinator_of(broker, key_type, key);
     if (other && other->id != broker->id) {
         result.node_id = other->id;
         result.host = repl__span_of(other->address.host);
         result.port = other->address.port;
-    } else if (broker->image && !other) {
+    } else if (has_coordinators && !other) {
         result.error = KAFKA_COORDINATOR_NOT_AVAILABLE;
         result.message = repl__span_of("the coordinator's topic has no leader, or does not exist: "
                                        "librepl does not create it");
     } else if (key_type == REPL__COORDINATOR_TRANSACTION) {
         result.error = KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
         result.message =
-            repl__span_of(broker->image ? "move __transaction_state to Kafka brokers"
-                                        : "librepl has no transactions: unset transactional.id");
+            repl__span_of(has_coordinators ? "move __transaction_state to Kafka brokers"
+                                           : "librepl has no transactions: unset transactional.id");
     } else {
         result.error = KAFKA_GROUP_AUTHORIZATION_FAILED;
         result.message = repl__span_of(
-            broker->image
+            has_coordinators
                 ? "move the coordinator's topic to Kafka brokers"
                 : "librepl has no consumer groups: assign partitions and start offsets by hand");
     }

@@ -29,6 +29,9 @@ static int start_forward(repl__request *request, repl_error *err)
     if (!repl__authorize_cluster(request->context, REPL__ACL_ALTER))
         return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED, "%s is not authorized",
                             request->handler->api->name);
+    if (!repl__broker_of(request)->lifecycle)
+        return repl__reject(err, KAFKA_NOT_CONTROLLER, "%s needs the leader, which is away",
+                            request->handler->api->name);
     forwarding *self = repl__arena_alloc(&request->arena, 1, sizeof *self);
     if (!self)
         return repl__request_too_large(request, err);
@@ -56,8 +59,8 @@ static int finish_forward(repl__request *request, repl_error *err)
 static bool advertise(void *service, repl__api_range *range)
 {
     const repl__broker *broker = service;
-    return repl__controller_versions(broker->lifecycle, range->key, &range->min_version,
-                                     &range->max_version);
+    return broker->lifecycle && repl__controller_versions(broker->lifecycle, range->key,
+                                                          &range->min_version, &range->max_version);
 }
 
 #define FORWARDED(api_name, api_key)                                                               \

@@ -6,7 +6,7 @@
 #define LOOKUP_BY_ID_SINCE 12
 #define NOT_ASKED INT32_MIN
 
-/* A leader knows its ISR better than the metadata cache, and a standalone one its replicas too. */
+/* A leader knows its ISR better than the metadata cache. */
 static bool list_own_replicas(repl__arena *arena, const repl__replica *replica,
                               repl__metadata_partition *entry)
 {
@@ -49,7 +49,9 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
     repl__broker *broker = repl__broker_of(request);
     entry->leader_epoch = -1;
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
-    bool is_down = entry->leader_id == broker->id && partition && !partition->replica;
+    /* A new partition has its leader while its log is still being made. */
+    bool is_down = entry->leader_id == broker->id && partition && !partition->replica &&
+                   repl__partition_has_failed(partition);
     if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;

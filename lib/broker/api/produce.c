@@ -82,7 +82,7 @@ static int16_t check_batch(const repl__request *request, const repl__record_set 
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                       "a transactional batch needs a transactional id");
     /* No coordinator would ever end it, and read_committed consumers would wait for good. */
-    if (body->transactional_id.data && !repl__broker_of(request)->image)
+    if (body->transactional_id.data && !repl__broker_has_coordinators(repl__broker_of(request)))
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                       "this server has no transaction coordinator");
     return KAFKA_NONE;

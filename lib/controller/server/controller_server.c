@@ -86,14 +86,15 @@ static int activate(repl__controller_server *server, repl_error *err)
     const repl__led_log *log = server->log;
     const repl__controller_options *options = &server->options;
     const repl_meta_image *image = repl_meta_loader_image(log->loader);
+    const repl_meta_image *bootstrap = options->bootstrap ? options->bootstrap : log->bootstrap;
     int rc = options->may_bootstrap && !image->state.entries.metadata_version
-                 ? options->may_bootstrap(options->owner, log->bootstrap, err)
+                 ? options->may_bootstrap(options->owner, bootstrap, err)
                  : 0;
     if (rc)
         return rc;
     repl_meta_loader_state state = {.size = sizeof state};
     (void)repl_meta_loader_status(log->loader, &state, NULL);
-    repl__activation request = {.bootstrap = log->bootstrap,
+    repl__activation request = {.bootstrap = bootstrap,
                                 .import = options->import,
                                 .is_in_transaction = state.flags & REPL_META_IN_TRANSACTION};
     server->tip = (repl__log_tip){repl_meta_image_retain(image), log->end_offset, log->epoch};

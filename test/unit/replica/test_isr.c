@@ -269,8 +269,8 @@ TEST(a_retry_waits_for_its_first_try_and_not_for_later_writes)
 
 static void go_standalone(void)
 {
-    repl__assignment alone = {
-        .role = REPL__ROLE_LEADER, .leader_epoch = 2, .partition_epoch = -1, .standalone = true};
+    repl__assignment alone = {.role = REPL__ROLE_LEADER, .leader_epoch = 2, .partition_epoch = -1};
+    repl__replicas_stand_alone(leader->set);
     repl__replicas_commit_durably(leader->set);
     OK(site_assign(leader, 0, alone, "", ""));
 }
@@ -291,7 +291,7 @@ TEST_LOOP(a_standalone_leader_acknowledges_only_what_it_has_synced, 2)
     leader_stop();
 }
 
-TEST(a_standalone_leader_enrolls_followers_and_commits_its_own_isr)
+TEST(a_standalone_leader_holds_to_min_isr_before_it_has_followers)
 {
     leader_start(0, "1");
     site_set(leader, "min.insync.replicas", "2");
@@ -299,16 +299,6 @@ TEST(a_standalone_leader_enrolls_followers_and_commits_its_own_isr)
     pending write;
     ck_assert_int_eq(site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &write),
                      KAFKA_NOT_ENOUGH_REPLICAS);
-    fetch_from(two, 0);
-    fetch_from(three, 0);
-    go_standalone();
-    HAS_ISR("123");
-    site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &write);
-    ck_assert(!write.done);
-    let_three_fall_behind();
-    HAS_ISR("12");
-    ck_assert(write.done && !write.op.kafka_code);
-    ck_assert_int_eq(leader->proposals, 0);
     leader_stop();
 }
 

@@ -1,0 +1,194 @@
+#include "node/inventory.h"
+
+#include "controller/config_defs.h"
+#include "log/epochs.h"
+#include "store/store.h"
+
+/* Each start raises the leader epochs to the minutes since 2026, for 100 years, so that a leader
+ * that is put back from an older copy does not use an epoch again. */
+#define CLOCK_START_MS INT64_C(1767225600000)
+#define CLOCK_TICK_MS 60000
+#define CLOCK_MOST_TICKS 52560000
+/* More than another leader is likely to have used without this node's knowledge. */
+#define EPOCHS_SKIPPED 1000
+#define PRODUCER_IDS_SKIPPED ((int64_t)1 << 32)
+#define MOST_EPOCH (INT32_MAX - 2 * EPOCHS_SKIPPED)
+
+static repl__span keep(repl__arena *arena, const char *text)
+{
+    size_t length = strlen(text);
+    char *copy = repl__arena_alloc(arena, length + 1, 1);
+    if (copy)
+        memcpy(copy, text, length + 1);
+    return (repl__span){copy, length};
+}
+
+static void add_config(repl__arena *arena, repl__imported_topic *topic, const char *name,
+                       const char *value)
+{
+    topic->configs.items[topic->configs.count++] =
+        (repl__creatable_config){keep(arena, name), keep(arena, value)};
+}
+
+static void keep_everything(const repl__inventory *inventory, repl__arena *arena,
+                            repl__imported_topic *topic)
+{
+    repl__say(inventory->node->engine, REPL_LEVEL_WARNING,
+              "the metadata log does not know topic %s, so it is adopted. Its settings may have "
+              "been lost: it keeps every record until its own retention.ms, retention.bytes and "
+              "cleanup.policy are changed",
+              topic->name.data);
+    topic->configs.items = repl__arena_alloc(arena, 3, sizeof *topic->configs.items);
+    if (!topic->configs.items)
+        return;
+    add_config(arena, topic, "cleanup.policy", "delete");
+    add_config(arena, topic, "retention.bytes", "-1");
+    add_config(arena, topic, "retention.ms", "-1");
+}
+
+/* Not those that would remove records, nor those that count on the rest of the cluster. */
+static bool is_inherited(const char *name, const char *value)
+{
+    static const char *const left_out[] = {
+        "retention.",          "local.retention.",     "remote.",
+        "min.compaction.lag.", "max.compaction.lag.",  "min.insync.replicas",
+        "leader.replication.", "follower.replication."};
+    if (!strncmp(name, "retention.", strlen("retention.")) && !strcmp(value, "-1"))
+        return true;
+    for (size_t i = 0; i < REPL__COUNT(left_out); i++)
+        if (!strncmp(name, left_out[i], strlen(left_out[i])))
+            return false;
+    return !repl__config_check(REPL_META_RESOURCE_TOPIC, repl__span_of(name), repl__span_of(value),
+                               NULL);
+}
+
+static void inherit_configs(const repl__inventory *inventory, repl__arena *arena,
+                            repl__imported_topic *topic)
+{
+    const repl_meta_image *image = inventory->kafkas;
+    const char *name = NULL;
+    const char *value = NULL;
+    size_t count = 0;
+    while (!repl_meta_image_config_at(image, REPL_META_RESOURCE_TOPIC, topic->name.data, count,
+                                      &name, &value))
+        count++;
+    topic->configs.items = repl__arena_alloc(arena, count + 1, sizeof *topic->configs.items);
+    for (size_t i = 0; topic->configs.items && i < count; i++) {
+        (void)repl_meta_image_config_at(image, REPL_META_RESOURCE_TOPIC, topic->name.data, i, &name,
+                                        &value);
+        if (!is_inherited(name, value))
+            continue;
+        add_config(arena, topic, name, value);
+        /* The policy stays, since it also says which records the topic takes. */
+        if (!strcmp(name, "cleanup.policy") && strstr(value, "compact") &&
+            !repl__setting_was_set(inventory->node->engine, REPL__CLEANUP_POLICY))
+            add_config(arena, topic, "min.compaction.lag.ms", "9223372036854775807");
+    }
+}
+
+static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *topic_id,
+                           const repl_store_partition *stored)
+{
+    const repl_node *node = inventory->node;
+    int64_t ticks = (repl__wall_ms(node->engine) - CLOCK_START_MS) / CLOCK_TICK_MS;
+    int64_t epoch = REPL__MAX(node->node_file.leader_epoch, 0);
+    if (!repl_log_status(stored->log, NULL))
+        epoch = REPL__MAX(epoch, repl__epochs_newest(repl__log_epochs(stored->log)));
+    repl_meta_partition state = {.size = sizeof state};
+    if (!repl_meta_image_partition(inventory->known, topic_id, stored->partition, &state))
+        epoch = REPL__MAX(epoch, state.leader_epoch);
+    epoch = REPL__MAX(epoch, ticks <= CLOCK_MOST_TICKS ? ticks : 0);
+    return (int32_t)REPL__MIN(epoch + (inventory->follows_another ? EPOCHS_SKIPPED : 0),
+                              MOST_EPOCH);
+}
+
+static bool stored_at(const repl__inventory *inventory, size_t index, repl_store_partition *stored)
+{
+    *stored = (repl_store_partition){.size = sizeof *stored};
+    return !repl_store_partition_at(inventory->node->broker.store, index, stored, NULL);
+}
+
+static bool is_id_taken(const repl__inventory *inventory, const repl__import *import,
+                        const repl_uuid *id)
+{
+    repl_meta_topic other = {.size = sizeof other};
+    if (repl__uuid_is_zero(id))
+        return false;
+    for (size_t i = 0; i < import->topics.count; i++)
+        if (repl__uuid_equal(&import->topics.items[i].id, id))
+            return true;
+    return !repl_meta_image_topic_by_id(inventory->known, id, &other);
+}
+
+/* The topic's logs are those from first to end. One with another id than the topic's is imported
+ * too, and goes offline when it is placed. */
+static void take_topic(const repl__inventory *inventory, size_t first, size_t end,
+                       repl__arena *arena, repl__import *import)
+{
+    repl__imported_topic topic = {0};
+    repl_store_partition stored = {0};
+    for (size_t i = first; i < end && stored_at(inventory, i, &stored); i++) {
+        if (repl__uuid_is_zero(&topic.id))
+            topic.id = stored.topic_id;
+        if (stored.partition < REPL__MOST_TOPIC_PARTITIONS)
+            topic.partition_count = stored.partition + 1;
+    }
+    repl_meta_topic known = {.size = sizeof known};
+    bool is_new = repl_meta_image_topic(inventory->known, stored.topic, &known) != 0;
+    if (!topic.partition_count || (is_new && is_id_taken(inventory, import, &topic.id))) {
+        repl__say(inventory->node->engine, REPL_LEVEL_ERROR, "topic %s is not served: %s",
+                  stored.topic,
+                  topic.partition_count ? "it has the id of another topic"
+                                        : "its partition numbers are too high");
+        return;
+    }
+    topic.id = is_new ? topic.id : known.id;
+    topic.name = keep(arena, stored.topic);
+    if (!topic.name.data ||
+        !REPL__ARRAY_ALLOC(arena, topic.leader_epochs, (size_t)topic.partition_count))
+        return;
+    /* A partition that is not here may be on another broker, so it must not start empty. */
+    for (int32_t index = 0; index < topic.partition_count; index++)
+        topic.leader_epochs.items[index] = REPL__NOT_IMPORTED;
+    for (size_t i = first; i < end && stored_at(inventory, i, &stored); i++)
+        if (stored.partition < topic.partition_count)
+            topic.leader_epochs.items[stored.partition] =
+                least_epoch(inventory, &topic.id, &stored);
+    if (is_new && inventory->is_complete)
+        keep_everything(inventory, arena, &topic);
+    else if (is_new && inventory->kafkas)
+        inherit_configs(inventory, arena, &topic);
+    import->topics.items[import->topics.count++] = topic;
+}
+
+/* The index after the last log of the topic that has the one at `first`, or 0 if there is none. */
+static size_t end_of_topic(const repl__inventory *inventory, size_t first)
+{
+    repl_store_partition one;
+    repl_store_partition next;
+    if (!stored_at(inventory, first, &one))
+        return 0;
+    size_t end = first + 1;
+    while (stored_at(inventory, end, &next) && !strcmp(next.topic, one.topic))
+        end++;
+    return end;
+}
+
+int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, repl__import *import,
+                         repl_error *err)
+{
+    size_t count = 0;
+    for (size_t at = 0; (at = end_of_topic(inventory, at));)
+        count++;
+    *import = (repl__import){0};
+    import->topics.items = repl__arena_alloc(arena, count + 1, sizeof *import->topics.items);
+    for (size_t first = 0, end; import->topics.items && (end = end_of_topic(inventory, first));
+         first = end)
+        take_topic(inventory, first, end, arena, import);
+    import->next_producer_id =
+        REPL__MAX(repl__store_producer_id_floor(inventory->node->broker.store),
+                  repl_meta_image_next_producer_id(inventory->known));
+    if (inventory->follows_another)
+        import->next_producer_id += PRODUCER_IDS_SKIPPED;
+    return arena->failed ? repl__fail_memory(err) : 0;
+}

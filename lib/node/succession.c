@@ -1,0 +1,105 @@
+#include "node/succession.h"
+
+#include "base/kafka_errors.h"
+#include "broker/partition.h"
+
+/* The image knows of a registration of this node's that the leader does not. */
+static bool has_forgotten(const repl_meta_image *known, const repl_meta_image *image,
+                          int32_t node_id)
+{
+    repl_meta_broker before = {.size = sizeof before};
+    repl_meta_broker now = {.size = sizeof now};
+    return !repl_meta_image_broker(known, node_id, &before) &&
+           (repl_meta_image_broker(image, node_id, &now) || now.epoch < before.epoch);
+}
+
+repl__succession repl__judge_leader(const repl__leader_image *known, int32_t node_id,
+                                    const repl_observer *observer, bool was_refused)
+{
+    const repl_meta_image *image = repl_meta_loader_image(observer->loader);
+    if (!known->image)
+        return REPL__LEADER_IS_UNRELATED;
+    /* Each promotion skips far ahead, so this also shows a leader that has been replaced. */
+    if (repl_meta_image_next_producer_id(image) < repl_meta_image_next_producer_id(known->image))
+        return REPL__LEADER_IS_BEHIND;
+    if (observer->state.leader_id != known->leader_id)
+        return REPL__LEADER_IS_UNRELATED;
+    if (observer->landmark_state == REPL__LANDMARK_FOUND)
+        return REPL__LEADER_CONTINUES;
+    bool is_behind = observer->landmark_state == REPL__LANDMARK_ABSENT || was_refused ||
+                     has_forgotten(known->image, image, node_id);
+    return is_behind ? REPL__LEADER_IS_BEHIND : REPL__LEADER_IS_UNRELATED;
+}
+
+static bool has_topic(const repl_meta_image *image, const repl_uuid *id)
+{
+    repl_meta_topic topic = {.size = sizeof topic};
+    return image && !repl_meta_image_topic_by_id(image, id, &topic);
+}
+
+static void keep_leftover(repl__broker *broker, const repl_store_partition *stored)
+{
+    repl__say(broker->engine, REPL_LEVEL_WARNING,
+              "the leader does not know %s-%d; it is kept here, and not served", stored->topic,
+              stored->partition);
+    /* Nothing expires under the node's own settings. */
+    repl__overrides none = {.node = &broker->settings};
+    repl__log_replace_settings(stored->log, &none);
+    repl__overrides_release(&none, broker->mem);
+}
+
+int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
+                           const repl_meta_image *image, repl_error *err)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = 0;
+    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
+        repl_meta_topic namesake = {.size = sizeof namesake};
+        if (repl__uuid_is_zero(&stored.topic_id) || has_topic(image, &stored.topic_id)) {
+            i++;
+        } else if (has_topic(before, &stored.topic_id)) {
+            rc = repl_store_remove(broker->store, stored.topic, stored.partition, 0, err);
+        } else if (repl_meta_image_topic(image, stored.topic, &namesake)) {
+            keep_leftover(broker, &stored);
+            i++;
+        } else {
+            repl__say(broker->engine, REPL_LEVEL_WARNING,
+                      "%s-%d: the topic id changed, so its directory is kept as a stray",
+                      stored.topic, stored.partition);
+            rc = repl_store_remove(broker->store, stored.topic, stored.partition,
+                                   REPL_REMOVE_KEEP_FILES, err);
+        }
+    }
+    return rc;
+}
+
+/* A process that was paused finds its leader gone, and has missed being dropped from the ISR. */
+static bool has_listened(const repl_observer *observer)
+{
+    const repl_engine *engine = observer->engine;
+    int64_t patience_ms = REPL__MIN(repl__setting(engine, REPL__BROKER_SESSION_TIMEOUT_MS),
+                                    repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS));
+    /* Two fetches, the second of which may have run into its timeout. */
+    int64_t usual_ms = (int64_t)3 * REPL__QUORUM_FETCH_WAIT_MS;
+    if (observer->trouble.code == REPL_ETIMEDOUT)
+        usual_ms += repl__setting(engine, REPL__QUORUM_REQUEST_TIMEOUT_MS);
+    return repl__now_ms(observer->engine) - observer->heard_ms <= REPL__MAX(patience_ms, usual_ms);
+}
+
+static int check_partition(repl__partition *partition, repl_error *err)
+{
+    (void)err;
+    return repl__partition_has_failed(partition) ? REPL_EOFFLINE : 0;
+}
+
+bool repl__was_in_sync_to_the_end(repl__broker *broker, const repl_observer *observer)
+{
+    const repl_error *cause = &observer->trouble;
+    bool has_gone = cause->kafka_code != KAFKA_CLUSTER_AUTHORIZATION_FAILED &&
+                    cause->code != REPL_ECORRUPT && cause->code != REPL_ENOMEM;
+    repl_meta_broker own = {.size = sizeof own};
+    return has_gone && has_listened(observer) &&
+           !repl_meta_image_broker(broker->image, broker->id, &own) && !own.fenced &&
+           !repl__image_lagging(broker->image, broker->id).count &&
+           !repl__broker_each_partition(broker, check_partition, NULL);
+}
