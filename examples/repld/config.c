@@ -16,7 +16,7 @@ static const char notes[] =
     "  repld --dir a --topic events:3 --peers 127.0.0.1\n"
     "      Lead what a holds and the topic events, and take followers from this machine.\n"
     "  repld --dir b --listen 127.0.0.1:9093 --follow 127.0.0.1:9092\n"
-    "      Be its in-sync replica. To promote b, restart it without --follow.\n"
+    "      Be its in-sync replica. To promote b, stop a, then restart b without --follow.\n"
     "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --topic orders\n"
     "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
     "  repld --config server.properties --peers 10.1.0.0/16\n"
@@ -358,7 +358,8 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
         {"--mirror", "HOST:PORT", "copy topics of that Kafka cluster", .text = &given.mirror},
         {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
         {"--node-id", "N", "this node's id", .text = &given.node_id},
-        {"--take-over", NULL, "lead a directory of Kafka or a mirror", .on = &settings->take_over},
+        {"--take-over", NULL, "lead a directory of Kafka, a mirror or a lagging follower",
+         .on = &settings->take_over},
         {"--tier", "URL", "move old segments to file:DIR or s3://BUCKET", .text = &given.tier_url},
         {"--metrics", "HOST:PORT", "serve Prometheus text there", .text = &given.metrics},
         {"--config", "FILE", "read settings from a Kafka properties file", .text = &given.file},

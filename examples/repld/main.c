@@ -232,7 +232,7 @@ static bool start(server *self)
     self->door.accepted = on_accepted;
     self->controller_door.accepted = on_controller_accepted;
     self->door.context = self->controller_door.context = self;
-    return bind_door(self, &settings->broker.listen, "read, write and delete records",
+    return bind_door(self, &settings->broker.listen, "read, write and delete records and topics",
                      &self->door) &&
            (!settings->is_controller ||
             bind_door(self, &settings->controller.listen, "create, change and delete topics",

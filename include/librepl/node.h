@@ -25,7 +25,8 @@ typedef struct repl_node repl_node;
 #define REPL_NODE_HOSTED 3     /* The host, through repl_node_assign. */
 #define REPL_NODE_BROKER 4     /* The KRaft controllers that the settings name. */
 
-/* Lead a directory even though it belongs to a Kafka cluster or to a mirror. */
+/* Lead a directory even though it belongs to a Kafka cluster, a mirror, or a follower that may be
+ * behind. */
 #define REPL_NODE_TAKE_OVER 1
 
 #define REPL_ACCESS_CONNECT 1    /* No topic. */

@@ -52,6 +52,7 @@ struct repl__broker {
     repl__link unsettled; /* Partitions that do not have their role yet. */
     repl__timer retry;    /* For those. */
     repl__link leadership_watchers;
+    bool has_met_old_follower; /* And has said so. */
 
     repl__sequence_guard sequence_guard;
     struct repl__txn_additions *txn_additions; /* NULL until the first transactional batch. */

@@ -273,19 +273,13 @@ static int enter_log(repl__broker *broker, const repl_store_partition *stored, c
 }
 
 static int enter_log_without_id(repl__broker *broker, const repl_store_partition *stored,
-                                bool name_topics, repl_error *err)
+                                repl_error *err)
 {
     const repl__topic *topic = repl__topic_named(broker, repl__span_of(stored->topic));
-    if (topic)
-        return enter_log(broker, stored, &topic->id, err);
-    if (!name_topics)
-        return 0;
-    repl_uuid id;
-    repl__random_uuid(broker->engine, &id);
-    return enter_log(broker, stored, &id, err);
+    return topic ? enter_log(broker, stored, &topic->id, err) : 0;
 }
 
-int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *err)
+int repl__broker_enter_logs(repl__broker *broker, repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
     int rc = 0;
@@ -295,7 +289,7 @@ int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *
     /* Logs with no topic id come second, so that they take it from their topic's other logs. */
     for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL); i++)
         if (repl__uuid_is_zero(&stored.topic_id))
-            rc = enter_log_without_id(broker, &stored, name_topics, err);
+            rc = enter_log_without_id(broker, &stored, err);
     return rc;
 }
 

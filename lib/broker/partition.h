@@ -6,9 +6,9 @@
 
 #include "broker/metadata_cache.h"
 
-/* Enters every partition in the store with no role. A topic with no id gets a new one with
- * name_topics, and is otherwise left out until it is entered. */
-int repl__broker_enter_logs(repl__broker *broker, bool name_topics, repl_error *err);
+/* Enters every partition in the store with no role. A topic with no id is left out until it is
+ * entered. */
+int repl__broker_enter_logs(repl__broker *broker, repl_error *err);
 
 /* Records the assignment and acts on it. Any role but NONE creates the log if it is missing. */
 int repl__partition_place(repl__partition *partition, const repl__assignment *assignment,

@@ -149,7 +149,8 @@ typedef struct repl__imported_topic {
     int32_t partition_count;
     /* The least for each of its first partitions, or REPL__NOT_IMPORTED to leave one out. */
     repl__i32_array leader_epochs;
-    REPL__ARRAY_OF(repl__creatable_config) configs; /* Used only if the topic is new. */
+    REPL__ARRAY_OF(repl__creatable_config) configs; /* Used if the topic is new, */
+    bool changes_configs;                           /* or with this. */
 } repl__imported_topic;
 
 typedef struct repl__import {

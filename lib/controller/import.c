@@ -46,6 +46,13 @@ static int import_topic(repl__decision *decision, const repl__imported_topic *as
     int rc = repl__check_creatable_name(decision, asked->name);
     if (rc || (rc = import_identity(decision, asked, &id)))
         return rc;
+    for (size_t i = 0; asked->changes_configs && i < asked->configs.count; i++) {
+        const repl__creatable_config *config = &asked->configs.items[i];
+        if ((rc = repl__set_config(decision,
+                                   &(repl__config_record){REPL_META_RESOURCE_TOPIC, asked->name,
+                                                          config->name, config->value})))
+            return rc;
+    }
     for (int32_t i = 0; !decision->rc && i < asked->partition_count; i++) {
         int32_t floor = (size_t)i < asked->leader_epochs.count ? asked->leader_epochs.items[i] : 0;
         repl__partition_change change;

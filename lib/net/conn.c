@@ -592,7 +592,7 @@ int repl__conn_accept(repl_engine *engine, repl__conn_pool *pool, const repl__ad
                       const repl__conn_hooks *hooks, void *owner, repl_conn **out, repl_error *err)
 {
     *out = NULL;
-    if ((int64_t)pool->count >= repl__setting(engine, REPL__MAX_CONNECTIONS))
+    if (!pool->is_unlimited && (int64_t)pool->count >= repl__setting(engine, REPL__MAX_CONNECTIONS))
         return repl__fail(err, REPL_ELIMIT, "max.connections (%zu) is reached", pool->count);
     repl_conn *conn = create(engine, peer, hooks, owner);
     if (!conn)

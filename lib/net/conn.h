@@ -16,6 +16,7 @@ typedef struct repl__conn_pool {
     size_t count;
     size_t input_bytes, output_bytes;
     uint64_t received_bytes, sent_bytes; /* So far. */
+    bool is_unlimited;                   /* By max.connections. */
     /* Private. */
     repl__link starved, sending;
     repl_conn *overdrawn;

@@ -42,7 +42,8 @@ struct repl__metadata_client {
 static int write_request(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__metadata_client *self = REPL__OWNER(call, repl__metadata_client, call);
-    repl__metadata_request request = {0};
+    /* Without the operations, a standalone leader takes it for a follower of release 1.0. */
+    repl__metadata_request request = {.include_topic_operations = self->all_topics};
     self->wanted = false;
     if (!self->all_topics) {
         if (!REPL__ARRAY_ALLOC(repl__call_arena(call), request.topics, self->by_name.count))

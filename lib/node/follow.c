@@ -506,7 +506,7 @@ static int start(repl__mode *base, repl_error *err)
     repl__metadata_client_refresh(self->finder);
     repl__node_ready(node);
     rc = repl_meta_image_new(node->engine, &node->broker.image, err);
-    return rc ? rc : repl__broker_enter_logs(&node->broker, false, err);
+    return rc ? rc : repl__broker_enter_logs(&node->broker, err);
 }
 
 static int node_file_saved(repl__mode *base, repl_error *err)

@@ -36,7 +36,7 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
 static int node_file_saved(repl__mode *base, repl_error *err)
 {
     repl__node_ready(base->node);
-    return repl__broker_enter_logs(&base->node->broker, false, err);
+    return repl__broker_enter_logs(&base->node->broker, err);
 }
 
 static int write_node_file(repl__mode *base, repl_error *err)

@@ -12,6 +12,7 @@
 /* More than another leader is likely to have used without this node's knowledge. */
 #define EPOCHS_SKIPPED 1000
 #define PRODUCER_IDS_SKIPPED ((int64_t)1 << 32)
+#define FOREVER_MS "9223372036854775807"
 #define MOST_EPOCH (INT32_MAX - 2 * EPOCHS_SKIPPED)
 
 static repl__span keep(repl__arena *arena, const char *text)
@@ -30,20 +31,21 @@ static void add_config(repl__arena *arena, repl__imported_topic *topic, const ch
         (repl__creatable_config){keep(arena, name), keep(arena, value)};
 }
 
-static void keep_everything(const repl__inventory *inventory, repl__arena *arena,
+static void keep_everything(const repl__inventory *inventory, bool is_new, repl__arena *arena,
                             repl__imported_topic *topic)
 {
     repl__say(inventory->node->engine, REPL_LEVEL_WARNING,
-              "the metadata log does not know topic %s, so it is adopted. Its settings may have "
-              "been lost: it keeps every record until its own retention.ms, retention.bytes and "
-              "cleanup.policy are changed",
-              topic->name.data);
-    topic->configs.items = repl__arena_alloc(arena, 3, sizeof *topic->configs.items);
+              "the metadata log %s topic %s, whose settings may have been lost. It keeps every "
+              "record until you change its retention.ms, retention.bytes or min.compaction.lag.ms",
+              is_new ? "adopts the unknown" : "is older than the records of", topic->name.data);
+    topic->changes_configs = !is_new;
+    topic->configs.items = repl__arena_alloc(arena, 4, sizeof *topic->configs.items);
     if (!topic->configs.items)
         return;
-    add_config(arena, topic, "cleanup.policy", "delete");
     add_config(arena, topic, "retention.bytes", "-1");
     add_config(arena, topic, "retention.ms", "-1");
+    add_config(arena, topic, "min.compaction.lag.ms", FOREVER_MS);
+    add_config(arena, topic, "max.compaction.lag.ms", FOREVER_MS);
 }
 
 /* Not those that would remove records, nor those that count on the rest of the cluster. */
@@ -82,21 +84,26 @@ static void inherit_configs(const repl__inventory *inventory, repl__arena *arena
         /* The policy stays, since it also says which records the topic takes. */
         if (!strcmp(name, "cleanup.policy") && strstr(value, "compact") &&
             !repl__setting_was_set(inventory->node->engine, REPL__CLEANUP_POLICY))
-            add_config(arena, topic, "min.compaction.lag.ms", "9223372036854775807");
+            add_config(arena, topic, "min.compaction.lag.ms", FOREVER_MS);
     }
 }
 
+/* Sets *is_ahead if the log has reached an epoch that the image has not. */
 static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *topic_id,
-                           const repl_store_partition *stored)
+                           const repl_store_partition *stored, bool *is_ahead)
 {
     const repl_node *node = inventory->node;
     int64_t ticks = (repl__wall_ms(node->engine) - CLOCK_START_MS) / CLOCK_TICK_MS;
-    int64_t epoch = REPL__MAX(node->node_file.leader_epoch, 0);
+    int64_t epoch = 0;
     if (!repl_log_status(stored->log, NULL))
         epoch = REPL__MAX(epoch, repl__epochs_newest(repl__log_epochs(stored->log)));
     repl_meta_partition state = {.size = sizeof state};
-    if (!repl_meta_image_partition(inventory->known, topic_id, stored->partition, &state))
+    if (!repl_meta_image_partition(inventory->known, topic_id, stored->partition, &state)) {
+        /* A mirror's records bear its source's epochs. */
+        *is_ahead |= epoch > state.leader_epoch && node->node_file.kind != REPL__NODE_FILE_MIRROR;
         epoch = REPL__MAX(epoch, state.leader_epoch);
+    }
+    epoch = REPL__MAX(epoch, node->node_file.leader_epoch);
     epoch = REPL__MAX(epoch, ticks <= CLOCK_MOST_TICKS ? ticks : 0);
     return (int32_t)REPL__MIN(epoch + (inventory->follows_another ? EPOCHS_SKIPPED : 0),
                               MOST_EPOCH);
@@ -121,8 +128,8 @@ static bool is_id_taken(const repl__inventory *inventory, const repl__import *im
 }
 
 /* The topic's logs are those from first to end. One with another id than the topic's is imported
- * too, and goes offline when it is placed. */
-static void take_topic(const repl__inventory *inventory, size_t first, size_t end,
+ * too, and goes offline when it is placed. Returns whether the metadata log has lost something. */
+static bool take_topic(const repl__inventory *inventory, size_t first, size_t end,
                        repl__arena *arena, repl__import *import)
 {
     repl__imported_topic topic = {0};
@@ -140,25 +147,28 @@ static void take_topic(const repl__inventory *inventory, size_t first, size_t en
                   stored.topic,
                   topic.partition_count ? "it has the id of another topic"
                                         : "its partition numbers are too high");
-        return;
+        return false;
     }
     topic.id = is_new ? topic.id : known.id;
     topic.name = keep(arena, stored.topic);
     if (!topic.name.data ||
         !REPL__ARRAY_ALLOC(arena, topic.leader_epochs, (size_t)topic.partition_count))
-        return;
+        return false;
+    bool is_ahead = false;
     /* A partition that is not here may be on another broker, so it must not start empty. */
     for (int32_t index = 0; index < topic.partition_count; index++)
         topic.leader_epochs.items[index] = REPL__NOT_IMPORTED;
     for (size_t i = first; i < end && stored_at(inventory, i, &stored); i++)
         if (stored.partition < topic.partition_count)
             topic.leader_epochs.items[stored.partition] =
-                least_epoch(inventory, &topic.id, &stored);
-    if (is_new && inventory->is_complete)
-        keep_everything(inventory, arena, &topic);
+                least_epoch(inventory, &topic.id, &stored, &is_ahead);
+    bool has_lost = (is_new || is_ahead) && inventory->is_complete;
+    if (has_lost)
+        keep_everything(inventory, is_new, arena, &topic);
     else if (is_new && inventory->kafkas)
         inherit_configs(inventory, arena, &topic);
     import->topics.items[import->topics.count++] = topic;
+    return has_lost;
 }
 
 /* The index after the last log of the topic that has the one at `first`, or 0 if there is none. */
@@ -180,15 +190,16 @@ int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, r
     size_t count = 0;
     for (size_t at = 0; (at = end_of_topic(inventory, at));)
         count++;
+    bool has_lost = false;
     *import = (repl__import){0};
     import->topics.items = repl__arena_alloc(arena, count + 1, sizeof *import->topics.items);
     for (size_t first = 0, end; import->topics.items && (end = end_of_topic(inventory, first));
          first = end)
-        take_topic(inventory, first, end, arena, import);
+        has_lost |= take_topic(inventory, first, end, arena, import);
     import->next_producer_id =
         REPL__MAX(repl__store_producer_id_floor(inventory->node->broker.store),
                   repl_meta_image_next_producer_id(inventory->known));
-    if (inventory->follows_another)
+    if (inventory->follows_another || has_lost)
         import->next_producer_id += PRODUCER_IDS_SKIPPED;
     return arena->failed ? repl__fail_memory(err) : 0;
 }

@@ -11,7 +11,7 @@ typedef struct repl__inventory {
     const repl_meta_image *known;  /* What the log holds, or is about to be filled with. */
     const repl_meta_image *kafkas; /* Where new topics take their settings from, or NULL. */
     bool follows_another; /* Someone else may have given out epochs and producer ids since. */
-    bool is_complete;     /* It should know every topic, so one that it lacks has lost settings. */
+    bool is_complete;     /* It should know all that is here, or else it has lost settings. */
 } repl__inventory;
 
 /* The import borrows only from the arena. */

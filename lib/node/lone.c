@@ -45,12 +45,13 @@ uint8_t repl__own_log_flags(const repl_node *node, const char *dir, const repl_i
     const repl__node_file *file = &node->node_file;
     if (file->stage)
         return file->flags & REPL__NODE_HAS_PRIVATE_LOG;
+    /* Release 1.0 kept no log, so one in its directory is that of a cluster that it took over.
+     * Without repl.node, only meta.properties can vouch for one. */
     bool is_private = true;
-    /* Release 1.0 kept no log, so one in its directory is that of a cluster that it took over. */
-    if (file->kind == REPL__NODE_FILE_STANDALONE)
-        is_private = has_folder(node, dir, 0);
-    else if (file->kind == REPL__NODE_FILE_NONE)
+    if (file->kind == REPL__NODE_FILE_NONE && identity->flags & REPL_IDENTITY_FORMATTED)
         is_private = has_folder(node, dir, REPL__NODE_HAS_PRIVATE_LOG);
+    else if (file->kind == REPL__NODE_FILE_NONE || file->kind == REPL__NODE_FILE_STANDALONE)
+        is_private = has_folder(node, dir, 0);
     return is_private || identity->flags & REPL_IDENTITY_KAFKA ? REPL__NODE_HAS_PRIVATE_LOG : 0;
 }
 
@@ -235,6 +236,7 @@ void repl__lone_init(repl__lone *self, repl__node_file_kind kind, const char *di
     repl__list_init(&self->imports);
     self->node_file = node->node_file;
     self->node_file.kind = kind;
+    self->is_foreign = identity->flags != REPL_IDENTITY_FORMATTED;
     self->node_file.flags &= REPL__NODE_HAS_FOLLOWERS;
     /* A mirror's folders may be moved into a directory that has Kafka's metadata log. */
     self->node_file.flags |= kind == REPL__NODE_FILE_MIRROR
@@ -302,7 +304,7 @@ static int take_over_settings(repl__lone *self, const char *dir, bool *is_stale,
     const repl__node_file *before = &node_of(self)->node_file;
     int64_t end_offset = 0;
     int rc = read_kafkas_log(self, dir, &end_offset, err);
-    *is_stale = before->kind == REPL__NODE_FILE_CLUSTER || end_offset > before->kafka_offset;
+    *is_stale |= before->kind == REPL__NODE_FILE_CLUSTER || end_offset > before->kafka_offset;
     self->node_file.kafka_offset = REPL__MAX(end_offset, before->kafka_offset);
     return rc;
 }
@@ -328,7 +330,8 @@ int repl__lone_start(repl__mode *base, repl_error *err)
     repl__node_file *file = &self->node_file;
     const char *dir = repl__store_path(node->broker.store);
     bool is_promoted = file->stage == REPL__STAGE_FOLLOWING;
-    bool is_stale = false;
+    /* A private log that came with another directory's folders is not this node's. */
+    bool is_stale = !file->stage && file->flags & REPL__NODE_HAS_PRIVATE_LOG && self->is_foreign;
     int rc = 0;
     if (file->kind == REPL__NODE_FILE_STANDALONE && file->flags & REPL__NODE_HAS_PRIVATE_LOG)
         rc = take_over_settings(self, dir, &is_stale, err);

@@ -17,6 +17,7 @@ typedef struct repl__lone {
     repl__link imports;
     repl__creatable_config retention;
     repl__import defaults;
+    bool is_foreign; /* librepl had not formatted the directory. */
     bool has_joined, is_active;
 } repl__lone;
 

@@ -383,7 +383,7 @@ static int accept_conn(repl_node *node, const repl__address *from, uint32_t flag
         return repl__fail(err, REPL_EMISUSE, "the node has stopped");
     if (node->state == REPL_NODE_STARTING)
         return repl__fail(err, REPL_EAGAIN, "the node is still starting");
-    if (flags & REPL_ACCEPT_CONTROLLER && !node->controller.server)
+    if (flags & REPL_ACCEPT_CONTROLLER && (!node->controller.server || node->broker.is_standalone))
         return repl__fail(err, REPL_EMISUSE, "the node is no controller");
     repl__listener *listener =
         flags & REPL_ACCEPT_CONTROLLER ? &node->controller.listener : &node->listener;

@@ -9,7 +9,10 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
     repl__voter_options voter = options->voter;
     voter.node_id = node->broker.id;
     voter.cluster_id = node->broker.cluster_id;
-    int rc = repl__listener_init(&self->listener, &node->server,
+    repl__server_init(&self->inner_server, node->engine);
+    self->inner_server.pool.is_unlimited = true;
+    int rc = repl__listener_init(&self->listener,
+                                 options->policy.leads_alone ? &self->inner_server : &node->server,
                                  voter.listener_name ? voter.listener_name : "CONTROLLER", err);
     if (rc || (rc = repl__voter_open(node->engine, loader, &voter, &self->log, err)))
         return rc;
@@ -38,6 +41,8 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
 void repl__own_controller_close(repl_node *node)
 {
     repl__own_controller *self = &node->controller;
+    if (self->inner_server.engine)
+        repl__server_close(&self->inner_server);
     repl__controller_server_close(self->server);
     if (self->log)
         self->log->ops->close(self->log, &node->mode_closed);

@@ -82,7 +82,7 @@ static bool has_listened(const repl_observer *observer)
     /* Two fetches, the second of which may have run into its timeout. */
     int64_t usual_ms = (int64_t)3 * REPL__QUORUM_FETCH_WAIT_MS;
     if (observer->trouble.code == REPL_ETIMEDOUT)
-        usual_ms += repl__setting(engine, REPL__QUORUM_REQUEST_TIMEOUT_MS);
+        usual_ms += observer->fetch.timeout_ms;
     return repl__now_ms(observer->engine) - observer->heard_ms <= REPL__MAX(patience_ms, usual_ms);
 }
 

@@ -317,6 +317,9 @@ int repl__observer_follow_on_disk(repl_observer *observer, const char *data_dire
 int repl__observer_follow_once(repl_observer *observer, int32_t node_id,
                                const repl_meta_image *landmark, repl_error *err)
 {
+    /* As patient as a heartbeat, since a failure costs the session. */
+    int64_t patience_ms = repl__setting(observer->engine, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
+    observer->fetch.timeout_ms = REPL__MAX(observer->fetch.timeout_ms, patience_ms);
     observer->is_once = true;
     observer->replica_id = node_id;
     observer->landmark = (repl_meta_provenance){.size = sizeof observer->landmark, .offset = -1};

@@ -150,8 +150,8 @@ static int deliver(voter *self, int64_t offset, repl_error *err)
 static int stall(voter *self, const repl_log *log, repl_error *err)
 {
     if (!self->base.is_stalled)
-        repl__say(self->engine, REPL_LEVEL_WARNING, "%s waits for room on the disk",
-                  self->options.folder);
+        repl__say(self->engine, REPL_LEVEL_WARNING,
+                  "%s waits for room on the disk: No space left on device", self->options.folder);
     self->base.is_stalled = true;
     announce(self);
     repl__timer_start(self->engine, &self->retry, STALLED_RETRY_MS);

@@ -10,7 +10,7 @@ from abi import surface
 from harness.process import run
 from harness.protocol import Client, batch
 from harness.repld import Repld
-from harness.tools import ROOT, writable_copy
+from harness.tools import ROOT, replctl, writable_copy
 
 RELEASES = sorted(surface.RELEASES.iterdir(), key=lambda path: [*map(int, path.name.split("."))])
 READS = ["read-store", "read-tier", "read-metadata"]
@@ -101,8 +101,12 @@ def test_client_notices_a_file_that_reads_differently(client: Path, files: Path,
     run(["env", "-C", files, client, *READS], status=1)
 
 
-def test_old_leader_goes_on_with_a_new_epoch_and_producer_id(files: Path) -> None:
+@pytest.mark.parametrize("has_crashed", [False, True])
+def test_old_leader_goes_on_with_a_new_epoch_and_producer_id(files: Path, has_crashed: bool) -> None:
     leader = Repld(files / "leader")
+    if has_crashed:
+        (leader.data / ".kafka_cleanshutdown").unlink()
+    topic_id = (leader.data / "t-0/partition.metadata").read_text().split()[-1]
     [stored] = leader.batches("t")
     epoch, producer = struct.unpack_from(">i27xq", stored, 12)
     with Client(leader.start().port) as client:
@@ -111,3 +115,4 @@ def test_old_leader_goes_on_with_a_new_epoch_and_producer_id(files: Path) -> Non
         assert client.produce("t", batch([b"new"])) == (0, 1)
     leader.stop()
     assert struct.unpack_from(">i", leader.batches("t")[1], 12)[0] > epoch
+    assert topic_id in replctl("meta", "--json", leader.data).stdout

@@ -74,7 +74,7 @@ def test_kafka_boots_from_our_snapshot_and_from_an_adopted_mirror(tmp_path: Path
     first, second = restored.nodes[0], restored.add(2)
     restored.settings["controller.quorum.bootstrap.servers"] = first.controller_address
     first.format("--standalone")
-    shutil.move(tmp_path / "backup/orders-0", first.data)
+    run(["sh", "-c", 'mv "$0"/*-[0-9]* "$1"/', tmp_path / "backup", first.data])
     assert json.loads(replctl("adopt", "--json", first.data).stdout)["next_producer_id"] > 1
     restored.start()
     admin = Admin(restored.bootstrap)

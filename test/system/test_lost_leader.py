@@ -42,6 +42,8 @@ class Pair:
         write(self.leader.start(), "lost", 40)
         self.copy = Repld(home / "copy", SMALL_SEGMENTS).start(*self.flags)
         self.copy.wait_for("high_watermark", 50, "t")
+        for partition in range(2 if mode == "follower" else 0):
+            self.copy.wait_for("in_sync_replicas", 2, "t", partition)
         self.batches = self.leader.batches("t")
         self.leader.stop()
 
@@ -63,6 +65,9 @@ class Pair:
         shutil.rmtree(self.leader.data / "t-1")
         self.lose_folder()
 
+    def lose_metadata(self) -> None:
+        shutil.rmtree(self.leader.data / "__cluster_metadata-0")
+
     def lose_disk(self) -> None:
         shutil.rmtree(self.leader.data)
 
@@ -77,7 +82,8 @@ class Pair:
         ("follower", Pair.restore, "Nothing was cut"),
         ("follower", Pair.restore_folder, "Nothing was cut"),
         ("follower", Pair.lose_folder, "Nothing was cut"),
-        ("follower", Pair.lose_topic, "the topic id changed"),
+        ("follower", Pair.lose_topic, "Nothing was cut"),
+        ("follower", Pair.lose_metadata, "Nothing was cut"),
         ("follower", Pair.lose_disk, "cannot follow cluster"),
         ("mirror", Pair.restore, "Nothing was cut"),
         ("mirror", Pair.lose_folder, "Nothing was cut"),
@@ -106,6 +112,22 @@ def test_a_copy_that_was_killed_meets_other_records_at_its_offsets(
     pair.copy.start(*pair.flags).process.wait_for_output("Nothing was cut")
     assert pair.leader.gauge("in_sync_replicas", "t") == 1
     assert pair.copy.batches("t") == pair.batches
+
+
+def test_a_follower_that_refused_its_restored_leader_is_promoted(tmp_path: Path) -> None:
+    pair = Pair(tmp_path, "follower")
+    pair.restore()
+    write(pair.leader.start(), "other", 5)
+    pair.copy.process.wait_for_output("Nothing was cut")
+    pair.leader.stop()
+    pair.copy.stop()
+    pair.leader.start("--follow", pair.copy.start().address)
+    pair.copy.wait_for("in_sync_replicas", 2, "t")
+    assert pair.leader.batches("t") == pair.copy.batches("t") == pair.batches
+    kept = sorted(pair.leader.data.glob("t-0/repl.removed.cut.*"))
+    assert [record["value"] for path in kept for record in dump(path)] == [
+        f"other-{number}" for number in range(5)
+    ]
 
 
 def test_a_follower_that_accepts_the_loss_keeps_files_that_dump_reads(tmp_path: Path) -> None:
@@ -273,7 +295,7 @@ def test_a_follower_that_began_without_the_tier_keeps_it_when_promoted(tmp_path:
     follower = Repld(tmp_path / "follower", settings).start("--follow", leader.address)
     follower.wait_for("high_watermark", 100, "t")
     follower.stop()
-    follower.start("--follow", leader.address, *tier).wait_for("high_watermark", 100, "t")
+    follower.start("--follow", leader.address, *tier).wait_for("in_sync_replicas", 2, "t")
     leader.stop()
     follower.stop()
 

@@ -237,8 +237,10 @@ def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, vict
     copy = Repld(tmp_path / "copy").start(*role, leader.address, *topics)
     fill(leader.port, "t", batch([b"value"]), 50)
     copy.wait_for("end_offset", 50, "t")
-    copy.stop()
+    in_sync = 1 if victim == "mirror" else 2
+    copy.wait_for("in_sync_replicas", in_sync, "t")
     leader.stop()
+    copy.stop()
     whole = leader.batches("t")
     cut, good = (leader, copy) if victim == "leader" else (copy, leader)
     spoil_batch(cut.data / "t-0" / FIRST, 10)
@@ -249,8 +251,9 @@ def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, vict
     good.start()
     cut.start(*role, good.address, *topics)
     cut.wait_for("end_offset", 50, "t")
-    cut.stop()
+    cut.wait_for("in_sync_replicas", in_sync, "t")
     good.stop()
+    cut.stop()
     assert cut.batches("t") == good.batches("t") == whole
     if victim != "mirror":
         cut.start().stop()

@@ -13,9 +13,11 @@ import pytest
 from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run
 from harness.protocol import Client, batch, fill
 from harness.repld import Repld
+from harness.store import findings
 from harness.tools import REPLD, ROOT
 
 NOT_LEADER = 6
+NOT_AUTHORIZED = 31
 
 
 @pytest.mark.parametrize(
@@ -111,7 +113,7 @@ def test_a_properties_file_is_read_as_people_write_it(tmp_path: Path) -> None:
     server = Process(command, tmp_path / "out")
     server.wait_for_output(rf"node 6, leader, serves .*space\\x1b on 127.0.0.1:{port}")
     assert re.search(r"warning: .*zookeeper.connect", server.output())
-    assert sorted(path.name for path in data.glob("*-?")) == ["one-0", "two-0", "two-1"]
+    assert sorted(path.name for path in data.glob("[a-z]*-?")) == ["one-0", "two-0", "two-1"]
 
 
 def test_sigterm_stops_it_cleanly_with_a_client_connected(tmp_path: Path) -> None:
@@ -149,8 +151,9 @@ def test_it_warns_when_it_listens_beyond_loopback(tmp_path: Path) -> None:
 def test_only_listed_peers_may_fetch_as_replicas(tmp_path: Path, peers: str, is_peer: bool) -> None:
     node = Repld(tmp_path / "a", {"repl.peers": peers}).start("--topic", "t")
     with Client(node.port) as client:
-        assert (client.fetch("t", 0, replica=9).error == 0) == is_peer
-    assert node.gauge("replicas", "t") == 1 + is_peer
+        # A peer is told only that it has not registered.
+        assert client.fetch("t", 0, replica=9).error == (NOT_LEADER if is_peer else NOT_AUTHORIZED)
+    assert node.gauge("replicas", "t") == 1
 
 
 def test_a_follower_that_is_no_peer_says_why(tmp_path: Path) -> None:
@@ -172,7 +175,9 @@ def test_a_trio_survives_a_promotion_and_the_old_leader_truncates(tmp_path: Path
     third.wait_for("end_offset", 5, "t")
     old.kill()
 
-    new.start()
+    refusal = run(new.command(), status=3).stderr
+    assert "may be missing" in refusal and "--take-over" in refusal
+    new.start("--take-over")
     with Client(new.port) as client:
         assert client.produce("t", batch([b"after"] * 4)) == (0, 3)
     old.start("--follow", new.address)
@@ -182,6 +187,25 @@ def test_a_trio_survives_a_promotion_and_the_old_leader_truncates(tmp_path: Path
         assert node.batches("t") == new.batches("t")
         assert node.metrics()["truncations_total"] == 1
     assert new.metrics()["fetch_sessions"] == 2
+
+
+@pytest.mark.parametrize("kills", [False, True])
+def test_a_follower_that_was_in_sync_is_promoted_and_followed(tmp_path: Path, kills: bool) -> None:
+    old = Repld(tmp_path / "old").start("--topic", "t")
+    new = Repld(tmp_path / "new").start("--follow", old.address)
+    new.wait_for("in_sync_replicas", 2, "t")
+    with Client(old.port) as client:
+        assert client.produce("t", batch([b"before"])) == (0, 0)
+    (old.kill if kills else old.stop)()
+    new.stop()
+    with Client(new.start().port) as client:
+        assert client.produce("t", batch([b"after"])) == (0, 1)
+    old.start("--follow", new.address)
+    new.wait_for("in_sync_replicas", 2, "t")
+    old.stop()
+    new.stop()
+    assert old.batches("t") == new.batches("t")
+    assert findings(old.data) == findings(new.data) == []
 
 
 def test_the_metrics_port_shows_recovery_running_down(tmp_path: Path) -> None:

@@ -111,9 +111,9 @@ def test_a_follower_that_first_ran_without_the_tier_serves_all_when_promoted(
     write(leader.start("--topic", "t", *tier.flags), range(6))
     wait_until_gone(leader, 4)
     follower = Repld(tmp_path / "follower", SETTINGS)
-    follower.start("--follow", leader.address, "--node-id", 1).wait_for("end_offset", 6, "t")
-    follower.stop()
+    follower.start("--follow", leader.address, "--node-id", 1).wait_for("in_sync_replicas", 2, "t")
     leader.stop()
+    follower.stop()
     write(follower.start(*tier.flags), range(6, 9))
     wait_until_gone(follower, 7)
     assert served(follower, 9) == values(9)
@@ -260,8 +260,9 @@ def test_a_follower_keeps_a_segment_that_is_damaged_in_the_tier_and_mends_it_as_
     follower.settings |= SETTINGS
     follower.start(*following).process.wait_for_output("offsets 2 to 2 is damaged")
     assert segment(follower, 2).exists()
-    follower.stop()
+    follower.wait_for("in_sync_replicas", 2, "t")
     leader.stop()
+    follower.stop()
     wait_until_gone(follower.start(*tier.flags), 3)
     assert tier.restored(tmp_path / "restored")[:4] == values(4)
 

@@ -4,6 +4,7 @@
 #include "broker/partition.h"
 
 #define LOOKUP_BY_ID_SINCE 12
+#define TOP_ERROR_SINCE 13
 #define NOT_ASKED INT32_MIN
 
 /* A leader knows its ISR better than the metadata cache. */
@@ -51,7 +52,7 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
     /* A new partition has its leader while its log is still being made. */
     bool is_down = entry->leader_id == broker->id && partition && !partition->replica &&
-                   repl__partition_has_failed(partition);
+                   (!broker->image || repl__partition_has_failed(partition));
     if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
@@ -180,11 +181,35 @@ static bool describe_cluster(repl__request *request)
     return true;
 }
 
+/* Such a follower finds its leader by asking for every topic, which no later one does. It cannot
+ * register, and would take this node for a Kafka broker. An error makes it say so, and wait. */
+static bool refuse_follower_of_1_0(repl__request *request)
+{
+    repl__broker *broker = repl__broker_of(request);
+    const repl__metadata_request *asked = request->body;
+    repl__cursor in = repl__cursor_over(request->frame.data, request->frame.length);
+    repl__request_header header;
+    if (!broker->is_standalone || !request->context->is_peer || request->context->is_local ||
+        asked->topics.items || asked->include_topic_operations ||
+        request->version < TOP_ERROR_SINCE || repl__request_header_read(&in, &header, NULL) ||
+        !repl__span_is(header.client_id, "librepl"))
+        return false;
+    if (!broker->has_met_old_follower)
+        repl__say(broker->engine, REPL_LEVEL_WARNING,
+                  "the follower at %s runs release 1.0, and copies nothing until you upgrade it",
+                  repl_conn_host(request->context->conn));
+    broker->has_met_old_follower = true;
+    ((repl__metadata_response *)request->reply)->error = KAFKA_UNSUPPORTED_VERSION;
+    return true;
+}
+
 /* The reply points into the metadata cache: it is written before anything can change that. */
 static int serve_metadata(repl__request *request, repl_error *err)
 {
     const repl__metadata_request *asked = request->body;
     repl__metadata_response *reply = request->reply;
+    if (refuse_follower_of_1_0(request))
+        return 0;
     bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
     size_t most_topics =
         wants_all ? repl__broker_of(request)->metadata_cache.by_name.count : asked->topics.count;

@@ -184,7 +184,7 @@ class Operator:
 
     def promote(self) -> None:
         site = self.site
-        site.leader, site.follower = self.halt(site.follower), self.halt(site.leader)
+        site.follower, site.leader = self.halt(site.leader), self.halt(site.follower)
         site.leader.history = History()
         self.note(f"promote {site.leader.name}")
 

@@ -10,7 +10,7 @@ import signal
 import socket
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -146,7 +146,7 @@ class Site:
             return [*flags, "--mirror", pair, "--topic", "t"]
         return [*flags, "--follow", self.leader.address]
 
-    def start(self, *nodes: Node) -> None:
+    def start(self, *nodes: Node, more_flags: Sequence[str] = ()) -> None:
         """Starts those that are down, and waits until each serves or has refused to."""
         down = [node for node in nodes if not node.is_up]
         for node in down:
@@ -154,7 +154,7 @@ class Site:
             node.lost_open_files = False
             if node is not self.follower:
                 node.adopt_bare_mount_point()
-            node.launch(*self.flags_of(node))
+            node.launch(*self.flags_of(node), *more_flags)
             self.trace.append(f"  start {node.name}: {node.process.log.name}")
         wait_until(
             lambda: all(not node.is_up or " serves " in node.process.output() for node in down),
@@ -212,6 +212,9 @@ class Site:
         if not self.leader.is_up:
             self.leader.history.update(self.ledger.copies_in(self.leader.segments()))
             self.start(self.leader)
+        # The old leader is given up, so a follower that may be behind must lead all the same.
+        if not self.leader.is_up and "this follower" in self.leader.process.output():
+            self.start(self.leader, more_flags=["--take-over"])
 
     def produce(self, chance: random.Random, count: int) -> None:
         leader = self.leader

@@ -128,9 +128,15 @@ TEST_LOOP(only_a_marked_and_allowed_peer_may_act_as_a_replica, 3)
     guest *g = guest_new(s);
     ck_assert_int_eq(guest_produce(g, "open", 1), 0);
     bool is_replica = is_marked && is_allowed;
+    /* Even a peer gets records only once it has registered. */
     repl__fetch_response_partition fetched = guest_fetch(g, "open", 0, 2);
-    ck_assert_int_eq(fetched.error == 0, is_replica);
-    ck_assert_int_eq(fetched.records.length > 0, is_replica);
+    ck_assert_int_eq(fetched.error, is_replica ? KAFKA_NOT_LEADER_OR_FOLLOWER
+                                               : KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+    ck_assert_uint_eq(fetched.records.length, 0);
+    site *follower = site_new(r, 2);
+    OK(site_start(follower, REPL_NODE_FOLLOW, s));
+    rig_converge(r);
+    ck_assert_uint_eq(site_stats(follower).replicated_in_bytes > 0, is_replica);
     ck_assert_int_eq(list_end(g, "open", 2), is_replica ? 0 : KAFKA_CLUSTER_AUTHORIZATION_FAILED);
     ck_assert_uint_eq(site_partition(s, "open").replica_count, is_replica ? 2 : 1);
     rig_free(r);

@@ -13,6 +13,9 @@ static void start_pair(void)
     r = rig_new();
     leader = site_leading(r, 1);
     follower = site_new(r, 2);
+    /* So that a follower which is held back keeps its session. */
+    site_set(leader, "broker.session.timeout.ms", "60000");
+    site_set(follower, "broker.session.timeout.ms", "60000");
     OK(site_start(follower, REPL_NODE_FOLLOW, leader));
     rig_converge(r);
     ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
@@ -79,6 +82,7 @@ TEST_LOOP(what_a_consumer_saw_outlasts_a_power_cut_of_both_nodes, 6)
     site_cut_power(leader);
     site_cut_power(follower);
     site *survivor = _i % 2 ? leader : follower;
+    survivor->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(survivor, REPL_NODE_STANDALONE, NULL));
     ck_assert_int_eq(guest_fetch(guest_new(survivor), "t", 1, -1).high_watermark, 4);
     rig_free(r);
@@ -230,6 +234,7 @@ TEST_LOOP(a_reported_watermark_survives_a_kill_of_both_nodes, 2)
     site_kill(leader);
     site_kill(follower);
     site *survivor = _i ? follower : leader;
+    survivor->options.flags = REPL_NODE_TAKE_OVER;
     site_set(survivor, "min.insync.replicas", "2");
     OK(site_start(survivor, REPL_NODE_STANDALONE, NULL));
     repl__fetch_response_partition read = guest_fetch(guest_new(survivor), "t", 1, -1);

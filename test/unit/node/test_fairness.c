@@ -15,7 +15,6 @@ TEST(producer_ids_cost_one_sync_for_a_thousand_and_never_repeat)
     for (int i = 0; i < 1500; i++) {
         int64_t id = guest_producer_id(g);
         ck_assert_int_gt(id, last_id);
-        ck_assert_int_eq(id % 4096, 7);
         last_id = id;
     }
     ck_assert_uint_eq(memfs_count(s->w->disk)->file_syncs - syncs_before, 2);
@@ -25,17 +24,19 @@ TEST(producer_ids_cost_one_sync_for_a_thousand_and_never_repeat)
     rig_free(r);
 }
 
-TEST(producer_ids_go_on_from_a_limit_that_is_no_multiple_of_the_block)
+TEST_LOOP(producer_ids_go_on_from_a_limit_that_is_no_multiple_of_the_block, 2)
 {
+    uint32_t mode = _i ? REPL_NODE_HOSTED : REPL_NODE_STANDALONE;
     rig *r = rig_new();
-    site *s = site_leading(r, 7);
+    site *s = site_new(r, 7);
+    OK(site_start(s, mode, NULL));
     site_stop(s);
     uint8_t content[REPL__SEAL_BYTES + sizeof(int64_t)];
     repl__store_i64(content + REPL__SEAL_BYTES, 3 * 4096 + 7 + 1000);
     repl__seal(content, sizeof content);
     memfs_put(s->w->disk, DIR "/repl.producer.ids", content, sizeof content);
-    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
-    ck_assert_int_eq(guest_producer_id(guest_new(s)), 4 * 4096 + 7);
+    OK(site_start(s, mode, NULL));
+    ck_assert_int_eq(guest_producer_id(guest_new(s)), _i ? 4 * 4096 + 7 : 3 * 4096 + 7 + 1000);
     rig_free(r);
 }
 

@@ -70,7 +70,10 @@ static void lead(const sweep *run, site *s, int64_t *offsets)
         rc = repl_node_add_topic(s->node, "t", 1, ERR);
     SWEEP_CHECK(run, !rc || sweep_caused(run, rc));
     net_run(s->rig->n);
-    if (!rc)
+    /* The metadata log waits out a full disk, and the topic waits with it. */
+    if (!rc && still_runs(run, s) && !site_stats(s).partitions)
+        SWEEP_CHECK(run, sweep_reported(run));
+    else if (!rc)
         produce_batches(run, s, offsets);
 }
 
@@ -146,6 +149,7 @@ static void diverge(site *leader, site *follower)
     site_stop(leader);
     append_at(g, "t", 2);
     site_stop(follower);
+    leader->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
     OK(repl_node_add_topic(leader->node, "u", 1, ERR));
 }

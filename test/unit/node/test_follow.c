@@ -2,6 +2,12 @@
 
 #include <stdio.h>
 
+#include "node/node.h"
+#include "protocol/describe_cluster.h"
+
+/* A start at this time takes epochs far above those of a node whose clock is left alone. */
+#define YEAR_2027_MS INT64_C(1798761600000)
+
 static site *follower_of(site *leader, int32_t id)
 {
     site *s = site_new(leader->rig, id);
@@ -76,6 +82,7 @@ TEST(waiting_produces_are_bounded_and_time_out)
     site *leader = site_leading(r, 1);
     site_set(leader, "repl.connections.max.in.flight", "5");
     site_set(leader, "replica.lag.time.max.ms", "1000000");
+    site_set(leader, "broker.session.timeout.ms", "1000000");
     site_stop(follower_of(leader, 2));
     guest *g = guest_new(leader);
     for (int i = 0; i < 20; i++)
@@ -102,7 +109,7 @@ TEST(min_isr_holds_before_any_follower_has_been_seen)
     rig_free(r);
 }
 
-/* With restarts, the old leader writes under epochs above the one that its successor picks. */
+/* With restarts, the old leader writes under epochs that its successor has not heard of. */
 TEST_LOOP(the_old_leader_rejoins_and_cuts_what_only_it_had, 4)
 {
     rig *r = rig_new();
@@ -111,6 +118,7 @@ TEST_LOOP(the_old_leader_rejoins_and_cuts_what_only_it_had, 4)
     produce_at(old, 3);
     site_stop(promoted);
     for (int restart = 0; restart < _i; restart++) {
+        old->w->wall_ms = YEAR_2027_MS;
         site_stop(old);
         OK(site_start(old, REPL_NODE_STANDALONE, NULL));
     }
@@ -118,6 +126,7 @@ TEST_LOOP(the_old_leader_rejoins_and_cuts_what_only_it_had, 4)
     guest_send_produce(g, "t", 1, rig_batch(r, 2));
     ck_assert_int_eq(guest_produced(g)->base_offset, 3);
     site_stop(old);
+    promoted->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(promoted, REPL_NODE_STANDALONE, NULL));
     produce_at(promoted, 1);
     produce_at(promoted, 4);
@@ -136,10 +145,12 @@ TEST(a_rejoining_node_sheds_later_epochs_that_hold_no_record)
     produce_at(old, 3);
     site_stop(promoted);
     for (int restart = 0; restart < 3; restart++) {
+        old->w->wall_ms = YEAR_2027_MS;
         site_stop(old);
         OK(site_start(old, REPL_NODE_STANDALONE, NULL));
     }
     site_stop(old);
+    promoted->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(promoted, REPL_NODE_STANDALONE, NULL));
     produce_at(promoted, 4);
     OK(site_start(old, REPL_NODE_FOLLOW, promoted));
@@ -180,6 +191,7 @@ TEST(a_promotion_passes_the_epoch_that_was_followed_even_with_no_record)
     rig_converge(r);
     int64_t unused_id = guest_producer_id(guest_new(leader));
     site_cut_power(follower);
+    follower->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
     ck_assert_int_gt(site_partition(follower, "t").leader_epoch,
                      site_partition(leader, "t").leader_epoch);
@@ -229,6 +241,39 @@ TEST(another_cluster_or_the_same_node_id_is_not_followed)
     OK(site_start(stranger, REPL_NODE_STANDALONE, NULL));
     ck_assert_int_eq(site_partition(stranger, "t").end_offset, 3);
     FAILS(site_start(site_new(r, 1), REPL_NODE_FOLLOW, leader), REPL_EINVAL, "also has node.id 1");
+    rig_free(r);
+}
+
+/* A leader of release 1.0 serves neither of these. */
+TEST(a_follower_waits_for_an_old_leader_to_be_upgraded)
+{
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    produce_at(leader, 3);
+    leader->node->listener.guest = (repl__api_route){0};
+    leader->node->listener.routes[repl__describe_cluster_api.key] = (repl__api_route){0};
+    site *follower = follower_of(leader, 2);
+    site_expect_message(follower, "upgrade the leader first");
+    site_stop(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
+    expect_same_log(leader, follower, "t");
+    rig_free(r);
+}
+
+TEST(a_leader_tells_of_a_follower_that_must_be_upgraded)
+{
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    guest *g = guest_new(leader);
+    repl__request_header header = {repl__metadata_api.key, 13, 0, repl__span_of("librepl")};
+    OK(repl__request_write(&repl__metadata_api, &header, &(repl__metadata_request){0},
+                           repl_conn_output(g->conn), ERR));
+    repl__conn_flush(g->conn);
+    repl__metadata_response answer;
+    ck_assert(guest_receive(g, &repl__metadata_api, 13, &answer));
+    ck_assert_int_eq(answer.error, KAFKA_UNSUPPORTED_VERSION);
+    site_expect_message(leader, "runs release 1.0");
     rig_free(r);
 }
 

@@ -92,33 +92,23 @@ TEST(too_many_partitions_make_none)
     rig_free(r);
 }
 
-TEST(a_standalone_leader_takes_no_more_than_64_replicas)
+TEST(a_peer_that_only_fetches_becomes_no_replica)
 {
     rig *r = rig_new();
     site *s = site_leading(r, 0);
-    guest *g = guest_new(s);
-    for (int32_t id = 1; id < 64; id++)
-        ck_assert_int_eq(guest_fetch(g, "t", 0, id).error, 0);
-    ck_assert_int_eq(guest_fetch(g, "t", 0, 64).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
-    ck_assert_uint_eq(site_partition(s, "t").replica_count, 64);
+    ck_assert_int_eq(guest_fetch(guest_new(s), "t", 0, 1).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
+    ck_assert_uint_eq(site_partition(s, "t").replica_count, 1);
     rig_free(r);
 }
 
-TEST(a_replica_that_has_left_the_isr_and_fallen_silent_yields_its_place)
+TEST(the_controller_takes_none_of_the_clients_connections)
 {
     rig *r = rig_new();
-    site *s = site_leading(r, 0);
-    guest *g = guest_new(s);
-    for (int32_t id = 1; id < 64; id++)
-        ck_assert_int_eq(guest_fetch(g, "t", 0, id).error, 0);
-    net_advance(r->n, 60000);
-    ck_assert_int_eq(guest_fetch(g, "t", 0, 64).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
-    guest_send_produce(guest_new(s), "t", 1, rig_batch(r, 1));
-    net_advance(r->n, 60000);
-    for (int32_t id = 64; id < 64 + 63; id++)
-        ck_assert_int_eq(guest_fetch(g, "t", 0, id).error, 0);
-    ck_assert_int_eq(guest_fetch(g, "t", 0, 1).error, KAFKA_NOT_LEADER_OR_FOLLOWER);
-    ck_assert_uint_eq(site_partition(s, "t").replica_count, 64);
+    site *s = site_new(r, 0);
+    site_set(s, "max.connections", "1");
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_ge(guest_producer_id(guest_new(s)), 0);
+    ck_assert_uint_eq(site_stats(s).connections, 1);
     rig_free(r);
 }
 

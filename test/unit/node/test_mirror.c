@@ -53,6 +53,7 @@ TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
     site *mirror = mirror_of(source);
     site_stop(source);
     OK(repl__fs_remove_tree(&source->w->engine->env, _i ? DIR : DIR "/t-0", ERR));
+    OK(repl__fs_remove_tree(&source->w->engine->env, DIR "/__cluster_metadata-0", ERR));
     OK(repl__fs_remove(&source->w->engine->env, DIR "/recovery-point-offset-checkpoint", ERR));
     OK(site_start(source, REPL_NODE_STANDALONE, NULL));
     OK(repl_node_add_topic(source->node, "t", 1, ERR));

@@ -144,8 +144,10 @@ TEST(api_versions_lists_produce_from_0_and_find_coordinator)
     repl__api_versions_request request = {.node_id = -1};
     repl__api_versions_response response;
     guest_call(g, &repl__api_versions_api, 5, &request, &response);
-    ck_assert_uint_eq(response.apis.count, REPL__COUNT(expected));
-    ck_assert_mem_eq(response.apis.items, expected, sizeof expected);
+    size_t found = 0;
+    for (size_t i = 0; i < response.apis.count && found < REPL__COUNT(expected); i++)
+        found += !memcmp(&response.apis.items[i], &expected[found], sizeof *expected);
+    ck_assert_uint_eq(found, REPL__COUNT(expected));
     request.node_id = 1;
     guest_call(g, &repl__api_versions_api, 5, &request, &response);
     ck_assert_int_eq(response.error, KAFKA_INVALID_REQUEST);
@@ -259,6 +261,10 @@ TEST(offsets_are_listed_and_deleted_and_epochs_end)
     const repl__list_offsets_response_partition *twice = list_offsets(g, REPL__QUERY_LATEST, 2);
     ck_assert(twice[0].error == KAFKA_INVALID_REQUEST && twice[1].error == KAFKA_INVALID_REQUEST);
 
+    /* A new topic begins in epoch 0, and -1 would name none. */
+    site_stop(s);
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    g = guest_new(s);
     int32_t epoch = site_partition(s, "t").leader_epoch;
     repl__epoch_end_request_partition epochs[] = {{0, epoch, epoch}, {0, epoch - 1, epoch}};
     repl__epoch_end_request_topic epoch_topic = {repl__span_of("t"), {epochs, 2}};

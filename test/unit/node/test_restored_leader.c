@@ -5,6 +5,7 @@
 
 #define BACKUP "/backup"
 #define KEPT DIR "/t-0/repl.removed.cut.%020d.1"
+#define OLDER_METADATA "it lacks metadata that this node has"
 #define HOUR_MS INT64_C(3600000)
 #define YEAR_2027_MS INT64_C(1798761600000)
 
@@ -35,6 +36,17 @@ static void copy_while_stopped(site *s, const char *from, const char *to)
     OK(repl__fs_remove_tree(&s->w->engine->env, to, ERR));
     copy_files(s, from, to, "");
     copy_files(s, from, to, "t-0/");
+    copy_files(s, from, to, "__cluster_metadata-0/");
+}
+
+/* Without the checkpoints, the leader cannot tell that the folder is an old one. */
+static void put_back_partition(site *s)
+{
+    site_stop(s);
+    OK(repl__fs_remove_tree(&s->w->engine->env, DIR "/t-0", ERR));
+    copy_files(s, BACKUP, DIR, "t-0/");
+    memfs_remove(s->w->disk, DIR "/recovery-point-offset-checkpoint");
+    memfs_remove(s->w->disk, DIR "/replication-offset-checkpoint");
 }
 
 static void lead(site *s)
@@ -72,8 +84,9 @@ static bool has_kept_file(site *s, int first_offset)
     return memfs_exists(s->w->disk, path);
 }
 
-/* The copy holds ten records. The leader is stopped, and put back to when it had two. */
-static site *lose_eight(site *leader, uint32_t mode)
+/* The copy holds ten records. The leader is stopped, and put back to when it had two: all of it, or
+ * only the partition. */
+static site *lose_eight(site *leader, uint32_t mode, bool keeps_metadata)
 {
     site *copy = site_new(leader->rig, 2);
     write_batches(leader, 2);
@@ -82,19 +95,22 @@ static site *lose_eight(site *leader, uint32_t mode)
     write_batches(leader, 8);
     start_copying(copy, mode, leader);
     ck_assert_int_eq(site_partition(copy, "t").end_offset, 10);
-    copy_while_stopped(leader, BACKUP, DIR);
+    if (keeps_metadata)
+        put_back_partition(leader);
+    else
+        copy_while_stopped(leader, BACKUP, DIR);
     return copy;
 }
 
 /* The leader ends before the copy, one short of it, level with it or past it. It uses the lost
  * epoch again, or a later one. The copy runs throughout, or is restarted. */
-TEST_LOOP(a_restored_leader_is_refused_and_the_copy_stays_whole, 32)
+TEST_LOOP(a_restored_leader_is_refused_and_the_copy_stays_whole, 64)
 {
     static const int rewritten[] = {0, 7, 8, 12};
     uint32_t mode = _i & 4 ? REPL_NODE_MIRROR : REPL_NODE_FOLLOW;
     rig *r = rig_new();
     site *leader = site_leading(r, 1);
-    site *copy = lose_eight(leader, mode);
+    site *copy = lose_eight(leader, mode, _i & 32);
     if (_i & 8)
         site_stop(copy);
     net_hold(r->n, copy->w, true);
@@ -121,26 +137,26 @@ TEST(comparing_commits_nothing_at_a_leader_that_waits_for_the_follower)
 {
     rig *r = rig_new();
     site *leader = site_leading(r, 1);
-    site *follower = lose_eight(leader, REPL_NODE_FOLLOW);
+    site *follower = lose_eight(leader, REPL_NODE_FOLLOW, true);
     site_stop(follower);
     site_set(leader, "min.insync.replicas", "2");
     lead(leader);
     write_batches(leader, 12);
     start_copying(follower, REPL_NODE_FOLLOW, leader);
-    site_expect_message(follower, "offset 9 again in the same leader epoch");
+    site_expect_message(follower, "it lacks offsets 2 to 9");
     ck_assert_uint_eq(site_stats(leader).isr_expands, 0);
     ck_assert_int_eq(site_partition(leader, "t").high_watermark, 2);
     rig_free(r);
 }
 
-TEST_LOOP(a_follower_that_accepts_the_loss_keeps_what_it_cuts, 2)
+TEST_LOOP(a_follower_that_accepts_the_loss_keeps_what_it_cuts, 4)
 {
     rig *r = rig_new();
     site *leader = site_leading(r, 1);
-    site *follower = lose_eight(leader, REPL_NODE_FOLLOW);
+    site *follower = lose_eight(leader, REPL_NODE_FOLLOW, _i & 2);
     site_stop(follower);
     lead(leader);
-    write_batches(leader, _i ? 12 : 0);
+    write_batches(leader, _i & 1 ? 12 : 0);
     site_set(follower, "repl.follow.accept.loss", "true");
     start_copying(follower, REPL_NODE_FOLLOW, leader);
     expect_same_log(leader, follower, "t");
@@ -186,7 +202,7 @@ TEST(a_crash_does_not_explain_the_loss_of_two_runs)
     leader->w->wall_ms = YEAR_2027_MS;
     lead(leader);
     rig_converge(r);
-    site_expect_message(follower, "it lacks offsets 0 to 5");
+    site_expect_message(follower, OLDER_METADATA);
     ck_assert_int_eq(site_partition(follower, "t").end_offset, 6);
     rig_free(r);
 }
@@ -206,12 +222,12 @@ TEST(a_leader_that_has_gone_back_an_epoch_is_refused_also_after_a_restart)
     copy_while_stopped(leader, BACKUP, DIR);
     lead(leader);
     rig_converge(r);
-    site_expect_message(follower, "it has gone back from leader epoch");
+    site_expect_message(follower, OLDER_METADATA);
     site_cut_power_losing(follower, MEMFS_LOSE_SOME);
     start_copying(follower, REPL_NODE_FOLLOW, leader);
     site_stop(follower);
     start_copying(follower, REPL_NODE_FOLLOW, leader);
-    site_expect_message(follower, "it lacks offsets 2 to 4");
+    ck_assert_uint_eq(site_partition(follower, "t").role, REPL_ROLE_FAILED);
     ck_assert_int_eq(site_partition(follower, "t").end_offset, 5);
     rig_free(r);
 }
@@ -275,7 +291,9 @@ TEST_LOOP(a_partition_that_appears_while_the_disk_is_full_comes_online_later, 2)
     site *leader = site_leading(r, 1);
     site *copy = site_new(r, 2);
     start_copying(copy, mode, leader);
-    memfs_set_capacity(copy->w->disk, memfs_total_bytes(copy->w->disk));
+    memfs_fail_only(copy->w->disk, "write_at", "/later-0/", 1, MEMFS_SHORT_WRITE, true);
+    if (mode == REPL_NODE_FOLLOW)
+        memfs_set_capacity(copy->w->disk, memfs_total_bytes(copy->w->disk));
     OK(repl_node_add_topic(leader->node, "later", 1, ERR));
     if (mode == REPL_NODE_MIRROR)
         OK(repl_node_add_topic(copy->node, "later", 0, ERR));
@@ -283,6 +301,7 @@ TEST_LOOP(a_partition_that_appears_while_the_disk_is_full_comes_online_later, 2)
     ck_assert_int_eq(guest_produce(guest_new(leader), "later", 3), 0);
     ck_assert_uint_eq(site_partition(copy, "later").role, REPL_ROLE_FAILED);
     memfs_set_capacity(copy->w->disk, 0);
+    memfs_fail(copy->w->disk, 0, 0, false);
     rig_converge(r);
     expect_same_log(leader, copy, "later");
     rig_free(r);

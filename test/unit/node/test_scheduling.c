@@ -409,14 +409,17 @@ TEST(writing_past_the_descriptor_limit_costs_one_sync_for_each_partition)
     finish();
 }
 
-TEST(creating_a_large_topic_touches_no_file_in_the_call_and_holds_up_no_ack)
+TEST(creating_a_large_topic_makes_no_file_in_the_call_and_holds_up_no_ack)
 {
     start(1);
     guest *g = guest_new(s);
     uint64_t calls_before = memfs_count(s->w->disk)->calls;
     OK(repl_node_add_topic(s->node, "large", 1000, ERR));
     run_without_jobs();
-    ck_assert_uint_eq(memfs_count(s->w->disk)->calls, calls_before);
+    /* One append to the metadata log, and then its sync. */
+    ck_assert_uint_eq(memfs_count(s->w->disk)->calls, calls_before + 1);
+    run_job(repl_engine_take_job(s->w->engine));
+    ck_assert(!memfs_exists(s->w->disk, DIR "/large-0"));
     repl_job *taken[2] = {repl_engine_take_job(s->w->engine), repl_engine_take_job(s->w->engine)};
     ck_assert_ptr_null(repl_engine_take_job(s->w->engine));
     guest_send_produce(g, "t", ACKS_ALL, rig_batch(r, 1));

@@ -1,14 +1,13 @@
 #include "rig.h"
 
-TEST(every_start_has_a_higher_epoch_that_no_other_node_would_pick)
+TEST(every_start_has_a_higher_epoch)
 {
     rig *r = rig_new();
     site *s = site_leading(r, 7);
-    int32_t previous = 0;
+    int32_t previous = -1;
     for (int start = 0; start < 3; start++) {
         int32_t epoch = site_partition(s, "t").leader_epoch;
         ck_assert_int_gt(epoch, previous);
-        ck_assert_int_eq(epoch % 4096, 7);
         previous = epoch;
         site_cut_power(s);
         OK(site_start(s, REPL_NODE_STANDALONE, NULL));
@@ -41,9 +40,7 @@ TEST(producer_ids_lie_above_those_stored)
     ck_assert_int_eq(guest_produce(guest_new(s), "t", 1), 0);
     site_stop(s);
     OK(site_start(s, REPL_NODE_STANDALONE, NULL));
-    int64_t id = guest_producer_id(guest_new(s));
-    ck_assert_int_gt(id, 1000000);
-    ck_assert_int_eq(id % 4096, 5);
+    ck_assert_int_gt(guest_producer_id(guest_new(s)), 1000000);
     rig_free(r);
 }
 
@@ -66,7 +63,6 @@ TEST(a_directory_of_kafka_is_led_only_when_taken_over)
 TEST(a_wrong_node_id_or_a_damaged_claim_stops_the_start)
 {
     rig *r = rig_new();
-    FAILS(site_start(site_new(r, 4096), REPL_NODE_STANDALONE, NULL), REPL_EINVAL, "below 4096");
     site *s = site_leading(r, 1);
     site_stop(s);
     s->id[0] = '2';

@@ -1,0 +1,261 @@
+/* When a follower may lead, and what it takes over from its leader. */
+#include "combined.h"
+
+#include "log/log.h"
+
+static rig *r;
+static site *leader, *follower;
+
+static void start_pair(void)
+{
+    r = rig_new();
+    leader = site_leading(r, 1);
+    follower = site_new(r, 2);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 3), 0);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
+}
+
+static void expect_refusal(const char *cause)
+{
+    FAILS(site_start(follower, REPL_NODE_STANDALONE, NULL), REPL_EEXIST, cause);
+    FAILS(site_start(follower, REPL_NODE_STANDALONE, NULL), REPL_EEXIST, "take it over");
+    follower->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(follower), "t", 1), 0);
+    site_stop(follower);
+    follower->options.flags = 0;
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+}
+
+static int64_t retention_of(const site *s, const char *topic)
+{
+    repl_log *log = NULL;
+    OK(repl_store_get(repl_node_store(s->node), topic, 0, &log, ERR));
+    return repl__log_setting(log, REPL__RETENTION_MS);
+}
+
+/* The leader stops, is killed or falls silent. Then the follower stops, or loses its power. */
+TEST_LOOP(a_follower_that_outlived_its_leader_leads_and_is_followed, 6)
+{
+    start_pair();
+    ck_assert_int_eq(combined_create(guest_new(leader), "set", "retention.ms", "123456789"), 0);
+    rig_converge(r);
+    int64_t producer_id = guest_producer_id(guest_new(leader));
+    int32_t epoch = site_partition(leader, "t").leader_epoch;
+    if (_i % 3 == 2) {
+        net_hold(r->n, leader->w, true);
+        net_advance(r->n, 6000);
+    }
+    (_i % 3 ? site_kill : site_stop)(leader);
+    net_hold(r->n, leader->w, false);
+    net_run(r->n);
+    (_i / 3 ? site_cut_power : site_stop)(follower);
+
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(follower), "t", 1), 0);
+    ck_assert_int_gt(site_partition(follower, "t").leader_epoch, epoch);
+    ck_assert_int_gt(guest_producer_id(guest_new(follower)), producer_id);
+    ck_assert_int_eq(retention_of(follower, "set"), 123456789);
+    ck_assert(!memfs_exists(follower->w->disk, DIR "/repl.metadata"));
+    OK(site_start(leader, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    expect_same_log(follower, leader, "t");
+    ck_assert_uint_eq(site_partition(follower, "t").isr_count, 2);
+    ck_assert(!memfs_exists(leader->w->disk, FOLDER));
+
+    site_stop(follower);
+    site_stop(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(site_partition(leader, "t").high_watermark, 4);
+    ck_assert_int_eq(retention_of(leader, "set"), 123456789);
+    rig_free(r);
+}
+
+TEST_LOOP(a_follower_that_went_first_is_refused, 2)
+{
+    start_pair();
+    (_i ? site_kill : site_stop)(follower);
+    site_stop(leader);
+    expect_refusal("before node 1 went away");
+    rig_free(r);
+}
+
+TEST(a_follower_that_stops_in_order_holds_up_no_write)
+{
+    start_pair();
+    OK(repl_node_stop(follower->node, ERR));
+    net_run(r->n);
+    ck_assert_uint_eq(combined_state(follower), REPL_NODE_STOPPED);
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
+    site_stop(follower);
+    FAILS(site_start(follower, REPL_NODE_STANDALONE, NULL), REPL_EEXIST, "may be missing");
+    rig_free(r);
+}
+
+TEST(a_follower_that_is_stopped_just_after_its_leader_still_notices)
+{
+    start_pair();
+    site_kill(leader);
+    OK(repl_node_stop(follower->node, ERR));
+    net_run(r->n);
+    ck_assert_uint_eq(combined_state(follower), REPL_NODE_STOPPED);
+    site_stop(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    rig_free(r);
+}
+
+TEST(a_follower_outside_the_isr_is_refused_with_the_partition_named)
+{
+    start_pair();
+    site_set(leader, "replica.lag.time.max.ms", "1000");
+    memfs_fail_only(follower->w->disk, "write_at", "/t-0/", 1, MEMFS_SHORT_WRITE, true);
+    guest_send_produce(guest_new(leader), "t", 1, rig_batch(r, 1));
+    rig_converge(r);
+    site_stop(leader);
+    memfs_fail(follower->w->disk, 0, 0, false);
+    site_stop(follower);
+    expect_refusal("such as t-0");
+    rig_free(r);
+}
+
+TEST(a_leader_that_returns_withdraws_what_the_follower_knew)
+{
+    start_pair();
+    site_stop(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
+    site_cut_power(follower);
+    expect_refusal("may be missing");
+    rig_free(r);
+}
+
+TEST(a_follower_that_was_paused_knows_nothing)
+{
+    start_pair();
+    site_kill(leader);
+    follower->w->now_ms += 60000;
+    net_run(r->n);
+    site_stop(follower);
+    expect_refusal("lost touch");
+    rig_free(r);
+}
+
+TEST(a_killed_follower_rejoins_before_its_old_session_lapses)
+{
+    start_pair();
+    site_kill(follower);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    net_advance(r->n, 500);
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
+    ck_assert_int_eq(site_partition(follower, "t").end_offset, 4);
+    rig_free(r);
+}
+
+TEST(a_leader_starts_with_no_follower_to_wait_for)
+{
+    start_pair();
+    site_kill(follower);
+    site_kill(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
+    rig_free(r);
+}
+
+TEST(a_replaced_leader_that_leads_again_is_not_followed)
+{
+    start_pair();
+    site *third = site_new(r, 3);
+    site_stop(leader);
+    site_stop(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(follower), "t", 2), 0);
+    OK(site_start(third, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    site_stop(third);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    OK(site_start(third, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    site_expect_message(third, "Nothing was cut");
+    ck_assert_int_eq(site_partition(third, "t").end_offset, 5);
+    rig_free(r);
+}
+
+/* The follower runs meanwhile, or is away. */
+TEST_LOOP(a_topic_that_is_deleted_goes_from_the_follower_too, 2)
+{
+    start_pair();
+    if (_i)
+        site_stop(follower);
+    ck_assert_int_eq(combined_delete(guest_new(leader), "t"), 0);
+    if (_i)
+        OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    ck_assert_uint_eq(site_stats(follower).partitions, 0);
+    ck_assert(!memfs_exists(follower->w->disk, DIR "/t-0"));
+    rig_free(r);
+}
+
+TEST(a_topic_that_the_new_leader_never_knew_is_kept)
+{
+    start_pair();
+    site_stop(follower);
+    ck_assert_int_eq(combined_create(guest_new(leader), "late", "retention.ms", "60000"), 0);
+    guest_send_produce(guest_new(leader), "late", 1, rig_batch(r, 2));
+    net_advance(r->n, 10000);
+    site_stop(leader);
+    follower->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    OK(site_start(leader, REPL_NODE_FOLLOW, follower));
+    net_advance(r->n, 700000);
+    site_expect_message(leader, "the leader does not know late-0");
+    repl_node_partition kept = site_partition(leader, "late");
+    ck_assert(kept.start_offset == 0 && kept.end_offset == 2 && kept.role == REPL_ROLE_NONE);
+    rig_free(r);
+}
+
+/* A snapshot hides whether the leader's log leads through the follower's image. */
+TEST(a_follower_that_missed_a_snapshot_follows_and_deletes_nothing)
+{
+    start_pair();
+    ck_assert_int_eq(combined_create(guest_new(leader), "gone", NULL, NULL), 0);
+    rig_converge(r);
+    site_stop(follower);
+    site_stop(leader);
+    site_set(leader, SNAPSHOT_BYTES, "1");
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(combined_delete(guest_new(leader), "gone"), 0);
+    rig_converge(r);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
+    site_expect_message(follower, "the leader does not know gone-0");
+    rig_free(r);
+}
+
+TEST(a_promotion_can_lose_its_power_after_any_job)
+{
+    for (int jobs = 0, is_running = 0; !is_running; jobs++) {
+        start_pair();
+        ck_assert_int_eq(combined_create(guest_new(leader), "set", "retention.ms", "123456789"), 0);
+        rig_converge(r);
+        site_stop(leader);
+        site_stop(follower);
+        follower->w->paused = true;
+        OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+        repl_job *job;
+        for (int i = 0; i < jobs && (job = repl_engine_take_job(follower->w->engine)); i++) {
+            repl_job_run(job);
+            OK(repl_engine_finish_job(follower->w->engine, job, ERR));
+            net_run(r->n);
+        }
+        ck_assert_int_lt(jobs, 100);
+        is_running = combined_state(follower) == REPL_NODE_RUNNING;
+        site_cut_power_losing(follower, jobs % 2 ? MEMFS_LOSE_SOME : MEMFS_LOSE_ALL);
+        OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+        ck_assert_int_eq(site_partition(follower, "t").high_watermark, 3);
+        ck_assert_int_eq(retention_of(follower, "set"), 123456789);
+        rig_free(r);
+    }
+}
