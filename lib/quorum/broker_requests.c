@@ -255,6 +255,6 @@ void repl__lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle)
 {
     while (repl__list_pop(&lifecycle->isr_waiting) || repl__list_pop(&lifecycle->isr_sent))
         continue;
-    REPL__LIST_EACH (link, &lifecycle->forwards)
-        repl__forward_cancel(REPL__OWNER(link, repl__forward, link));
+    while (!repl__list_empty(&lifecycle->forwards))
+        forward_expired(&REPL__OWNER(lifecycle->forwards.next, repl__forward, link)->deadline);
 }

@@ -141,7 +141,7 @@ void fuzz_make_seeds(world *w)
         session s = {fuzz_world(), .leader = leader, .leader_world = w, .recording = &seed};
         repl__buffer_clear(&seed);
         repl__put_i8(&seed, (int8_t)is_mirror);
-        run(&s, is_mirror, MOST_TURNS / 3);
+        run(&s, is_mirror, MOST_TURNS / 2);
         REQUIRE(memfs_total_bytes(s.world->disk) > 0 && memfs_exists(s.world->disk, "/data/t-0"));
         world_free(s.world);
         fuzz_seed(&seed);

@@ -153,6 +153,19 @@ TEST(a_killed_follower_rejoins_before_its_old_session_lapses)
     rig_free(r);
 }
 
+TEST(a_request_that_a_follower_forwards_ends_with_its_session)
+{
+    start_pair();
+    guest *g = guest_new(follower);
+    ck_assert_int_eq(combined_create(g, "forwarded", NULL, NULL), 0);
+    leader->w->paused = true;
+    ck_assert_int_eq(combined_create(g, "late", NULL, NULL), NO_ANSWER);
+    site_kill(leader);
+    net_run(r->n);
+    ck_assert_ptr_null(g->conn);
+    rig_free(r);
+}
+
 TEST(a_leader_starts_with_no_follower_to_wait_for)
 {
     start_pair();
