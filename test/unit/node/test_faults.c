@@ -120,7 +120,8 @@ TEST_LOOP(a_leader_restarted_after_a_failed_file_call_keeps_what_it_acknowledges
         sweep_mend(&run);
         /* librepl-log(7) asks for a reboot if the disk refused the note of a failed fsync too. */
         if (run.kind != SWEEP_STOP && memfs_count(s->w->disk)->faults > 1 &&
-            strstr(s->w->messages, "offline: cannot sync " DIR "/t-0/0"))
+            (strstr(s->w->messages, "offline: cannot sync " DIR "/t-0/0") ||
+             strstr(s->w->messages, "__cluster_metadata-0 is offline")))
             memfs_power_cut(s->w->disk, sweep_loss(&run));
         lead(&run, s, after);
         site_cut_power_losing(s, sweep_loss(&run));

@@ -5,6 +5,7 @@
 
 #define PRIVATE_FOLDER DIR "/__cluster_metadata-1"
 #define SEGMENT "/00000000000000000000.log"
+#define HOUR_MS INT64_C(3600000)
 #define OLD_EPOCH (5 * 4096 + 1)
 /* Several rounds of retention. */
 #define LONG_ENOUGH_MS 1000000
@@ -15,6 +16,7 @@ static site *s;
 static void remove_tree(const char *path)
 {
     OK(repl__fs_remove_tree(&s->w->engine->env, path, ERR));
+    OK(repl__fs_sync_dir(&s->w->engine->env, DIR, ERR));
 }
 
 static int64_t setting_of(const char *topic, repl__setting_id id)
@@ -58,14 +60,20 @@ static void make_old(int32_t id)
     memfs_put(s->w->disk, DIR "/repl.node", content, sizeof content);
 }
 
-TEST(an_idle_node_sets_no_timer_within_a_minute)
+TEST(an_idle_node_sleeps_and_writes_nothing)
 {
     r = rig_new();
     s = site_new(r, 1);
     OK(site_start(s, REPL_NODE_STANDALONE, NULL));
-    rig_converge(r);
-    int64_t timeout_ms = repl_engine_timeout_ms(s->w->engine);
-    ck_assert_msg(timeout_ms < 0 || timeout_ms > 50000, "it wakes in %d ms", (int)timeout_ms);
+    net_advance(r->n, 2 * HOUR_MS);
+    uint64_t file_calls = memfs_count(s->w->disk)->calls;
+    int wakes = 0;
+    for (int64_t slept_ms = 0, ms;
+         slept_ms < HOUR_MS && (ms = repl_engine_timeout_ms(s->w->engine)) >= 0;
+         slept_ms += ms, wakes++)
+        net_advance(r->n, ms);
+    ck_assert_int_le(wakes, 30);
+    ck_assert_uint_eq(memfs_count(s->w->disk)->calls, file_calls);
     rig_free(r);
 }
 

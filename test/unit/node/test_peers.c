@@ -12,7 +12,8 @@ typedef struct question {
 
 static int write_question(repl__call *call, repl_output *out, repl_error *err)
 {
-    return repl__call_encode(call, &(repl__metadata_request){0}, out, err);
+    return repl__call_encode(call, &(repl__metadata_request){.include_topic_operations = true}, out,
+                             err);
 }
 
 static void take_answer(repl__call *call, const void *response, const repl_error *failure)

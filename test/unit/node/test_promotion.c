@@ -134,8 +134,8 @@ TEST(a_leader_that_returns_withdraws_what_the_follower_knew)
 TEST(a_follower_that_was_paused_knows_nothing)
 {
     start_pair();
-    site_kill(leader);
     follower->w->now_ms += 60000;
+    site_kill(leader);
     net_run(r->n);
     site_stop(follower);
     expect_refusal("lost touch");

@@ -145,7 +145,7 @@ TEST(comparing_commits_nothing_at_a_leader_that_waits_for_the_follower)
     start_copying(follower, REPL_NODE_FOLLOW, leader);
     site_expect_message(follower, "it lacks offsets 2 to 9");
     ck_assert_uint_eq(site_stats(leader).isr_expands, 0);
-    ck_assert_int_eq(site_partition(leader, "t").high_watermark, 2);
+    ck_assert_int_eq(site_partition(leader, "t").high_watermark, 0);
     rig_free(r);
 }
 

@@ -420,12 +420,15 @@ TEST(creating_a_large_topic_makes_no_file_in_the_call_and_holds_up_no_ack)
     ck_assert_uint_eq(memfs_count(s->w->disk)->calls, calls_before + 1);
     run_job(repl_engine_take_job(s->w->engine));
     ck_assert(!memfs_exists(s->w->disk, DIR "/large-0"));
-    repl_job *taken[2] = {repl_engine_take_job(s->w->engine), repl_engine_take_job(s->w->engine)};
+    /* Two make logs, and one enlarges the metadata log's reserve. */
+    repl_job *taken[3];
+    for (size_t i = 0; i < REPL__COUNT(taken); i++)
+        taken[i] = repl_engine_take_job(s->w->engine);
     ck_assert_ptr_null(repl_engine_take_job(s->w->engine));
     guest_send_produce(g, "t", ACKS_ALL, rig_batch(r, 1));
     ck_assert_uint_eq(jobs_until_acked(g), 1);
-    run_job(taken[0]);
-    run_job(taken[1]);
+    for (size_t i = 0; i < REPL__COUNT(taken); i++)
+        run_job(taken[i]);
     finish();
 }
 
