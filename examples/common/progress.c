@@ -54,7 +54,7 @@ void progress_show(progress_bar *bar, const char *label, uint64_t done_bytes, ui
     if (bar->started && percent / 10 == bar->shown_tenths && (bar->on_screen || !columns) &&
         now - bar->shown_ms < (columns ? REDRAW_MS : PLAIN_LINE_MS))
         return;
-    *bar = (progress_bar){now, percent / 10, true, columns > 0};
+    *bar = (progress_bar){now, percent / 10, true, columns > 0, bar->print, bar->user};
 
     char cells[BAR_CELLS + 4] = ":";
     if (columns) {
@@ -71,6 +71,8 @@ void progress_show(progress_bar *bar, const char *label, uint64_t done_bytes, ui
              detail ? detail : "");
     if (columns)
         draw(line, columns);
+    else if (bar->print)
+        bar->print(bar->user, line);
     else
         print_line(stderr, "%s", line);
 }
@@ -86,5 +88,5 @@ void progress_end(progress_bar *bar)
 {
     if (bar->on_screen)
         putc('\n', stderr);
-    *bar = (progress_bar){0};
+    *bar = (progress_bar){.print = bar->print, .user = bar->user};
 }

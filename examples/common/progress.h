@@ -10,6 +10,8 @@ typedef struct progress_bar {
     int64_t shown_ms;
     int shown_tenths;
     bool started, on_screen;
+    void (*print)(void *user, const char *line); /* For the plain lines; may be NULL. */
+    void *user;
 } progress_bar;
 
 /* Call it as often as you like: it prints only now and then, but always first and at the end.

@@ -280,6 +280,7 @@ static bool begin_serving(server *self)
     report(&self->out, REPL_LEVEL_INFO, "%s, %s, serves %s on %s:%" PRId32, name,
            roles[self->settings.mode], self->settings.dir, self->settings.broker.listen.host,
            self->door.socket.port);
+    report_state(&self->out, "READY=1\nSTATUS=serving");
     return true;
 }
 
@@ -290,6 +291,7 @@ static bool run(server *self, bool is_well)
     for (;;) {
         if (!is_stopping && (!is_well || loop_signal_count(self->io) > 0)) {
             is_stopping = true;
+            report_state(&self->out, "STOPPING=1\nSTATUS=stopping");
             /* A broker goes on serving until its leaderships have moved. */
             if (self->settings.mode != REPL_NODE_BROKER)
                 acceptor_close(&self->door);
@@ -332,6 +334,9 @@ int main(int argc, char **argv)
     (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     /* A file size limit then fails the write, as a full disk does, and does not kill us. */
     (void)signal(SIGXFSZ, SIG_IGN);
+    /* A closed terminal or a log rotation sends it, and there is nothing to read again. */
+    (void)signal(SIGHUP, SIG_IGN);
+    report_init(&self.out);
     self.socket_budget = raise_descriptor_limit() / 2;
     repl_env env = {
         .size = sizeof env,

@@ -1,4 +1,5 @@
-/* What repld prints on standard error: messages, and the progress of recovery. */
+/* What repld prints on standard error and tells a service manager: messages, its state, and the
+ * progress of recovery. */
 #ifndef REPLD_REPORT_H
 #define REPLD_REPORT_H
 
@@ -10,10 +11,14 @@
 typedef struct reporter {
     progress_bar bar;
     repl_progress recovery; /* The latest. */
-    int64_t window_start_ms;
+    bool has_journal;
+    int64_t notified_ms, window_start_ms;
     unsigned complaints_in_window;
 } reporter;
 
+void report_init(reporter *out);
+/* Tells a service manager, if there is one, as in "READY=1". */
+void report_state(reporter *out, const char *state);
 /* level is a REPL_LEVEL_*. */
 void report(reporter *out, int32_t level, const char *format, ...) TEXT_PRINTF(3, 4);
 /* A warning about a client. Only a few are printed each second, as clients decide how many. */
