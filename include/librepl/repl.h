@@ -2,6 +2,7 @@
 #ifndef LIBREPL_REPL_H
 #define LIBREPL_REPL_H
 
+#include <librepl/admin.h>
 #include <librepl/conn.h>
 #include <librepl/dump.h>
 #include <librepl/env.h>

@@ -42,6 +42,12 @@ void repl__task_post(repl_engine *engine, repl__task *task)
     repl__list_append(&engine->tasks, &task->link);
 }
 
+void repl__task_post_all(repl_engine *engine, repl__link *waiters)
+{
+    for (repl__link *link; (link = repl__list_pop(waiters));)
+        repl__list_append(&engine->tasks, link);
+}
+
 void repl__task_cancel(repl__task *task)
 {
     repl__unlink(&task->link);

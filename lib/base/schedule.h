@@ -65,6 +65,9 @@ typedef struct repl__task {
 
 /* Set run first. Posting a task that is already posted runs it once. */
 void repl__task_post(repl_engine *engine, repl__task *task);
+/* Posts the tasks that were put on a list to wait, in order. Canceling one takes it off the list.
+ */
+void repl__task_post_all(repl_engine *engine, repl__link *waiters);
 /* Runs it in a later tick, after the host has served its other sockets: see repl__turn_is_spent. */
 void repl__task_yield(repl_engine *engine, repl__task *task);
 void repl__task_cancel(repl__task *task);

@@ -69,11 +69,6 @@ static bool attempt_batch(repl__partition_op *op, repl__replica *replica)
     bool is_first = repl__is_first_of_producer(replica, batch.data);
     bool is_complete =
         repl__replica_produce(replica, batch.data, batch.length, append->acks, &op->result, &cause);
-    if (!op->result.again) {
-        if (op->queue)
-            op->queue->expanded_bytes += op->offload.expanded_bytes;
-        repl__offload_end(&op->offload);
-    }
     if (is_first && op->result.offset >= 0)
         stop_guarding(op, batch.data);
     /* Other messages name the server's files, and are none of the client's business. */
@@ -81,6 +76,11 @@ static bool attempt_batch(repl__partition_op *op, repl__replica *replica)
                             op->result.kafka_code != KAFKA_KAFKA_STORAGE_ERROR;
     if (is_complete && op->result.kafka_code && is_about_records && append->refused)
         append->refused(append, cause.message);
+    if (!op->result.again) {
+        if (op->queue)
+            op->queue->expanded_bytes += op->offload.expanded_bytes;
+        repl__offload_end(&op->offload);
+    }
     return is_complete;
 }
 

@@ -15,7 +15,8 @@ typedef struct repl__append {
     int16_t acks;                /* 0, 1 or REPL__ACKS_ALL */
     repl__span transactional_id; /* A transactional batch needs one. */
     bool verify_only;            /* The producer has added the partition to its transaction. */
-    /* Says what is wrong with a batch that is refused, in words fit for a client. May be NULL. */
+    /* Says what is wrong with a batch that is refused, in words fit for a client. Its bad
+     * records are then in op.offload.faults. May be NULL. */
     void (*refused)(struct repl__append *append, const char *reason);
     /* Private. */
     struct repl__pending_addition *addition;

@@ -1,6 +1,7 @@
 #include "broker/broker.h"
 
 #include "broker/add_partitions_to_txn.h"
+#include "broker/admin.h"
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
@@ -47,6 +48,8 @@ void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener
     repl__list_init(&broker->unsettled);
     repl__list_init(&broker->leadership_watchers);
     repl__list_init(&broker->producer_id_waits);
+    repl__list_init(&broker->admin_calls);
+    repl__list_init(&broker->image_waiters);
 }
 
 int repl__broker_open(repl__broker *broker, repl_error *err)
@@ -73,6 +76,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
 
 void repl__broker_close(repl__broker *broker)
 {
+    repl__admin_end_all(broker);
     repl__sequence_guard_release(&broker->sequence_guard);
     repl__peers_close(&broker->peers);
     repl__txn_addition_release(broker);

@@ -58,6 +58,9 @@ struct repl__broker {
     struct repl__txn_additions *txn_additions; /* NULL until the first transactional batch. */
     int64_t next_producer_id, producer_id_end;
     repl__link producer_id_waits;
+
+    repl__link admin_calls;   /* See broker/admin.h. */
+    repl__link image_waiters; /* Tasks, which are posted once the next image is in force. */
 };
 
 /* Cannot fail, and makes repl__broker_close safe. */

@@ -229,6 +229,7 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
     bool is_first = !broker->image;
     repl_meta_image_release(broker->image);
     broker->image = repl_meta_image_retain(image);
+    repl__task_post_all(broker->engine, &broker->image_waiters);
     image_walk walk = {.broker = broker, .err = err};
     int rc = is_first && !broker->is_standalone ? set_strays_aside(broker, err) : 0;
     if (!rc)
@@ -239,6 +240,6 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
         rc = repl_meta_delta_changes(delta, visit_placement, &walk);
     if (rc || !walk.defaults_changed)
         return rc;
-    repl__broker_apply_rates(broker);
+    repl__broker_apply_dynamic(broker);
     return is_first ? 0 : repl__broker_each_partition(broker, reconfigure, err);
 }

@@ -21,8 +21,10 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
                                 repl__overrides *settings, repl_error *err);
 /* Gives the partition's log its topic's settings. */
 int repl__partition_configure(repl__partition *partition, repl_error *err);
-/* The throttled rates are the broker's and not a topic's. */
-void repl__broker_apply_rates(repl__broker *broker);
+/* Whether a setting that is the broker's, and no default for topics, follows the image. */
+bool repl__broker_setting_is_dynamic(repl__setting_id id);
+/* Puts those in force. */
+void repl__broker_apply_dynamic(repl__broker *broker);
 /* Whether the topic's setting of this name, a list of throttled replicas, holds this broker's. */
 bool repl__partition_is_throttled(const repl__partition *partition, const char *list_name);
 

@@ -134,6 +134,7 @@ int repl__partition_enter(repl__topic *topic, int32_t index, repl__partition **p
     if (!added)
         return repl__fail_memory(err);
     added->topic = topic;
+    repl__list_init(&added->waiters);
     added->index = index;
     added->assignment =
         (repl__assignment){.leader_id = -1, .leader_epoch = -1, .partition_epoch = -1};
@@ -178,11 +179,15 @@ void repl__topic_forget(repl__topic *topic)
     repl__free(broker->mem, topic);
 }
 
+bool repl__name_is_internal(repl__span name)
+{
+    return repl__span_is(name, "__consumer_offsets") ||
+           repl__span_is(name, "__transaction_state") || repl__span_is(name, "__share_group_state");
+}
+
 bool repl__topic_is_internal(const repl__topic *topic)
 {
-    return !strcmp(topic->name, "__consumer_offsets") ||
-           !strcmp(topic->name, "__transaction_state") ||
-           !strcmp(topic->name, "__share_group_state");
+    return topic->name[0] == '_' && repl__name_is_internal(repl__span_of(topic->name));
 }
 
 int repl__broker_each_partition(repl__broker *broker, int (*visit)(repl__partition *, repl_error *),

@@ -30,6 +30,7 @@ typedef struct repl__partition {
     repl__log_watcher watcher;
     repl__task settle;
     repl__link unsettled;
+    repl__link waiters;          /* Tasks, which are posted once it has settled or is gone. */
     repl__link proposal_link;    /* While its ISR proposal waits for the host. */
     repl__isr_change isr_change; /* Or for a controller. */
 } repl__partition;
@@ -82,6 +83,7 @@ int repl__partition_set_assignment(repl__partition *partition, const repl__assig
                                    repl_error *err);
 /* Frees the topic and its partitions, which must have no local part left. */
 void repl__topic_forget(repl__topic *topic);
+bool repl__name_is_internal(repl__span name);
 bool repl__topic_is_internal(const repl__topic *topic);
 /* A failure of visit ends the walk and is its result. */
 int repl__broker_each_partition(repl__broker *broker, int (*visit)(repl__partition *, repl_error *),

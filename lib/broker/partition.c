@@ -27,6 +27,12 @@ bool repl__partition_has_failed(const repl__partition *partition)
            (partition->replica && repl__replica_fault(partition->replica));
 }
 
+bool repl__partition_is_opening(const repl__partition *partition)
+{
+    return partition && !partition->replica && repl__linked(&partition->unsettled) &&
+           !partition->faulty;
+}
+
 int16_t repl__partition_error(const repl__partition *partition)
 {
     if (!partition)
@@ -86,6 +92,7 @@ static void stop_waiting(repl__partition *partition)
     repl__log_unwatch(&partition->watcher);
     repl__task_cancel(&partition->settle);
     repl__unlink(&partition->unsettled);
+    repl__task_post_all(partition->topic->broker->engine, &partition->waiters);
 }
 
 void repl__broker_watch_leadership(repl__broker *broker, repl__leadership_watcher *watcher)

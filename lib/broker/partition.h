@@ -35,6 +35,8 @@ int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id l
                                    repl_error *err);
 /* Reports, once, why the partition cannot do what it should. */
 void repl__partition_fault(repl__partition *partition, const char *cause);
+/* Whether it has a role here, and waits for its log to be made or loaded. Accepts NULL. */
+bool repl__partition_is_opening(const repl__partition *partition);
 bool repl__partition_has_failed(const repl__partition *partition);
 /* Tries again with the partitions that are not settled. */
 void repl__broker_settle_partitions(repl__broker *broker);

@@ -47,6 +47,7 @@ static void tell_queue(repl__partition_op *op, bool is_stalled)
 static void release(repl__partition_op *op)
 {
     repl__unlink(&op->link);
+    repl__task_cancel(&op->opened);
     repl__offload_end(&op->offload);
     tell_queue(op, false);
     if (op->kind->release)
@@ -68,6 +69,20 @@ static void clear_result(repl__partition_op *op, int16_t kafka_code)
     };
 }
 
+static void on_opened(repl__task *task)
+{
+    on_result(&REPL__OWNER(task, repl__partition_op, opened)->result);
+}
+
+/* Metadata names the leader of a new partition before its log is made, so clients come early. */
+static void wait_for_log(repl__partition_op *op, const repl__partition *partition)
+{
+    clear_result(op, KAFKA_REQUEST_TIMED_OUT);
+    op->result.again = true;
+    op->opened.run = on_opened;
+    repl__list_append(&repl__partition_of(partition->topic, op->index)->waiters, &op->opened.link);
+}
+
 static bool attempt(repl__partition_op *op, const repl__partition *partition)
 {
     repl__turn_spend(op->broker->engine, ATTEMPT_WORK);
@@ -75,7 +90,9 @@ static bool attempt(repl__partition_op *op, const repl__partition *partition)
     repl__task_cancel(&op->offload.resume);
     repl__replica_op_cancel(&op->result);
     clear_result(op, repl__partition_error(partition));
-    if (op->result.kafka_code || op->kind->attempt(op, partition->replica))
+    if (repl__partition_is_opening(partition) && partition->assignment.role == REPL__ROLE_LEADER)
+        wait_for_log(op, partition);
+    else if (op->result.kafka_code || op->kind->attempt(op, partition->replica))
         return true;
     tell_queue(op, op->result.again);
     return false;

@@ -48,6 +48,7 @@ struct repl__partition_op {
     repl__offload offload;
     /* Private. */
     repl__link link;
+    repl__task opened;
     bool is_stalled;
 };
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "broker/partition.h"
+#include "controller/config_defs.h"
 
 #define KAFKA_RETENTION_MS "604800000"
 
@@ -31,7 +32,10 @@ static int add_resource(const repl__broker *broker, int32_t kind, const char *re
         if (broker->is_standalone && !strcmp(value, REPL__UNASKED_RETENTION) && !resource[0])
             continue;
         repl_error problem = REPL__ERROR_INIT;
-        int rc = repl__overrides_set(settings, broker->mem, name, value, &problem);
+        /* Kafka stores any name for a broker, and ignores a topic's there, such as retention.ms. */
+        bool applies =
+            kind != REPL_META_RESOURCE_BROKER || repl__config_def_named(kind, repl__span_of(name));
+        int rc = applies ? repl__overrides_set(settings, broker->mem, name, value, &problem) : 0;
         if (rc == REPL_ENOMEM)
             return repl__error_copy(err, &problem);
         if (rc && rc != REPL_ENOTFOUND) {
@@ -88,18 +92,35 @@ int repl__partition_configure(repl__partition *partition, repl_error *err)
     return rc;
 }
 
-void repl__broker_apply_rates(repl__broker *broker)
+/* Each of these is read with repl__node_setting wherever it is used. */
+static const repl__setting_id dynamic_settings[] = {
+    REPL__LEADER_THROTTLED_RATE,
+    REPL__FOLLOWER_THROTTLED_RATE,
+    REPL__CLEANER_BACKOFF_MS,
+    REPL__CLEANER_MAP_BYTES,
+    REPL__PRODUCER_EXPIRATION_MS,
+    REPL__FOLLOWER_FROM_LAST_TIERED,
+    REPL__REMOTE_LIST_OFFSETS_TIMEOUT_MS,
+};
+
+bool repl__broker_setting_is_dynamic(repl__setting_id id)
 {
-    static const repl__setting_id rates[] = {REPL__LEADER_THROTTLED_RATE,
-                                             REPL__FOLLOWER_THROTTLED_RATE};
-    for (size_t i = 0; i < REPL__COUNT(rates); i++) {
-        const char *name = repl__setting_row_of(rates[i])->name;
-        const char *rate = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER,
-                                                  own_id(broker).text, name);
-        if (!rate)
-            rate = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", name);
+    for (size_t i = 0; i < REPL__COUNT(dynamic_settings); i++)
+        if (dynamic_settings[i] == id)
+            return true;
+    return false;
+}
+
+void repl__broker_apply_dynamic(repl__broker *broker)
+{
+    for (size_t i = 0; i < REPL__COUNT(dynamic_settings); i++) {
+        const char *name = repl__setting_row_of(dynamic_settings[i])->name;
+        const char *value = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER,
+                                                   own_id(broker).text, name);
+        if (!value)
+            value = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", name);
         /* One that does not parse changes nothing. */
-        (void)repl__node_settings_parse(&broker->settings, rates[i], rate, NULL);
+        (void)repl__node_settings_parse(&broker->settings, dynamic_settings[i], value, NULL);
     }
 }
 

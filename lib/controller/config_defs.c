@@ -291,18 +291,10 @@ static bool is_legal(const repl__config_def *def, repl__span value)
     return (def->type == REPL__CONFIG_LIST ? is_list_of : is_choice)(def->choices, value);
 }
 
-int repl__config_check(int resource_type, repl__span name, repl__span value, repl_error *err)
+static int check_value(const repl__config_def *def, repl__span name, repl__span value,
+                       repl_error *err)
 {
-    const repl__config_def *def = repl__config_def_named(resource_type, name);
-    int name_bytes = (int)REPL__MIN(name.length, SHOWN_BYTES);
-    if (!def && (resource_type != REPL_META_RESOURCE_BROKER || !name.length))
-        return repl__reject(err, KAFKA_INVALID_CONFIG, "Unknown %sconfig name: %.*s",
-                            resource_type == REPL_META_RESOURCE_TOPIC ? "topic " : "", name_bytes,
-                            name.data ? name.data : "");
-    if (value.length > INT16_MAX)
-        return repl__reject(err, KAFKA_INVALID_CONFIG, "the value of %.*s is over %d bytes long",
-                            name_bytes, name.data, INT16_MAX);
-    if (!def || is_legal(def, repl__span_trim(value)))
+    if (is_legal(def, repl__span_trim(value)))
         return 0;
     char rule[2 * SHOWN_BYTES];
     if (def->accepts || def->type == REPL__CONFIG_BOOLEAN)
@@ -315,7 +307,26 @@ int repl__config_check(int resource_type, repl__span name, repl__span value, rep
                  (long long)def->most);
     return repl__reject(
         err, KAFKA_INVALID_CONFIG, "Invalid value %.*s for configuration %.*s: it must be %s",
-        (int)REPL__MIN(value.length, SHOWN_BYTES), value.data, name_bytes, name.data, rule);
+        (int)REPL__MIN(value.length, SHOWN_BYTES), value.data, (int)name.length, name.data, rule);
+}
+
+int repl__config_check(int resource_type, repl__span name, repl__span value, repl_error *err)
+{
+    const repl__config_def *def = repl__config_def_named(resource_type, name);
+    int name_bytes = (int)REPL__MIN(name.length, SHOWN_BYTES);
+    if (!def && (resource_type != REPL_META_RESOURCE_BROKER || !name.length))
+        return repl__reject(err, KAFKA_INVALID_CONFIG, "Unknown %sconfig name: %.*s",
+                            resource_type == REPL_META_RESOURCE_TOPIC ? "topic " : "", name_bytes,
+                            name.data ? name.data : "");
+    if (value.length > INT16_MAX)
+        return repl__reject(err, KAFKA_INVALID_CONFIG, "the value of %.*s is over %d bytes long",
+                            name_bytes, name.data, INT16_MAX);
+    return def ? check_value(def, name, value, err) : 0;
+}
+
+int repl__config_check_value(const repl__config_def *def, repl__span value, repl_error *err)
+{
+    return check_value(def, repl__span_of(def->name), value, err);
 }
 
 repl__span repl__config_value_of(const repl__entries *entries, int resource_type,
@@ -332,7 +343,7 @@ static void add_value(repl__config_chain *chain, const char *name, repl__span va
         chain->values[chain->count++] = (struct repl__config_value){name, value, (int8_t)source};
 }
 
-/* Adds what this node was started with, and returns librepl's default, if it has the setting. */
+/* Adds what this node was started with, and returns the default. */
 static const char *add_static(const repl__config_scope *scope, const repl__config_def *def,
                               const char *shown_name, repl__config_chain *chain)
 {
@@ -340,15 +351,20 @@ static const char *add_static(const repl__config_scope *scope, const repl__confi
         repl__setting_id id = (repl__setting_id)i;
         if (strcmp(repl__setting_row_of(id)->name, def->name) != 0)
             continue;
+        /* In Kafka only a topic's own setting makes it tiered. */
+        if (id == REPL__REMOTE_STORAGE_ENABLE && !scope->is_standalone)
+            break;
+        /* A node's own cleanup.policy only keeps its logs whole until they have their topics'. */
+        const repl__node_settings *node = id == REPL__CLEANUP_POLICY ? NULL : scope->settings;
         int64_t numbers[REPL__TOPIC_SETTING_COUNT];
-        numbers[id] = repl__node_setting(scope->engine, scope->settings, id);
+        numbers[id] = repl__node_setting(scope->engine, node, id);
         repl__overrides only = {.mask = (uint64_t)1 << id, .numbers = numbers};
-        bool is_set = repl__setting_was_set(scope->engine, id) ||
-                      (scope->settings && scope->settings->is_set[id]);
+        bool is_set = repl__setting_was_set(scope->engine, id) || (node && node->is_set[id]);
         if (is_set && !repl__settings_format(&scope->engine->settings, &only, def->name,
                                              chain->static_text, sizeof chain->static_text, NULL))
             add_value(chain, shown_name, repl__span_of(chain->static_text), REPL__SOURCE_STATIC);
-        return repl__setting_row_of(id)->default_value;
+        if (id != REPL__RETENTION_MS || scope->is_standalone)
+            return repl__setting_row_of(id)->default_value;
     }
     return def->default_value;
 }
@@ -366,11 +382,13 @@ void repl__topic_config_chain(const repl__config_scope *scope, repl__span topic,
     char node[16];
     snprintf(node, sizeof node, "%d", scope->node_id);
     const char *const brokers[] = {node, ""};
-    for (int i = 0; def->broker_name && i < 2; i++)
-        add_value(chain, shown_name,
-                  repl__config_value_of(scope->entries, REPL_META_RESOURCE_BROKER,
-                                        repl__span_of(brokers[i]), repl__span_of(shown_name)),
-                  REPL__SOURCE_BROKER + i);
+    for (int i = 0; def->broker_name && i < 2; i++) {
+        repl__span value =
+            repl__config_value_of(scope->entries, REPL_META_RESOURCE_BROKER,
+                                  repl__span_of(brokers[i]), repl__span_of(shown_name));
+        if (brokers[i][0] || !repl__is_unasked_default(scope, value))
+            add_value(chain, shown_name, value, REPL__SOURCE_BROKER + i);
+    }
     const char *initial = add_static(scope, def, shown_name, chain);
     add_value(chain, shown_name, initial ? repl__span_of(initial) : (repl__span){0},
               REPL__SOURCE_DEFAULT);

@@ -46,6 +46,7 @@ const repl__config_def *repl__config_def_named(int resource_type, repl__span nam
 /* Checks a name and a value that is not null, and rejects with INVALID_CONFIG. Of a broker's
  * settings it knows only the defaults for topics, and accepts any other. */
 int repl__config_check(int resource_type, repl__span name, repl__span value, repl_error *err);
+int repl__config_check_value(const repl__config_def *def, repl__span value, repl_error *err);
 
 /* What the entries hold for one resource, or null. */
 repl__span repl__config_value_of(const repl__entries *entries, int resource_type,
@@ -57,10 +58,18 @@ typedef struct repl__config_scope {
     const repl__node_settings *settings; /* Or NULL. */
     const repl__entries *entries;        /* Of an image: &image->state.entries. */
     int32_t node_id;
+    bool is_standalone; /* Defaults are then the engine's, where they are otherwise Kafka's. */
 } repl__config_scope;
 
+/* Whether a value among the cluster's defaults is the -1 that a standalone cluster writes for
+ * Kafka's sake, in a spelling of its own. To librepl it counts as not set. */
+static inline bool repl__is_unasked_default(const repl__config_scope *scope, repl__span value)
+{
+    return scope->is_standalone && repl__span_is(value, "-01");
+}
+
 /* The values that a setting has at each level, the one in force first: DescribeConfigs' synonyms.
- * The last is the default, which is librepl's where it has the setting. */
+ * The last is the default. */
 typedef struct repl__config_chain {
     struct repl__config_value {
         const char *name;

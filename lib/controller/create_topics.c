@@ -188,7 +188,12 @@ static int refuse_repeat(repl__decision *decision)
 
 static repl__created_topic not_created(repl__span name)
 {
-    return (repl__created_topic){.name = name, .partition_count = -1, .replication_factor = -1};
+    /* Kafka sends an empty list of settings, and not a null. */
+    static const repl__created_config none[1];
+    return (repl__created_topic){.name = name,
+                                 .partition_count = -1,
+                                 .replication_factor = -1,
+                                 .configs.items = (repl__created_config *)none};
 }
 
 static int create_topics(repl__decision *decision, const void *body, void *reply)

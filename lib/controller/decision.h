@@ -129,7 +129,7 @@ static inline repl__config_scope repl__decision_scope(const repl__decision *deci
 {
     const repl__decider *decider = decision->decider;
     return (repl__config_scope){decider->engine, decider->settings, &decision->state.entries,
-                                decider->node_id};
+                                decider->node_id, decider->policy.leads_alone};
 }
 
 #endif

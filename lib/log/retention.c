@@ -289,13 +289,13 @@ void repl__log_arm_upkeep(repl_log *log)
     if (!log->compaction.timer.armed &&
         repl__log_option(log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT)
         repl__timer_start(engine, &log->compaction.timer,
-                          REPL__MAX(repl__setting(engine, REPL__CLEANER_BACKOFF_MS), 1));
+                          REPL__MAX(repl__log_setting(log, REPL__CLEANER_BACKOFF_MS), 1));
 }
 
 static void keep_up(repl_log *log)
 {
     repl__producers_expire(&log->producers, repl__wall_ms(log->engine),
-                           repl__setting(log->engine, REPL__PRODUCER_EXPIRATION_MS));
+                           repl__log_setting(log, REPL__PRODUCER_EXPIRATION_MS));
     want_retention(log);
 }
 

@@ -17,6 +17,14 @@ static const struct {
     {REPL__RESOURCE_CLUSTER, REPL__ACL_IDEMPOTENT_WRITE, REPL_ACCESS_IDEMPOTENT},
     {REPL__RESOURCE_CLUSTER, REPL__ACL_DESCRIBE, REPL_ACCESS_ADMINISTER},
     {REPL__RESOURCE_CLUSTER, REPL__ACL_ALTER, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_CLUSTER, REPL__ACL_CREATE, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_CLUSTER, REPL__ACL_DELETE, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_CLUSTER, REPL__ACL_DESCRIBE_CONFIGS, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_CLUSTER, REPL__ACL_ALTER_CONFIGS, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_TOPIC, REPL__ACL_CREATE, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_TOPIC, REPL__ACL_ALTER, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_TOPIC, REPL__ACL_ALTER_CONFIGS, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_GROUP, REPL__ACL_DESCRIBE_CONFIGS, REPL_ACCESS_ADMINISTER},
 };
 
 static bool ask_host(repl__authorizer *base, const repl__request_context *context, uint32_t access,
@@ -49,7 +57,9 @@ static bool allows(repl__authorizer *base, const repl__request_context *context,
     for (size_t i = 0; i < REPL__COUNT(accesses); i++)
         if (accesses[i].resource_type == action->resource_type &&
             accesses[i].operation == action->operation)
-            return ask_host(base, context, accesses[i].access, has_topic ? topic : NULL);
+            return ask_host(base, context, accesses[i].access,
+                            has_topic && accesses[i].access != REPL_ACCESS_ADMINISTER ? topic
+                                                                                      : NULL);
     return false;
 }
 

@@ -51,6 +51,12 @@ void *repl__arena_alloc(repl__arena *arena, size_t count, size_t item_bytes)
     return memset(items, 0, bytes);
 }
 
+repl__span repl__arena_keep(repl__arena *arena, repl__span text)
+{
+    char *copy = text.data ? repl__arena_alloc(arena, text.length, 1) : NULL;
+    return copy ? (repl__span){memcpy(copy, text.data, text.length), text.length} : (repl__span){0};
+}
+
 void repl__arena_reset(repl__arena *arena)
 {
     while (arena->newest && arena->newest->older) {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #define REPL__ARENA_LIMIT_BYTES ((size_t)64 << 20)
 
@@ -26,6 +27,8 @@ static inline repl__arena repl__arena_on(const repl_allocator *mem)
 
 /* Zeroed items, aligned for any field. NULL only on failure, also when count is 0. */
 void *repl__arena_alloc(repl__arena *arena, size_t count, size_t item_bytes);
+/* A copy. Its data is NULL for a null, and on failure. */
+repl__span repl__arena_keep(repl__arena *arena, repl__span text);
 bool repl__arena_has_room(const repl__arena *arena, size_t count, size_t item_bytes);
 void repl__arena_reset(repl__arena *arena);
 /* Frees the storage and leaves an empty, usable arena. */

@@ -78,6 +78,7 @@ typedef struct repl__field {
     bool tagged; /* Left out when at its default, which is null if nullable and else empty. */
     bool nullable;
     bool is_array;
+    bool is_optional; /* A nullable struct, which is held as an array of one, or null. */
 } repl__field;
 
 typedef struct repl__layout {
@@ -115,6 +116,7 @@ typedef struct repl__layout {
      .since = __VA_ARGS__}
 #define REPL__TAG(number) .tagged = true, .tag = (number)
 #define REPL__NULLABLE_SINCE(version) .nullable = true, .nullable_since = (version)
+#define REPL__OPTIONAL .nullable = true, .is_optional = true
 #define REPL__LAYOUT(type, fields) {(fields), REPL__COUNT(fields), sizeof(type)}
 /* clang-format on */
 

@@ -38,7 +38,9 @@ static int write_length(encoder *enc, const repl__field *field, bool is_array, r
     bool may_be_null = is_array == field->is_array && field->kind != REPL__FIELD_RECORDS &&
                        repl__field_nullable(field, enc->format);
     int64_t length = may_be_null && !run.data ? -1 : (int64_t)run.count;
-    if (enc->format.flexible)
+    if (field->is_optional)
+        repl__put_i8(enc->out, run.count ? 1 : -1);
+    else if (enc->format.flexible)
         repl__put_uvarint(enc->out, (uint64_t)(length + 1));
     else if (is_string)
         repl__put_i16(enc->out, (int16_t)length);

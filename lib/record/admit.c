@@ -110,6 +110,29 @@ static int check_records(const repl__admit_rules *rules, const uint8_t *batch, r
     return 0;
 }
 
+/* Apart from check_records, which stays quick and stops at the first. */
+static void list_faults(const repl__admit_rules *rules, const uint8_t *batch, repl__cursor in)
+{
+    const time_window window = allowed_times(rules);
+    size_t room = REPL__MOST_RECORD_FAULTS;
+    repl__record record;
+    for (int32_t i = 0; room && i < repl__batch_count(batch) && repl__decode_record(&in, &record);
+         i++) {
+        int64_t timestamp = repl__wrapping_add(repl__batch_base_timestamp(batch), record.timestamp);
+        repl__record_fault fault = {i, NULL};
+        if (rules->needs_keys && !record.key)
+            fault.cause = "a compacted topic cannot accept a record without a key";
+        else if ((timestamp < window.earliest || timestamp > window.latest) && timestamp != -1)
+            fault.cause = "the record's timestamp is out of range: too far from the leader's clock";
+        else if (record.offset != i)
+            fault.cause = "the record has the wrong offset delta";
+        if (fault.cause) {
+            repl__put(rules->faults, &fault, sizeof fault);
+            room--;
+        }
+    }
+}
+
 static int reject_codec_failure(int rc, const repl_error *cause, repl_error *err)
 {
     if (rc == REPL_ENOMEM)
@@ -184,8 +207,8 @@ int repl__batch_admit(repl__codecs *codecs, const repl__admit_rules *rules, cons
     int64_t max_timestamp = -1;
     if (codec != REPL_CODEC_NONE)
         rc = expand(codecs, codec, &records, err);
-    if (!rc)
-        rc = check_records(rules, data, records, &max_timestamp, err);
+    if (!rc && (rc = check_records(rules, data, records, &max_timestamp, err)) && rules->faults)
+        list_faults(rules, data, records);
     if (rc)
         return rc;
 

@@ -7,6 +7,13 @@
 
 #define REPL__CODEC_OF_PRODUCER (-1)
 
+#define REPL__MOST_RECORD_FAULTS 10000
+
+typedef struct repl__record_fault {
+    int32_t index;
+    const char *cause; /* A constant. */
+} repl__record_fault;
+
 typedef struct repl__admit_rules {
     int64_t now_ms;
     int64_t before_max_ms, after_max_ms; /* message.timestamp.*.max.ms */
@@ -17,6 +24,8 @@ typedef struct repl__admit_rules {
     bool log_append_time;
     bool needs_keys; /* The topic is compacted. */
     bool trusted;    /* Not from a client: may be a control batch, or lack a sequence. */
+    /* Gets a repl__record_fault for each record that breaks a rule of the topic. May be NULL. */
+    repl__buffer *faults;
 } repl__admit_rules;
 
 /* Checks the batch that data starts with (framing, magic 2, size, CRC, every record), and appends

@@ -20,7 +20,7 @@ typedef struct repl__batch_job {
     size_t most_bytes;
     uint64_t expanded_bytes;
     repl__admit_rules rules;
-    repl__buffer admitted;
+    repl__buffer admitted, faults;
     repl__time_query query;
     bool finished;
     int code;
@@ -30,6 +30,7 @@ typedef struct repl__batch_job {
 static void free_job(batch_job *work)
 {
     repl__buffer_release(&work->admitted);
+    repl__buffer_release(&work->faults);
     repl__free(&work->engine->env.mem, work);
 }
 
@@ -56,6 +57,8 @@ void repl__offload_end(repl__offload *offload)
     batch_job *work = offload->work;
     offload->work = NULL;
     repl__task_cancel(&offload->resume);
+    if (offload->faults.data)
+        repl__buffer_release(&offload->faults);
     if (!work)
         return;
     work->owner = NULL;
@@ -79,7 +82,8 @@ static batch_job *start_job(repl_engine *engine, repl__offload *offload, size_t 
     *work = (batch_job){.engine = engine,
                         .owner = offload,
                         .most_bytes = most_bytes,
-                        .admitted = repl__buffer_on(&engine->env.mem)};
+                        .admitted = repl__buffer_on(&engine->env.mem),
+                        .faults = repl__buffer_on(&engine->env.mem)};
     memcpy(work->batch, batch, size);
     repl__offload_end(offload);
     offload->work = work;
@@ -138,8 +142,10 @@ static int take_admitted(repl__offload *offload, int64_t now_ms, repl__buffer *o
     if (!work->finished)
         return not_yet(err);
     offload->expanded_bytes = work->expanded_bytes;
-    if (work->code)
+    if (work->code) {
+        repl__put(&offload->faults, work->faults.data, work->faults.length);
         return repl__error_copy(err, &work->job.error);
+    }
     /* Other batches may have been appended meanwhile, and append times must not fall. */
     if (work->rules.log_append_time) {
         repl__store_i64(work->admitted.data + REPL__BATCH_MAX_TIME_AT, now_ms);
@@ -153,6 +159,9 @@ int repl__offload_admit(repl_engine *engine, repl__offload *offload, size_t most
                         const repl__admit_rules *rules, const uint8_t *batch, size_t length,
                         repl__buffer *out, repl_error *err)
 {
+    if (!offload->faults.data)
+        offload->faults = repl__buffer_on(&engine->env.mem);
+    repl__buffer_clear(&offload->faults);
     if (offload->work)
         return take_admitted(offload, rules->now_ms, out, err);
     bool is_recompressed =
@@ -162,7 +171,9 @@ int repl__offload_admit(repl_engine *engine, repl__offload *offload, size_t most
             engine, is_recompressed ? LIGHT_RECOMPRESSED_BYTES : LIGHT_PLAIN_BYTES, most_bytes);
         if (!codecs)
             return repl__fail_memory(err);
-        int rc = repl__batch_admit(codecs, rules, batch, length, out, err);
+        repl__admit_rules listing = *rules;
+        listing.faults = &offload->faults;
+        int rc = repl__batch_admit(codecs, &listing, batch, length, out, err);
         offload->expanded_bytes = codecs->expanded_bytes;
         repl__turn_spend(engine, (length + codecs->expanded_bytes) /
                                      (is_recompressed ? RECOMPRESSED_PER_UNIT : EXPANDED_PER_UNIT));
@@ -173,6 +184,7 @@ int repl__offload_admit(repl_engine *engine, repl__offload *offload, size_t most
     if (!work)
         return repl__fail_memory(err);
     work->rules = *rules;
+    work->rules.faults = &work->faults;
     return not_yet(err);
 }
 

@@ -11,6 +11,7 @@
 typedef struct repl__offload {
     repl__task resume;
     uint64_t expanded_bytes;      /* What the batch took in the latest repl__offload_admit. */
+    repl__buffer faults;          /* Its bad records: see repl__admit_rules. */
     struct repl__batch_job *work; /* NULL unless a batch was heavy. */
 } repl__offload;
 

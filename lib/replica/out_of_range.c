@@ -120,7 +120,8 @@ static bool starts_from_last_tiered(const repl__replica *replica)
 {
     return replica->role == REPL__ROLE_FOLLOWER && !replica->offsets->end && replica->tier &&
            repl__tier_enabled(replica->tier) &&
-           repl__setting(repl__replica_engine(replica), REPL__FOLLOWER_FROM_LAST_TIERED);
+           repl__node_setting(replica->set->engine, replica->set->settings,
+                              REPL__FOLLOWER_FROM_LAST_TIERED);
 }
 
 /* The newest epoch outlives its records, so retention does not make a log look new. */

@@ -57,6 +57,11 @@ bool repl__authorize_cluster(const repl__request_context *context, repl__acl_ope
 /* The name may come straight from the wire. The result is a wire error. */
 int16_t repl__authorize_topic(const repl__request_context *context, repl__acl_operation operation,
                               repl__span name);
+/* These ask what would be allowed, so they count no refusal. The last two give Kafka's authorized
+ * operations: a bit for each repl__acl_operation. */
+bool repl__permits(const repl__request_context *context, const repl__action *action);
+int32_t repl__topic_operations(const repl__request_context *context, repl__span name);
+int32_t repl__cluster_operations(const repl__request_context *context);
 /* Whether the other end is a peer, and has CLUSTER_ACTION. */
 bool repl__authorize_peer(const repl__request_context *context);
 

@@ -45,10 +45,14 @@ static void on_timeout(repl__timer *timer)
 
 repl__span repl__request_keep(repl__request *request, repl__span text)
 {
-    char *copy = repl__arena_alloc(&request->arena, text.length, 1);
-    if (copy && text.length)
-        memcpy(copy, text.data, text.length);
-    return (repl__span){copy, copy ? text.length : 0};
+    return repl__arena_keep(&request->arena, text.data ? text : repl__span_of(""));
+}
+
+repl__span repl__request_client_id(const repl__request *request)
+{
+    repl__request_header header;
+    repl__cursor in = repl__cursor_over(request->frame.data, request->frame.length);
+    return repl__request_header_read(&in, &header, NULL) ? (repl__span){0} : header.client_id;
 }
 
 int repl__request_too_large(const repl__request *request, repl_error *err)
@@ -73,6 +77,7 @@ repl__request *repl__request_new(repl__server *server)
         .timeout_ms = repl__setting(server->engine, REPL__REQUEST_TIMEOUT_MS),
         .timer.fire = on_timeout,
     };
+    request->arena.limit_bytes = REPL__ARENA_LIMIT_BYTES; /* Its last user may have raised it. */
     repl__list_init(&request->waits);
     return request;
 }

@@ -74,6 +74,13 @@ void repl__wait_end(repl__request_wait *wait);
 
 /* A copy that lasts as long as the request; its data is NULL if there was no memory. */
 repl__span repl__request_keep(repl__request *request, repl__span text);
+/* It points into the frame. */
+repl__span repl__request_client_id(const repl__request *request);
+/* Gives a reply one zeroed answer for each item of a list in the request. They do not count against
+ * the arena's limit, which has bounded that list already. */
+#define REPL__ANSWERS_ALLOC(request, array, length)                                                \
+    ((request)->arena.limit_bytes += (length) * sizeof *(array).items,                             \
+     REPL__ARRAY_ALLOC(&(request)->arena, array, length))
 /* For a handler whose arena refused it. */
 int repl__request_too_large(const repl__request *request, repl_error *err);
 

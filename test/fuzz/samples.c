@@ -10,12 +10,15 @@
 #include "protocol/delete_topics.h"
 #include "protocol/describe_cluster.h"
 #include "protocol/describe_configs.h"
+#include "protocol/describe_producers.h"
+#include "protocol/describe_topic_partitions.h"
 #include "protocol/elect_leaders.h"
 #include "protocol/epoch_end.h"
 #include "protocol/fetch.h"
 #include "protocol/fetch_snapshot.h"
 #include "protocol/find_coordinator.h"
 #include "protocol/init_producer_id.h"
+#include "protocol/list_config_resources.h"
 #include "protocol/list_offsets.h"
 #include "protocol/listings.h"
 #include "protocol/log_dirs.h"
@@ -42,7 +45,10 @@ const repl__api *const sample_apis[] = {&repl__add_partitions_api,
                                         &repl__describe_cluster_api,
                                         &repl__describe_configs_api,
                                         &repl__describe_log_dirs_api,
+                                        &repl__describe_producers_api,
                                         &repl__describe_quorum_api,
+                                        &repl__describe_topic_partitions_api,
+                                        &repl__list_config_resources_api,
                                         &repl__elect_leaders_api,
                                         &repl__envelope_api,
                                         &repl__epoch_end_api,

@@ -26,6 +26,7 @@ LAYERS = [
     "node",
 ]
 PUBLIC_HEADER_LAYERS = {
+    "admin": "node",
     "env": "base",
     "conn": "net",
     "dump": "inspect",

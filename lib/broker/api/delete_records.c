@@ -23,6 +23,7 @@ static const repl__partition_op_kind delete_kind = {attempt_delete, NULL};
 static int delete_in_topic(repl__request *request, const repl__delete_records_request_topic *asked,
                            repl__delete_records_response_topic *answers, repl_error *err)
 {
+    const repl__delete_records_request *body = request->body;
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
@@ -43,9 +44,11 @@ static int delete_in_topic(repl__request *request, const repl__delete_records_re
             answer->error = KAFKA_INVALID_TOPIC_EXCEPTION;
         else if (partition->assignment.role == REPL__ROLE_MIRROR)
             answer->error = KAFKA_POLICY_VIOLATION;
-        else
-            rc = repl__request_op_run(request, &delete_kind, partition, part, answer, report_delete,
-                                      err);
+        if (answer->error)
+            continue;
+        repl__request_allow_for_sync(request, partition, body->timeout_ms);
+        rc = repl__request_op_run(request, &delete_kind, partition, part, answer, report_delete,
+                                  err);
     }
     return rc;
 }

@@ -19,6 +19,8 @@ static int serve_describe_cluster(repl__request *request, repl_error *err)
     }
     reply->cluster_id = repl__span_of(repl__broker_of(request)->cluster_id);
     reply->controller_id = repl__broker_of(request)->metadata_cache.controller_id;
+    if (asked->include_operations)
+        reply->authorized_operations = repl__cluster_operations(request->context);
     size_t count = repl_meta_image_count(broker->image, REPL_META_REGISTER_BROKER);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, count))
         return repl__request_too_large(request, err);

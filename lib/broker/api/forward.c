@@ -1,4 +1,4 @@
-/* Administrative requests, which a broker passes to the controller unread. It could not word an
+/* The administrative requests that a broker passes to the controller unread. It could not word an
  * error for them either, so a refusal or a silent controller closes the connection. */
 #include "broker/api/handlers.h"
 
@@ -70,24 +70,10 @@ static bool advertise(void *service, repl__api_range *range)
     }
 
 static const repl__handler handlers[] = {
-    FORWARDED("CreateTopics", 19),
-    FORWARDED("DeleteTopics", 20),
-    FORWARDED("CreateAcls", 30),
-    FORWARDED("DeleteAcls", 31),
-    FORWARDED("AlterConfigs", 33),
-    FORWARDED("CreatePartitions", 37),
-    FORWARDED("ElectLeaders", 43),
-    FORWARDED("IncrementalAlterConfigs", 44),
-    FORWARDED("AlterPartitionReassignments", 45),
-    FORWARDED("ListPartitionReassignments", 46),
-    FORWARDED("AlterClientQuotas", 49),
-    FORWARDED("AlterUserScramCredentials", 51),
-    FORWARDED("DescribeQuorum", 55),
-    FORWARDED("UpdateFeatures", 57),
-    FORWARDED("UnregisterBroker", 64),
-    FORWARDED("AddRaftVoter", 80),
+    FORWARDED("CreateAcls", 30),        FORWARDED("DeleteAcls", 31),
+    FORWARDED("AlterClientQuotas", 49), FORWARDED("AlterUserScramCredentials", 51),
+    FORWARDED("DescribeQuorum", 55),    FORWARDED("AddRaftVoter", 80),
     FORWARDED("RemoveRaftVoter", 81),
-    FORWARDED("UnregisterController", 94),
 };
 
 void repl__broker_add_forwarding(repl__broker *broker, repl__listener *listener)

@@ -7,9 +7,11 @@ static const repl__handler *const usual_handlers[] = {
 };
 
 static const repl__handler *const cluster_handlers[] = {
-    &repl__describe_cluster_handler,  &repl__describe_configs_handler, &repl__write_markers_handler,
-    &repl__describe_log_dirs_handler, &repl__alter_log_dirs_handler,   &repl__list_groups_handler,
-    &repl__list_transactions_handler,
+    &repl__describe_cluster_handler,      &repl__describe_configs_handler,
+    &repl__write_markers_handler,         &repl__describe_log_dirs_handler,
+    &repl__alter_log_dirs_handler,        &repl__list_groups_handler,
+    &repl__list_transactions_handler,     &repl__describe_producers_handler,
+    &repl__list_config_resources_handler, &repl__describe_topic_partitions_handler,
 };
 
 void repl__broker_add_handlers(repl__broker *broker, repl__listener *listener)
@@ -22,6 +24,7 @@ void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *lis
 {
     for (size_t i = 0; i < REPL__COUNT(cluster_handlers); i++)
         repl__listener_add(listener, cluster_handlers[i], broker);
+    repl__broker_add_admin(broker, listener);
     repl__broker_add_forwarding(broker, listener);
 }
 

@@ -20,6 +20,13 @@ static inline repl__broker *repl__broker_of(const repl__request *request)
  */
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic);
 
+/* A partition as Metadata shows it, but for its index. It may be NULL. False if the arena is full.
+ */
+bool repl__describe_partition(repl__request *request, const repl__partition *partition,
+                              repl__metadata_partition *entry);
+/* For a Metadata request, which it may leave waiting. */
+int repl__create_missing_topics(repl__request *request, repl_error *err);
+
 /* For repl__replica_hooks, with the broker as user. */
 bool repl__fetch_may_read(void *user, void *channel_user, const char *topic);
 void repl__fetch_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
@@ -32,10 +39,13 @@ extern const repl__handler repl__delete_records_handler;
 extern const repl__handler repl__describe_cluster_handler;
 extern const repl__handler repl__describe_configs_handler;
 extern const repl__handler repl__describe_log_dirs_handler;
+extern const repl__handler repl__describe_producers_handler;
+extern const repl__handler repl__describe_topic_partitions_handler;
 extern const repl__handler repl__epoch_end_handler;
 extern const repl__handler repl__fetch_request_handler;
 extern const repl__handler repl__find_coordinator_handler;
 extern const repl__handler repl__init_producer_id_handler;
+extern const repl__handler repl__list_config_resources_handler;
 extern const repl__handler repl__list_groups_handler;
 extern const repl__handler repl__list_offsets_handler;
 extern const repl__handler repl__list_transactions_handler;
@@ -43,6 +53,7 @@ extern const repl__handler repl__metadata_handler;
 extern const repl__handler repl__produce_handler;
 extern const repl__handler repl__write_markers_handler;
 
+void repl__broker_add_admin(repl__broker *broker, repl__listener *listener);
 void repl__broker_add_forwarding(repl__broker *broker, repl__listener *listener);
 
 #endif

@@ -85,8 +85,9 @@ static int serve_list_offsets(repl__request *request, repl_error *err)
     repl__list_offsets_response *reply = request->reply;
     request->timeout_ms = body->timeout_ms;
     if (request->timeout_ms <= 0)
-        request->timeout_ms =
-            repl__setting(repl__broker_of(request)->engine, REPL__REMOTE_LIST_OFFSETS_TIMEOUT_MS);
+        request->timeout_ms = repl__node_setting(repl__broker_of(request)->engine,
+                                                 &repl__broker_of(request)->settings,
+                                                 REPL__REMOTE_LIST_OFFSETS_TIMEOUT_MS);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
         return repl__request_too_large(request, err);
     for (size_t i = 0; i < body->topics.count; i++)

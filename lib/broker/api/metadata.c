@@ -44,15 +44,15 @@ static bool list_offline(repl__request *request, repl__metadata_partition *entry
     return true;
 }
 
-static bool describe_partition(repl__request *request, const repl__partition *partition,
-                               repl__metadata_partition *entry)
+static bool list_roles(repl__request *request, const repl__partition *partition,
+                       repl__metadata_partition *entry)
 {
     repl__broker *broker = repl__broker_of(request);
     entry->leader_epoch = -1;
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
-    /* A new partition has its leader while its log is still being made. */
-    bool is_down = entry->leader_id == broker->id && partition && !partition->replica &&
-                   (!broker->image || repl__partition_has_failed(partition));
+    /* An image holds a new topic's id for good, before its log does. */
+    bool is_due = broker->image && repl__partition_is_opening(partition);
+    bool is_down = entry->leader_id == broker->id && partition && !partition->replica && !is_due;
     if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
@@ -69,21 +69,15 @@ static bool describe_partition(repl__request *request, const repl__partition *pa
     return true;
 }
 
+bool repl__describe_partition(repl__request *request, const repl__partition *partition,
+                              repl__metadata_partition *entry)
+{
+    return list_roles(request, partition, entry) && list_offline(request, entry);
+}
+
 static bool may(const repl__request *request, repl__acl_operation operation, const char *topic)
 {
     return repl__authorize_topic(request->context, operation, repl__span_of(topic)) == KAFKA_NONE;
-}
-
-static int32_t topic_operations(repl__request *request, const char *topic)
-{
-    const repl__metadata_request *asked = request->body;
-    if (!asked->include_topic_operations)
-        return NOT_ASKED;
-    static const repl__acl_operation others[] = {REPL__ACL_READ, REPL__ACL_WRITE, REPL__ACL_DELETE};
-    int32_t bits = 1 << REPL__ACL_DESCRIBE;
-    for (size_t i = 0; i < REPL__COUNT(others); i++)
-        bits |= may(request, others[i], topic) << others[i];
-    return bits;
 }
 
 static repl__metadata_topic *next_entry(repl__request *request)
@@ -100,13 +94,13 @@ static bool describe_topic(repl__request *request, const repl__topic *topic)
     entry->name = repl__span_of(topic->name);
     entry->id = topic->id;
     entry->is_internal = repl__topic_is_internal(topic);
-    entry->authorized_operations = topic_operations(request, topic->name);
+    if (((const repl__metadata_request *)request->body)->include_topic_operations)
+        entry->authorized_operations = repl__topic_operations(request->context, entry->name);
     bool fits = REPL__ARRAY_ALLOC(&request->arena, entry->partitions, topic->partition_count);
     for (size_t i = 0; fits && i < topic->partition_count; i++) {
         repl__metadata_partition *part = &entry->partitions.items[i];
         part->index = (int32_t)i;
-        fits =
-            describe_partition(request, topic->partitions[i], part) && list_offline(request, part);
+        fits = repl__describe_partition(request, topic->partitions[i], part);
     }
     return fits;
 }
@@ -151,6 +145,9 @@ static bool describe_asked(repl__request *request)
             entry->error = error;
             entry->name = asked->topics.items[i].name;
             entry->id = asked->topics.items[i].id;
+            if (asked->include_topic_operations && error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+                entry->authorized_operations =
+                    repl__topic_operations(request->context, entry->name);
         } else if (topic->request_serial != request->serial) {
             topic->request_serial = request->serial;
             if (!describe_topic(request, topic))
@@ -170,10 +167,7 @@ static bool describe_cluster(repl__request *request)
     reply->controller_id = broker->metadata_cache.controller_id;
     reply->authorized_operations = NOT_ASKED;
     if (asked->include_cluster_operations)
-        reply->authorized_operations =
-            1 << REPL__ACL_DESCRIBE |
-            repl__authorize_cluster(request->context, REPL__ACL_IDEMPOTENT_WRITE)
-                << REPL__ACL_IDEMPOTENT_WRITE;
+        reply->authorized_operations = repl__cluster_operations(request->context);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, broker->metadata_cache.broker_count))
         return false;
     for (size_t i = 0; i < reply->brokers.count; i++)
@@ -204,7 +198,7 @@ static bool refuse_follower_of_1_0(repl__request *request)
 }
 
 /* The reply points into the metadata cache: it is written before anything can change that. */
-static int serve_metadata(repl__request *request, repl_error *err)
+static int finish_metadata(repl__request *request, repl_error *err)
 {
     const repl__metadata_request *asked = request->body;
     repl__metadata_response *reply = request->reply;
@@ -213,7 +207,7 @@ static int serve_metadata(repl__request *request, repl_error *err)
     bool wants_all = !asked->topics.items || (request->version == 0 && asked->topics.count == 0);
     size_t most_topics =
         wants_all ? repl__broker_of(request)->metadata_cache.by_name.count : asked->topics.count;
-    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->topics, most_topics);
+    bool fits = REPL__ANSWERS_ALLOC(request, reply->topics, most_topics);
     reply->topics.count = 0;
     if (fits && describe_cluster(request) &&
         (wants_all ? describe_all(request) : describe_asked(request)))
@@ -221,4 +215,8 @@ static int serve_metadata(repl__request *request, repl_error *err)
     return repl__request_too_large(request, err);
 }
 
-const repl__handler repl__metadata_handler = {.api = &repl__metadata_api, .start = serve_metadata};
+const repl__handler repl__metadata_handler = {
+    .api = &repl__metadata_api,
+    .start = repl__create_missing_topics,
+    .finish = finish_metadata,
+};

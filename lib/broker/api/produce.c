@@ -3,6 +3,7 @@
 #include "broker/api/handlers.h"
 #include "broker/api/request_op.h"
 #include "broker/append.h"
+#include "broker/partition.h"
 #include "record/batch.h"
 
 #define STORAGE_ERROR_SINCE 4
@@ -10,6 +11,8 @@
 #define LEADER_HINTS_SINCE 10
 #define LEADER_ADDS_PARTITIONS_SINCE 12
 #define TOPIC_IDS_SINCE 13
+/* A small compressed batch can have many bad records, and a request many batches. */
+#define MOST_EXPLAINED_BYTES ((size_t)4 << 20)
 
 static repl__batch_target target_of(const repl__request *request, repl__span name,
                                     const repl_uuid *id, int32_t index)
@@ -30,11 +33,28 @@ static void report_append(void *user, const repl__replica_op *result)
     }
 }
 
+/* Clients fail these records with their own cause, and the batch's others for their company. */
+static void list_record_errors(repl__arena *arena, const repl__buffer *faults,
+                               repl__produce_response_partition *answer)
+{
+    size_t count = faults->length / sizeof(repl__record_fault);
+    if (!count || arena->total_used > MOST_EXPLAINED_BYTES ||
+        !REPL__ARRAY_ALLOC(arena, answer->record_errors, count))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        repl__record_fault fault;
+        memcpy(&fault, faults->data + i * sizeof fault, sizeof fault);
+        answer->record_errors.items[i] =
+            (repl__produce_record_error){fault.index, repl__span_of(fault.cause)};
+    }
+}
+
 static void report_refusal(repl__append *append, const char *reason)
 {
     const repl__request_op *request_op = append->op.user;
     repl__produce_response_partition *answer = request_op->answer;
     answer->message = repl__request_keep(request_op->request, repl__span_of(reason));
+    list_record_errors(&request_op->request->arena, &append->op.offload.faults, answer);
 }
 
 static int start_append(repl__request *request, repl__partition *partition,
@@ -46,6 +66,8 @@ static int start_append(repl__request *request, repl__partition *partition,
         repl__request_op_new(request, sizeof *append, asked, answer, report_append);
     if (!append)
         return repl__request_too_large(request, err);
+    if (body->acks == REPL__ACKS_ALL)
+        repl__request_allow_for_sync(request, partition, body->timeout_ms);
     append->batch = (repl__bytes){asked->records.data, asked->records.length};
     append->acks = body->acks;
     append->transactional_id = body->transactional_id;
@@ -136,7 +158,8 @@ static int keep_order(repl__request *request, const repl__produce_request_topic 
     if (rc == REPL_ENOMEM)
         return repl__fail_memory(err);
     /* A node that cannot lead must say so, or the producer would not look for the leader. */
-    bool leads = partition && partition->replica && partition->assignment.role == REPL__ROLE_LEADER;
+    bool leads = partition && (partition->replica || repl__partition_is_opening(partition)) &&
+                 partition->assignment.role == REPL__ROLE_LEADER;
     if (rc && !answer->error && leads)
         answer->error = refuse(answer, KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER,
                                "an earlier batch of this producer has not been stored");

@@ -2,6 +2,13 @@
 
 #include "broker/api/handlers.h"
 
+#define LEAST_SYNC_WAIT_MS 5000
+
+typedef struct request_state {
+    repl__op_queue queue;
+    bool waits_for_followers;
+} request_state;
+
 static void on_done(repl__partition_op *op)
 {
     repl__request_op *self = op->user;
@@ -26,11 +33,24 @@ static void on_cancel(repl__request_wait *wait)
 static repl__op_queue *queue_of(repl__request *request)
 {
     if (!request->state) {
-        request->state = repl__arena_alloc(&request->arena, 1, sizeof(repl__op_queue));
+        request->state = repl__arena_alloc(&request->arena, 1, sizeof(request_state));
         if (request->state)
             repl__op_queue_init(request->state, repl__broker_of(request)->engine);
     }
     return request->state;
+}
+
+void repl__request_allow_for_sync(repl__request *request, const repl__partition *partition,
+                                  int32_t given_timeout_ms)
+{
+    if (given_timeout_ms >= LEAST_SYNC_WAIT_MS || !queue_of(request))
+        return;
+    request_state *state = request->state;
+    repl__replica_state replica = {.isr_count = partition->assignment.isr_count};
+    if (partition->replica)
+        repl__replica_state_of(partition->replica, &replica);
+    state->waits_for_followers |= replica.isr_count > 1;
+    request->timeout_ms = state->waits_for_followers ? given_timeout_ms : LEAST_SYNC_WAIT_MS;
 }
 
 void *repl__request_op_new(repl__request *request, size_t op_bytes, const void *asked, void *answer,

@@ -21,6 +21,11 @@ typedef struct repl__request_op {
  * lasts as long as the request. NULL if the request's arena is full. */
 void *repl__request_op_new(repl__request *request, size_t op_bytes, const void *asked, void *answer,
                            void (*report)(void *answer, const repl__replica_op *result));
+/* Call it for each partition, after the client's timeout has been set. Clients give that for the
+ * wait for other replicas, and may make it 0: Kafka answers before it syncs. So while no partition
+ * has another replica in sync, this leaves time for the node's own disk. */
+void repl__request_allow_for_sync(repl__request *request, const repl__partition *partition,
+                                  int32_t given_timeout_ms);
 /* Pass it the result of starting the operation. */
 void repl__request_op_await(repl__partition_op *op, bool is_complete);
 /* Both, for an operation that finds its input in `asked`. */

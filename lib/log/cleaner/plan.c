@@ -115,7 +115,7 @@ static void copy_settings(repl_log *log, repl__clean_round *round)
     secret.low = repl__random(engine);
     secret.high = repl__random(engine);
     rules->keys = repl__key_map_on(rules->mem, secret,
-                                   (uint64_t)repl__setting(engine, REPL__CLEANER_MAP_BYTES));
+                                   (uint64_t)repl__log_setting(log, REPL__CLEANER_MAP_BYTES));
     rules->codecs.most_bytes = (size_t)repl__log_setting(log, REPL__MAX_DECOMPRESSED_BYTES);
     rules->levels[REPL_CODEC_GZIP] = (int)repl__log_setting(log, REPL__GZIP_LEVEL);
     rules->levels[REPL_CODEC_LZ4] = (int)repl__log_setting(log, REPL__LZ4_LEVEL);

@@ -154,7 +154,7 @@ static void adopt(repl_log *log, repl__load *load)
     log->producers = load->producers;
     load->producers = repl__producers_on(mem, log->engine->hash_seed);
     repl__producers_expire(&log->producers, repl__wall_ms(log->engine),
-                           repl__setting(log->engine, REPL__PRODUCER_EXPIRATION_MS));
+                           repl__log_setting(log, REPL__PRODUCER_EXPIRATION_MS));
 
     offsets->end = offsets->durable = offsets->flushed = load->end.next_offset;
     offsets->start = REPL__MIN(REPL__MAX(offsets->start, load->start_offset), offsets->end);

@@ -206,12 +206,12 @@ TEST(a_value_comes_from_the_topic_this_node_the_cluster_the_start_or_the_default
 {
     rig *r = cluster_with_topic("");
     EQ(rig_alter(r, BROKER, "2", REPL__CONFIG_SET, "log.retention.ms", "99"), 0);
-    expect_chain(r, "5:-1 ");
+    expect_chain(r, "5:604800000 ");
     OK(repl_engine_set(r->w->engine, "log.retention.minutes", "1", ERR));
     EQ(rig_alter(r, BROKER, "", REPL__CONFIG_SET, "log.retention.ms", "30"), 0);
     EQ(rig_alter(r, BROKER, "1", REPL__CONFIG_SET, "log.retention.ms", "20"), 0);
     EQ(rig_set(r, "t", "retention.ms", "10"), 0);
-    expect_chain(r, "1:10 2:20 3:30 4:60000 5:-1 ");
+    expect_chain(r, "1:10 2:20 3:30 4:60000 5:604800000 ");
 
     repl__created_topic created = rig_create_topic(r, rig_topic(r, "u", "", "segment.ms=7"));
     int found = 0;

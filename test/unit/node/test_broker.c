@@ -174,6 +174,9 @@ TEST(settings_come_from_the_topic_then_the_broker_then_the_cluster_then_kafka)
     kraft_commit(&k, SET_ON_T "name=retention.ms value='1000000;" SET_ON_T "name=other value=x");
     ck_assert_int_eq(setting_of_t(REPL__RETENTION_MS), 1000000);
     kraft_commit(&k, SET_ON_T "name=retention.ms value=null");
+    /* Kafka ignores a topic's name for a setting in a broker's resource. */
+    kraft_commit(&k, "CONFIG resource_type=4 resource_name='1 name=retention.ms value='1");
+    ck_assert_int_eq(setting_of_t(REPL__RETENTION_MS), 2000000);
 
     repl__span keys[] = {repl__span_of("other"), repl__span_of("retention.ms")};
     repl__describe_configs_resource asked[] = {{2, repl__span_of("t"), {keys, 2}},
@@ -181,8 +184,8 @@ TEST(settings_come_from_the_topic_then_the_broker_then_the_cluster_then_kafka)
     repl__describe_configs_response answer;
     guest_call(g, &repl__describe_configs_api, 4,
                &(repl__describe_configs_request){.resources = {asked, 2}}, &answer);
-    ck_assert_uint_eq(answer.results.items[0].entries.count, 2);
-    ck_assert(repl__span_is(answer.results.items[0].entries.items[1].value, "2000000"));
+    ck_assert_uint_eq(answer.results.items[0].entries.count, 1);
+    ck_assert(repl__span_is(answer.results.items[0].entries.items->value, "2000000"));
     ck_assert_int_eq(answer.results.items[1].error, KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
 
     kraft_commit(&k, SET_ON_T "name=min.insync.replicas value='2");
