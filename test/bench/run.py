@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import one_server, produce, report
+from bench import admin, one_server, produce, report
 from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
@@ -33,6 +33,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "threads": one_server.measure_threads,
     "server": one_server.measure_server,
     "partitions": one_server.measure_partitions,
+    "admin": admin.measure_admin,
     "fairness": measure_fairness,
     "replication": measure_replication,
     "s3": measure_s3,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from harness.process import PATIENCE_SECONDS
 from harness.repld import split_batches
 
-PRODUCE, FETCH, METADATA, API_VERSIONS, INIT_PRODUCER_ID = 0, 1, 3, 18, 22
+PRODUCE, FETCH, METADATA, API_VERSIONS, CREATE_TOPICS, INIT_PRODUCER_ID = 0, 1, 3, 18, 19, 22
 GZIP = 1
 
 
@@ -95,6 +95,13 @@ def fetch_request(
     head = struct.pack(">iiiib", replica, wait_ms, 1, most_bytes, 0)
     wanted = struct.pack(">qi", offset, most_bytes)
     return request(FETCH, 4, head + one_partition(topic, partition) + wanted)
+
+
+def create_topics_request(names: Sequence[str], partitions: int) -> bytes:
+    """Its response ends with the last topic's name, error and message."""
+    shape = struct.pack(">ihii", partitions, 1, 0, 0)
+    topics = struct.pack(">i", len(names)) + b"".join(string(name) + shape for name in names)
+    return request(CREATE_TOPICS, 2, topics + struct.pack(">ib", int(PATIENCE_SECONDS * 1000), 0))
 
 
 class Produced(NamedTuple):

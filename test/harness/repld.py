@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.kafka import KafkaCluster, write_properties
+from harness.kafka import KafkaCluster, random_id, write_properties
 from harness.process import PATIENCE_SECONDS, Process, free_port
 from harness.tools import REPLD
 
@@ -36,7 +36,8 @@ class Repld:
 
     def command(self, *flags: object) -> list[object]:
         settings = [f"--set={name}={value}" for name, value in self.settings.items()]
-        places = ["--listen", self.address, "--metrics", f"127.0.0.1:{self.metrics_port}"]
+        listen = [] if "process.roles" in self.settings else ["--listen", self.address]
+        places = [*listen, "--metrics", f"127.0.0.1:{self.metrics_port}"]
         return [REPLD, "--dir", self.data, *places, *settings, *flags]
 
     def launch(
@@ -85,6 +86,21 @@ class Repld:
         return stored_batches(self.data / f"{topic}-{partition}")
 
 
+def lone_node(data: Path, settings: Mapping[str, object] | None = None) -> Repld:
+    """Node 1, as the only broker and controller of its cluster. It is not started yet."""
+    node = Repld(data, settings)
+    controller = f"127.0.0.1:{free_port()}"
+    node.settings |= {
+        "process.roles": "broker,controller",
+        "node.id": 1,
+        "cluster.id": random_id(),
+        "listeners": f"PLAINTEXT://{node.address},CONTROLLER://{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": f"1@{controller}",
+    }
+    return node
+
+
 class RepldBroker(Repld):
     """A broker of a KRaft cluster, configured by a properties file as Kafka is."""
 
@@ -101,6 +117,7 @@ class RepldBroker(Repld):
             "controller.quorum.voters": cluster.voters,
             "broker.heartbeat.interval.ms": 200,
             "log.retention.ms": -1,
+            "auto.create.topics.enable": "false",
             "repl.metrics.listener": f"127.0.0.1:{self.metrics_port}",
         }
 
