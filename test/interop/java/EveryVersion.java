@@ -1,11 +1,15 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
+import java.io.File;
 import java.io.IOException;
 import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.util.List;
 import org.apache.kafka.common.Uuid;
 import org.apache.kafka.common.compress.Compression;
+import org.apache.kafka.common.message.ApiMessageType;
 import org.apache.kafka.common.message.ApiVersionsRequestData;
 import org.apache.kafka.common.message.ApiVersionsResponseData;
 import org.apache.kafka.common.message.DeleteRecordsRequestData;
@@ -36,6 +40,9 @@ import org.apache.kafka.common.requests.ResponseHeader;
 /**
  * Sends each request at every version that this Kafka release has, with Kafka's own encoder and
  * decoder, and prints the gist of each answer. Usage: EveryVersion TOPIC PORT...
+ *
+ * <p>In place of the topic, FILE.json lists requests as {api, since, request}, in the form of
+ * Kafka's JSON converters. A "#" in one stands for the version, and each answer is printed whole.
  */
 public final class EveryVersion {
     private static final List<ApiKeys> APIS = List.of(
@@ -56,11 +63,16 @@ public final class EveryVersion {
         this.topic = topic;
     }
 
-    public static void main(String[] args) throws IOException {
+    public static void main(String[] args) throws IOException, ReflectiveOperationException {
         for (String port : List.of(args).subList(1, args.length)) {
             try (Socket socket = new Socket("127.0.0.1", Integer.parseInt(port))) {
                 socket.setSoTimeout(TIMEOUT_MS);
-                new EveryVersion(socket, args[0]).run(port);
+                var client = new EveryVersion(socket, args[0]);
+                if (args[0].endsWith(".json")) {
+                    client.runScript(port, new File(args[0]));
+                } else {
+                    client.run(port);
+                }
             }
         }
     }
@@ -72,6 +84,29 @@ public final class EveryVersion {
                 System.out.println(port + " " + api.name + " " + version + " " + ask());
             }
         }
+    }
+
+    private void runScript(String port, File script)
+            throws IOException, ReflectiveOperationException {
+        var json = new ObjectMapper();
+        for (JsonNode step : json.readTree(script)) {
+            api = ApiKeys.valueOf(step.get("api").asText());
+            var type = ApiMessageType.fromApiKey(api.id);
+            version = (short) Math.max(api.oldestVersion(), step.get("since").asInt());
+            for (; version <= api.latestVersion(false); version++) {
+                var given = json.readTree(step.get("request").toString().replace("#", "" + version));
+                var request = (ApiMessage) converter(type.newRequest())
+                        .getMethod("read", JsonNode.class, short.class).invoke(null, given, version);
+                var answer = call(request, type.newResponse());
+                var printed = converter(answer).getMethod("write", answer.getClass(), short.class)
+                        .invoke(null, answer, version);
+                System.out.println(port + " " + api.name + " " + version + " " + printed);
+            }
+        }
+    }
+
+    private static Class<?> converter(ApiMessage message) throws ClassNotFoundException {
+        return Class.forName(message.getClass().getName() + "JsonConverter");
     }
 
     private List<Object> ask() throws IOException {
