@@ -59,7 +59,11 @@ def test_kafkas_tools_manage_a_lone_node_and_a_kill_loses_nothing(
 ) -> None:
     produce(node.address, "used", [b"a", b"b", b"c"])
     first = {"topic": "used", "partition": 0}
-    plans = {"stay": {"replicas": [1]}, "leave": {"replicas": [7]}, "cut": {"offset": 2}}
+    plans: dict[str, dict[str, object]] = {
+        "stay": {"replicas": [1]},
+        "leave": {"replicas": [7]},
+        "cut": {"offset": 2},
+    }
     for name, plan in plans.items():
         (tmp_path / name).write_text(json.dumps({"version": 1, "partitions": [first | plan]}))
     stay, leave, cut = (tmp_path / name for name in plans)

@@ -135,7 +135,9 @@ QUESTIONS = [
     step(
         "DESCRIBE_CONFIGS",
         resources=[
-            resource(TOPIC, "made-2", keys=["max.message.bytes", "cleanup.policy", "retention.bytes"]),
+            resource(
+                TOPIC, "made-2", keys=["max.message.bytes", "cleanup.policy", "retention.bytes"]
+            ),
             resource(TOPIC, "old", keys=["cleanup.policy", "max.message.bytes", "no.such"]),
             resource(TOPIC, "absent"),
             resource(TOPIC, "bad name"),
