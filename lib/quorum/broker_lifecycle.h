@@ -117,8 +117,8 @@ typedef struct repl__forward repl__forward;
 typedef void (*repl__forward_fn)(void *context, int16_t kafka_code, repl__bytes response);
 
 /* request is the client's header and body without the length. It and the principal are copied.
- * client_host is its IP address as text. The handle lasts until done is called. Closing the
- * lifecycle does that too, with REQUEST_TIMED_OUT, and done may then call nothing here. */
+ * client_host is its IP address as text. The handle lasts until done is called, which is at the
+ * latest from inside repl__lifecycle_close. */
 int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
                              const repl__principal *principal, const char *client_host,
                              repl__forward_fn done, void *context, repl__forward **out,

@@ -50,9 +50,9 @@ static bool list_roles(repl__request *request, const repl__partition *partition,
     repl__broker *broker = repl__broker_of(request);
     entry->leader_epoch = -1;
     entry->leader_id = partition ? repl__partition_server(partition, &entry->leader_epoch) : -1;
-    /* An image holds a new topic's id for good, before its log does. */
-    bool is_due = broker->image && repl__partition_is_opening(partition);
-    bool is_down = entry->leader_id == broker->id && partition && !partition->replica && !is_due;
+    /* A new partition has its leader while its log is still being made. */
+    bool is_down = entry->leader_id == broker->id && partition && !partition->replica &&
+                   (!broker->image || repl__partition_has_failed(partition));
     if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
