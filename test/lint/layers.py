@@ -23,6 +23,7 @@ LAYERS = [
     "quorum",
     "controller",
     "broker",
+    "coordinator",
     "node",
 ]
 PUBLIC_HEADER_LAYERS = {
