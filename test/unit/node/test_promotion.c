@@ -162,7 +162,7 @@ TEST(a_request_that_a_follower_forwards_ends_with_its_session)
     ck_assert_int_eq(combined_create(g, "late", NULL, NULL), NO_ANSWER);
     site_kill(leader);
     net_run(r->n);
-    ck_assert_ptr_null(g->conn);
+    ck_assert_int_eq(combined_created(g), KAFKA_REQUEST_TIMED_OUT);
     rig_free(r);
 }
 
