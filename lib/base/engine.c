@@ -26,7 +26,8 @@ static bool is_complete(const repl_fs *fs)
 
 static int take_services(const repl_env *given, repl_env *host, repl__env *env, repl_error *err)
 {
-    int rc = repl__struct_in(host, sizeof *host, given, sizeof *host, "repl_env", err);
+    int rc =
+        repl__struct_in(host, sizeof *host, given, offsetof(repl_env, crypto), "repl_env", err);
     if (!rc)
         rc = repl__struct_in(&env->mem, sizeof env->mem,
                              host->allocator ? host->allocator : repl__posix_allocator(),
@@ -49,6 +50,21 @@ static int take_services(const repl_env *given, repl_env *host, repl__env *env, 
     return 0;
 }
 
+static int take_sasl_hooks(const repl_env *host, repl_crypto *crypto, repl_oauth *oauth,
+                           repl_error *err)
+{
+    int rc =
+        repl__struct_in(crypto, sizeof *crypto, host->crypto, sizeof *crypto, "repl_crypto", err);
+    if (rc ||
+        (rc = repl__struct_in(oauth, sizeof *oauth, host->oauth, sizeof *oauth, "repl_oauth", err)))
+        return rc;
+    if (crypto->flags || oauth->flags)
+        return repl__fail(err, REPL_EINVAL, "repl_env or one of its tables has an unknown flag");
+    if (host->crypto && !(crypto->random_bytes && crypto->hash && crypto->hmac && crypto->pbkdf2))
+        return repl__fail(err, REPL_EINVAL, "repl_crypto lacks a required hook");
+    return 0;
+}
+
 int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
 {
     if (!out)
@@ -56,8 +72,10 @@ int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
     *out = NULL;
     repl_env host;
     repl__env services;
+    repl_crypto crypto;
+    repl_oauth oauth;
     int rc = take_services(env, &host, &services, err);
-    if (rc)
+    if (rc || (rc = take_sasl_hooks(&host, &crypto, &oauth, err)))
         return rc;
     repl_engine *engine = repl__calloc(&services.mem, 1, sizeof *engine);
     if (!engine)
@@ -65,6 +83,8 @@ int repl_engine_new(const repl_env *env, repl_engine **out, repl_error *err)
 
     engine->env = services;
     engine->host = host;
+    engine->crypto = crypto;
+    engine->oauth = oauth;
     engine->host_jobs = host.flags & REPL_ENV_HOST_JOBS;
     engine->random_key = host.random_seed ? host.random_seed : repl__posix_seed();
     engine->hash_seed = repl__random(engine);

@@ -19,6 +19,8 @@ struct repl_engine {
     uint64_t settings_version; /* Rises with each change, for code that caches a value. */
     uint64_t hash_seed;
     bool host_jobs;
+    repl_crypto crypto; /* Zeroed if the host gave none, like the next. */
+    repl_oauth oauth;
     /* Shared by appends and the like. Its content lasts only until the next call into a layer. */
     repl__buffer scratch;
     /* The record layer's compression state, made on first use and shared by all logs. */

@@ -27,6 +27,8 @@
     X(GROUP_AUTHORIZATION_FAILED, 30)                                                              \
     X(CLUSTER_AUTHORIZATION_FAILED, 31)                                                            \
     X(INVALID_TIMESTAMP, 32)                                                                       \
+    X(UNSUPPORTED_SASL_MECHANISM, 33)                                                              \
+    X(ILLEGAL_SASL_STATE, 34)                                                                      \
     X(UNSUPPORTED_VERSION, 35)                                                                     \
     X(TOPIC_ALREADY_EXISTS, 36)                                                                    \
     X(INVALID_PARTITIONS, 37)                                                                      \
@@ -45,8 +47,10 @@
     X(CONCURRENT_TRANSACTIONS, 51)                                                                 \
     X(TRANSACTION_COORDINATOR_FENCED, 52)                                                          \
     X(TRANSACTIONAL_ID_AUTHORIZATION_FAILED, 53)                                                   \
+    X(SECURITY_DISABLED, 54)                                                                       \
     X(OPERATION_NOT_ATTEMPTED, 55)                                                                 \
     X(KAFKA_STORAGE_ERROR, 56)                                                                     \
+    X(SASL_AUTHENTICATION_FAILED, 58)                                                              \
     X(UNKNOWN_PRODUCER_ID, 59)                                                                     \
     X(FETCH_SESSION_ID_NOT_FOUND, 70)                                                              \
     X(INVALID_FETCH_SESSION_EPOCH, 71)                                                             \
@@ -62,6 +66,9 @@
     X(NO_REASSIGNMENT_IN_PROGRESS, 85)                                                             \
     X(INVALID_RECORD, 87)                                                                          \
     X(PRODUCER_FENCED, 90)                                                                         \
+    X(RESOURCE_NOT_FOUND, 91)                                                                      \
+    X(DUPLICATE_RESOURCE, 92)                                                                      \
+    X(UNACCEPTABLE_CREDENTIAL, 93)                                                                 \
     X(INVALID_UPDATE_VERSION, 95)                                                                  \
     X(PRINCIPAL_DESERIALIZATION_FAILURE, 97)                                                       \
     X(SNAPSHOT_NOT_FOUND, 98)                                                                      \

@@ -25,6 +25,10 @@ static const struct {
     {REPL__RESOURCE_TOPIC, REPL__ACL_ALTER, REPL_ACCESS_ADMINISTER},
     {REPL__RESOURCE_TOPIC, REPL__ACL_ALTER_CONFIGS, REPL_ACCESS_ADMINISTER},
     {REPL__RESOURCE_GROUP, REPL__ACL_DESCRIBE_CONFIGS, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_GROUP, REPL__ACL_ALTER_CONFIGS, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_GROUP, REPL__ACL_DELETE, REPL_ACCESS_ADMINISTER},
+    {REPL__RESOURCE_TRANSACTIONAL_ID, REPL__ACL_WRITE, REPL_ACCESS_IDEMPOTENT},
+    {REPL__RESOURCE_TRANSACTIONAL_ID, REPL__ACL_DESCRIBE, REPL_ACCESS_IDEMPOTENT},
 };
 
 static bool ask_host(repl__authorizer *base, const repl__request_context *context, uint32_t access,
@@ -48,6 +52,10 @@ static bool allows(repl__authorizer *base, const repl__request_context *context,
 {
     if (context->reaches_controller && action->operation != REPL__ACL_CLUSTER_ACTION)
         return ask_host(base, context, REPL_ACCESS_ADMINISTER, NULL);
+    /* The callback has no word for a group. It is asked about each topic that the group uses. */
+    if (action->resource_type == REPL__RESOURCE_GROUP &&
+        (action->operation == REPL__ACL_READ || action->operation == REPL__ACL_DESCRIBE))
+        return true;
     char topic[TOPIC_NAME_BYTES];
     bool has_topic = action->resource_type == REPL__RESOURCE_TOPIC;
     if (has_topic) {

@@ -63,6 +63,13 @@ int32_t repl__topic_operations(const repl__request_context *context, repl__span 
                          1 << REPL__ACL_DELETE);
 }
 
+int32_t repl__group_operations(const repl__request_context *context, repl__span name)
+{
+    return permitted(context, (repl__action){REPL__ACL_READ, REPL__RESOURCE_GROUP, name},
+                     1 << REPL__ACL_READ | 1 << REPL__ACL_DESCRIBE | 1 << REPL__ACL_DELETE |
+                         1 << REPL__ACL_DESCRIBE_CONFIGS | 1 << REPL__ACL_ALTER_CONFIGS);
+}
+
 /* An authorizer is asked about CLUSTER_ACTION only for a peer. */
 int32_t repl__cluster_operations(const repl__request_context *context)
 {
@@ -81,6 +88,21 @@ int16_t repl__authorize_topic(const repl__request_context *context, repl__acl_op
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     repl__action action = {operation, REPL__RESOURCE_TOPIC, name};
     return repl__authorize(context, &action) ? KAFKA_NONE : KAFKA_TOPIC_AUTHORIZATION_FAILED;
+}
+
+int16_t repl__authorize_group(const repl__request_context *context, repl__acl_operation operation,
+                              repl__span name)
+{
+    repl__action action = {operation, REPL__RESOURCE_GROUP, name};
+    return repl__authorize(context, &action) ? KAFKA_NONE : KAFKA_GROUP_AUTHORIZATION_FAILED;
+}
+
+int16_t repl__authorize_transactional_id(const repl__request_context *context,
+                                         repl__acl_operation operation, repl__span name)
+{
+    repl__action action = {operation, REPL__RESOURCE_TRANSACTIONAL_ID, name};
+    return repl__authorize(context, &action) ? KAFKA_NONE
+                                             : KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
 }
 
 bool repl__authorize_peer(const repl__request_context *context)

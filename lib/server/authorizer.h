@@ -18,6 +18,7 @@ typedef struct repl__request_context {
 
 /* Both enums have Kafka's numbers, which appear in ACL records and in replies. */
 typedef enum repl__acl_operation {
+    REPL__ACL_ALL = 2, /* Only in an ACL. */
     REPL__ACL_READ = 3,
     REPL__ACL_WRITE = 4,
     REPL__ACL_CREATE = 5,
@@ -27,13 +28,16 @@ typedef enum repl__acl_operation {
     REPL__ACL_CLUSTER_ACTION = 9,
     REPL__ACL_DESCRIBE_CONFIGS = 10,
     REPL__ACL_ALTER_CONFIGS = 11,
-    REPL__ACL_IDEMPOTENT_WRITE = 12
+    REPL__ACL_IDEMPOTENT_WRITE = 12,
+    REPL__ACL_TWO_PHASE_COMMIT = 15
 } repl__acl_operation;
 
 typedef enum repl__resource_type {
     REPL__RESOURCE_TOPIC = 2,
     REPL__RESOURCE_GROUP = 3,
-    REPL__RESOURCE_CLUSTER = 4
+    REPL__RESOURCE_CLUSTER = 4,
+    REPL__RESOURCE_TRANSACTIONAL_ID = 5,
+    REPL__RESOURCE_USER = 7
 } repl__resource_type;
 
 typedef struct repl__action {
@@ -57,10 +61,15 @@ bool repl__authorize_cluster(const repl__request_context *context, repl__acl_ope
 /* The name may come straight from the wire. The result is a wire error. */
 int16_t repl__authorize_topic(const repl__request_context *context, repl__acl_operation operation,
                               repl__span name);
-/* These ask what would be allowed, so they count no refusal. The last two give Kafka's authorized
+int16_t repl__authorize_group(const repl__request_context *context, repl__acl_operation operation,
+                              repl__span name);
+int16_t repl__authorize_transactional_id(const repl__request_context *context,
+                                         repl__acl_operation operation, repl__span name);
+/* These ask what would be allowed, so they count no refusal. The last three give Kafka's authorized
  * operations: a bit for each repl__acl_operation. */
 bool repl__permits(const repl__request_context *context, const repl__action *action);
 int32_t repl__topic_operations(const repl__request_context *context, repl__span name);
+int32_t repl__group_operations(const repl__request_context *context, repl__span name);
 int32_t repl__cluster_operations(const repl__request_context *context);
 /* Whether the other end is a peer, and has CLUSTER_ACTION. */
 bool repl__authorize_peer(const repl__request_context *context);

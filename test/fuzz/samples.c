@@ -1,8 +1,10 @@
 #include "fuzz/samples.h"
 
+#include "protocol/acls.h"
 #include "protocol/alter_configs.h"
 #include "protocol/api_versions.h"
 #include "protocol/assign_directories.h"
+#include "protocol/client_quotas.h"
 #include "protocol/controller.h"
 #include "protocol/create_partitions.h"
 #include "protocol/create_topics.h"
@@ -26,51 +28,64 @@
 #include "protocol/produce.h"
 #include "protocol/reassignments.h"
 #include "protocol/registration.h"
+#include "protocol/sasl.h"
+#include "protocol/scram_credentials.h"
 #include "protocol/transactions.h"
 #include "protocol/update_features.h"
 
 #define LARGEST_VALUE_BYTES 32
 
-const repl__api *const sample_apis[] = {&repl__add_partitions_api,
-                                        &repl__allocate_ids_api,
-                                        &repl__alter_configs_api,
-                                        &repl__alter_log_dirs_api,
-                                        &repl__alter_partition_api,
-                                        &repl__api_versions_api,
-                                        &repl__assign_directories_api,
-                                        &repl__create_partitions_api,
-                                        &repl__create_topics_api,
-                                        &repl__delete_records_api,
-                                        &repl__delete_topics_api,
-                                        &repl__describe_cluster_api,
-                                        &repl__describe_configs_api,
-                                        &repl__describe_log_dirs_api,
-                                        &repl__describe_producers_api,
-                                        &repl__describe_quorum_api,
-                                        &repl__describe_topic_partitions_api,
-                                        &repl__list_config_resources_api,
-                                        &repl__elect_leaders_api,
-                                        &repl__envelope_api,
-                                        &repl__epoch_end_api,
-                                        &repl__fetch_api,
-                                        &repl__fetch_snapshot_api,
-                                        &repl__find_coordinator_api,
-                                        &repl__heartbeat_api,
-                                        &repl__incremental_alter_configs_api,
-                                        &repl__init_producer_id_api,
-                                        &repl__list_groups_api,
-                                        &repl__list_offsets_api,
-                                        &repl__list_reassignments_api,
-                                        &repl__list_transactions_api,
-                                        &repl__metadata_api,
-                                        &repl__produce_api,
-                                        &repl__reassign_api,
-                                        &repl__register_controller_api,
-                                        &repl__registration_api,
-                                        &repl__unregister_broker_api,
-                                        &repl__unregister_controller_api,
-                                        &repl__update_features_api,
-                                        &repl__write_markers_api};
+const repl__api *const sample_apis[] = {
+    &repl__add_partitions_api,
+    &repl__allocate_ids_api,
+    &repl__alter_configs_api,
+    &repl__alter_log_dirs_api,
+    &repl__alter_partition_api,
+    &repl__api_versions_api,
+    &repl__assign_directories_api,
+    &repl__create_partitions_api,
+    &repl__create_topics_api,
+    &repl__delete_records_api,
+    &repl__delete_topics_api,
+    &repl__describe_cluster_api,
+    &repl__describe_configs_api,
+    &repl__describe_log_dirs_api,
+    &repl__describe_producers_api,
+    &repl__describe_quorum_api,
+    &repl__describe_topic_partitions_api,
+    &repl__list_config_resources_api,
+    &repl__elect_leaders_api,
+    &repl__envelope_api,
+    &repl__epoch_end_api,
+    &repl__fetch_api,
+    &repl__fetch_snapshot_api,
+    &repl__find_coordinator_api,
+    &repl__heartbeat_api,
+    &repl__incremental_alter_configs_api,
+    &repl__init_producer_id_api,
+    &repl__list_groups_api,
+    &repl__list_offsets_api,
+    &repl__list_reassignments_api,
+    &repl__list_transactions_api,
+    &repl__metadata_api,
+    &repl__produce_api,
+    &repl__reassign_api,
+    &repl__register_controller_api,
+    &repl__registration_api,
+    &repl__unregister_broker_api,
+    &repl__unregister_controller_api,
+    &repl__update_features_api,
+    &repl__write_markers_api,
+    &repl__describe_acls_api,
+    &repl__create_acls_api,
+    &repl__delete_acls_api,
+    &repl__sasl_handshake_api,
+    &repl__sasl_authenticate_api,
+    &repl__describe_credentials_api,
+    &repl__alter_credentials_api,
+    &repl__describe_quotas_api,
+    &repl__alter_quotas_api,
+};
 const size_t sample_api_count = REPL__COUNT(sample_apis);
 
 void sample_batch(const world *w, int codec, int64_t producer_id, repl__buffer *out)
