@@ -3,6 +3,14 @@
 #include "controller/partition_change.h"
 #include "protocol/assign_directories.h"
 
+/* A standalone leader has no successor, and its replicas are in whatever directory it has. */
+static void lose_replica(repl__partition_change *change, int32_t broker_id)
+{
+    const repl__decider *decider = change->decision->decider;
+    if (!decider->policy.leads_alone || broker_id != decider->node_id)
+        repl__change_leave(change, broker_id, REPL__LEAVES_ISR);
+}
+
 static void leave_directories(repl__decision *decision, int32_t broker_id, repl__uuid_array offline)
 {
     repl__partition_walk walk = repl__partitions_from(decision, 0);
@@ -15,7 +23,7 @@ static void leave_directories(repl__decision *decision, int32_t broker_id, repl_
         repl__partition_change change;
         if (repl__has_uuid(offline, &directory) &&
             repl__change_begin(decision, &walk.topic->id, walk.partition.partition_id, &change)) {
-            repl__change_leave(&change, broker_id, REPL__LEAVES_ISR);
+            lose_replica(&change, broker_id);
             repl__change_commit(&change);
         }
     }
@@ -77,7 +85,7 @@ static int16_t assign(repl__decision *decision, int32_t broker_id, const repl_uu
         return KAFKA_NOT_LEADER_OR_FOLLOWER;
     change.target.directories.items[replica] = *directory;
     if (!repl__directory_is_online(repl__registration_of(decision, broker_id), directory))
-        repl__change_leave(&change, broker_id, REPL__LEAVES_ISR);
+        lose_replica(&change, broker_id);
     repl__change_commit(&change);
     return KAFKA_NONE;
 }

@@ -62,7 +62,7 @@ TEST_LOOP(a_follower_is_never_elected_and_the_leader_returns_at_once_in_a_new_ep
     rig_fail_over(r);
     EQ(rig_register(r, &request), 0);
     rig_unfence(r, 1);
-    STATE(r, "t", 0, "1,2 isr 1,2 leader 1");
+    STATE(r, "t", 0, "1,2 isr 1 leader 1"); /* The follower must register again. */
     EQ(rig_partition(r, "t", 0).leader_epoch, 2);
     rig_free(r);
 }
@@ -77,10 +77,8 @@ TEST(a_promoted_follower_takes_every_partition_and_says_where_it_was_behind)
     repl__registration_request request = rig_registration(r, 2, false);
     EQ(rig_register(r, &request), 0);
     rig_unfence(r, 2);
-    STATE(r, "t", 0, "2,1 isr 1,2 leader 2");
-    STATE(r, "t", 1, "2,1 isr 2 leader 2 recovering");
-    rig_wait(r, 9000, "");
     STATE(r, "t", 0, "2,1 isr 2 leader 2");
+    STATE(r, "t", 1, "2,1 isr 2 leader 2 recovering");
     rig_free(r);
 }
 
