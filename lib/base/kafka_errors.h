@@ -14,6 +14,7 @@
     X(BROKER_NOT_AVAILABLE, 8)                                                                     \
     X(REPLICA_NOT_AVAILABLE, 9)                                                                    \
     X(MESSAGE_TOO_LARGE, 10)                                                                       \
+    X(OFFSET_METADATA_TOO_LARGE, 12)                                                               \
     X(NETWORK_EXCEPTION, 13)                                                                       \
     X(COORDINATOR_LOAD_IN_PROGRESS, 14)                                                            \
     X(COORDINATOR_NOT_AVAILABLE, 15)                                                               \
@@ -23,6 +24,13 @@
     X(NOT_ENOUGH_REPLICAS, 19)                                                                     \
     X(NOT_ENOUGH_REPLICAS_AFTER_APPEND, 20)                                                        \
     X(INVALID_REQUIRED_ACKS, 21)                                                                   \
+    X(ILLEGAL_GENERATION, 22)                                                                      \
+    X(INCONSISTENT_GROUP_PROTOCOL, 23)                                                             \
+    X(INVALID_GROUP_ID, 24)                                                                        \
+    X(UNKNOWN_MEMBER_ID, 25)                                                                       \
+    X(INVALID_SESSION_TIMEOUT, 26)                                                                 \
+    X(REBALANCE_IN_PROGRESS, 27)                                                                   \
+    X(INVALID_COMMIT_OFFSET_SIZE, 28)                                                              \
     X(TOPIC_AUTHORIZATION_FAILED, 29)                                                              \
     X(GROUP_AUTHORIZATION_FAILED, 30)                                                              \
     X(CLUSTER_AUTHORIZATION_FAILED, 31)                                                            \
@@ -44,6 +52,7 @@
     X(INVALID_PRODUCER_EPOCH, 47)                                                                  \
     X(INVALID_TXN_STATE, 48)                                                                       \
     X(INVALID_PRODUCER_ID_MAPPING, 49)                                                             \
+    X(INVALID_TRANSACTION_TIMEOUT, 50)                                                             \
     X(CONCURRENT_TRANSACTIONS, 51)                                                                 \
     X(TRANSACTION_COORDINATOR_FENCED, 52)                                                          \
     X(TRANSACTIONAL_ID_AUTHORIZATION_FAILED, 53)                                                   \
@@ -52,6 +61,8 @@
     X(KAFKA_STORAGE_ERROR, 56)                                                                     \
     X(SASL_AUTHENTICATION_FAILED, 58)                                                              \
     X(UNKNOWN_PRODUCER_ID, 59)                                                                     \
+    X(NON_EMPTY_GROUP, 68)                                                                         \
+    X(GROUP_ID_NOT_FOUND, 69)                                                                      \
     X(FETCH_SESSION_ID_NOT_FOUND, 70)                                                              \
     X(INVALID_FETCH_SESSION_EPOCH, 71)                                                             \
     X(TOPIC_DELETION_DISABLED, 73)                                                                 \
@@ -60,11 +71,16 @@
     X(UNSUPPORTED_COMPRESSION_TYPE, 76)                                                            \
     X(STALE_BROKER_EPOCH, 77)                                                                      \
     X(OFFSET_NOT_AVAILABLE, 78)                                                                    \
+    X(MEMBER_ID_REQUIRED, 79)                                                                      \
     X(PREFERRED_LEADER_NOT_AVAILABLE, 80)                                                          \
+    X(GROUP_MAX_SIZE_REACHED, 81)                                                                  \
+    X(FENCED_INSTANCE_ID, 82)                                                                      \
     X(ELIGIBLE_LEADERS_NOT_AVAILABLE, 83)                                                          \
     X(ELECTION_NOT_NEEDED, 84)                                                                     \
     X(NO_REASSIGNMENT_IN_PROGRESS, 85)                                                             \
+    X(GROUP_SUBSCRIBED_TO_TOPIC, 86)                                                               \
     X(INVALID_RECORD, 87)                                                                          \
+    X(UNSTABLE_OFFSET_COMMIT, 88)                                                                  \
     X(PRODUCER_FENCED, 90)                                                                         \
     X(RESOURCE_NOT_FOUND, 91)                                                                      \
     X(DUPLICATE_RESOURCE, 92)                                                                      \
@@ -78,14 +94,20 @@
     X(BROKER_ID_NOT_REGISTERED, 102)                                                               \
     X(INCONSISTENT_TOPIC_ID, 103)                                                                  \
     X(INCONSISTENT_CLUSTER_ID, 104)                                                                \
+    X(TRANSACTIONAL_ID_NOT_FOUND, 105)                                                             \
     X(FETCH_SESSION_TOPIC_ID_ERROR, 106)                                                           \
     X(INELIGIBLE_REPLICA, 107)                                                                     \
     X(NEW_LEADER_ELECTED, 108)                                                                     \
     X(OFFSET_MOVED_TO_TIERED_STORAGE, 109)                                                         \
+    X(FENCED_MEMBER_EPOCH, 110)                                                                    \
+    X(UNRELEASED_INSTANCE_ID, 111)                                                                 \
+    X(UNSUPPORTED_ASSIGNOR, 112)                                                                   \
+    X(STALE_MEMBER_EPOCH, 113)                                                                     \
     X(MISMATCHED_ENDPOINT_TYPE, 114)                                                               \
     X(UNSUPPORTED_ENDPOINT_TYPE, 115)                                                              \
     X(INVALID_REGISTRATION, 119)                                                                   \
     X(TRANSACTION_ABORTABLE, 120)                                                                  \
+    X(INVALID_REGULAR_EXPRESSION, 128)                                                             \
     X(REBOOTSTRAP_REQUIRED, 129)                                                                   \
     X(CONTROLLER_ID_NOT_REGISTERED, 136)
 

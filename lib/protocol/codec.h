@@ -43,6 +43,7 @@ typedef struct repl__record_set {
 
 typedef REPL__ARRAY_OF(int32_t) repl__i32_array;
 typedef REPL__ARRAY_OF(repl_uuid) repl__uuid_array;
+typedef REPL__ARRAY_OF(repl__span) repl__span_array;
 
 /* Gives an array that many zeroed items; false if the arena refuses. */
 #define REPL__ARRAY_ALLOC(arena, array, length)                                                    \
