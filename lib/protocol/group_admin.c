@@ -1,39 +1,5 @@
 #include "protocol/group_admin.h"
 
-static const repl__field list_groups_request_fields[] = {
-    REPL__VALUES(repl__list_groups_request, states, 4),
-    REPL__VALUES(repl__list_groups_request, types, 5),
-};
-static const repl__layout list_groups_request_layout =
-    REPL__LAYOUT(repl__list_groups_request, list_groups_request_fields);
-
-static const repl__field listed_group_fields[] = {
-    REPL__FIELD(repl__listed_group, group_id, 0),
-    REPL__FIELD(repl__listed_group, protocol_type, 0),
-    REPL__FIELD(repl__listed_group, state, 4),
-    REPL__FIELD(repl__listed_group, type, 5),
-};
-static const repl__layout listed_group_layout =
-    REPL__LAYOUT(repl__listed_group, listed_group_fields);
-
-static const repl__field list_groups_response_fields[] = {
-    REPL__FIELD(repl__list_groups_response, throttle_ms, 1),
-    REPL__FIELD(repl__list_groups_response, error, 0),
-    REPL__STRUCTS(repl__list_groups_response, groups, &listed_group_layout, 0),
-};
-static const repl__layout list_groups_response_layout =
-    REPL__LAYOUT(repl__list_groups_response, list_groups_response_fields);
-
-const repl__api repl__list_groups_api = {
-    .name = "ListGroups",
-    .key = 16,
-    .min_version = 0,
-    .max_version = 5,
-    .flexible_since = 3,
-    .request = &list_groups_request_layout,
-    .response = &list_groups_response_layout,
-};
-
 static const repl__field describe_groups_request_fields[] = {
     REPL__VALUES(repl__describe_groups_request, group_ids, 0),
     REPL__FIELD(repl__describe_groups_request, include_operations, 3),

@@ -1,26 +1,8 @@
-/* ListGroups, DescribeGroups and DeleteGroups. */
+/* DescribeGroups and DeleteGroups. */
 #ifndef REPL_PROTOCOL_GROUP_ADMIN_H
 #define REPL_PROTOCOL_GROUP_ADMIN_H
 
 #include "protocol/frame.h"
-
-typedef struct repl__list_groups_request {
-    repl__span_array states;
-    repl__span_array types;
-} repl__list_groups_request;
-
-typedef struct repl__listed_group {
-    repl__span group_id;
-    repl__span protocol_type;
-    repl__span state;
-    repl__span type;
-} repl__listed_group;
-
-typedef struct repl__list_groups_response {
-    int32_t throttle_ms;
-    int16_t error;
-    REPL__ARRAY_OF(repl__listed_group) groups;
-} repl__list_groups_response;
 
 typedef struct repl__describe_groups_request {
     repl__span_array group_ids;
@@ -67,7 +49,6 @@ typedef struct repl__delete_groups_response {
     REPL__ARRAY_OF(repl__deleted_group) results;
 } repl__delete_groups_response;
 
-extern const repl__api repl__list_groups_api;
 extern const repl__api repl__describe_groups_api;
 extern const repl__api repl__delete_groups_api;
 
