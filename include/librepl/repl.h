@@ -9,6 +9,7 @@
 #include <librepl/fetch.h>
 #include <librepl/fetch_handler.h>
 #include <librepl/log.h>
+#include <librepl/log_reader.h>
 #include <librepl/meta.h>
 #include <librepl/node.h>
 #include <librepl/quorum.h>

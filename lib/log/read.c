@@ -2,6 +2,7 @@
  * needs no file call to find its range, unless nobody has read that range since the load. */
 #include <inttypes.h>
 
+#include "log/index_cache.h"
 #include "log/read_only/read_only.h"
 #include "log/state.h"
 
@@ -51,7 +52,8 @@ int repl__log_check_segment(repl_log *log, size_t index, repl_error *err)
 void repl__log_forget_reads(repl_log *log)
 {
     memset(log->read.hints, 0, sizeof log->read.hints);
-    repl__record_io_forget(log);
+    log->read.generation++;
+    repl__index_cache_release(log);
 }
 
 /* An unused hint says that offset 0 is at the start of the segment with base 0, which is true. */
@@ -144,15 +146,9 @@ static int check_order(repl_log *log, size_t index, const repl__anchor *begin,
 
 int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, repl_error *err)
 {
-    const repl__log_offsets *offsets = &log->offsets;
-    const int64_t bounds[] = {[REPL_READ_UNCOMMITTED] = offsets->watermark,
-                              [REPL_READ_COMMITTED] = offsets->stable,
-                              [REPL_READ_APPENDED] = offsets->end,
-                              [REPL_READ_DURABLE] =
-                                  REPL__MIN(offsets->watermark, offsets->durable)};
-    if (isolation >= REPL__COUNT(bounds))
+    if (isolation > REPL_READ_DURABLE)
         return repl__fail(err, REPL_EINVAL, "%" PRIu32 " is no isolation level", isolation);
-    *bound = bounds[isolation];
+    *bound = repl__log_bound_of(log, isolation);
     return repl__log_usable(log, err);
 }
 
@@ -167,8 +163,7 @@ int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err)
                          log->offsets.end);
 }
 
-/* Where the offset probably lies, found without a file call. */
-static uint32_t guess_position(const repl_log *log, size_t index, int64_t offset)
+uint32_t repl__log_guess_position(const repl_log *log, size_t index, int64_t offset)
 {
     const repl__segment *segment = &log->segments.items[index];
     const repl__read_hint *hint = find_hint(log, segment->base_offset, offset);
@@ -187,7 +182,8 @@ static int find_begin(repl_log *log, const repl__log_query *query, size_t *index
     for (*index = repl__segments_at(&log->segments, offset);; ++*index) {
         int rc = 0;
         if (query->read_ahead && !log->read_only)
-            rc = repl__log_read_ahead(log, *index, query, guess_position(log, *index, offset), err);
+            rc = repl__log_read_ahead(log, *index, query,
+                                      repl__log_guess_position(log, *index, offset), err);
         if (!rc)
             rc = find_place(log, *index, offset, begin, err);
         if (rc || begin->position < log->segments.items[*index].size ||

@@ -169,20 +169,23 @@ static int disagree(const repl__view *view, const char *index_name, repl_error *
                          "its %s index does not match it", index_name);
 }
 
-/* Puts the place at the batch of the nth offset entry, counting from 1. Its next_offset is then the
- * entry's offset, until a batch has been passed. */
-static int go_to_entry(const repl__view *view, repl__index *index, uint32_t nth,
-                       repl__anchor *place, repl_error *err)
+int repl__view_go_to_entry(const repl__view *view, const uint8_t *entry, repl__anchor *place,
+                           repl_error *err)
 {
-    uint8_t entry[REPL__OFFSET_ENTRY_BYTES];
-    int rc = repl__index_read(index, nth - 1, 1, entry, err);
-    if (rc)
-        return rc;
     place->position = repl__load_u32(entry + 4);
     place->next_offset = (int64_t)((uint64_t)place->base_offset + repl__load_u32(entry));
     if (!place->position || place->position >= view->segment->size || repl__load_i32(entry) < 0)
         return disagree(view, "offset", err);
     return 0;
+}
+
+/* nth counts from 1. */
+static int go_to_entry(const repl__view *view, repl__index *index, uint32_t nth,
+                       repl__anchor *place, repl_error *err)
+{
+    uint8_t entry[REPL__OFFSET_ENTRY_BYTES];
+    int rc = repl__index_read(index, nth - 1, 1, entry, err);
+    return rc ? rc : repl__view_go_to_entry(view, entry, place, err);
 }
 
 /* Passes batches that end below offset and at or before limit. from_entry says that the place is

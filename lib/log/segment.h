@@ -118,6 +118,10 @@ typedef struct repl__view {
 } repl__view;
 
 void repl__view_index(const repl__view *view, repl__index_kind kind, repl__index *index);
+/* Moves a place in this segment to the batch of an offset index entry. Its next_offset is then the
+ * entry's offset, until a batch has been passed. */
+int repl__view_go_to_entry(const repl__view *view, const uint8_t *entry, repl__anchor *place,
+                           repl_error *err);
 /* Finds the place before the first batch whose last offset is at least offset, or the end. */
 int repl__view_seek(const repl__view *view, int64_t offset, repl__anchor *found, repl_error *err);
 /* Moves the place on over the batches that end at or before limit. */

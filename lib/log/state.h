@@ -110,6 +110,7 @@ typedef struct repl__log_sync_state {
 
 /* What makes the next read cheap: read.c, read_ahead.c, records.c and cursors.c. */
 typedef struct repl__log_read_state {
+    uint64_t generation; /* Rises whenever what was read earlier may have moved or gone. */
     repl__read_hint hints[REPL__READ_HINTS];
     unsigned next_hint;
     bool ahead;                                   /* A job is reading ahead. */
@@ -117,6 +118,7 @@ typedef struct repl__log_read_state {
     size_t warmed_count;
     int64_t doubted_base; /* The segment whose indexes were last rebuilt for a search, or -1. */
     struct repl__record_io *record_io;
+    struct repl__index_cache *index_cache;
     repl__log_remote *remote; /* Reads below the local start; NULL with no tier attached. */
     repl__buffer cursors;
 } repl__log_read_state;
@@ -241,6 +243,17 @@ static inline int64_t repl__log_option(const repl_log *log, repl__setting_id id)
     return repl__topic_setting(log->engine, &log->overrides, id);
 }
 
+/* How far a read with that isolation may go. */
+static inline int64_t repl__log_bound_of(const repl_log *log, uint32_t isolation)
+{
+    const repl__log_offsets *offsets = &log->offsets;
+    if (isolation == REPL_READ_DURABLE)
+        return REPL__MIN(offsets->watermark, offsets->durable);
+    if (isolation == REPL_READ_UNCOMMITTED)
+        return offsets->watermark;
+    return isolation == REPL_READ_COMMITTED ? offsets->stable : offsets->end;
+}
+
 /* log.c */
 
 /* The bracket of a public call. Leaving reports a fault that the call's own jobs met. */
@@ -360,6 +373,8 @@ int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_
                          repl_error *err);
 int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err);
 void repl__log_forget_reads(repl_log *log);
+/* Where in the segment the offset probably lies, found without a file call. */
+uint32_t repl__log_guess_position(const repl_log *log, size_t index, int64_t offset);
 
 /* read_ahead.c */
 
@@ -390,7 +405,6 @@ int repl__log_guard_tier(const repl_log *log, int64_t offset, repl_error *err);
 
 /* records.c */
 
-void repl__record_io_forget(repl_log *log);
 void repl__record_io_release(repl_log *log);
 
 /* cursors.c */

@@ -126,17 +126,20 @@ int repl__record_export(const repl__record *record, uint32_t batch_flags, repl__
         for (size_t i = 0; i < record->header_count; i++)
             repl__header_take(&in, &array[i]);
     }
-    repl_record local = {.size = sizeof local,
-                         .flags = batch_flags,
-                         .offset = record->offset,
-                         .timestamp = record->timestamp,
-                         .key = record->key,
-                         .key_length = record->key_length,
-                         .value = record->value,
-                         .value_length = record->value_length,
-                         .headers = array,
-                         .header_count = record->header_count};
-    return repl__struct_out(out, &local, sizeof local, err);
+    /* The usual caller's struct is filled in place, as this runs for every record. */
+    repl_record local;
+    repl_record *target = out && out->size == sizeof *out ? out : &local;
+    *target = (repl_record){.size = sizeof local,
+                            .flags = batch_flags,
+                            .offset = record->offset,
+                            .timestamp = record->timestamp,
+                            .key = record->key,
+                            .key_length = record->key_length,
+                            .value = record->value,
+                            .value_length = record->value_length,
+                            .headers = array,
+                            .header_count = record->header_count};
+    return target == out ? 0 : repl__struct_out(out, &local, sizeof local, err);
 }
 
 int repl__batch_find_time(repl__codecs *codecs, const uint8_t *batch, int64_t timestamp,

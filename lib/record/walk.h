@@ -42,6 +42,12 @@ int repl__walk_start(repl__walk *walk, repl__codecs *codecs, const uint8_t *batc
 /* REPL_EEND after the last record, or REPL_ECORRUPT. */
 int repl__walk_next(repl__walk *walk, repl__record *record, repl_error *err);
 
+/* Whether the next call would give REPL_EEND. */
+static inline bool repl__walk_is_done(const repl__walk *walk)
+{
+    return !walk->records_left && !repl__cursor_left(&walk->in);
+}
+
 /* Takes the next header from a cursor over record->headers. */
 void repl__header_take(repl__cursor *in, repl_header *header);
 

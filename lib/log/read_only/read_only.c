@@ -23,7 +23,6 @@ static int refresh(repl_log *log, repl_error *err)
         if (!rc)
             return 0;
         repl__log_forget_reads(log);
-        state->doubts_given = true;
         repeats = strcmp(cause.message, last.message) == 0 ? repeats + 1 : 1;
         if (rc == REPL_ENOMEM || (rc != REPL_EAGAIN && repeats == TRIES_TO_BELIEVE))
             return repl__error_copy(err, &cause);
@@ -80,8 +79,8 @@ static bool is_same_batch(const uint8_t *given, const uint8_t *found)
  * reader has been given is no longer the log. */
 static int check_given(repl_log *log, repl__read_call *call, repl_error *err)
 {
-    repl__read_only *state = log->read_only;
-    int64_t offset = repl__batch_last_offset(state->given);
+    const uint8_t *given = call->trail->given;
+    int64_t offset = repl__batch_last_offset(given);
     if (offset < log->offsets.local_start || offset >= log->offsets.end)
         return 0;
     const repl__log_query query = {offset, REPL_READ_APPENDED, 1, true, false};
@@ -94,7 +93,7 @@ static int check_given(repl_log *log, repl__read_call *call, repl_error *err)
                        (size_t)REPL__MIN(range.length, sizeof found), err);
     repl__file_unpin(range.file);
     if (rc || !repl__batch_is_v2(found) || repl__batch_base_offset(found) > offset ||
-        is_same_batch(state->given, found))
+        is_same_batch(given, found))
         return rc;
     call->was_refused = true;
     return repl__fail_at(err, REPL_ERANGE, log->dir.path, -1, offset,
@@ -102,20 +101,23 @@ static int check_given(repl_log *log, repl__read_call *call, repl_error *err)
                          "there");
 }
 
-static bool goes_straight_on(const repl__read_only *state, int64_t offset)
+static bool goes_straight_on(const repl__read_call *call)
 {
-    return offset >= 0 && offset == state->next_offset;
+    return call->offset >= 0 && call->offset == call->trail->next_offset;
 }
 
 static int begin_read(repl_log *log, repl__read_call *call, repl_error *err)
 {
     repl__read_only *state = log->read_only;
+    if (!call->trail)
+        call->trail = &state->trail;
     call->length = 0;
     call->was_refused = state->has_new_doubt = false;
-    bool goes_on = goes_straight_on(state, call->offset);
+    bool goes_on = goes_straight_on(call);
     call->is_fresh = call->tries || !goes_on || state->is_stale;
     int rc = call->is_fresh ? refresh(log, err) : 0;
-    if (rc || !goes_on || !state->has_given || !state->doubts_given)
+    if (rc || !goes_on || !call->trail->has_given ||
+        call->trail->generation == log->read.generation)
         return rc;
     return check_given(log, call, err);
 }
@@ -135,14 +137,15 @@ static int check_read(const repl_log *log, const repl__read_call *call, bool *ho
     return rc;
 }
 
-static void note_given(repl__read_only *state, const repl__read_call *call, int rc)
+static void note_given(const repl_log *log, const repl__read_call *call, int rc)
 {
+    repl__read_trail *trail = call->trail;
     if (call->was_refused)
-        state->has_given = false;
+        trail->has_given = false;
     if (call->offset < 0 || (rc && rc != REPL_EEND))
         return;
-    state->has_given &= goes_straight_on(state, call->offset);
-    state->next_offset = call->next_offset;
+    trail->has_given &= goes_straight_on(call);
+    trail->next_offset = call->next_offset;
     const uint8_t *last = NULL;
     size_t size;
     for (size_t at = 0; !rc && at < call->length; at += size) {
@@ -152,10 +155,10 @@ static void note_given(repl__read_only *state, const repl__read_call *call, int 
     }
     if (!last)
         return;
-    state->has_given = repl__batch_is_v2(last);
-    state->doubts_given = false;
-    if (state->has_given)
-        memcpy(state->given, last, sizeof state->given);
+    trail->has_given = repl__batch_is_v2(last);
+    trail->generation = log->read.generation;
+    if (trail->has_given)
+        memcpy(trail->given, last, sizeof trail->given);
 }
 
 /* The segment's end is not the log's if a power cut has left the rest in the journal. */
@@ -185,14 +188,14 @@ static bool repeats_read(repl_log *log, repl__read_call *call, int *rc, repl_err
     bool has_read = !*rc || *rc == REPL_ELIMIT || call->was_refused ||
                     (*rc == REPL_EEND && call->next_offset != call->offset);
     repl_error cause = REPL__ERROR_INIT;
-    if (has_read && !call->is_in_hand && check_read(log, call, &holds, &cause)) {
+    if (has_read && check_read(log, call, &holds, &cause)) {
         *rc = repl__error_copy(err, &cause);
         return false;
     }
     bool is_fault = *rc && *rc != REPL_EEND && *rc != REPL_ERANGE && !has_read;
     call->faults += is_fault;
     if (holds && (!*rc || call->is_fresh) && (!is_fault || call->faults == TRIES_TO_BELIEVE)) {
-        note_given(state, call, *rc);
+        note_given(log, call, *rc);
         if (*rc == REPL_EEND)
             *rc = check_end(log, call, err);
         return false;
@@ -215,7 +218,7 @@ static int begin_reading(repl_log *log, repl_error *err)
     *log->read_only =
         (repl__read_only){.ops = &ops,
                           .replay.producers = repl__producers_on(mem, log->engine->hash_seed),
-                          .next_offset = -1};
+                          .trail.next_offset = -1};
     repl__log_drop_load(log);
     repl__task_cancel(&log->farewell);
     log->phase = REPL__PHASE_OPEN;

@@ -8,6 +8,14 @@
 
 #include "log/state.h"
 
+/* Where one reader's last read ended, and the last batch that it was given. */
+typedef struct repl__read_trail {
+    int64_t next_offset;
+    uint64_t generation; /* The log's, when that batch was read. */
+    uint8_t given[REPL__BATCH_HEADER_BYTES];
+    bool has_given;
+} repl__read_trail;
+
 /* One public read, of either kind of log:
  *
  *     repl__read_call call = {.offset = *offset};
@@ -17,15 +25,16 @@
  *     } while (repl__log_repeats_read(log, &call, &rc, err));
  */
 typedef struct repl__read_call {
-    int64_t offset; /* -1 for a search by time. */
+    int64_t offset;          /* -1 for a search by time. */
+    repl__read_trail *trail; /* NULL for the log's own. */
     /* Results. */
     int64_t next_offset;
     const uint8_t *batches; /* Those that were given out. */
     size_t length;
-    bool is_in_hand; /* That batch was read, and checked, by an earlier call. */
+    bool was_refused; /* The writer has replaced the batch that was given last. */
     /* Private. */
     unsigned tries, faults;
-    bool is_fresh, was_refused;
+    bool is_fresh;
 } repl__read_call;
 
 /* The rest of lib/log calls through this table, so that a program which only writes links none of

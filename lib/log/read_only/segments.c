@@ -209,10 +209,8 @@ static void adopt(repl_log *log, segment_set *set, const repl__log_facts *facts)
         if (i + 1 == log->segments.count)
             state->has_replay = held;
     }
-    if (!all_held) {
+    if (!all_held)
         repl__log_forget_reads(log);
-        state->doubts_given = true;
-    }
     repl__seen_keep(log, 0);
     const segment_set old = {log->segments, state->seen};
     log->segments = set->segments;

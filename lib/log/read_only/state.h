@@ -45,11 +45,7 @@ typedef struct repl__read_only {
     int64_t journaled_offset;
     uint64_t journal_token;
     bool has_read_journal;
-    /* Where the last read ended, and the last batch that was given out. */
-    int64_t next_offset;
-    uint8_t given[REPL__BATCH_HEADER_BYTES];
-    bool has_given;
-    bool doubts_given; /* Segments have been cut, replaced or removed since. */
+    repl__read_trail trail; /* Of repl_log_read. */
 } repl__read_only;
 
 /* facts.c: what the files other than segments say at one moment. */
