@@ -1,4 +1,5 @@
 # Targets: all, deps, demo, install, uninstall, dist, clean, and the tests in test/README.md.
+# POLL=1 builds librepl-host on poll alone, as on a system other than Linux.
 # SAN=1, TSAN=1 and COVERAGE=1 select builds with directories of their own.
 
 version_part = $(shell sed -n 's/^.define REPL_VERSION_$(1) //p' include/librepl/env.h)
@@ -55,12 +56,14 @@ COMMON_FLAGS := -std=c11 -D_FILE_OFFSET_BITS=64 -Iinclude \
 	$(if $(filter libzstd,$(CODECS)),-DREPL_HAVE_ZSTD) \
 	$(if $(filter snappy,$(CODECS)),-DREPL_HAVE_SNAPPY)
 LIB_FLAGS := $(COMMON_FLAGS) -Ilib $(call cflags_of,zlib liblz4 $(CODECS))
-EXAMPLE_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE -Iexamples $(if $(S3_PACKAGES),-DHAVE_S3) \
-	$(call cflags_of,$(S3_PACKAGES))
+EXAMPLE_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE -Iexamples $(if $(S3_PACKAGES),-DREPL_HOST_S3) \
+	$(if $(POLL),-DREPL_HOST_POLL) $(call cflags_of,$(S3_PACKAGES))
 TEST_FLAGS := $(EXAMPLE_FLAGS) -Ilib -Itest
 LIB_LIBS := $(or $(call libs_of,zlib liblz4 $(CODECS)),-lz -llz4) \
 	$(if $(and $(STATIC),$(filter snappy,$(CODECS))),-lstdc++ -lm)
-PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) $(if $(S3_PACKAGES),-ldl) -pthread
+# libcurl and OpenSSL are loaded when they are first needed.
+HOST_LIBS := $(strip $(if $(S3_PACKAGES),$(call libs_of,expat) -ldl) -pthread)
+PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) $(HOST_LIBS)
 
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) -MMD -MP
@@ -69,14 +72,17 @@ say = $(if $(V),,@echo "  $(1) $@";)
 
 LIB_SOURCES := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_OBJECTS := $(call objects_of,$(LIB_SOURCES))
-HOST_SOURCES := $(sort $(wildcard examples/common/*.c $(if $(S3_PACKAGES),examples/s3/*.c)))
-HOST_ARCHIVE := $(BUILD)/obj/host.a
+HOST_SOURCES := $(sort $(wildcard examples/host/*.c $(if $(S3_PACKAGES),examples/host/s3/*.c)))
+HOST_OBJECTS := $(call objects_of,$(HOST_SOURCES))
+# What a program links: examples/common, which has flags and printing, and both libraries.
+PROGRAM_ARCHIVES := $(BUILD)/obj/common.a $(BUILD)/librepl-host.a $(BUILD)/librepl.a
+LIBRARIES := librepl librepl-host
 PROGRAMS := $(BUILD)/replctl $(BUILD)/repld
 EXAMPLES := $(patsubst examples/%.c,$(BUILD)/examples/%,$(filter-out \
 	$(if $(UV_PACKAGE),,%_libuv.c) $(if $(RDKAFKA_PACKAGE),,%_rdkafka.c),$(wildcard examples/*.c)))
 
 .PHONY: all examples clean FORCE
-all: $(BUILD)/librepl.a $(BUILD)/librepl.so $(PROGRAMS)
+all: $(LIBRARIES:%=$(BUILD)/%.a) $(LIBRARIES:%=$(BUILD)/%.so) $(PROGRAMS)
 examples: $(EXAMPLES)
 
 clean:
@@ -91,6 +97,7 @@ $(BUILD)/flags: FORCE
 $(BUILD)/obj/lib/%.o: SOURCE_FLAGS = $(LIB_FLAGS) -fPIC -fvisibility=hidden \
 	-fno-semantic-interposition
 $(BUILD)/obj/examples/%.o: SOURCE_FLAGS = $(EXAMPLE_FLAGS)
+$(BUILD)/obj/examples/host/%.o: SOURCE_FLAGS = $(EXAMPLE_FLAGS) -fPIC -fvisibility=hidden
 $(BUILD)/obj/test/%.o: SOURCE_FLAGS = $(TEST_FLAGS)
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
@@ -110,23 +117,34 @@ endef
 $(BUILD)/librepl.a: $(LIB_OBJECTS)
 	$(archive)
 
-$(HOST_ARCHIVE): $(call objects_of,$(HOST_SOURCES))
+$(BUILD)/librepl-host.a: $(HOST_OBJECTS)
 	$(archive)
 
+$(BUILD)/obj/common.a: $(call objects_of,$(wildcard examples/common/*.c))
+	$(archive)
+
+# Its argument is the libraries to link with.
+define link_shared
+	$(call say,LD) $(LINK) -shared -Wl,-soname,$(@F).$(MAJOR) \
+		-Wl,--version-script=$(filter %.map,$^) $(if $(VARIANT_FLAGS),,-Wl,-z,defs) \
+		-o $@ $(filter-out %.map,$^) $(1)
+	@ln -sf $(@F) $@.$(MAJOR)
+endef
+
 $(BUILD)/librepl.so: $(LIB_OBJECTS) lib/librepl.map
-	$(call say,LD) $(LINK) -shared -Wl,-soname,librepl.so.$(MAJOR) \
-		-Wl,--version-script=lib/librepl.map $(if $(VARIANT_FLAGS),,-Wl,-z,defs) \
-		-o $@ $(LIB_OBJECTS) $(LIB_LIBS)
-	@ln -sf librepl.so $@.$(MAJOR)
+	$(call link_shared,$(LIB_LIBS))
+
+$(BUILD)/librepl-host.so: $(HOST_OBJECTS) $(BUILD)/librepl.so examples/host/librepl-host.map
+	$(call link_shared,$(HOST_LIBS))
 
 $(BUILD)/replctl: $(call objects_of,$(wildcard examples/replctl/*.c))
 $(BUILD)/repld: $(call objects_of,$(wildcard examples/repld/*.c))
-$(PROGRAMS): $(HOST_ARCHIVE) $(BUILD)/librepl.a
+$(PROGRAMS): $(PROGRAM_ARCHIVES)
 	$(link)
 
 $(BUILD)/examples/%_libuv: EXTRA_LIBS = $(call libs_of,libuv)
 $(BUILD)/examples/%_rdkafka: EXTRA_LIBS = $(call libs_of,rdkafka)
-$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/librepl.a
+$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(BUILD)/librepl-host.a $(BUILD)/librepl.a
 	$(link)
 
 include test/test.mk $(wildcard lib/*.mk examples/*/*.mk test/*/*.mk)

@@ -18,7 +18,7 @@ SNAPPY_LIBS = $(if $(filter snappy,$(CODECS)),$(strip $(call libs_of,snappy)) -l
 FILL = sed -e 's|@VERSION@|$(VERSION)|g; s|@MAJOR@|$(MAJOR)|g; s|@PREFIX@|$(PREFIX)|g' \
 	-e 's|@LIBDIR@|$(LIBDIR)|g; s|@INCLUDEDIR@|$(INCLUDEDIR)|g' \
 	-e 's|@REQUIRES@|$(strip zlib liblz4 $(filter-out snappy,$(CODECS)))|g' \
-	-e 's|@PRIVATE_LIBS@|$(SNAPPY_LIBS)|g'
+	-e 's|@PRIVATE_LIBS@|$(SNAPPY_LIBS)|g; s|@HOST_LIBS@|$(HOST_LIBS)|g'
 
 .PHONY: manual install uninstall dist
 manual: $(PAGES)
@@ -34,10 +34,12 @@ install: all manual
 		"$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(LIBDIR)/cmake/librepl"
 	install -m 755 $(PROGRAMS) "$(DESTDIR)$(BINDIR)"
 	install -m 644 $(HEADERS) "$(DESTDIR)$(INCLUDEDIR)/librepl"
-	install -m 644 $(BUILD)/librepl.a "$(DESTDIR)$(LIBDIR)"
-	install -m 755 $(BUILD)/librepl.so "$(DESTDIR)$(LIBDIR)/librepl.so.$(VERSION)"
-	ln -sf librepl.so.$(VERSION) "$(DESTDIR)$(LIBDIR)/librepl.so.$(MAJOR)"
-	ln -sf librepl.so.$(MAJOR) "$(DESTDIR)$(LIBDIR)/librepl.so"
+	install -m 644 $(LIBRARIES:%=$(BUILD)/%.a) "$(DESTDIR)$(LIBDIR)"
+	set -e; for name in $(LIBRARIES:%=%.so); do \
+		install -m 755 $(BUILD)/$$name "$(DESTDIR)$(LIBDIR)/$$name.$(VERSION)"; \
+		ln -sf $$name.$(VERSION) "$(DESTDIR)$(LIBDIR)/$$name.$(MAJOR)"; \
+		ln -sf $$name.$(MAJOR) "$(DESTDIR)$(LIBDIR)/$$name"; done
+	@$(FILL) examples/host/librepl-host.pc.in >"$(DESTDIR)$(LIBDIR)/pkgconfig/librepl-host.pc"
 	@$(FILL) lib/librepl.pc.in >"$(DESTDIR)$(LIBDIR)/pkgconfig/librepl.pc"
 	@set -e; for file in $(CMAKE_FILES); do \
 		$(FILL) lib/$$file.in >"$(DESTDIR)$(LIBDIR)/cmake/librepl/$$file"; done
@@ -49,8 +51,8 @@ install: all manual
 
 uninstall:
 	rm -f $(foreach name,$(notdir $(PROGRAMS)),"$(DESTDIR)$(BINDIR)/$(name)")
-	rm -f $(foreach suffix,a so so.$(MAJOR) so.$(VERSION),"$(DESTDIR)$(LIBDIR)/librepl.$(suffix)")
-	rm -f "$(DESTDIR)$(LIBDIR)/pkgconfig/librepl.pc"
+	rm -f $(foreach name,$(LIBRARIES),"$(DESTDIR)$(LIBDIR)/pkgconfig/$(name).pc" \
+		$(foreach suffix,a so so.$(MAJOR) so.$(VERSION),"$(DESTDIR)$(LIBDIR)/$(name).$(suffix)"))
 	rm -rf "$(DESTDIR)$(INCLUDEDIR)/librepl" "$(DESTDIR)$(LIBDIR)/cmake/librepl"
 	@for page in $(notdir $(PAGES)); do rm -f "$(DESTDIR)$(MANDIR)/man$${page##*.}/$$page"; done
 	@for name in $$($(call aliases_in,$(FUNCTION_PAGES))); do \

@@ -3,7 +3,7 @@
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/librepl
 VENV := $(CACHE)/venv
 SUPPORT_ARCHIVE := $(BUILD)/obj/support.a
-TEST_ARCHIVES := $(SUPPORT_ARCHIVE) $(HOST_ARCHIVE) $(BUILD)/librepl.a
+TEST_ARCHIVES := $(SUPPORT_ARCHIVE) $(PROGRAM_ARCHIVES)
 CHECK_LIBS ?= $(or $(call libs_of,check),-lcheck)
 AREAS := $(notdir $(wildcard test/unit/*))
 UNIT_PROGRAMS := $(AREAS:%=$(BUILD)/unit/%)

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 
 #define BAR_CELLS 20
@@ -13,13 +13,6 @@
 #define PLAIN_LINE_MS 5000
 #define DEFAULT_COLUMNS 80
 #define ERASE_REST "\033[K"
-
-static int64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* 0 unless standard error is a terminal that can redraw a line. */
 static size_t terminal_columns(void)
@@ -50,7 +43,7 @@ void progress_show(progress_bar *bar, const char *label, uint64_t done_bytes, ui
     size_t columns = terminal_columns();
     int percent =
         done_bytes >= total_bytes ? 100 : (int)((double)done_bytes / (double)total_bytes * 100);
-    int64_t now = now_ms();
+    int64_t now = clock_now_ms();
     if (bar->started && percent / 10 == bar->shown_tenths && (bar->on_screen || !columns) &&
         now - bar->shown_ms < (columns ? REDRAW_MS : PLAIN_LINE_MS))
         return;

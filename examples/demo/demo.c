@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "child.h"
-#include "common/loop.h"
+#include "common/clock.h"
 #include "data.h"
 
 #define IDLE_ROUNDS 3
@@ -46,13 +46,14 @@ static void prepare_data(demo *self, const char *source)
 /* Polls until the metric reaches the goal, for as long as it keeps moving. */
 static void await(server *node, const char *metric, int64_t goal)
 {
-    int64_t moved_ms = loop_now_ms();
+    int64_t moved_ms = clock_now_ms();
     for (int64_t value = server_metric(node, metric); value < goal;) {
         server_poll(node);
         if (server_metric(node, metric) != value)
-            moved_ms = loop_now_ms();
+            moved_ms = clock_now_ms();
         value = server_metric(node, metric);
-        if (loop_now_ms() - moved_ms > PATIENCE_MS || server_metric(node, "repl_failed_partitions"))
+        if (clock_now_ms() - moved_ms > PATIENCE_MS ||
+            server_metric(node, "repl_failed_partitions"))
             die("%s is stuck at %" PRId64 " of %" PRId64, metric, value, goal);
     }
 }
@@ -95,11 +96,11 @@ static void catch_up(demo *self)
 {
     server *follower = &self->follower;
     server_start(follower, self->repld, "follower", WORDS(self->follow_flag));
-    int64_t started_ms = loop_now_ms();
+    int64_t started_ms = clock_now_ms();
     await(follower, "repl_partitions", (int64_t)self->totals.partitions);
     await(follower, "repl_partition_end_offset",
           server_metric(&self->leader, "repl_partition_end_offset"));
-    int64_t took_ms = loop_now_ms() - started_ms + 1;
+    int64_t took_ms = clock_now_ms() - started_ms + 1;
     uint64_t bytes = (uint64_t)server_metric(follower, "repl_replicated_in_bytes_total");
     STEP("6. Caught up: %s in %s, or %s a second.", size_text(bytes).text,
          duration_text(took_ms).text, size_text(bytes * 1000 / (uint64_t)took_ms).text);

@@ -7,5 +7,5 @@ demo: $(BUILD)/demo $(BUILD)/repld
 
 examples: $(BUILD)/demo
 
-$(BUILD)/demo: $(call objects_of,$(wildcard examples/demo/*.c)) $(HOST_ARCHIVE) $(BUILD)/librepl.a
+$(BUILD)/demo: $(call objects_of,$(wildcard examples/demo/*.c)) $(PROGRAM_ARCHIVES)
 	$(link)

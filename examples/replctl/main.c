@@ -38,6 +38,14 @@ int command_engine(uint32_t flags, repl_engine **out, repl_error *err)
     return repl_engine_new(&env, out, err);
 }
 
+int command_host(repl_host **out, repl_error *err)
+{
+    repl_env env = {.size = sizeof env, .message = print_message};
+    repl_host_options options = {
+        .size = sizeof options, .flags = REPL_HOST_INLINE_JOBS, .env = &env};
+    return repl_host_new(&options, out, err);
+}
+
 int command_failed(const repl_error *err)
 {
     fflush(stdout);

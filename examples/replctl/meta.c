@@ -62,16 +62,15 @@ static int on_publish(void *user, const repl_meta_delta *delta, const repl_meta_
 }
 
 /* *image stays NULL if a signal came first. */
-static int follow(repl_engine *engine, const request *wanted, repl_meta_image **image,
-                  repl_error *err)
+static int follow(repl_host *host, const request *wanted, repl_meta_image **image, repl_error *err)
 {
     watcher self = {.wanted = wanted, .err = err};
     repl_meta_publisher publisher = {
         .size = sizeof publisher, .name = "replctl", .user = &self, .publish = on_publish};
     repl_meta_loader *loader;
-    int rc = repl_meta_loader_new(engine, NULL, &loader, err);
+    int rc = repl_meta_loader_new(repl_host_engine(host), NULL, &loader, err);
     if (!rc && !(rc = repl_meta_loader_add(loader, &publisher, err)))
-        rc = meta_follow(engine, loader, wanted->controllers, wanted->timeout_ms, &self.done, err);
+        rc = meta_follow(host, loader, wanted->controllers, wanted->timeout_ms, &self.done, err);
     repl_meta_loader_free(loader);
     *image = self.first_image;
     if (!rc && !*image && !wanted->watch) {
@@ -168,13 +167,14 @@ static bool compares(const request *wanted)
     return wanted->base_path || wanted->base_offset >= 0;
 }
 
-static int serve(repl_engine *engine, request *wanted, repl_error *err)
+static int serve(repl_host *host, request *wanted, repl_error *err)
 {
+    repl_engine *engine = repl_host_engine(host);
     if (wanted->records)
         return show_log(engine, wanted->path, wanted->offset, &wanted->style, err);
     repl_meta_image *image = NULL;
     int rc = wanted->controllers
-                 ? follow(engine, wanted, &image, err)
+                 ? follow(host, wanted, &image, err)
                  : load_from_disk(engine, wanted, wanted->path, wanted->offset, &image, err);
     if (!rc && compares(wanted))
         rc = compare(engine, wanted, image, err);
@@ -244,11 +244,11 @@ int command_meta(int argc, char **argv)
     if (conflict)
         return usage_error(&spec, "%s", conflict);
     repl_error err = {.size = sizeof err};
-    repl_engine *engine = NULL;
-    int rc = command_engine(0, &engine, &err);
+    repl_host *host = NULL;
+    int rc = command_host(&host, &err);
     if (!rc)
-        rc = serve(engine, &wanted, &err);
-    repl_engine_free(engine);
+        rc = serve(host, &wanted, &err);
+    repl_host_close(host, NULL);
     if (rc)
         return command_failed(&err);
     return wanted.met_damage ? STATUS_DAMAGE : STATUS_OK;

@@ -1,10 +1,9 @@
 #include "replctl/meta_live.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "common/loop.h"
+#include "common/clock.h"
+#include "common/signals.h"
 
 static int fail(repl_error *err, int code, const char *what, const char *cause)
 {
@@ -20,12 +19,12 @@ static bool has_caught_up(const repl_meta_loader *loader)
     return state.flags & REPL_META_CAUGHT_UP;
 }
 
-static int run(loop *io, const repl_observer *observer, const repl_meta_loader *loader,
+static int run(repl_host *host, const repl_observer *observer, const repl_meta_loader *loader,
                int64_t timeout_ms, const bool *done, repl_error *err)
 {
-    int64_t deadline_ms = loop_now_ms() + timeout_ms;
+    int64_t deadline_ms = clock_now_ms() + timeout_ms;
     int64_t end_offset = 0;
-    while (!*done && !loop_signal_count(io)) {
+    while (!*done && !signals_count()) {
         repl_observer_state state = {.size = sizeof state};
         repl_error trouble = {.size = sizeof trouble, .message = "its leader commits nothing"};
         int rc = repl_observer_status(observer, &state, &trouble);
@@ -35,36 +34,31 @@ static int run(loop *io, const repl_observer *observer, const repl_meta_loader *
         }
         if (state.end_offset > end_offset) {
             end_offset = state.end_offset;
-            deadline_ms = loop_now_ms() + timeout_ms;
+            deadline_ms = clock_now_ms() + timeout_ms;
         }
         int64_t wait_ms = -1;
-        if (!has_caught_up(loader) && (wait_ms = deadline_ms - loop_now_ms()) <= 0)
+        if (!has_caught_up(loader) && (wait_ms = deadline_ms - clock_now_ms()) <= 0)
             return fail(err, REPL_ETIMEDOUT, "cannot follow the controller quorum",
                         trouble.message);
-        int failure = loop_turn(io, wait_ms);
-        if (failure)
-            return fail(err, REPL_EIO, "cannot wait for sockets", strerror(failure));
+        rc = repl_host_turn(host, wait_ms, err);
+        if (rc && rc != REPL_EEND)
+            return rc;
     }
     if (!has_caught_up(loader))
         return fail(err, REPL_ECANCELED, "no image was read", "interrupted");
     return 0;
 }
 
-int meta_follow(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
+int meta_follow(repl_host *host, repl_meta_loader *loader, const char *controllers,
                 int64_t timeout_ms, const bool *done, repl_error *err)
 {
-    loop *io = loop_new(engine, 0);
-    int failure = io ? loop_catch_signals(io) : errno;
-    if (!io || failure) {
-        loop_free(io);
-        return fail(err, REPL_EIO, "cannot wait for sockets", strerror(failure));
-    }
+    signals_stop_host(host);
     repl_observer_options options = {.size = sizeof options, .controllers = controllers};
     repl_observer *observer = NULL;
-    int rc = repl_observer_open(engine, loader, &options, &observer, err);
+    int rc = repl_observer_open(repl_host_engine(host), loader, &options, &observer, err);
     if (!rc)
-        rc = run(io, observer, loader, timeout_ms, done, err);
+        rc = run(host, observer, loader, timeout_ms, done, err);
     (void)repl_observer_close(observer, NULL);
-    loop_free(io);
+    signals_stop_host(NULL);
     return rc;
 }

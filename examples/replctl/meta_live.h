@@ -2,12 +2,13 @@
 #ifndef EXAMPLES_REPLCTL_META_LIVE_H
 #define EXAMPLES_REPLCTL_META_LIVE_H
 
+#include <librepl/host.h>
 #include <librepl/quorum.h>
 #include <stdbool.h>
 
 /* Feeds the loader until one of its publishers sets *done, or SIGINT or SIGTERM comes.
  * Fails on a fault, or if the loader has not caught up after timeout_ms with no progress. */
-int meta_follow(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
+int meta_follow(repl_host *host, repl_meta_loader *loader, const char *controllers,
                 int64_t timeout_ms, const bool *done, repl_error *err);
 
 #endif

@@ -37,14 +37,27 @@ static int open_as_root(void *user, const char *path, uint32_t flags, int64_t *f
     return posix->open_file(user, path, flags, file);
 }
 
-int operator_engine(uint32_t flags, progress_bar *bar, repl_engine **out, repl_error *err)
+static repl_env operator_env(progress_bar *bar, repl_fs *fs)
 {
-    repl_fs fs = *repl_fs_posix();
+    *fs = *repl_fs_posix();
     if (geteuid() == 0)
-        fs.open_file = open_as_root;
-    repl_env env = {
-        .size = sizeof env, .flags = flags, .fs = &fs, .user = bar, .message = print_message};
+        fs->open_file = open_as_root;
+    return (repl_env){.size = sizeof(repl_env), .fs = fs, .user = bar, .message = print_message};
+}
+
+int operator_engine(progress_bar *bar, repl_engine **out, repl_error *err)
+{
+    repl_fs fs;
+    repl_env env = operator_env(bar, &fs);
     return repl_engine_new(&env, out, err);
+}
+
+int operator_host(progress_bar *bar, const char *settings, repl_host **out, repl_error *err)
+{
+    repl_fs fs;
+    repl_env env = operator_env(bar, &fs);
+    repl_host_options options = {.size = sizeof options, .settings = settings, .env = &env};
+    return repl_host_new(&options, out, err);
 }
 
 const char *plural(uint64_t count)

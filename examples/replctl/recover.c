@@ -1,15 +1,15 @@
 /* replctl recover: recovers data directories side by side, on a pool of threads. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/json.h"
-#include "common/loop.h"
+#include "common/signals.h"
 #include "replctl/operator.h"
 
 #define MOST_THREADS 1024
+#define MOST_IO_THREADS 256 /* The limit of num.io.threads. */
 #define EVENT_BYTES ((uint64_t)4 << 20)
 #define EVENT_MS 250
 
@@ -244,7 +244,7 @@ static void advance(directory *dir, bool interrupted)
         finish(dir, rc ? &err : NULL);
 }
 
-static int drive(recovery *all, repl_engine *engine, loop *io)
+static int drive(recovery *all, repl_host *host, repl_error *failure)
 {
     for (directory *dir = all->dirs; dir < all->dirs + all->count; dir++) {
         repl_error err = {.size = sizeof err};
@@ -252,55 +252,42 @@ static int drive(recovery *all, repl_engine *engine, loop *io)
                                             .flags = REPL_STORE_RECOVER_ONLY,
                                             .progress = on_progress,
                                             .user = dir};
-        if (repl_store_open(engine, dir->path, &options, &dir->store, &err))
+        if (repl_store_open(repl_host_engine(host), dir->path, &options, &dir->store, &err))
             finish(dir, &err);
     }
     for (;;) {
         bool busy = false;
         for (directory *dir = all->dirs; dir < all->dirs + all->count; dir++) {
             if (dir->store)
-                advance(dir, loop_signal_count(io) > 0);
+                advance(dir, signals_count() > 0);
             busy = busy || dir->store;
         }
-        int error = busy ? loop_turn(io, -1) : 0;
-        if (!busy || error)
-            return error;
+        int rc = busy ? repl_host_turn(host, -1, failure) : 0;
+        if (!busy || (rc && rc != REPL_EEND))
+            return rc;
     }
 }
 
-static int configure(repl_engine *engine, int64_t threads, repl_error *err)
+static int run(recovery *all, int threads)
 {
-    char workers[24];
-    snprintf(workers, sizeof workers, "%" PRId64, threads);
-    int rc = repl_engine_set(engine, "num.recovery.threads.per.data.dir", workers, err);
     /* The broker's own settings are not known here, so nothing is given time to expire. */
-    if (!rc)
-        rc = repl_engine_set(engine, "log.retention.check.interval.ms", "2147483647", err);
-    return rc ? rc : repl_engine_set(engine, "producer.id.expiration.ms", "2147483647", err);
-}
-
-static int run(recovery *all, int64_t threads)
-{
+    char settings[256];
+    snprintf(settings, sizeof settings,
+             "num.recovery.threads.per.data.dir=%d\nnum.io.threads=%d\n"
+             "log.retention.check.interval.ms=2147483647\nproducer.id.expiration.ms=2147483647",
+             threads, threads < MOST_IO_THREADS ? threads : MOST_IO_THREADS);
     repl_error err = {.size = sizeof err};
-    repl_engine *engine = NULL;
-    if (operator_engine(REPL_ENV_HOST_JOBS, &all->bar, &engine, &err) ||
-        configure(engine, threads, &err)) {
-        repl_engine_free(engine);
+    repl_host *host = NULL;
+    if (operator_host(&all->bar, settings, &host, &err))
         return command_failed(&err);
-    }
-    loop *io = loop_new(engine, (size_t)threads);
-    int error = io ? loop_catch_signals(io) : errno;
-    if (!error)
-        error = drive(all, engine, io);
-    if (error)
-        print_line(stderr, "replctl: cannot wait for the threads: %s", strerror(error));
-    int status = error ? STATUS_FAILED : STATUS_OK;
+    signals_stop_host(host);
+    int status = drive(all, host, &err) ? command_failed(&err) : STATUS_OK;
     for (directory *dir = all->dirs; dir < all->dirs + all->count; dir++) {
         repl_store_close(dir->store, NULL);
         worsen(&status, dir->status);
     }
-    loop_free(io);
-    repl_engine_free(engine);
+    signals_stop_host(NULL);
+    repl_host_close(host, NULL);
     return status;
 }
 
@@ -337,7 +324,7 @@ int command_recover(int argc, char **argv)
     }
     for (size_t i = 0; i < all.count; i++)
         all.dirs[i] = (directory){.all = &all, .path = argv[i + 1]};
-    status = run(&all, threads);
+    status = run(&all, (int)threads);
     free(all.dirs);
     return status;
 }

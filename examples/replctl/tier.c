@@ -6,7 +6,6 @@
 #include "common/error.h"
 #include "common/json.h"
 #include "common/progress.h"
-#include "common/tier_url.h"
 #include "replctl/commands.h"
 
 typedef struct session {
@@ -14,7 +13,7 @@ typedef struct session {
     text_list topics; /* Names or ids; empty for all. */
     const char *directory;
     repl_engine *engine;
-    tier_url *location;
+    repl_host *host;
     repl_tier *tier;
     size_t partition_count;
     repl_store *store;
@@ -33,10 +32,9 @@ static bool waited(session *work, int *rc)
 {
     if (*rc != REPL_EAGAIN)
         return false;
-    int failure = tier_url_wait(work->location, work->engine);
+    int failure = repl_host_turn(work->host, -1, &work->error);
     if (failure)
-        *rc = set_error(&work->error, failure, "cannot wait for the tier: %s",
-                        repl_strerror(failure));
+        *rc = failure;
     return !failure;
 }
 
@@ -242,10 +240,11 @@ static int visit_partitions(session *work)
 static int open_session(session *work, const char *url)
 {
     repl_error *err = &work->error;
-    int rc = command_engine(0, &work->engine, err);
-    if (rc || (rc = tier_url_open(work->engine, url, REPL_TIER_READ_ONLY, &work->location, err)))
+    repl_tier_options tier = {.size = sizeof tier, .flags = REPL_TIER_READ_ONLY};
+    int rc = command_host(&work->host, err);
+    if (rc || (rc = repl_host_open_tier(work->host, url, &tier, &work->tier, err)))
         return rc;
-    work->tier = tier_url_tier(work->location);
+    work->engine = repl_host_engine(work->host);
     do
         rc = repl_tier_scan(work->tier, &work->partition_count, err);
     while (waited(work, &rc));
@@ -262,8 +261,8 @@ static int run_session(session *work, const char *url)
         print_line(stderr, "replctl: the tier holds no segments");
     if (repl_store_close(work->store, &work->error))
         status = command_failed(&work->error);
-    tier_url_close(work->location);
-    repl_engine_free(work->engine);
+    repl_tier_close(work->tier);
+    repl_host_close(work->host, NULL);
     return status;
 }
 

@@ -248,7 +248,7 @@ static int run(check *state, const usage *spec, int argc, char **argv)
     status = STATUS_OK;
     if (state->cut && state->salvage)
         return usage_error(spec, "give only one of --cut and --salvage");
-    if (operator_engine(0, &state->bar, &engine, &err))
+    if (operator_engine(&state->bar, &engine, &err))
         status = command_failed(&err);
     for (char **path = argv + 1; *path && engine; path++) {
         int outcome = check_path(state, engine, *path);

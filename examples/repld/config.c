@@ -1,15 +1,9 @@
 #include "config.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/flags.h"
-
-#define MOST_VALUE_BYTES (1 << 20)
-#define MOST_TOPIC_BYTES 249
-#define LIST_SEPARATORS ", \t"
 
 static const char notes[] =
     "Examples:\n"
@@ -27,16 +21,14 @@ static const char notes[] =
 typedef struct command_line {
     const char *dir, *listen, *follow, *mirror, *peers, *node_id, *metrics, *tier_url, *file;
     text_list topics, settings;
-    bool version;
+    bool version, take_over;
 } command_line;
 
 /* Each step is skipped once one has failed, so that the first fault is the one reported. */
 typedef struct reader {
     const usage *spec;
     repl_engine *engine;
-    config *result;
     int status;
-    bool has_broker_role;
 } reader;
 
 static void fail(reader *in, int status, const char *message)
@@ -83,8 +75,7 @@ static void set_pair(reader *in, const char *pair)
 static void apply(reader *in, const command_line *given)
 {
     repl_error err = {.size = sizeof err};
-    /* With no controller to say which topics are tiered, a tier is for all of them. */
-    set(in, "remote.storage.enable", "true");
+    set(in, "listeners", "PLAINTEXT://127.0.0.1:9092");
     if (given->file && repl_engine_load_properties(in->engine, given->file, &err))
         fail(in, err.code == REPL_EINVAL ? STATUS_USAGE : STATUS_FAILED, err.message);
     for (size_t i = 0; i < given->settings.count; i++)
@@ -98,256 +89,39 @@ static void apply(reader *in, const command_line *given)
     set(in, "repl.tier.url", given->tier_url);
 }
 
-/* The caller frees it. NULL after a failure. */
-static char *get(reader *in, const char *name)
+static void list_topic(reader *in, FILE *list, const char *text)
 {
-    repl_error err = {.size = sizeof err};
-    char *value = in->status == FLAGS_GO_ON ? need(in, malloc(MOST_VALUE_BYTES)) : NULL;
-    if (value && repl_engine_get(in->engine, name, value, MOST_VALUE_BYTES, &err))
-        fail(in, STATUS_USAGE, err.message);
-    char *copy = value && in->status == FLAGS_GO_ON ? need(in, strdup(value)) : NULL;
-    free(value);
-    return copy;
+    if (!text[0] || strpbrk(text, ", \t\r\n"))
+        check_value(in, "a topic", text,
+                    "not a topic name; use 1 to 249 letters, digits, '.', '_' or '-'");
+    (void)fprintf(list, "%s,", text);
 }
 
-static size_t get_number(reader *in, const char *name)
+/* Operands are further topics, as a shell's pattern gives them. */
+static void set_topics(reader *in, const text_list *topics, char **operands)
 {
-    char *text = get(in, name);
-    size_t number = text ? strtoul(text, NULL, 10) : 0;
-    free(text);
-    return number;
-}
-
-static bool get_endpoint(reader *in, const char *name, endpoint *result)
-{
-    char *text = get(in, name);
-    bool has_value = text && text[0];
-    if (has_value)
-        check_value(in, name, text, endpoint_parse(text, result));
-    free(text);
-    return has_value;
-}
-
-static void for_each_item(reader *in, const char *name, void (*use)(reader *, const char *))
-{
-    char *list = get(in, name);
-    char *rest = NULL;
-    for (char *item = list ? strtok_r(list, LIST_SEPARATORS, &rest) : NULL; item;
-         item = strtok_r(NULL, LIST_SEPARATORS, &rest))
-        use(in, item);
-    free(list);
-}
-
-static void add_peer(reader *in, const char *text)
-{
-    check_value(in, "a peer", text, address_set_add(&in->result->peers, text));
-}
-
-/* The library checks names too, but only once the directory has been made. */
-static bool is_topic_name(const char *text, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        if (!isalnum((unsigned char)text[i]) && !strchr("._-", text[i]))
-            return false;
-    return length > 0 && length <= MOST_TOPIC_BYTES;
-}
-
-static void add_topic(reader *in, const char *text)
-{
-    config *result = in->result;
-    size_t name_length = strcspn(text, ":");
-    char *end = NULL;
-    long partitions = text[name_length] ? strtol(text + name_length + 1, &end, 10) : 1;
-    if (partitions < 1 || partitions > INT32_MAX || (end && *end))
-        check_value(in, "a topic", text, "expected NAME or NAME:PARTITIONS");
-    check_value(in, "a topic", text,
-                is_topic_name(text, name_length)
-                    ? NULL
-                    : "not a topic name; use 1 to 249 letters, digits, '.', '_' or '-'");
-    if (end && result->mode == REPL_NODE_MIRROR)
-        check_value(in, "a topic", text, "a mirror copies all of a topic's partitions");
-    topic_choice *topics =
-        need(in, realloc(result->topics, (result->topic_count + 1) * sizeof *topics));
-    if (!topics)
+    if (topics->count == 0) {
+        check_value(in, "an argument", operands[0], operands[0] ? "expected a flag" : NULL);
         return;
-    result->topics = topics;
-    topics[result->topic_count++] =
-        (topic_choice){need(in, strndup(text, name_length)), (int32_t)partitions};
-}
-
-/* A name from the command line is taken whole; only Kafka's setting is a list. */
-static void read_dir(reader *in, const char *given)
-{
-    char *dir = given ? need(in, strdup(given)) : get(in, "log.dirs");
-    if (dir && !given && strchr(dir, ','))
-        check_value(in, "log.dirs", dir, "repld serves one directory");
-    if (dir && !dir[0])
-        fail(in, STATUS_USAGE, "name the data directory with --dir or log.dirs");
-    in->result->dir = dir;
-}
-
-static void check_source(reader *in, const char *text)
-{
-    endpoint unused;
-    check_value(in, "a source", text, endpoint_parse(text, &unused));
-}
-
-static bool is_set(reader *in, const char *name)
-{
-    char *text = get(in, name);
-    bool has_value = text && text[0];
-    free(text);
-    return has_value;
-}
-
-static void check_role(reader *in, const char *role)
-{
-    if (!strcmp(role, "controller"))
-        in->result->is_controller = true;
-    else if (!strcmp(role, "broker"))
-        in->has_broker_role = true;
-    else
-        check_value(in, "a process role", role, "expected broker or controller");
-}
-
-/* A listener's protocol is its name, unless the map gives another. */
-static void check_protocol(reader *in, const char *listener)
-{
-    char *map = get(in, "listener.security.protocol.map");
-    const char *protocol = listener;
-    size_t length = strlen(listener);
-    char *rest = NULL;
-    for (char *item = map ? strtok_r(map, LIST_SEPARATORS, &rest) : NULL; item;
-         item = strtok_r(NULL, LIST_SEPARATORS, &rest))
-        if (!strncasecmp(item, listener, length) && item[length] == ':')
-            protocol = item + length + 1;
-    if (in->status == FLAGS_GO_ON && (strcasestr(protocol, "SSL") || strcasestr(protocol, "SASL")))
-        in->status = usage_error(in->spec, "listener %s uses %s: TLS and SASL are not supported",
-                                 listener, protocol);
-    free(map);
-}
-
-/* A controller serves the first of controller.listener.names. */
-static listener_choice *choice_for(reader *in, const endpoint *listener)
-{
-    char *names = in->result->is_controller ? get(in, "controller.listener.names") : NULL;
-    char *rest = NULL;
-    const char *first = names ? strtok_r(names, LIST_SEPARATORS, &rest) : NULL;
-    bool is_controllers = first && !strcasecmp(first, listener->name);
-    free(names);
-    return is_controllers ? &in->result->controller : &in->result->broker;
-}
-
-static void add_listener(reader *in, const char *text, bool is_advertised)
-{
-    const char *setting = is_advertised ? "advertised.listeners" : "listeners";
-    endpoint listener = {0};
-    check_value(in, setting, text, endpoint_parse(text, &listener));
-    check_protocol(in, listener.name);
-    listener_choice *choice = choice_for(in, &listener);
-    bool *has_one = is_advertised ? &choice->has_advertised : &choice->has_listen;
-    if (*has_one) {
-        char *all = get(in, setting);
-        check_value(in, setting, all,
-                    in->result->is_controller
-                        ? "repld takes one address for the broker and one for the controller"
-                        : "repld takes only one address here");
-        free(all);
     }
-    *has_one = true;
-    *(is_advertised ? &choice->advertised : &choice->listen) = listener;
-}
-
-static void add_bound_listener(reader *in, const char *text)
-{
-    add_listener(in, text, false);
-}
-
-static void add_advertised_listener(reader *in, const char *text)
-{
-    add_listener(in, text, true);
-}
-
-static void check_broker_listener(reader *in, const char *name)
-{
-    const char *own = in->result->broker.listen.name;
-    if (strcasecmp(name, own[0] ? own : "PLAINTEXT") != 0)
-        check_value(in, "inter.broker.listener.name", name, "it must be repld's one listener");
-}
-
-static void read_listeners(reader *in)
-{
-    config *result = in->result;
-    for_each_item(in, "listeners", add_bound_listener);
-    for_each_item(in, "advertised.listeners", add_advertised_listener);
-    for_each_item(in, "controller.listener.names", check_protocol);
-    if (!result->broker.has_listen)
-        fail(in, STATUS_USAGE, "the address to listen on is empty");
-    if (result->is_controller && !result->controller.has_listen)
-        fail(in, STATUS_USAGE,
-             "a controller needs an entry in listeners that is the first of "
-             "controller.listener.names");
-    for_each_item(in, "inter.broker.listener.name", check_broker_listener);
-    result->has_metrics = get_endpoint(in, "repl.metrics.listener", &result->metrics);
-}
-
-static void read_mode(reader *in)
-{
-    char *follow = get(in, "repl.follow");
-    char *mirror = get(in, "repl.mirror");
-    bool follows = follow && follow[0];
-    bool mirrors = mirror && mirror[0];
-    bool is_broker =
-        is_set(in, "controller.quorum.bootstrap.servers") || is_set(in, "controller.quorum.voters");
-    if (follows + mirrors + is_broker > 1)
-        fail(in, STATUS_USAGE, "choose one of --follow, --mirror and a controller quorum");
-    in->result->mode = follows     ? REPL_NODE_FOLLOW
-                       : mirrors   ? REPL_NODE_MIRROR
-                       : is_broker ? REPL_NODE_BROKER
-                                   : REPL_NODE_STANDALONE;
-    for_each_item(in, "process.roles", check_role);
-    if (in->result->is_controller && !in->has_broker_role)
-        fail(in, STATUS_USAGE, "repld is no controller alone: set process.roles=broker,controller");
-    if (in->has_broker_role && !is_broker)
-        fail(in, STATUS_USAGE, "a broker needs controller.quorum.bootstrap.servers or .voters");
-    in->result->source = follows ? follow : mirror;
-    free(follows ? mirror : follow);
-    for_each_item(in, follows ? "repl.follow" : "repl.mirror", check_source);
-}
-
-static void read_topics(reader *in, const command_line *given, char **operands)
-{
-    if (operands[0] && given->topics.count == 0)
-        check_value(in, "an argument", operands[0], "expected a flag");
-    for (size_t i = 0; i < given->topics.count; i++)
-        add_topic(in, given->topics.items[i]);
+    char *text = NULL;
+    size_t length = 0;
+    FILE *list = need(in, open_memstream(&text, &length));
+    if (!list)
+        return;
+    for (size_t i = 0; i < topics->count; i++)
+        list_topic(in, list, topics->items[i]);
     for (size_t i = 0; operands[i]; i++)
-        add_topic(in, operands[i]);
-    if (given->topics.count == 0)
-        for_each_item(in, "repl.topics", add_topic);
-    if (in->result->mode == REPL_NODE_MIRROR && in->result->topic_count == 0)
-        fail(in, STATUS_USAGE, "name the topics to mirror with --topic");
-    if (in->result->mode == REPL_NODE_BROKER && in->result->topic_count > 0)
-        fail(in, STATUS_USAGE, "a broker takes no --topic: create topics with Kafka's tools");
+        list_topic(in, list, operands[i]);
+    if (need(in, fclose(list) ? NULL : text)) {
+        text[length - 1] = '\0';
+        set(in, "repl.topics", text);
+    }
+    free(text);
 }
 
-static void read_settings(reader *in, const command_line *given, char **operands)
-{
-    config *result = in->result;
-    read_dir(in, given->dir);
-    read_mode(in);
-    read_topics(in, given, operands);
-    if (result->take_over && result->source && result->source[0])
-        fail(in, STATUS_USAGE, "--take-over is for leading, not for --follow or --mirror");
-    read_listeners(in);
-    result->cluster_id = get(in, "cluster.id");
-    for_each_item(in, "repl.peers", add_peer);
-    result->tier_url = get(in, "repl.tier.url");
-    result->io_threads = get_number(in, "num.io.threads");
-    result->connections_per_address = get_number(in, "max.connections.per.ip");
-}
-
-int config_read(config *settings, repl_engine *engine, int argc, char **argv)
+int config_read(repl_host *host, int argc, char **argv, const char **dir,
+                repl_node_options *options)
 {
     command_line given = {0};
     const flag flags[] = {
@@ -359,7 +133,7 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
         {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
         {"--node-id", "N", "this node's id", .text = &given.node_id},
         {"--take-over", NULL, "lead a directory of Kafka, a mirror or a lagging follower",
-         .on = &settings->take_over},
+         .on = &given.take_over},
         {"--tier", "URL", "move old segments to file:DIR or s3://BUCKET", .text = &given.tier_url},
         {"--metrics", "HOST:PORT", "serve Prometheus text there", .text = &given.metrics},
         {"--config", "FILE", "read settings from a Kafka properties file", .text = &given.file},
@@ -375,7 +149,7 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
         .flags = flags,
         .most_operands = ANY_OPERANDS,
     };
-    reader in = {&spec, engine, settings, flags_parse(&spec, argc, argv, NULL), false};
+    reader in = {&spec, repl_host_engine(host), flags_parse(&spec, argc, argv, NULL)};
     if (in.status != FLAGS_GO_ON)
         return in.status;
     if (given.version) {
@@ -383,21 +157,25 @@ int config_read(config *settings, repl_engine *engine, int argc, char **argv)
         in.status = STATUS_OK;
     } else {
         apply(&in, &given);
-        read_settings(&in, &given, argv + 1);
+        set_topics(&in, &given.topics, argv + 1);
     }
+    *dir = given.dir;
+    options->flags = given.take_over ? REPL_NODE_TAKE_OVER : 0;
+    repl_error err = {.size = sizeof err};
+    if (in.status == FLAGS_GO_ON && repl_host_check_node(host, *dir, options, &err))
+        fail(&in, err.code == REPL_EINVAL ? STATUS_USAGE : STATUS_FAILED, err.message);
     free(given.topics.items);
     free(given.settings.items);
     return in.status;
 }
 
-void config_release(config *settings)
+bool config_leads_alone(const repl_host *host)
 {
-    for (size_t i = 0; i < settings->topic_count; i++)
-        free(settings->topics[i].name);
-    free(settings->topics);
-    free(settings->dir);
-    free(settings->source);
-    free(settings->tier_url);
-    free(settings->cluster_id);
-    address_set_release(&settings->peers);
+    static const char *const names[] = {"repl.follow", "repl.mirror", "controller.quorum.voters",
+                                        "controller.quorum.bootstrap.servers"};
+    char empty[1];
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (repl_engine_get(repl_host_engine(host), names[i], empty, sizeof empty, NULL))
+            return false;
+    return true;
 }

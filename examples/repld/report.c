@@ -6,10 +6,9 @@
 #include <syslog.h>
 #include <time.h>
 
-#include "common/loop.h"
+#include "common/clock.h"
 #include "service.h"
 
-#define COMPLAINTS_PER_SECOND 10
 #define NOTIFY_INTERVAL_MS 500
 /* A recovery that moves keeps a service manager from timing the start out. */
 #define RECOVERY_GRACE_USEC 90000000
@@ -66,23 +65,10 @@ void report(reporter *out, int32_t level, const char *format, ...)
     report_message(out, level, text);
 }
 
-void report_client(reporter *out, const char *host, int32_t port, const char *problem)
-{
-    int64_t now_ms = loop_now_ms();
-    if (now_ms - out->window_start_ms >= 1000) {
-        out->window_start_ms = now_ms;
-        out->complaints_in_window = 0;
-    }
-    if (out->complaints_in_window++ < COMPLAINTS_PER_SECOND)
-        report(out, REPL_LEVEL_WARNING, "closing the connection with %s port %" PRId32 ": %s", host,
-               port, problem);
-}
-
 int report_progress(void *user, const repl_store *store, const repl_progress *progress)
 {
     (void)store;
     reporter *out = user;
-    out->recovery = *progress;
     if (progress->journal_bytes_done < progress->journal_bytes_total)
         progress_show(&out->bar, "reading the journal", progress->journal_bytes_done,
                       progress->journal_bytes_total, -1, NULL);
@@ -98,7 +84,7 @@ int report_progress(void *user, const repl_store *store, const repl_progress *pr
                    progress->logs_remaining, progress->segments_remaining);
     progress_show(&out->bar, "recovering", progress->bytes_done, progress->bytes_total,
                   progress->remaining_ms, detail);
-    int64_t now_ms = loop_now_ms();
+    int64_t now_ms = clock_now_ms();
     if (!out->notified_ms || now_ms - out->notified_ms >= NOTIFY_INTERVAL_MS ||
         progress->phase == REPL_PHASE_DONE) {
         out->notified_ms = now_ms;

@@ -10,10 +10,8 @@
 
 typedef struct reporter {
     progress_bar bar;
-    repl_progress recovery; /* The latest. */
     bool has_journal;
-    int64_t notified_ms, window_start_ms;
-    unsigned complaints_in_window;
+    int64_t notified_ms;
 } reporter;
 
 void report_init(reporter *out);
@@ -21,8 +19,6 @@ void report_init(reporter *out);
 void report_state(reporter *out, const char *state);
 /* level is a REPL_LEVEL_*. */
 void report(reporter *out, int32_t level, const char *format, ...) TEXT_PRINTF(3, 4);
-/* A warning about a client. Only a few are printed each second, as clients decide how many. */
-void report_client(reporter *out, const char *host, int32_t port, const char *problem);
 
 /* The library's callbacks, with the reporter as user. */
 void report_message(void *user, int32_t level, const char *text);

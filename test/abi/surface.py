@@ -13,8 +13,13 @@ LIBRARY = BUILD / "librepl.so"
 CLIENT_SOURCES = sorted((ROOT / "test/abi/client").glob("*.c"))
 
 
+def headers(include: Path) -> list[Path]:
+    """Those of librepl itself."""
+    return [path for path in sorted(include.glob("librepl/*.h")) if path.name != "host.h"]
+
+
 def header_text(include: Path) -> str:
-    text = "".join(path.read_text() for path in sorted(include.glob("librepl/*.h")))
+    text = "".join(path.read_text() for path in headers(include))
     return re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
 
 
@@ -75,7 +80,7 @@ def flags() -> list[str]:
 def write_baseline(target: Path) -> None:
     # --headers-dir goes by base name, and would take lib/node/node.h for a public header.
     public = ["--drop-private-types"]
-    for header in sorted(ROOT.glob("include/librepl/*.h")):
+    for header in headers(ROOT / "include"):
         public += ["--header-file", str(header.relative_to(ROOT))]
     portable = ["--no-corpus-path", "--no-comp-dir-path", "--no-architecture", "--no-elf-needed"]
     brief = ["--exported-interfaces-only", "--no-show-locs", "--no-parameter-names"]

@@ -2,18 +2,18 @@
  * store, or the s3: URL in BENCH_TIER_URL with the AWS_* variables, which in_process.py
  * sets for a local SeaweedFS. */
 #include <fcntl.h>
+#include <librepl/host.h>
 #include <librepl/repl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#ifdef HAVE_S3
+#ifdef REPL_HOST_S3
 #include <curl/curl.h>
 #endif
 
 #include "bench/bench.h"
-#include "common/tier_url.h"
 #include "tier/keys.h"
 
 #define TOTAL_BYTES ((size_t)1 << 30)
@@ -24,12 +24,13 @@
 /* Repeats a call for as long as it asks for that. */
 #define AWAIT(run, rc, call)                                                                       \
     while (((rc) = (call)) == REPL_EAGAIN)                                                         \
-    BENCH_CHECK(tier_url_wait((run)->location, (run)->engine) == 0)
+    BENCH_CHECK(repl_host_turn((run)->host, -1, &bench_error) == 0)
 
 typedef struct scenario {
     char url[1024];
     repl_engine *engine;
-    tier_url *location;
+    repl_host *host;
+    repl_tier *tier;
     repl__place place;
     char keys[MOST_SEGMENTS][REPL__KEY_BYTES];
     size_t key_count;
@@ -38,16 +39,18 @@ typedef struct scenario {
 
 static void open_tier(scenario *run)
 {
-    BENCH_CHECK(repl_engine_new(NULL, &run->engine, &bench_error) == 0);
-    BENCH_CHECK(tier_url_open_as(run->engine, run->url, REPL_TIER_CREATE, "bench", &run->location,
-                                 &bench_error) == 0);
+    repl_host_options options = {.size = sizeof options, .flags = REPL_HOST_INLINE_JOBS};
+    repl_tier_options tier = {.size = sizeof tier, .flags = REPL_TIER_CREATE, .owner = "bench"};
+    BENCH_CHECK(repl_host_new(&options, &run->host, &bench_error) == 0);
+    run->engine = repl_host_engine(run->host);
+    BENCH_CHECK(repl_host_open_tier(run->host, run->url, &tier, &run->tier, &bench_error) == 0);
 }
 
 static void close_tier(scenario *run, repl_tier_log *remote)
 {
     repl_tier_log_close(remote);
-    tier_url_close(run->location);
-    repl_engine_free(run->engine);
+    repl_tier_close(run->tier);
+    repl_host_close(run->host, NULL);
 }
 
 static void write_log(repl_log *log)
@@ -70,7 +73,7 @@ static void fill_tier(scenario *run)
     snprintf(path, sizeof path, "%s/bench-0", bench_dir());
     snprintf(segment_bytes, sizeof segment_bytes, "%zu", bench_scaled(TOTAL_BYTES) / 8);
     open_tier(run);
-    repl_tier *tier = tier_url_tier(run->location);
+    repl_tier *tier = run->tier;
     BENCH_CHECK(repl_engine_set(run->engine, "segment.bytes", segment_bytes, &bench_error) == 0);
     BENCH_CHECK(repl_log_open(run->engine, path, REPL_LOG_CREATE, &log, &bench_error) == 0);
     write_log(log);
@@ -105,8 +108,7 @@ static double read_remote(void *context)
     uint64_t bytes = 0;
     double began = bench_seconds();
     open_tier(run);
-    int rc =
-        repl_tier_log_open(tier_url_tier(run->location), &run->place.name, &remote, &bench_error);
+    int rc = repl_tier_log_open(run->tier, &run->place.name, &remote, &bench_error);
     for (int64_t offset = 0; !rc;) {
         const uint8_t *data = NULL;
         size_t length = 0;
@@ -137,7 +139,7 @@ static double read_files(void *context)
     return rate(run, bytes, began);
 }
 
-#ifdef HAVE_S3
+#ifdef REPL_HOST_S3
 static size_t count_bytes(char *data, size_t size, size_t count, void *total)
 {
     (void)data;
@@ -186,7 +188,7 @@ int main(void)
         snprintf(run.url, sizeof run.url, "%s", url);
     else
         snprintf(run.url, sizeof run.url, "file:%s/tier", bench_dir());
-#ifdef HAVE_S3
+#ifdef REPL_HOST_S3
     if (url)
         sides[1] = (bench_side){"libcurl", download, &run};
 #endif

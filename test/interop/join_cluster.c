@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/loop.h"
+#include "common/signals.h"
 #include "meta/internal.h"
 #include "quorum/broker_lifecycle.h"
 
@@ -124,13 +124,13 @@ static void take_argument(broker *self, char *word)
         repl__put_i8(&self->request, (int8_t)strtol((char[]){word[0], word[1], 0}, NULL, 16));
 }
 
-static void run(broker *self, loop *io)
+static void run(broker *self, repl_host *host)
 {
     while (repl__lifecycle_state(self->lifecycle) < REPL__BROKER_STOPPED) {
-        if (loop_turn(io, -1))
-            exit(1);
+        int rc = repl_host_turn(host, -1, &error);
+        check(rc == REPL_EEND ? 0 : rc);
         check(repl__enter(self->engine, &error));
-        if (loop_signal_count(io))
+        if (signals_count())
             repl__lifecycle_shut_down(self->lifecycle);
         repl__leave(self->engine, 0);
     }
@@ -143,15 +143,16 @@ int main(int argc, char **argv)
         return 2;
     setvbuf(stdout, NULL, _IOLBF, 0);
     broker self = {0};
-    repl_env env = {.size = sizeof env, .flags = REPL_ENV_HOST_JOBS, .message = print_message};
-    check(repl_engine_new(&env, &self.engine, &error));
+    repl_env env = {.size = sizeof env, .message = print_message};
+    repl_host *host = NULL;
+    check(repl_host_new(&(repl_host_options){.size = sizeof(repl_host_options), .env = &env}, &host,
+                        &error));
+    self.engine = repl_host_engine(host);
     self.request = repl__buffer_on(&self.engine->env.mem);
     for (int i = 4; i < argc; i++)
         take_argument(&self, argv[i]);
     self.self.id = (int32_t)repl__setting(self.engine, REPL__NODE_ID);
-    loop *io = loop_new(self.engine, 1);
-    if (!io || loop_catch_signals(io))
-        return 1;
+    signals_stop_host(host);
     repl__lifecycle_options options = {.node_id = self.self.id,
                                        .cluster_id = argv[2],
                                        .data_directory = argv[1],
@@ -167,13 +168,13 @@ int main(int argc, char **argv)
     check(repl__enter(self.engine, &error));
     check(repl__leave(
         self.engine, repl__lifecycle_open(self.engine, loader, &options, &self.lifecycle, &error)));
-    run(&self, io);
+    run(&self, host);
     check(repl__enter(self.engine, &error));
     repl__lifecycle_close(self.lifecycle, NULL);
     repl__leave(self.engine, 0);
     repl_meta_loader_free(loader);
-    loop_free(io);
     repl__buffer_release(&self.request);
-    repl_engine_free(self.engine);
+    signals_stop_host(NULL);
+    check(repl_host_close(host, &error));
     return 0;
 }

@@ -4,12 +4,11 @@
  *
  * Each range is read in turn, until the position reaches TO; a TO of -1 is the partition's end. */
 #include <inttypes.h>
+#include <librepl/host.h>
 #include <librepl/reader.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "common/loop.h"
 
 static repl_error error = {.size = sizeof error};
 
@@ -46,7 +45,7 @@ static int64_t next_number(char **rest)
     return word ? strtoll(word, NULL, 10) : -1;
 }
 
-static void read_range(loop *io, repl_reader *reader, char *range)
+static void read_range(repl_host *host, repl_reader *reader, char *range)
 {
     printf("range %s\n", range);
     const char *topic = strsep(&range, ":");
@@ -67,8 +66,7 @@ static void read_range(loop *io, repl_reader *reader, char *range)
         if (end >= 0 && state.position >= end)
             break;
         fflush(stdout);
-        if (loop_turn(io, -1))
-            exit(1);
+        check(repl_host_turn(host, -1, &error));
     }
     printf("position %" PRId64 "\n", state.position);
     check(repl_reader_unassign(reader, topic, partition, &error));
@@ -78,24 +76,21 @@ int main(int argc, char **argv)
 {
     if (argc < 4)
         return 2;
-    repl_engine *engine = NULL;
+    repl_host *host = NULL;
     repl_reader *reader = NULL;
-    check(repl_engine_new(NULL, &engine, &error));
+    check(repl_host_new(NULL, &host, &error));
+    repl_engine *engine = repl_host_engine(host);
     /* Small enough that the server cuts batches short. */
     check(repl_engine_set(engine, "max.partition.fetch.bytes", "3000", &error));
     check(repl_engine_set(engine, "fetch.max.wait.ms", "5", &error));
     check(repl_engine_set(engine, "retry.backoff.ms", "5", &error));
     check(repl_engine_set(engine, "reconnect.backoff.max.ms", "100", &error));
-    loop *io = loop_new(engine, 0);
-    if (!io)
-        return 1;
     uint32_t flags = (strstr(argv[2], "read_committed") ? REPL_READER_COMMITTED : 0) |
                      (strstr(argv[2], ",reset") ? REPL_READER_RESET_EARLIEST : 0);
     check(repl_reader_open(engine, argv[1], flags, &reader, &error));
     for (int i = 3; i < argc; i++)
-        read_range(io, reader, argv[i]);
+        read_range(host, reader, argv[i]);
     check(repl_reader_close(reader, &error));
-    loop_free(io);
-    repl_engine_free(engine);
+    check(repl_host_close(host, &error));
     return 0;
 }

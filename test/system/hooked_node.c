@@ -4,23 +4,18 @@
  *     hooked_node DIR --lead PORT GATE     reads under DIR/slow-0 block while the file GATE exists
  */
 #include <inttypes.h>
-#include <librepl/node.h>
-#include <netinet/in.h>
+#include <librepl/host.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
-#include "common/loop.h"
-
-#define THREADS 2
 #define MOST_PARTITIONS 16
 #define PATH_BYTES 4096
 
 static const char *gate;
 static repl_node *node;
-static loop *io;
 static repl_error err = {.size = sizeof err};
 
 static void check(int rc)
@@ -97,45 +92,19 @@ static void report_durable_offsets(void)
     }
 }
 
-static void on_caller(loop_watch *watch, uint32_t events)
-{
-    (void)events;
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK);
-    repl_conn *conn = NULL;
-    check(repl_node_accept(node, NULL, 0, 0, NULL, &conn, &err));
-    loop_adopt(io, fd, conn);
-}
-
-static void listen_on(int32_t port)
-{
-    static loop_watch door = {.ready = on_caller};
-    struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)port),
-        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
-    };
-    door.fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (door.fd < 0 || bind(door.fd, (struct sockaddr *)&address, sizeof address) ||
-        listen(door.fd, SOMAXCONN) || loop_watch_set(io, &door, EPOLLIN)) {
-        perror("listen");
-        exit(1);
-    }
-}
-
-static repl_engine *make_engine(void)
+static repl_host *make_host(void)
 {
     repl_fs fs = *repl_fs_posix();
     fs.sync_file = sync_file;
     fs.is_cached = is_cached;
     fs.read_at = read_at;
-    repl_env env = {.size = sizeof env, .flags = REPL_ENV_HOST_JOBS, .fs = &fs};
-    repl_engine *engine = NULL;
-    check(repl_engine_new(&env, &engine, &err));
-    check(repl_engine_set(engine, "repl.sync.interval.ms", "5", &err));
-    check(repl_engine_set(engine, "segment.bytes", "1000000", &err));
-    check(repl_engine_set(engine, "replica.fetch.max.bytes", "4000", &err));
-    check(repl_engine_set(engine, "retry.backoff.ms", "1", &err));
-    return engine;
+    repl_env env = {.size = sizeof env, .fs = &fs};
+    repl_host_options options = {.size = sizeof options, .env = &env};
+    options.settings = "num.io.threads=2\nrepl.sync.interval.ms=5\nsegment.bytes=1000000\n"
+                       "replica.fetch.max.bytes=4000\nretry.backoff.ms=1\n";
+    repl_host *host = NULL;
+    check(repl_host_new(&options, &host, &err));
+    return host;
 }
 
 int main(int argc, char **argv)
@@ -145,23 +114,19 @@ int main(int argc, char **argv)
     (void)setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     bool follows = !strcmp(argv[2], "--follow");
     gate = follows ? NULL : argv[4];
-    repl_engine *engine = make_engine();
-    repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
-    repl_node_options options = {
-        .size = sizeof options,
-        .mode = follows ? REPL_NODE_FOLLOW : REPL_NODE_STANDALONE,
-        .port = follows ? 0 : (int32_t)strtol(argv[3], NULL, 10),
-        .source = argv[3],
-        .store = &store,
-    };
-    io = loop_new(engine, THREADS);
-    check(repl_node_open(engine, argv[1], &options, &node, &err));
-    for (uint32_t state = 0; state != REPL_NODE_RUNNING && loop_turn(io, -1) == 0;)
+    repl_host *host = make_host();
+    char address[300];
+    (void)snprintf(address, sizeof address, "%s%s", follows ? "" : "127.0.0.1:", argv[3]);
+    check(repl_engine_set(repl_host_engine(host), follows ? "repl.follow" : "listeners", address,
+                          &err));
+    check(repl_host_open_node(host, argv[1], NULL, &err));
+    node = repl_host_node(host);
+    for (uint32_t state = 0; state != REPL_NODE_RUNNING;) {
+        check(repl_host_turn(host, -1, &err));
         check(repl_node_status(node, &state, &err));
-    if (!follows)
-        listen_on(options.port);
+    }
     puts("running");
-    while (loop_turn(io, -1) == 0)
+    while (repl_host_turn(host, -1, &err) == 0)
         report_durable_offsets();
     return 1;
 }

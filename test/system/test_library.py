@@ -9,6 +9,8 @@ from harness.process import run
 from harness.tools import BUILD, ROOT
 
 HEADERS = sorted((ROOT / "include/librepl").glob("*.h"))
+HOST_HEADER = ROOT / "include/librepl/host.h"
+CORE_HEADERS = [header for header in HEADERS if header != HOST_HEADER]
 PAGES = [*sorted((ROOT / "man").glob("*.[1357]")), BUILD / "man/librepl.conf.5"]
 FUNCTION_PAGES = [page for page in PAGES if page.suffix == ".3"]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", f"-I{ROOT / 'include'}"]
@@ -32,8 +34,8 @@ def imports() -> list[tuple[str, str]]:
     return found
 
 
-def declared_functions() -> set[str]:
-    text = re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in HEADERS), flags=re.DOTALL)
+def declared_functions(headers: list[Path] = HEADERS) -> set[str]:
+    text = re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in headers), flags=re.DOTALL)
     return set(re.findall(r"\b(repl_\w+)\((?!\*)", text))
 
 
@@ -57,17 +59,35 @@ def test_library_has_no_writable_globals() -> None:
     assert [name for name in writable if not name.startswith(("__", "."))] == []
 
 
-def test_headers_symbol_map_exports_and_manual_name_the_same_functions() -> None:
-    declared = declared_functions()
-    table = run(["nm", "-D", "--defined-only", BUILD / "librepl.so"]).stdout
+@pytest.mark.parametrize(
+    ("name", "folder", "headers"),
+    [("librepl", "lib", CORE_HEADERS), ("librepl-host", "examples/host", [HOST_HEADER])],
+    ids=["librepl", "librepl-host"],
+)
+def test_headers_symbol_map_and_exports_name_the_same_functions(
+    name: str, folder: str, headers: list[Path]
+) -> None:
+    declared = declared_functions(headers)
+    table = run(["nm", "-D", "--defined-only", BUILD / f"{name}.so"]).stdout
     assert set(re.findall(r" T (\w+)", table)) == declared
-    assert set(re.findall(r"(repl_\w+);", (ROOT / "lib/librepl.map").read_text())) == declared
-    assert sorted(name for page in FUNCTION_PAGES for name in page_names(page)) == sorted(declared)
+    assert set(re.findall(r"(repl_\w+);", (ROOT / folder / f"{name}.map").read_text())) == declared
+
+
+def test_manual_has_each_function_once() -> None:
+    names = [name for page in FUNCTION_PAGES for name in page_names(page)]
+    assert sorted(names) == sorted(declared_functions())
+
+
+def test_archives_keep_to_their_prefix_and_share_no_name() -> None:
+    listing = run(["nm", "-g", "--defined-only", BUILD / "librepl.a", BUILD / "librepl-host.a"])
+    names = re.findall(r" [TDRB] (?!__)(\S+)", listing.stdout)
+    assert [name for name in names if not name.startswith("repl_")] == []
+    assert len(names) == len(set(names))
 
 
 def test_umbrella_header_includes_the_rest() -> None:
     used = run(["cc", "-MM", f"-I{ROOT / 'include'}", ROOT / "include/librepl/repl.h"]).stdout
-    assert [header.name for header in HEADERS if str(header) not in used] == []
+    assert [header.name for header in CORE_HEADERS if str(header) not in used] == []
 
 
 @pytest.mark.parametrize("header", HEADERS, ids=lambda path: path.name)
