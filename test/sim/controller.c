@@ -4,13 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sim/sim.h"
+#include "sim/hosted.h"
 
 #define MOST_DECISIONS 4096
 #define MOST_PROPOSALS 64
 #define MOST_PROPOSAL_DELAY_MS 300
-
-const repl_uuid topic_id = {{0x51, 0x11, [15] = 0x77}};
 
 typedef struct decision {
     uint8_t *batch;
@@ -24,13 +22,12 @@ typedef struct proposal {
     int64_t made_ms, due_ms;
 } proposal;
 
-typedef struct controller {
-    partition_state states[PARTITIONS];
+static struct {
     int64_t lost_data_ms[MOST_NODES];
     decision decisions[MOST_DECISIONS];
     proposal proposals[MOST_PROPOSALS];
     size_t decision_count, proposal_count;
-} controller;
+} model;
 
 static uint32_t bit(int32_t id)
 {
@@ -46,23 +43,22 @@ static repl_meta_record *new_record(sim *s, int32_t kind)
 
 static void append(sim *s, repl_meta_record *record)
 {
-    controller *c = s->controller;
     repl_record entry = {.size = sizeof entry};
     repl_builder *builder = NULL;
     const uint8_t *batch = NULL;
-    if (c->decision_count == MOST_DECISIONS)
+    if (model.decision_count == MOST_DECISIONS)
         sim_fail(s, "catches up", "the partitions never stop changing");
-    decision *made = &c->decisions[c->decision_count];
+    decision *made = &model.decisions[model.decision_count];
     OK(repl_meta_record_encode(record, &entry.value, &entry.value_length, ERR));
     OK(repl_builder_new(s->clients->engine, REPL_CODEC_NONE, &builder, ERR));
     OK(repl_builder_add(builder, &entry, ERR));
     OK(repl_builder_finish(builder, &batch, &made->length, ERR));
     made->batch = memcpy(calloc(1, made->length), batch, made->length);
     /* The base offset, and a leader epoch of 1. */
-    made->batch[6] = (uint8_t)(c->decision_count >> 8);
-    made->batch[7] = (uint8_t)c->decision_count++;
+    made->batch[6] = (uint8_t)(model.decision_count >> 8);
+    made->batch[7] = (uint8_t)model.decision_count++;
     memcpy(made->batch + 12, (uint8_t[]){0, 0, 0, 1}, 4);
-    memcpy(made->states, c->states, sizeof made->states);
+    memcpy(made->states, s->partitions, sizeof made->states);
     repl_builder_free(builder);
     repl_meta_record_free(record);
 }
@@ -82,10 +78,10 @@ static void set_members(repl_meta_record *record, const char *list, const partit
 
 static repl_meta_record *partition_record(sim *s, int32_t kind, int32_t partition, bool with_leader)
 {
-    const partition_state *state = &s->controller->states[partition];
+    const partition_state *state = &s->partitions[partition];
     repl_meta_record *record = new_record(s, kind);
     OK(repl_meta_record_set_number(record, "partition_id", partition, ERR));
-    OK(repl_meta_record_set_bytes(record, "topic_id", &topic_id, sizeof topic_id, ERR));
+    OK(repl_meta_record_set_bytes(record, "topic_id", &s->topic_id, sizeof s->topic_id, ERR));
     set_members(record, "isr", state, state->isr);
     if (with_leader)
         OK(repl_meta_record_set_number(record, "leader", state->leader, ERR));
@@ -94,7 +90,7 @@ static repl_meta_record *partition_record(sim *s, int32_t kind, int32_t partitio
 
 static void change(sim *s, int32_t partition, uint32_t isr, int32_t leader, bool new_epoch)
 {
-    partition_state *state = &s->controller->states[partition];
+    partition_state *state = &s->partitions[partition];
     state->isr = isr;
     state->leader = leader;
     state->leader_epoch += new_epoch;
@@ -104,23 +100,25 @@ static void change(sim *s, int32_t partition, uint32_t isr, int32_t leader, bool
     append(s, partition_record(s, REPL_META_PARTITION_CHANGE, partition, new_epoch));
 }
 
-controller *controller_new(sim *s)
+void controller_open(sim *s)
 {
-    s->controller = calloc(1, sizeof *s->controller);
+    memset(&model, 0, sizeof model);
+    s->topic_id = (repl_uuid){{0x51, 0x11, [15] = 0x77}};
     repl_meta_record *record = new_record(s, REPL_META_FEATURE_LEVEL);
     OK(repl_meta_record_set_bytes(record, "name", "metadata.version", 16, ERR));
     OK(repl_meta_record_set_number(record, "feature_level", REPL_META_VERSION_HIGHEST, ERR));
     append(s, record);
     record = new_record(s, REPL_META_TOPIC);
     OK(repl_meta_record_set_bytes(record, "name", TOPIC, strlen(TOPIC), ERR));
-    OK(repl_meta_record_set_bytes(record, "topic_id", &topic_id, sizeof topic_id, ERR));
+    OK(repl_meta_record_set_bytes(record, "topic_id", &s->topic_id, sizeof s->topic_id, ERR));
     append(s, record);
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        partition_state *state = &s->controller->states[partition];
+        partition_state *state = &s->partitions[partition];
         for (int i = 0; i < REPLICAS; i++) {
             state->replicas[i] = (2 * partition + i) % s->node_count;
             state->isr |= bit(state->replicas[i]);
         }
+        state->replica_count = REPLICAS;
         state->leader = state->replicas[0];
         record = partition_record(s, REPL_META_PARTITION, partition, true);
         set_members(record, "replicas", state, state->isr);
@@ -128,40 +126,34 @@ controller *controller_new(sim *s)
         OK(repl_meta_record_set_number(record, "partition_epoch", 0, ERR));
         append(s, record);
     }
-    return s->controller;
 }
 
-void controller_free(controller *c)
+void controller_close(sim *s)
 {
-    for (size_t i = 0; i < c->decision_count; i++)
-        free(c->decisions[i].batch);
-    free(c);
+    (void)s;
+    for (size_t i = 0; i < model.decision_count; i++)
+        free(model.decisions[i].batch);
 }
 
-const partition_state *controller_state(const sim *s, int32_t partition)
+const partition_state *controller_state_at(int64_t offset, int32_t partition)
 {
-    return &s->controller->states[partition];
+    return &model.decisions[offset].states[partition];
 }
 
-const partition_state *controller_state_at(const sim *s, int64_t offset, int32_t partition)
+int64_t controller_end(void)
 {
-    return &s->controller->decisions[offset].states[partition];
+    return (int64_t)model.decision_count;
 }
 
-int64_t controller_end(const sim *s)
+const uint8_t *controller_batch(int64_t offset, size_t *length)
 {
-    return (int64_t)s->controller->decision_count;
-}
-
-const uint8_t *controller_batch(const sim *s, int64_t offset, size_t *length)
-{
-    *length = s->controller->decisions[offset].length;
-    return s->controller->decisions[offset].batch;
+    *length = model.decisions[offset].length;
+    return model.decisions[offset].batch;
 }
 
 void controller_elect(sim *s, int32_t partition, bool unclean)
 {
-    const partition_state *state = controller_state(s, partition);
+    const partition_state *state = &s->partitions[partition];
     int32_t chosen = state->replicas[sim_random(s, REPLICAS)];
     bool in_sync = state->isr & bit(chosen);
     if (s->nodes[chosen].state != NODE_RUNNING || (!in_sync && !unclean))
@@ -175,7 +167,7 @@ void controller_elect(sim *s, int32_t partition, bool unclean)
 bool controller_can_spare(const sim *s, const node *n)
 {
     for (int32_t partition = 0; partition < PARTITIONS; partition++)
-        if (controller_state(s, partition)->isr == bit(n->id))
+        if (s->partitions[partition].isr == bit(n->id))
             return false;
     return true;
 }
@@ -184,9 +176,9 @@ bool controller_can_spare(const sim *s, const node *n)
 void controller_on_restart(sim *s, const node *n, bool lost_data)
 {
     if (lost_data)
-        s->controller->lost_data_ms[n->id] = s->now_ms;
+        model.lost_data_ms[n->id] = s->now_ms;
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        const partition_state *state = controller_state(s, partition);
+        const partition_state *state = &s->partitions[partition];
         uint32_t isr = lost_data ? state->isr & ~bit(n->id) : state->isr;
         bool led = state->leader == n->id;
         if (!isr) {
@@ -200,10 +192,9 @@ void controller_on_restart(sim *s, const node *n, bool lost_data)
 
 void controller_propose(sim *s, const node *leader, const repl_assignment *given)
 {
-    controller *c = s->controller;
-    if (c->proposal_count == MOST_PROPOSALS)
+    if (model.proposal_count == MOST_PROPOSALS)
         sim_fail(s, "catches up", "leaders never stop proposing");
-    proposal *p = &c->proposals[c->proposal_count++];
+    proposal *p = &model.proposals[model.proposal_count++];
     *p = (proposal){given->partition, {leader->id, given->leader_epoch, given->partition_epoch}};
     /* The leader may have made it while it could not reach the controller. */
     p->made_ms = leader->deaf_until_ms + STEP_MS >= s->now_ms ||
@@ -222,12 +213,12 @@ static void refuse(sim *s, const proposal *p)
     const node *leader = &s->nodes[p->asked.leader];
     repl_assignment refused = {.size = sizeof refused,
                                .topic = TOPIC,
-                               .topic_id = topic_id,
+                               .topic_id = s->topic_id,
                                .partition = p->partition,
                                .leader = leader->id,
                                .leader_epoch = p->asked.leader_epoch,
                                .partition_epoch = p->asked.partition_epoch,
-                               .replicas = controller_state(s, p->partition)->replicas,
+                               .replicas = s->partitions[p->partition].replicas,
                                .replica_count = REPLICAS,
                                .isr = &p->asked.leader,
                                .isr_count = 1};
@@ -239,7 +230,7 @@ static void refuse(sim *s, const proposal *p)
 
 static void judge(sim *s, const proposal *p)
 {
-    const partition_state *state = controller_state(s, p->partition);
+    const partition_state *state = &s->partitions[p->partition];
     /* A stale proposal gets no answer: its leader will learn of the newer state. */
     if (p->asked.partition_epoch != state->partition_epoch)
         return;
@@ -248,7 +239,7 @@ static void judge(sim *s, const proposal *p)
     uint32_t joining = p->asked.isr & ~state->isr;
     for (int32_t id = 0; id < s->node_count; id++) {
         /* This stands for Kafka's check of broker epochs. */
-        if ((joining & bit(id)) && s->controller->lost_data_ms[id] >= p->made_ms) {
+        if ((joining & bit(id)) && model.lost_data_ms[id] >= p->made_ms) {
             refuse(s, p);
             return;
         }
@@ -259,16 +250,15 @@ static void judge(sim *s, const proposal *p)
 
 void controller_step(sim *s)
 {
-    controller *c = s->controller;
-    for (size_t i = c->proposal_count; i-- > 0;) {
-        proposal p = c->proposals[i];
+    for (size_t i = model.proposal_count; i-- > 0;) {
+        proposal p = model.proposals[i];
         if (p.due_ms <= s->now_ms) {
-            c->proposals[i] = c->proposals[--c->proposal_count];
+            model.proposals[i] = model.proposals[--model.proposal_count];
             judge(s, &p);
         }
     }
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        const partition_state *state = controller_state(s, partition);
+        const partition_state *state = &s->partitions[partition];
         if ((state->leader < 0 || s->nodes[state->leader].state == NODE_DOWN) && sim_one_in(s, 10))
             controller_elect(s, partition, s->allows_unclean && !s->calm && sim_one_in(s, 10));
         /* A follower that is down while its partition is idle is fenced, as a controller does. */

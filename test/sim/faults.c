@@ -13,10 +13,23 @@ static int index_of(const sim *s, const world *w)
     return MOST_NODES;
 }
 
+/* It must not follow a leader, and so cut a log, before its recovery has been checked. */
+static bool awaits_check(const node *n)
+{
+    return n->state == NODE_STARTING && !n->is_watched && n->mode != REPL_NODE_HOSTED;
+}
+
+static void lose_touch(node *n)
+{
+    if (n->sim->topology->lost_touch)
+        n->sim->topology->lost_touch(n);
+}
+
 static bool is_silent(const sim *s, int index)
 {
     return index < MOST_NODES &&
-           (s->nodes[index].w->paused || node_disk_has_stopped(&s->nodes[index]));
+           (s->nodes[index].w->paused || node_disk_has_stopped(&s->nodes[index]) ||
+            awaits_check(&s->nodes[index]));
 }
 
 bool faults_gate(void *context, world *from, world *to)
@@ -51,9 +64,7 @@ static void isolate(sim *s, node *n)
         block(s, other, (uint64_t)n->id, n->deaf_until_ms);
         block(s, (uint64_t)n->id, other, n->deaf_until_ms);
     }
-    for (int32_t partition = 0; partition < PARTITIONS; partition++)
-        if (controller_state(s, partition)->leader == n->id)
-            controller_elect(s, partition, false);
+    lose_touch(n);
 }
 
 /* The node dies inside one of its next file calls, or soon anyway. */
@@ -68,6 +79,7 @@ static void doom(sim *s, node *n)
 
 static void jump_clock(sim *s, node *n)
 {
+    sim_trace(s, "the clocks of node %d jump", n->id);
     sim_count(PATH_CLOCK_JUMP);
     n->w->now_ms += (int64_t)sim_random(s, MOST_FAULT_MS);
     n->w->wall_ms =
@@ -79,7 +91,9 @@ static void inject(sim *s, node *n)
     switch (sim_random(s, 10)) {
     case 0:
         sim_count(PATH_CUT_CONNECTIONS);
+        sim_trace(s, "connections of node %d or of the clients are cut", n->id);
         net_cut(s->net, sim_one_in(s, 4) ? s->clients : n->w);
+        lose_touch(n);
         break;
     case 1:
     case 2:
@@ -89,6 +103,7 @@ static void inject(sim *s, node *n)
         sim_trace(s, "node %d pauses", n->id);
         sim_count(PATH_PAUSED);
         n->paused_until_ms = a_while(s, MOST_FAULT_MS);
+        lose_touch(n);
         break;
     case 4:
         jump_clock(s, n);
@@ -101,13 +116,13 @@ static void inject(sim *s, node *n)
         doom(s, n);
         break;
     default:
-        controller_elect(s, (int32_t)sim_random(s, PARTITIONS), s->allows_unclean);
+        s->topology->meddle(s, n);
     }
 }
 
 void faults_step(sim *s)
 {
-    if (!s->calm && sim_one_in(s, 40))
+    if (!s->calm && sim_one_in(s, s->topology->steps_between_faults))
         inject(s, &s->nodes[sim_random(s, (uint64_t)s->node_count)]);
     /* Ordinary latency: some direction is always late by a few steps. */
     for (int i = 0; i < 3 && !s->calm; i++) {

@@ -2,7 +2,7 @@
  * from them after a crash, and takes its assignments from that image. */
 #include <stdlib.h>
 
-#include "sim/sim.h"
+#include "sim/hosted.h"
 
 #define DIRECTORY "/meta/__cluster_metadata-0"
 
@@ -39,7 +39,7 @@ learner *learner_open(node *n)
         OK(repl_log_set(l->log, "remote.storage.enable", "false", ERR));
     }
     OK(repl_meta_loader_new(n->w->engine, NULL, &l->loader, ERR));
-    OK(repl_meta_loader_set_watermark(l->loader, controller_end(n->sim), ERR));
+    OK(repl_meta_loader_set_watermark(l->loader, controller_end(), ERR));
     return l;
 }
 
@@ -57,9 +57,9 @@ void learner_close(node *n, bool orderly)
 
 static void assign(node *n, const repl_meta_image *image, int64_t offset, int32_t partition)
 {
-    const partition_state *decided = controller_state_at(n->sim, offset, partition);
+    const partition_state *decided = controller_state_at(offset, partition);
     repl_meta_partition state = {.size = sizeof state};
-    OK(repl_meta_image_partition(image, &topic_id, partition, &state));
+    OK(repl_meta_image_partition(image, &n->sim->topic_id, partition, &state));
     uint32_t isr = 0;
     for (uint32_t i = 0; i < state.isr_count; i++)
         isr |= 1U << state.isr[i];
@@ -71,7 +71,7 @@ static void assign(node *n, const repl_meta_image *image, int64_t offset, int32_
         return;
     repl_assignment assignment = {.size = sizeof assignment,
                                   .topic = TOPIC,
-                                  .topic_id = topic_id,
+                                  .topic_id = n->sim->topic_id,
                                   .partition = partition,
                                   .leader = state.leader,
                                   .leader_epoch = state.leader_epoch,
@@ -93,9 +93,9 @@ static void follow(node *n)
     if (!succeeded(n, repl_log_describe(l->log, &log, ERR)))
         return;
     /* A snapshot may have outlived the unsynced end of the log; then the log catches up first. */
-    for (int64_t at = log.end_offset; at < controller_end(n->sim) && !sim_one_in(n->sim, 3); at++) {
+    for (int64_t at = log.end_offset; at < controller_end() && !sim_one_in(n->sim, 3); at++) {
         size_t length = 0;
-        const uint8_t *batch = controller_batch(n->sim, at, &length);
+        const uint8_t *batch = controller_batch(at, &length);
         if (!succeeded(n, repl_log_replicate(l->log, batch, length, ERR)))
             return;
         OK(repl_meta_loader_feed(l->loader, batch, length, ERR));

@@ -1,8 +1,10 @@
 /* One run for each seed: faults for a while, then calm, then the final checks.
- * SEED is the first seed and SEEDS how many; TRACE=1 tells what happens. */
+ * SEED is the first seed and SEEDS how many; TRACE=1 tells what happens.
+ * TOPOLOGY names the one that every seed runs; otherwise they take turns. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,6 +14,14 @@
 #define FAULTY_MS 15000
 #define MOST_CALM_MS 120000
 #define SEEDS_TO_REACH_ALL_PATHS 200
+#define START_OF_2027_MS INT64_C(1798761600000) /* Late enough to raise a leader's epochs. */
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static const topology *const topologies[] = {&hosted_topology, &standalone_topology,
+                                             &brokers_topology};
+/* Each runs wherever the topology offers what it needs. */
+static const workload *const workloads[] = {&producers_workload, &readers_workload, &admin_workload,
+                                            &producer_ids_workload};
 
 /* Shared, because Check runs each seed in a process of its own. */
 static uint64_t *path_counts;
@@ -61,9 +71,20 @@ void sim_fail(const sim *s, const char *check, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    ck_abort_msg("SEED=%llu at %lld ms, policy %d: [%s] %s", (unsigned long long)s->seed,
-                 (long long)s->now_ms, s->policy, check, text);
+    ck_abort_msg("SEED=%llu at %lld ms, %s, policy %d: [%s] %s", (unsigned long long)s->seed,
+                 (long long)s->now_ms, s->topology->name, s->policy, check, text);
     abort();
+}
+
+void sim_list_members(const sim *s, char *text, size_t capacity)
+{
+    for (int i = 0, at = 0; i < s->member_count; i++)
+        at += snprintf(text + at, capacity - (size_t)at, "%snode:%d", i ? "," : "", FIRST_PORT + i);
+}
+
+static bool takes_part(const sim *s, const workload *load)
+{
+    return !(load->needs & ~s->topology->offers);
 }
 
 static void tick(world *w)
@@ -81,21 +102,25 @@ static void step(sim *s)
     for (int i = 0; i < s->node_count; i++)
         tick(s->nodes[i].w);
     faults_step(s);
-    controller_step(s);
     bucket_step(s);
-    producers_step(s);
     net_run(s->net);
     for (int i = 0; i < s->node_count; i++)
         node_step(&s->nodes[i]);
-    readers_step(s);
+    s->topology->step(s);
+    for (size_t i = 0; i < COUNT(workloads); i++)
+        if (takes_part(s, workloads[i]))
+            workloads[i]->step(s);
 }
 
-static bool has_settled(const sim *s)
+static bool has_settled(sim *s)
 {
-    return producers_idle(s) && replicas_caught_up(s);
+    for (size_t i = 0; i < COUNT(workloads); i++)
+        if (takes_part(s, workloads[i]) && workloads[i]->is_idle && !workloads[i]->is_idle(s))
+            return false;
+    return replicas_caught_up(s) && (!s->topology->has_settled || s->topology->has_settled(s));
 }
 
-static bool has_stopped(const sim *s)
+static bool has_stopped(sim *s)
 {
     for (int i = 0; i < s->node_count; i++)
         if (s->nodes[i].state != NODE_DOWN)
@@ -103,7 +128,7 @@ static bool has_stopped(const sim *s)
     return true;
 }
 
-static void run_until(sim *s, bool (*done)(const sim *), const char *what)
+void sim_run_until(sim *s, bool (*done)(sim *), const char *what)
 {
     sim_trace(s, "waiting until %s", what);
     for (int64_t deadline_ms = s->now_ms + MOST_CALM_MS; !done(s); step(s))
@@ -113,30 +138,55 @@ static void run_until(sim *s, bool (*done)(const sim *), const char *what)
         }
 }
 
+static const char *forced_topology(void)
+{
+    const char *name = getenv("TOPOLOGY");
+    return name && *name ? name : NULL;
+}
+
+static const topology *choose_topology(uint64_t seed)
+{
+    const char *name = forced_topology();
+    for (size_t i = 0; name && i < COUNT(topologies); i++)
+        if (!strcmp(name, topologies[i]->name))
+            return topologies[i];
+    ck_assert_msg(!name, "there is no topology %s", name);
+    return topologies[seed % COUNT(topologies)];
+}
+
+static world *new_world(sim *s, uint32_t flags)
+{
+    world *w = world_new(random_next(&s->random_state), flags);
+    w->wall_ms = START_OF_2027_MS;
+    net_join(s->net, w);
+    return w;
+}
+
 static void set_up(sim *s, uint64_t seed)
 {
-    *s = (sim){.seed = seed, .random_state = seed};
+    *s = (sim){.topology = choose_topology(seed), .seed = seed, .random_state = seed};
     s->policy = (policy)sim_random(s, POLICY_COUNT);
     s->allows_unclean = sim_one_in(s, 4);
     s->commits_durably = sim_one_in(s, 2);
-    s->node_count = REPLICAS + (int)sim_random(s, MOST_NODES - REPLICAS + 1);
+    for (int32_t partition = 0; partition < PARTITIONS; partition++)
+        s->partitions[partition].leader = -1;
     s->net = net_new(random_next(&s->random_state));
     net_set_gate(s->net, faults_gate, s);
     net_set_piece_bytes(s->net, sim_one_in(s, 4) ? 200 : 0);
-    s->clients = world_new(random_next(&s->random_state), 0);
-    net_join(s->net, s->clients);
-    for (int i = 0; i < s->node_count; i++) {
-        uint32_t flags = sim_one_in(s, 4) ? 0 : REPL_ENV_HOST_JOBS;
-        s->nodes[i] =
-            (node){.sim = s, .id = i, .w = world_new(random_next(&s->random_state), flags)};
-        s->nodes[i].w->job_delay_ms = sim_one_in(s, 3) ? 60 : 10;
-        net_join(s->net, s->nodes[i].w);
-    }
+    s->clients = new_world(s, 0);
+    OK(repl_engine_set(s->clients->engine, "request.timeout.ms", "1000", ERR));
+    OK(repl_engine_set(s->clients->engine, "socket.connection.setup.timeout.ms", "1000", ERR));
     s->history = history_new();
     s->bucket = bucket_new();
-    s->controller = controller_new(s);
-    s->producers = producers_new(s);
-    s->readers = readers_new(s);
+    s->topology->open(s);
+    for (int i = 0; i < s->node_count; i++) {
+        uint32_t flags = sim_one_in(s, 4) ? 0 : REPL_ENV_HOST_JOBS;
+        s->nodes[i] = (node){.sim = s, .id = i, .w = new_world(s, flags)};
+        s->nodes[i].w->job_delay_ms = sim_one_in(s, 3) ? 60 : 10;
+    }
+    for (size_t i = 0; i < COUNT(workloads); i++)
+        if (takes_part(s, workloads[i]))
+            workloads[i]->open(s);
 }
 
 static void tear_down(sim *s)
@@ -145,10 +195,12 @@ static void tear_down(sim *s)
         s->nodes[i].down_until_ms = INT64_MAX;
         node_stop(&s->nodes[i]);
     }
-    run_until(s, has_stopped, "every node has stopped");
-    readers_free(s->readers);
-    producers_free(s->producers);
-    controller_free(s->controller);
+    sim_run_until(s, has_stopped, "every node has stopped");
+    for (size_t i = 0; i < COUNT(workloads); i++)
+        if (takes_part(s, workloads[i]))
+            workloads[i]->close(s);
+    if (s->topology->close)
+        s->topology->close(s);
     net_free(s->net);
     bucket_free(s->bucket);
     history_free(s->history);
@@ -164,12 +216,11 @@ static void run_seed(int index)
     while (s.now_ms < FAULTY_MS)
         step(&s);
     s.calm = true;
-    run_until(&s, has_settled, "all replicas are in sync and all batches acknowledged");
-    run_until(&s, readers_caught_up, "the readers are at the end");
-    readers_check_end(&s);
-    readers_rewind(&s);
-    run_until(&s, readers_caught_up, "the readers have read everything again");
-    readers_check_end(&s);
+    sim_run_until(&s, has_settled, "all replicas are in sync and all requests answered");
+    for (size_t i = 0; i < COUNT(workloads); i++)
+        if (takes_part(&s, workloads[i]) && workloads[i]->check_end)
+            workloads[i]->check_end(&s);
+    sim_run_until(&s, has_settled, "all replicas are still in sync");
     replicas_check_final(&s);
     tear_down(&s);
 }
@@ -183,8 +234,8 @@ static void report_paths(int index)
         printf("%12llu  %s\n", (unsigned long long)path_counts[path], path_names[path]);
     fflush(stdout);
     for (int path = 0; path < PATH_COUNT; path++)
-        ck_assert_msg(path_counts[path] || seeds < SEEDS_TO_REACH_ALL_PATHS, "no run had any %s",
-                      path_names[path]);
+        ck_assert_msg(path_counts[path] || seeds < SEEDS_TO_REACH_ALL_PATHS || forced_topology(),
+                      "no run had any %s", path_names[path]);
 }
 
 __attribute__((constructor)) static void register_runs(void)

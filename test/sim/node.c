@@ -1,9 +1,8 @@
-/* The host around one node: it starts it, stops it, lets it die, and carries its ISR proposals. */
+/* The host around one node: it starts it, stops it and lets it die. */
 #include <stdio.h>
+#include <string.h>
 
 #include "sim/sim.h"
-
-typedef const char *const setting[2];
 
 /* Small segments and short times, so that everything happens within seconds. */
 static setting common_settings[] = {
@@ -32,7 +31,7 @@ static setting common_settings[] = {
     {NULL, NULL},
 };
 
-static setting policy_settings[POLICY_COUNT][4] = {
+setting policy_settings[POLICY_COUNT][4] = {
     [EXPIRE] = {{"retention.bytes", "10000"}},
     [COMPACT] = {{"cleanup.policy", "compact"}, {"min.cleanable.dirty.ratio", "0.1"}},
     [TIER] = {{"remote.storage.enable", "true"}, {"local.retention.bytes", "5000"}},
@@ -41,10 +40,10 @@ static setting policy_settings[POLICY_COUNT][4] = {
                          {"retention.bytes", "20000"}},
 };
 
-static void apply(repl_engine *engine, const setting *settings)
+void node_set(node *n, const setting *settings)
 {
     for (; (*settings)[0]; settings++)
-        OK(repl_engine_set(engine, (*settings)[0], (*settings)[1], ERR));
+        OK(repl_engine_set(n->w->engine, (*settings)[0], (*settings)[1], ERR));
 }
 
 static void configure(node *n)
@@ -54,8 +53,7 @@ static void configure(node *n)
     char id[16];
     snprintf(id, sizeof id, "%d", n->id);
     OK(repl_engine_set(engine, "node.id", id, ERR));
-    apply(engine, common_settings);
-    apply(engine, policy_settings[s->policy]);
+    node_set(n, common_settings);
     if (s->commits_durably)
         OK(repl_engine_set(engine, "repl.commit.sync", "true", ERR));
     if (sim_one_in(s, 2))
@@ -71,6 +69,8 @@ static void configure(node *n)
 static int accept_peer(void *context, repl_conn **out)
 {
     node *n = context;
+    if (n->state != NODE_RUNNING && n->state != NODE_STOPPING)
+        return REPL_EAGAIN;
     return repl_node_accept(n->handle, NULL, 0, REPL_ACCEPT_PEER, NULL, out, NULL);
 }
 
@@ -90,41 +90,6 @@ static int count_journal(void *user, const repl_store *store, const repl_progres
     return 0;
 }
 
-static void start(node *n)
-{
-    sim_trace(n->sim, "node %d starts", n->id);
-    configure(n);
-    if (n->sim->policy >= TIER) {
-        repl_tier_hooks hooks = bucket_hooks(n);
-        repl_tier_options tier = {.size = sizeof tier, .hooks = &hooks, .owner = "sim"};
-        OK(repl_tier_open(n->w->engine, &tier, &n->tier, ERR));
-    }
-    repl_store_options store = {
-        .size = sizeof store, .flags = REPL_STORE_CREATE, .progress = count_journal};
-    repl_node_options options = {.size = sizeof options,
-                                 .mode = REPL_NODE_HOSTED,
-                                 .host = "node",
-                                 .port = FIRST_PORT + n->id,
-                                 .store = &store,
-                                 .tier = n->tier};
-    n->state = NODE_STARTING;
-    int rc = repl_node_open(n->w->engine, "/data", &options, &n->handle, ERR);
-    if (!node_disk_has_stopped(n))
-        OK(rc);
-}
-
-static void begin_running(node *n)
-{
-    n->state = NODE_RUNNING;
-    n->started_ms = n->sim->now_ms;
-    replicas_check_recovery(n);
-    controller_on_restart(n->sim, n, false);
-    for (int32_t id = 0; id < n->sim->node_count; id++)
-        OK(repl_node_set_broker(n->handle, id, "node", FIRST_PORT + id, NULL, ERR));
-    net_listen(n->sim->net, n->w, FIRST_PORT + n->id, accept_peer, n);
-    n->learner = learner_open(n);
-}
-
 static uint32_t env_flags(node *n)
 {
     return sim_one_in(n->sim, 4) ? 0 : REPL_ENV_HOST_JOBS;
@@ -135,45 +100,51 @@ static void go_down(node *n)
     n->state = NODE_DOWN;
     n->handle = NULL;
     n->tier = NULL;
+    n->is_watched = false;
     n->dies_by_ms = 0;
     n->faults_before = memfs_count(n->w->disk)->faults;
     if (n->down_until_ms != INT64_MAX)
         n->down_until_ms = n->sim->now_ms + (int64_t)sim_random(n->sim, 3000);
 }
 
+static void tell_ending(node *n, ending how)
+{
+    if (n->sim->topology->ending)
+        n->sim->topology->ending(n, how);
+}
+
 void node_crash(node *n)
 {
     sim *s = n->sim;
     bool loses_power =
-        n->loses_power && (s->allows_unclean || s->commits_durably || controller_can_spare(s, n));
+        n->loses_power && (!s->topology->may_lose_power || s->topology->may_lose_power(n));
     sim_trace(s, "node %d %s", n->id, loses_power ? "loses power" : "is killed");
     sim_count(loses_power ? PATH_POWER_CUT : PATH_KILLED);
     if (node_disk_has_stopped(n))
         sim_count(PATH_DIED_IN_FILE_CALL);
     replicas_watch(n);
     n->was_killed = !loses_power && !node_disk_has_stopped(n) && n->state == NODE_RUNNING;
-    learner_close(n, false);
+    tell_ending(n, loses_power ? LOST_POWER : KILLED);
     net_abandon(s->net, n->w);
     bucket_abandon(n);
     world_kill(n->w, env_flags(n));
-    if (loses_power) {
+    if (loses_power)
         memfs_power_cut(n->w->disk, sim_one_in(s, 3) ? MEMFS_LOSE_ALL : MEMFS_LOSE_SOME);
-        controller_on_restart(s, n, !s->commits_durably);
-    }
     go_down(n);
 }
 
 void node_stop(node *n)
 {
-    if (n->state != NODE_RUNNING)
+    if (n->state != NODE_RUNNING && !(n->state == NODE_STARTING && n->is_watched))
         return;
     sim_trace(n->sim, "node %d stops", n->id);
     sim_count(PATH_STOPPED);
     replicas_watch(n);
     n->state = NODE_STOPPING;
-    learner_close(n, true);
-    net_listen(n->sim->net, n->w, FIRST_PORT + n->id, NULL, NULL);
+    tell_ending(n, STOPPED_IN_ORDER);
     OK(repl_node_stop(n->handle, ERR));
+    /* A broker goes on until its controller lets it go. */
+    n->is_watched = n->is_watched && repl_node_store(n->handle);
 }
 
 /* Everything is freed here, so that a leak or a lost job shows. */
@@ -181,6 +152,7 @@ static void finish_stopping(node *n)
 {
     sim *s = n->sim;
     int64_t job_delay_ms = n->w->job_delay_ms;
+    sim_trace(s, "node %d has stopped", n->id);
     memfs_fail(n->w->disk, 0, 0, false);
     net_cut(s->net, n->w);
     OK(repl_node_close(n->handle, ERR));
@@ -196,10 +168,37 @@ static void finish_stopping(node *n)
     go_down(n);
 }
 
+static void start(node *n)
+{
+    const topology *shape = n->sim->topology;
+    repl_store_options store = {
+        .size = sizeof store, .flags = REPL_STORE_CREATE, .progress = count_journal};
+    repl_node_options options = {
+        .size = sizeof options, .host = "node", .port = FIRST_PORT + n->id, .store = &store};
+    configure(n);
+    shape->prepare(n, &options);
+    sim_trace(n->sim, "node %d starts in mode %u", n->id, options.mode);
+    if (n->sim->policy >= TIER && options.mode != REPL_NODE_MIRROR) {
+        repl_tier_hooks hooks = bucket_hooks(n);
+        repl_tier_options tier = {.size = sizeof tier,
+                                  .hooks = &hooks,
+                                  .owner = options.mode == REPL_NODE_HOSTED ? "sim" : NULL};
+        OK(repl_tier_open(n->w->engine, &tier, &n->tier, ERR));
+    }
+    options.tier = n->tier;
+    n->mode = options.mode;
+    n->state = NODE_STARTING;
+    int rc = repl_node_open(n->w->engine, "/data", &options, &n->handle, ERR);
+    if (shape->opened && !shape->opened(n, rc))
+        finish_stopping(n);
+    else if (rc && !node_disk_has_stopped(n))
+        sim_fail(n->sim, "recovers", "node %d does not open: %s", n->id, test_error.message);
+}
+
 repl_log *node_log(const node *n, int32_t partition)
 {
     repl_log *log = NULL;
-    if (n->state == NODE_RUNNING)
+    if (n->is_watched && repl_node_store(n->handle))
         (void)repl_store_get(repl_node_store(n->handle), TOPIC, partition, &log, NULL);
     return log;
 }
@@ -210,7 +209,7 @@ uint32_t node_role(const node *n, int32_t partition)
     if (n->state != NODE_RUNNING)
         return REPL_ROLE_NONE;
     for (size_t i = 0; repl_node_partition_at(n->handle, i, &stats, NULL) == 0; i++)
-        if (stats.partition == partition)
+        if (stats.partition == partition && !strcmp(stats.topic, TOPIC))
             return stats.role;
     return REPL_ROLE_NONE;
 }
@@ -220,15 +219,19 @@ bool node_leads(const node *n, int32_t partition)
     return !n->w->paused && node_role(n, partition) == REPL_ROLE_LEADER;
 }
 
-static void serve(node *n)
+static void begin_running(node *n)
 {
-    replicas_watch(n);
-    if (n->sim->now_ms < n->deaf_until_ms)
-        return;
-    learner_step(n);
-    repl_assignment proposal = {.size = sizeof proposal};
-    while (!node_disk_has_stopped(n) && repl_node_next_proposal(n->handle, &proposal, ERR) == 0)
-        controller_propose(n->sim, n, &proposal);
+    sim_trace(n->sim, "node %d runs", n->id);
+    n->state = NODE_RUNNING;
+    net_listen(n->sim->net, n->w, FIRST_PORT + n->id, accept_peer, n);
+    if (n->sim->topology->running)
+        n->sim->topology->running(n);
+}
+
+static bool has_recovered(const node *n)
+{
+    repl_store *store = repl_node_store(n->handle);
+    return store && repl_store_status(store, NULL) == 0;
 }
 
 void node_step(node *n)
@@ -247,12 +250,19 @@ void node_step(node *n)
     uint32_t state = 0;
     if (repl_node_status(n->handle, &state, ERR))
         sim_fail(s, "recovers", "node %d failed: %s", n->id, test_error.message);
+    if (n->state == NODE_STARTING && !n->is_watched && has_recovered(n)) {
+        n->is_watched = true;
+        replicas_check_recovery(n);
+    }
+    replicas_watch(n);
     if (n->state == NODE_STARTING && state == REPL_NODE_RUNNING)
         begin_running(n);
     else if (n->state == NODE_STOPPING && state == REPL_NODE_STOPPED)
         finish_stopping(n);
-    else if (n->state == NODE_RUNNING)
-        serve(n);
+    else if (state == REPL_NODE_STOPPED)
+        sim_fail(s, "recovers", "node %d stopped unasked", n->id);
+    else if (n->state == NODE_RUNNING && s->topology->serve)
+        s->topology->serve(n);
     if (node_disk_has_stopped(n))
         node_crash(n);
 }

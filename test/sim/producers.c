@@ -1,6 +1,5 @@
 /* Idempotent producers that speak the wire protocol with acks=all and retry for ever, and for each
  * partition a transaction coordinator that appends through the leader's log, as a host may. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/engine.h"
@@ -37,11 +36,11 @@ typedef struct transaction {
     bool open;
 } transaction;
 
-typedef struct producers {
+static struct {
     producer senders[PRODUCERS];
     transaction transactions[PARTITIONS];
     uint32_t next_transaction;
-} producers;
+} all;
 
 static void build(sim *s, batch *out, record_id first, int32_t epoch, int32_t sequence)
 {
@@ -72,7 +71,7 @@ static int write_request(repl__call *call, repl_output *out, repl_error *err)
     producer *p = REPL__OWNER(call, producer, call);
     repl__produce_request_partition partition = {
         p->partition, {.data = p->pending.bytes, .length = p->pending.length}};
-    repl__produce_request_topic topic = {repl__span_of(TOPIC), topic_id, {&partition, 1}};
+    repl__produce_request_topic topic = {repl__span_of(TOPIC), p->sim->topic_id, {&partition, 1}};
     repl__produce_request request = {.acks = -1, .timeout_ms = 500, .topics = {&topic, 1}};
     return repl__call_encode(call, &request, out, err);
 }
@@ -93,7 +92,7 @@ static void on_response(repl__call *call, const void *response, const repl_error
         sim_count(PATH_RETRIED);
         /* Some go on sending to a deposed leader for a while. */
         if (!sim_one_in(p->sim, 4))
-            p->believed_leader = controller_state(p->sim, p->partition)->leader;
+            p->believed_leader = p->sim->partitions[p->partition].leader;
         return;
     }
     sim_count(PATH_ACKNOWLEDGED);
@@ -107,28 +106,25 @@ static repl__address address_of(int32_t node_id)
     return (repl__address){.host = "node", .port = FIRST_PORT + (node_id < 0 ? 0 : node_id)};
 }
 
-producers *producers_new(sim *s)
+static void open_producers(sim *s)
 {
-    producers *all = calloc(1, sizeof *all);
-    all->next_transaction = FIRST_TRANSACTION;
-    OK(repl_engine_set(s->clients->engine, "request.timeout.ms", "1000", ERR));
-    OK(repl_engine_set(s->clients->engine, "socket.connection.setup.timeout.ms", "1000", ERR));
+    memset(&all, 0, sizeof all);
+    all.next_transaction = FIRST_TRANSACTION;
     for (uint32_t i = 0; i < PRODUCERS; i++) {
-        producer *p = &all->senders[i];
+        producer *p = &all.senders[i];
         repl__address first = address_of(0);
         *p = (producer){.sim = s, .partition = (int32_t)(i % PARTITIONS), .next = {i, 0}};
         p->call =
             (repl__call){.api = &repl__produce_api, .write = write_request, .done = on_response};
         OK(repl__client_new(s->clients->engine, &first, &p->client, ERR));
     }
-    return all;
 }
 
-void producers_free(producers *all)
+static void close_producers(sim *s)
 {
+    (void)s;
     for (int i = 0; i < PRODUCERS; i++)
-        repl__client_free(all->senders[i].client);
-    free(all);
+        repl__client_free(all.senders[i].client);
 }
 
 static void step_producer(sim *s, producer *p)
@@ -155,13 +151,14 @@ static int send_marker(repl_log *log, uint32_t id, int64_t *offset)
 /* Data goes to any node that believes it leads. */
 static void send_data(sim *s, int32_t partition, transaction *t)
 {
-    node *n = &s->nodes[controller_state(s, partition)->replicas[sim_random(s, REPLICAS)]];
+    const partition_state *state = &s->partitions[partition];
+    node *n = &s->nodes[state->replicas[sim_random(s, (uint64_t)state->replica_count)]];
     batch data;
     if (!node_leads(n, partition) || node_disk_has_stopped(n))
         return;
     build(s, &data, t->next, 0, (int32_t)t->next.number);
     if (repl_log_append(node_log(n, partition), data.bytes, data.length, NULL, NULL) == 0 &&
-        n->id != controller_state(s, partition)->leader)
+        n->id != s->partitions[partition].leader)
         sim_count(PATH_DEPOSED_APPEND);
     t->next.number += data.count;
     t->batches_left--;
@@ -169,10 +166,10 @@ static void send_data(sim *s, int32_t partition, transaction *t)
 
 static void step_transaction(sim *s, int32_t partition, transaction *t)
 {
-    const partition_state *state = controller_state(s, partition);
+    const partition_state *state = &s->partitions[partition];
     record_id found;
     if (!t->open && !s->calm)
-        *t = (transaction){.next = {s->producers->next_transaction++, 0},
+        *t = (transaction){.next = {all.next_transaction++, 0},
                            .batches_left = 1 + (int)sim_random(s, 3),
                            .marker_epoch = -1,
                            .open = true};
@@ -198,27 +195,29 @@ static void step_transaction(sim *s, int32_t partition, transaction *t)
  */
 static void end_hanging_transaction(sim *s, int32_t partition)
 {
-    const partition_state *state = controller_state(s, partition);
+    const partition_state *state = &s->partitions[partition];
     if (state->leader < 0 || !node_leads(&s->nodes[state->leader], partition))
         return;
     const node *leader = &s->nodes[state->leader];
     bool hangs = false;
-    for (int i = 0; i < REPLICAS; i++) {
+    for (int i = 0; i < state->replica_count; i++) {
         const repl_log_info *info = &s->nodes[state->replicas[i]].views[partition].info;
         hangs |=
             info->stable_offset < info->high_watermark && info->high_watermark == info->end_offset;
     }
     if (hangs)
-        for (uint32_t id = FIRST_TRANSACTION; id < s->producers->next_transaction; id++)
+        for (uint32_t id = FIRST_TRANSACTION; id < all.next_transaction; id++)
             (void)send_marker(node_log(leader, partition), id, NULL);
 }
 
-void producers_step(sim *s)
+static void step(sim *s)
 {
+    if (repl__uuid_is_zero(&s->topic_id))
+        return;
     for (int i = 0; i < PRODUCERS; i++)
-        step_producer(s, &s->producers->senders[i]);
+        step_producer(s, &all.senders[i]);
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        transaction *t = &s->producers->transactions[partition];
+        transaction *t = &all.transactions[partition];
         if (sim_one_in(s, 5))
             step_transaction(s, partition, t);
         else if (s->calm && !t->open && !history_holds(s, partition) && sim_one_in(s, 100))
@@ -226,11 +225,14 @@ void producers_step(sim *s)
     }
 }
 
-bool producers_idle(const sim *s)
+static bool is_idle(sim *s)
 {
+    (void)s;
     for (int i = 0; i < PRODUCERS; i++)
-        if (s->producers->senders[i].pending.length ||
-            s->producers->transactions[i % PARTITIONS].open)
+        if (all.senders[i].pending.length || all.transactions[i % PARTITIONS].open)
             return false;
     return true;
 }
+
+const workload producers_workload = {
+    .open = open_producers, .step = step, .is_idle = is_idle, .close = close_producers};

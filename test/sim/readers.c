@@ -1,52 +1,52 @@
 /* One ordered reader at each isolation level. They seek now and then, and must deliver each record
  * once and in order from there. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "sim/sim.h"
 
 #define READERS 2
-#define SERVERS "node:9000,node:9001,node:9002"
 
-typedef struct readers {
+static struct {
     repl_reader *handles[READERS]; /* The second is read_committed. */
     int64_t next_offsets[READERS][PARTITIONS];
-} readers;
+} all;
 
 static const char *const names[READERS] = {"the uncommitted reader", "the committed reader"};
 
-readers *readers_new(sim *s)
+static void open_readers(sim *s)
 {
-    readers *all = calloc(1, sizeof *all);
+    char servers[128];
+    sim_list_members(s, servers, sizeof servers);
+    memset(&all, 0, sizeof all);
     OK(repl_engine_set(s->clients->engine, "fetch.max.wait.ms", "200", ERR));
     OK(repl_engine_set(s->clients->engine, "max.partition.fetch.bytes", "2500", ERR));
     for (int i = 0; i < READERS; i++) {
         uint32_t flags = REPL_READER_RESET_EARLIEST | (i ? REPL_READER_COMMITTED : 0);
-        OK(repl_reader_open(s->clients->engine, SERVERS, flags, &all->handles[i], ERR));
+        OK(repl_reader_open(s->clients->engine, servers, flags, &all.handles[i], ERR));
         for (int32_t partition = 0; partition < PARTITIONS; partition++)
-            OK(repl_reader_assign(all->handles[i], TOPIC, partition, 0, ERR));
+            OK(repl_reader_assign(all.handles[i], TOPIC, partition, 0, ERR));
     }
-    return all;
 }
 
-void readers_free(readers *all)
+static void close_readers(sim *s)
 {
+    (void)s;
     for (int i = 0; i < READERS; i++)
-        OK(repl_reader_close(all->handles[i], ERR));
-    free(all);
+        OK(repl_reader_close(all.handles[i], ERR));
 }
 
-static void seek(sim *s, int reader, int32_t partition, int64_t offset)
+static void seek(int reader, int32_t partition, int64_t offset)
 {
     sim_count(PATH_SOUGHT);
-    OK(repl_reader_seek(s->readers->handles[reader], TOPIC, partition, offset, ERR));
-    s->readers->next_offsets[reader][partition] = offset;
+    OK(repl_reader_seek(all.handles[reader], TOPIC, partition, offset, ERR));
+    all.next_offsets[reader][partition] = offset;
 }
 
-void readers_rewind(sim *s)
+static void rewind_all(void)
 {
     for (int reader = 0; reader < READERS; reader++)
         for (int32_t partition = 0; partition < PARTITIONS; partition++)
-            seek(s, reader, partition, 0);
+            seek(reader, partition, 0);
 }
 
 /* Only what retention has taken from some replica may be passed over unseen. */
@@ -61,13 +61,13 @@ static int64_t highest_start(const sim *s, int32_t partition)
 
 static void check_passed_over(sim *s, int reader, int32_t partition, int64_t end)
 {
-    int64_t next_offset = s->readers->next_offsets[reader][partition];
+    int64_t next_offset = all.next_offsets[reader][partition];
     int64_t start = highest_start(s, partition);
     history_check_gap(s, partition, start > next_offset ? start : next_offset, end, reader == 1,
                       names[reader]);
 }
 
-void readers_check_end(sim *s)
+static void check_nothing_is_left(sim *s)
 {
     for (int reader = 0; reader < READERS; reader++)
         for (int32_t partition = 0; partition < PARTITIONS; partition++)
@@ -76,7 +76,7 @@ void readers_check_end(sim *s)
 
 static void check_delivery(sim *s, int reader, int32_t partition, const repl_record *record)
 {
-    int64_t *next_offset = &s->readers->next_offsets[reader][partition];
+    int64_t *next_offset = &all.next_offsets[reader][partition];
     record_id id = id_of(s, record);
     sim_count(PATH_DELIVERED);
     if (record->offset < *next_offset && history_holds(s, partition))
@@ -90,35 +90,49 @@ static void check_delivery(sim *s, int reader, int32_t partition, const repl_rec
     *next_offset = record->offset + 1;
 }
 
-void readers_step(sim *s)
+static void step(sim *s)
 {
     for (int reader = 0; reader < READERS; reader++) {
         repl_record record = {.size = sizeof record};
         repl_reader_partition source = {.size = sizeof source};
         int rc = 0;
         while (!sim_one_in(s, 20) &&
-               !(rc = repl_reader_next(s->readers->handles[reader], &record, &source, ERR)))
+               !(rc = repl_reader_next(all.handles[reader], &record, &source, ERR)))
             check_delivery(s, reader, source.partition, &record);
         if (rc && rc != REPL_EAGAIN)
             sim_fail(s, "readers go on", "%s: %s", names[reader], test_error.message);
         int32_t partition = (int32_t)sim_random(s, PARTITIONS);
         /* Only backwards: an offset that it has not seen is out of range for a deposed leader. */
-        uint64_t seen = (uint64_t)s->readers->next_offsets[reader][partition];
+        uint64_t seen = (uint64_t)all.next_offsets[reader][partition];
         if (!s->calm && sim_one_in(s, 150))
-            seek(s, reader, partition, (int64_t)sim_random(s, seen + 1));
+            seek(reader, partition, (int64_t)sim_random(s, seen + 1));
     }
 }
 
-bool readers_caught_up(const sim *s)
+static bool have_caught_up(sim *s)
 {
     for (int reader = 0; reader < READERS; reader++) {
         for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-            const node *leader = &s->nodes[controller_state(s, partition)->leader];
+            if (s->partitions[partition].leader < 0)
+                return false;
+            const node *leader = &s->nodes[s->partitions[partition].leader];
             repl_reader_partition state = {.size = sizeof state};
-            if (repl_reader_status(s->readers->handles[reader], TOPIC, partition, &state, NULL) ||
+            if (repl_reader_status(all.handles[reader], TOPIC, partition, &state, NULL) ||
                 state.position != leader->views[partition].info.end_offset)
                 return false;
         }
     }
     return true;
 }
+
+static void check_end(sim *s)
+{
+    sim_run_until(s, have_caught_up, "the readers are at the end");
+    check_nothing_is_left(s);
+    rewind_all();
+    sim_run_until(s, have_caught_up, "the readers have read everything again");
+    check_nothing_is_left(s);
+}
+
+const workload readers_workload = {
+    .open = open_readers, .step = step, .check_end = check_end, .close = close_readers};

@@ -107,8 +107,22 @@ static void check_offsets(node *n, int32_t partition, const repl_log_info *is)
                  partition, (long long)is->start_offset);
 }
 
+/* The node closed its logs by itself, and may have cut them since they were last seen. */
+static void lose_sight(node *n)
+{
+    n->is_watched = false;
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        replica_view *view = &n->views[partition];
+        view->seen = view->seen && history_holds(n->sim, partition);
+        if (view->info.durable_offset > view->info.high_watermark)
+            view->info.durable_offset = view->info.high_watermark;
+    }
+}
+
 void replicas_watch(node *n)
 {
+    if (n->is_watched && !repl_node_store(n->handle))
+        lose_sight(n);
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
         replica_view *view = &n->views[partition];
         repl_log *log = node_log(n, partition);
@@ -146,6 +160,7 @@ void replicas_check_recovery(node *n)
         replica_view *view = &n->views[partition];
         repl_log *log = node_log(n, partition);
         repl_log_info info = {.size = sizeof info};
+        view->seen = view->seen && !view->was_moved;
         if (log && repl_log_describe(log, &info, ERR) && !node_disk_has_stopped(n))
             sim_fail(n->sim, "recovers", "node %d: %s", n->id, test_error.message);
         if (view->seen && info.end_offset < view->info.durable_offset && !node_disk_has_stopped(n))
@@ -157,7 +172,7 @@ void replicas_check_recovery(node *n)
             sim_fail(n->sim, "watermarks survive a kill",
                      "node %d, partition %d: it was %lld, and is %lld", n->id, partition,
                      (long long)view->info.high_watermark, (long long)info.high_watermark);
-        *view = (replica_view){0};
+        *view = (replica_view){.was_moved = view->was_moved};
     }
 }
 
@@ -167,12 +182,12 @@ bool replicas_caught_up(const sim *s)
         if (s->nodes[i].state != NODE_RUNNING || s->nodes[i].dies_by_ms)
             return false;
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        const partition_state *state = controller_state(s, partition);
-        if (state->leader < 0 || __builtin_popcount(state->isr) != REPLICAS ||
+        const partition_state *state = &s->partitions[partition];
+        if (state->leader < 0 || __builtin_popcount(state->isr) != state->replica_count ||
             !node_leads(&s->nodes[state->leader], partition))
             return false;
         int64_t end_offset = s->nodes[state->leader].views[partition].info.end_offset;
-        for (int i = 0; i < REPLICAS; i++) {
+        for (int i = 0; i < state->replica_count; i++) {
             const replica_view *view = &s->nodes[state->replicas[i]].views[partition];
             if (!view->seen || view->info.end_offset != end_offset ||
                 view->info.stable_offset != end_offset)
@@ -185,8 +200,7 @@ bool replicas_caught_up(const sim *s)
 void replicas_trace(const sim *s)
 {
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        for (int i = 0; i < REPLICAS; i++) {
-            const node *n = &s->nodes[controller_state(s, partition)->replicas[i]];
+        for (const node *n = s->nodes; n < s->nodes + s->node_count; n++) {
             const replica_view *view = &n->views[partition];
             const repl_log_info *is = &view->info;
             sim_trace(s,
@@ -219,18 +233,27 @@ static void compare(node *n, int32_t partition, int64_t offset, record_id id, vo
     c->next_offset = offset + 1;
 }
 
+static void compare_replica(node *n, int32_t partition, comparison *c)
+{
+    int64_t offset = c->next_offset = n->views[partition].info.local_start_offset;
+    if (n->views[partition].seen && scan(n, partition, &offset, compare, c))
+        history_check_gap(n->sim, partition, c->next_offset, history_end(n->sim, partition), false,
+                          names[n->id]);
+}
+
 void replicas_check_final(sim *s)
 {
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        const partition_state *state = controller_state(s, partition);
+        const partition_state *state = &s->partitions[partition];
         size_t count = (size_t)s->nodes[state->leader].views[partition].info.end_offset + 1;
         comparison c = {calloc(count, sizeof *c.ids), calloc(count, sizeof *c.known), 0};
-        for (int i = 0; i < REPLICAS; i++) {
-            node *n = &s->nodes[state->replicas[i]];
-            int64_t offset = c.next_offset = n->views[partition].info.local_start_offset;
-            if (n->views[partition].seen && scan(n, partition, &offset, compare, &c))
-                history_check_gap(s, partition, c.next_offset, history_end(s, partition), false,
-                                  names[n->id]);
+        for (int i = 0; i < state->replica_count; i++)
+            compare_replica(&s->nodes[state->replicas[i]], partition, &c);
+        for (int i = s->member_count; i < s->node_count && history_holds(s, partition); i++) {
+            if (node_role(&s->nodes[i], partition) != REPL_ROLE_MIRROR)
+                continue;
+            sim_count(PATH_MIRROR_COMPLETE);
+            compare_replica(&s->nodes[i], partition, &c);
         }
         free(c.ids);
         free(c.known);

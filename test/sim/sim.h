@@ -1,5 +1,6 @@
 /* A cluster of real librepl nodes in one process, on virtual time. All that happens follows from
- * the seed. Each node has a world of its own, and the clients share one more. */
+ * the seed. Each node has a world of its own, and the clients share one more. A topology says what
+ * the nodes are, and workloads say what clients do; main.c lists both. */
 #ifndef TEST_SIM_SIM_H
 #define TEST_SIM_SIM_H
 
@@ -13,6 +14,7 @@
 #define PARTITIONS 2
 #define TOPIC "events"
 #define FIRST_PORT 9000
+#define CONTROLLER_PORT 9100
 #define STEP_MS 10
 
 /* What is counted, so that a report can show that rare paths are reached. */
@@ -49,7 +51,21 @@
     X(REBUILT, "followers rebuilt from the tier")                                                  \
     X(STORE_FAULT, "object store faults")                                                          \
     X(LATE_PUT, "puts that landed after an unknown outcome")                                       \
-    X(SNAPSHOT_LOADED, "restarts from a metadata snapshot")
+    X(SNAPSHOT_LOADED, "restarts from a metadata snapshot")                                        \
+    X(PROMOTED, "promotions")                                                                      \
+    X(PROMOTION_REFUSED, "promotions refused")                                                     \
+    X(TAKEN_OVER, "take-overs")                                                                    \
+    X(MIRROR_COMPLETE, "mirrored partitions found complete")                                       \
+    X(NEW_LEADER, "leaders changed by a real controller")                                          \
+    X(ELIGIBLE, "partitions left with eligible leaders")                                           \
+    X(MOVED, "replicas moved away")                                                                \
+    X(CREATED, "topics created")                                                                   \
+    X(GROWN, "topics grown")                                                                       \
+    X(CONFIGURED, "topics configured")                                                             \
+    X(REASSIGNED, "reassignments begun or canceled")                                               \
+    X(DELETED, "topics deleted")                                                                   \
+    X(UNANSWERED, "admin requests with an unknown outcome")                                        \
+    X(PRODUCER_ID, "producer ids handed out")
 
 typedef enum sim_path {
 #define X(name, text) PATH_##name,
@@ -79,7 +95,8 @@ typedef struct record_id {
 
 typedef struct partition_state {
     int32_t leader, leader_epoch, partition_epoch;
-    int32_t replicas[REPLICAS];
+    int32_t replicas[MOST_NODES];
+    int replica_count;
     uint32_t isr; /* A bit for each node. */
 } partition_state;
 
@@ -88,6 +105,7 @@ typedef struct replica_view {
     repl_log_info info;
     int64_t checked_offset;
     bool seen;
+    bool was_moved; /* The node has been told, or will be, to delete this log. */
 } replica_view;
 
 typedef enum node_state {
@@ -101,20 +119,71 @@ typedef struct node {
     struct sim *sim;
     int32_t id;
     node_state state;
+    uint32_t mode; /* REPL_NODE_*, of its latest start. */
     world *w;
     repl_node *handle;
     repl_tier *tier;
     struct learner *learner;
     replica_view views[PARTITIONS];
     int64_t highest_starts[PARTITIONS];
-    int64_t started_ms, down_until_ms, paused_until_ms, deaf_until_ms;
+    int64_t down_until_ms, paused_until_ms, deaf_until_ms;
     int64_t dies_by_ms; /* While a crash waits for its file call. */
     uint64_t faults_before;
     bool loses_power;
     bool was_killed; /* Its last run ended with the power on, and its disk still working. */
+    bool is_watched; /* Its logs have been checked since their recovery, and are still open. */
 } node;
 
-typedef struct sim {
+typedef struct sim sim;
+typedef const char *const setting[2]; /* A list of them ends with a NULL name. */
+
+/* What a topology offers, and a workload needs. */
+#define HAS_CONTROLLER 1 /* A real one, which takes admin requests. */
+#define HAS_ELECTIONS 2  /* It also moves leaders and replicas. */
+
+typedef enum ending {
+    STOPPED_IN_ORDER,
+    KILLED,
+    LOST_POWER
+} ending;
+
+/* The hooks from `has_settled` on may be NULL. */
+typedef struct topology {
+    const char *name;
+    uint32_t offers;
+    uint64_t steps_between_faults;
+    void (*open)(sim *s); /* Sets node_count and member_count. The nodes' worlds come later. */
+    /* Before each start: gives the engine its settings, and the options their mode. */
+    void (*prepare)(node *n, repl_node_options *options);
+    void (*step)(sim *s);            /* After the nodes'. It keeps sim.partitions true. */
+    void (*meddle)(sim *s, node *n); /* One of the faults: what its operator or controller does. */
+
+    bool (*has_settled)(sim *s); /* Beyond the replicas of TOPIC, which are always waited for. */
+    void (*running)(node *n);
+    /* Gets the result of repl_node_open. False means that a refusal was in order. */
+    bool (*opened)(node *n, int rc);
+    void (*serve)(node *n);      /* In each step in which it runs and is not paused. */
+    void (*lost_touch)(node *n); /* Its connections were cut, or it was isolated or paused. */
+    bool (*may_lose_power)(const node *n);
+    void (*ending)(node *n, ending how); /* Its handle is still good, if it has one. */
+    void (*close)(sim *s);
+} topology;
+
+/* Clients, on sim.clients. They begin nothing new once it is calm. */
+typedef struct workload {
+    uint32_t needs;
+    void (*open)(sim *s);
+    void (*step)(sim *s);
+    bool (*is_idle)(sim *s);   /* May be NULL. */
+    void (*check_end)(sim *s); /* Once all has settled. May be NULL, and may call sim_run_until. */
+    void (*close)(sim *s);
+} workload;
+
+extern const topology hosted_topology, standalone_topology, brokers_topology;
+extern const workload producers_workload, readers_workload, admin_workload, producer_ids_workload;
+
+struct sim {
+    const topology *topology;
     uint64_t seed, random_state;
     int64_t now_ms;
     policy policy;
@@ -122,16 +191,20 @@ typedef struct sim {
     bool commits_durably; /* Then a power cut costs a node no place in an ISR. */
     bool calm;            /* The faults have stopped. */
     int node_count;
+    int member_count; /* The first nodes are the cluster, and any others are mirrors of it. */
     node nodes[MOST_NODES];
     world *clients;
     net *net;
     int64_t blocked_until_ms[MOST_NODES + 1][MOST_NODES + 1]; /* From, to; the clients are last. */
-    struct controller *controller;
+    repl_uuid topic_id;                                       /* Zeros until TOPIC exists. */
+    partition_state partitions[PARTITIONS];                   /* As last decided. */
+    node *controller;                                         /* The node that has the real one. */
+    /* A promotion may have undone the metadata changes since then. */
+    int64_t metadata_kept_ms;
+    int promotions;
     struct bucket *bucket;
     struct history *history;
-    struct producers *producers;
-    struct readers *readers;
-} sim;
+};
 
 /* main.c */
 void sim_count(sim_path path);
@@ -140,34 +213,26 @@ bool sim_one_in(sim *s, uint64_t n);
 void sim_trace(const sim *s, const char *format, ...) __attribute__((format(printf, 2, 3)));
 _Noreturn void sim_fail(const sim *s, const char *check, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+void sim_run_until(sim *s, bool (*done)(sim *), const char *what);
+void sim_list_members(const sim *s, char *text, size_t capacity); /* As bootstrap servers. */
 
 /* node.c: the host around one repl_node. */
+extern setting policy_settings[POLICY_COUNT][4];
+void node_set(node *n, const setting *settings);
 void node_step(node *n);
 void node_stop(node *n);
 void node_crash(node *n);
 bool node_disk_has_stopped(const node *n);
-repl_log *node_log(const node *n, int32_t partition); /* NULL unless it is running and has one. */
+repl_log *node_log(const node *n, int32_t partition); /* NULL unless it is watched and has one. */
 uint32_t node_role(const node *n, int32_t partition);
 bool node_leads(const node *n, int32_t partition); /* In its own belief. */
 
-/* controller.c: the model control plane, which writes a real metadata log. */
-struct controller *controller_new(sim *s);
-void controller_free(struct controller *c);
-void controller_step(sim *s);
-const partition_state *controller_state(const sim *s, int32_t partition);
-void controller_propose(sim *s, const node *leader, const repl_assignment *given);
-void controller_elect(sim *s, int32_t partition, bool unclean);
-bool controller_can_spare(const sim *s, const node *n);
-void controller_on_restart(sim *s, const node *n, bool lost_data);
-int64_t controller_end(const sim *s);
-const uint8_t *controller_batch(const sim *s, int64_t offset, size_t *length);
-const partition_state *controller_state_at(const sim *s, int64_t offset, int32_t partition);
-extern const repl_uuid topic_id;
-
-/* learner.c: a node's metadata log, loader and snapshots. */
-struct learner *learner_open(node *n);
-void learner_step(node *n);
-void learner_close(node *n, bool orderly);
+/* cluster.c: what topologies with a real controller share. */
+extern setting cluster_settings[];
+const repl_meta_image *cluster_image(const sim *s); /* NULL unless the controller's node runs. */
+void cluster_observe(sim *s);
+bool cluster_has_settled(sim *s);
+bool images_match(const repl_meta_image *a, const repl_meta_image *b); /* Either may be NULL. */
 
 /* bucket.c: the object store. */
 struct bucket *bucket_new(void);
@@ -199,18 +264,6 @@ void replicas_check_recovery(node *n);
 bool replicas_caught_up(const sim *s);
 void replicas_trace(const sim *s);
 void replicas_check_final(sim *s);
-
-/* producers.c and readers.c */
-struct producers *producers_new(sim *s);
-void producers_free(struct producers *all);
-void producers_step(sim *s);
-bool producers_idle(const sim *s);
-struct readers *readers_new(sim *s);
-void readers_free(struct readers *all);
-void readers_step(sim *s);
-void readers_rewind(sim *s);
-bool readers_caught_up(const sim *s);
-void readers_check_end(sim *s);
 
 /* faults.c */
 void faults_step(sim *s);

@@ -1,10 +1,11 @@
 # make sim runs SEEDS seeds; SEED=N replays one, and TRACE=1 tells what happens in it.
+# TOPOLOGY=NAME gives every seed that one.
 
 SEEDS ?= $(if $(SEED),1,300)
 
 .PHONY: sim
 sim: $(BUILD)/sim
-	@SEED=$(SEED) SEEDS=$(SEEDS) TRACE=$(TRACE) $<
+	@SEED=$(SEED) SEEDS=$(SEEDS) TRACE=$(TRACE) TOPOLOGY=$(TOPOLOGY) $<
 
 $(BUILD)/sim: EXTRA_LIBS = $(CHECK_LIBS)
 $(BUILD)/sim: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)

@@ -1,0 +1,263 @@
+/* A standalone leader, one or two followers and a mirror. Now and then the operator keeps a leader
+ * that has gone down from coming back, and promotes a follower as the manual says. */
+#include <string.h>
+
+#include "sim/sim.h"
+
+/* What a leader decided this shortly before its end may not have reached a follower. */
+#define IN_FLIGHT_MS 300
+#define MOST_REACTION_MS 1000
+
+typedef struct follower {
+    int64_t in_sync_ms;         /* When the leader last had it in every ISR. */
+    int64_t current_ms, offset; /* When it last had the leader's image, and which. */
+    /* Until then, it may take a leader that runs for one that has gone. */
+    int64_t misled_until_ms;
+    bool is_misled;
+    bool has_followed; /* Until then, its directory is a new one or an old leader's. */
+} follower;
+
+static struct {
+    follower followers[MOST_NODES];
+    node *candidate;
+    int64_t promotion_ms, leader_seen_ms;
+    bool wants_failover, takes_over, needs_two;
+    char servers[128];
+} all;
+
+static void open_standalone(sim *s)
+{
+    memset(&all, 0, sizeof all);
+    s->member_count = 2 + (int)sim_random(s, 2);
+    s->node_count = s->member_count + 1;
+    s->controller = &s->nodes[0];
+    all.needs_two = sim_one_in(s, 3);
+    sim_list_members(s, all.servers, sizeof all.servers);
+}
+
+static bool has_lost_records(const sim *s)
+{
+    for (int32_t partition = 0; partition < PARTITIONS; partition++)
+        if (!history_holds(s, partition))
+            return true;
+    return false;
+}
+
+static bool is_due(const node *n)
+{
+    return n == all.candidate && n->sim->now_ms >= all.promotion_ms;
+}
+
+static void mislead(node *n, int64_t until_ms)
+{
+    const sim *s = n->sim;
+    for (int i = 0; i < s->member_count; i++) {
+        follower *f = &all.followers[i];
+        if (n != s->controller && n->id != i)
+            continue;
+        f->is_misled = true;
+        if (until_ms > f->misled_until_ms)
+            f->misled_until_ms = until_ms;
+    }
+}
+
+static void prepare(node *n, repl_node_options *options)
+{
+    sim *s = n->sim;
+    node_set(n, cluster_settings);
+    node_set(n, (setting[]){{"min.insync.replicas", all.needs_two ? "2" : "1"},
+                            {"replica.lag.time.max.ms", "2000"},
+                            {"repl.follow.accept.loss", has_lost_records(s) ? "true" : "false"},
+                            {NULL, NULL}});
+    if (n->id >= s->member_count) {
+        options->mode = REPL_NODE_MIRROR;
+        options->source = all.servers;
+        return;
+    }
+    node_set(n, policy_settings[s->policy]);
+    if (n == s->controller || is_due(n)) {
+        options->mode = REPL_NODE_STANDALONE;
+        options->flags = all.takes_over ? REPL_NODE_TAKE_OVER : 0;
+    } else {
+        options->mode = REPL_NODE_FOLLOW;
+        options->source = all.servers;
+    }
+}
+
+static void end_failover(sim *s)
+{
+    s->controller->down_until_ms = s->now_ms + (int64_t)sim_random(s, 3000);
+    all.candidate = NULL;
+}
+
+static void accept_promotion(sim *s, node *n)
+{
+    const follower *f = &all.followers[n->id];
+    bool was_in_sync = f->in_sync_ms == all.leader_seen_ms;
+    sim_trace(s, "node %d %s", n->id, all.takes_over ? "takes over" : "is promoted");
+    sim_count(all.takes_over ? PATH_TAKEN_OVER : PATH_PROMOTED);
+    if (!was_in_sync && !all.takes_over && !f->is_misled &&
+        f->in_sync_ms + IN_FLIGHT_MS < all.leader_seen_ms)
+        sim_fail(s, "promotion is safe", "node %d was last in sync at %lld ms", n->id,
+                 (long long)f->in_sync_ms);
+    for (int32_t partition = 0; !was_in_sync && partition < PARTITIONS; partition++) {
+        history_void(s, partition);
+        /* It may not have heard of an earlier promotion, nor of its epochs. */
+        s->partitions[partition].leader_epoch = -1;
+    }
+    all.followers[n->id].has_followed = false;
+    s->metadata_kept_ms = all.takes_over ? -1 : f->current_ms;
+    s->promotions++;
+    end_failover(s);
+    s->controller = n;
+    for (int i = 0; i < s->member_count; i++)
+        all.followers[i].in_sync_ms = all.followers[i].current_ms = -1;
+}
+
+/* A take-over needs a directory that has the topic. */
+static void accept_refusal(sim *s, const node *n)
+{
+    sim_trace(s, "the promotion is refused: %s", test_error.message);
+    sim_count(PATH_PROMOTION_REFUSED);
+    all.takes_over = s->allows_unclean && all.followers[n->id].current_ms > 0;
+    if (!all.takes_over)
+        end_failover(s);
+}
+
+static bool opened(node *n, int rc)
+{
+    sim *s = n->sim;
+    if (is_due(n) && rc == REPL_EEXIST && !all.takes_over) {
+        accept_refusal(s, n);
+        return false;
+    }
+    /* Once it has been tried the operator goes on with it, as it may have got far. */
+    if (is_due(n) && !rc)
+        accept_promotion(s, n);
+    if (n == s->controller)
+        mislead(n, s->now_ms);
+    if (!rc && n->mode != REPL_NODE_FOLLOW)
+        rc = repl_node_add_topic(n->handle, TOPIC, PARTITIONS, ERR);
+    if (rc && !node_disk_has_stopped(n))
+        sim_fail(s, "recovers", "node %d: %s", n->id, test_error.message);
+    return true;
+}
+
+static void running(node *n)
+{
+    if (n == n->sim->controller)
+        all.takes_over = false;
+}
+
+static void lost_touch(node *n)
+{
+    int64_t until_ms = n->deaf_until_ms > n->sim->now_ms ? n->deaf_until_ms : n->sim->now_ms;
+    /* A follower can tell that it was paused itself. */
+    if (n == n->sim->controller && n->paused_until_ms > until_ms)
+        until_ms = n->paused_until_ms;
+    if (n == n->sim->controller || n->paused_until_ms <= n->sim->now_ms ||
+        n->deaf_until_ms > n->sim->now_ms)
+        mislead(n, until_ms);
+}
+
+static void watch_followers(sim *s, const repl_meta_image *image)
+{
+    all.leader_seen_ms = s->now_ms;
+    for (int i = 0; i < s->member_count; i++) {
+        const node *n = &s->nodes[i];
+        follower *f = &all.followers[i];
+        bool is_in_sync = true;
+        for (int32_t partition = 0; partition < PARTITIONS; partition++)
+            is_in_sync = is_in_sync && s->partitions[partition].isr & 1U << i;
+        if (is_in_sync)
+            f->in_sync_ms = s->now_ms;
+        if (n->state != NODE_RUNNING || !images_match(image, repl_node_image(n->handle)))
+            continue;
+        /* An image that is newer than the trouble shows that the two are in touch again. */
+        repl_meta_provenance last = {.size = sizeof last};
+        OK(repl_meta_image_provenance(image, &last));
+        if (f->current_ms >= f->misled_until_ms && last.offset != f->offset)
+            f->is_misled = false;
+        f->offset = last.offset;
+        f->current_ms = s->now_ms;
+        f->has_followed = n != s->controller;
+    }
+}
+
+static void step(sim *s)
+{
+    cluster_observe(s);
+    if (cluster_image(s))
+        watch_followers(s, cluster_image(s));
+    if (all.wants_failover && s->controller->state == NODE_DOWN) {
+        int32_t id = s->controller->id + 1 + (int32_t)sim_random(s, (uint64_t)s->member_count - 1);
+        all.candidate = &s->nodes[id % s->member_count];
+        all.promotion_ms = s->now_ms + (int64_t)sim_random(s, MOST_REACTION_MS);
+        all.wants_failover = false;
+        s->controller->down_until_ms = INT64_MAX;
+        if (!all.followers[all.candidate->id].has_followed)
+            end_failover(s);
+    }
+    node *n = all.candidate;
+    if (n && is_due(n) && n->state == NODE_DOWN)
+        n->down_until_ms = s->now_ms;
+    else if (n && is_due(n) && !n->w->paused)
+        node_stop(n);
+}
+
+static void meddle(sim *s, node *n)
+{
+    if (!s->controller->w->paused && s->controller->state == NODE_RUNNING && sim_one_in(s, 2))
+        node_stop(s->controller);
+    (void)n;
+}
+
+/* Only a leader that has run is replaced, so that what it decided is known. */
+static void end(node *n, ending how)
+{
+    sim *s = n->sim;
+    (void)how;
+    if (n == s->controller && !s->calm && all.leader_seen_ms + STEP_MS >= s->now_ms &&
+        s->partitions[0].replica_count)
+        all.wants_failover = sim_one_in(s, 2);
+}
+
+/* A mirror may stop for good where its source has lost records, or let them expire first. */
+static bool has_mirrored(const sim *s, const node *mirror, int32_t partition)
+{
+    const repl_log_info *copy = &mirror->views[partition].info;
+    const repl_log_info *source = &s->controller->views[partition].info;
+    if (!history_holds(s, partition))
+        return true;
+    if (node_role(mirror, partition) != REPL_ROLE_FAILED)
+        return mirror->views[partition].seen && copy->high_watermark == source->end_offset;
+    for (int i = 0; i < s->member_count; i++)
+        if (s->nodes[i].highest_starts[partition] > copy->end_offset)
+            return true;
+    sim_fail(s, "a mirror goes on", "partition %d has stopped at %lld", partition,
+             (long long)copy->end_offset);
+}
+
+static bool has_settled(sim *s)
+{
+    for (int32_t partition = 0; partition < PARTITIONS; partition++)
+        if (s->partitions[partition].replica_count != s->member_count ||
+            !has_mirrored(s, &s->nodes[s->member_count], partition))
+            return false;
+    return !all.candidate && cluster_has_settled(s);
+}
+
+const topology standalone_topology = {
+    .name = "standalone",
+    .offers = HAS_CONTROLLER,
+    .steps_between_faults = 80,
+    .open = open_standalone,
+    .prepare = prepare,
+    .step = step,
+    .meddle = meddle,
+    .has_settled = has_settled,
+    .running = running,
+    .opened = opened,
+    .lost_touch = lost_touch,
+    .ending = end,
+};
