@@ -34,6 +34,7 @@ typedef struct follower {
     repl__leader_image known; /* The latest that it has accepted. */
     bool is_saved, is_saving, save_has_failed;
     bool was_in_sync, has_followed, has_joined, is_stopping;
+    bool may_have_leftovers; /* Logs of topics that the leader does not know. */
 
     session_phase phase;
     repl_observer *observer;
@@ -288,7 +289,7 @@ static int begin_following(follower *self, repl_error *err)
               self->leader_address.host, self->leader_address.port);
     node->warned_hash = 0;
     self->phase = FOLLOWING;
-    self->has_followed = true;
+    self->has_followed = self->may_have_leftovers = true;
     repl__broker_retire_topics(&node->broker);
     repl__replicas_accept_loss(node->broker.replicas,
                                self->node_file.flags & REPL__NODE_HAS_NEW_LEADER);
@@ -429,6 +430,14 @@ static void on_failed(void *owner, const repl_error *cause)
         repl__node_warn(node_of(self), cause->message);
 }
 
+static int check_image(repl__member *member, const repl_meta_image *image, repl_error *err)
+{
+    follower *self = follower_of(&member->base);
+    if (!self->may_have_leftovers)
+        return 0;
+    return repl__make_way_for_topics(&node_of(self)->broker, image, &self->may_have_leftovers, err);
+}
+
 static int image_applied(repl__member *member, repl_error *err)
 {
     (void)err;
@@ -462,8 +471,8 @@ static int state_changed(repl__member *member, repl__broker_state state, repl_er
 static int create(repl__mode *base, const char *dir, const repl_node_options *options,
                   const repl_identity *identity, repl_error *err)
 {
-    static const repl__member_hooks hooks = {.image_applied = image_applied,
-                                             .state_changed = state_changed};
+    static const repl__member_hooks hooks = {
+        .check_image = check_image, .image_applied = image_applied, .state_changed = state_changed};
     static const repl__metadata_client_hooks finding = {.found = on_found, .failed = on_failed};
     follower *self = follower_of(base);
     repl_node *node = base->node;

@@ -48,6 +48,15 @@ static void keep_leftover(repl__broker *broker, const repl_store_partition *stor
     repl__overrides_release(&none, broker->mem);
 }
 
+static int set_aside(repl__broker *broker, const repl_store_partition *stored, repl_error *err)
+{
+    repl__say(broker->engine, REPL_LEVEL_WARNING,
+              "%s-%d: the topic id changed, so its directory is kept as a stray", stored->topic,
+              stored->partition);
+    return repl_store_remove(broker->store, stored->topic, stored->partition,
+                             REPL_REMOVE_KEEP_FILES, err);
+}
+
 int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
                            const repl_meta_image *image, repl_error *err)
 {
@@ -63,11 +72,28 @@ int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
             keep_leftover(broker, &stored);
             i++;
         } else {
-            repl__say(broker->engine, REPL_LEVEL_WARNING,
-                      "%s-%d: the topic id changed, so its directory is kept as a stray",
-                      stored.topic, stored.partition);
-            rc = repl_store_remove(broker->store, stored.topic, stored.partition,
-                                   REPL_REMOVE_KEEP_FILES, err);
+            rc = set_aside(broker, &stored, err);
+        }
+    }
+    return rc;
+}
+
+int repl__make_way_for_topics(repl__broker *broker, const repl_meta_image *image, bool *has_more,
+                              repl_error *err)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = 0;
+    *has_more = false;
+    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
+        repl_meta_topic namesake = {.size = sizeof namesake};
+        bool is_kept = !repl__uuid_is_zero(&stored.topic_id) &&
+                       !has_topic(image, &stored.topic_id) &&
+                       !repl__topic_with_id(broker, &stored.topic_id);
+        if (is_kept && !repl_meta_image_topic(image, stored.topic, &namesake)) {
+            rc = set_aside(broker, &stored, err);
+        } else {
+            *has_more |= is_kept;
+            i++;
         }
     }
     return rc;
@@ -77,12 +103,16 @@ int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
 static bool has_listened(const repl_observer *observer)
 {
     const repl_engine *engine = observer->engine;
-    int64_t patience_ms = REPL__MIN(repl__setting(engine, REPL__BROKER_SESSION_TIMEOUT_MS),
-                                    repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS));
-    /* Two fetches, the second of which may have run into its timeout. */
-    int64_t usual_ms = (int64_t)3 * REPL__QUORUM_FETCH_WAIT_MS;
-    if (observer->trouble.code == REPL_ETIMEDOUT)
-        usual_ms += observer->fetch.timeout_ms;
+    /* The leader counts from the last request, which may have been sent well before the pause. */
+    int64_t session_ms = repl__setting(engine, REPL__BROKER_SESSION_TIMEOUT_MS) -
+                         repl__setting(engine, REPL__HEARTBEAT_INTERVAL_MS);
+    int64_t lag_ms = repl__setting(engine, REPL__REPLICA_LAG_TIME_MAX_MS) -
+                     repl__setting(engine, REPL__REPLICA_FETCH_WAIT_MS);
+    int64_t patience_ms = REPL__MIN(session_ms, lag_ms);
+    /* Two fetches, the second of which may have run into its timeout, and one wait to spare. */
+    bool has_timed_out = observer->trouble.code == REPL_ETIMEDOUT;
+    int64_t usual_ms = (int64_t)2 * REPL__QUORUM_FETCH_WAIT_MS +
+                       (has_timed_out ? observer->fetch.timeout_ms : REPL__QUORUM_FETCH_WAIT_MS);
     return repl__now_ms(observer->engine) - observer->heard_ms <= REPL__MAX(patience_ms, usual_ms);
 }
 

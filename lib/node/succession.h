@@ -22,6 +22,11 @@ repl__succession repl__judge_leader(const repl__leader_image *known, int32_t nod
 int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
                            const repl_meta_image *image, repl_error *err);
 
+/* Before the image is applied: sets aside the kept logs whose name it gives to a new topic. Clears
+ * *has_more if no other is kept. */
+int repl__make_way_for_topics(repl__broker *broker, const repl_meta_image *image, bool *has_more,
+                              repl_error *err);
+
 /* For an observer that has just stopped: whether the leader went away, and until then counted on
  * this broker for every commit. */
 bool repl__was_in_sync_to_the_end(repl__broker *broker, const repl_observer *observer);

@@ -131,10 +131,11 @@ TEST(a_leader_that_returns_withdraws_what_the_follower_knew)
     rig_free(r);
 }
 
-TEST(a_follower_that_was_paused_knows_nothing)
+/* Its session may lapse a heartbeat's interval before the pause has lasted a whole timeout. */
+TEST_LOOP(a_follower_that_was_paused_knows_nothing, 2)
 {
     start_pair();
-    follower->w->now_ms += 60000;
+    follower->w->now_ms += _i ? 7500 : 60000;
     site_kill(leader);
     net_run(r->n);
     site_stop(follower);
@@ -244,6 +245,12 @@ TEST(a_follower_that_missed_a_snapshot_follows_and_deletes_nothing)
     rig_converge(r);
     ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
     site_expect_message(follower, "the leader does not know gone-0");
+
+    ck_assert_int_eq(combined_create(guest_new(leader), "gone", NULL, NULL), 0);
+    rig_converge(r);
+    site_expect_message(follower, "gone-0: the topic id changed, so its directory is kept");
+    ck_assert_int_eq(guest_produce(guest_new(leader), "gone", 1), 0);
+    expect_same_log(leader, follower, "gone");
     rig_free(r);
 }
 
