@@ -5,8 +5,8 @@
 
 setting cluster_settings[] = {
     {"broker.heartbeat.interval.ms", "200"},
-    {"broker.session.timeout.ms", "2000"},
-    {"controller.quorum.request.timeout.ms", "1000"},
+    {"broker.session.timeout.ms", "2200"},
+    {"controller.quorum.request.timeout.ms", "500"},
     {"repl.controlled.shutdown.timeout.ms", "2000"},
     {"repl.discovery.interval.ms", "300"},
     {"leader.imbalance.check.interval.seconds", "4"},
@@ -18,7 +18,7 @@ setting cluster_settings[] = {
 const repl_meta_image *cluster_image(const sim *s)
 {
     const node *n = s->controller;
-    return n && n->state == NODE_RUNNING ? repl_node_image(n->handle) : NULL;
+    return n && n->has_run ? repl_node_image(n->handle) : NULL;
 }
 
 bool images_match(const repl_meta_image *a, const repl_meta_image *b)
@@ -74,11 +74,12 @@ static void note_decision(sim *s, const repl_meta_partition *is)
     if (is->elr_count)
         sim_count(PATH_ELIGIBLE);
     for (int i = 0; i < state->replica_count; i++) {
-        if (replicas & 1U << state->replicas[i])
-            continue;
-        sim_count(PATH_MOVED);
-        s->nodes[state->replicas[i]].views[is->partition].was_moved = true;
+        if (!(replicas & 1U << state->replicas[i]))
+            sim_count(PATH_MOVED);
     }
+    /* The end of a reassignment may pass unseen, in the last moment of the controller's node. */
+    for (uint32_t i = 0; is->replica_count > REPLICAS && i < is->replica_count; i++)
+        s->nodes[is->replicas[i]].views[is->partition].may_move = true;
     *state = (partition_state){.leader = is->leader,
                                .leader_epoch = is->leader_epoch,
                                .partition_epoch = is->partition_epoch,
@@ -101,10 +102,10 @@ void cluster_observe(sim *s)
             sim_fail(s, "metadata survives", "partition %d is gone", partition);
         for (node *n = s->nodes; n < s->nodes + s->member_count; n++) {
             replica_view *view = &n->views[partition];
-            if (view->was_moved && n->state == NODE_RUNNING &&
-                s->partitions[partition].isr & 1U << n->id &&
+            if (view->may_move && s->partitions[partition].replica_count == REPLICAS &&
+                n->state == NODE_RUNNING && s->partitions[partition].isr & 1U << n->id &&
                 images_match(image, repl_node_image(n->handle)))
-                view->was_moved = view->seen = false;
+                view->may_move = view->seen = false;
         }
     }
 }

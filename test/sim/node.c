@@ -69,7 +69,7 @@ static void configure(node *n)
 static int accept_peer(void *context, repl_conn **out)
 {
     node *n = context;
-    if (n->state != NODE_RUNNING && n->state != NODE_STOPPING)
+    if (!n->has_run)
         return REPL_EAGAIN;
     return repl_node_accept(n->handle, NULL, 0, REPL_ACCEPT_PEER, NULL, out, NULL);
 }
@@ -100,7 +100,7 @@ static void go_down(node *n)
     n->state = NODE_DOWN;
     n->handle = NULL;
     n->tier = NULL;
-    n->is_watched = false;
+    n->is_watched = n->has_run = false;
     n->dies_by_ms = 0;
     n->faults_before = memfs_count(n->w->disk)->faults;
     if (n->down_until_ms != INT64_MAX)
@@ -223,6 +223,7 @@ static void begin_running(node *n)
 {
     sim_trace(n->sim, "node %d runs", n->id);
     n->state = NODE_RUNNING;
+    n->has_run = true;
     net_listen(n->sim->net, n->w, FIRST_PORT + n->id, accept_peer, n);
     if (n->sim->topology->running)
         n->sim->topology->running(n);

@@ -32,6 +32,7 @@ typedef struct transaction {
     record_id next;
     int batches_left;
     int32_t marker_epoch; /* The leader epoch under which the marker was last sent. */
+    int promotions;       /* Two leaders that were promoted in turn may have the same epoch. */
     int64_t marker_offset;
     bool open;
 } transaction;
@@ -176,6 +177,9 @@ static void step_transaction(sim *s, int32_t partition, transaction *t)
     if (!t->open || state->leader < 0)
         return;
     node *leader = &s->nodes[state->leader];
+    if (t->promotions != s->promotions)
+        t->marker_epoch = -1;
+    t->promotions = s->promotions;
     if (t->batches_left > 0) {
         send_data(s, partition, t);
     } else if (t->marker_epoch != state->leader_epoch) {

@@ -160,7 +160,7 @@ void replicas_check_recovery(node *n)
         replica_view *view = &n->views[partition];
         repl_log *log = node_log(n, partition);
         repl_log_info info = {.size = sizeof info};
-        view->seen = view->seen && !view->was_moved;
+        view->seen = view->seen && !view->may_move;
         if (log && repl_log_describe(log, &info, ERR) && !node_disk_has_stopped(n))
             sim_fail(n->sim, "recovers", "node %d: %s", n->id, test_error.message);
         if (view->seen && info.end_offset < view->info.durable_offset && !node_disk_has_stopped(n))
@@ -172,7 +172,7 @@ void replicas_check_recovery(node *n)
             sim_fail(n->sim, "watermarks survive a kill",
                      "node %d, partition %d: it was %lld, and is %lld", n->id, partition,
                      (long long)view->info.high_watermark, (long long)info.high_watermark);
-        *view = (replica_view){.was_moved = view->was_moved};
+        *view = (replica_view){.may_move = view->may_move};
     }
 }
 
@@ -199,18 +199,14 @@ bool replicas_caught_up(const sim *s)
 
 void replicas_trace(const sim *s)
 {
-    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
-        for (const node *n = s->nodes; n < s->nodes + s->node_count; n++) {
-            const replica_view *view = &n->views[partition];
-            const repl_log_info *is = &view->info;
-            sim_trace(s,
-                      "partition %d on node %d: role %u%s, starts %lld and %lld, stable %lld, "
-                      "watermark %lld, end %lld",
-                      partition, n->id, node_role(n, partition), view->seen ? "" : " (busy)",
-                      (long long)is->start_offset, (long long)is->local_start_offset,
-                      (long long)is->stable_offset, (long long)is->high_watermark,
-                      (long long)is->end_offset);
-        }
+    for (const node *n = s->nodes; n < s->nodes + s->node_count; n++) {
+        repl_node_partition is = {.size = sizeof is};
+        sim_trace(s, "node %d is in state %d", n->id, n->state);
+        for (size_t i = 0; n->handle && !repl_node_partition_at(n->handle, i, &is, NULL); i++)
+            sim_trace(s, "  %s-%d: role %u, %u of %u in sync, start %lld, watermark %lld, end %lld",
+                      is.topic, is.partition, is.role, is.isr_count, is.replica_count,
+                      (long long)is.start_offset, (long long)is.high_watermark,
+                      (long long)is.end_offset);
     }
 }
 

@@ -105,7 +105,7 @@ typedef struct replica_view {
     repl_log_info info;
     int64_t checked_offset;
     bool seen;
-    bool was_moved; /* The node has been told, or will be, to delete this log. */
+    bool may_move; /* A reassignment may have the node delete this log. */
 } replica_view;
 
 typedef enum node_state {
@@ -131,6 +131,7 @@ typedef struct node {
     uint64_t faults_before;
     bool loses_power;
     bool was_killed; /* Its last run ended with the power on, and its disk still working. */
+    bool has_run;    /* Since its latest start, and it is not down yet. */
     bool is_watched; /* Its logs have been checked since their recovery, and are still open. */
 } node;
 
@@ -229,7 +230,7 @@ bool node_leads(const node *n, int32_t partition); /* In its own belief. */
 
 /* cluster.c: what topologies with a real controller share. */
 extern setting cluster_settings[];
-const repl_meta_image *cluster_image(const sim *s); /* NULL unless the controller's node runs. */
+const repl_meta_image *cluster_image(const sim *s); /* NULL unless the controller's node serves. */
 void cluster_observe(sim *s);
 bool cluster_has_settled(sim *s);
 bool images_match(const repl_meta_image *a, const repl_meta_image *b); /* Either may be NULL. */

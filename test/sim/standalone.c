@@ -13,7 +13,7 @@ typedef struct follower {
     int64_t current_ms, offset; /* When it last had the leader's image, and which. */
     /* Until then, it may take a leader that runs for one that has gone. */
     int64_t misled_until_ms;
-    bool is_misled;
+    bool is_misled, accepts_loss;
     bool has_followed; /* Until then, its directory is a new one or an old leader's. */
 } follower;
 
@@ -64,9 +64,10 @@ static void mislead(node *n, int64_t until_ms)
 static void prepare(node *n, repl_node_options *options)
 {
     sim *s = n->sim;
+    all.followers[n->id].accepts_loss = has_lost_records(s);
     node_set(n, cluster_settings);
     node_set(n, (setting[]){{"min.insync.replicas", all.needs_two ? "2" : "1"},
-                            {"replica.lag.time.max.ms", "2000"},
+                            {"replica.lag.time.max.ms", "2200"},
                             {"repl.follow.accept.loss", has_lost_records(s) ? "true" : "false"},
                             {NULL, NULL}});
     if (n->id >= s->member_count) {
@@ -147,6 +148,20 @@ static void running(node *n)
 {
     if (n == n->sim->controller)
         all.takes_over = false;
+}
+
+/* A follower may refuse a leader that has lost records, so the operator tells it to accept the
+ * loss. */
+static bool must_restart(const node *n)
+{
+    return n->mode == REPL_NODE_FOLLOW && has_lost_records(n->sim) &&
+           !all.followers[n->id].accepts_loss;
+}
+
+static void serve(node *n)
+{
+    if (must_restart(n) && sim_one_in(n->sim, 300))
+        node_stop(n);
 }
 
 static void lost_touch(node *n)
@@ -244,6 +259,9 @@ static bool has_settled(sim *s)
         if (s->partitions[partition].replica_count != s->member_count ||
             !has_mirrored(s, &s->nodes[s->member_count], partition))
             return false;
+    for (int i = 0; i < s->member_count; i++)
+        if (must_restart(&s->nodes[i]))
+            return false;
     return !all.candidate && cluster_has_settled(s);
 }
 
@@ -258,6 +276,7 @@ const topology standalone_topology = {
     .has_settled = has_settled,
     .running = running,
     .opened = opened,
+    .serve = serve,
     .lost_touch = lost_touch,
     .ending = end,
 };
