@@ -12,8 +12,6 @@
 #define SNAPSHOT_BYTES_PER_PRODUCER 46
 /* The resume record holds all of a producer's batches, and exists twice while it is replaced. */
 #define RECORD_ENTRIES_PER_PRODUCER (2 * REPL__PRODUCER_BATCHES + 2)
-/* A segment is at most this part of the cap, so that dropping one leaves most data. */
-#define SEGMENTS_PER_CAP 8
 /* A compacted copy can be longer than its input, and has indexes of its own. */
 #define COPY_GROWTH 2
 #define RECLAIM_EVERY_MS 1000
@@ -99,7 +97,7 @@ uint64_t repl__budget_segment_bytes(const repl_log *log)
     int64_t cap = cap_of(log);
     if (cap < 0)
         return (uint64_t)most_bytes;
-    int64_t share = cap / SEGMENTS_PER_CAP / (is_compacted(log) ? COPY_GROWTH : 1);
+    int64_t share = cap / REPL__SEGMENTS_PER_CAP / (is_compacted(log) ? COPY_GROWTH : 1);
     return (uint64_t)REPL__MIN(most_bytes, share);
 }
 
@@ -111,7 +109,7 @@ uint64_t repl__budget_begin_copy(repl_log *log, uint64_t first_input_bytes)
         return UINT64_MAX;
     repl__disk_budget *budget = log->disk.budget;
     uint64_t cap = (uint64_t)setting;
-    uint64_t wanted = REPL__MAX(cap / SEGMENTS_PER_CAP, COPY_GROWTH * first_input_bytes);
+    uint64_t wanted = REPL__MAX(cap / REPL__SEGMENTS_PER_CAP, COPY_GROWTH * first_input_bytes);
     budget->copy_bytes =
         REPL__MIN(wanted, cap - REPL__MIN(budget->used_bytes + budget->cut_bytes, cap));
     return budget->copy_bytes;
@@ -243,7 +241,7 @@ int repl__budget_admit(repl_log *log, size_t length, repl_error *err)
     repl__disk_budget *budget = log->disk.budget;
     uint64_t cap = (uint64_t)setting;
     note_copier(log);
-    uint64_t spared = budget->copier_count ? cap / SEGMENTS_PER_CAP : 0;
+    uint64_t spared = budget->copier_count ? cap / REPL__SEGMENTS_PER_CAP : 0;
     uint64_t needed = with_indexes(log, length) + BYTES_PER_SEGMENT +
                       REPL__MAX(spared, budget->copy_bytes + budget->cut_bytes);
     if (budget->used_bytes + needed <= cap)

@@ -425,14 +425,15 @@ void repl__log_start_deletion(repl_log *log);
 
 /* reserve.c */
 
-#define REPL__LOG_RESERVE_FILE "repl.reserve"
-
 /* After an append. A failure only leaves the reserve short. */
 void repl__log_fill_reserve(repl_log *log);
 /* Frees some of it at once. False if there was none. */
 bool repl__log_spend_reserve(repl_log *log);
 
 /* budget.c */
+
+/* A segment is at most this part of the cap, so that dropping one leaves most data. */
+#define REPL__SEGMENTS_PER_CAP 8
 
 void repl__budget_join(repl_log *log, repl__disk_budget *budget);
 void repl__budget_leave(repl_log *log);

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "log/abort_counts.h"
 #include "log/producer_snapshot.h"
+#include "log/reserve_file.h"
 #include "log/segment_list.h"
 #include "log/state.h"
 
@@ -83,7 +84,7 @@ static int write_small_files(const sync_job *sync, repl_error *err)
         rc = sync->tiered ? repl__tier_marks_put(dir, &sync->tier_marks, err)
                           : repl__dir_remove(dir, REPL__TIERED_FILE, err);
     if (!rc && sync->dirty & REPL__DIRTY_TIERED && !sync->tiered)
-        rc = repl__dir_remove(dir, REPL__LOG_RESERVE_FILE, err);
+        rc = repl__dir_remove(dir, REPL__RESERVE_FILE, err);
     if (!rc && sync->dirty & REPL__DIRTY_ABORT_COUNTS)
         rc = repl__abort_counts_put(dir, &sync->abort_counts, err);
     if (!rc && sync->snapshot.length)

@@ -1,5 +1,7 @@
 #include "quorum/reserve.h"
 
+#include "log/reserve_file.h"
+
 #define STEP_BYTES ((uint64_t)32 << 10)
 #define LEAST_BYTES (8 * STEP_BYTES)
 /* A stop and a start each change every partition once or twice, at about 50 bytes a change. */
@@ -7,34 +9,11 @@
 /* Room that was just freed must go to the log, and not back into this file. */
 #define REFILL_DELAY_MS 60000
 
-static int open_file(const repl__reserve *reserve, uint32_t flags, char *path, repl__fd *fd,
-                     uint64_t *length, repl_error *err)
-{
-    int rc = repl__path(path, reserve->folder, err, REPL__RESERVE_FILE);
-    if (!rc)
-        rc = repl__fd_open(fd, &reserve->engine->env, path, REPL_OPEN_WRITE | flags, err);
-    return rc ? rc : repl__fd_length(fd, length, err);
-}
-
-/* Noise, since zeros take no room on a file system that compresses. Nothing ever reads it. */
 static int run_fill(repl_job *job)
 {
-    repl__reserve *reserve = REPL__OWNER(job, repl__reserve, job);
-    uint64_t *noise = repl__alloc(&job->env->mem, STEP_BYTES);
-    if (!noise)
-        return repl__fail_memory(&job->error);
-    char path[REPL__PATH_BYTES];
-    repl__fd fd = {0};
-    uint64_t length = 0;
-    int rc = open_file(reserve, REPL_OPEN_CREATE, path, &fd, &length, &job->error);
-    for (; !rc && length < reserve->wanted_bytes; length += STEP_BYTES) {
-        for (size_t i = 0; i < STEP_BYTES / sizeof *noise; i++)
-            noise[i] = reserve->seed = reserve->seed * 6364136223846793005U + 1;
-        rc = repl__fd_write(&fd, length, noise, STEP_BYTES, &job->error);
-    }
-    repl__fd_close(&fd);
-    repl__free(&job->env->mem, noise);
-    return rc;
+    const repl__reserve *reserve = REPL__OWNER(job, repl__reserve, job);
+    const repl__dir dir = {job->env, reserve->folder};
+    return repl__reserve_file_grow(&dir, reserve->wanted_bytes, reserve->seed, &job->error);
 }
 
 static void finish_fill(repl_job *job, int code)
@@ -68,13 +47,7 @@ bool repl__reserve_spend(repl__reserve *reserve, uint64_t bytes)
     reserve->next_fill_ms = repl__now_ms(reserve->engine) + REFILL_DELAY_MS;
     if (reserve->is_filling)
         return false;
-    char path[REPL__PATH_BYTES];
-    repl__fd fd = {0};
-    uint64_t length = 0;
-    int rc = open_file(reserve, 0, path, &fd, &length, NULL);
-    reserve->held_bytes = length - REPL__MIN(length, bytes + STEP_BYTES);
-    if (!rc && length)
-        rc = repl__fd_truncate(&fd, reserve->held_bytes, NULL);
-    repl__fd_close(&fd);
-    return !rc && length;
+    const repl__dir dir = {&reserve->engine->env, reserve->folder};
+    reserve->held_bytes = 0;
+    return repl__reserve_file_shrink(&dir, bytes + STEP_BYTES);
 }

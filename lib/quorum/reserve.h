@@ -5,8 +5,6 @@
 
 #include "base/engine.h"
 
-#define REPL__RESERVE_FILE "repl.reserve"
-
 /* Zero it, and set the first three. */
 typedef struct repl__reserve {
     repl_engine *engine;

@@ -5,9 +5,6 @@
 #include "log/journal/round.h"
 #include "log/state.h"
 
-/* Both files together take at most this part of repl.disk.max.bytes, and grow only while as much is
- * left for compaction. */
-#define CAP_SHARE 8
 /* Under small rounds a file grows by this much at a time. */
 #define GROWTH_BYTES (1 << 20)
 #define SMALL_ROUND_BYTES (128 << 10)
@@ -29,15 +26,17 @@ static bool is_free(const repl__journal_file *file)
     return repl__list_empty(&file->holders) && !file->is_needed;
 }
 
+/* Under repl.disk.max.bytes, both files together take no more than one segment may. */
 static uint64_t file_capacity(const repl__journal *journal)
 {
     int64_t bytes = repl__setting(journal->engine, REPL__JOURNAL_MAX_BYTES);
     int64_t cap = repl__setting(journal->engine, REPL__DISK_MAX_BYTES);
     if (cap >= 0)
-        bytes = REPL__MIN(bytes, cap / CAP_SHARE);
+        bytes = REPL__MIN(bytes, cap / REPL__SEGMENTS_PER_CAP);
     return (uint64_t)bytes / REPL__JOURNAL_FILES & ~(uint64_t)(REPL__JOURNAL_BLOCK_BYTES - 1);
 }
 
+/* They grow only while a compaction would still have room. */
 static bool may_reach(const repl__journal *journal, unsigned file, uint64_t end)
 {
     uint64_t length = journal->files[file].length;
@@ -45,7 +44,8 @@ static bool may_reach(const repl__journal *journal, unsigned file, uint64_t end)
     if (end > file_capacity(journal))
         return false;
     return end <= length || cap < 0 ||
-           journal->budget->used_bytes + end - length <= (uint64_t)(cap - cap / CAP_SHARE);
+           journal->budget->used_bytes + end - length <=
+               (uint64_t)(cap - cap / REPL__SEGMENTS_PER_CAP);
 }
 
 static bool takes_rounds(const repl__journal *journal)
@@ -356,8 +356,8 @@ void repl__journal_start(repl__journal *journal)
 
 bool repl__journal_close(repl__journal *journal)
 {
-    bool is_first_call = !journal->is_closed;
-    journal->is_closed = true;
+    bool is_first_call = !journal->has_tried_to_close;
+    journal->has_tried_to_close = true;
     if (!journal->working && is_first_call && has_files(journal) && all_are_free(journal))
         start_removal(journal);
     journal->phase = journal->working ? REPL__JOURNAL_CLOSING : REPL__JOURNAL_OFF;

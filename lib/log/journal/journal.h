@@ -49,7 +49,7 @@ typedef struct repl__journal {
     repl__task advance;
     repl_job removal;
     int removal_code;
-    bool is_closed;
+    bool has_tried_to_close; /* A removal that fails is not repeated. */
 } repl__journal;
 
 /* A log's part in it. */
