@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -296,6 +297,19 @@ bool repl__posix_same_file(const char *path, const char *other_path)
     struct stat other;
     return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
            one.st_ino == other.st_ino;
+}
+
+void repl__posix_volume(const char *path, int64_t *total_bytes, int64_t *usable_bytes)
+{
+    struct statvfs volume;
+    if (statvfs(path, &volume) != 0)
+        return;
+    /* Some network file systems claim more than an int64_t holds. */
+    uint64_t most_blocks = INT64_MAX / (volume.f_frsize ? volume.f_frsize : 1);
+    *total_bytes =
+        volume.f_blocks > most_blocks ? INT64_MAX : (int64_t)(volume.f_blocks * volume.f_frsize);
+    *usable_bytes =
+        volume.f_bavail > most_blocks ? INT64_MAX : (int64_t)(volume.f_bavail * volume.f_frsize);
 }
 
 static void *resize(void *user, void *ptr, size_t bytes)

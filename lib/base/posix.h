@@ -18,5 +18,8 @@ bool repl__posix_paths(const repl_fs *fs);
 bool repl__posix_locks(const repl_fs *fs);
 bool repl__posix_working_dir(char *path, size_t capacity);
 bool repl__posix_same_file(const char *path, const char *other_path);
+/* The size of the file system that holds the path, and what of it an ordinary user may still fill.
+ * A failure leaves both as they are. */
+void repl__posix_volume(const char *path, int64_t *total_bytes, int64_t *usable_bytes);
 
 #endif

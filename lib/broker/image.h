@@ -11,11 +11,6 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
 
 /* The rest is in settings.c, and reads the image in force. */
 
-/* A standalone cluster's default for log.retention.ms, which keeps Kafka's seven days away if Kafka
- * runs on the directory. Kafka reads it as -1. The spelling tells it from a -1 that someone has
- * set, since this one gives way to the engine's retention.ms. */
-#define REPL__UNASKED_RETENTION "-01"
-
 /* What a topic's logs are given over the engine's settings. Release them even after a failure. */
 int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
                                 repl__overrides *settings, repl_error *err);

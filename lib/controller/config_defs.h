@@ -61,11 +61,17 @@ typedef struct repl__config_scope {
     bool is_standalone; /* Defaults are then the engine's, where they are otherwise Kafka's. */
 } repl__config_scope;
 
-/* Whether a value among the cluster's defaults is the -1 that a standalone cluster writes for
- * Kafka's sake, in a spelling of its own. To librepl it counts as not set. */
+/* Kafka expires records after seven days by default, and a standalone node never does. In case
+ * Kafka is started on its directory, the node stores log.retention.ms=-1 as the cluster's default.
+ * But a cluster's default outranks the retention.ms that a node is started with, so librepl must
+ * tell this -1 from one that an operator has set. Hence the leading zero, which Kafka's parser
+ * ignores. */
+#define REPL__UNASKED_RETENTION "-01"
+
+/* Whether a value among the cluster's defaults is that one, and so counts as not set. */
 static inline bool repl__is_unasked_default(const repl__config_scope *scope, repl__span value)
 {
-    return scope->is_standalone && repl__span_is(value, "-01");
+    return scope->is_standalone && repl__span_is(value, REPL__UNASKED_RETENTION);
 }
 
 /* The values that a setting has at each level, the one in force first: DescribeConfigs' synonyms.

@@ -135,6 +135,15 @@ static void destroy_partition(repl_fetch_partition *partition)
     repl__free(repl__cache_memory(cache), partition);
 }
 
+static void wake_awaiting(repl_fetch_cache *cache, const repl_fetch_partition *partition)
+{
+    REPL__LIST_EACH (link, &cache->awaiting) {
+        repl__cache_entry *entry = REPL__OWNER(link, repl__cache_entry, watcher);
+        if (entry->index == partition->index)
+            repl__cache_entry_wake(entry);
+    }
+}
+
 static int add_partition(repl_fetch_cache *cache, const char *topic, const repl_uuid *id,
                          int32_t index, void *user, repl_fetch_partition **out, repl_error *err)
 {
@@ -156,6 +165,7 @@ static int add_partition(repl_fetch_cache *cache, const char *topic, const repl_
         destroy_partition(partition);
         return repl__fail_memory(err);
     }
+    wake_awaiting(cache, partition);
     *out = partition;
     return 0;
 }
@@ -220,6 +230,7 @@ int repl__fetch_cache_new(repl_engine *engine, const repl__fetch_source *source,
     cache->source = *source;
     repl__list_init(&cache->partitions);
     repl__list_init(&cache->channels);
+    repl__list_init(&cache->awaiting);
     repl__list_init(&cache->used);
     repl__list_init(&cache->spare_sessions);
     repl__list_init(&cache->spare_entries);

@@ -124,6 +124,10 @@ static void read_entry(repl__fetch_read *read, const repl_fetch_channel *channel
         answer->kafka_code = channel->refusal;
     else if (entry->key->plausible)
         cache->source.read(cache->source.user, read);
+    if (!entry->partition && answer->flags & REPL_FETCH_PENDING)
+        repl__list_append(&cache->awaiting, &entry->watcher);
+    else if (!entry->partition)
+        repl__unlink(&entry->watcher);
     if (answer->flags & REPL_FETCH_PENDING && !answer->kafka_code)
         answer->kafka_code = entry->measured_error;
     entry->measured_error = KAFKA_NONE;
@@ -143,6 +147,12 @@ static bool is_rejection(int32_t kafka_code)
 {
     return kafka_code == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || kafka_code == KAFKA_UNKNOWN_TOPIC_ID ||
            kafka_code == KAFKA_TOPIC_AUTHORIZATION_FAILED;
+}
+
+/* Its error is sent only if the wait ends before its partition has been added. */
+static bool is_awaiting(const repl__cache_entry *entry)
+{
+    return !entry->partition && repl__linked(&entry->watcher);
 }
 
 static void count_entry(repl__fetch_tally *tally, repl__cache_entry *entry,
@@ -186,8 +196,8 @@ void repl__fetch_round_measure(repl_fetch_channel *channel)
         repl__fetch_read read;
         read_entry(&read, channel, entry, REPL_FETCH_MEASURE, channel->min_bytes, true);
         count_entry(tally, entry, &read);
-        entry->measured_error = (int16_t)read.answer.kafka_code;
-        tally->urgent |= read.answer.kafka_code != KAFKA_NONE;
+        entry->measured_error = is_awaiting(entry) ? KAFKA_NONE : (int16_t)read.answer.kafka_code;
+        tally->urgent |= entry->measured_error != KAFKA_NONE;
         if (is_last)
             break;
     }
@@ -369,7 +379,7 @@ static void visit_entry(repl__fetch_round *round, visit *at, bool arrival, bool 
     count_entry(&channel->tally, entry, &read);
     if (is_rejection(answer->kafka_code))
         round->rejected_count++;
-    else if (answer->kafka_code)
+    else if (answer->kafka_code && !is_awaiting(entry))
         channel->tally.urgent = true;
     bool unusual = answer->kafka_code || redirects(answer);
     if (arrival && !unusual)

@@ -125,7 +125,8 @@ struct repl_fetch_cache {
     repl_fetch_storage storage; /* The host's, which source then wraps. */
     repl__table topics, aliases, entries, sessions;
     repl__link partitions, channels;
-    repl__link used; /* Cached sessions, least recently used first. */
+    repl__link awaiting; /* Entries, by their watcher link, whose partition is about to be added. */
+    repl__link used;     /* Cached sessions, least recently used first. */
     repl__link spare_sessions, spare_entries;
     size_t spare_session_count, spare_entry_count;
     size_t waiting_full_partitions;

@@ -16,7 +16,7 @@ typedef struct kraft {
     bool is_controller;
     char controller_listener[sizeof((repl__listener *)0)->name]; /* Empty if it has no address. */
     repl__address controller_address;
-    bool has_warned_of_acls;
+    bool has_joined, has_warned_of_acls;
 } kraft;
 
 static int refuse_acls(const char *reason, repl_error *err)
@@ -188,13 +188,49 @@ static int join_controllers(repl__mode *base, repl_error *err)
     return rc ? rc : repl__member_register(&self->member, NULL, err);
 }
 
+static int join(repl__mode *base, repl_error *err)
+{
+    kraft *self = REPL__OWNER(base, kraft, member.base);
+    if (self->has_joined)
+        return 0;
+    self->has_joined = true;
+    return repl__node_join(base->node, self->cluster_id, join_controllers, err);
+}
+
+/* A standalone node's metadata log is where the copy of the cluster's goes, and could pass for the
+ * start of that. It moves to where the node finds it if it ever leads alone again. */
+static int set_own_log_aside(repl_node *node, repl_error *err)
+{
+    const repl__env *env = &node->engine->env;
+    const char *dir = repl__store_path(node->broker.store);
+    char folder[REPL__PATH_BYTES];
+    char aside[REPL__PATH_BYTES];
+    int rc = repl__path(folder, dir, err, REPL__METADATA_DIRECTORY);
+    if (rc || (rc = repl__path(aside, dir, err, REPL__PRIVATE_METADATA_DIRECTORY)))
+        return rc;
+    repl_file_info info = {.size = sizeof info};
+    rc = repl__fs_stat(env, folder, &info, err);
+    if (!rc && !(rc = repl__fs_remove_tree(env, aside, err)))
+        rc = repl__fs_rename(env, folder, aside, err);
+    if ((rc && rc != REPL_ENOTFOUND) || (rc = repl__fs_sync_dir(env, dir, err)))
+        return rc;
+    repl__node_file node_file = node->node_file;
+    node_file.flags |= REPL__NODE_HAS_PRIVATE_LOG;
+    return repl__node_file_save(node, &node_file, err);
+}
+
 static int start(repl__mode *base, repl_error *err)
 {
-    repl_store *store = base->node->broker.store;
+    repl_node *node = base->node;
+    repl_store *store = node->broker.store;
     /* A start that the controllers refuse must not make the last stop look unclean. */
     repl__store_set_broker_epoch(store, repl__store_previous_broker_epoch(store));
-    return repl__node_join(base->node, REPL__OWNER(base, kraft, member.base)->cluster_id,
-                           join_controllers, err);
+    bool has_own_log = node->node_file.kind == REPL__NODE_FILE_STANDALONE &&
+                       node->node_file.stage &&
+                       !(node->node_file.flags & REPL__NODE_HAS_PRIVATE_LOG);
+    if (has_own_log && !REPL__OWNER(base, kraft, member.base)->is_controller)
+        return set_own_log_aside(node, err);
+    return join(base, err);
 }
 
 static void stop(repl__mode *base)
@@ -206,6 +242,7 @@ const repl__mode_ops repl__kraft_mode = {
     .state_bytes = sizeof(kraft),
     .create = create,
     .start = start,
+    .node_file_saved = join,
     .stop = stop,
     .release = repl__member_leave,
     .hooks = {.isr_proposed = repl__partition_alter_isr,

@@ -1,6 +1,6 @@
 #include "node/lone.h"
 
-#include "broker/image.h"
+#include "controller/config_defs.h"
 #include "meta/snapshot_files.h"
 #include "node/inventory.h"
 #include "node/leader_image.h"
@@ -185,6 +185,8 @@ static int import_directory(repl__lone *self, repl_error *err)
         return repl__fail_memory(err);
     pending->is_inventory = true;
     int rc = repl__inventory_take(&inventory, &pending->arena, &pending->import, err);
+    /* An operator may have set a default retention of their own, and then deleted it. */
+    pending->import.defaults = self->defaults.defaults;
     if (!rc)
         submit(pending);
     repl_meta_image_release(self->kafkas);
@@ -201,6 +203,11 @@ static int log_changed(repl__member *member, repl_error *err)
         return repl__fail(err, REPL_ECORRUPT,
                           "%s. Put the metadata log back, or move its folder away: the partitions "
                           "are then adopted without their topics' settings",
+                          log->fault.message);
+    if (log->fault.code == REPL_ENOSPC && node->node_file.stage != REPL__STAGE_OWN_LOG)
+        return repl__fail(err, REPL_ENOSPC,
+                          "%s. The directory has no metadata log yet, and retention cannot run "
+                          "without one: free 300 KiB, and start again",
                           log->fault.message);
     if (!log->leads || node->broker.lifecycle)
         return 0;
@@ -345,7 +352,9 @@ int repl__lone_start(repl__mode *base, repl_error *err)
     /* An interrupted promotion starts over, so a follower's repl.node stays until it is done. */
     if (is_promoted)
         return repl__lone_node_file_saved(base, err);
-    if (is_stale || !file->stage)
+    /* A mirror that is taken over keeps its log, which lacks the source's epochs and producer ids.
+     */
+    if (is_stale || !file->stage || file->kind != node->node_file.kind)
         file->stage = repl__node_has_partitions(node) ? REPL__STAGE_IMPORTING : REPL__STAGE_OWN_LOG;
     rc = save_node_file(self, err);
     if (rc)

@@ -2,6 +2,7 @@
  * source says where each partition is fetched from. It serves what it holds whether or not the
  * source answers, and a source that is no longer the same only ever stops the copying. */
 #include "base/kafka_errors.h"
+#include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "net/metadata_client.h"
 #include "node/lone.h"
@@ -198,6 +199,7 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
         return repl__fail(err, REPL_EINVAL, "mirroring needs a source");
     repl__lone_init(&self->lone, REPL__NODE_FILE_MIRROR, dir, identity);
     self->lone.imported = ask_source;
+    repl__broker_add_describing_handlers(&node->broker, &node->listener);
     int rc = repl__node_choose_id(node, identity, 0, err);
     return rc ? rc
               : repl__metadata_client_new(node->engine, options->source, false,

@@ -35,7 +35,8 @@ typedef struct repl__replica_hooks {
      * Fetching as a replica is governed by REPL_FETCH_PEER instead. */
     bool (*may_read)(void *user, void *channel_user, const char *topic);
     /* A fetch names a partition that is not in the set: by name, or if that is NULL by id. The
-     * answer says "unknown"; change kafka_code, leader_id and leader_epoch to say more. */
+     * answer says "unknown"; change kafka_code, leader_id and leader_epoch to say more. With
+     * REPL_FETCH_PENDING the request waits for the partition, as it would for records. */
     void (*explain_missing)(void *user, const repl_fetch_query *query, const char *topic,
                             const repl_uuid *topic_id, int32_t index, repl_fetch_answer *answer);
     /* Task. repl__replica_proposal has something to send, for the first time or again. */

@@ -61,13 +61,13 @@ int repl__node_file_read(const repl__env *env, const char *dir, repl__node_file 
 }
 
 /* A follower must record that it follows before its leader's retention can make room. The file is
- * far shorter than a sector, so it is still written whole or not at all. */
+ * far shorter than a sector, so it is still written whole or not at all, unless it has to grow. */
 static bool write_in_place(const repl__env *env, const char *path, const repl__buffer *content)
 {
     repl__fd fd = {0};
     uint64_t length = 0;
     bool is_written = !repl__fd_open(&fd, env, path, REPL_OPEN_WRITE, NULL) &&
-                      !repl__fd_length(&fd, &length, NULL) && length <= content->length &&
+                      !repl__fd_length(&fd, &length, NULL) && length == content->length &&
                       !repl__fd_write(&fd, 0, content->data, content->length, NULL) &&
                       !repl__fd_sync(&fd, NULL);
     repl__fd_close(&fd);

@@ -237,7 +237,7 @@ def test_a_start_that_nobody_decided_takes_nothing_from_a_follower(
     else:
         assert kept_batches(follower) == held
         follower.stop()
-        follower.start().process.wait_for_output(report)
+        follower.start("--take-over").process.wait_for_output(report)
 
 
 @pytest.mark.parametrize("flipped", [None, 0, 1])

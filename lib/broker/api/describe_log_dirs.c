@@ -1,4 +1,5 @@
-/* DescribeLogDirs: the size of each log in the broker's one directory. */
+/* DescribeLogDirs: the size of each log in the broker's one directory, and of its volume. */
+#include "base/posix.h"
 #include "broker/api/handlers.h"
 #include "protocol/log_dirs.h"
 #include "store/store.h"
@@ -37,6 +38,8 @@ static bool describe_dir(repl__request *request, repl__described_dir *dir)
     *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(broker->store)),
                                  .total_bytes = -1,
                                  .usable_bytes = -1};
+    if (repl__posix_paths(&broker->engine->env.fs))
+        repl__posix_volume(repl__store_path(broker->store), &dir->total_bytes, &dir->usable_bytes);
     size_t most_topics =
         asked->topics.items ? asked->topics.count : broker->metadata_cache.by_name.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, dir->topics, most_topics);

@@ -44,6 +44,9 @@ void repl__fetch_explain_missing(void *user, const repl_fetch_query *query, cons
     answer->kafka_code = repl__partition_error(partition);
     if (answer->kafka_code == KAFKA_NOT_LEADER_OR_FOLLOWER)
         answer->leader_id = repl__partition_server(partition, &answer->leader_epoch);
+    /* Metadata names the leader before its log is made, and an error would cost a back-off. */
+    if (repl__partition_is_opening(partition) && partition->assignment.role == REPL__ROLE_LEADER)
+        answer->flags |= REPL_FETCH_PENDING;
 }
 
 static bool is_waiting(const conn_fetches *self)

@@ -6,12 +6,16 @@ static const repl__handler *const usual_handlers[] = {
     &repl__delete_records_handler, &repl__init_producer_id_handler, &repl__epoch_end_handler,
 };
 
-static const repl__handler *const cluster_handlers[] = {
+static const repl__handler *const describing_handlers[] = {
     &repl__describe_cluster_handler,      &repl__describe_configs_handler,
-    &repl__write_markers_handler,         &repl__describe_log_dirs_handler,
-    &repl__alter_log_dirs_handler,        &repl__list_groups_handler,
-    &repl__list_transactions_handler,     &repl__describe_producers_handler,
+    &repl__describe_log_dirs_handler,     &repl__describe_producers_handler,
     &repl__list_config_resources_handler, &repl__describe_topic_partitions_handler,
+    &repl__list_groups_handler,           &repl__list_transactions_handler,
+};
+
+static const repl__handler *const cluster_handlers[] = {
+    &repl__write_markers_handler,
+    &repl__alter_log_dirs_handler,
 };
 
 void repl__broker_add_handlers(repl__broker *broker, repl__listener *listener)
@@ -20,8 +24,15 @@ void repl__broker_add_handlers(repl__broker *broker, repl__listener *listener)
         repl__listener_add(listener, usual_handlers[i], broker);
 }
 
+void repl__broker_add_describing_handlers(repl__broker *broker, repl__listener *listener)
+{
+    for (size_t i = 0; i < REPL__COUNT(describing_handlers); i++)
+        repl__listener_add(listener, describing_handlers[i], broker);
+}
+
 void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *listener)
 {
+    repl__broker_add_describing_handlers(broker, listener);
     for (size_t i = 0; i < REPL__COUNT(cluster_handlers); i++)
         repl__listener_add(listener, cluster_handlers[i], broker);
     repl__broker_add_admin(broker, listener);

@@ -6,7 +6,9 @@
 
 /* The requests that every broker serves. */
 void repl__broker_add_handlers(repl__broker *broker, repl__listener *listener);
-/* Those that need a metadata image and controllers. */
+/* Those that need a metadata image, and change nothing. */
+void repl__broker_add_describing_handlers(repl__broker *broker, repl__listener *listener);
+/* The same, and those that need controllers. */
 void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *listener);
 
 /* The rest is for the files of this folder. */

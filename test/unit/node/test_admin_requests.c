@@ -89,6 +89,45 @@ TEST_LOOP(a_produce_that_comes_before_the_log_waits_for_it, 2)
     rig_free(r);
 }
 
+/* The log is made, the wait ends first, or the node stops. */
+TEST_LOOP(a_fetch_that_comes_before_the_log_waits_for_it, 3)
+{
+    rig *r = rig_new();
+    site *s = managed_site(r);
+    guest *g = guest_new(s);
+    create_without_log(s, guest_new(s));
+    repl__fetch_request_partition partition;
+    repl__codec_init(&repl__fetch_request_partition_layout, &partition);
+    partition.max_bytes = 1000;
+    repl__fetch_request_topic topic = {.name = repl__span_of("u"), .partitions = {&partition, 1}};
+    repl__fetch_request request;
+    repl__codec_init(repl__fetch_api.request, &request);
+    request.max_wait_ms = 1000;
+    request.min_bytes = 1;
+    request.max_bytes = 1000;
+    request.topics.items = &topic;
+    request.topics.count = 1;
+    repl__fetch_response response;
+    guest_send(g, &repl__fetch_api, 12, &request);
+    ck_assert(!guest_receive(g, &repl__fetch_api, 12, &response));
+    if (_i == 2) {
+        site_stop(s);
+    } else if (_i == 1) {
+        net_advance(r->n, 1000);
+    } else {
+        s->w->paused = false;
+        ck_assert_int_eq(guest_produce(guest_new(s), "u", 2), 0);
+    }
+    ck_assert_int_eq(guest_receive(g, &repl__fetch_api, 12, &response), _i < 2);
+    if (_i < 2) {
+        const repl__fetch_response_partition *answer = response.topics.items->partitions.items;
+        ck_assert_int_eq(answer->error, _i ? KAFKA_NOT_LEADER_OR_FOLLOWER : 0);
+        ck_assert_int_eq(answer->high_watermark, _i ? -1 : 2);
+    }
+    s->w->paused = false;
+    rig_free(r);
+}
+
 TEST(a_topic_that_is_made_again_starts_empty)
 {
     rig *r = rig_new();

@@ -1,4 +1,6 @@
-#include "rig.h"
+#include "managed.h"
+#include "protocol/describe_cluster.h"
+#include "protocol/log_dirs.h"
 
 static site *mirror_of(site *source)
 {
@@ -45,6 +47,28 @@ TEST(a_mirror_serves_reads_without_its_source_and_refuses_writes)
     rig_free(r);
 }
 
+TEST(a_mirror_describes_itself_and_takes_no_changes)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    guest *g = guest_new(mirror_of(source));
+    repl__describe_cluster_response cluster;
+    guest_call(g, &repl__describe_cluster_api, 0,
+               &(repl__describe_cluster_request){.endpoint_type = 1}, &cluster);
+    ck_assert(cluster.brokers.count == 1 && cluster.brokers.items->id == 1);
+    repl__describe_log_dirs_response logs;
+    guest_call(g, &repl__describe_log_dirs_api, 4, &(repl__describe_log_dirs_request){0}, &logs);
+    ck_assert_int_eq(logs.dirs.items->topics.items->partitions.items->length_bytes,
+                     rig_batch(r, 3).length);
+    ck_assert(repl__span_is(
+        guest_describe(g, REPL_META_RESOURCE_TOPIC, "t", "retention.ms").entries.items->value,
+        "-1"));
+    ck_assert_int_eq(combined_delete(g, "t"), NO_ANSWER);
+    ck_assert_ptr_null(g->conn);
+    rig_free(r);
+}
+
 TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
 {
     rig *r = rig_new();
@@ -78,6 +102,11 @@ TEST(a_mirror_is_led_only_when_taken_over_and_is_then_no_mirror)
     OK(site_start(mirror, REPL_NODE_STANDALONE, NULL));
     ck_assert_int_eq(guest_produce(guest_new(mirror), "t", 1), 0);
     ck_assert_int_eq(site_partition(mirror, "t").end_offset, 4);
+    /* The source's producers may come here, and the source may have been started again. */
+    ck_assert_int_gt(guest_producer_id(guest_new(mirror)),
+                     guest_producer_id(guest_new(source)) + 1000000);
+    ck_assert_int_gt(site_partition(mirror, "t").leader_epoch,
+                     site_partition(source, "t").leader_epoch + 100);
     site_stop(mirror);
     FAILS(site_start(mirror, REPL_NODE_MIRROR, source), REPL_EEXIST, "one of its own");
     rig_free(r);

@@ -1,7 +1,10 @@
 /* A standalone node's metadata log: how it begins, and what happens when it does not fit. */
-#include "combined.h"
+#include "controller/config_defs.h"
+#include "kraft.h"
 #include "log/log.h"
 #include "log/sealed_file.h"
+#include "managed.h"
+#include "node/node.h"
 
 #define PRIVATE_FOLDER DIR "/__cluster_metadata-1"
 #define SEGMENT "/00000000000000000000.log"
@@ -201,6 +204,46 @@ TEST(an_upgrade_can_lose_its_power_after_any_job)
     }
 }
 
+TEST(an_upgrade_that_finds_the_disk_full_says_so_and_goes_on_when_there_is_room)
+{
+    bool was_advised = false;
+    for (uint64_t room = 0; room < 4000; room += 16 + room / 2) {
+        make_old(1);
+        memfs_set_capacity(s->w->disk, memfs_total_bytes(s->w->disk) + room);
+        int rc = site_start(s, REPL_NODE_STANDALONE, NULL);
+        ck_assert(!rc || rc == REPL_ENOSPC);
+        was_advised |= rc && strstr(ERR->message, "free 300 KiB");
+        memfs_set_capacity(s->w->disk, UINT64_MAX);
+        if (rc) {
+            site_stop(s);
+            OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+        }
+        expect_whole("t", 1);
+        ck_assert_int_gt(site_partition(s, "t").leader_epoch, OLD_EPOCH);
+        ck_assert_int_eq(setting_of("t", REPL__MIN_COMPACTION_LAG_MS), 0);
+        rig_free(r);
+    }
+    ck_assert(was_advised);
+}
+
+TEST(the_default_that_holds_kafka_s_retention_back_returns_after_an_operator_s_own_is_deleted)
+{
+    r = rig_new();
+    s = site_leading(r, 1);
+    guest *g = guest_new(s);
+    ck_assert_int_eq(guest_alter(g, REPL_META_RESOURCE_BROKER, "", "log.retention.ms", "5"), 0);
+    for (int is_deleted = 0; is_deleted < 2; is_deleted++) {
+        site_stop(s);
+        OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+        ck_assert_str_eq(repl_meta_image_config(s->node->broker.image, REPL_META_RESOURCE_BROKER,
+                                                "", "log.retention.ms"),
+                         is_deleted ? REPL__UNASKED_RETENTION : "5");
+        ck_assert_int_eq(
+            guest_alter(guest_new(s), REPL_META_RESOURCE_BROKER, "", "log.retention.ms", NULL), 0);
+    }
+    rig_free(r);
+}
+
 TEST(a_follower_of_release_1_0_leads_only_when_taken_over)
 {
     make_old(2);
@@ -265,6 +308,34 @@ TEST(a_second_take_over_starts_from_what_the_cluster_did_meanwhile)
     ck_assert_uint_eq(site_stats(s).partitions, 1);
     ck_assert_int_eq(setting_of("new", REPL__MAX_MESSAGE_BYTES), 5000);
     rig_free(r);
+}
+
+/* The cluster lacks the topic, and accepts the broker or refuses it. */
+TEST_LOOP(a_broker_that_takes_a_standalone_directory_over_reads_only_the_cluster_s_log, 2)
+{
+    kraft k;
+    kraft_prepare(&k, "FEATURE_LEVEL name=metadata.version feature_level=33;"
+                      "REGISTER_BROKER broker_id=1 fenced=0");
+    r = k.r;
+    s = k.broker;
+    s->options.cluster_id = NULL;
+    take_over();
+    ck_assert_int_eq(combined_create(guest_new(s), "t", "max.message.bytes", "5000"), 0);
+    write_timed("t");
+    ck_assert(memfs_exists(s->w->disk, FOLDER) && !memfs_exists(s->w->disk, PRIVATE_FOLDER));
+    site_stop(s);
+    site_set(s, "controller.quorum.voters", "100@controller:1");
+    k.registration_error = _i ? KAFKA_INCONSISTENT_CLUSTER_ID : 0;
+    ck_assert_int_eq(kraft_start(&k) != 0, _i);
+    ck_assert(memfs_exists(s->w->disk, PRIVATE_FOLDER));
+    if (_i) {
+        take_over();
+        expect_whole("t", 1);
+        ck_assert_int_eq(setting_of("t", REPL__MAX_MESSAGE_BYTES), 5000);
+    } else {
+        site_expect_message(s, "t-0 is not assigned to this broker");
+    }
+    kraft_finish(&k);
 }
 
 TEST(a_partition_that_another_broker_held_is_not_made_empty)
