@@ -144,11 +144,17 @@ static int use_answer(mirror *self, const repl__metadata_response *answer, repl_
         repl__metadata_client_refresh(self->source);
         return repl__lone_set_source_cluster(&self->lone, id, err);
     }
+    /* A new follower that has not met its leader says so, and that is no change of cluster. */
+    if (recorded[0] && !id.length) {
+        repl__metadata_client_move_on(self->source);
+        return repl__fail(err, REPL_EAGAIN, "the source names no cluster; this mirrors %s",
+                          recorded);
+    }
     if (recorded[0] && !repl__span_is(id, recorded)) {
         int rc = repl__broker_each_partition(&node->broker, stop_for_new_cluster, err);
         return rc ? rc
                   : repl__fail(err, REPL_EEXIST, "the source is cluster %.*s; this mirrors %s",
-                               (int)id.length, id.length ? id.data : "", recorded);
+                               (int)id.length, id.data, recorded);
     }
     int rc = locate_brokers(self, answer, err);
     return rc ? rc : copy_topics(self, answer, err);

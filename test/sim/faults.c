@@ -84,6 +84,7 @@ static void jump_clock(sim *s, node *n)
     n->w->now_ms += (int64_t)sim_random(s, MOST_FAULT_MS);
     n->w->wall_ms =
         s->clients->wall_ms + (int64_t)sim_random(s, 2 * MOST_CLOCK_JUMP_MS) - MOST_CLOCK_JUMP_MS;
+    lose_touch(n);
 }
 
 static void inject(sim *s, node *n)

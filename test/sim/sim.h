@@ -164,7 +164,7 @@ typedef struct topology {
     /* Gets the result of repl_node_open. False means that a refusal was in order. */
     bool (*opened)(node *n, int rc);
     void (*serve)(node *n);      /* In each step in which it runs and is not paused. */
-    void (*lost_touch)(node *n); /* Its connections were cut, or it was isolated or paused. */
+    void (*lost_touch)(node *n); /* It was cut off or paused, or its clock has leapt. */
     bool (*may_lose_power)(const node *n);
     void (*ending)(node *n, ending how); /* Its handle is still good, if it has one. */
     void (*close)(sim *s);

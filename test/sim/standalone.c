@@ -115,12 +115,11 @@ static void accept_promotion(sim *s, node *n)
         all.followers[i].in_sync_ms = all.followers[i].current_ms = -1;
 }
 
-/* A take-over needs a directory that has the topic. */
-static void accept_refusal(sim *s, const node *n)
+static void accept_refusal(sim *s)
 {
     sim_trace(s, "the promotion is refused: %s", test_error.message);
     sim_count(PATH_PROMOTION_REFUSED);
-    all.takes_over = s->allows_unclean && all.followers[n->id].current_ms > 0;
+    all.takes_over = s->allows_unclean || sim_one_in(s, 4);
     if (!all.takes_over)
         end_failover(s);
 }
@@ -129,7 +128,7 @@ static bool opened(node *n, int rc)
 {
     sim *s = n->sim;
     if (is_due(n) && rc == REPL_EEXIST && !all.takes_over) {
-        accept_refusal(s, n);
+        accept_refusal(s);
         return false;
     }
     /* Once it has been tried the operator goes on with it, as it may have got far. */

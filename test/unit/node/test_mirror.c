@@ -90,6 +90,27 @@ TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
     rig_free(r);
 }
 
+TEST(a_new_follower_that_knows_no_cluster_does_not_stop_the_copy)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    site *mirror = mirror_of(source);
+    site *fresh = site_new(r, 3);
+    site_stop(source);
+    OK(site_start(fresh, REPL_NODE_FOLLOW, source));
+    site_stop(mirror);
+    OK(site_start(mirror, REPL_NODE_MIRROR, fresh));
+    OK(repl_node_add_topic(mirror->node, "t", 0, ERR));
+    rig_converge(r);
+    site_expect_message(mirror, "the source names no cluster");
+    OK(site_start(source, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    rig_converge(r);
+    rig_converge(r);
+    expect_same_log(source, mirror, "t");
+    rig_free(r);
+}
+
 TEST(a_mirror_is_led_only_when_taken_over_and_is_then_no_mirror)
 {
     rig *r = rig_new();
