@@ -12,6 +12,7 @@
 #include <librepl/log_reader.h>
 #include <librepl/meta.h>
 #include <librepl/node.h>
+#include <librepl/node_commit.h>
 #include <librepl/quorum.h>
 #include <librepl/reader.h>
 #include <librepl/record.h>

@@ -11,6 +11,36 @@ bool repl__is_first_of_producer(const repl__replica *replica, const uint8_t *bat
            !(replica && repl__producers_find(repl__log_producers(repl__replica_log(replica)), id));
 }
 
+static int16_t turn_away(int16_t kafka_code, const char *reason, const char **why)
+{
+    *why = reason;
+    return kafka_code;
+}
+
+int16_t repl__append_check_batch(repl__bytes batch, bool has_transactional_id, const char **why)
+{
+    size_t size = 0;
+    if (batch.length == 0)
+        return turn_away(KAFKA_INVALID_RECORD, "there is no batch", why);
+    if (repl__batch_frame(batch.data, batch.length, &size) != REPL__BATCH_GOOD)
+        return turn_away(KAFKA_CORRUPT_MESSAGE, "the batch is cut short or malformed", why);
+    if (!repl__batch_is_v2(batch.data) || size != batch.length)
+        return turn_away(KAFKA_INVALID_RECORD, "send exactly one batch, with magic 2", why);
+    if (repl__batch_is_transactional(batch.data) && !has_transactional_id)
+        return turn_away(KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+                         "a transactional batch needs a transactional id", why);
+    return KAFKA_NONE;
+}
+
+int16_t repl__append_check_partition(const repl__partition *partition, const char **why)
+{
+    if (repl__topic_is_internal(partition->topic))
+        return turn_away(KAFKA_INVALID_TOPIC_EXCEPTION, "the topic is internal", why);
+    if (partition->assignment.role == REPL__ROLE_MIRROR)
+        return turn_away(KAFKA_POLICY_VIOLATION, "this server is a read-only mirror", why);
+    return KAFKA_NONE;
+}
+
 /* A client can make up producer ids, and each is remembered until it expires. */
 static bool has_too_many_producers(const repl__partition_op *op, const repl__replica *replica,
                                    const uint8_t *batch)

@@ -27,6 +27,11 @@ typedef struct repl__marker_append {
     repl__txn_marker marker;
 } repl__marker_append;
 
+/* What no partition takes from a producer, and where none may write. Each returns the wire error,
+ * and then why holds a reason that is fit for a client. */
+int16_t repl__append_check_batch(repl__bytes batch, bool has_transactional_id, const char **why);
+int16_t repl__append_check_partition(const repl__partition *partition, const char **why);
+
 /* Each returns true if it is complete, and false if op.done will be called. A marker waits for
  * the in-sync replicas, as a batch does with REPL__ACKS_ALL. */
 bool repl__partition_append(const repl__partition *partition, repl__append *append);

@@ -27,6 +27,7 @@ typedef struct repl__partition {
     bool faulty;    /* Something that only an operator can repair has been reported. */
     bool is_leader; /* With led_epoch: what the leadership watchers were last told. */
     int32_t led_epoch;
+    repl__role told_role;
     repl__log_watcher watcher;
     repl__task settle;
     repl__link unsettled;

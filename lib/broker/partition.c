@@ -120,11 +120,19 @@ static void review_leadership(repl__partition *partition)
     if (partition->replica)
         repl__replica_state_of(partition->replica, &state);
     bool leads = state.role == REPL__ROLE_LEADER;
+    bool has_changed =
+        state.role != partition->told_role || state.leader_epoch != partition->led_epoch;
+    partition->told_role = state.role;
     if (partition->is_leader && (!leads || state.leader_epoch != partition->led_epoch))
         tell_watchers(partition, false);
     partition->led_epoch = state.leader_epoch;
     if (leads && !partition->is_leader)
         tell_watchers(partition, true);
+    REPL__LIST_EACH (link, &partition->topic->broker->leadership_watchers) {
+        repl__leadership_watcher *watcher = REPL__OWNER(link, repl__leadership_watcher, link);
+        if (has_changed && watcher->changed)
+            watcher->changed(watcher, partition);
+    }
 }
 
 static bool describe_isr(repl__isr_change *change, repl__isr_proposal *proposal)

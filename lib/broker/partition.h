@@ -18,11 +18,13 @@ void repl__partition_alter_isr(repl__partition *partition);
 
 /* Hears when the broker starts and stops leading any partition. Each election is followed by one
  * resignation, also for a new epoch, a deleted topic or the broker's close. The functions may start
- * appends, but must not place or delete partitions. Either may be NULL. */
+ * appends, but must not place or delete partitions. Any may be NULL. */
 typedef struct repl__leadership_watcher {
     void (*elected)(struct repl__leadership_watcher *watcher, repl__partition *partition,
                     int32_t leader_epoch);
     void (*resigned)(struct repl__leadership_watcher *watcher, repl__partition *partition);
+    /* Any new role or leader epoch of a replica here, also a follower's. */
+    void (*changed)(struct repl__leadership_watcher *watcher, repl__partition *partition);
     repl__link link; /* repl__unlink ends the watch. */
 } repl__leadership_watcher;
 

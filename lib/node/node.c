@@ -153,6 +153,7 @@ static void on_mode_closed(repl__task *task)
 /* Frees all that stands on the store. It may be repeated. */
 static void dismantle(repl_node *node)
 {
+    repl__commits_close(node);
     repl__server_close(&node->server);
     if (node->mode && node->mode->ops->release)
         node->mode->ops->release(node->mode);
@@ -233,6 +234,7 @@ static repl_node *node_new(repl_engine *engine, const repl_node_options *options
     repl__host_authorizer_install(&node->authorizer, &node->server, options->authorize,
                                   options->user);
     repl__broker_init(&node->broker, engine, &node->listener, &modes[options->mode]->hooks);
+    repl__commits_init(node);
     node->broker.tier = options->tier;
     node->broker.settled = &node->advance;
     return node;

@@ -44,14 +44,9 @@ static void describe_replica(const repl__partition *partition, repl_node_partiti
         stats->role = REPL_ROLE_FAILED;
 }
 
-int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partition *stats,
-                           repl_error *err)
+static int describe_partition(const repl_node *node, repl_store_partition stored,
+                              repl_node_partition *stats, repl_error *err)
 {
-    repl_store_partition stored = {.size = sizeof stored};
-    int rc = has_partitions(node) ? repl_store_partition_at(node->broker.store, index, &stored, err)
-                                  : REPL_EEND;
-    if (rc)
-        return rc;
     const repl__log_offsets *offsets = repl__log_offsets_of(stored.log);
     repl_node_partition result = {
         .partition = stored.partition,
@@ -68,6 +63,25 @@ int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partit
     if (partition)
         describe_replica(partition, &result);
     return repl__struct_out(stats, &result, sizeof result, err);
+}
+
+int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partition *stats,
+                           repl_error *err)
+{
+    repl_store_partition stored = {.size = sizeof stored};
+    int rc = has_partitions(node) ? repl_store_partition_at(node->broker.store, index, &stored, err)
+                                  : REPL_EEND;
+    return rc ? rc : describe_partition(node, stored, stats, err);
+}
+
+int repl_node_find_partition(const repl_node *node, const char *topic, int32_t partition,
+                             repl_node_partition *stats, repl_error *err)
+{
+    if (!node || !has_partitions(node))
+        return repl__fail(err, node ? REPL_ENOTFOUND : REPL_EINVAL, "no node is running");
+    repl_store_partition stored = {.topic = topic, .partition = partition};
+    int rc = repl_store_get(node->broker.store, topic, partition, &stored.log, err);
+    return rc ? rc : describe_partition(node, stored, stats, err);
 }
 
 static void count_partitions(const repl_node *node, repl_node_stats *stats)

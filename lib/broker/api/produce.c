@@ -90,19 +90,13 @@ static int16_t check_batch(const repl__request *request, const repl__record_set 
                            repl__produce_response_partition *answer)
 {
     const repl__produce_request *body = request->body;
-    size_t size = 0;
-    if (records->length == 0)
-        return refuse(answer, KAFKA_INVALID_RECORD, "there is no batch");
-    if (repl__batch_frame(records->data, records->length, &size) != REPL__BATCH_GOOD)
-        return refuse(answer, KAFKA_CORRUPT_MESSAGE, "the batch is cut short or malformed");
-    if (!repl__batch_is_v2(records->data) || size != records->length)
-        return refuse(answer, KAFKA_INVALID_RECORD, "send exactly one batch, with magic 2");
+    const char *why = NULL;
+    int16_t error = repl__append_check_batch((repl__bytes){records->data, records->length},
+                                             body->transactional_id.data != NULL, &why);
+    if (error)
+        return refuse(answer, error, why);
     if (repl__batch_codec(records->data) == REPL_CODEC_ZSTD && request->version < ZSTD_SINCE)
         return refuse(answer, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7");
-    bool is_transactional = repl__batch_is_transactional(records->data);
-    if (is_transactional && !body->transactional_id.data)
-        return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-                      "a transactional batch needs a transactional id");
     /* No coordinator would ever end it, and read_committed consumers would wait for good. */
     if (body->transactional_id.data && !repl__broker_has_coordinators(repl__broker_of(request)))
         return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
@@ -115,11 +109,9 @@ static int16_t check_partition(const repl__partition *partition,
 {
     if (!partition)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    if (repl__topic_is_internal(partition->topic))
-        return refuse(answer, KAFKA_INVALID_TOPIC_EXCEPTION, "the topic is internal");
-    if (partition->assignment.role == REPL__ROLE_MIRROR)
-        return refuse(answer, KAFKA_POLICY_VIOLATION, "this server is a read-only mirror");
-    return KAFKA_NONE;
+    const char *why = NULL;
+    int16_t error = repl__append_check_partition(partition, &why);
+    return error ? refuse(answer, error, why) : KAFKA_NONE;
 }
 
 static const repl__topic *find_topic(const repl__request *request, repl__span name,
