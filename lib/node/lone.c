@@ -4,6 +4,7 @@
 #include "meta/snapshot_files.h"
 #include "node/inventory.h"
 #include "node/leader_image.h"
+#include "node/remnants.h"
 #include "store/store.h"
 
 typedef struct pending_import {
@@ -168,11 +169,25 @@ int repl__lone_set_source_cluster(repl__lone *self, repl__span cluster_id, repl_
     return advance(self, err);
 }
 
+/* A follower that was in sync has all of its leader's topics, so any other was deleted or lost. */
+static int set_remnants_aside(const repl__lone *self, const repl_meta_image *logged,
+                              repl_error *err)
+{
+    const repl_node *node = node_of(self);
+    if (self->inherited && node->node_file.flags & REPL__NODE_WAS_IN_SYNC)
+        return repl__set_unknown_aside(&node->broker, self->inherited, err);
+    return repl__set_deleted_aside(&node->broker, logged, repl__voter_records(node->controller.log),
+                                   err);
+}
+
 /* It runs before the registration, whose election then raises each epoch past its floor. */
 static int import_directory(repl__lone *self, repl_error *err)
 {
     repl_node *node = node_of(self);
     const repl_meta_image *logged = repl_meta_loader_image(self->member.loader);
+    int rc = set_remnants_aside(self, logged, err);
+    if (rc)
+        return rc;
     bool is_new = !repl_meta_image_feature(logged, "metadata.version");
     repl__inventory inventory = {.node = node,
                                  .known = is_new && self->inherited ? self->inherited : logged,
@@ -184,7 +199,7 @@ static int import_directory(repl__lone *self, repl_error *err)
     if (!pending)
         return repl__fail_memory(err);
     pending->is_inventory = true;
-    int rc = repl__inventory_take(&inventory, &pending->arena, &pending->import, err);
+    rc = repl__inventory_take(&inventory, &pending->arena, &pending->import, err);
     /* An operator may have set a default retention of their own, and then deleted it. */
     pending->import.defaults = self->defaults.defaults;
     if (!rc)

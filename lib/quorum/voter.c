@@ -352,3 +352,8 @@ int repl__voter_open(repl_engine *engine, repl_meta_loader *loader,
     *out = &self->base;
     return 0;
 }
+
+repl_log *repl__voter_records(const repl__led_log *log)
+{
+    return repl__metadata_log_files(REPL__OWNER(log, const voter, base)->copy);
+}

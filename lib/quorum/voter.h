@@ -27,5 +27,7 @@ typedef struct repl__voter_options {
 /* The loader must be new. The log loads, and then leads a new epoch or reports a fault. */
 int repl__voter_open(repl_engine *engine, repl_meta_loader *loader,
                      const repl__voter_options *options, repl__led_log **out, repl_error *err);
+/* The records of a log that repl__voter_open made, while it leads. */
+struct repl_log *repl__voter_records(const repl__led_log *log);
 
 #endif

@@ -1,4 +1,6 @@
 /* A standalone node's metadata log: how it begins, and what happens when it does not fit. */
+#include <errno.h>
+
 #include "controller/config_defs.h"
 #include "kraft.h"
 #include "log/log.h"
@@ -336,6 +338,30 @@ TEST_LOOP(a_broker_that_takes_a_standalone_directory_over_reads_only_the_cluster
         site_expect_message(s, "t-0 is not assigned to this broker");
     }
     kraft_finish(&k);
+}
+
+/* A snapshot may have been taken since, and the name may be in use again. */
+TEST_LOOP(a_deleted_topic_whose_folder_outlived_a_crash_does_not_come_back, 4)
+{
+    r = rig_new();
+    s = site_new(r, 1);
+    if (_i % 2)
+        site_set(s, SNAPSHOT_BYTES, "1");
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(combined_create(guest_new(s), "t", NULL, NULL), 0);
+    write_timed("t");
+    memfs_fail_only(s->w->disk, "rename_path", "/t-0", 1, EIO, true);
+    ck_assert_int_eq(combined_delete(guest_new(s), "t"), 0);
+    if (_i / 2)
+        (void)combined_create(guest_new(s), "t", NULL, NULL);
+    site_cut_power(s);
+    ck_assert(memfs_exists(s->w->disk, DIR "/t-0"));
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    site_expect_message(s, "t-0 is of a topic that was deleted");
+    ck_assert_uint_eq(site_stats(s).partitions, (size_t)_i / 2);
+    if (_i / 2)
+        expect_whole("t", 0);
+    rig_free(r);
 }
 
 TEST(a_partition_that_another_broker_held_is_not_made_empty)

@@ -230,7 +230,7 @@ TEST(a_topic_that_the_new_leader_never_knew_is_kept)
 }
 
 /* A snapshot hides whether the leader's log leads through the follower's image. */
-TEST(a_follower_that_missed_a_snapshot_follows_and_deletes_nothing)
+TEST_LOOP(a_follower_that_missed_a_snapshot_deletes_nothing_and_revives_nothing, 2)
 {
     start_pair();
     ck_assert_int_eq(combined_create(guest_new(leader), "gone", NULL, NULL), 0);
@@ -246,6 +246,15 @@ TEST(a_follower_that_missed_a_snapshot_follows_and_deletes_nothing)
     ck_assert_uint_eq(site_partition(leader, "t").isr_count, 2);
     site_expect_message(follower, "the leader does not know gone-0");
 
+    if (_i) {
+        site_stop(leader);
+        site_stop(follower);
+        OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+        site_expect_message(follower, "gone-0 is of a topic that the last leader did not have");
+        ck_assert_uint_eq(site_stats(follower).partitions, 1);
+        rig_free(r);
+        return;
+    }
     ck_assert_int_eq(combined_create(guest_new(leader), "gone", NULL, NULL), 0);
     rig_converge(r);
     site_expect_message(follower, "gone-0: the topic id changed, so its directory is kept");
