@@ -1,4 +1,7 @@
-"""Plants bugs in a copy of the tree, one at a time, and shows which check catches each."""
+"""Plants bugs in a copy of the tree, one at a time, and shows which check catches each.
+
+With an argument, it plants only those whose name contains it, or whose topology it is.
+"""
 
 import re
 import shutil
@@ -18,6 +21,7 @@ class Bug(NamedTuple):
     file: str
     right: str
     wrong: str
+    topology: str = "hosted"
 
 
 BUGS = [
@@ -119,6 +123,34 @@ BUGS = [
         "    repl_fetch_handler_result result = {",
         "    ((entry *)item)->stale = false;\n    repl_fetch_handler_result result = {",
     ),
+    Bug(
+        "a follower is promoted without having been in sync",
+        "node/standalone.c",
+        "!(saved.image && file->flags & REPL__NODE_WAS_IN_SYNC)",
+        "!saved.image",
+        "standalone",
+    ),
+    Bug(
+        "the metadata log commits what it has not synced",
+        "quorum/voter.c",
+        "int64_t offset = repl__log_offsets_of(log)->durable;",
+        "int64_t offset = repl__log_offsets_of(log)->end;",
+        "standalone",
+    ),
+    Bug(
+        "the controller elects any replica once the ISR is empty",
+        "controller/partition_change.c",
+        "target->isr.count ? target->isr : target->eligible_leader_replicas",
+        "target->isr.count ? target->isr : target->replicas",
+        "brokers",
+    ),
+    Bug(
+        "the controller records only the first of a block of producer ids",
+        "controller/producer_ids.c",
+        "response->first_id + BLOCK_IDS};",
+        "response->first_id + 1};",
+        "brokers",
+    ),
 ]
 
 
@@ -127,10 +159,10 @@ def build(tree: Path) -> Path:
     return tree / "build/sim"
 
 
-def first_failure(planted: Path, sound: Path) -> str | None:
+def first_failure(planted: Path, sound: Path, topology: str) -> str | None:
     """Only seeds that pass without the bug count."""
     for first in range(1, MOST_SEEDS, SEEDS_PER_ROUND):
-        seeds = {"SEED": str(first), "SEEDS": str(SEEDS_PER_ROUND)}
+        seeds = {"SEED": str(first), "SEEDS": str(SEEDS_PER_ROUND), "TOPOLOGY": topology}
         done = subprocess.run([planted], env=seeds, capture_output=True, text=True)
         if done.returncode != 0:
             subprocess.run([sound], env=seeds, capture_output=True, check=True)
@@ -139,17 +171,19 @@ def first_failure(planted: Path, sound: Path) -> str | None:
     return None
 
 
-def main(tree: Path) -> str | None:
+def main(tree: Path, wanted: str) -> str | None:
     shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".git", "build"))
     sound = Path(shutil.copy(build(tree), tree / "sound"))
     missed = 0
     for bug in BUGS:
+        if wanted not in bug.name and wanted != bug.topology:
+            continue
         source = tree / "lib" / bug.file
         text = source.read_text()
         if text.count(bug.right) != 1:
             return f"lib/{bug.file} does not have exactly one {bug.right!r}"
         source.write_text(text.replace(bug.right, bug.wrong))
-        failure = first_failure(build(tree), sound)
+        failure = first_failure(build(tree), sound, bug.topology)
         source.write_text(text)
         print(f"{bug.name}: {failure or 'NOT CAUGHT'}", flush=True)
         missed += failure is None
@@ -158,4 +192,4 @@ def main(tree: Path) -> str | None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch) / "tree"))
+        sys.exit(main(Path(scratch) / "tree", " ".join(sys.argv[1:])))

@@ -14,4 +14,4 @@ $(BUILD)/sim: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)
 # Shows that the simulator's checks can fail.
 .PHONY: sim-bugs
 sim-bugs:
-	WERROR= python3 test/sim/plant.py
+	WERROR= python3 test/sim/plant.py $(TOPOLOGY)

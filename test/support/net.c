@@ -23,13 +23,14 @@ typedef struct end {
     repl_conn *conn; /* NULL once lost. */
     bool writable, blocked;
     size_t start, length; /* Of the bytes that it has sent and the other has not taken. */
-    uint8_t transit[TRANSIT_BYTES];
+    uint8_t *transit;
 } end;
 
 typedef struct net_pipe {
     struct net_pipe *next;
     bool dialing;
-    end ends[2]; /* The dialer is first. */
+    end ends[2];    /* The dialer is first. */
+    uint8_t room[]; /* For both ends' transit. Zeroing it would slow every refused dial. */
 } net_pipe;
 
 typedef struct listener {
@@ -164,11 +165,13 @@ static void add_pipe(net *n, member *home, repl_conn *conn)
     net_pipe **last = &n->pipes;
     while (*last)
         last = &(*last)->next;
-    *last = calloc(1, sizeof **last);
-    ck_assert_ptr_nonnull(*last);
-    (*last)->dialing = true;
-    (*last)->ends[0].home = home;
-    (*last)->ends[0].conn = conn;
+    net_pipe *p = *last = malloc(sizeof *p + (size_t)2 * TRANSIT_BYTES);
+    if (!p)
+        abort();
+    p->next = NULL;
+    p->dialing = true;
+    p->ends[0] = (end){.home = home, .conn = conn, .transit = p->room};
+    p->ends[1] = (end){.transit = p->room + TRANSIT_BYTES};
 }
 
 static bool take_events(net *n, member *home)
