@@ -192,9 +192,30 @@ typedef struct repl_node_stats {
     /* All traffic on accepted connections since the start. */
     uint64_t received_bytes;
     uint64_t sent_bytes;
+    /* Now, of the groups and transactions that this node coordinates. */
+    uint64_t groups;
+    uint64_t group_members;
+    uint64_t group_offsets;
+    uint64_t max_group_lag;
+    uint64_t transactional_ids;
+    uint64_t open_transactions;
+    uint64_t oldest_transaction_ms; /* The age of the oldest open one. */
 } repl_node_stats;
 
+typedef struct repl_node_group {
+    uint32_t size;
+    uint32_t member_count;
+    int64_t lag;    /* Summed over its committed offsets, in the partitions that have a log here. */
+    const char *id; /* Not terminated, and any bytes that a client chose. */
+    size_t id_length;
+} repl_node_group;
+
+/* The group is lent for the call, which must not call the library. */
+typedef void (*repl_node_group_fn)(void *user, const repl_node_group *group);
+
 int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err);
+/* Visits the groups that this node coordinates, in no set order. */
+void repl_node_each_group(const repl_node *node, repl_node_group_fn visit, void *user);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

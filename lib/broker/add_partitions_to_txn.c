@@ -5,6 +5,7 @@
 #include "log/producers.h"
 #include "protocol/transactions.h"
 
+#define FROM_BROKERS_SINCE 4
 #define BUCKET_COUNT 256
 #define MOST_PER_REQUEST 64
 /* A coordinator that is still ending the producer's last transaction is asked this often. */
@@ -105,7 +106,8 @@ static int write_request(repl__call *call, repl_output *out, repl_error *err)
     coordinator *broker = REPL__OWNER(call, coordinator, call);
     repl__arena *arena = repl__call_arena(call);
     repl__add_partitions_request request = {
-        {repl__arena_alloc(arena, MOST_PER_REQUEST, sizeof(repl__txn_addition)), 0}};
+        .transactions = {repl__arena_alloc(arena, MOST_PER_REQUEST, sizeof(repl__txn_addition)),
+                         0}};
     size_t count = 0;
     REPL__LIST_EACH (link, &broker->waiting) {
         if (arena->failed || count == MOST_PER_REQUEST || !request.transactions.items)
@@ -193,7 +195,10 @@ static coordinator *coordinator_at(repl__broker *broker, int32_t broker_id)
     *added = (coordinator){
         .broker_id = broker_id,
         .peers = &broker->peers,
-        .call = {.api = &repl__add_partitions_api, .write = write_request, .done = answered},
+        .call = {.api = &repl__add_partitions_api,
+                 .min_version = FROM_BROKERS_SINCE,
+                 .write = write_request,
+                 .done = answered},
     };
     repl__list_init(&added->waiting);
     repl__list_init(&added->asked);

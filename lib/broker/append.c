@@ -128,8 +128,17 @@ bool repl__partition_append(const repl__partition *partition, repl__append *appe
 static bool attempt_marker(repl__partition_op *op, repl__replica *replica)
 {
     const repl__txn_marker *marker = &REPL__OWNER(op, repl__marker_append, op)->marker;
+    const repl__partition *partition = repl__replica_user(replica);
+    repl__marker_watcher *watcher = partition->marker_watcher;
+    if (watcher && !watcher->admits(watcher)) {
+        op->result.kafka_code = KAFKA_NOT_LEADER_OR_FOLLOWER;
+        return true;
+    }
     repl__txn_addition_note_marker(op->broker, marker->producer_id);
-    return repl__replica_write_marker(replica, marker, &op->result);
+    bool is_complete = repl__replica_write_marker(replica, marker, &op->result);
+    if (watcher && op->result.offset >= 0)
+        watcher->appended(watcher, marker);
+    return is_complete;
 }
 
 bool repl__partition_append_marker(const repl__partition *partition, repl__marker_append *append)

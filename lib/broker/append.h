@@ -32,6 +32,13 @@ typedef struct repl__marker_append {
 int16_t repl__append_check_batch(repl__bytes batch, bool has_transactional_id, const char **why);
 int16_t repl__append_check_partition(const repl__partition *partition, const char **why);
 
+/* For whoever keeps state that a partition's markers change. */
+typedef struct repl__marker_watcher {
+    /* With false the marker is refused for now, and its sender repeats it. */
+    bool (*admits)(struct repl__marker_watcher *watcher);
+    void (*appended)(struct repl__marker_watcher *watcher, const repl__txn_marker *marker);
+} repl__marker_watcher;
+
 /* Each returns true if it is complete, and false if op.done will be called. A marker waits for
  * the in-sync replicas, as a batch does with REPL__ACKS_ALL. */
 bool repl__partition_append(const repl__partition *partition, repl__append *append);

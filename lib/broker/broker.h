@@ -37,8 +37,8 @@ struct repl__broker {
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* Empty until it is known. */
     repl_tier *tier;                         /* May be NULL. */
     repl__task *settled;                     /* Posted whenever a partition leaves `unsettled`. */
-    /* A standalone leader, its follower or a mirror. There are no coordinators, the engine's
-     * settings are every topic's defaults, and a log that the image lacks is left as it is. */
+    /* A standalone leader, its follower or a mirror. The engine's settings are every topic's
+     * defaults, and a log that the image lacks is left as it is. */
     bool is_standalone;
     /* The owner opens and closes these. lifecycle is NULL while there is no controller. */
     repl_store *store;
@@ -53,6 +53,9 @@ struct repl__broker {
     repl__timer retry;    /* For those. */
     repl__link leadership_watchers;
     bool has_met_old_follower; /* And has said so. */
+
+    unsigned coordinator_kinds;        /* See repl__broker_coordinates. */
+    int16_t coordinator_topic_refusal; /* The last that was reported. */
 
     repl__sequence_guard sequence_guard;
     struct repl__txn_additions *txn_additions; /* NULL until the first transactional batch. */
@@ -72,11 +75,5 @@ int repl__broker_open(repl__broker *broker, repl_error *err);
 void repl__broker_close(repl__broker *broker);
 /* Call it when the store's watch fires: what waited for the store tries again. */
 void repl__broker_store_changed(repl__broker *broker);
-
-/* Whether other brokers may coordinate groups and transactions for this one's clients. */
-static inline bool repl__broker_has_coordinators(const repl__broker *broker)
-{
-    return broker->image && !broker->is_standalone;
-}
 
 #endif

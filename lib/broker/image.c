@@ -93,14 +93,6 @@ static int enter_brokers(repl__broker *broker, repl_error *err)
     return rc;
 }
 
-static void warn_of_internal(const repl__partition *partition)
-{
-    repl__say(partition->topic->broker->engine, REPL_LEVEL_ERROR,
-              "%s-%d is placed on this broker, which has no coordinator: its groups or "
-              "transactions will fail whenever this broker leads it. Move it to Java brokers",
-              partition->topic->name, partition->index);
-}
-
 static int place(const repl__broker *broker, repl__partition *partition, repl_error *err)
 {
     int32_t node_id = broker->id;
@@ -125,9 +117,6 @@ static int place(const repl__broker *broker, repl__partition *partition, repl_er
         repl__partition_is_throttled(partition, "leader.replication.throttled.replicas");
     assignment.follower_throttled =
         repl__partition_is_throttled(partition, "follower.replication.throttled.replicas");
-    if (assignment.role != partition->assignment.role && !broker->is_standalone &&
-        repl__topic_is_internal(partition->topic))
-        warn_of_internal(partition);
     if (broker->hooks->placing)
         broker->hooks->placing(partition, &assignment);
     return repl__partition_place(partition, &assignment, err);
@@ -223,6 +212,15 @@ static int visit_settings(void *user, const repl_meta_change *change)
     return rc;
 }
 
+static void tell_watchers(repl__broker *broker, const repl_meta_delta *delta)
+{
+    REPL__LIST_EACH (link, &broker->leadership_watchers) {
+        repl__leadership_watcher *watcher = REPL__OWNER(link, repl__leadership_watcher, link);
+        if (watcher->image_applied)
+            watcher->image_applied(watcher, delta);
+    }
+}
+
 int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
                              const repl_meta_delta *delta, repl_error *err)
 {
@@ -238,8 +236,11 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
         rc = enter_brokers(broker, err);
     if (!rc)
         rc = repl_meta_delta_changes(delta, visit_placement, &walk);
-    if (rc || !walk.defaults_changed)
-        return rc;
-    repl__broker_apply_dynamic(broker);
-    return is_first ? 0 : repl__broker_each_partition(broker, reconfigure, err);
+    if (!rc && walk.defaults_changed) {
+        repl__broker_apply_dynamic(broker);
+        rc = is_first ? 0 : repl__broker_each_partition(broker, reconfigure, err);
+    }
+    if (!rc)
+        tell_watchers(broker, delta);
+    return rc;
 }

@@ -31,9 +31,10 @@ typedef struct repl__partition {
     repl__log_watcher watcher;
     repl__task settle;
     repl__link unsettled;
-    repl__link waiters;          /* Tasks, which are posted once it has settled or is gone. */
-    repl__link proposal_link;    /* While its ISR proposal waits for the host. */
-    repl__isr_change isr_change; /* Or for a controller. */
+    repl__link waiters; /* Tasks, which are posted once it has settled or is gone. */
+    struct repl__marker_watcher *marker_watcher; /* Of its coordinator, or NULL. */
+    repl__link proposal_link;                    /* While its ISR proposal waits for the host. */
+    repl__isr_change isr_change;                 /* Or for a controller. */
 } repl__partition;
 
 typedef struct repl__topic {

@@ -25,6 +25,8 @@ typedef struct repl__leadership_watcher {
     void (*resigned)(struct repl__leadership_watcher *watcher, repl__partition *partition);
     /* Any new role or leader epoch of a replica here, also a follower's. */
     void (*changed)(struct repl__leadership_watcher *watcher, repl__partition *partition);
+    /* The image after this delta is in force, with its elections. */
+    void (*image_applied)(struct repl__leadership_watcher *watcher, const repl_meta_delta *delta);
     repl__link link; /* repl__unlink ends the watch. */
 } repl__leadership_watcher;
 

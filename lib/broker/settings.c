@@ -69,6 +69,10 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_BROKER, own_id(broker).text, settings,
                           &is_sound, err);
+    /* A directory that was taken over may have come without these topics' settings. */
+    if (!rc && repl__name_is_internal(repl__span_of(topic)) &&
+        !(rc = repl__overrides_set(settings, mem, "cleanup.policy", "compact", err)))
+        rc = repl__overrides_set(settings, mem, "remote.storage.enable", "false", err);
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_TOPIC, topic, settings, &is_sound, err);
     /* Kafka's way to ask for segments below its minimum. */

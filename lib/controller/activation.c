@@ -12,9 +12,11 @@ static void write_newest_features(repl__decision *decision)
         repl__feature_record record = {repl__span_of(repl__broker_features[i].name),
                                        repl__broker_features[i].max_level};
         /* A lone leader needs no ELR, whose cluster-wide min.insync.replicas would hide any that
-         * the node is later started with. */
-        bool is_needless =
-            decision->decider->policy.leads_alone && repl__span_is(record.name, REPL__ELR_FEATURE);
+         * the node is later started with. It serves no share or streams groups. */
+        bool is_needless = decision->decider->policy.leads_alone &&
+                           (repl__span_is(record.name, REPL__ELR_FEATURE) ||
+                            repl__span_is(record.name, "share.version") ||
+                            repl__span_is(record.name, "streams.version"));
         if (!is_needless && !repl__span_is(record.name, REPL__KRAFT_VERSION))
             repl__emit(decision, REPL_META_FEATURE_LEVEL, 0, &record);
     }

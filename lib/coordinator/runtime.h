@@ -2,8 +2,8 @@
  * partition, with the machine's state for it, is a shard.
  *
  * The log is the truth, and a machine does no I/O. An operation checks its request against the
- * state, puts records and writes them. The runtime replays them into the state at once, appends
- * them with whatever else this turn has written, and holds the reply until they are committed:
+ * state, puts records and writes them. The runtime appends them, replays them into the state at
+ * once, and holds the reply until they are committed, by a sync that all waiting writes share:
  *
  *     int16_t code = repl__shard_for(request->service, group_id, &shard);
  *     ...
@@ -14,8 +14,8 @@
  *
  * An operation that only reads ends with the same call, so no reply shows what is not committed.
  *
- * A machine needs no undo. A write that is refused has changed nothing. If an append fails after
- * its records were replayed, the runtime closes the state and loads it again from the log.
+ * A machine needs no undo. A write that is refused has changed nothing. If a write fails later
+ * than that, the runtime closes the state and loads it again from the log.
  *
  * No function here calls back into the machine, except that repl__shard_write replays. */
 #ifndef REPL_COORDINATOR_RUNTIME_H
@@ -106,7 +106,7 @@ void repl__shard_put(repl__shard *shard, const repl__record_schema *schema, cons
 bool repl__shard_write_is_large(const repl__shard *shard);
 /* Forgets the records put since the last write. */
 void repl__shard_discard(repl__shard *shard);
-/* Replays those records and queues them for the log; with none it returns 0. A refusal replays
+/* Appends those records and replays them; with none it returns 0. A refusal replays
  * nothing: COORDINATOR_NOT_AVAILABLE for too few replicas in sync or no memory, MESSAGE_TOO_LARGE,
  * or NOT_COORDINATOR. The last is also the result if a replay fails, and a close then follows. */
 int16_t repl__shard_write(repl__shard *shard);

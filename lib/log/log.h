@@ -136,6 +136,8 @@ void repl__log_load_step(repl_log *log);
  * then raises READY. This starts the next try now, and returns whether there is one. */
 bool repl__log_retry_load(repl_log *log);
 const repl__log_progress *repl__log_progress_of(const repl_log *log);
+/* Makes the job of its load, or of whatever else it is busy with, urgent. */
+void repl__log_hasten(repl_log *log);
 /* Starts closing, in any state; CLOSED follows from a task or job. With discard nothing more is
  * written, for a log that is about to be deleted. */
 void repl__log_close(repl_log *log, bool discard);
@@ -240,6 +242,10 @@ struct repl__offload;
 /* repl_log_append. An offload applies only to a single batch. */
 int repl__log_produce(repl_log *log, const uint8_t *batches, size_t length,
                       struct repl__offload *offload, repl_append_info *info, repl_error *err);
+
+/* One try of a leader's append. producer_flags are REPL__PRODUCERS_*. */
+int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
+                     repl_append_info *info, repl_error *err);
 
 typedef struct repl__log_time_search {
     int64_t timestamp; /* Or REPL_TIME_GREATEST. */

@@ -273,8 +273,6 @@ int repl__log_fail(repl_log *log, const repl_error *cause);
 void repl__log_pump(repl_log *log);
 void repl__log_submit(repl_log *log, repl_job *job, int (*run)(repl_job *),
                       void (*finish)(repl_job *, int));
-/* Makes the pump's job urgent, if it has one. */
-void repl__log_hasten(repl_log *log);
 /* Every finish function of a job from repl__log_submit calls this. */
 void repl__log_job_ended(repl_log *log);
 /* Whether the barrier or reload that failed with this code is to be tried again in a while. */
@@ -386,12 +384,6 @@ int repl__log_read_ahead(repl_log *log, size_t index, const repl__log_query *que
 
 /* The engine's, with this log's limit; NULL if out of memory. */
 repl__codecs *repl__log_codecs(repl_log *log);
-
-/* append.c */
-
-/* One try of a leader's append. producer_flags are REPL__PRODUCERS_*. */
-int repl__log_append(repl_log *log, const uint8_t *data, size_t length, uint32_t producer_flags,
-                     repl_append_info *info, repl_error *err);
 
 /* truncate.c */
 

@@ -3,6 +3,7 @@
  * source answers, and a source that is no longer the same only ever stops the copying. */
 #include "base/kafka_errors.h"
 #include "broker/api/handlers.h"
+#include "broker/coordinators.h"
 #include "broker/partition.h"
 #include "net/metadata_client.h"
 #include "node/lone.h"
@@ -10,6 +11,7 @@
 typedef struct mirror {
     repl__lone lone;
     repl__metadata_client *source;
+    bool copies_offsets_topic;
 } mirror;
 
 static mirror *mirror_of(repl__mode *base)
@@ -17,9 +19,18 @@ static mirror *mirror_of(repl__mode *base)
     return REPL__OWNER(base, mirror, lone.member.base);
 }
 
+/* The mirror leads the topic of its own groups, unless it is to copy that of the source's. */
+static bool is_coordinators(const repl__topic *topic)
+{
+    return !mirror_of(repl__node_of(topic->broker)->mode)->copies_offsets_topic &&
+           !strcmp(topic->name, repl__coordinator_topic(REPL__COORDINATOR_GROUP));
+}
+
 /* The image's leader is this node, and its epochs are not the source's. */
 static void placing(const repl__partition *partition, repl__assignment *assignment)
 {
+    if (is_coordinators(partition->topic))
+        return;
     const repl__assignment *held = &partition->assignment;
     bool has_source = held->role == REPL__ROLE_MIRROR;
     assignment->role = REPL__ROLE_MIRROR;
@@ -32,6 +43,8 @@ static int fetch_from(repl__partition *partition, int32_t leader_id, int32_t lea
                       repl_error *err)
 {
     repl__assignment assignment = partition->assignment;
+    assignment.role = REPL__ROLE_MIRROR;
+    assignment.partition_epoch = -1;
     assignment.leader_id = leader_id;
     assignment.leader_epoch = leader_epoch;
     return repl__partition_place(partition, &assignment, err);
@@ -39,7 +52,7 @@ static int fetch_from(repl__partition *partition, int32_t leader_id, int32_t lea
 
 static int stop_copying(repl__partition *partition, const char *cause, repl_error *err)
 {
-    if (!partition || partition->faulty)
+    if (!partition || partition->faulty || is_coordinators(partition->topic))
         return 0;
     int rc = fetch_from(partition, -1, partition->assignment.leader_epoch, err);
     if (!rc)
@@ -68,7 +81,8 @@ static int copy_partition(repl__partition *partition, const repl__metadata_parti
                           repl_error *err)
 {
     const repl__assignment *held = &partition->assignment;
-    bool is_stale = entry->leader_epoch >= 0 && entry->leader_epoch < held->leader_epoch;
+    bool is_stale = held->role == REPL__ROLE_MIRROR && entry->leader_epoch >= 0 &&
+                    entry->leader_epoch < held->leader_epoch;
     bool is_same = held->leader_id == entry->leader_id && held->leader_epoch == entry->leader_epoch;
     if (partition->faulty || is_stale || is_same)
         return 0;
@@ -216,6 +230,8 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
 static int add_topic(repl__mode *base, const char *topic, int32_t partitions, repl_error *err)
 {
     (void)partitions;
+    mirror_of(base)->copies_offsets_topic |=
+        !strcmp(topic, repl__coordinator_topic(REPL__COORDINATOR_GROUP));
     ask_source(base);
     return repl__metadata_client_add_topic(mirror_of(base)->source, topic, err);
 }

@@ -3,6 +3,7 @@
 
 #include "broker/partition.h"
 
+#include "coordinator/txn/machine.h"
 #include "store/store.h"
 #include "tier/replicated.h"
 
@@ -157,6 +158,9 @@ static void dismantle(repl_node *node)
     repl__server_close(&node->server);
     if (node->mode && node->mode->ops->release)
         node->mode->ops->release(node->mode);
+    repl__coordinator_close(node->transactions);
+    repl__coordinator_close(node->groups);
+    node->transactions = node->groups = NULL;
     repl__broker_close(&node->broker);
     repl__free(node->mem, node->mode);
     node->mode = NULL;
@@ -262,6 +266,18 @@ static int create_mode(repl_node *node, const char *dir, const repl_node_options
     return rc;
 }
 
+/* Coordinators need a controller, for their topics. A mirror takes no writes, and so no
+ * transactions. */
+static int open_coordinators(repl_node *node, repl_error *err)
+{
+    if (node->mode->ops == &repl__hosted_mode)
+        return 0;
+    int rc = 0;
+    if (!rc && node->broker.hooks->next_producer_id)
+        rc = repl__coordinator_open(&node->broker, &repl__txn_machine, &node->transactions, err);
+    return rc;
+}
+
 static int assemble(repl_node *node, const char *dir, const repl_node_options *options,
                     repl_error *err)
 {
@@ -274,6 +290,8 @@ static int assemble(repl_node *node, const char *dir, const repl_node_options *o
         rc = create_mode(node, dir, options, err);
     if (!rc)
         rc = repl__broker_open(&node->broker, err);
+    if (!rc)
+        rc = open_coordinators(node, err);
     if (!rc)
         rc = repl_store_open(node->engine, dir, options->store, &node->broker.store, err);
     if (rc)

@@ -3,6 +3,7 @@
 #ifndef REPL_NODE_NODE_H
 #define REPL_NODE_NODE_H
 
+#include "coordinator/runtime.h"
 #include "node/commits.h"
 #include "node/host_authorizer.h"
 #include "node/metadata_dir.h"
@@ -18,6 +19,7 @@ struct repl_node {
     repl__listener listener;
     repl__host_authorizer authorizer;
     repl__own_controller controller;
+    repl__coordinator *groups, *transactions; /* NULL in a mode that has none. */
     repl__commits commits;
     repl__metadata_dir metadata_dir; /* A mode opens it, and the node closes it. */
 

@@ -122,6 +122,48 @@ static void count_replication(const repl_node *node, repl_node_stats *stats)
     stats->incremental_fetches = sessions.incremental_requests;
 }
 
+static void note_lag(void *user, repl__span id, uint64_t members, int64_t lag)
+{
+    (void)id;
+    (void)members;
+    repl_node_stats *stats = user;
+    stats->max_group_lag = REPL__MAX(stats->max_group_lag, (uint64_t)REPL__MAX(lag, 0));
+}
+
+static void count_coordinated(const repl_node *node, repl_node_stats *stats)
+{
+    repl__coordinator_stats counts = {.each_group = note_lag, .user = stats};
+    repl__coordinator_add_stats(node->groups, &counts);
+    repl__coordinator_add_stats(node->transactions, &counts);
+    stats->groups = counts.groups;
+    stats->group_members = counts.members;
+    stats->group_offsets = counts.offsets;
+    stats->transactional_ids = counts.transactional_ids;
+    stats->open_transactions = counts.open_transactions;
+    stats->oldest_transaction_ms = (uint64_t)counts.oldest_transaction_ms;
+}
+
+typedef struct group_visit {
+    repl_node_group_fn visit;
+    void *user;
+} group_visit;
+
+static void visit_group(void *user, repl__span id, uint64_t members, int64_t lag)
+{
+    const group_visit *self = user;
+    repl_node_group group = {sizeof group, (uint32_t)members, lag, id.data, id.length};
+    self->visit(self->user, &group);
+}
+
+void repl_node_each_group(const repl_node *node, repl_node_group_fn visit, void *user)
+{
+    repl__coordinator_stats counts = {.each_group = visit_group,
+                                      .user = &(group_visit){visit, user}};
+    repl__callback_begin(node->engine);
+    repl__coordinator_add_stats(node->groups, &counts);
+    repl__callback_end(node->engine);
+}
+
 int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err)
 {
     repl_node_stats result = {
@@ -136,6 +178,7 @@ int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_erro
     if (has_partitions(node)) {
         count_partitions(node, &result);
         count_replication(node, &result);
+        count_coordinated(node, &result);
     }
     return repl__struct_out(stats, &result, sizeof result, err);
 }

@@ -4,7 +4,7 @@ static const repl__field topic_fields[] = {
     REPL__FIELD(repl__txn_topic, name, 0),
     REPL__VALUES(repl__txn_topic, partitions, 0),
 };
-static const repl__layout topic_layout = REPL__LAYOUT(repl__txn_topic, topic_fields);
+const repl__layout repl__txn_topic_layout = REPL__LAYOUT(repl__txn_topic, topic_fields);
 
 static const repl__field partition_result_fields[] = {
     REPL__FIELD(repl__txn_partition_result, index, 0),
@@ -25,12 +25,17 @@ static const repl__field addition_fields[] = {
     REPL__FIELD(repl__txn_addition, producer_id, 4),
     REPL__FIELD(repl__txn_addition, producer_epoch, 4),
     REPL__FIELD(repl__txn_addition, verify_only, 4),
-    REPL__STRUCTS(repl__txn_addition, topics, &topic_layout, 4),
+    REPL__STRUCTS(repl__txn_addition, topics, &repl__txn_topic_layout, 4),
 };
 static const repl__layout addition_layout = REPL__LAYOUT(repl__txn_addition, addition_fields);
 
 static const repl__field add_request_fields[] = {
     REPL__STRUCTS(repl__add_partitions_request, transactions, &addition_layout, 4),
+    REPL__FIELD(repl__add_partitions_request, only.transactional_id, 0, .until = 3),
+    REPL__FIELD(repl__add_partitions_request, only.producer_id, 0, .until = 3),
+    REPL__FIELD(repl__add_partitions_request, only.producer_epoch, 0, .until = 3),
+    REPL__STRUCTS(repl__add_partitions_request, only.topics, &repl__txn_topic_layout, 0,
+                  .until = 3),
 };
 static const repl__layout add_request_layout =
     REPL__LAYOUT(repl__add_partitions_request, add_request_fields);
@@ -46,6 +51,7 @@ static const repl__field add_response_fields[] = {
     REPL__FIELD(repl__add_partitions_response, throttle_ms, 0),
     REPL__FIELD(repl__add_partitions_response, error, 4),
     REPL__STRUCTS(repl__add_partitions_response, transactions, &addition_result_layout, 4),
+    REPL__STRUCTS(repl__add_partitions_response, topics, &topic_result_layout, 0, .until = 3),
 };
 static const repl__layout add_response_layout =
     REPL__LAYOUT(repl__add_partitions_response, add_response_fields);
@@ -53,7 +59,7 @@ static const repl__layout add_response_layout =
 const repl__api repl__add_partitions_api = {
     .name = "AddPartitionsToTxn",
     .key = 24,
-    .min_version = 4,
+    .min_version = 0,
     .max_version = 5,
     .flexible_since = 3,
     .request = &add_request_layout,
@@ -64,7 +70,7 @@ static const repl__field order_fields[] = {
     REPL__FIELD(repl__marker_order, producer_id, 0),
     REPL__FIELD(repl__marker_order, producer_epoch, 0),
     REPL__FIELD(repl__marker_order, commit, 0),
-    REPL__STRUCTS(repl__marker_order, topics, &topic_layout, 0),
+    REPL__STRUCTS(repl__marker_order, topics, &repl__txn_topic_layout, 0),
     REPL__FIELD(repl__marker_order, coordinator_epoch, 0),
     REPL__FIELD(repl__marker_order, transaction_version, 2),
 };

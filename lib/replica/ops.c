@@ -1,4 +1,5 @@
 /* Writes at a leader, and the operations that wait on a replica. */
+#include "log/producers.h"
 #include "replica/state.h"
 
 #define ACKS_ALL (-1)
@@ -62,10 +63,14 @@ void repl__ops_fail(repl__replica *replica, int16_t kafka_code)
     }
 }
 
+int64_t repl__replica_committed_end(const repl__replica *replica)
+{
+    return REPL__MIN(replica->offsets->watermark, repl__replica_vouched_end(replica));
+}
+
 static bool is_acknowledged(const repl__replica *replica, int64_t next_offset)
 {
-    return replica->offsets->watermark >= next_offset &&
-           repl__replica_vouched_end(replica) >= next_offset;
+    return repl__replica_committed_end(replica) >= next_offset;
 }
 
 static int16_t acknowledgement(const repl__replica *replica)
@@ -143,16 +148,20 @@ static int16_t wire_error_of(int rc, const repl_error *cause)
     }
 }
 
+static int16_t report_failure(repl__replica *replica, int rc, const repl_error *cause)
+{
+    int16_t kafka_code = wire_error_of(rc, cause);
+    /* The client is not told the cause, and a log that stays in service says nothing. */
+    if (kafka_code == KAFKA_KAFKA_STORAGE_ERROR && repl__replica_may_complain(replica))
+        repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot write: %s", cause->message);
+    return kafka_code;
+}
+
 static bool write_failed(repl__replica *replica, repl__replica_op *op, int rc,
                          const repl_error *cause)
 {
-    if (rc != REPL_EAGAIN) {
-        int16_t kafka_code = wire_error_of(rc, cause);
-        /* The client is not told the cause, and a log that stays in service says nothing. */
-        if (kafka_code == KAFKA_KAFKA_STORAGE_ERROR && repl__replica_may_complain(replica))
-            repl__replica_say(replica, REPL_LEVEL_ERROR, "cannot write: %s", cause->message);
-        return repl__op_complete(op, kafka_code);
-    }
+    if (rc != REPL_EAGAIN)
+        return repl__op_complete(op, report_failure(replica, rc, cause));
     replica->log_was_ready = false;
     op->again = true;
     return repl__op_wait(replica, op, REPL__OP_AGAIN);
@@ -192,6 +201,23 @@ bool repl__replica_produce(repl__replica *replica, const void *batches, size_t l
     op->offset = info.first_offset;
     op->timestamp = info.append_time_ms;
     return await_acks(replica, op, acks, info.last_offset + 1);
+}
+
+int16_t repl__replica_append_own(repl__replica *replica, const uint8_t *batch, bool *is_busy)
+{
+    *is_busy = false;
+    int16_t refusal = append_refusal(replica, ACKS_ALL);
+    if (refusal)
+        return refusal;
+    repl_error cause = REPL__ERROR_INIT;
+    repl_append_info info;
+    int rc = repl__log_append(replica->log, batch, repl__batch_size(batch),
+                              REPL__PRODUCERS_COORDINATOR, &info, &cause);
+    *is_busy = rc == REPL_EAGAIN;
+    if (rc && !*is_busy)
+        return report_failure(replica, rc, &cause);
+    repl__leader_raise_watermark(replica);
+    return KAFKA_NONE;
 }
 
 bool repl__replica_write_marker(repl__replica *replica, const repl__txn_marker *marker,

@@ -178,6 +178,13 @@ typedef struct repl__replica_op {
 bool repl__replica_produce(repl__replica *replica, const void *batches, size_t length, int16_t acks,
                            repl__replica_op *op, repl_error *err);
 
+/* Appends one batch that the node has made itself, whose sequence is not checked, and does not
+ * wait. The result is the wire error that a Produce with acks -1 would get. If the log is busy,
+ * nothing happens: repeat it after REPL__LOG_READY. */
+int16_t repl__replica_append_own(repl__replica *replica, const uint8_t *batch, bool *is_busy);
+/* What lies below this is acknowledged. It moves with REPL__LOG_WATERMARK and _DURABLE. */
+int64_t repl__replica_committed_end(const repl__replica *replica);
+
 typedef struct repl__txn_marker {
     int64_t producer_id;
     int16_t producer_epoch;

@@ -126,6 +126,8 @@ int repl__request_start(repl__request *request, repl__cursor *in, repl_error *er
 int repl__request_reply(repl__request *request, repl_output *out, repl_error *err)
 {
     const repl__handler *handler = request->handler;
+    if (request->has_failed)
+        return repl__request_too_large(request, err);
     int rc = handler->finish ? handler->finish(request, err) : 0;
     if (rc || request->silent)
         return rc;

@@ -25,6 +25,7 @@ typedef struct repl__request {
     void *reply;           /* Its response struct, at its defaults. */
     int64_t timeout_ms;    /* For the waits. request.timeout.ms unless the handler sets it. */
     bool silent;           /* No reply is sent. */
+    bool has_failed;       /* Set by a handler that waits: the connection closes instead. */
     repl__bytes frame;     /* The header and body as they came. */
     repl__bytes raw_reply; /* From an opaque handler: the response's header and body. */
     void *state;           /* For the handler; NULL at first. */

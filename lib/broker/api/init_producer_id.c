@@ -36,7 +36,7 @@ static int16_t check_request(repl__request *request)
 {
     const repl__init_producer_id_request *asked = request->body;
     if (asked->transactional_id.data)
-        return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+        return KAFKA_NOT_COORDINATOR;
     if (!repl__broker_of(request)->hooks->next_producer_id ||
         !repl__authorize_cluster(request->context, REPL__ACL_IDEMPOTENT_WRITE))
         return KAFKA_CLUSTER_AUTHORIZATION_FAILED;

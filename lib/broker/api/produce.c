@@ -3,6 +3,7 @@
 #include "broker/api/handlers.h"
 #include "broker/api/request_op.h"
 #include "broker/append.h"
+#include "broker/coordinators.h"
 #include "broker/partition.h"
 #include "record/batch.h"
 
@@ -98,9 +99,9 @@ static int16_t check_batch(const repl__request *request, const repl__record_set 
     if (repl__batch_codec(records->data) == REPL_CODEC_ZSTD && request->version < ZSTD_SINCE)
         return refuse(answer, KAFKA_UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7");
     /* No coordinator would ever end it, and read_committed consumers would wait for good. */
-    if (body->transactional_id.data && !repl__broker_has_coordinators(repl__broker_of(request)))
-        return refuse(answer, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-                      "this server has no transaction coordinator");
+    if (body->transactional_id.data &&
+        !repl__broker_coordinates(repl__broker_of(request), REPL__COORDINATOR_TRANSACTION))
+        return refuse(answer, KAFKA_POLICY_VIOLATION, "this server has no transaction coordinator");
     return KAFKA_NONE;
 }
 

@@ -34,7 +34,10 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
     answers->name = asked->name;
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
-    bool allowed = repl__authorize_peer(request->context);
+    /* An operator may abort a transaction that hangs. */
+    bool allowed =
+        (!order->commit && repl__cluster_operations(request->context) >> REPL__ACL_ALTER & 1) ||
+        repl__authorize_peer(request->context);
     const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {

@@ -276,17 +276,19 @@ TEST(offsets_are_listed_and_deleted_and_epochs_end)
     rig_free(r);
 }
 
-TEST(find_coordinator_answers_with_errors_that_clients_do_not_retry)
+TEST(a_node_with_no_controller_says_that_it_has_no_coordinator)
 {
     rig *r = rig_new();
-    guest *g = guest_new(site_leading(r, 1));
+    site *s = site_new(r, 1);
+    OK(site_start(s, REPL_NODE_HOSTED, NULL));
+    guest *g = guest_new(s);
     repl__span key = repl__span_of("k");
     repl__find_coordinator_request request = {.key = key, .keys = {&key, 1}};
     repl__find_coordinator_response response;
     guest_call(g, &repl__find_coordinator_api, 0, &request, &response);
-    ck_assert_int_eq(response.error, KAFKA_GROUP_AUTHORIZATION_FAILED);
+    ck_assert_int_eq(response.error, KAFKA_POLICY_VIOLATION);
     request.key_type = 1;
     guest_call(g, &repl__find_coordinator_api, 6, &request, &response);
-    ck_assert_int_eq(response.results.items->error, KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
+    ck_assert_int_eq(response.results.items->error, KAFKA_POLICY_VIOLATION);
     rig_free(r);
 }

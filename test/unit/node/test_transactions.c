@@ -178,12 +178,28 @@ TEST(a_missing_or_silent_coordinator_appends_nothing)
     finish();
 }
 
-TEST(only_a_peer_may_write_markers)
+static int may_not_administer(void *user, repl_conn *conn, uint32_t access, const char *topic)
 {
-    start();
+    (void)user;
+    (void)conn;
+    (void)topic;
+    return access != REPL_ACCESS_ADMINISTER;
+}
+
+TEST_LOOP(an_operator_may_abort_and_only_a_peer_may_commit, 2)
+{
+    start_with(_i ? may_not_administer : NULL);
     k.broker->accept_flags = 0;
-    ck_assert_int_eq(abort_transaction(guest_new(k.broker), 0), KAFKA_CLUSTER_AUTHORIZATION_FAILED);
-    ENDS_AT(0);
+    guest *client = guest_new(k.broker);
+    repl__txn_topic topic = {repl__span_of("t"), {&(int32_t){0}, 1}};
+    repl__marker_order order = {.producer_id = PRODUCER, .commit = true, .topics = {&topic, 1}};
+    repl__write_markers_response response;
+    guest_call(client, &repl__write_markers_api, 2, &(repl__write_markers_request){{&order, 1}},
+               &response);
+    ck_assert_int_eq(response.markers.items->topics.items->partitions.items->error,
+                     KAFKA_CLUSTER_AUTHORIZATION_FAILED);
+    ck_assert_int_eq(abort_transaction(client, 0), _i ? KAFKA_CLUSTER_AUTHORIZATION_FAILED : 0);
+    ENDS_AT(_i ? 0 : 1);
     finish();
 }
 
@@ -198,9 +214,9 @@ TEST(coordinators_and_features_come_from_the_image)
     ck_assert_int_eq(found.results.items[1].error, KAFKA_COORDINATOR_NOT_AVAILABLE);
     guest_call(producer, &repl__find_coordinator_api, 3, &request, &found);
     ck_assert(!found.error && found.node_id == 2 && found.port == 2);
-    request.key_type = REPL__COORDINATOR_GROUP;
+    request.key_type = REPL__COORDINATOR_SHARE;
     guest_call(producer, &repl__find_coordinator_api, 3, &request, &found);
-    ck_assert_int_eq(found.error, KAFKA_COORDINATOR_NOT_AVAILABLE);
+    ck_assert_int_eq(found.error, KAFKA_POLICY_VIOLATION);
 
     repl__api_versions_response versions;
     guest_call(producer, &repl__api_versions_api, 4, &(repl__api_versions_request){0}, &versions);
