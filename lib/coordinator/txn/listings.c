@@ -1,9 +1,7 @@
 /* DescribeTransactions and ListTransactions. */
-#include <stdlib.h>
-
+#include "protocol/listings.h"
 #include "base/pattern.h"
 #include "coordinator/txn/txn.h"
-#include "protocol/listings.h"
 
 /* A listing is made in one turn, so matching a pattern may take only this many microseconds. */
 #define MOST_PATTERN_COST 200000
@@ -100,14 +98,25 @@ static int compare_ids(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+static bool names_producer(const repl__list_transactions_request *asked, int64_t id)
+{
+    size_t low = 0;
+    for (size_t high = asked->producer_ids.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (asked->producer_ids.items[middle] < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < asked->producer_ids.count && asked->producer_ids.items[low] == id;
+}
+
 static bool passes(filter *self, const repl__txn *txn)
 {
     const repl__list_transactions_request *asked = self->asked;
     if (asked->states.count && !(self->states >> txn->value.state & 1))
         return false;
-    if (asked->producer_ids.count &&
-        !bsearch(&txn->value.producer_id, asked->producer_ids.items, asked->producer_ids.count,
-                 sizeof(int64_t), compare_ids))
+    if (asked->producer_ids.count && !names_producer(asked, txn->value.producer_id))
         return false;
     if (asked->least_duration_ms >= 0 &&
         txn->value.start_ms >= self->now_ms - asked->least_duration_ms)

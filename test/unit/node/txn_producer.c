@@ -162,6 +162,7 @@ void txn_expect_visible(const txn_producer *p, int64_t stable_offset, size_t abo
     repl__fetch_request_topic entry = {.name = repl__span_of("t"), .partitions = {&partition, 1}};
     repl__fetch_request request;
     repl__codec_init(repl__fetch_api.request, &request);
+    request.max_bytes = partition.max_bytes;
     request.isolation_level = REPL_READ_COMMITTED;
     request.topics.items = &entry;
     request.topics.count = 1;
