@@ -89,6 +89,12 @@ static void print_node(FILE *out, const repl_node_stats *now)
         {"isr_expands_total", "Replicas that joined an ISR.", now->isr_expands},
         {"isr_shrinks_total", "Times that an ISR shrank.", now->isr_shrinks},
         {"truncations_total", "Cuts made to match a leader.", now->truncations},
+        {"groups", "Groups coordinated here.", now->groups},
+        {"group_offsets", "Offsets that they have committed.", now->group_offsets},
+        {"max_group_lag", "The largest lag of any of them, in offsets.", now->max_group_lag},
+        {"transactional_ids", "Transactional ids coordinated here.", now->transactional_ids},
+        {"open_transactions", "Their transactions that are not complete.", now->open_transactions},
+        {"oldest_transaction_ms", "The age of the oldest of those.", now->oldest_transaction_ms},
     };
     for (size_t i = 0; i < COUNT(rows); i++)
         print_all(out, &(metric){rows[i].name, rows[i].help, (int64_t)rows[i].value}, 1);
@@ -125,6 +131,59 @@ static void print_partitions(FILE *out, const repl_node *node)
     }
 }
 
+/* The bytes of the printable UTF-8 character that the text starts with, or 0. */
+static size_t character_bytes(const unsigned char *text, size_t length)
+{
+    static const uint32_t least[] = {0, 0x20, 0xa0, 0x800, 0x10000};
+    size_t bytes = *text < 0x7f ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
+    if (bytes > length || *text > 0xf4)
+        return 0;
+    uint32_t point = bytes > 1 ? *text & (0x7fU >> bytes) : *text;
+    for (size_t i = 1; i < bytes; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3f);
+    }
+    bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point < least[bytes] || point > 0x10ffff || is_surrogate ? 0 : bytes;
+}
+
+/* Clients choose group ids, and one label that is not UTF-8 would fail the whole scrape. */
+static void print_group_sample(FILE *out, const char *name, const repl_node_group *group,
+                               int64_t value)
+{
+    const unsigned char *id = (const unsigned char *)group->id;
+    (void)fprintf(out, "repl_%s{group=\"", name);
+    for (size_t at = 0, bytes = 0; at < group->id_length; at += bytes ? bytes : 1) {
+        bytes = character_bytes(id + at, group->id_length - at);
+        if (id[at] == '"' || id[at] == '\\' || id[at] == '\n')
+            (void)fprintf(out, "\\%c", id[at] == '\n' ? 'n' : id[at]);
+        else if (bytes)
+            (void)fwrite(id + at, 1, bytes, out);
+        else
+            (void)fprintf(out, "\\\\x%02x", id[at]);
+    }
+    (void)fprintf(out, "\"} %" PRId64 "\n", value);
+}
+
+static void print_group_members(void *out, const repl_node_group *group)
+{
+    print_group_sample(out, "group_members", group, group->member_count);
+}
+
+static void print_group_lag(void *out, const repl_node_group *group)
+{
+    print_group_sample(out, "group_lag", group, group->lag);
+}
+
+static void print_groups(FILE *out, const repl_node *node)
+{
+    print_heading(out, "group_members", "The group's members.");
+    repl_node_each_group(node, print_group_members, out);
+    print_heading(out, "group_lag", "Offsets past its commits, in partitions with a log here.");
+    repl_node_each_group(node, print_group_lag, out);
+}
+
 void repl__metrics_print(FILE *out, const repl_node *node, const repl_progress *recovery)
 {
     repl_node_stats stats = {.size = sizeof stats};
@@ -132,4 +191,5 @@ void repl__metrics_print(FILE *out, const repl_node *node, const repl_progress *
     print_recovery(out, repl_node_store(node), recovery);
     print_node(out, &stats);
     print_partitions(out, node);
+    print_groups(out, node);
 }

@@ -1,5 +1,6 @@
 /* replctl dump: prints the records or batch headers of a partition or segment. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/json.h"
@@ -9,6 +10,7 @@
 typedef struct dump_job {
     repl_engine *engine;
     repl_dump *dump;
+    const char *internal_topic; /* Whose records are decoded, or NULL. */
     bool as_json, as_batches, with_secrets;
     int64_t left; /* Records or batches still to print. */
 } dump_job;
@@ -23,7 +25,66 @@ static const struct {
 
 #define BATCH_FLAG_COUNT (sizeof batch_flags / sizeof batch_flags[0])
 
-static void print_record_json(const repl_record *record)
+/* It goes by the name of the partition's directory. */
+static const char *internal_topic_at(const char *path)
+{
+    static const char *const topics[] = {"__consumer_offsets", "__transaction_state"};
+    char *whole = realpath(path, NULL);
+    char *name = whole ? strrchr(whole, '/') : NULL;
+    if (name && strstr(name, ".log")) {
+        *name = '\0';
+        name = strrchr(whole, '/');
+    }
+    const char *found = NULL;
+    for (size_t i = 0; name && i < sizeof topics / sizeof topics[0]; i++)
+        if (!strncmp(name + 1, topics[i], strlen(topics[i])) && name[1 + strlen(topics[i])] == '-')
+            found = topics[i];
+    free(whole);
+    return found;
+}
+
+typedef struct field_printer {
+    json *out;
+    const char *key;
+    bool has_begun;
+} field_printer;
+
+static void print_field(void *user, const repl_dump_field *field)
+{
+    field_printer *self = user;
+    json *out = self->out;
+    if (!self->has_begun)
+        json_object(out, self->key);
+    self->has_begun = true;
+    if (field->kind == REPL_FIELD_STRUCT)
+        json_object(out, field->name);
+    else if (field->kind == REPL_FIELD_STRUCT_END)
+        json_end_object(out);
+    else if (field->kind == REPL_FIELD_LIST)
+        json_array(out, field->name);
+    else if (field->kind == REPL_FIELD_LIST_END)
+        json_end_array(out);
+    else if (field->kind == REPL_FIELD_NUMBER)
+        json_int(out, field->name, field->number);
+    else if (field->name)
+        json_bytes(out, field->name, field->data, field->length);
+    else
+        json_text(out, NULL, field->data, field->length);
+}
+
+/* False if it printed nothing, as the record is not a coordinator's or cannot be read. */
+static bool print_decoded(const dump_job *job, const repl_record *record, json *out,
+                          const char *key)
+{
+    field_printer printer = {out, key, false};
+    if (!job->internal_topic ||
+        repl_dump_decode(job->engine, job->internal_topic, record, print_field, &printer, NULL))
+        return false;
+    json_end_object(out);
+    return true;
+}
+
+static void print_record_json(const dump_job *job, const repl_record *record)
 {
     json out = json_on(stdout);
     json_object(&out, NULL);
@@ -40,12 +101,17 @@ static void print_record_json(const repl_record *record)
         json_end_object(&out);
     }
     json_end_array(&out);
+    print_decoded(job, record, &out, "decoded");
     json_end_object(&out);
 }
 
-static void print_record_text(const repl_record *record)
+static void print_record_text(const dump_job *job, const repl_record *record)
 {
-    printf("%" PRId64 " %s key=", record->offset, time_text(record->timestamp).text);
+    printf("%" PRId64 " %s ", record->offset, time_text(record->timestamp).text);
+    json out = json_on(stdout);
+    if (print_decoded(job, record, &out, NULL))
+        return;
+    fputs("key=", stdout);
     print_quoted(stdout, record->key, record->key_length);
     fputs(" value=", stdout);
     print_quoted(stdout, record->value, record->value_length);
@@ -145,7 +211,7 @@ static int print_batch(dump_job *job, const repl_batch_info *batch, repl_error *
             return rc == REPL_EEND ? 0 : rc;
         if (!job->with_secrets)
             hide_secret(job, &record);
-        (job->as_json ? print_record_json : print_record_text)(&record);
+        (job->as_json ? print_record_json : print_record_text)(job, &record);
     }
     return 0;
 }
@@ -190,6 +256,7 @@ int command_dump(int argc, char **argv)
     int status = flags_parse(&spec, argc, argv, NULL);
     if (status != FLAGS_GO_ON)
         return status;
+    job.internal_topic = internal_topic_at(argv[1]);
     options.flags = committed ? REPL_DUMP_COMMITTED : 0;
 
     repl_error err = {.size = sizeof err};

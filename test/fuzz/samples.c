@@ -4,7 +4,9 @@
 #include "protocol/alter_configs.h"
 #include "protocol/api_versions.h"
 #include "protocol/assign_directories.h"
+#include "protocol/classic_group.h"
 #include "protocol/client_quotas.h"
+#include "protocol/consumer_group.h"
 #include "protocol/controller.h"
 #include "protocol/create_partitions.h"
 #include "protocol/create_topics.h"
@@ -19,6 +21,8 @@
 #include "protocol/fetch.h"
 #include "protocol/fetch_snapshot.h"
 #include "protocol/find_coordinator.h"
+#include "protocol/group_admin.h"
+#include "protocol/group_offsets.h"
 #include "protocol/init_producer_id.h"
 #include "protocol/list_config_resources.h"
 #include "protocol/list_offsets.h"
@@ -31,60 +35,76 @@
 #include "protocol/sasl.h"
 #include "protocol/scram_credentials.h"
 #include "protocol/transactions.h"
+#include "protocol/txn_coordinator.h"
 #include "protocol/update_features.h"
 
 #define LARGEST_VALUE_BYTES 32
 
 const repl__api *const sample_apis[] = {
+    &repl__add_offsets_api,
     &repl__add_partitions_api,
     &repl__allocate_ids_api,
     &repl__alter_configs_api,
+    &repl__alter_credentials_api,
     &repl__alter_log_dirs_api,
     &repl__alter_partition_api,
+    &repl__alter_quotas_api,
     &repl__api_versions_api,
     &repl__assign_directories_api,
+    &repl__consumer_describe_api,
+    &repl__consumer_heartbeat_api,
+    &repl__create_acls_api,
     &repl__create_partitions_api,
     &repl__create_topics_api,
+    &repl__delete_acls_api,
+    &repl__delete_groups_api,
     &repl__delete_records_api,
     &repl__delete_topics_api,
+    &repl__describe_acls_api,
     &repl__describe_cluster_api,
     &repl__describe_configs_api,
+    &repl__describe_credentials_api,
+    &repl__describe_groups_api,
     &repl__describe_log_dirs_api,
     &repl__describe_producers_api,
     &repl__describe_quorum_api,
+    &repl__describe_quotas_api,
     &repl__describe_topic_partitions_api,
-    &repl__list_config_resources_api,
+    &repl__describe_transactions_api,
     &repl__elect_leaders_api,
+    &repl__end_txn_api,
     &repl__envelope_api,
     &repl__epoch_end_api,
     &repl__fetch_api,
     &repl__fetch_snapshot_api,
     &repl__find_coordinator_api,
+    &repl__group_heartbeat_api,
     &repl__heartbeat_api,
     &repl__incremental_alter_configs_api,
     &repl__init_producer_id_api,
+    &repl__join_group_api,
+    &repl__leave_group_api,
+    &repl__list_config_resources_api,
     &repl__list_groups_api,
     &repl__list_offsets_api,
     &repl__list_reassignments_api,
     &repl__list_transactions_api,
     &repl__metadata_api,
+    &repl__offset_commit_api,
+    &repl__offset_delete_api,
+    &repl__offset_fetch_api,
     &repl__produce_api,
     &repl__reassign_api,
     &repl__register_controller_api,
     &repl__registration_api,
+    &repl__sasl_authenticate_api,
+    &repl__sasl_handshake_api,
+    &repl__sync_group_api,
+    &repl__txn_offset_commit_api,
     &repl__unregister_broker_api,
     &repl__unregister_controller_api,
     &repl__update_features_api,
     &repl__write_markers_api,
-    &repl__describe_acls_api,
-    &repl__create_acls_api,
-    &repl__delete_acls_api,
-    &repl__sasl_handshake_api,
-    &repl__sasl_authenticate_api,
-    &repl__describe_credentials_api,
-    &repl__alter_credentials_api,
-    &repl__describe_quotas_api,
-    &repl__alter_quotas_api,
 };
 const size_t sample_api_count = REPL__COUNT(sample_apis);
 
