@@ -4,6 +4,7 @@ bench bench-report: $(BUILD)/repld $(BUILD)/replctl $(BENCHES) $(BUILD)/bench/tr
 	@cd test && $(PYTEST_ENV) $(PYTHON) -m bench.run $(if $(filter bench-report,$@),--report) $(PARTS)
 
 $(BUILD)/bench/append $(BUILD)/bench/recovery: $(call objects_of,test/bench/batches.c)
+$(BUILD)/bench/read: EXTRA_LIBS = -lsqlite3 -lm
 $(BUILD)/bench/traffic: $(call objects_of,test/bench/traffic.c test/bench/bench.c)
 	$(link)
 $(BUILD)/bench/hang.so: test/bench/hang.c

@@ -24,7 +24,7 @@ from bench.replication import measure_replication
 from harness.process import Process
 from harness.tools import BUILD
 
-PROGRAMS = ("crc", "fetch", "append", "recovery", "meta", "tier", "scale")
+PROGRAMS = ("crc", "fetch", "append", "read", "recovery", "meta", "tier", "scale")
 PARTS: dict[str, Callable[[Path, Figures], None]] = {
     **{name: partial(run_program, name) for name in PROGRAMS},
     "produce": produce.measure_produce,
