@@ -1,5 +1,6 @@
 /* The engine's settings, from calls. */
 #include "base/engine.h"
+#include "base/listener_settings.h"
 
 const char *repl__setting_text(const repl_engine *engine, repl__setting_id id)
 {
@@ -11,7 +12,9 @@ int repl_engine_set(repl_engine *engine, const char *name, const char *value, re
     int rc = repl__enter(engine, err);
     if (rc)
         return rc;
-    rc = repl__settings_set(&engine->settings, &engine->env.mem, name, value, err);
+    rc = repl__is_listener_setting(name)
+             ? repl__listener_settings_set(&engine->settings, &engine->env.mem, name, value, err)
+             : repl__settings_set(&engine->settings, &engine->env.mem, name, value, err);
     engine->settings_version += !rc;
     return repl__leave(engine, rc);
 }
@@ -21,5 +24,14 @@ int repl_engine_get(const repl_engine *engine, const char *name, char *value, si
 {
     if (!engine)
         return repl__fail(err, REPL_EINVAL, "the engine is NULL");
-    return repl__settings_format(&engine->settings, NULL, name, value, capacity, err);
+    if (!repl__is_listener_setting(name))
+        return repl__settings_format(&engine->settings, NULL, name, value, capacity, err);
+    const char *text = repl__listener_settings_find(&engine->settings, name);
+    if (!text)
+        return repl__fail(err, REPL_ENOTFOUND, "%.200s is not set", name);
+    size_t bytes = strlen(text) + 1;
+    if (!value || bytes > capacity)
+        return repl__fail(err, REPL_ELIMIT, "the value of %s needs %zu bytes", name, bytes);
+    memcpy(value, text, bytes);
+    return 0;
 }

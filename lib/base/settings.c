@@ -212,6 +212,8 @@ void repl__settings_release(repl__settings *settings, const repl_allocator *mem)
 {
     for (size_t id = 0; id < REPL__SETTING_COUNT; id++)
         repl__free(mem, settings->texts[id]);
+    for (repl__listener_value *value; (value = settings->by_listener); repl__free(mem, value))
+        settings->by_listener = value->next;
 }
 
 static repl__setting_alias resolve(const char *name)

@@ -77,7 +77,16 @@ typedef struct repl__setting_alias {
     uint8_t rank;
 } repl__setting_alias;
 
+/* See base/listener_settings.h. text lies behind the name. */
+typedef struct repl__listener_value {
+    struct repl__listener_value *next;
+    const char *text;
+    int64_t number;
+    char name[];
+} repl__listener_value;
+
 typedef struct repl__settings {
+    repl__listener_value *by_listener;
     int64_t numbers[REPL__SETTING_COUNT];
     char *texts[REPL__SETTING_COUNT];
     uint8_t rank[REPL__SETTING_COUNT]; /* 0 for a default; a finer unit outranks a coarser one. */

@@ -1,9 +1,11 @@
 /* The engine's settings, from a properties file. A Kafka broker's file must mean what it means to
  * Kafka, which ignores the names that only a topic has. Any other file may use either name. */
 #include "base/engine.h"
+#include "base/listener_settings.h"
 #include "base/text.h"
 
 #define PROPERTIES_MOST_BYTES (16 << 20)
+#define LONGEST_WORD 16
 
 /* The last value that the file gives under one name. */
 typedef struct assignment {
@@ -96,6 +98,20 @@ static int check_names_agree(const settings_file *file, repl_error *err)
     return 0;
 }
 
+static int set_property(const settings_file *file, const char *key, const char *value, int line,
+                        repl_error *err)
+{
+    repl_error cause = REPL__ERROR_INIT;
+    int rc = repl_engine_set(file->engine, key, value, &cause);
+    if (!rc)
+        return 0;
+    if (rc == REPL_ENOTFOUND)
+        return repl__fail(err, REPL_EINVAL, "line %d: a security setting cannot be ignored: %s",
+                          line, cause.message);
+    repl__error_prefix(&cause, "line %d", line);
+    return repl__error_copy(err, &cause);
+}
+
 static int apply_property(void *context, const char *key, const char *value, int line,
                           repl_error *err)
 {
@@ -104,9 +120,13 @@ static int apply_property(void *context, const char *key, const char *value, int
     repl__setting_id id;
     int64_t number;
     int rc = repl__settings_parse(key, value, &id, &number, &cause);
+    if (rc == REPL_ENOTFOUND && repl__is_security_setting(key))
+        return set_property(file, key, value, line, err);
     if (rc == REPL_ENOTFOUND) {
+        /* It may be a line of a PEM key, after one that lacks its backslash. */
+        bool may_be_secret = !strchr(key, '.') && strlen(key) > LONGEST_WORD;
         repl__say(file->engine, REPL_LEVEL_WARNING, "%s: line %d is ignored: %s", file->path, line,
-                  cause.message);
+                  may_be_secret ? "it names no setting" : cause.message);
         return 0;
     }
     const repl__setting_row *row = repl__setting_row_of(id);
@@ -118,10 +138,7 @@ static int apply_property(void *context, const char *key, const char *value, int
                   row->broker_name ? row->broker_name : "");
         return 0;
     }
-    if (!repl_engine_set(file->engine, key, value, &cause))
-        return 0;
-    repl__error_prefix(&cause, "line %d", line);
-    return repl__error_copy(err, &cause);
+    return set_property(file, key, value, line, err);
 }
 
 static int apply_text(repl_engine *engine, const char *path, repl__span text, repl_error *err)

@@ -29,6 +29,19 @@ bool repl__span_is(repl__span span, const char *text)
            (span.length == 0 || memcmp(span.data, text, span.length) == 0);
 }
 
+static int lower(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool repl__span_is_like(repl__span span, const char *text)
+{
+    size_t same = 0;
+    while (same < span.length && text[same] && lower(span.data[same]) == lower(text[same]))
+        same++;
+    return same == span.length && !text[same];
+}
+
 repl__span repl__span_trim(repl__span span)
 {
     while (span.length && is_blank(span.data[0]))

@@ -12,6 +12,8 @@ typedef struct repl__span {
 
 repl__span repl__span_of(const char *text);
 bool repl__span_is(repl__span span, const char *text);
+bool repl__span_is_like(repl__span span,
+                        const char *text); /* Whatever the case of ASCII letters. */
 repl__span repl__span_trim(repl__span span);
 bool repl__ends_with(const char *text, const char *suffix);
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/listener_settings.h"
 #include "broker/image.h"
 
 #define MOST_NAME_BYTES 100
@@ -190,8 +191,7 @@ static int visit_broker_setting(const config_walk *walk, repl__span own_name, re
     repl__described_config config = {.name = name,
                                      .type = type_of(row),
                                      .is_read_only = !repl__broker_setting_is_dynamic(id),
-                                     /* A URL can hold credentials. */
-                                     .is_sensitive = id == REPL__TIER_URL};
+                                     .is_sensitive = repl__setting_is_secret(id)};
     repl__config_chain *chain = &config.chain;
     if (!config.is_read_only) {
         add_dynamic(walk, REPL_META_RESOURCE_BROKER, own_name, REPL__SOURCE_BROKER, &config);

@@ -21,6 +21,7 @@ typedef enum client_state {
 struct repl__client {
     repl_engine *engine;
     repl__address server;
+    repl__dial_role role;
     repl__local_server *local_server; /* Or NULL. */
     repl_conn *conn;
     client_state state;
@@ -208,15 +209,26 @@ static int64_t timeout_of(const repl__client *client, const repl__call *call)
                             : repl__setting(client->engine, REPL__REQUEST_TIMEOUT_MS);
 }
 
-static void dial(repl__client *client, const repl__call *first)
+static int open_connection(repl__client *client, repl_error *err)
 {
     static const repl__conn_hooks hooks = {on_frame, on_closed, on_connected};
+    repl_engine *engine = client->engine;
+    if (client->local_server)
+        return repl__loopback_dial(engine, client->local_server, &hooks, client, &client->conn,
+                                   err);
+    char listener[REPL__LISTENER_NAME_BYTES];
+    uint32_t protocol = 0;
+    int rc = repl__dial_listener(engine, client->role, listener, &protocol, err);
+    if (rc || (rc = repl__conn_dial(engine, &client->server, &hooks, client, &client->conn, err)))
+        return rc;
+    repl__conn_set_listener(client->conn, listener, protocol);
+    return 0;
+}
+
+static void dial(repl__client *client, const repl__call *first)
+{
     repl_error error = REPL__ERROR_INIT;
-    int rc = client->local_server ? repl__loopback_dial(client->engine, client->local_server,
-                                                        &hooks, client, &client->conn, &error)
-                                  : repl__conn_dial(client->engine, &client->server, &hooks, client,
-                                                    &client->conn, &error);
-    if (rc) {
+    if (open_connection(client, &error)) {
         fail_connection(client, &error);
         return;
     }
@@ -349,6 +361,16 @@ int repl__client_new(repl_engine *engine, const repl__address *server, repl__cli
     repl__list_init(&client->queued);
     repl__list_init(&client->failed);
     return 0;
+}
+
+void repl__client_set_role(repl__client *client, repl__dial_role role)
+{
+    client->role = role;
+}
+
+repl__dial_role repl__client_role(const repl__client *client)
+{
+    return client->role;
 }
 
 void repl__client_free(repl__client *client)

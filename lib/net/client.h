@@ -41,6 +41,9 @@ bool repl__client_versions(const repl__client *client, int16_t key, int16_t *min
 /* If the address is another, fails the call in flight and dials that one from now on. */
 void repl__client_move(repl__client *client, const repl__address *server);
 
+/* Chooses the listener and protocol of its next connections. At first it dials as a client. */
+void repl__client_set_role(repl__client *client, repl__dial_role role);
+repl__dial_role repl__client_role(const repl__client *client);
 /* From now on it dials this server on the same engine, in place of its address. */
 void repl__client_deliver_locally(repl__client *client, repl__local_server *server);
 

@@ -24,6 +24,8 @@ struct repl_conn {
     const repl__conn_hooks *hooks; /* NULL once the owner's share has ended. */
     void *owner, *user;
     repl__address peer;
+    uint32_t protocol;
+    char listener[REPL__LISTENER_NAME_BYTES];
     repl_output output;
     uint8_t *input;
     size_t input_start, input_end, input_capacity;
@@ -616,6 +618,22 @@ int repl__conn_dial(repl_engine *engine, const repl__address *peer, const repl__
     conn->dialed = conn->connecting = true;
     repl__event_raise(engine, &conn->connect, REPL_EVENT_CONN_CONNECT, conn);
     return 0;
+}
+
+void repl__conn_set_listener(repl_conn *conn, const char *listener, uint32_t protocol)
+{
+    memcpy(conn->listener, listener, strlen(listener) + 1);
+    conn->protocol = protocol;
+}
+
+uint32_t repl_conn_protocol(const repl_conn *conn)
+{
+    return conn ? conn->protocol : REPL_PROTOCOL_PLAINTEXT;
+}
+
+const char *repl_conn_listener(const repl_conn *conn)
+{
+    return conn ? conn->listener : "";
 }
 
 void repl_conn_set_user(repl_conn *conn, void *user)

@@ -9,6 +9,7 @@
 
 #include "base/engine.h"
 #include "net/address.h"
+#include "net/listeners.h"
 
 /* The memory that accepted connections share: repl.connections.max.buffer.bytes for requests on
  * their way in, and as much again for responses that peers have not read. */
@@ -44,6 +45,8 @@ int repl__conn_accept(repl_engine *engine, repl__conn_pool *pool, const repl__ad
 /* Raises CONNECT. */
 int repl__conn_dial(repl_engine *engine, const repl__address *peer, const repl__conn_hooks *hooks,
                     void *owner, repl_conn **out, repl_error *err);
+/* For a new connection, which is plain text until then. */
+void repl__conn_set_listener(repl_conn *conn, const char *listener, uint32_t protocol);
 /* Raises CLOSE. Allowed inside the hooks. reason is NULL if nothing went wrong. */
 void repl__conn_close(repl_conn *conn, const char *reason);
 

@@ -195,6 +195,11 @@ int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool a
     return 0;
 }
 
+void repl__metadata_client_set_role(repl__metadata_client *self, repl__dial_role role)
+{
+    repl__client_set_role(self->client, role);
+}
+
 void repl__metadata_client_free(repl__metadata_client *self)
 {
     if (!self)

@@ -4,6 +4,7 @@
 #define REPL_NET_METADATA_CLIENT_H
 
 #include "net/address.h"
+#include "net/listeners.h"
 #include "protocol/metadata.h"
 
 typedef struct repl__metadata_client repl__metadata_client;
@@ -21,6 +22,8 @@ int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool a
                               int64_t interval_ms, const repl__metadata_client_hooks *hooks,
                               void *owner, repl__metadata_client **out, repl_error *err);
 void repl__metadata_client_free(repl__metadata_client *self); /* Accepts NULL. */
+/* As repl__client_set_role. */
+void repl__metadata_client_set_role(repl__metadata_client *self, repl__dial_role role);
 
 /* Topics are counted: one is asked about until it has been removed as often as added. */
 int repl__metadata_client_add_topic(repl__metadata_client *self, const char *name, repl_error *err);

@@ -21,6 +21,7 @@ static int find_client(repl__peers *self, int32_t node_id, const repl__address *
     int rc = repl__client_new(self->engine, address, out, err);
     if (rc)
         return rc;
+    repl__client_set_role(*out, REPL__DIAL_AS_PEER);
     if (node_id == self->local_id)
         repl__client_deliver_locally(*out, self->local_server);
     self->clients[self->count++] = (peer_client){node_id, *out};

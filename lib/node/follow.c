@@ -362,8 +362,10 @@ static int open_session(follower *self, repl_error *err)
     if (!rc)
         rc = repl__observer_new(node->engine, self->member.loader, server, self->cluster_id,
                                 &self->advance, &self->observer, err);
-    return rc ? rc
-              : repl__observer_follow_once(self->observer, node->broker.id, self->known.image, err);
+    if (rc)
+        return rc;
+    repl__client_set_role(self->observer->client, REPL__DIAL_AS_PEER);
+    return repl__observer_follow_once(self->observer, node->broker.id, self->known.image, err);
 }
 
 static int check_server(const follower *self, const repl__metadata_response *answer,
@@ -490,10 +492,13 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
     if (!rc && identity->node_id < 0 && !repl__setting_was_set(node->engine, REPL__NODE_ID))
         repl__say(node->engine, REPL_LEVEL_INFO, "node.id is not set, so this node takes %d",
                   fresh_id);
-    return rc ? rc
-              : repl__metadata_client_new(node->engine, options->source, false,
-                                          repl__setting(node->engine, REPL__DISCOVERY_INTERVAL_MS),
-                                          &finding, self, &self->finder, err);
+    if (!rc)
+        rc = repl__metadata_client_new(node->engine, options->source, false,
+                                       repl__setting(node->engine, REPL__DISCOVERY_INTERVAL_MS),
+                                       &finding, self, &self->finder, err);
+    if (!rc)
+        repl__metadata_client_set_role(self->finder, REPL__DIAL_AS_PEER);
+    return rc;
 }
 
 /* Until it has a leader it lists what it holds, under an empty image. */

@@ -8,7 +8,6 @@
 #define EAGER_LOCAL_HEARTBEAT_MS 5
 #define REGISTRATION_RETRY_MS 250
 #define ZERO_LEVELS_SINCE 4
-#define PLAINTEXT 0
 
 /* The controller refuses a broker that lacks any finalized feature, also those that only
  * coordinators act on. */
@@ -320,7 +319,7 @@ static int keep_options(repl__broker_lifecycle *lifecycle, const repl__lifecycle
         const repl__advertised_listener *listener = &options->listeners[i];
         request->listeners.items[i] = (repl__registration_listener){
             keep(lifecycle, listener->name), keep(lifecycle, repl__span_of(listener->address.host)),
-            (uint16_t)listener->address.port, PLAINTEXT};
+            (uint16_t)listener->address.port, (int16_t)listener->protocol};
     }
     return lifecycle->copies.failed ? repl__fail_memory(err) : 0;
 }
@@ -359,6 +358,8 @@ static int open_observer(repl__broker_lifecycle *lifecycle, repl_error *err)
     lifecycle->owns_observer = !rc;
     if (rc)
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
+    else
+        repl__client_set_role(lifecycle->observer->client, REPL__DIAL_TO_CONTROLLER);
     return rc;
 }
 

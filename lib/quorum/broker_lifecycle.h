@@ -36,7 +36,8 @@ extern const repl__feature repl__broker_features[REPL__FEATURE_COUNT];
 
 typedef struct repl__advertised_listener {
     repl__span name;
-    repl__address address; /* As advertised. It is registered as PLAINTEXT. */
+    repl__address address; /* As advertised. */
+    uint32_t protocol;     /* REPL_PROTOCOL_* */
 } repl__advertised_listener;
 
 /* Everything is copied. */

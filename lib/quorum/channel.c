@@ -35,6 +35,8 @@ int repl__channel_open(repl__channel *channel, repl_observer *observer, repl_err
 {
     int rc = open_channel(channel, observer->engine, repl__client_address(observer->client), err);
     channel->observer = observer;
+    if (!rc)
+        repl__client_set_role(channel->client, repl__client_role(observer->client));
     return rc;
 }
 

@@ -172,6 +172,8 @@ static void start_calls(repl__task *task)
             pause_after_failure(fetcher, &cause);
             return;
         }
+        repl__client_set_role(fetcher->client,
+                              fetcher->mirrors ? REPL__DIAL_AS_CLIENT : REPL__DIAL_AS_PEER);
     }
     repl__offset_lookup_send(&fetcher->list_offsets, fetcher->client);
     repl__offset_lookup_send(&fetcher->epoch_end, fetcher->client);

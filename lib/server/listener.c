@@ -22,8 +22,19 @@ void repl__listener_add_guest(repl__listener *listener, const repl__handler *han
     listener->guest = (repl__api_route){handler, service};
 }
 
+static const repl__listener *with_routes(const repl__listener *listener)
+{
+    return listener->twin ? listener->twin : listener;
+}
+
+const repl__api_route *repl__listener_guest(const repl__listener *listener)
+{
+    return &with_routes(listener)->guest;
+}
+
 const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key)
 {
+    listener = with_routes(listener);
     bool is_served = key >= 0 && key < REPL__API_KEY_LIMIT && listener->routes[key].handler;
     return is_served ? &listener->routes[key] : NULL;
 }
@@ -33,6 +44,7 @@ bool repl__listener_list_apis(const repl__listener *listener, repl__arena *arena
 {
     if (!REPL__ARRAY_ALLOC(arena, reply->apis, REPL__API_KEY_LIMIT))
         return false;
+    listener = with_routes(listener);
     reply->apis.count = 0;
     for (int16_t key = 0; key < REPL__API_KEY_LIMIT; key++) {
         const repl__handler *handler = listener->routes[key].handler;

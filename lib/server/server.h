@@ -27,7 +27,12 @@ typedef struct repl__api_route {
 
 typedef struct repl__listener {
     repl__server *server;
-    char name[256];
+    char name[REPL__LISTENER_NAME_BYTES];
+    uint32_t protocol; /* REPL_PROTOCOL_* */
+    bool is_inter_broker, is_controller;
+    repl__address advertised; /* Of a twin. */
+    /* If not NULL, it serves what that one serves, and its own routes are not used. */
+    const struct repl__listener *twin;
     repl__local_server local;                    /* For reaching it from the same engine. */
     repl__api_route routes[REPL__API_KEY_LIMIT]; /* By API key. */
     repl__api_route guest;
@@ -48,13 +53,20 @@ void repl__listener_add_guest(repl__listener *listener, const repl__handler *han
                               void *service);
 /* NULL if no handler has the key, which may be any number. */
 const repl__api_route *repl__listener_route(const repl__listener *listener, int16_t key);
+const repl__api_route *repl__listener_guest(const repl__listener *listener);
 /* Lists what it serves, for ApiVersions. False if the arena is full. */
 bool repl__listener_list_apis(const repl__listener *listener, repl__arena *arena,
                               repl__api_versions_response *reply);
 
 /* Serves a connection that the host accepted from `from`, which may be NULL. user becomes its
- * repl_conn_user before the authorizer sees it. */
-int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
-                          void *user, repl_conn **out, repl_error *err);
+ * repl_conn_user before the authorizer sees it. principal is TYPE:NAME, from the other end's
+ * certificate, or NULL for User:ANONYMOUS. */
+int repl__listener_accept_as(repl__listener *listener, const repl__address *from, bool is_peer,
+                             const char *principal, void *user, repl_conn **out, repl_error *err);
+static inline int repl__listener_accept(repl__listener *listener, const repl__address *from,
+                                        bool is_peer, void *user, repl_conn **out, repl_error *err)
+{
+    return repl__listener_accept_as(listener, from, is_peer, NULL, user, out, err);
+}
 
 #endif

@@ -8,6 +8,8 @@
 /* Kafka's default fetch.max.wait.ms, so that a client with default settings sees no difference. */
 #define MOST_MS_BEHIND_LONG_POLL 500
 
+#define ANONYMOUS "User:ANONYMOUS"
+
 struct repl__server_conn {
     repl__server *server;
     repl__link link;
@@ -16,7 +18,8 @@ struct repl__server_conn {
     size_t request_count;
     repl__task wake;
     bool paused;
-    bool frame_started; /* The frame at which it is paused has a request already. */
+    bool frame_started;     /* The frame at which it is paused has a request already. */
+    char first_principal[]; /* As it was accepted. */
 };
 
 repl__conn_state *repl__conn_state_of(const repl__request *request)
@@ -186,7 +189,7 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
     if (rc)
         return rc;
     const repl__api_route *route = repl__listener_route(self->context.listener, header.key);
-    const repl__api_route *guest = &self->context.listener->guest;
+    const repl__api_route *guest = repl__listener_guest(self->context.listener);
     if (guest->handler && guest->handler->api->key == header.key &&
         guest->handler->claims(header.version, in))
         route = guest;
@@ -223,17 +226,23 @@ static void on_closed(void *owner, const repl_error *cause)
 
 static const repl__conn_hooks hooks = {.frame = on_frame, .closed = on_closed};
 
-static int accept_conn(repl__request_context context, const repl__address *from, void *user,
-                       repl_conn **out, repl_error *err)
+static int accept_conn(repl__request_context context, const repl__address *from,
+                       const char *principal, void *user, repl_conn **out, repl_error *err)
 {
     repl__server *server = context.listener->server;
-    repl__server_conn *self = repl__calloc(&server->engine->env.mem, 1, sizeof *self);
+    const char *colon = strchr(principal, ':');
+    if (!colon || colon == principal)
+        return repl__fail(err, REPL_EINVAL, "a principal is TYPE:NAME, such as User:alice");
+    size_t length = strlen(principal);
+    size_t kind_length = (size_t)(colon - principal);
+    repl__server_conn *self = repl__calloc(&server->engine->env.mem, 1, sizeof *self + length + 1);
     if (!self)
         return repl__fail_memory(err);
     self->server = server;
     self->context = context;
-    self->context.principal =
-        (repl__principal){.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
+    const char *kept = memcpy(self->first_principal, principal, length + 1);
+    self->context.principal = (repl__principal){.kind = {kept, kind_length},
+                                                .name = repl__span_of(kept + kind_length + 1)};
     self->wake.run = on_wake;
     repl__list_init(&self->states);
     repl__list_init(&self->requests);
@@ -245,6 +254,7 @@ static int accept_conn(repl__request_context context, const repl__address *from,
     }
     repl_conn *conn = self->context.conn;
     repl_conn_set_user(conn, user);
+    repl__conn_set_listener(conn, context.listener->name, context.listener->protocol);
     if (!repl__authorize_connection(&self->context)) {
         hang_up(self, NULL);
         repl_conn_lost(conn, NULL, NULL);
@@ -256,16 +266,16 @@ static int accept_conn(repl__request_context context, const repl__address *from,
     return 0;
 }
 
-int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
-                          void *user, repl_conn **out, repl_error *err)
+int repl__listener_accept_as(repl__listener *listener, const repl__address *from, bool is_peer,
+                             const char *principal, void *user, repl_conn **out, repl_error *err)
 {
     repl__request_context context = {.listener = listener, .is_peer = is_peer};
-    return accept_conn(context, from, user, out, err);
+    return accept_conn(context, from, principal ? principal : ANONYMOUS, user, out, err);
 }
 
 int repl__server_conn_accept_local(repl__local_server *local, repl_conn **out, repl_error *err)
 {
     repl__request_context context = {
         .listener = REPL__OWNER(local, repl__listener, local), .is_peer = true, .is_local = true};
-    return accept_conn(context, NULL, NULL, out, err);
+    return accept_conn(context, NULL, ANONYMOUS, NULL, out, err);
 }
