@@ -191,6 +191,9 @@ static void step_transaction(sim *s, int32_t partition, transaction *t)
                found.producer == t->next.producer) {
         sim_count(is_aborted(found) ? PATH_ABORTED : PATH_COMMITTED);
         t->open = false;
+    } else if (!history_holds(s, partition)) {
+        /* A replica with another history may have claimed the marker's offset since. */
+        t->open = leader->views[partition].info.high_watermark <= t->marker_offset;
     }
 }
 

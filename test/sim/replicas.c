@@ -201,7 +201,9 @@ void replicas_trace(const sim *s)
 {
     for (const node *n = s->nodes; n < s->nodes + s->node_count; n++) {
         repl_node_partition is = {.size = sizeof is};
-        sim_trace(s, "node %d is in state %d", n->id, n->state);
+        sim_trace(s, "node %d is in state %d, with stable offsets %lld and %lld", n->id, n->state,
+                  (long long)n->views[0].info.stable_offset,
+                  (long long)n->views[1].info.stable_offset);
         for (size_t i = 0; n->handle && !repl_node_partition_at(n->handle, i, &is, NULL); i++)
             sim_trace(s, "  %s-%d: role %u, %u of %u in sync, start %lld, watermark %lld, end %lld",
                       is.topic, is.partition, is.role, is.isr_count, is.replica_count,
