@@ -101,8 +101,8 @@ def consume(
                 records.append((message.offset() or 0, message.value()))
             elif error.code() == KafkaError._PARTITION_EOF:
                 return records
-            # librdkafka looks for a coordinator even so, and repld has none.
-            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            # librdkafka looks for a coordinator even so, and a hosted node has none.
+            elif error.code() != KafkaError.POLICY_VIOLATION:
                 raise KafkaException(error)
         raise TimeoutError(f"gave up reading {topic}-{partition} after {len(records)} records")
     finally:

@@ -236,13 +236,6 @@ def test_logs_are_deleted_when_asked_and_strays_are_kept(brokers: Brokers) -> No
     assert "kept as a stray" in brokers[12].process.output()
 
 
-def test_an_internal_topic_is_reported_loudly(brokers: Brokers) -> None:
-    admin = Admin(bootstrap(brokers))
-    admin.create_topic("__consumer_offsets", [[13]])
-    brokers[13].process.wait_for_output("error: __consumer_offsets-0 is placed on this broker")
-    admin.client.delete_topics(["__consumer_offsets"])["__consumer_offsets"].result()
-
-
 def files_of(data: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
 

@@ -5,19 +5,18 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-import confluent_kafka
 import kafka as kafka_python
 import pytest
 
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster
 from harness.process import PATIENCE_SECONDS, run
-from harness.protocol import Client, batch
+from harness.protocol import Client, batch, request, string
 from harness.repld import Repld
 from harness.tools import ROOT, cached, java
 
+FIND_COORDINATOR = 10
 # Partition N takes codec N.
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 VALUES = [f"{number} {'x' * 200}" for number in range(60)]
@@ -111,54 +110,62 @@ def filled(node: Repld) -> str:
     return node.address
 
 
-def test_java_reads_with_a_group_id_and_is_refused_groups_and_transactions(filled: str) -> None:
-    assert run(java("Clients", filled, "refused", "t")).stdout.splitlines() == [
+def test_java_has_groups_and_transactions(filled: str) -> None:
+    assert run(java("Clients", filled, "groups", "t")).stdout.splitlines() == [
         "assign and seek: read 2",
-        "assign: GroupAuthorizationException",
-        "group: GroupAuthorizationException",
-        "transaction: TransactionalIdAuthorizationException",
+        "assign: read 2",
+        "group: read 2",
+        "transaction: at 2",
         "start: 1",
     ]
 
 
-def test_franz_go_is_refused_groups_and_transactions(filled: str) -> None:
-    group, transaction = franz(filled, "refused", "t").splitlines()
-    assert "GROUP_AUTHORIZATION_FAILED" in group
-    assert "TRANSACTIONAL_ID_AUTHORIZATION_FAILED" in transaction
+def test_franz_go_has_groups_and_transactions(filled: str) -> None:
+    lines = franz(filled, "groups", "t").splitlines()
+    assert lines == ["group: 2 <nil> <nil>", "transaction: <nil>"]
 
 
-def test_kcat_is_told_that_there_are_no_groups(filled: str) -> None:
-    ended = run(["kcat", "-b", filled, "-G", "g", "t"], status=1, timeout=PATIENCE_SECONDS)
-    assert "librepl has no consumer groups" in ended.stderr
+def test_kcat_resumes_where_its_group_stopped(filled: str) -> None:
+    kcat = ["kcat", "-b", filled, "-G", "g", "-X", "auto.offset.reset=earliest", "-e", "t"]
+    assert run(kcat).stdout.split() == ["a", "b"]
+    produce(filled, "t", [b"c"])
+    assert run(kcat).stdout.split() == ["c"]
 
 
-def test_confluent_kafka_is_refused_groups_and_transactions(filled: str) -> None:
-    common: dict[str, Any] = {"bootstrap.servers": filled, "log_level": 0}
-    consumer = confluent_kafka.Consumer({**common, "group.id": "g"})
-    consumer.subscribe(["t"])
-    message = consumer.poll(PATIENCE_SECONDS)
-    assert message is not None
-    assert "librepl has no consumer groups" in str(message.error())
-    consumer.close()
-    producer = confluent_kafka.Producer({**common, "transactional.id": "x"})
-    with pytest.raises(confluent_kafka.KafkaException, match="librepl has no transactions"):
-        producer.init_transactions(PATIENCE_SECONDS)
-
-
-def test_kafka_python_is_refused_any_group_id_and_transactions(filled: str) -> None:
-    common = {"bootstrap_servers": filled, "group_id": "g", "enable_auto_commit": False}
-    first = kafka_python.TopicPartition("t", 0)
-    manual = kafka_python.KafkaConsumer(**common)
-    manual.assign([first])
-    manual.seek(first, 1)
-    for consumer in (manual, kafka_python.KafkaConsumer("t", **common)):
-        with pytest.raises(kafka_python.errors.GroupAuthorizationFailedError):
-            consumer.poll(PATIENCE_SECONDS * 1000)
-        consumer.close()
+def test_kafka_python_has_groups_and_transactions(filled: str) -> None:
     producer = kafka_python.KafkaProducer(bootstrap_servers=filled, transactional_id="x")
-    with pytest.raises(kafka_python.errors.TransactionalIdAuthorizationFailedError):
-        producer.init_transactions()
+    producer.init_transactions()
+    for value, end in (b"no", producer.abort_transaction), (b"c", producer.commit_transaction):
+        producer.begin_transaction()
+        producer.send("t", value, partition=0).get(PATIENCE_SECONDS)
+        end()
     producer.close()
+    consumer = kafka_python.KafkaConsumer(
+        "t",
+        bootstrap_servers=filled,
+        group_id="g",
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+    )
+    assert [next(consumer).value for _ in range(3)] == [b"a", b"b", b"c"]
+    consumer.close()
+
+
+def test_a_mirror_has_groups_of_its_own_and_no_transactions(filled: str, tmp_path: Path) -> None:
+    flags = ("--mirror", filled, "--topic", "t")
+    mirror = Repld(tmp_path / "mirror").start(*flags)
+    mirror.wait_for("high_watermark", 2, "t")
+    group = ["-G", 'a "g"\n\u00e9', "-X", "auto.offset.reset=earliest", "-e", "t"]
+    assert run(["kcat", "-b", mirror.address, *group]).stdout.split() == ["a", "b"]
+    mirror.kill()
+    produce(filled, "t", [b"c"])
+    mirror.start(*flags).wait_for("high_watermark", 3, "t")
+    lag = 'group_lag{group="a \\"g\\"\\n\u00e9"}'
+    mirror.process.wait_until(lambda: mirror.metrics().get(lag) == 1, "the group lags by one")
+    assert run(["kcat", "-b", mirror.address, *group]).stdout.split() == ["c"]
+    with Client(mirror.port) as client:
+        client.send(request(FIND_COORDINATOR, 1, string("x") + b"\1"))
+        assert b"read-only mirror" in client.receive()
 
 
 def test_every_version_is_answered_as_kafka_answers_it(kafka: KafkaCluster, tmp_path: Path) -> None:
@@ -166,12 +173,13 @@ def test_every_version_is_answered_as_kafka_answers_it(kafka: KafkaCluster, tmp_
     # Kafka has producer ids to give only once a producer has asked and retried.
     Admin(kafka.bootstrap).create_topic("warm")
     produce(kafka.bootstrap, "warm", [b"up"])
+    # It also has no coordinator until a while after it is first asked for one.
+    run(["kcat", "-b", kafka.bootstrap, "-G", "g", "-e", "warm"])
     ours = Repld(tmp_path / "data").start("--topic", "versions", "--node-id", 1)
     ports = [kafka.nodes[0].port, ours.port]
     lines = run(java("EveryVersion", "versions", *ports)).stdout.splitlines()
     theirs, own = (
         [line.split(" ", 1)[1] for line in lines if line.startswith(f"{port} ")] for port in ports
     )
-    shared = [line for line in theirs if not line.startswith("FindCoordinator")]
-    assert len(shared) == 69
-    assert own == shared + [f"FindCoordinator {version} [30]" for version in range(7)]
+    assert len(theirs) == 76
+    assert own == theirs

@@ -1,7 +1,7 @@
 // Command franz drives a server with franz-go.
 //
 //	franz ADDRESS codecs TOPIC   sends records to one partition per codec, and reads them back
-//	franz ADDRESS refused TOPIC  prints the errors that a group and a transaction get
+//	franz ADDRESS groups TOPIC   reads as a group, then commits a transaction
 package main
 
 import (
@@ -67,13 +67,17 @@ func codecs(ctx context.Context, address, topic string) {
 	}
 }
 
-func refused(ctx context.Context, address, topic string) {
+func groups(ctx context.Context, address, topic string) {
 	member := connect(address, kgo.ConsumeTopics(topic), kgo.ConsumerGroup("g"))
-	fmt.Println("group:", member.PollFetches(ctx).Err())
+	fetches := member.PollFetches(ctx)
+	fmt.Println("group:", fetches.NumRecords(), fetches.Err(), member.CommitUncommittedOffsets(ctx))
 	producer := connect(address, kgo.DefaultProduceTopic(topic), kgo.TransactionalID("x"))
 	err := producer.BeginTransaction()
 	if err == nil {
 		err = producer.ProduceSync(ctx, kgo.StringRecord("v")).FirstErr()
+	}
+	if err == nil {
+		err = producer.EndTransaction(ctx, kgo.TryCommit)
 	}
 	fmt.Println("transaction:", err)
 }
@@ -84,6 +88,6 @@ func main() {
 	if os.Args[2] == "codecs" {
 		codecs(ctx, os.Args[1], os.Args[3])
 	} else {
-		refused(ctx, os.Args[1], os.Args[3])
+		groups(ctx, os.Args[1], os.Args[3])
 	}
 }

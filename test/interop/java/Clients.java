@@ -18,10 +18,10 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 /**
- * Kafka's own clients against a server. Usage: Clients ADDRESS codecs|refused TOPIC.
+ * Kafka's own clients against a server. Usage: Clients ADDRESS codecs|groups TOPIC.
  *
- * <p>codecs sends records to one partition per codec and reads them back. refused prints what each
- * way of using a group or a transaction comes to.
+ * <p>codecs sends records to one partition per codec and reads them back. groups reads with a
+ * group id in three ways, and commits a transaction.
  */
 public final class Clients {
     private static final List<String> CODECS = List.of("none", "gzip", "snappy", "lz4", "zstd");
@@ -42,7 +42,7 @@ public final class Clients {
         if ("codecs".equals(args[1])) {
             clients.codecs();
         } else {
-            clients.refused();
+            clients.groups();
         }
     }
 
@@ -111,15 +111,18 @@ public final class Clients {
         System.out.println(name + ": " + outcome);
     }
 
-    private void refused() throws ExecutionException, InterruptedException {
-        Map<String, Object> manual = Map.of("group.id", "g", "enable.auto.commit", false);
+    private void groups() throws ExecutionException, InterruptedException {
+        Map<String, Object> manual = Map.of(
+                "group.id", "g", "enable.auto.commit", false, "auto.offset.reset", "earliest");
         tryConsumer("assign and seek", manual, true, true);
         tryConsumer("assign", manual, true, false);
-        tryConsumer("group", Map.of("group.id", "g"), false, false);
+        tryConsumer("group", Map.of("group.id", "g", "auto.offset.reset", "earliest"), false, false);
         try (var producer = producer(Map.of("transactional.id", "x"))) {
             producer.initTransactions();
-        } catch (KafkaException e) {
-            System.out.println("transaction: " + e.getClass().getSimpleName());
+            producer.beginTransaction();
+            var sent = producer.send(new ProducerRecord<>(topic, 0, null, null));
+            producer.commitTransaction();
+            System.out.println("transaction: at " + sent.get().offset());
         }
         try (Admin admin = Admin.create(config(Map.of()))) {
             TopicPartition first = new TopicPartition(topic, 0);
