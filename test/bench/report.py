@@ -11,7 +11,7 @@ from bench.figures import KAFKA, LIBREPL, Figure
 from bench.targets import ROWS, Row
 
 HEADINGS = ["Work", "Unit", LIBREPL, "Kafka 4.4", "Other side", "Ratio", "Target", "Met"]
-RATES = {"MB/s", "acks/s", "batches/s", "records/s"}
+RATES = {"commits/s", "transactions/s", "MB/s", "acks/s", "batches/s", "records/s"}
 BEGIN, END = "<!-- results: make bench-report -->\n", "<!-- end of results -->\n"
 
 LABEL_WIDTH, DECADE_WIDTH, LINE_HEIGHT, TOP = 300, 90, 20, 60

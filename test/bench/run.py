@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import admin, one_server, produce, report
+from bench import admin, coordinator, one_server, produce, report
 from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
@@ -34,6 +34,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "server": one_server.measure_server,
     "partitions": one_server.measure_partitions,
     "admin": admin.measure_admin,
+    "coordinator": coordinator.measure_coordinator,
     "fairness": measure_fairness,
     "replication": measure_replication,
     "s3": measure_s3,

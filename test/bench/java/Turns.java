@@ -45,6 +45,8 @@ public final class Turns {
             case "produce" -> Producers.rate(words[1], words[2], Double.parseDouble(words[3]));
             case "produce steadily" -> Producers.medianWait(
                     words[1], words[2], Double.parseDouble(words[3]), Integer.parseInt(words[4]));
+            case "transactions" -> TransactionTurns.rate(
+                    words[1], words[2], Integer.parseInt(words[3]), Double.parseDouble(words[4]));
             default -> throw new IllegalArgumentException("no command " + words[0]);
         };
     }
