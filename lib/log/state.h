@@ -243,6 +243,15 @@ static inline int64_t repl__log_option(const repl_log *log, repl__setting_id id)
     return repl__topic_setting(log->engine, &log->overrides, id);
 }
 
+/* The engine's, with this log's limit; NULL if out of memory. */
+static inline repl__codecs *repl__log_codecs(repl_log *log)
+{
+    repl__codecs *codecs = repl__engine_codecs(log->engine);
+    if (codecs)
+        codecs->most_bytes = (size_t)repl__log_option(log, REPL__MAX_DECOMPRESSED_BYTES);
+    return codecs;
+}
+
 /* How far a read with that isolation may go. */
 static inline int64_t repl__log_bound_of(const repl_log *log, uint32_t isolation)
 {
@@ -370,6 +379,7 @@ int repl__log_bound(const repl_log *log, uint32_t isolation, int64_t *bound, rep
 int repl__log_find_range(repl_log *log, const repl__log_query *query, repl__log_range *range,
                          repl_error *err);
 int repl__log_in_range(const repl_log *log, int64_t offset, repl_error *err);
+int repl__log_read_range(const repl__log_range *range, void *data, repl_error *err);
 void repl__log_forget_reads(repl_log *log);
 /* Where in the segment the offset probably lies, found without a file call. */
 uint32_t repl__log_guess_position(const repl_log *log, size_t index, int64_t offset);
@@ -379,11 +389,6 @@ uint32_t repl__log_guess_position(const repl_log *log, size_t index, int64_t off
 /* REPL_EAGAIN while a job fetches the query's bytes, which lie at about that position. */
 int repl__log_read_ahead(repl_log *log, size_t index, const repl__log_query *query,
                          uint32_t position, repl_error *err);
-
-/* search.c */
-
-/* The engine's, with this log's limit; NULL if out of memory. */
-repl__codecs *repl__log_codecs(repl_log *log);
 
 /* truncate.c */
 
