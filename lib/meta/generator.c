@@ -186,6 +186,8 @@ static bool is_due(const repl_meta_generator *generator)
 {
     const repl_engine *engine = generator->engine;
     int64_t interval_ms = repl__setting(engine, REPL__SNAPSHOT_INTERVAL_MS);
+    if (generator->loader->wants_a_snapshot && generator->newest.end_offset <= 0)
+        return true;
     return generator->byte_count >= (uint64_t)repl__setting(engine, REPL__SNAPSHOT_BYTES) ||
            (interval_ms && repl__now_ms(engine) - generator->since_ms >= interval_ms) ||
            (generator->version_changed && repl__setting(engine, REPL__SNAPSHOT_ON_VERSION_CHANGE));

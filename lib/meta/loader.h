@@ -26,7 +26,8 @@ struct repl_meta_loader {
     int64_t high_watermark;  /* -1 until it is known. */
     uint64_t replayed_bytes; /* Of the log, since the last snapshot that was loaded. */
     bool caught_up, faulted;
-    bool replaying; /* A feed or reset is on the stack. */
+    bool wants_a_snapshot; /* Its generator writes a first one at once. The owner sets this. */
+    bool replaying;        /* A feed or reset is on the stack. */
     bool closing;
     uint32_t holds; /* Calls and reads in progress; the last to end frees a closing loader. */
     /* Reading files. */

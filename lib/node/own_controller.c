@@ -1,5 +1,6 @@
 #include "node/own_controller.h"
 
+#include "meta/loader.h"
 #include "node/node.h"
 
 int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
@@ -9,6 +10,9 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
     repl__voter_options voter = options->voter;
     voter.node_id = node->broker.id;
     voter.cluster_id = node->broker.cluster_id;
+    /* Kafka takes REPL__UNASKED_RETENTION from a snapshot before it starts to expire records, but
+     * from the log only afterwards. */
+    loader->wants_a_snapshot = options->policy.leads_alone;
     repl__server_init(&self->inner_server, node->engine);
     self->inner_server.pool.is_unlimited = true;
     int rc = repl__listener_init(&self->listener,

@@ -12,7 +12,6 @@ from bench.jvm import JAVA
 from bench.one_server import each
 from bench.servers import LIST_OFFSETS, RepldServer, Server, kafka_servers, seconds_until
 from harness.protocol import Client, create_topics_request, request, string
-from harness.repld import lone_node
 
 PARTITIONS = sized(20, 1000)
 LATEST = -1
@@ -53,8 +52,6 @@ def creation_ms(server: Server, topic: str) -> float:
 def measure_admin(home: Path, figures: Figures) -> None:
     compare_first_start(home, figures)
     ours = RepldServer(home / "repld")
-    ours.node = lone_node(ours.data)
-    ours.port = ours.node.port
     servers = [ours, *(kafka_servers(home, 1) if JAVA else [])]
     for server in servers:
         server.start()

@@ -19,7 +19,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no _
 from harness.clients import Admin, consume, produce
 from harness.controller_replay import replay_in_kafka
 from harness.process import PATIENCE_SECONDS, run
-from harness.repld import Repld, lone_node
+from harness.repld import Repld
 from harness.tools import java
 
 TOOLS = {
@@ -38,7 +38,7 @@ TOOLS = {
 
 @pytest.fixture
 def node(tmp_path: Path) -> Repld:
-    return lone_node(tmp_path / "data").start()
+    return Repld(tmp_path / "data", {"node.id": 1}).start()
 
 
 def run_tools(node: Repld, *steps: tuple[str, int, str]) -> None:
@@ -112,6 +112,20 @@ def test_kafkas_tools_manage_a_lone_node_and_a_kill_loses_nothing(
     )
     node.stop()
     replay_in_kafka([node.data / "__cluster_metadata-0"])
+
+
+def test_kafkas_tools_describe_a_mirror_and_cannot_change_it(node: Repld, tmp_path: Path) -> None:
+    produce(node.address, "t", [b"a"])
+    mirror = Repld(tmp_path / "mirror").start("--mirror", node.address, "--topic", "t")
+    mirror.wait_for("high_watermark", 1, "t")
+    run_tools(
+        mirror,
+        ("topics --describe", 0, r"Topic: t\t.*Leader: 0\tReplicas: 0\tIsr: 0"),
+        ("configs --describe --topic t --all", 0, " retention.ms=-1 "),
+        ("log-dirs --describe", 0, r'"partition":"t-0","size":[1-9]'),
+        ("get-offsets --topic t", 0, "t:0:1"),
+        ("topics --delete --topic t", 1, "does not support DELETE_TOPICS"),
+    )
 
 
 def test_confluent_kafka_administers_a_lone_node(node: Repld) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 import signal
 import socket
 import struct
@@ -13,11 +14,12 @@ import pytest
 
 from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import METADATA, Client, batch, create_topics_request, fill, request, string
-from harness.repld import Repld, lone_node
+from harness.repld import Repld
 from harness.tools import REPLD, ROOT
 
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z "
 UNKNOWN_TOPIC, POLICY_VIOLATION = 3, 44
+DESCRIBE_LOG_DIRS = 35
 
 
 def notices(manager: socket.socket) -> Iterator[str]:
@@ -77,7 +79,7 @@ def test_the_example_unit_runs_repld_with_flags_that_it_has() -> None:
 
 
 def test_a_million_topics_get_kafkas_error_and_nothing_is_made(tmp_path: Path, full: bool) -> None:
-    node = lone_node(tmp_path / "a").start()
+    node = Repld(tmp_path / "a").start()
     before = set(node.data.iterdir())
     names = [f"t{number}" for number in range(1_000_000 if full else 50_000)]
     last = string(names[-1])
@@ -91,3 +93,12 @@ def test_a_million_topics_get_kafkas_error_and_nothing_is_made(tmp_path: Path, f
         assert client.receive().endswith(string("t") + struct.pack(">hh", 0, -1))
         assert client.produce("t", batch([b"at once"])).error == 0
     assert [path.name for path in set(node.data.iterdir()) - before if path.is_dir()] == ["t-0"]
+
+
+def test_the_log_directory_is_described_with_its_volume(tmp_path: Path) -> None:
+    with Client(Repld(tmp_path / "a").start().port) as client:
+        # A flexible request: the header's tags, a null list of topics, and the body's tags.
+        client.send(request(DESCRIBE_LOG_DIRS, 4, bytes(3)))
+        total, usable = struct.unpack(">qq2x", client.receive()[-18:])
+    assert total == shutil.disk_usage(tmp_path).total
+    assert 0 < usable < total

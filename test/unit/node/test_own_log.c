@@ -172,7 +172,8 @@ TEST(a_damaged_log_stops_the_start_and_says_what_to_do)
     write_timed("t");
     site_stop(s);
     size_t length = 0;
-    memfs_bytes(s->w->disk, FOLDER SEGMENT, &length)[200] ^= 1;
+    uint8_t *bytes = memfs_bytes(s->w->disk, FOLDER SEGMENT, &length);
+    bytes[length - 10] ^= 1; /* What a snapshot covers is not read. */
     FAILS(site_start(s, REPL_NODE_STANDALONE, NULL), REPL_ECORRUPT, "move its folder away");
     site_stop(s);
     remove_tree(FOLDER);
