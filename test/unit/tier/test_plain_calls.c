@@ -1,4 +1,6 @@
 /* A log's own calls, for offsets that are only in the tier. */
+#include <librepl/log_reader.h>
+
 #include "record/batch.h"
 #include "site.h"
 
@@ -87,6 +89,45 @@ TEST_LOOP(a_reader_goes_on_from_its_cursor_through_the_tier_to_the_disk, 3)
         ck_assert_int_eq(record.offset, expected);
     }
     ck_assert_int_eq(read_record(s, &offset, REPL_READ_UNCOMMITTED, &record), REPL_EEND);
+    finish(s);
+}
+
+static bool was_woken(site *s)
+{
+    bool woken = false;
+    repl_event event = {.size = sizeof event};
+    while (repl_engine_next_event(s->w->engine, &event) == 0)
+        woken |= event.kind == REPL_EVENT_LOG_READABLE;
+    return woken;
+}
+
+TEST_LOOP(a_log_reader_is_woken_until_it_has_taken_the_tier_and_the_disk, 3)
+{
+    site *s = site_of_kind(_i);
+    site_segment(s, 0, 10);
+    site_segment(s, 0, 10);
+    ck_assert_int_eq(offsets(s)->local_start, 20);
+    site_follow(s);
+    site_write(s, 0, 3);
+    restart(s);
+    repl_log_reader *reader = NULL;
+    OK(repl_log_reader_new(s->log, REPL_OFFSET_EARLIEST, REPL_READ_UNCOMMITTED, &reader, ERR));
+    ck_assert(was_woken(s));
+    int64_t expected = 0;
+    repl_record_columns got = {.size = sizeof got};
+    for (int rc; (rc = repl_log_reader_take(reader, 7, &got, ERR)) != REPL_EEND;) {
+        for (uint32_t i = 0; !rc && i < got.count; i++)
+            ck_assert_int_eq(got.offsets[i], expected++);
+        if (!rc)
+            continue;
+        ck_assert_int_eq(rc, REPL_EAGAIN);
+        do
+            site_settle(s);
+        while (client_release(&s->user));
+        ck_assert(was_woken(s));
+    }
+    ck_assert_int_eq(expected, 23);
+    repl_log_reader_free(reader);
     finish(s);
 }
 
