@@ -152,6 +152,7 @@ typedef struct repl_node_partition {
     int64_t durable_offset;
     int64_t lag; /* Behind the source, or on a leader of its slowest follower; or -1. */
     char topic[256];
+    int64_t uploaded_offset; /* On a leader or mirror, all below it is in the tier; or -1. */
 } repl_node_partition;
 
 /* The partitions that have a log here, by index from 0; REPL_EEND after the last. */
@@ -200,6 +201,14 @@ typedef struct repl_node_stats {
     uint64_t transactional_ids;
     uint64_t open_transactions;
     uint64_t oldest_transaction_ms; /* The age of the oldest open one. */
+    /* Of the backup: see librepl-backup(7). */
+    int64_t backup_age_ms;     /* -1 unless the node uploads tails. */
+    int64_t source_silence_ms; /* Since a mirror's source last answered; else -1. */
+    uint64_t source_refusals;  /* Topics, ACLs and groups that a mirror may not read, now. */
+    uint64_t tail_objects;
+    uint64_t tail_uploads; /* Since the start, as are the next. */
+    uint64_t upload_errors;
+    uint64_t missed_offsets; /* That expired at a mirror's source before they were copied. */
 } repl_node_stats;
 
 typedef struct repl_node_group {

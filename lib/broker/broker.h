@@ -22,6 +22,9 @@ typedef struct repl__broker_hooks {
     void (*leader_doubted)(repl__broker *broker);
     /* May change what an image assigns to a replica here, before that is acted on. */
     void (*placing)(const repl__partition *partition, repl__assignment *assignment);
+    /* May change the settings that an image gives a log here. */
+    int (*configuring)(const repl__partition *partition, repl__overrides *settings,
+                       repl_error *err);
     /* See broker/producer_ids.h. With NULL, producers get no id. */
     int (*next_producer_id)(repl__broker *broker, int64_t *id, repl_error *err);
 } repl__broker_hooks;
@@ -40,6 +43,7 @@ struct repl__broker {
     /* A standalone leader, its follower or a mirror. The engine's settings are every topic's
      * defaults, and a log that the image lacks is left as it is. */
     bool is_standalone;
+    bool keeps_deleted_topics; /* Their logs are set aside as strays, and stay in the tier. */
     /* The owner opens and closes these. lifecycle is NULL while there is no controller. */
     repl_store *store;
     repl__broker_lifecycle *lifecycle;

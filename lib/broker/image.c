@@ -151,6 +151,8 @@ static int delete_topic(repl__broker *broker, const repl_meta_change *change, re
     if (!topic)
         return 0;
     bool purges = broker->tier && leads_tiered_part(topic);
+    if (broker->tier && !broker->keeps_deleted_topics)
+        repl__tier_drop_tails(broker->tier, &change->topic_id);
     int rc = repl__topic_delete(topic, err);
     repl_error problem = REPL__ERROR_INIT;
     int purged = !rc && purges

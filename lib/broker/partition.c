@@ -325,7 +325,8 @@ int repl__partition_delete_log(repl__partition *partition, repl_error *err)
     close_replica(partition);
     if (!partition->log)
         return 0;
-    int rc = repl_store_remove(topic->broker->store, topic->name, partition->index, 0, err);
+    uint32_t flags = topic->broker->keeps_deleted_topics ? REPL_REMOVE_KEEP_FILES : 0;
+    int rc = repl_store_remove(topic->broker->store, topic->name, partition->index, flags, err);
     if (!rc) {
         partition->log = NULL;
         partition->faulty = false;

@@ -90,6 +90,8 @@ int repl__partition_configure(repl__partition *partition, repl_error *err)
     const repl__broker *broker = partition->topic->broker;
     repl__overrides settings;
     int rc = repl__broker_topic_settings(broker, partition->topic->name, &settings, err);
+    if (!rc && broker->hooks->configuring)
+        rc = broker->hooks->configuring(partition, &settings, err);
     if (!rc)
         repl__log_replace_settings(partition->log, &settings);
     repl__overrides_release(&settings, broker->mem);

@@ -11,6 +11,7 @@
 #include <librepl/meta_image.h>
 
 #include "base/engine.h"
+#include "meta/schema.h"
 #include "protocol/create_topics.h"
 #include "server/authorizer.h"
 
@@ -151,12 +152,14 @@ typedef struct repl__imported_topic {
     repl__i32_array leader_epochs;
     REPL__ARRAY_OF(repl__creatable_config) configs; /* Used if the topic is new, */
     bool changes_configs;                           /* or with this. */
+    bool replaces; /* A topic with its name and another id is deleted first. */
 } repl__imported_topic;
 
 typedef struct repl__import {
     REPL__ARRAY_OF(repl__imported_topic) topics;
     int64_t next_producer_id;                        /* The least. */
     REPL__ARRAY_OF(repl__creatable_config) defaults; /* The cluster's, where it has none. */
+    REPL__ARRAY_OF(repl__acl_record) acls;           /* New ones. */
 } repl__import;
 
 /* Enters what the own broker already holds, or what its host asks for, with no bound on the number

@@ -29,6 +29,11 @@ static int import_identity(repl__decision *decision, const repl__imported_topic 
         *id = topic->id;
     else if (repl__uuid_is_zero(id))
         repl__random_uuid(decision->decider->engine, id);
+    if (topic && asked->replaces && !repl__uuid_equal(&topic->id, id)) {
+        repl__emit(decision, REPL_META_REMOVE_TOPIC, 0,
+                   &(repl__topic_record){.topic_id = topic->id});
+        topic = NULL;
+    }
     if (topic != repl__topics_by_id(&decision->state.topics, id))
         return repl__refuse(decision, KAFKA_INCONSISTENT_TOPIC_ID,
                             "the metadata log has its name with another id, or the reverse");
@@ -82,6 +87,8 @@ static int import(repl__decision *decision, const void *body, void *reply)
     int rc = repl__skip_producer_ids(decision, request->next_producer_id);
     for (size_t i = 0; !rc && i < request->defaults.count; i++)
         rc = import_default(decision, &request->defaults.items[i]);
+    for (size_t i = 0; !rc && i < request->acls.count; i++)
+        repl__emit(decision, REPL_META_ACCESS_CONTROL_ENTRY, 0, &request->acls.items[i]);
     for (size_t i = 0; !rc && !decision->rc && i < request->topics.count; i++) {
         const repl__imported_topic *topic = &request->topics.items[i];
         rc = import_topic(decision, topic);

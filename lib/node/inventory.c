@@ -3,6 +3,7 @@
 #include "controller/config_defs.h"
 #include "log/epochs.h"
 #include "store/store.h"
+#include "tier/cluster_notes.h"
 
 /* Each start raises the leader epochs to the minutes since 2026, for 100 years, so that a leader
  * that is put back from an older copy does not use an epoch again. */
@@ -88,6 +89,39 @@ static void inherit_configs(const repl__inventory *inventory, repl__arena *arena
     }
 }
 
+static void restore_configs(const repl__noted_topic *noted, repl__arena *arena,
+                            repl__imported_topic *topic)
+{
+    topic->configs.items =
+        repl__arena_alloc(arena, noted->configs.count, sizeof *topic->configs.items);
+    for (size_t i = 0; topic->configs.items && i < noted->configs.count; i++) {
+        const repl__noted_config *config = &noted->configs.items[i];
+        if (!repl__config_check(REPL_META_RESOURCE_TOPIC, config->name, config->value, NULL))
+            topic->configs.items[topic->configs.count++] =
+                (repl__creatable_config){config->name, config->value};
+    }
+}
+
+static void restore_acls(const repl__inventory *inventory, const repl__noted_acls *acls,
+                         repl__arena *arena, repl__import *import)
+{
+    /* A start that was cut short has entered them already. */
+    if (repl_meta_image_count(inventory->known, REPL_META_ACCESS_CONTROL_ENTRY) ||
+        !REPL__ARRAY_ALLOC(arena, import->acls, acls->count))
+        return;
+    for (size_t i = 0; i < acls->count; i++) {
+        const repl__acl_binding *acl = &acls->items[i];
+        import->acls.items[i] = (repl__acl_record){.resource_type = acl->resource_type,
+                                                   .pattern_type = acl->pattern_type,
+                                                   .operation = acl->operation,
+                                                   .permission_type = acl->permission,
+                                                   .resource_name = acl->resource_name,
+                                                   .principal = acl->principal,
+                                                   .host = acl->host};
+        repl__random_uuid(inventory->node->engine, &import->acls.items[i].id);
+    }
+}
+
 /* Sets *is_ahead if the log has reached an epoch that the image has not. */
 static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *topic_id,
                            const repl_store_partition *stored, bool *is_ahead)
@@ -130,7 +164,7 @@ static bool is_id_taken(const repl__inventory *inventory, const repl__import *im
 /* The topic's logs are those from first to end. One with another id than the topic's is imported
  * too, and goes offline when it is placed. Returns whether the metadata log has lost something. */
 static bool take_topic(const repl__inventory *inventory, size_t first, size_t end,
-                       repl__arena *arena, repl__import *import)
+                       const repl__cluster_note *restored, repl__arena *arena, repl__import *import)
 {
     repl__imported_topic topic = {0};
     repl_store_partition stored = {0};
@@ -155,16 +189,23 @@ static bool take_topic(const repl__inventory *inventory, size_t first, size_t en
         !REPL__ARRAY_ALLOC(arena, topic.leader_epochs, (size_t)topic.partition_count))
         return false;
     bool is_ahead = false;
+    const repl__noted_topic *noted = is_new ? repl__noted_topic_find(restored, &topic.id) : NULL;
+    /* Clients that knew the source refuse a lower epoch than it had. */
+    int32_t noted_epoch = noted ? REPL__MIN(noted->leader_epoch, MOST_EPOCH) + EPOCHS_SKIPPED : 0;
     /* A partition that is not here may be on another broker, so it must not start empty. */
     for (int32_t index = 0; index < topic.partition_count; index++)
         topic.leader_epochs.items[index] = REPL__NOT_IMPORTED;
-    for (size_t i = first; i < end && stored_at(inventory, i, &stored); i++)
-        if (stored.partition < topic.partition_count)
-            topic.leader_epochs.items[stored.partition] =
-                least_epoch(inventory, &topic.id, &stored, &is_ahead);
+    for (size_t i = first; i < end && stored_at(inventory, i, &stored); i++) {
+        if (stored.partition >= topic.partition_count)
+            continue;
+        int32_t epoch = least_epoch(inventory, &topic.id, &stored, &is_ahead);
+        topic.leader_epochs.items[stored.partition] = REPL__MAX(epoch, noted_epoch);
+    }
     bool has_lost = (is_new || is_ahead) && inventory->is_complete;
     if (has_lost)
         keep_everything(inventory, is_new, arena, &topic);
+    else if (noted)
+        restore_configs(noted, arena, &topic);
     else if (is_new && inventory->kafkas)
         inherit_configs(inventory, arena, &topic);
     import->topics.items[import->topics.count++] = topic;
@@ -192,10 +233,19 @@ int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, r
         count++;
     bool has_lost = false;
     *import = (repl__import){0};
+    const repl_node *node = inventory->node;
+    repl__cluster_note restored = {0};
+    int rc = inventory->is_complete ? 0
+                                    : repl__restored_note_read(&node->engine->env,
+                                                               repl__store_path(node->broker.store),
+                                                               arena, &restored, err);
+    if (rc)
+        return rc;
+    restore_acls(inventory, &restored.acls, arena, import);
     import->topics.items = repl__arena_alloc(arena, count + 1, sizeof *import->topics.items);
     for (size_t first = 0, end; import->topics.items && (end = end_of_topic(inventory, first));
          first = end)
-        has_lost |= take_topic(inventory, first, end, arena, import);
+        has_lost |= take_topic(inventory, first, end, &restored, arena, import);
     import->next_producer_id =
         REPL__MAX(repl__store_producer_id_floor(inventory->node->broker.store),
                   repl_meta_image_next_producer_id(inventory->known));

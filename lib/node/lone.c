@@ -142,8 +142,8 @@ static pending_import *new_import(repl__lone *self)
     return pending;
 }
 
-int repl__lone_add_topic(repl__lone *self, repl__span name, const repl_uuid *id, int32_t partitions,
-                         repl_error *err)
+static int import_topic(repl__lone *self, repl__span name, const repl_uuid *id, int32_t partitions,
+                        bool replaces, repl_error *err)
 {
     pending_import *pending = new_import(self);
     if (!pending)
@@ -156,10 +156,23 @@ int repl__lone_add_topic(repl__lone *self, repl__span name, const repl_uuid *id,
     memcpy(kept, name.data, name.length);
     pending->import.topics.items[0] = (repl__imported_topic){.name = {kept, name.length},
                                                              .id = id ? *id : (repl_uuid){{0}},
-                                                             .partition_count = partitions};
+                                                             .partition_count = partitions,
+                                                             .replaces = replaces};
     if (self->is_active)
         submit(pending);
     return 0;
+}
+
+int repl__lone_add_topic(repl__lone *self, repl__span name, const repl_uuid *id, int32_t partitions,
+                         repl_error *err)
+{
+    return import_topic(self, name, id, partitions, false, err);
+}
+
+int repl__lone_replace_topic(repl__lone *self, repl__span name, const repl_uuid *id,
+                             int32_t partitions, repl_error *err)
+{
+    return import_topic(self, name, id, partitions, true, err);
 }
 
 int repl__lone_set_source_cluster(repl__lone *self, repl__span cluster_id, repl_error *err)

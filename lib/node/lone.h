@@ -36,6 +36,9 @@ void repl__lone_release(repl__mode *base);
 /* Has the controller create what is missing of the topic. id may be NULL. */
 int repl__lone_add_topic(repl__lone *self, repl__span name, const repl_uuid *id, int32_t partitions,
                          repl_error *err);
+/* The same, in place of a topic with that name and another id. */
+int repl__lone_replace_topic(repl__lone *self, repl__span name, const repl_uuid *id,
+                             int32_t partitions, repl_error *err);
 static inline bool repl__lone_is_importing(const repl__lone *self)
 {
     return !repl__list_empty(&self->imports);

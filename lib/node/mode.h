@@ -29,6 +29,7 @@ typedef struct repl__mode_ops {
     /* Called once, before the replicas go, even if create failed. */
     void (*release)(repl__mode *self);
     int (*add_topic)(repl__mode *self, const char *topic, int32_t partitions, repl_error *err);
+    void (*add_stats)(repl__mode *self, repl_node_stats *stats);
     bool commits_durably; /* By default; see repl__replicas_commit_durably. */
     repl__broker_hooks hooks;
 } repl__mode_ops;

@@ -175,8 +175,26 @@ static void destroy(repl_node *node)
     repl__handle_free(node->engine, node);
 }
 
+/* An orderly stop leaves nothing committed out of the tier. No client adds to it meanwhile. */
+static bool waits_for_tier(repl_node *node)
+{
+    if (!node->broker.tier || !node->mode)
+        return false;
+    repl_error err = REPL__ERROR_INIT;
+    repl__server_close(&node->server);
+    bool flushes = node->flushes_tier && !node->fault.code;
+    int rc = repl__tier_flush(node->broker.tier, flushes ? &node->advance : NULL, &err);
+    if (rc && rc != REPL_EAGAIN) {
+        repl__error_prefix(&err, "the newest records are not in the tier");
+        repl__error_copy(&node->fault, &err);
+    }
+    return rc == REPL_EAGAIN;
+}
+
 static void advance_stop(repl_node *node)
 {
+    if (waits_for_tier(node))
+        return;
     dismantle(node);
     /* The directory stays locked for as long as a job may write to it. */
     if (node->node_file_job || node->mode_has_files)
@@ -361,6 +379,7 @@ int repl_node_stop(repl_node *node, repl_error *err)
         return rc;
     if (node->state == REPL_NODE_STOPPING)
         return repl__leave(node->engine, 0);
+    node->flushes_tier = node->state == REPL_NODE_RUNNING;
     if (node->state == REPL_NODE_RUNNING && node->mode->ops->stop) {
         set_state(node, REPL_NODE_STOPPING);
         node->mode->ops->stop(node->mode);
@@ -378,6 +397,7 @@ int repl_node_close(repl_node *node, repl_error *err)
     int rc = repl__enter(engine, err);
     if (rc)
         return rc;
+    node->flushes_tier = false;
     repl__node_halt(node, NULL);
     repl__settle(engine);
     if (node->fault.code)

@@ -26,6 +26,7 @@ struct repl_node {
     uint32_t state;   /* REPL_NODE_* */
     repl_error fault; /* Its code is 0 if there is none. */
     bool started, ready, halted, closed;
+    bool flushes_tier;      /* At its stop. */
     repl__task advance;     /* Takes the next step of starting or stopping. */
     repl__task store_ready; /* The store has news. */
     repl__event state_event;

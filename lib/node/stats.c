@@ -3,6 +3,7 @@
 
 #include "broker/partition.h"
 #include "node/node.h"
+#include "tier/replicated.h"
 
 static bool has_partitions(const repl_node *node)
 {
@@ -35,6 +36,7 @@ static void describe_replica(const repl__partition *partition, repl_node_partiti
         repl__replica_state_of(partition->replica, &state);
         stats->role = public_roles[state.role];
         stats->lag = state.lag;
+        stats->uploaded_offset = repl__tier_uploaded_offset(repl__replica_tier(partition->replica));
         if (state.role == REPL__ROLE_LEADER) {
             stats->replica_count = (uint32_t)state.replica_count;
             stats->isr_count = (uint32_t)state.isr_count;
@@ -57,6 +59,7 @@ static int describe_partition(const repl_node *node, repl_store_partition stored
         .high_watermark = offsets->watermark,
         .durable_offset = offsets->durable,
         .lag = -1,
+        .uploaded_offset = -1,
     };
     (void)snprintf(result.topic, sizeof result.topic, "%s", stored.topic);
     const repl__partition *partition = partition_for(node, &stored);
@@ -110,6 +113,7 @@ static void count_replication(const repl_node *node, repl_node_stats *stats)
     stats->isr_shrinks = counters.isr_shrinks;
     stats->session_drifts = counters.session_drifts;
     stats->truncations = counters.truncations;
+    stats->missed_offsets = counters.missed_offsets;
     stats->full_fetch_bytes = counters.full_request_bytes;
     stats->last_fetch_bytes = counters.last_request_bytes;
 
@@ -164,10 +168,25 @@ void repl_node_each_group(const repl_node *node, repl_node_group_fn visit, void 
     repl__callback_end(node->engine);
 }
 
+static void count_backup(const repl_node *node, repl_node_stats *stats)
+{
+    repl__tier_freshness freshness = {.age_ms = -1};
+    if (node->broker.tier)
+        repl__tier_get_freshness(node->broker.tier, &freshness);
+    stats->backup_age_ms = freshness.age_ms;
+    stats->tail_objects = freshness.objects;
+    stats->tail_uploads = freshness.uploads;
+    stats->upload_errors = freshness.errors;
+    if (node->mode->ops->add_stats)
+        node->mode->ops->add_stats(node->mode, stats);
+}
+
 int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err)
 {
     repl_node_stats result = {
         .state = node->state,
+        .backup_age_ms = -1,
+        .source_silence_ms = -1,
         .connections = node->server.pool.count,
         .requests = node->server.requests,
         .bad_requests = node->server.bad_requests,
@@ -178,6 +197,7 @@ int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_erro
     if (has_partitions(node)) {
         count_partitions(node, &result);
         count_replication(node, &result);
+        count_backup(node, &result);
         count_coordinated(node, &result);
     }
     return repl__struct_out(stats, &result, sizeof result, err);

@@ -122,16 +122,17 @@ static int32_t bytes_to_ask(const repl__replica *replica)
 
 static int ask_from(repl__replica *replica, int64_t offset, int32_t last_epoch)
 {
-    repl_fetch_handler_want want = {.size = sizeof want,
-                                    .partition = replica->index,
-                                    .topic = replica->topic,
-                                    .user = replica,
-                                    .topic_id = replica->topic_id,
-                                    .fetch_offset = offset,
-                                    .log_start_offset = start_to_report(replica),
-                                    .current_leader_epoch = replica->leader_epoch,
-                                    .last_fetched_epoch = last_epoch,
-                                    .max_bytes = bytes_to_ask(replica)};
+    repl_fetch_handler_want want = {
+        .size = sizeof want,
+        .partition = replica->index,
+        .topic = replica->topic,
+        .user = replica,
+        .topic_id = replica->fetches_by_name ? (repl_uuid){{0}} : replica->topic_id,
+        .fetch_offset = offset,
+        .log_start_offset = start_to_report(replica),
+        .current_leader_epoch = replica->leader_epoch,
+        .last_fetched_epoch = replica->follow.omits_epoch ? -1 : last_epoch,
+        .max_bytes = bytes_to_ask(replica)};
     return repl_fetch_handler_set(replica->follow.fetcher->handler, &want, NULL);
 }
 
@@ -247,7 +248,7 @@ void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *ca
 
 static void resume(repl__replica *replica)
 {
-    if (!repl__cut_before_fetching(replica))
+    if (!repl__cut_before_fetching(replica) && !repl__mirror_resume_empty(replica))
         repl__follower_proceed(replica, 0, NULL);
 }
 
@@ -343,11 +344,7 @@ static void diverge(repl__replica *replica, int32_t leader_epoch, int64_t leader
 {
     int64_t end = replica->offsets->end;
     if (is_mirror(replica)) {
-        repl__replica_stop(replica,
-                           "the source has diverged: its epoch %d ends at offset %lld, and the "
-                           "mirror has epoch %d up to offset %lld. " REPL__MIRROR_ADVICE,
-                           leader_epoch, (long long)leader_end, repl__follower_last_epoch(replica),
-                           (long long)end);
+        repl__mirror_diverge(replica, leader_epoch, leader_end);
         return;
     }
     int32_t own_epoch;
@@ -393,7 +390,7 @@ static int store(repl__replica *replica, const repl_fetch_handler_result *result
     repl__replicas *set = replica->set;
     int32_t most_epoch = replica->leader_epoch >= 0 ? replica->leader_epoch : INT32_MAX;
     int rc = check_offsets(replica, result, err);
-    if (rc)
+    if (rc || (is_mirror(replica) && (rc = repl__mirror_close_gap(replica, result, err))))
         return rc;
     rc =
         repl__log_replicate(replica->log, result->records, result->records_length, most_epoch, err);
@@ -401,6 +398,7 @@ static int store(repl__replica *replica, const repl_fetch_handler_result *result
         replica->offsets->end < result->fetch_offset ? result->fetch_offset : 0;
     if (rc)
         return rc;
+    replica->follow.omits_epoch = false;
     set->counters.replicated_in_bytes += result->records_length;
     if (replica->follower_throttled)
         repl__rate_add(&set->follower_rate, repl__now_ms(set->engine), result->records_length);

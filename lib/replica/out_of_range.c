@@ -124,12 +124,6 @@ static bool starts_from_last_tiered(const repl__replica *replica)
                               REPL__FOLLOWER_FROM_LAST_TIERED);
 }
 
-/* The newest epoch outlives its records, so retention does not make a log look new. */
-static bool has_ever_stored(const repl__replica *replica)
-{
-    return replica->offsets->end > replica->offsets->start || repl__log_epochs(replica->log)->count;
-}
-
 static void take_start(repl__replica *replica, int64_t leader_start)
 {
     int64_t end = replica->offsets->end;
@@ -142,11 +136,7 @@ static void take_start(repl__replica *replica, int64_t leader_start)
         repl__proof_waive(replica);
     else if (leader_start <= end)
         repl__follower_refused(replica, KAFKA_OFFSET_OUT_OF_RANGE);
-    else if (replica->role == REPL__ROLE_MIRROR && has_ever_stored(replica))
-        repl__replica_stop(replica,
-                           "offsets %lld to %lld expired at the source before being copied",
-                           (long long)end, (long long)leader_start - 1);
-    else
+    else if (replica->role != REPL__ROLE_MIRROR || !repl__mirror_cross_gap(replica, leader_start))
         begin_at(replica, leader_start);
 }
 
@@ -348,7 +338,9 @@ void repl__out_of_range_init(repl__fetcher *fetcher)
 
 void repl__out_of_range_review(repl__replica *replica)
 {
-    if (replica->follow.phase == REPL__FOLLOW_DOWNLOADING)
+    if (replica->follow.phase == REPL__FOLLOW_DOWNLOADING && replica->role == REPL__ROLE_MIRROR)
+        repl__mirror_resume(replica);
+    else if (replica->follow.phase == REPL__FOLLOW_DOWNLOADING)
         download(replica);
     else if (replica->follow.phase == REPL__FOLLOW_REBUILDING)
         rebuild(replica);

@@ -286,6 +286,7 @@ static void begin_term(repl__replica *replica, const repl__assignment *assignmen
     replica->role = assignment->role;
     replica->leader_id = leads ? repl__own_id(replica->set) : assignment->leader_id;
     replica->leader_epoch = assignment->leader_epoch;
+    replica->fetches_by_name = assignment->fetches_by_name;
     replica->lead.epoch_start_offset = -1;
     if (replica->tier && (!same_role || replica->role == REPL__ROLE_FOLLOWER))
         tell_tier(replica);

@@ -127,6 +127,8 @@ typedef struct repl__assignment {
     size_t replica_count;
     const int32_t *isr;
     size_t isr_count;
+    /* A mirror's: its topic id is not the source's, so it fetches by name. */
+    bool fetches_by_name;
     /* Whether this replica is subject to the leader's and the follower's throttled rate. */
     bool leader_throttled, follower_throttled;
 } repl__assignment;
@@ -239,6 +241,7 @@ typedef struct repl__replica_counters {
     int64_t max_lag;
     /* These only rise. */
     uint64_t isr_shrinks, isr_expands, truncations, rebuilds;
+    uint64_t missed_offsets; /* That expired at a mirror's source before they were copied. */
     uint64_t produced_bytes, replicated_in_bytes, replicated_out_bytes, consumed_bytes;
     uint64_t fetch_rounds, full_fetch_rounds, session_drifts;
     uint64_t full_request_bytes, last_request_bytes; /* Sizes of this node's latest fetches. */

@@ -140,13 +140,18 @@ typedef struct repl__following {
     bool sent_to_tier;
     bool has_matched; /* In this term, the leader has accepted the log's end. */
     /* An offset inside the leader's first batch, or 0. The empty log has gone back to where that
-     * batch begins, which the leader would call out of range, so this is asked for instead. */
+     * batch begins, which the leader would call out of range, so this is asked for instead. A
+     * mirror crosses a gap in the same way. */
     int64_t straddled_offset;
     int64_t resume_offset;
     repl__offset_question question;
     repl__epochs leader_epochs; /* Those that ASKING_EPOCHS has learned so far. */
     int64_t oldest_epoch_start; /* Of the last one that it asked about. */
     repl__tier_plan plan;
+    /* A mirror's. */
+    bool has_asked_tier, has_resumed; /* For what the tier has past the log's end. */
+    bool omits_epoch;                 /* The source has forgotten the log's last one. */
+    int64_t recorded_gap_end;
 } repl__following;
 
 struct repl__replica {
@@ -163,7 +168,7 @@ struct repl__replica {
 
     repl__role role;
     int32_t leader_id, leader_epoch, partition_epoch;
-    bool leader_throttled, follower_throttled;
+    bool leader_throttled, follower_throttled, fetches_by_name;
     repl__assigned_replica *members;
     size_t member_count;
     repl__leading lead;
@@ -331,6 +336,19 @@ void repl__follower_refused(repl__replica *replica, int kafka_code);
 void repl__follower_proceed(repl__replica *replica, int rc, const repl_error *cause);
 int32_t repl__follower_last_epoch(const repl__replica *replica);
 int64_t repl__follower_lag(const repl__replica *replica);
+
+/* mirror.c */
+
+/* Returns whether it began to ask the tier what an empty log had. */
+bool repl__mirror_resume_empty(repl__replica *replica);
+/* The phase is DOWNLOADING, and there may be news. */
+void repl__mirror_resume(repl__replica *replica);
+/* The source starts above the log's end. False if the log is new, and should just begin there. */
+bool repl__mirror_cross_gap(repl__replica *replica, int64_t source_start);
+/* Call it before the first records after a gap are stored. */
+int repl__mirror_close_gap(repl__replica *replica, const repl_fetch_handler_result *result,
+                           repl_error *err);
+void repl__mirror_diverge(repl__replica *replica, int32_t source_epoch, int64_t source_end);
 
 /* proof.c */
 

@@ -4,7 +4,10 @@
  * So the data is looked at first and librepl's own keys second: no race makes it look foreign.
  *
  * An empty prefix is claimed only on first use. Once it has had an owner, an empty one is a disk
- * that is not mounted or the wrong bucket, and what is copied there would be lost. */
+ * that is not mounted or the wrong bucket, and what is copied there would be lost.
+ *
+ * A mirror that starts takes the prefix over from an earlier mirror of the same cluster. One that
+ * has owned it and lost it does not take it back, so two cannot fight over it. */
 #include <stdio.h>
 
 #include "log/checkpoint.h"
@@ -13,6 +16,7 @@
 #define OWNER_MOST_BYTES 1024
 #define LAYOUT_LINE "version: 1"
 #define OWNER_LABEL "owner: "
+#define SOURCE_LABEL "source: "
 
 enum {
     FIND_DATA,
@@ -43,6 +47,19 @@ static bool is_foreign(const repl__access *access)
 bool repl__access_is_claimed(const repl_tier *tier)
 {
     return *tier->owner && strcmp(tier->owner, tier->access.recorded_owner) == 0;
+}
+
+static bool may_succeed(const repl_tier *tier)
+{
+    return *tier->source && !tier->access.has_owned &&
+           strcmp(tier->source, tier->access.recorded_source) == 0;
+}
+
+/* Release 1.0 recorded no source. */
+static bool lacks_source(const repl_tier *tier)
+{
+    return repl__access_is_claimed(tier) && *tier->source && !*tier->access.recorded_source &&
+           !tier->access.has_rewritten;
 }
 
 static bool may_never_write(const repl_tier *tier)
@@ -90,22 +107,32 @@ static int note_remains(void *context, const char *key, uint64_t length, repl_er
     return REPL_EEND;
 }
 
-static int parse_owner(repl__span text, char *owner, repl_error *err)
+static bool take_field(repl__span *text, const char *label, char *value)
+{
+    repl__span line = {0};
+    size_t label_length = strlen(label);
+    if (!repl__next_line(text, &line) || line.length <= label_length ||
+        line.length - label_length >= REPL__OWNER_BYTES ||
+        memcmp(line.data, label, label_length) != 0)
+        return false;
+    memcpy(value, line.data + label_length, line.length - label_length);
+    value[line.length - label_length] = '\0';
+    return true;
+}
+
+static int parse_owner(repl__span text, repl__access *access, repl_error *err)
 {
     repl__span version = {0};
-    repl__span line = {0};
-    size_t label_length = strlen(OWNER_LABEL);
     if (repl__next_line(&text, &version) && version.length > 9 &&
         memcmp(version.data, LAYOUT_LINE, 9) == 0 && !repl__span_is(version, LAYOUT_LINE))
         return repl__fail(err, REPL_EUNSUPPORTED,
                           "\"" REPL__OWNER_KEY "\" in the tier names a layout that is newer than "
                           "this library");
-    if (!repl__span_is(version, LAYOUT_LINE) || !repl__next_line(&text, &line) ||
-        line.length <= label_length || line.length - label_length >= REPL__OWNER_BYTES ||
-        memcmp(line.data, OWNER_LABEL, label_length) != 0)
+    if (!repl__span_is(version, LAYOUT_LINE) ||
+        !take_field(&text, OWNER_LABEL, access->recorded_owner))
         return repl__fail(err, REPL_ECORRUPT, "\"" REPL__OWNER_KEY "\" in the tier is damaged");
-    memcpy(owner, line.data + label_length, line.length - label_length);
-    owner[line.length - label_length] = '\0';
+    if (!take_field(&text, SOURCE_LABEL, access->recorded_source))
+        access->recorded_source[0] = '\0';
     return 0;
 }
 
@@ -115,14 +142,15 @@ static int read_owner(repl_tier *tier, repl_error *err)
     repl__buffer text = repl__buffer_on(repl__tier_memory(tier));
     int rc = repl__call_get_some(&access->call, REPL__OWNER_KEY, 0, OWNER_MOST_BYTES, &text, err);
     if (rc == REPL_ENOTFOUND && access->step == READ_OWNER) {
-        access->recorded_owner[0] = '\0';
+        access->recorded_owner[0] = access->recorded_source[0] = '\0';
         return 0;
     }
     if (!rc)
-        rc = parse_owner(repl__text_of(&text), access->recorded_owner, err);
+        rc = parse_owner(repl__text_of(&text), access, err);
     if (!rc) {
         access->found.layout = REPL_TIER_LAYOUT_LIBREPL;
         access->owner_seen = tier->directory.in_use = true;
+        access->has_owned |= repl__access_is_claimed(tier);
     }
     repl__buffer_release(&text);
     return rc;
@@ -130,12 +158,24 @@ static int read_owner(repl_tier *tier, repl_error *err)
 
 static int write_owner(repl_tier *tier, repl_error *err)
 {
+    repl__access *access = &tier->access;
     repl__buffer text = repl__buffer_on(repl__tier_memory(tier));
-    if (!repl__call_busy(&tier->access.call))
+    if (!repl__call_busy(&access->call)) {
         repl__put_format(&text, LAYOUT_LINE "\n" OWNER_LABEL "%s\n", tier->owner);
-    int rc =
-        repl__call_put(&tier->access.call, REPL__OWNER_KEY, &text, REPL_TIER_PUT_IF_ABSENT, err);
-    return rc == REPL_EEXIST ? 0 : rc;
+        if (*tier->source)
+            repl__put_format(&text, SOURCE_LABEL "%s\n", tier->source);
+        if (*access->recorded_owner && !repl__access_is_claimed(tier))
+            repl__say(tier->engine, REPL_LEVEL_WARNING,
+                      "taking the tier over from %s, an earlier mirror of the same cluster",
+                      access->recorded_owner);
+    }
+    int rc = repl__call_put(&access->call, REPL__OWNER_KEY, &text,
+                            *access->recorded_owner ? 0 : REPL_TIER_PUT_IF_ABSENT, err);
+    if (rc == REPL_EAGAIN)
+        return rc;
+    /* A store that never overwrites an object is still this owner's. */
+    access->has_rewritten |= rc == REPL_EIO && repl__access_is_claimed(tier);
+    return rc == REPL_EEXIST || repl__access_is_claimed(tier) ? 0 : rc;
 }
 
 /* A prefix that is being handed over has lost its owner, and nothing else. */
@@ -144,8 +184,10 @@ static int find_remains(repl_tier *tier, repl_error *err)
     repl__access *access = &tier->access;
     if (!repl__call_busy(&access->call)) {
         access->settled = access->found.layout != 0;
-        if (!access->wants_claim || *access->recorded_owner || is_foreign(access))
+        if (!access->wants_claim || is_foreign(access))
             return REPL_EEND;
+        if (*access->recorded_owner)
+            return may_succeed(tier) || lacks_source(tier) ? 0 : REPL_EEND;
         if (!repl__access_was_used(tier))
             return 0;
         access->has_remains = false;
@@ -214,7 +256,8 @@ static int wait_for_look(repl_tier *tier, repl__wait *wait)
 int repl__access_check_owner(const repl_tier *tier, repl_error *err)
 {
     const char *recorded = tier->access.recorded_owner;
-    if (!*recorded || !*tier->owner || repl__access_is_claimed(tier) || may_never_write(tier))
+    if (!*recorded || !*tier->owner || repl__access_is_claimed(tier) || may_never_write(tier) ||
+        may_succeed(tier))
         return 0;
     return repl__fail(err, REPL_ELOCKED,
                       "the tier belongs to %s, not to %s: use another prefix, or once that owner "
@@ -248,7 +291,7 @@ int repl__access_write(repl_tier *tier, repl__wait *wait, repl_error *err)
         return repl__fail(err, REPL_EMISUSE, "the tier was opened with no owner");
     if (answered && access->error.code)
         return repl__error_copy(err, &access->error);
-    if (answered && *access->recorded_owner)
+    if (answered && *access->recorded_owner && !may_succeed(tier))
         return repl__access_check_owner(tier, err);
     access->wants_claim = true;
     return wait_for_look(tier, wait);

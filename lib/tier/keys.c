@@ -24,6 +24,24 @@ static const char *const object_names[] = {
     [REPL__OBJECT_FLOOR] = "floor-",
 };
 
+int repl__partition_check(const repl_tier_partition *partition, repl_error *err)
+{
+    if (!memchr(partition->topic, '\0', sizeof partition->topic) ||
+        !repl__topic_name_valid(repl__span_of(partition->topic)))
+        return repl__fail(err, REPL_EINVAL, "the topic's name is not one that Kafka allows");
+    if (partition->partition < 0 || repl__uuid_is_zero(&partition->topic_id))
+        return repl__fail(err, REPL_EINVAL, "a partition in a tier needs a number and a topic id");
+    return 0;
+}
+
+int repl__partition_order(const repl_tier_partition *a, const repl_tier_partition *b)
+{
+    int order = strcmp(a->topic, b->topic);
+    if (!order)
+        order = memcmp(a->topic_id.bytes, b->topic_id.bytes, sizeof a->topic_id.bytes);
+    return order ? order : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
 static void format_prefix(char *key, const char *root, const repl_tier_partition *name)
 {
     char id[REPL_UUID_TEXT_SIZE];

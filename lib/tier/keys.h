@@ -41,6 +41,10 @@ typedef struct repl__facts {
     bool has_aborts;
 } repl__facts;
 
+int repl__partition_check(const repl_tier_partition *partition, repl_error *err);
+/* By topic, id and number. */
+int repl__partition_order(const repl_tier_partition *a, const repl_tier_partition *b);
+
 /* Each writes REPL__KEY_BYTES. With a negative partition, a prefix covers the whole topic. */
 void repl__data_prefix(char *key, const repl__place *place);
 void repl__catalog_prefix(char *key, const repl__place *place);

@@ -112,6 +112,10 @@ int repl_tier_log_status(const repl_tier_log *remote, repl_error *err)
         (rc = repl__retry_task_fault(&remote->release, err)) ||
         (rc = repl__retry_task_fault(&remote->expiry, err)))
         return rc;
+    if (remote->tail.fault)
+        return repl__error_copy(err, remote->tail.fault);
+    if (repl__has_tail(remote) && (rc = repl__retry_task_fault(&remote->tier->tails.retry, err)))
+        return rc;
     return remote->damage ? repl__error_copy(err, remote->damage) : 0;
 }
 

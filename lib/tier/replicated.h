@@ -18,6 +18,9 @@ int repl__tier_set_owner(repl_tier *tier, const char *owner, repl_error *err);
  * up those that an earlier run left. */
 int repl__tier_resume_purges(repl_tier *tier, const char *directory, repl_error *err);
 
+/* For a mirror's tier, before its first log and again once the source's cluster id is known. */
+void repl__tier_set_source(repl_tier *tier, const char *cluster_id);
+
 /* Make one for every partition when the node has a tier, and end it with repl_tier_log_close. It
  * starts as a follower and follows the topic's settings (remote.storage.enable and the rest), so
  * it costs nothing for a topic that is not tiered. */
@@ -78,5 +81,34 @@ int repl__tier_rebuild_prepare(repl_tier_log *remote, int32_t leader_epoch, int6
 void repl__tier_rebuild_reject(repl_tier_log *remote);
 /* Starts the log's crash-safe reset, and has its result: wait for the log to be ready. */
 int repl__tier_rebuild_apply(repl_tier_log *remote, int64_t leader_start_offset, repl_error *err);
+
+/* Tails. */
+
+/* Gives a mirror's log what the tier has past its end. A hole there ends that, unless it lies below
+ * source_start. Nothing else may be appended until the result is not REPL_EAGAIN. */
+int repl__tier_resume(repl_tier_log *remote, int64_t source_start, repl_error *err);
+/* Whether it has no tail to upload. This and the next accept NULL. */
+bool repl__tier_is_uploaded(const repl_tier_log *remote);
+/* All below it is in the tier; -1 if that is not known. */
+int64_t repl__tier_uploaded_offset(const repl_tier_log *remote);
+/* Uploads all tails and notes now. Repeat it when waiter is posted, or end it with a NULL waiter.
+ */
+int repl__tier_flush(repl_tier *tier, repl__task *waiter, repl_error *err);
+/* The topic is deleted, so its records leave this node's tail objects. */
+void repl__tier_drop_tails(repl_tier *tier, const repl_uuid *topic_id);
+
+/* Notes go up with the tails. kind is a REPL__NOTE_*. */
+bool repl__tier_takes_notes(const repl_tier *tier);
+/* Lends the latest, which may be empty. REPL_EAGAIN, and nobody is woken, until that is known. */
+int repl__tier_note(repl_tier *tier, int kind, const repl__buffer **content);
+/* May exchange content, which is not empty, for the note before it. */
+void repl__tier_set_note(repl_tier *tier, int kind, repl__buffer *content);
+
+typedef struct repl__tier_freshness {
+    int64_t age_ms; /* Of the oldest that is not uploaded, or 0. -1 if there are no tails. */
+    uint64_t uploads, errors, objects;
+} repl__tier_freshness;
+
+void repl__tier_get_freshness(const repl_tier *tier, repl__tier_freshness *freshness);
 
 #endif

@@ -7,7 +7,9 @@
  *   compare.c      remote bytes against local ones  topic_purge.c  deleted topics
  *   read.c         records and times                rebuild.c      a follower's epochs, producers
  *   log_reads.c    the same, for the log's calls    upkeep.c       roles, modes and the survey
- *   salvage.c      all that is left, for a restore */
+ *   salvage.c      all that is left, for a restore
+ *
+ * The tails of all partitions go up together: see tails.h. */
 #ifndef REPL_TIER_STATE_H
 #define REPL_TIER_STATE_H
 
@@ -19,6 +21,7 @@
 #include "tier/replicated.h"
 #include "tier/retry_task.h"
 #include "tier/side_files.h"
+#include "tier/tails.h"
 
 #define REPL__OWNER_BYTES 128
 
@@ -29,7 +32,10 @@ typedef struct repl__access {
     int step;
     repl__place found; /* Its layout is 0 while the prefix is empty. */
     char recorded_owner[REPL__OWNER_BYTES];
-    bool settled; /* found.layout is known and will not change. */
+    char recorded_source[REPL__OWNER_BYTES]; /* The cluster that the owner mirrors, or empty. */
+    bool has_owned;                          /* This handle has seen itself recorded. */
+    bool has_rewritten;                      /* It has tried to add its source to its own record. */
+    bool settled;                            /* found.layout is known and will not change. */
     bool wants_claim;
     bool owner_seen;  /* By this handle, at any time. */
     bool has_remains; /* With no owner, the last look found other keys of librepl's. */
@@ -51,12 +57,15 @@ struct repl_tier {
     repl_engine *engine;
     uint32_t flags;
     char owner[REPL__OWNER_BYTES];
+    char source[REPL__OWNER_BYTES]; /* A mirror's; empty until it is known. */
+    bool is_mirror;
     repl__directory_store directory;
     repl__scheduler scheduler;
     repl__range_cache cache;
     repl__access access;
     repl__link logs;
     repl__purges purges;
+    repl__tails tails;
 
     size_t uploads;
     repl__link upload_waits;
@@ -142,6 +151,7 @@ struct repl_tier_log {
     bool drained; /* In this role. */
     int64_t strays_due_ms;
     bool strays_possible;
+    repl__log_tail tail;
 
     repl__link readings;
     repl__wait reading_wait, offsets_wait, seam_wait;
@@ -300,7 +310,6 @@ void repl__rebuild_stop(repl_tier_log *remote);
 
 /* tier.c */
 void repl__tier_close_if_unused(repl_tier *tier);
-int repl__partition_check(const repl_tier_partition *partition, repl_error *err);
 
 static inline const repl_allocator *repl__tier_memory(const repl_tier *tier)
 {

@@ -99,6 +99,7 @@ static int open_tier(repl_engine *engine, const repl_tier_options *given, repl_t
     repl__readings_init(tier);
     repl__list_init(&tier->logs);
     repl__purges_init(tier);
+    repl__tails_init(tier);
     tier->wake.run = raise_ready;
     tier->free_when_drained.run = free_if_drained;
     tier->check_wait.waiter = tier->scan_wait.waiter = &tier->wake;
@@ -121,6 +122,7 @@ void repl_tier_close(repl_tier *tier)
 {
     if (!tier || repl__enter(tier->engine, NULL))
         return;
+    repl__tails_stop(tier);
     tier->scheduler.stopped = true;
     repl__tier_close_if_unused(tier);
     repl__leave(tier->engine, 0);
@@ -135,6 +137,13 @@ int repl__tier_set_owner(repl_tier *tier, const char *owner, repl_error *err)
     REPL__LIST_EACH (link, &tier->logs)
         repl__tier_reconfigure(REPL__OWNER(link, repl_tier_log, link));
     return 0;
+}
+
+void repl__tier_set_source(repl_tier *tier, const char *cluster_id)
+{
+    tier->is_mirror = true;
+    if (!repl__owner_check(cluster_id, NULL))
+        memcpy(tier->source, cluster_id, strlen(cluster_id) + 1);
 }
 
 static int check_tier(repl_tier *tier, repl_error *err)
@@ -162,24 +171,6 @@ int repl_tier_check(repl_tier *tier, repl_error *err)
     return repl__leave(tier->engine, rc);
 }
 
-int repl__partition_check(const repl_tier_partition *partition, repl_error *err)
-{
-    if (!memchr(partition->topic, '\0', sizeof partition->topic) ||
-        !repl__topic_name_valid(repl__span_of(partition->topic)))
-        return repl__fail(err, REPL_EINVAL, "the topic's name is not one that Kafka allows");
-    if (partition->partition < 0 || repl__uuid_is_zero(&partition->topic_id))
-        return repl__fail(err, REPL_EINVAL, "a partition in a tier needs a number and a topic id");
-    return 0;
-}
-
-static int compare_partitions(const repl_tier_partition *a, const repl_tier_partition *b)
-{
-    int order = strcmp(a->topic, b->topic);
-    if (!order)
-        order = memcmp(a->topic_id.bytes, b->topic_id.bytes, sizeof a->topic_id.bytes);
-    return order ? order : (a->partition > b->partition) - (a->partition < b->partition);
-}
-
 static int note_partition(void *context, const char *key, uint64_t length, repl_error *err)
 {
     (void)length;
@@ -192,7 +183,7 @@ static int note_partition(void *context, const char *key, uint64_t length, repl_
     size_t low = 0;
     for (size_t high = tier->partition_count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        int order = compare_partitions(&tier->partitions[middle], &place.name);
+        int order = repl__partition_order(&tier->partitions[middle], &place.name);
         if (!order)
             return 0;
         if (order < 0)

@@ -170,6 +170,7 @@ int repl_tier_purge(repl_tier *tier, const char *topic, const repl_uuid *topic_i
     int rc = repl__partition_check(&name, err);
     if (rc || (rc = repl__enter(tier->engine, err)))
         return rc;
+    repl__tier_drop_tails(tier, &name.topic_id);
     while ((rc = purge_topic(tier, &name, err)) == REPL_EAGAIN && repl__settle(tier->engine))
         continue;
     return repl__leave(tier->engine, rc);

@@ -33,7 +33,7 @@ struct repl__transfer {
 
 static const char *const verb_names[] = {"put", "get", "list", "delete"};
 static const repl__setting_id lane_limits[] = {REPL__REMOTE_COPIERS, REPL__REMOTE_READERS,
-                                               REPL__REMOTE_LISTERS};
+                                               REPL__REMOTE_LISTERS, REPL__REMOTE_LISTERS};
 
 static const repl_allocator *memory_of(const repl__scheduler *scheduler)
 {

@@ -15,6 +15,7 @@ typedef enum repl__lane {
     REPL__LANE_WRITE,
     REPL__LANE_READ,
     REPL__LANE_CATALOG,
+    REPL__LANE_TAIL,
     REPL__LANE_COUNT
 } repl__lane;
 

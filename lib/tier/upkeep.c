@@ -63,6 +63,7 @@ static void stop_writing(repl_tier_log *remote)
     repl__copy_stop(remote);
     repl__release_stop(remote);
     repl__expiry_stop(remote);
+    repl__tail_forget(remote);
     repl__comparison_stop(&remote->proof);
     repl__wait_cancel(&remote->survey_wait);
     repl__wait_cancel(&remote->owner_wait);
@@ -84,6 +85,7 @@ static void start_role(repl_tier_log *remote)
     stop_writing(remote);
     if (remote->mode != REPL__TIER_OFF)
         repl__survey_soon(remote, remote->leading ? REPL__LIST_ALL : REPL__LIST_NOTHING);
+    repl__tail_changed(remote);
 }
 
 static void change_mode(repl_tier_log *remote, repl__tier_mode mode)
@@ -93,6 +95,7 @@ static void change_mode(repl_tier_log *remote, repl__tier_mode mode)
     if (mode == REPL__TIER_OFF) {
         stop_reading(remote);
         repl__rebuild_stop(remote);
+        repl__resume_stop(remote);
         repl__listing_stop(remote);
         repl__timer_stop(remote->engine, &remote->interval);
         return;
@@ -151,6 +154,7 @@ static void change_role(repl_tier_log *remote, bool leading, int32_t leader_epoc
     remote->drained = false;
     stop_reading(remote);
     repl__rebuild_stop(remote);
+    repl__resume_stop(remote);
     start_role(remote);
     repl__tier_reconfigure(remote);
 }
@@ -249,6 +253,9 @@ static int run_survey(repl__retry_task *retry, repl_error *err)
     repl__retry_task_wake(&remote->copy);
     repl__retry_task_wake(&remote->release);
     repl__retry_task_wake(&remote->expiry);
+    repl__tail_changed(remote);
+    if (remote->catalog.count || remote->durable_start)
+        repl__cleanup_soon(&remote->tier->tails);
     return 0;
 }
 
@@ -270,6 +277,7 @@ static void chore_ended(repl_tier_log *remote, const repl__retry_task *retry, co
                         bool fault_changed)
 {
     repl_error fault = REPL__ERROR_INIT;
+    remote->tier->tails.errors += retry == &remote->copy && retry->failures;
     const repl_tier_partition *name = &remote->place.name;
     if (fault_changed && repl__retry_task_fault(retry, &fault))
         repl__say(remote->engine, REPL_LEVEL_WARNING, "%s-%" PRId32 ": %s is stalled: %s",
@@ -343,6 +351,7 @@ static void note_progress(repl_tier_log *remote, uint32_t changes)
         remote->watcher.mask &= ~(uint32_t)REPL__LOG_END;
     if (remote->leading && (start_moved || first_records))
         repl__survey_soon(remote, REPL__LIST_NOTHING);
+    repl__tail_changed(remote);
 }
 
 /* Nothing here calls into the log. */
@@ -400,7 +409,7 @@ int repl__tier_log_create(repl_tier *tier, repl__task *wake, repl_tier_log **out
     remote->configure.run = run_configure;
     remote->interval.fire = interval_passed;
     remote->leader_epoch = -1;
-    remote->release_base = -1;
+    remote->release_base = remote->tail.uploaded = -1;
     repl__listing_init(remote);
     repl__retry_task_init(&remote->survey, tier->engine, run_survey, survey_ended);
     repl__retry_task_init(&remote->copy, tier->engine, repl__copy_run, copy_ended);

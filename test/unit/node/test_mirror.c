@@ -69,7 +69,7 @@ TEST(a_mirror_describes_itself_and_takes_no_changes)
     rig_free(r);
 }
 
-TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
+TEST_LOOP(a_new_topic_id_is_a_new_generation_and_a_new_cluster_id_stops_the_copy, 2)
 {
     rig *r = rig_new();
     site *source = site_leading(r, 2);
@@ -84,9 +84,16 @@ TEST_LOOP(a_changed_topic_or_cluster_id_stops_the_copy_and_deletes_nothing, 2)
     guest *g = guest_new(source);
     ck_assert_int_eq(guest_produce(g, "t", 3) | guest_produce(g, "t", 5), 0);
     rig_converge(r);
-    site_expect_message(mirror, _i ? "the cluster id changed" : "the topic id changed");
-    ck_assert_uint_eq(site_partition(mirror, "t").role, REPL_ROLE_FAILED);
-    ck_assert_int_eq(guest_fetch(guest_new(mirror), "t", 0, -1).high_watermark, 3);
+    site_expect_message(mirror, _i ? "the cluster id changed" : "topic t was made anew");
+    ck_assert_uint_eq(site_partition(mirror, "t").role, _i ? REPL_ROLE_FAILED : REPL_ROLE_MIRROR);
+    ck_assert_int_eq(guest_fetch(guest_new(mirror), "t", 0, -1).high_watermark, _i ? 3 : 8);
+    repl__listing listing;
+    size_t strays = 0;
+    OK(repl__fs_list(&mirror->w->engine->env, DIR, &listing, ERR));
+    for (size_t i = 0; i < listing.count; i++)
+        strays += repl__ends_with(listing.entries[i].name, "-stray");
+    repl__listing_release(&mirror->w->engine->env, &listing);
+    ck_assert_uint_eq(strays, !_i);
     rig_free(r);
 }
 
