@@ -20,7 +20,7 @@ typedef struct repl__remote_segment {
     size_t holders;
     repl__facts facts;
     repl__epochs epochs; /* Those within it, when has_epochs. */
-    repl__index_range parts[REPL__INDEX_KINDS];
+    repl__index_range parts[REPL__TIER_INDEX_KINDS];
     uint32_t description_bytes; /* The size of its commit, or of Aiven's manifest. */
     /* The generation in which each kind of object was last seen; 0 if it is not there. */
     uint64_t seen[REPL__OBJECT_FLOOR];

@@ -126,7 +126,7 @@ static int sum_local(comparison *c, repl_error *err)
 
 static int check_indexes(comparison *c, repl_error *err)
 {
-    for (; c->whole && c->indexes_checked < REPL__INDEX_KINDS; c->indexes_checked++) {
+    for (; c->whole && c->indexes_checked < REPL__TIER_INDEX_KINDS; c->indexes_checked++) {
         repl__cursor index;
         int rc = repl__segment_index(c->remote, c->segment, c->indexes_checked, REPL__LANE_CATALOG,
                                      &c->hold, &index, err);

@@ -241,7 +241,7 @@ static int join_indexes(repl_tier_log *remote, repl__buffer *parts)
     if (!rc)
         rc = enter_segment(remote, &epochs, parts[REPL_TIER_INDEX_ABORTS].length > 0);
     repl__epochs_release(&epochs, remote->catalog.mem);
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++) {
         repl__buffer *part = &parts[kind];
         if (!rc)
             up->segment->parts[kind] =
@@ -290,7 +290,7 @@ static int check_batches(repl_tier_log *remote, repl_error *err)
 static int read_files(repl_tier_log *remote, repl_error *err)
 {
     upload *up = remote->upload;
-    repl__buffer parts[REPL__INDEX_KINDS];
+    repl__buffer parts[REPL__TIER_INDEX_KINDS];
     int rc = repl__side_files_read(&up->files, remote->engine, repl__log_path(remote->log),
                                    &up->local, &remote->replayed, &remote->copy.task, parts, err);
     size_t index = 0;

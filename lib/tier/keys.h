@@ -11,7 +11,7 @@
 #define REPL__OWN_PREFIX REPL__OWN_FOLDER "/"
 #define REPL__OWNER_KEY REPL__OWN_PREFIX "owner"
 #define REPL__PURGE_PREFIX REPL__OWN_PREFIX "purge/"
-#define REPL__INDEX_KINDS 5
+#define REPL__TIER_INDEX_KINDS 5
 
 /* Where one partition's objects are. */
 typedef struct repl__place {
@@ -22,7 +22,7 @@ typedef struct repl__place {
 
 /* A segment's objects. The first five, numbered as REPL_TIER_INDEX_*, are LocalTieredStorage's. */
 typedef enum repl__object {
-    REPL__OBJECT_LOG = REPL__INDEX_KINDS,
+    REPL__OBJECT_LOG = REPL__TIER_INDEX_KINDS,
     REPL__OBJECT_INDEXES,
     REPL__OBJECT_MANIFEST,
     REPL__OBJECT_COMMIT,

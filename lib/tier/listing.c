@@ -92,7 +92,7 @@ static int note_kafka_object(void *context, const char *key, uint64_t length, re
         segment->description_bytes = (uint32_t)length;
     if (remote->place.layout != REPL_TIER_LAYOUT_LOCAL)
         return 0;
-    if (object < REPL__INDEX_KINDS)
+    if (object < REPL__TIER_INDEX_KINDS)
         segment->parts[object].length = (uint32_t)length;
     else if (object == REPL__OBJECT_LOG)
         segment->facts.length_bytes = (uint32_t)length;

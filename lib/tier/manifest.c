@@ -7,8 +7,8 @@
 
 #define CHUNK_BYTES 4194304
 
-static const char *const part_names[REPL__INDEX_KINDS] = {"offset", "timestamp", "producerSnapshot",
-                                                          "leaderEpoch", "transaction"};
+static const char *const part_names[REPL__TIER_INDEX_KINDS] = {
+    "offset", "timestamp", "producerSnapshot", "leaderEpoch", "transaction"};
 
 /* Kafka's map of epochs is never empty, so data from before epochs is entered under -1. */
 static repl__epochs written_epochs(const repl__remote_segment *segment, repl__epoch_entry *none)
@@ -38,7 +38,7 @@ void repl__commit_format(const repl__description *description, repl__buffer *out
         .txn_index_empty = !facts->has_aborts};
     size_t start = out->length;
     out->failed |= repl__segment_record_encode(&record, out) != 0;
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++) {
         repl__put_i32(out, (int32_t)segment->parts[kind].position);
         repl__put_i32(out, (int32_t)segment->parts[kind].length);
         repl__put_i32(out, (int32_t)segment->parts[kind].crc);
@@ -74,8 +74,8 @@ int repl__commit_parse(const repl_allocator *mem, const uint8_t *data, size_t le
                                  record.epochs.items[i].start_offset);
     repl__arena_release(&arena);
     rc = rc == REPL_ENOMEM ? repl__fail_memory(err) : 0;
-    repl__index_range parts[REPL__INDEX_KINDS];
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+    repl__index_range parts[REPL__TIER_INDEX_KINDS];
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++) {
         parts[kind].position = (uint32_t)repl__take_i32(&in);
         parts[kind].length = (uint32_t)repl__take_i32(&in);
         parts[kind].crc = (uint32_t)repl__take_i32(&in);
@@ -123,7 +123,7 @@ void repl__manifest_format(const repl__description *description, repl__buffer *o
                      ",\"transformedChunkSize\":%d,\"finalTransformedChunkSize\":%" PRIu32
                      "},\"segmentIndexes\":{",
                      CHUNK_BYTES, size, CHUNK_BYTES, size ? (size - 1) % CHUNK_BYTES + 1 : 0);
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++) {
         const repl__index_range *part = &segment->parts[kind];
         repl__put_format(out, "%s\"%s\":", kind ? "," : "", part_names[kind]);
         if (kind == REPL_TIER_INDEX_ABORTS && !part->length)
@@ -250,8 +250,8 @@ int repl__manifest_parse(const repl_allocator *mem, repl__span text, repl__remot
     if (rc)
         return rc;
     bool sound = true;
-    repl__index_range parts[REPL__INDEX_KINDS] = {{0}};
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++) {
+    repl__index_range parts[REPL__TIER_INDEX_KINDS] = {{0}};
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++) {
         repl__span part = member(member(text, "segmentIndexes"), part_names[kind]);
         if (kind == REPL_TIER_INDEX_ABORTS && repl__span_is(part, "null"))
             continue;

@@ -259,7 +259,7 @@ static int lend(const repl_tier_log *remote, int rc, const uint8_t **data, size_
 int repl_tier_log_get_index(repl_tier_log *remote, const repl_uuid *segment_id, uint32_t kind,
                             const uint8_t **data, size_t *length, repl_error *err)
 {
-    if (!segment_id || !data || !length || kind >= REPL__INDEX_KINDS)
+    if (!segment_id || !data || !length || kind >= REPL__TIER_INDEX_KINDS)
         return repl__fail(err, REPL_EINVAL, "an argument is NULL, or the kind of index is unknown");
     int rc = call(remote, get_index, &(arguments){.id = segment_id, .flags = kind}, err);
     return lend(remote, rc, data, length);

@@ -16,7 +16,7 @@ struct repl__side_files {
     int code;
     char directory[REPL__PATH_BYTES];
     repl__segment_info segment;
-    repl__buffer parts[REPL__INDEX_KINDS];
+    repl__buffer parts[REPL__TIER_INDEX_KINDS];
 
     repl__replayed earlier;
     repl__producers producers;
@@ -155,7 +155,7 @@ static int run(repl_job *job)
 static void free_files(repl__side_files *files)
 {
     const repl__env *env = &files->engine->env;
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++)
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++)
         repl__buffer_release(&files->parts[kind]);
     repl__buffer_release(&files->earlier.snapshot);
     repl__producers_release(&files->producers);
@@ -188,7 +188,7 @@ static repl__side_files *start(repl_engine *engine, const char *directory,
     files->engine = engine;
     memcpy(files->directory, directory, REPL__MIN(strlen(directory), REPL__PATH_BYTES - 1));
     files->segment = *segment;
-    for (size_t kind = 0; kind < REPL__INDEX_KINDS; kind++)
+    for (size_t kind = 0; kind < REPL__TIER_INDEX_KINDS; kind++)
         files->parts[kind] = repl__buffer_on(mem);
     files->earlier = *replayed;
     replayed->snapshot = repl__buffer_on(mem);
@@ -213,7 +213,7 @@ int repl__side_files_read(repl__side_files **files, repl_engine *engine, const c
         replayed->offset = segment->next_offset;
         repl__put(&replayed->snapshot, snapshot->data, snapshot->length);
     }
-    for (size_t kind = 0; !rc && kind < REPL__INDEX_KINDS; kind++) {
+    for (size_t kind = 0; !rc && kind < REPL__TIER_INDEX_KINDS; kind++) {
         parts[kind] = read->parts[kind];
         read->parts[kind] = repl__buffer_on(&engine->env.mem);
     }
