@@ -102,7 +102,9 @@ def test_client_notices_a_file_that_reads_differently(client: Path, files: Path,
 
 
 @pytest.mark.parametrize("has_crashed", [False, True])
-def test_old_leader_goes_on_with_a_new_epoch_and_producer_id(files: Path, has_crashed: bool) -> None:
+def test_old_leader_goes_on_with_a_new_epoch_and_producer_id(
+    files: Path, has_crashed: bool
+) -> None:
     leader = Repld(files / "leader")
     if has_crashed:
         (leader.data / ".kafka_cleanshutdown").unlink()

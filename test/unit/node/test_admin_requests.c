@@ -189,14 +189,15 @@ TEST(a_broker_refuses_what_it_would_not_act_on_and_hides_what_may_be_secret)
             KAFKA_INVALID_REQUEST);
     ck_assert_int_eq(managed_offset(s), before);
     site_set(s, "repl.tier.url", "s3://key:secret@bucket");
-    ck_assert_int_eq(guest_alter(g, BROKER, "1", "ssl.key.password", "secret"), 0);
-    ck_assert_int_eq(guest_alter(g, BROKER, "", "ssl.key.password", "secret"), 0);
+    site_set(s, "ssl.key.password", "secret");
+    ck_assert_int_eq(guest_alter(g, BROKER, "1", "plugin.password", "secret"), 0);
+    ck_assert_int_eq(guest_alter(g, BROKER, "", "plugin.password", "secret"), 0);
     for (int i = 0; i < 2; i++) {
         ck_assert_uint_gt(guest_describe(g, BROKER, i ? "1" : "", NULL).entries.count, i ? 100 : 0);
         for (size_t at = 0; at + 6 <= g->frame.length; at++)
             ck_assert(memcmp(g->frame.data + at, "secret", 6) != 0);
     }
-    ck_assert_uint_eq(guest_describe(g, BROKER, "1", "ssl.key.password").entries.count, 1);
+    ck_assert_uint_eq(guest_describe(g, BROKER, "1", "plugin.password").entries.count, 1);
     rig_free(r);
 }
 
