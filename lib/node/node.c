@@ -3,6 +3,7 @@
 
 #include "broker/partition.h"
 
+#include "coordinator/group/machine.h"
 #include "coordinator/txn/machine.h"
 #include "store/store.h"
 #include "tier/replicated.h"
@@ -290,7 +291,7 @@ static int open_coordinators(repl_node *node, repl_error *err)
 {
     if (node->mode->ops == &repl__hosted_mode)
         return 0;
-    int rc = 0;
+    int rc = repl__coordinator_open(&node->broker, &repl__group_machine, &node->groups, err);
     if (!rc && node->broker.hooks->next_producer_id)
         rc = repl__coordinator_open(&node->broker, &repl__txn_machine, &node->transactions, err);
     return rc;
