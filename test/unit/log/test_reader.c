@@ -229,10 +229,10 @@ TEST(a_take_tells_nulls_from_empty_fields_and_keeps_headers)
     repl_record_columns got = {.size = sizeof got};
     OK(repl_log_reader_take(reader, 2, &got, ERR));
     ck_assert(got.count == 2 && got.offsets[1] == 1 && got.timestamps[1] == T0 + 1);
-    ck_assert_mem_eq(got.key_lengths, ((int32_t[]){2, 0}), 8);
-    ck_assert_mem_eq(got.value_lengths, ((int32_t[]){-1, 4}), 8);
-    ck_assert_mem_eq(got.header_counts, ((uint32_t[]){0, 2}), 8);
-    ck_assert_mem_eq(got.header_lengths, ((int32_t[]){1, -1, 2, 3}), 16);
+    ck_assert(!memcmp(got.key_lengths, (int32_t[]){2, 0}, 8));
+    ck_assert(!memcmp(got.value_lengths, (int32_t[]){-1, 4}, 8));
+    ck_assert(!memcmp(got.header_counts, (uint32_t[]){0, 2}, 8));
+    ck_assert(!memcmp(got.header_lengths, (int32_t[]){1, -1, 2, 3}, 16));
     ck_assert(got.header_count == 2 && got.keys_length == 2 && !memcmp(got.keys, "ab", 2));
     ck_assert(got.values_length == 4 && !memcmp(got.values, "cdef", 4));
     ck_assert(got.headers_length == 6 && !memcmp(got.headers, "abcdef", 6));
