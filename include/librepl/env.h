@@ -173,6 +173,10 @@ typedef struct repl_env {
     void (*message)(void *user, int32_t level, const char *text); /* Default: silence. */
     const repl_crypto *crypto;                                    /* Default: SCRAM is refused. */
     const repl_oauth *oauth; /* Default: OAUTHBEARER is refused. */
+    /* Writes up to `most` addresses of a host name, and returns how many. Each has 16 bytes, with
+     * IPv4 as ::ffff:a.b.c.d. It gets user, runs in a job, and may block. Default: none is found.
+     */
+    size_t (*look_up)(void *user, const char *name, uint8_t *addresses, size_t most);
 } repl_env;
 
 /* The root handle. It, and all that is made from it, is used by one thread at a time. */

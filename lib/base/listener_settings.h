@@ -7,7 +7,7 @@
 
 /* Whether the name has that form. The setting in it need not exist. */
 bool repl__is_listener_setting(const char *name);
-/* Whether the name is about TLS or SASL, so that it must never be ignored. */
+/* Whether the name is about TLS, SASL or ACLs, so that it must never be ignored. */
 bool repl__is_security_setting(const char *name);
 /* Whether its value must never be shown. */
 bool repl__setting_is_secret(repl__setting_id id);

@@ -217,18 +217,21 @@ static int forward(repl__admin_call *self, const void *request, repl_error *err)
 {
     const repl__api *api = self->call.operation->api;
     const repl__request_context *client = self->call.caller;
-    repl__principal anonymous = {.kind = repl__span_of("User"), .name = repl__span_of("ANONYMOUS")};
     repl__request_header header = {api->key, self->call.version, CORRELATION_ID, self->client_id};
     repl_output frame;
     repl__output_init(&frame, self->broker->engine);
     int rc = repl__request_write(api, &header, request, &frame, err);
+    repl__bytes bytes = {0};
     if (!rc)
-        rc = repl__controller_forward(self->broker->lifecycle,
-                                      (repl__bytes){frame.bytes.data + REPL__FRAME_PREFIX_BYTES,
-                                                    frame.bytes.length - REPL__FRAME_PREFIX_BYTES},
-                                      client ? &client->principal : &anonymous,
-                                      client ? repl_conn_host(client->conn) : NULL, on_response,
-                                      self, &self->forward, err);
+        bytes = (repl__bytes){frame.bytes.data + REPL__FRAME_PREFIX_BYTES,
+                              frame.bytes.length - REPL__FRAME_PREFIX_BYTES};
+    if (!rc && client)
+        rc = repl__controller_forward(self->broker->lifecycle, bytes, &client->principal,
+                                      repl_conn_host(client->conn), on_response, self,
+                                      &self->forward, err);
+    else if (!rc)
+        rc = repl__controller_ask(self->broker->lifecycle, api, bytes, on_response, self,
+                                  &self->forward, err);
     repl__output_release(&frame);
     if (!rc)
         repl__list_append(&self->broker->admin_calls, &self->link);

@@ -5,6 +5,7 @@
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
+#include "broker/security.h"
 
 static void on_isr_proposed(void *user, repl__replica *replica)
 {
@@ -54,14 +55,19 @@ void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener
 
 int repl__broker_open(repl__broker *broker, repl_error *err)
 {
+    int rc = repl__broker_security_open(broker, err);
+    if (rc)
+        return rc;
+    const repl__server *server = broker->listener->server;
     repl__replica_hooks hooks = {
         .user = broker,
-        .may_read = broker->listener->server->authorizer ? repl__fetch_may_read : NULL,
+        .may_read =
+            server->authorizer || repl__server_enforces_acls(server) ? repl__fetch_may_read : NULL,
         .explain_missing = repl__fetch_explain_missing,
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
     };
-    int rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
+    rc = repl__replicas_new(broker->engine, &hooks, &broker->replicas, err);
     if (rc)
         return rc;
     broker->peers.local_id = broker->id;
@@ -76,6 +82,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
 
 void repl__broker_close(repl__broker *broker)
 {
+    repl__broker_security_close(broker);
     repl__admin_end_all(broker);
     repl__sequence_guard_release(&broker->sequence_guard);
     repl__peers_close(&broker->peers);

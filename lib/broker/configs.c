@@ -240,7 +240,7 @@ static int visit_stored(const config_walk *walk, repl__span resource, repl__span
         def = def ? def : java_def(name);
         repl__described_config config = {.name = name.data};
         config.type = def ? (int)def->type : is_ours ? type_of(repl__setting_row_of(id)) : 0;
-        config.is_sensitive = !config.type;
+        config.is_sensitive = !config.type || (is_ours && repl__setting_is_secret(id));
         config.is_read_only = !def;
         if (resource.length)
             add_dynamic(walk, REPL_META_RESOURCE_BROKER, resource, REPL__SOURCE_BROKER, &config);

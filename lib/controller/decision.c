@@ -1,9 +1,15 @@
 /* Running an operation: its records, its batches, and what becomes of it when it fails. */
 #include "controller/decision.h"
 
+#include "controller/security.h"
+
 #define RECORD_FRAME_BYTES 32 /* At most, around a value in a batch. */
 
-const repl__operation *const repl__operations[] = {&repl__create_topics_operation,
+const repl__operation *const repl__operations[] = {&repl__create_acls_operation,
+                                                   &repl__delete_acls_operation,
+                                                   &repl__alter_quotas_operation,
+                                                   &repl__alter_credentials_operation,
+                                                   &repl__create_topics_operation,
                                                    &repl__delete_topics_operation,
                                                    &repl__alter_configs_operation,
                                                    &repl__create_partitions_operation,
@@ -180,8 +186,8 @@ bool repl__may_on_topic(const repl__decision *decision, repl__acl_operation oper
                         repl__span topic)
 {
     const repl__request_context *caller = decision->call->caller;
-    return !caller || !repl__topic_name_valid(topic) ||
-           !repl__authorize_topic(caller, operation, topic);
+    return !caller ||
+           repl__authorize_topic(caller, operation, topic) != KAFKA_TOPIC_AUTHORIZATION_FAILED;
 }
 
 bool repl__may_on_cluster(const repl__decision *decision, repl__acl_operation operation)

@@ -13,9 +13,6 @@
 #define REPL__ELR_FEATURE "eligible.leader.replicas.version"
 #define REPL__NO_BROKER (-1)
 
-/* For "%.*s", of text that a client chose. */
-#define REPL__QUOTED(span) (int)REPL__MIN((span).length, 255), (span).data ? (span).data : ""
-
 typedef struct repl__decision {
     repl__decider *decider;
     const repl__controller_call *call;

@@ -51,6 +51,15 @@ void repl__fetch_channel_notify(repl_fetch_channel *channel, repl__task *answere
 void repl__fetch_channel_shorten_wait(repl_fetch_channel *channel, int64_t most_ms);
 /* Where the next response goes, and the REPL_FETCH_PEER flag. Not while a request waits. */
 void repl__fetch_channel_rebind(repl_fetch_channel *channel, repl_output *output, uint32_t flags);
+/* What a quota leaves the channel's next request. A follower has no quota, so its request clears
+ * it. */
+typedef struct repl__fetch_allowance {
+    int32_t throttle_ms; /* Above 0, the response has this and no records. */
+    int32_t most_bytes;  /* 0 for no quota. */
+    size_t sent_bytes;   /* The response adds those of its records. */
+} repl__fetch_allowance;
+
+repl__fetch_allowance *repl__fetch_channel_allowance(repl_fetch_channel *channel);
 /* repl_fetch_channel_serve for a frame whose four length bytes have been taken off. */
 int repl__fetch_channel_serve(repl_fetch_channel *channel, const uint8_t *request, size_t length,
                               int32_t throttle_ms, repl_error *err);

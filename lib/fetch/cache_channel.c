@@ -297,6 +297,11 @@ int repl__fetch_channel_serve(repl_fetch_channel *channel, const uint8_t *reques
     repl__fetcher_identity fetcher;
     identify(&fetcher, &fetch, channel->version);
     int64_t most_bytes = repl__setting(channel->cache->engine, REPL__FETCH_RESPONSE_MAX_BYTES);
+    if (fetcher.replica_id >= 0 && channel->flags & REPL_FETCH_PEER)
+        channel->allowance = (repl__fetch_allowance){0};
+    if (channel->allowance.most_bytes)
+        most_bytes = REPL__MIN(most_bytes, channel->allowance.most_bytes);
+    throttle_ms = REPL__MAX(throttle_ms, channel->allowance.throttle_ms);
     channel->max_bytes = (int32_t)REPL__MIN(REPL__MAX(fetch.max_bytes, 0), most_bytes);
     channel->min_bytes = REPL__MIN(REPL__MAX(fetch.min_bytes, 0), channel->max_bytes);
     bool refused = fetcher.replica_id >= 0 && !(channel->flags & REPL_FETCH_PEER);
@@ -380,6 +385,11 @@ void repl_fetch_channel_free(repl_fetch_channel *channel)
 void *repl_fetch_channel_user(const repl_fetch_channel *channel)
 {
     return channel ? channel->user : NULL;
+}
+
+repl__fetch_allowance *repl__fetch_channel_allowance(repl_fetch_channel *channel)
+{
+    return &channel->allowance;
 }
 
 void repl__fetch_channel_notify(repl_fetch_channel *channel, repl__task *answered)

@@ -475,6 +475,8 @@ static void commit_visit(repl_fetch_channel *channel, const visit *at)
         if (!channel->full)
             entry->sequence = entry->session->next_sequence++;
         cache->stats.record_bytes += listed->records.length;
+        if (channel->allowance.most_bytes)
+            channel->allowance.sent_bytes += listed->records.length;
         if (cache->source.sent)
             cache->source.sent(cache->source.user, entry->partition->user,
                                entry->session->fetcher.replica_id, listed->records.length);

@@ -109,6 +109,7 @@ struct repl_fetch_channel {
     repl_error failure;
     size_t first_reader; /* Where the last full request stopped reading files, or 0. */
     /* The request in hand. */
+    repl__fetch_allowance allowance;
     repl__cache_session *session;
     int32_t correlation_id, min_bytes, max_bytes;
     int16_t version;

@@ -3,18 +3,23 @@
 #include "net/client.h"
 
 #include "base/kafka_errors.h"
+#include "net/sasl/login.h"
 #include "protocol/api_versions.h"
+#include "protocol/sasl.h"
 
 /* Version 5 adds only a check of whom the client expects to reach. */
 #define NEGOTIATION_VERSION 4
 #define KNOWN_API_KEYS 128
 /* In a request frame: after the length and the key. */
 #define VERSION_AT 6
+/* The part of a SASL session after which the client logs in again. */
+#define SESSION_USED_PERCENT 80
 
 typedef enum client_state {
     DISCONNECTED,
     BACKING_OFF,
     NEGOTIATING,
+    LOGGING_IN,
     READY
 } client_state;
 
@@ -25,6 +30,8 @@ struct repl__client {
     repl__local_server *local_server; /* Or NULL. */
     repl_conn *conn;
     client_state state;
+    repl__login login;
+    int64_t next_login_ms; /* INT64_MAX for never. */
     repl__link queued, failed;
     repl__call *in_flight;
     repl_error failure; /* Of the calls in `failed`. */
@@ -50,6 +57,7 @@ static void disconnect(repl__client *client, const char *reason)
         repl__conn_close(client->conn, reason);
     client->conn = NULL;
     client->state = DISCONNECTED;
+    repl__login_end(&client->login);
     client->keeps_response = client->frame_is_used = false;
     repl__timer_stop(client->engine, &client->timer);
     repl__task_post(client->engine, &client->work);
@@ -106,6 +114,52 @@ static int ask_versions(repl__client *client, int16_t version, repl_error *err)
     return rc;
 }
 
+static void become_ready(repl__client *client, int64_t session_ms)
+{
+    bool is_endless = !session_ms || session_ms > INT64_MAX / 100;
+    client->state = READY;
+    client->next_login_ms =
+        is_endless ? INT64_MAX
+                   : repl__now_ms(client->engine) + session_ms * SESSION_USED_PERCENT / 100 + 1;
+    repl__timer_stop(client->engine, &client->timer);
+    repl__task_post(client->engine, &client->work);
+}
+
+static int begin_login(repl__client *client, repl_error *err)
+{
+    int16_t least = 0;
+    int16_t most = 0;
+    if (!repl__client_versions(client, repl__sasl_authenticate_api.key, &least, &most))
+        return repl__fail(err, REPL_EUNSUPPORTED, "the server does not serve SASL");
+    client->state = LOGGING_IN;
+    return repl__login_begin(&client->login, client->engine, client->conn, client->role, most,
+                             next_header(client, 0), err);
+}
+
+static int continue_login(repl__client *client, repl__cursor in, repl_error *err)
+{
+    int32_t answered_id = client->correlation_id;
+    int rc = repl__login_continue(&client->login, in, answered_id, &client->arena,
+                                  next_header(client, 0), err);
+    if (rc)
+        return rc == REPL_EAGAIN ? 0 : rc;
+    become_ready(client, client->login.lifetime_ms);
+    repl__login_end(&client->login);
+    return 0;
+}
+
+/* It waits while a response is kept, since no answer would be read. */
+static void log_in_again(repl__client *client)
+{
+    repl_error error = REPL__ERROR_INIT;
+    if (client->keeps_response)
+        return;
+    repl__timer_start(client->engine, &client->timer,
+                      repl__setting(client->engine, REPL__CONNECT_TIMEOUT_MS));
+    if (begin_login(client, &error))
+        fail_connection(client, &error);
+}
+
 static int learn_versions(repl__client *client, repl__cursor in, repl_error *err)
 {
     /* A server that lacks the version answers in the form of version 0, which all have. */
@@ -129,9 +183,9 @@ static int learn_versions(repl__client *client, repl__cursor in, repl_error *err
         client->apis[range.key].max_version = range.max_version;
         client->apis[range.key].offered = true;
     }
-    client->state = READY;
-    repl__timer_stop(client->engine, &client->timer);
-    repl__task_post(client->engine, &client->work);
+    if (repl__uses_sasl(repl_conn_protocol(client->conn)))
+        return begin_login(client, err);
+    become_ready(client, 0);
     return 0;
 }
 
@@ -169,6 +223,8 @@ static int on_frame(void *owner, uint8_t *data, size_t length, repl_error *err)
     }
     repl__cursor in = repl__cursor_over(data, length);
     repl__arena_reset(&client->arena);
+    if (client->state == LOGGING_IN)
+        return continue_login(client, in, err);
     return client->state == READY ? finish_call(client, in, err) : learn_versions(client, in, err);
 }
 
@@ -184,8 +240,10 @@ bool repl__client_has_response(const repl__client *client)
 
 void repl__client_release_response(repl__client *client)
 {
-    if (client->keeps_response)
+    if (client->keeps_response) {
         repl__conn_resume(client->conn);
+        repl__task_post(client->engine, &client->work);
+    }
     client->keeps_response = false;
 }
 
@@ -321,6 +379,11 @@ static void work(repl__task *task)
             dial(client, call);
         if (client->state != READY)
             break;
+        if (client->next_login_ms != INT64_MAX &&
+            repl__now_ms(client->engine) >= client->next_login_ms) {
+            log_in_again(client);
+            break;
+        }
         send_call(client, call);
     }
     release(client);

@@ -1,5 +1,6 @@
 /* Requests to one server, one at a time and in order. The client dials when it has a call, asks
- * for the server's versions, and after a failure waits out a back-off before it dials again. */
+ * for the server's versions, logs in if its protocol has SASL, and after a failure waits out a
+ * back-off before it dials again. */
 #ifndef REPL_NET_CLIENT_H
 #define REPL_NET_CLIENT_H
 

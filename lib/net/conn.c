@@ -25,6 +25,8 @@ struct repl_conn {
     void *owner, *user;
     repl__address peer;
     uint32_t protocol;
+    repl__setting_id frame_limit;
+    int64_t most_frame_bytes; /* 0 for that setting's plain value. */
     char listener[REPL__LISTENER_NAME_BYTES];
     repl_output output;
     uint8_t *input;
@@ -40,7 +42,7 @@ struct repl_conn {
     repl__timer watchdog;
     repl__event connect, writable, readable, close;
     repl__task *driver; /* Posted in place of events; or NULL. */
-    bool dialed, connecting, paused, host_waits, is_awaited, closing;
+    bool connecting, paused, host_waits, is_awaited, closing;
     repl_error cause;
     uint8_t small_input[SMALL_INPUT_BYTES];
 };
@@ -298,13 +300,14 @@ static size_t first_frame_bytes(repl_conn *conn)
         return 0;
     const uint8_t *start = conn->input + conn->input_start;
     int32_t length = repl__load_i32(start);
-    repl__setting_id limit = conn->dialed ? REPL__RESPONSE_MAX_BYTES : REPL__REQUEST_MAX_BYTES;
-    if (length >= 0 && length <= repl__setting(conn->engine, limit))
+    repl__setting_id limit = conn->frame_limit;
+    int64_t most_bytes =
+        conn->most_frame_bytes ? conn->most_frame_bytes : repl__setting(conn->engine, limit);
+    if (length >= 0 && length <= most_bytes)
         return (size_t)length + REPL__FRAME_PREFIX_BYTES;
     bool is_tls = (start[0] == 0x15 || start[0] == 0x16) && start[1] == 3;
     repl__error_set(&conn->cause, REPL_ELIMIT, "a frame of %d bytes is outside %s (%lld)%s", length,
-                    repl__setting_row_of(limit)->name,
-                    (long long)repl__setting(conn->engine, limit),
+                    repl__setting_row_of(limit)->name, (long long)most_bytes,
                     is_tls ? ": the peer seems to speak TLS" : "");
     start_closing(conn);
     return 0;
@@ -600,6 +603,7 @@ int repl__conn_accept(repl_engine *engine, repl__conn_pool *pool, const repl__ad
     if (!conn)
         return repl__fail_memory(err);
     conn->pool = pool;
+    conn->frame_limit = REPL__REQUEST_MAX_BYTES;
     conn->active_ms = repl__now_ms(engine);
     conn->output.on_advance = &conn->work;
     pool->count++;
@@ -615,7 +619,8 @@ int repl__conn_dial(repl_engine *engine, const repl__address *peer, const repl__
     *out = conn;
     if (!conn)
         return repl__fail_memory(err);
-    conn->dialed = conn->connecting = true;
+    conn->connecting = true;
+    conn->frame_limit = REPL__RESPONSE_MAX_BYTES;
     repl__event_raise(engine, &conn->connect, REPL_EVENT_CONN_CONNECT, conn);
     return 0;
 }
@@ -624,6 +629,12 @@ void repl__conn_set_listener(repl_conn *conn, const char *listener, uint32_t pro
 {
     memcpy(conn->listener, listener, strlen(listener) + 1);
     conn->protocol = protocol;
+}
+
+void repl__conn_limit_frames(repl_conn *conn, repl__setting_id setting, int64_t most_bytes)
+{
+    conn->frame_limit = setting;
+    conn->most_frame_bytes = most_bytes;
 }
 
 uint32_t repl_conn_protocol(const repl_conn *conn)

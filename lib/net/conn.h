@@ -47,6 +47,8 @@ int repl__conn_dial(repl_engine *engine, const repl__address *peer, const repl__
                     void *owner, repl_conn **out, repl_error *err);
 /* For a new connection, which is plain text until then. */
 void repl__conn_set_listener(repl_conn *conn, const char *listener, uint32_t protocol);
+/* Names the setting that bounds later frames, and its value, or with 0 takes the engine's. */
+void repl__conn_limit_frames(repl_conn *conn, repl__setting_id setting, int64_t most_bytes);
 /* Raises CLOSE. Allowed inside the hooks. reason is NULL if nothing went wrong. */
 void repl__conn_close(repl_conn *conn, const char *reason);
 

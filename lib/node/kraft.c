@@ -16,16 +16,8 @@ typedef struct kraft {
     bool is_controller;
     char controller_listener[sizeof((repl__listener *)0)->name]; /* Empty if it has no address. */
     repl__address controller_address;
-    bool has_joined, has_warned_of_acls;
+    bool has_joined;
 } kraft;
-
-static int refuse_acls(const char *reason, repl_error *err)
-{
-    return repl__fail(err, REPL_EUNSUPPORTED,
-                      "%s, and librepl enforces none: set repl.ignore.acls=true to serve every "
-                      "client even so",
-                      reason);
-}
 
 static int check_directory(const repl_node *node, const repl_node_options *options,
                            const repl_identity *identity, repl_error *err)
@@ -81,21 +73,6 @@ static int read_roles(kraft *self, const repl_node_options *options, repl_error 
     return 0;
 }
 
-static int check_acls(repl__member *member, const repl_meta_image *image, repl_error *err)
-{
-    kraft *self = REPL__OWNER(member, kraft, member);
-    repl_engine *engine = member->base.node->engine;
-    if (self->has_warned_of_acls || !repl_meta_image_count(image, REPL_META_ACCESS_CONTROL_ENTRY))
-        return 0;
-    bool may_ignore = repl__setting(engine, REPL__IGNORE_ACLS);
-    if (!may_ignore && !member->base.node->broker.image)
-        return refuse_acls("the cluster has ACLs", err);
-    self->has_warned_of_acls = true;
-    repl__say(engine, may_ignore ? REPL_LEVEL_WARNING : REPL_LEVEL_ERROR,
-              "the cluster has ACLs, and this broker does not enforce them");
-    return 0;
-}
-
 static int state_changed(repl__member *member, repl__broker_state state, repl_error *err)
 {
     repl_node *node = member->base.node;
@@ -119,12 +96,8 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
     (void)dir;
     kraft *self = REPL__OWNER(base, kraft, member.base);
     repl_node *node = base->node;
-    static const repl__member_hooks hooks = {.check_image = check_acls,
-                                             .state_changed = state_changed};
+    static const repl__member_hooks hooks = {.state_changed = state_changed};
     repl__member_init(&self->member, &hooks);
-    if (repl__setting_text(node->engine, REPL__AUTHORIZER)[0] &&
-        !repl__setting(node->engine, REPL__IGNORE_ACLS))
-        return refuse_acls("authorizer.class.name asks for ACLs", err);
     int rc = options->listener
                  ? repl__listener_init(&node->listener, &node->server, options->listener, err)
                  : 0;

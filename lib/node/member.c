@@ -1,6 +1,7 @@
 #include "node/member.h"
 
 #include "broker/image.h"
+#include "broker/security.h"
 #include "meta/internal.h"
 #include "store/store.h"
 
@@ -35,6 +36,11 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
         return 0;
     repl_error err = REPL__ERROR_INIT;
     int rc = self->hooks->check_image ? self->hooks->check_image(self, image, &err) : 0;
+    /* A mirror keeps the ACLs of its source for a restore. They are not about its own clients. */
+    if (!rc && self->base.ops != &repl__mirror_mode)
+        rc = repl__broker_check_acls(&node->broker, image, &err);
+    if (!rc)
+        rc = repl__broker_security_apply(&node->broker, image, &err);
     if (!rc)
         rc = repl__broker_apply_image(&node->broker, image, delta, &err);
     if (!rc && self->hooks->image_applied)

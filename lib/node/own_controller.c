@@ -14,6 +14,7 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
      * from the log only afterwards. */
     loader->wants_a_snapshot = options->policy.leads_alone;
     repl__server_init(&self->inner_server, node->engine);
+    self->inner_server.security = node->server.security;
     self->inner_server.pool.is_unlimited = true;
     int rc = repl__listener_init(&self->listener,
                                  options->policy.leads_alone ? &self->inner_server : &node->server,

@@ -124,6 +124,11 @@ int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes requ
                              const repl__principal *principal, const char *client_host,
                              repl__forward_fn done, void *context, repl__forward **out,
                              repl_error *err);
+/* The same for a request of the broker's own. It goes in no Envelope, so that the controller judges
+ * it by the principal of the broker's connection. */
+int repl__controller_ask(repl__broker_lifecycle *lifecycle, const repl__api *api,
+                         repl__bytes request, repl__forward_fn done, void *context,
+                         repl__forward **out, repl_error *err);
 void repl__forward_cancel(repl__forward *forward); /* Accepts NULL. */
 
 /* The versions of a request that the active controller serves, for a broker's ApiVersions. False

@@ -3,6 +3,7 @@
 
 #include "base/kafka_errors.h"
 #include "protocol/controller.h"
+#include "protocol/fields.h"
 
 static repl__isr_change *change_of(repl__link *link)
 {
@@ -150,7 +151,8 @@ struct repl__forward {
     void *context;
     size_t address_length, request_length, principal_length;
     uint8_t address[16];
-    uint8_t request[]; /* The encoded principal follows it. */
+    int32_t correlation_id; /* Of a request that goes in no Envelope. */
+    uint8_t request[];      /* The encoded principal follows it. */
 };
 
 void repl__forward_cancel(repl__forward *forward)
@@ -202,40 +204,126 @@ static void forward_expired(repl__timer *timer)
                    (repl__bytes){0});
 }
 
+/* NULL if memory runs out. It is sent from a task, so the caller may still complete it. */
+static repl__forward *start_forward(repl__broker_lifecycle *lifecycle, repl__call call,
+                                    repl__bytes request, repl__bytes principal,
+                                    repl__forward_fn done, void *context)
+{
+    repl_engine *engine = lifecycle->engine;
+    repl__forward *forward =
+        repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length + principal.length);
+    if (!forward)
+        return NULL;
+    forward->envelope.base = call;
+    forward->lifecycle = lifecycle;
+    forward->deadline.fire = forward_expired;
+    forward->done = done;
+    forward->context = context;
+    forward->request_length = request.length;
+    forward->principal_length = principal.length;
+    memcpy(forward->request, request.data, request.length);
+    if (principal.length)
+        memcpy(forward->request + request.length, principal.data, principal.length);
+    repl__list_append(&lifecycle->forwards, &forward->link);
+    repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
+    repl__channel_send(&lifecycle->admin, &forward->envelope);
+    return forward;
+}
+
 int repl__controller_forward(repl__broker_lifecycle *lifecycle, repl__bytes request,
                              const repl__principal *principal, const char *client_host,
                              repl__forward_fn done, void *context, repl__forward **out,
                              repl_error *err)
 {
-    repl_engine *engine = lifecycle->engine;
-    repl__buffer *encoded = &engine->scratch;
+    repl__buffer *encoded = &lifecycle->engine->scratch;
     repl__buffer_clear(encoded);
     *out = NULL;
     int rc =
         repl__encode(&repl__principal_layout, (repl__format){0, true}, principal, encoded, err);
     if (rc)
         return rc;
-    repl__forward *forward =
-        repl__calloc(&engine->env.mem, 1, sizeof *forward + request.length + encoded->length);
-    *out = forward;
+    repl__call call = {
+        .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
+    repl__forward *forward = *out = start_forward(
+        lifecycle, call, request, (repl__bytes){encoded->data, encoded->length}, done, context);
     if (!forward)
         return repl__fail_memory(err);
-    forward->envelope.base = (repl__call){
-        .api = &repl__envelope_api, .write = write_envelope, .done = envelope_answered};
-    forward->lifecycle = lifecycle;
-    forward->deadline.fire = forward_expired;
-    forward->done = done;
-    forward->context = context;
     forward->address_length = repl__address_bytes(client_host ? client_host : "", forward->address);
     if (!forward->address_length)
         forward->address_length = repl__address_bytes("0.0.0.0", forward->address);
-    forward->request_length = request.length;
-    forward->principal_length = encoded->length;
-    memcpy(forward->request, request.data, request.length);
-    memcpy(forward->request + request.length, encoded->data, encoded->length);
-    repl__list_append(&lifecycle->forwards, &forward->link);
-    repl__timer_start(engine, &forward->deadline, repl__setting(engine, REPL__REQUEST_TIMEOUT_MS));
-    repl__channel_send(&lifecycle->admin, &forward->envelope);
+    return 0;
+}
+
+static int write_own_request(repl__call *call, repl_output *out, repl_error *err)
+{
+    const repl__forward *forward = REPL__OWNER(call, repl__forward, envelope.base);
+    call->version = call->min_version;
+    repl__put(&out->bytes, forward->request, forward->request_length);
+    return out->bytes.failed ? repl__fail_memory(err) : 0;
+}
+
+/* A controller that is not the active one says so for the whole request, or for each item. */
+static int16_t first_error(const repl__layout *layout, const uint8_t *value)
+{
+    int16_t error = KAFKA_NONE;
+    for (size_t i = 0; !error && i < layout->field_count; i++) {
+        const repl__field *field = &layout->fields[i];
+        if (!strcmp(field->name, "error")) {
+            memcpy(&error, value + field->offset, sizeof error);
+        } else if (field->is_array && field->layout) {
+            repl__sequence items = repl__sequence_at(value + field->offset);
+            if (items.count)
+                error = first_error(field->layout, items.data);
+        }
+    }
+    return error;
+}
+
+static void own_request_answered(repl__call *call, const void *response, const repl_error *failure)
+{
+    repl__forward *forward = REPL__OWNER(call, repl__forward, envelope.base);
+    if (failure && failure->code == REPL_EUNSUPPORTED) {
+        finish_forward(forward, KAFKA_UNSUPPORTED_VERSION, (repl__bytes){0});
+        return;
+    }
+    if (repl__channel_retried(&forward->lifecycle->admin, &forward->envelope, failure,
+                              response ? first_error(call->api->response, response) : 0))
+        return;
+    repl_output frame;
+    repl__output_init(&frame, forward->lifecycle->engine);
+    if (repl__response_write(call->api, call->version, forward->correlation_id, response, &frame,
+                             NULL))
+        finish_forward(forward, KAFKA_UNKNOWN_SERVER_ERROR, (repl__bytes){0});
+    else
+        finish_forward(forward, KAFKA_NONE,
+                       (repl__bytes){frame.bytes.data + REPL__FRAME_PREFIX_BYTES,
+                                     frame.bytes.length - REPL__FRAME_PREFIX_BYTES});
+    repl__output_release(&frame);
+}
+
+int repl__controller_ask(repl__broker_lifecycle *lifecycle, const repl__api *api,
+                         repl__bytes request, repl__forward_fn done, void *context,
+                         repl__forward **out, repl_error *err)
+{
+    repl__cursor in = repl__cursor_over(request.data, request.length);
+    repl__request_header header;
+    *out = NULL;
+    int rc = repl__request_header_read(&in, &header, err);
+    if (rc)
+        return rc;
+    /* The header's tags, of which librepl writes none. */
+    size_t tag_bytes = repl__api_format(api, header.version).flexible;
+    repl__call call = {.api = api,
+                       .min_version = header.version,
+                       .max_version = header.version,
+                       .write = write_own_request,
+                       .done = own_request_answered};
+    *out = start_forward(lifecycle, call,
+                         (repl__bytes){in.at + tag_bytes, repl__cursor_left(&in) - tag_bytes},
+                         (repl__bytes){0}, done, context);
+    if (!*out)
+        return repl__fail_memory(err);
+    (*out)->correlation_id = header.correlation_id;
     return 0;
 }
 

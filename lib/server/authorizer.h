@@ -1,19 +1,26 @@
 /* Who is asking, and whether they may. Every check names an operation and a resource, as Kafka's
- * ACLs do, and goes through the server's one authorizer. */
+ * ACLs do. It must pass both the server's ACLs and its authorizer, where it has them. */
 #ifndef REPL_SERVER_AUTHORIZER_H
 #define REPL_SERVER_AUTHORIZER_H
 
 #include "net/conn.h"
+#include "net/ip.h"
 #include "protocol/controller.h"
+
+/* For "%.*s", of text that a client chose. */
+#define REPL__QUOTED(span) (int)REPL__MIN((span).length, 255), (span).data ? (span).data : ""
 
 /* What all the requests of one connection have in common. */
 typedef struct repl__request_context {
     struct repl__listener *listener;
     repl__principal principal;
+    repl__ip address;
     repl_conn *conn;
     bool is_peer;            /* The host lets the other end act as a broker of this cluster. */
     bool is_local;           /* The other end is this node itself, which may do anything. */
     bool reaches_controller; /* The request is one that the controller decides. */
+    bool
+        is_forwarded; /* The principal and the address are a client's, and the rest its broker's. */
 } repl__request_context;
 
 /* Both enums have Kafka's numbers, which appear in ACL records and in replies. */
@@ -53,7 +60,7 @@ typedef struct repl__authorizer {
                    const repl__action *action);
 } repl__authorizer;
 
-/* A server with no authorizer allows everything. Refusals are counted. */
+/* Refusals are counted, and those of the ACLs reported. */
 bool repl__authorize_connection(const repl__request_context *context);
 bool repl__authorize(const repl__request_context *context, const repl__action *action);
 
@@ -65,13 +72,21 @@ int16_t repl__authorize_group(const repl__request_context *context, repl__acl_op
                               repl__span name);
 int16_t repl__authorize_transactional_id(const repl__request_context *context,
                                          repl__acl_operation operation, repl__span name);
+/* Whether it may have a producer id without a transactional id. */
+bool repl__authorize_idempotence(const repl__request_context *context);
+/* For a request that goes on to the controller, which holds each of its items to the ACLs. */
+bool repl__authorize_forwarding(const repl__request_context *context,
+                                repl__acl_operation operation);
 /* These ask what would be allowed, so they count no refusal. The last three give Kafka's authorized
  * operations: a bit for each repl__acl_operation. */
 bool repl__permits(const repl__request_context *context, const repl__action *action);
 int32_t repl__topic_operations(const repl__request_context *context, repl__span name);
 int32_t repl__group_operations(const repl__request_context *context, repl__span name);
 int32_t repl__cluster_operations(const repl__request_context *context);
-/* Whether the other end is a peer, and has CLUSTER_ACTION. */
+/* Whether ACLs decide for it. */
+bool repl__is_under_acls(const repl__request_context *context);
+/* Whether the other end is a peer, and has CLUSTER_ACTION. Unless the host has said so, a peer
+ * comes through a listener for brokers and has that in the ACLs, or else has a broker's address. */
 bool repl__authorize_peer(const repl__request_context *context);
 
 #endif

@@ -11,7 +11,8 @@
 
 typedef struct repl__server {
     repl_engine *engine;
-    repl__authorizer *authorizer; /* NULL allows everything. Set it before anything is served. */
+    repl__authorizer *authorizer;    /* NULL allows everything. Set it before anything is served. */
+    struct repl__security *security; /* May be NULL, and is set as early. */
     repl__conn_pool pool;
     uint64_t requests, bad_requests, denials; /* So far. */
     /* Private. */
@@ -41,6 +42,7 @@ typedef struct repl__listener {
 void repl__server_init(repl__server *server, repl_engine *engine);
 /* Closes every connection, which cancels its requests. It may be repeated. */
 void repl__server_close(repl__server *server);
+bool repl__server_enforces_acls(const repl__server *server);
 
 /* It serves nothing at first. */
 int repl__listener_init(repl__listener *listener, repl__server *server, const char *name,

@@ -3,7 +3,9 @@
  * answered. A request that must wait with its frame leaves that in the connection, uncopied. */
 #include "server/server_conn.h"
 
+#include "net/sasl/login.h"
 #include "server/server.h"
+#include "server/session.h"
 
 /* Kafka's default fetch.max.wait.ms, so that a client with default settings sees no difference. */
 #define MOST_MS_BEHIND_LONG_POLL 500
@@ -14,9 +16,11 @@ struct repl__server_conn {
     repl__server *server;
     repl__link link;
     repl__request_context context;
+    repl__session *session; /* NULL without SASL. */
     repl__link states, requests;
     size_t request_count;
     repl__task wake;
+    repl__timer throttle; /* While it is armed, no request starts. */
     bool paused;
     bool frame_started;     /* The frame at which it is paused has a request already. */
     char first_principal[]; /* As it was accepted. */
@@ -38,9 +42,25 @@ void repl__conn_state_keep(const repl__request *request, repl__conn_state *state
     repl__list_append(&request->server_conn->states, &state->link);
 }
 
+repl__session *repl__session_of(const repl__request *request)
+{
+    return request->server_conn->session;
+}
+
 void repl__server_conn_wake(repl__server_conn *self)
 {
     repl__task_post(self->server->engine, &self->wake);
+}
+
+static void end_throttle(repl__timer *timer)
+{
+    repl__server_conn_wake(REPL__OWNER(timer, repl__server_conn, throttle));
+}
+
+void repl__request_throttle(const repl__request *request, int32_t pause_ms)
+{
+    if (pause_ms > 0)
+        repl__timer_start(request->server->engine, &request->server_conn->throttle, pause_ms);
 }
 
 static void destroy(repl__server_conn *self)
@@ -51,12 +71,14 @@ static void destroy(repl__server_conn *self)
         repl__conn_state *state = REPL__OWNER(link, repl__conn_state, link);
         state->release(state);
     }
+    repl__session_free(self->session);
     repl__task_cancel(&self->wake);
+    repl__timer_stop(self->server->engine, &self->throttle);
     repl__unlink(&self->link);
     repl__free(&self->server->engine->env.mem, self);
 }
 
-static void hang_up(repl__server_conn *self, const char *reason)
+void repl__server_conn_close(repl__server_conn *self, const char *reason)
 {
     repl_conn *conn = self->context.conn;
     destroy(self);
@@ -74,7 +96,7 @@ void repl__server_init(repl__server *server, repl_engine *engine)
 void repl__server_close(repl__server *server)
 {
     REPL__LIST_EACH (link, &server->conns)
-        hang_up(REPL__OWNER(link, repl__server_conn, link), NULL);
+        repl__server_conn_close(REPL__OWNER(link, repl__server_conn, link), NULL);
     repl__server_free_spare_requests(server);
 }
 
@@ -101,7 +123,7 @@ static void on_wake(repl__task *task)
     repl__server_conn *self = REPL__OWNER(task, repl__server_conn, wake);
     repl_error err = REPL__ERROR_INIT;
     if (send_replies(self, &err)) {
-        hang_up(self, err.message);
+        repl__server_conn_close(self, err.message);
     } else if (self->paused) {
         self->paused = false;
         repl__conn_resume(self->context.conn);
@@ -183,6 +205,11 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
         self->frame_started = needs_frame(self);
         return self->frame_started ? REPL_EAGAIN : 0;
     }
+    if (self->throttle.armed)
+        return REPL_EAGAIN;
+    if (self->session && repl__session_awaits_bare_token(self->session))
+        return repl__session_take_bare_token(self->session,
+                                             (repl__span){(const char *)frame, length}, err);
     repl__cursor in = repl__cursor_over(frame, length);
     repl__request_header header;
     int rc = repl__request_header_read(&in, &header, err);
@@ -198,6 +225,8 @@ static int serve_frame(repl__server_conn *self, const uint8_t *frame, size_t len
         return REPL_EAGAIN;
     }
     self->server->requests++;
+    if (self->session && (rc = repl__session_admit(self->session, header.key, err)))
+        return rc;
     if (!route)
         return repl__fail(err, REPL_EUNSUPPORTED, "requests with API key %d are not served",
                           header.key);
@@ -243,7 +272,10 @@ static int accept_conn(repl__request_context context, const repl__address *from,
     const char *kept = memcpy(self->first_principal, principal, length + 1);
     self->context.principal = (repl__principal){.kind = {kept, kind_length},
                                                 .name = repl__span_of(kept + kind_length + 1)};
+    if (from)
+        self->context.address = repl__ip_parse(repl__span_of(from->host));
     self->wake.run = on_wake;
+    self->throttle.fire = end_throttle;
     repl__list_init(&self->states);
     repl__list_init(&self->requests);
     int rc = repl__conn_accept(server->engine, &server->pool, from, &hooks, self,
@@ -255,11 +287,15 @@ static int accept_conn(repl__request_context context, const repl__address *from,
     repl_conn *conn = self->context.conn;
     repl_conn_set_user(conn, user);
     repl__conn_set_listener(conn, context.listener->name, context.listener->protocol);
-    if (!repl__authorize_connection(&self->context)) {
-        hang_up(self, NULL);
+    if (!repl__authorize_connection(&self->context))
+        rc = repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED,
+                          "the connection is not authorized");
+    else if (!context.is_local && repl__uses_sasl(context.listener->protocol))
+        rc = repl__session_open(self, &self->context, &self->session, err);
+    if (rc) {
+        repl__server_conn_close(self, NULL);
         repl_conn_lost(conn, NULL, NULL);
-        return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED,
-                            "the connection is not authorized");
+        return rc;
     }
     repl__list_append(&server->conns, &self->link);
     *out = conn;

@@ -1,13 +1,16 @@
-/* The requests that a controller decides and librepl can read: topics, settings, elections,
- * reassignments, features and registrations. The controller trusts this broker, so the client is
- * authorized here, for the whole request. */
+/* The requests that a controller decides and librepl can read. The controller holds each item to
+ * the ACLs, for the client's principal. A host's callback is asked here, for the whole request. */
 #include "broker/admin.h"
 #include "broker/api/handlers.h"
+#include "controller/security.h"
+#include "protocol/acls.h"
+#include "protocol/client_quotas.h"
 #include "protocol/create_partitions.h"
 #include "protocol/delete_topics.h"
 #include "protocol/elect_leaders.h"
 #include "protocol/reassignments.h"
 #include "protocol/registration.h"
+#include "protocol/scram_credentials.h"
 #include "protocol/update_features.h"
 
 /* Then the client hears of its success all the same, and a Produce waits for its own log. */
@@ -48,8 +51,8 @@ static int refuse_client(const admin_handler *kind, const repl__controller_call 
 {
     int rc = repl__call_refuse(call, kind->refusal, "not authorized", err);
     repl__alter_configs_response *reply = call->reply;
-    for (size_t i = 0; !rc && kind->access == REPL__ACL_ALTER_CONFIGS && i < reply->resources.count;
-         i++) {
+    bool is_about_resources = kind->handler.api->response == repl__alter_configs_api.response;
+    for (size_t i = 0; !rc && is_about_resources && i < reply->resources.count; i++) {
         repl__altered_resource *result = &reply->resources.items[i];
         if (result->kind == REPL_META_RESOURCE_TOPIC)
             result->error = KAFKA_TOPIC_AUTHORIZATION_FAILED;
@@ -65,7 +68,7 @@ static int start_call(repl__request *request, repl_error *err)
     const admin_handler *kind = (const admin_handler *)request->handler;
     repl__controller_call call = {kind->operation, request->body,    request->reply,
                                   &request->arena, request->version, request->context};
-    if (!repl__authorize_cluster(request->context, kind->access))
+    if (!repl__authorize_forwarding(request->context, kind->access))
         return refuse_client(kind, &call, err);
     served_call *self = request->state = repl__arena_alloc(&request->arena, 1, sizeof *self);
     if (!self)
@@ -124,6 +127,10 @@ static const admin_handler handlers[] = {
     ADMIN(update_features, ALTER, CLUSTER),
     ADMIN(unregister_broker, ALTER, CLUSTER),
     ADMIN(unregister_controller, ALTER, CLUSTER),
+    ADMIN(create_acls, ALTER, CLUSTER),
+    ADMIN(delete_acls, ALTER, CLUSTER),
+    ADMIN(alter_quotas, ALTER_CONFIGS, CLUSTER),
+    ADMIN(alter_credentials, ALTER, CLUSTER),
 };
 
 void repl__broker_add_admin(repl__broker *broker, repl__listener *listener)

@@ -3,6 +3,7 @@
 #include "broker/admin.h"
 #include "broker/api/handlers.h"
 #include "meta/fields.h"
+#include "server/acls.h"
 
 /* The client's later requests wait too, and the controller may be out of reach. */
 #define MOST_WAIT_MS 500
@@ -34,12 +35,22 @@ static bool is_missing(const repl__request *request, const repl__metadata_reques
            !repl__name_is_internal(asked->name);
 }
 
-static bool may_create(const repl__request *request, repl__span name)
+bool repl__may_create_topic(const repl__request *request, repl__span name)
 {
-    return repl__permits(request->context,
-                         &(repl__action){REPL__ACL_DESCRIBE, REPL__RESOURCE_TOPIC, name}) &&
-           repl__permits(request->context,
-                         &(repl__action){REPL__ACL_CREATE, REPL__RESOURCE_TOPIC, name});
+    const repl__request_context *client = request->context;
+    repl__action on_cluster = {REPL__ACL_CREATE, REPL__RESOURCE_CLUSTER,
+                               repl__span_of(REPL__CLUSTER_RESOURCE)};
+    return repl__permits(client, &(repl__action){REPL__ACL_DESCRIBE, REPL__RESOURCE_TOPIC, name}) &&
+           (repl__permits(client, &(repl__action){REPL__ACL_CREATE, REPL__RESOURCE_TOPIC, name}) ||
+            (repl__is_under_acls(client) && repl__permits(client, &on_cluster)));
+}
+
+/* A listener that takes no CreateTopics, such as a mirror's, creates nothing this way either. */
+bool repl__creates_on_first_use(const repl__request *request)
+{
+    return ((const repl__metadata_request *)request->body)->allow_auto_creation &&
+           repl__setting(repl__broker_of(request)->engine, REPL__AUTO_CREATE_TOPICS) &&
+           repl__listener_route(request->context->listener, repl__create_topics_api.key);
 }
 
 /* What this broker was given, or else -1 for the controller's default. */
@@ -63,7 +74,7 @@ static void list_topics(const repl__request *request, repl__create_topics_reques
     size_t count = 0;
     for (size_t i = 0; i < asked->topics.count; i++)
         if (is_missing(request, &asked->topics.items[i]) &&
-            may_create(request, asked->topics.items[i].name))
+            repl__may_create_topic(request, asked->topics.items[i].name))
             topics[count++] =
                 (repl__creatable_topic){.name = asked->topics.items[i].name,
                                         .partition_count = default_of(engine, REPL__NUM_PARTITIONS),
@@ -81,10 +92,7 @@ int repl__create_missing_topics(repl__request *request, repl_error *err)
 {
     repl__broker *broker = repl__broker_of(request);
     const repl__metadata_request *asked = request->body;
-    /* A listener that takes no CreateTopics, such as a mirror's, creates nothing this way either.
-     */
-    if (!asked->allow_auto_creation || !repl__setting(broker->engine, REPL__AUTO_CREATE_TOPICS) ||
-        !repl__listener_route(request->context->listener, repl__create_topics_api.key))
+    if (!repl__creates_on_first_use(request))
         return 0;
     size_t count = 0;
     for (size_t i = 0; i < asked->topics.count && count <= REPL__MOST_BATCH_RECORDS; i++)

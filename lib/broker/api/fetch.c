@@ -4,6 +4,7 @@
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "fetch/cache.h"
+#include "server/security.h"
 #include "server/server_conn.h"
 
 /* A connection has one Fetch at a time. */
@@ -13,6 +14,7 @@ typedef struct conn_fetches {
     repl_fetch_channel *channel;
     repl__task answered;
     repl__request_wait wait;
+    repl__quota quota;
 } conn_fetches;
 
 bool repl__fetch_may_read(void *user, void *channel_user, const char *topic)
@@ -105,6 +107,11 @@ static int start_fetch(repl__request *request, repl_error *err)
     request->timeout_ms = REPL__NO_TIMEOUT;
     repl__fetch_channel_rebind(self->channel, repl_conn_output(self->context->conn),
                                repl__authorize_peer(self->context) ? REPL_FETCH_PEER : 0);
+    repl__quotas *quotas = &request->server->security->quotas;
+    self->quota = repl__request_quota(request, REPL__FETCH_QUOTA);
+    *repl__fetch_channel_allowance(self->channel) =
+        (repl__fetch_allowance){.throttle_ms = repl__quota_spend(quotas, self->quota, 0),
+                                .most_bytes = repl__quota_burst_bytes(quotas, self->quota)};
     rc = repl__fetch_channel_serve(self->channel, request->frame.data, request->frame.length, 0,
                                    err);
     if (!rc && is_waiting(self))
@@ -115,6 +122,9 @@ static int start_fetch(repl__request *request, repl_error *err)
 static int finish_fetch(repl__request *request, repl_error *err)
 {
     const conn_fetches *self = request->reply;
+    const repl__fetch_allowance *used = repl__fetch_channel_allowance(self->channel);
+    repl__quota_spend(&request->server->security->quotas, self->quota, used->sent_bytes);
+    repl__request_throttle(request, used->throttle_ms);
     int rc = repl_fetch_channel_status(self->channel, err);
     if (!rc)
         repl__conn_flush(self->context->conn);

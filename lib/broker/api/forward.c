@@ -26,7 +26,7 @@ static void on_cancel(repl__request_wait *wait)
 
 static int start_forward(repl__request *request, repl_error *err)
 {
-    if (!repl__authorize_cluster(request->context, REPL__ACL_ALTER))
+    if (!repl__authorize_forwarding(request->context, REPL__ACL_ALTER))
         return repl__reject(err, KAFKA_CLUSTER_AUTHORIZATION_FAILED, "%s is not authorized",
                             request->handler->api->name);
     if (!repl__broker_of(request)->lifecycle)
@@ -70,9 +70,8 @@ static bool advertise(void *service, repl__api_range *range)
     }
 
 static const repl__handler handlers[] = {
-    FORWARDED("CreateAcls", 30),        FORWARDED("DeleteAcls", 31),
-    FORWARDED("AlterClientQuotas", 49), FORWARDED("AlterUserScramCredentials", 51),
-    FORWARDED("DescribeQuorum", 55),    FORWARDED("AddRaftVoter", 80),
+    FORWARDED("DescribeQuorum", 55),
+    FORWARDED("AddRaftVoter", 80),
     FORWARDED("RemoveRaftVoter", 81),
 };
 

@@ -1,16 +1,27 @@
 #include "broker/api/handlers.h"
 
+#include "server/security.h"
+#include "server/session.h"
+
 static const repl__handler *const usual_handlers[] = {
-    &repl__produce_handler,        &repl__fetch_request_handler,    &repl__list_offsets_handler,
-    &repl__metadata_handler,       &repl__find_coordinator_handler, &repl__api_versions_handler,
-    &repl__delete_records_handler, &repl__init_producer_id_handler, &repl__epoch_end_handler,
+    &repl__produce_handler,        &repl__fetch_request_handler,     &repl__list_offsets_handler,
+    &repl__metadata_handler,       &repl__find_coordinator_handler,  &repl__api_versions_handler,
+    &repl__delete_records_handler, &repl__init_producer_id_handler,  &repl__epoch_end_handler,
+    &repl__sasl_handshake_handler, &repl__sasl_authenticate_handler,
 };
 
 static const repl__handler *const describing_handlers[] = {
-    &repl__describe_cluster_handler,      &repl__describe_configs_handler,
-    &repl__describe_log_dirs_handler,     &repl__describe_producers_handler,
-    &repl__list_config_resources_handler, &repl__describe_topic_partitions_handler,
-    &repl__list_groups_handler,           &repl__list_transactions_handler,
+    &repl__describe_cluster_handler,
+    &repl__describe_configs_handler,
+    &repl__describe_acls_handler,
+    &repl__describe_credentials_handler,
+    &repl__describe_quotas_handler,
+    &repl__describe_log_dirs_handler,
+    &repl__describe_producers_handler,
+    &repl__list_config_resources_handler,
+    &repl__describe_topic_partitions_handler,
+    &repl__list_groups_handler,
+    &repl__list_transactions_handler,
 };
 
 static const repl__handler *const cluster_handlers[] = {
@@ -42,7 +53,9 @@ void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *lis
 /* A replica sees offsets above the watermark, and is trusted with every topic. */
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic)
 {
-    if (replica_id < 0)
+    if (replica_id >= 0 && repl__authorize_peer(request->context))
+        return KAFKA_NONE;
+    if (replica_id < 0 || repl__is_under_acls(request->context))
         return repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, topic);
-    return repl__authorize_peer(request->context) ? KAFKA_NONE : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+    return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
 }

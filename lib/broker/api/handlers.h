@@ -28,6 +28,8 @@ bool repl__describe_partition(repl__request *request, const repl__partition *par
                               repl__metadata_partition *entry);
 /* For a Metadata request, which it may leave waiting. */
 int repl__create_missing_topics(repl__request *request, repl_error *err);
+bool repl__creates_on_first_use(const repl__request *request);
+bool repl__may_create_topic(const repl__request *request, repl__span name);
 
 /* For repl__replica_hooks, with the broker as user. */
 bool repl__fetch_may_read(void *user, void *channel_user, const char *topic);
@@ -39,6 +41,8 @@ extern const repl__handler repl__alter_log_dirs_handler;
 extern const repl__handler repl__api_versions_handler;
 extern const repl__handler repl__delete_records_handler;
 extern const repl__handler repl__describe_cluster_handler;
+extern const repl__handler repl__describe_credentials_handler;
+extern const repl__handler repl__describe_quotas_handler;
 extern const repl__handler repl__describe_configs_handler;
 extern const repl__handler repl__describe_log_dirs_handler;
 extern const repl__handler repl__describe_producers_handler;

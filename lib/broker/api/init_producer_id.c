@@ -38,7 +38,7 @@ static int16_t check_request(repl__request *request)
     if (asked->transactional_id.data)
         return KAFKA_NOT_COORDINATOR;
     if (!repl__broker_of(request)->hooks->next_producer_id ||
-        !repl__authorize_cluster(request->context, REPL__ACL_IDEMPOTENT_WRITE))
+        !repl__authorize_idempotence(request->context))
         return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
     if ((asked->producer_id == -1) != (asked->producer_epoch == -1))
         return KAFKA_INVALID_REQUEST;

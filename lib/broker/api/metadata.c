@@ -75,9 +75,9 @@ bool repl__describe_partition(repl__request *request, const repl__partition *par
     return list_roles(request, partition, entry) && list_offline(request, entry);
 }
 
-static bool may(const repl__request *request, repl__acl_operation operation, const char *topic)
+static bool may(const repl__request *request, repl__acl_operation operation, repl__span topic)
 {
-    return repl__authorize_topic(request->context, operation, repl__span_of(topic)) == KAFKA_NONE;
+    return repl__permits(request->context, &(repl__action){operation, REPL__RESOURCE_TOPIC, topic});
 }
 
 static repl__metadata_topic *next_entry(repl__request *request)
@@ -110,7 +110,8 @@ static bool describe_all(repl__request *request)
     const repl__metadata_cache *metadata_cache = &repl__broker_of(request)->metadata_cache;
     REPL__LIST_EACH (link, &metadata_cache->topics) {
         const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
-        if (may(request, REPL__ACL_DESCRIBE, topic->name) && !describe_topic(request, topic))
+        if (may(request, REPL__ACL_DESCRIBE, repl__span_of(topic->name)) &&
+            !describe_topic(request, topic))
             return false;
     }
     return true;
@@ -127,11 +128,16 @@ static int16_t look_up(repl__request *request, const repl__metadata_request_topi
                                               repl__span_of((*topic)->name))
                       : KAFKA_UNKNOWN_TOPIC_ID;
     }
-    if (!repl__topic_name_valid(asked->name))
-        return KAFKA_INVALID_TOPIC_EXCEPTION;
     int16_t error = repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, asked->name);
+    if (error != KAFKA_TOPIC_AUTHORIZATION_FAILED && !repl__topic_name_valid(asked->name))
+        return KAFKA_INVALID_TOPIC_EXCEPTION;
     *topic = repl__topic_named(repl__broker_of(request), asked->name);
-    return error || *topic ? error : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
+    if (error || *topic)
+        return error;
+    return repl__is_under_acls(request->context) && repl__creates_on_first_use(request) &&
+                   !repl__may_create_topic(request, asked->name)
+               ? KAFKA_TOPIC_AUTHORIZATION_FAILED
+               : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 
 static bool describe_asked(repl__request *request)

@@ -6,6 +6,8 @@
 #include "broker/coordinators.h"
 #include "broker/partition.h"
 #include "record/batch.h"
+#include "server/security.h"
+#include "server/server_conn.h"
 
 #define STORAGE_ERROR_SINCE 4
 #define ZSTD_SINCE 7
@@ -203,6 +205,10 @@ static int start_produce(repl__request *request, repl_error *err)
     /* Nobody would hear of a timeout and send the records again. */
     if (request->silent)
         request->timeout_ms = REPL__NO_TIMEOUT;
+    repl__quota quota = repl__request_quota(request, REPL__PRODUCE_QUOTA);
+    reply->throttle_ms =
+        repl__quota_spend(&request->server->security->quotas, quota, request->frame.length);
+    repl__request_throttle(request, reply->throttle_ms);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->topics, body->topics.count))
         return repl__request_too_large(request, err);
     int rc = 0;

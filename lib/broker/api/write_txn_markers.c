@@ -37,7 +37,9 @@ static int mark_topic(repl__request *request, const repl__marker_order *order,
     /* An operator may abort a transaction that hangs. */
     bool allowed =
         (!order->commit && repl__cluster_operations(request->context) >> REPL__ACL_ALTER & 1) ||
-        repl__authorize_peer(request->context);
+        repl__authorize_peer(request->context) ||
+        (repl__is_under_acls(request->context) &&
+         repl__authorize_cluster(request->context, REPL__ACL_ALTER));
     const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
     int rc = 0;
     for (size_t i = 0; !rc && i < asked->partitions.count; i++) {

@@ -5,6 +5,8 @@
 #include "protocol/describe_cluster.h"
 #include "quorum/api_versions.h"
 #include "quorum/log_service.h"
+#include "server/security.h"
+#include "server/session.h"
 
 #define ENDPOINT_OF_BROKERS 1
 #define ENDPOINT_OF_CONTROLLERS 2
@@ -89,6 +91,9 @@ static int16_t open_envelope(repl__request *request, served_op *served)
     const repl__envelope_request *envelope = request->body;
     repl__controller_call *call = &served->op.call;
     served->client.is_peer = false;
+    served->client.is_forwarded = true;
+    served->client.address =
+        repl__ip_from_bytes(envelope->client_address.data, envelope->client_address.length);
     repl__cursor in = repl__cursor_over(envelope->principal.data, envelope->principal.length);
     if (repl__decode(&repl__principal_layout, (repl__format){0, true}, &in, call->arena,
                      &served->client.principal, NULL))
@@ -245,5 +250,8 @@ void repl__controller_server_listen(repl__controller_server *server, repl__liste
     for (size_t i = 0; repl__operations[i]; i++)
         repl__listener_add(listener, &server->handlers[i], server);
     repl__listener_add(listener, &api_versions, server);
+    repl__listener_add(listener, &repl__describe_acls_handler, NULL);
+    repl__listener_add(listener, &repl__sasl_handshake_handler, NULL);
+    repl__listener_add(listener, &repl__sasl_authenticate_handler, NULL);
     repl__listener_add(listener, &describe_cluster, server);
 }

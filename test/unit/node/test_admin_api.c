@@ -139,15 +139,12 @@ TEST(under_other_controllers_it_is_done_when_this_broker_has_the_topic)
     OK(kraft_start(&k));
     repl_admin *admin = NULL;
     OK(repl_admin_start(k.broker->node, &create_u, &admin, ERR));
-    puppet_request *envelope = puppet_expect(k.controller, &repl__envelope_api);
-    repl__created_topic made = {.name = repl__span_of("u"), .id = script_id(5)};
-    repl_output frame;
-    repl__output_init(&frame, k.r->clients->engine);
-    OK(repl__response_write(&repl__create_topics_api, 7, 0,
-                            &(repl__create_topics_response){.topics = {&made, 1}}, &frame, ERR));
-    puppet_answer(envelope,
-                  &(repl__envelope_response){{frame.bytes.data + 4, frame.bytes.length - 4}, 0});
-    repl__output_release(&frame);
+    repl__created_topic made = {.name = repl__span_of("u"), .error = KAFKA_NOT_CONTROLLER};
+    repl__create_topics_response answer = {.topics = {&made, 1}};
+    puppet_answer(puppet_expect(k.controller, &repl__create_topics_api), &answer);
+    net_advance(k.r->n, 1000);
+    made = (repl__created_topic){.name = made.name, .id = script_id(5)};
+    puppet_answer(puppet_expect(k.controller, &repl__create_topics_api), &answer);
     net_advance(k.r->n, 1000);
     FAILS(repl_admin_status(admin, ERR), REPL_EAGAIN, "under way");
     kraft_commit(&k, "TOPIC name=u topic_id=#5;PARTITION partition_id=0 topic_id=#5 replicas=[1] "

@@ -234,7 +234,7 @@ TEST(keys_hash_as_in_java)
     ck_assert_int_eq(repl__java_hash(repl__span_of("\xf0\x9f\x98\x80")), 0xd83d * 31 + 0xde00);
 }
 
-static const char create_acls[] = "\0\0\0\x0d\0\x1e\0\1\0\0\0\1\xff\xffxyz";
+static const char add_voter[] = "\0\0\0\x0d\0\x50\0\1\0\0\0\1\xff\xffxyz";
 
 static int refuse_administration(void *user, repl_conn *conn, uint32_t operation, const char *topic)
 {
@@ -247,15 +247,15 @@ static int refuse_administration(void *user, repl_conn *conn, uint32_t operation
 TEST(an_unread_request_is_forwarded_as_it_came_or_its_connection_closed)
 {
     start();
-    guest_send_bytes(producer, create_acls, sizeof create_acls - 1);
+    guest_send_bytes(producer, add_voter, sizeof add_voter - 1);
     puppet_request *request = puppet_expect(k.controller, &repl__envelope_api);
     repl__bytes inner = ((const repl__envelope_request *)request->body)->request;
     ck_assert_uint_eq(inner.length, 13);
-    ck_assert_mem_eq(inner.data, create_acls + 4, 13);
+    ck_assert_mem_eq(inner.data, add_voter + 4, 13);
     puppet_answer(request, &(repl__envelope_response){{(const uint8_t *)"\0\0\0\1ok", 6}, 0});
     net_run(k.r->n);
     ck_assert_mem_eq(producer->frames.data + producer->frames.length - 6, "\0\0\0\1ok", 6);
-    guest_send_bytes(producer, create_acls, sizeof create_acls - 1);
+    guest_send_bytes(producer, add_voter, sizeof add_voter - 1);
     net_advance(k.r->n, 30000);
     ck_assert_ptr_null(producer->conn);
     finish();
@@ -264,7 +264,7 @@ TEST(an_unread_request_is_forwarded_as_it_came_or_its_connection_closed)
 TEST(the_host_can_refuse_administration)
 {
     start_with(refuse_administration);
-    guest_send_bytes(producer, create_acls, sizeof create_acls - 1);
+    guest_send_bytes(producer, add_voter, sizeof add_voter - 1);
     net_run(k.r->n);
     ck_assert(!producer->conn && !puppet_waiting(k.controller, &repl__envelope_api));
     finish();
