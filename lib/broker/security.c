@@ -1,5 +1,8 @@
 #include "broker/security.h"
 
+#include <stdio.h>
+
+#include "base/listener_settings.h"
 #include "broker/broker_addresses.h"
 #include "net/sasl/jaas.h"
 #include "net/sasl/login.h"
@@ -129,12 +132,53 @@ int repl__broker_check_acls(repl__broker *broker, const repl_meta_image *image, 
     return 0;
 }
 
+static bool is_in_force(repl_engine *engine, const repl__config_record *stored)
+{
+    repl__span value = repl__span_trim(stored->value);
+    repl__buffer_clear(&engine->scratch);
+    char *own = (char *)repl__buffer_extend(&engine->scratch, value.length + 1);
+    return own && !repl_engine_get(engine, stored->name.data, own, value.length + 1, NULL) &&
+           repl__span_is(value, own);
+}
+
+/* Kafka prefers what is stored for a broker to its file. Going by the file alone could let in users
+ * or certificates that an operator has shut out. */
+static int check_stored_settings(const repl__broker *broker, const repl_meta_image *image,
+                                 repl_error *err)
+{
+    const repl__entries *entries = &image->state.entries;
+    const repl_meta_image *before = security_of(broker)->shared.image;
+    char id[16];
+    (void)snprintf(id, sizeof id, "%d", broker->id);
+    const repl_meta_record *entry;
+    for (size_t i = 0; (entry = repl__entries_config_at(entries, REPL_META_RESOURCE_BROKER,
+                                                        repl__span_of(id), i));
+         i++) {
+        const repl__config_record *stored = entry->body;
+        if (!repl__is_security_setting(stored->name.data) ||
+            (before &&
+             repl__entries_find(&before->state.entries, REPL__CONFIGS, stored) == entry) ||
+            is_in_force(broker->engine, stored))
+            continue;
+        repl_error cause = REPL__ERROR_INIT;
+        repl__error_set(&cause, REPL_EUNSUPPORTED,
+                        "the cluster stores %.200s for broker %s, and librepl reads that only from "
+                        "its own settings: give it the same value there, or delete the stored one",
+                        stored->name.data, id);
+        if (!before)
+            return repl__error_copy(err, &cause);
+        repl__say(broker->engine, REPL_LEVEL_ERROR, "%s", cause.message);
+    }
+    return 0;
+}
+
 int repl__broker_security_apply(repl__broker *broker, const repl_meta_image *image, repl_error *err)
 {
     broker_security *self = security_of(broker);
-    int rc = self->shared.brokers ? repl__broker_addresses_update(&self->brokers, image, broker->id,
-                                                                  broker->listener->name, err)
-                                  : 0;
+    int rc = broker->is_standalone ? 0 : check_stored_settings(broker, image, err);
+    if (!rc && self->shared.brokers)
+        rc = repl__broker_addresses_update(&self->brokers, image, broker->id,
+                                           broker->listener->name, err);
     return rc ? rc : repl__security_use_image(&self->shared, image, err);
 }
 

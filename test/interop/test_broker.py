@@ -308,8 +308,8 @@ def test_a_cluster_with_acls_is_joined_only_on_request(tmp_path: Path) -> None:
         AclPermissionType.ALLOW,
     )
     admin = Admin(broker.address)
-    admin.client.create_acls([acl])[acl].result(PATIENCE_SECONDS)
-    broker.process.wait_for_output("error: the cluster has ACLs")
-    broker.stop()
+    admin.client.create_acls([acl])
+    broker.process.wait_for_output("the cluster has ACLs, and this node has no authorizer")
+    assert broker.process.popen.wait(PATIENCE_SECONDS) == 3
     assert "repl.ignore.acls" in run(broker.command(), status=3).stderr
     assert "does not enforce" in broker.start("--set=repl.ignore.acls=true").process.output()

@@ -1,6 +1,7 @@
 /* SASL between nodes, and against clients that break its rules. */
 #include <stdio.h>
 
+#include "kraft.h"
 #include "managed.h"
 #include "net/sasl/scram.h"
 #include "node/node.h"
@@ -236,6 +237,27 @@ TEST(describe_configs_shows_no_password)
         *guest_describe(g, REPL_META_RESOURCE_BROKER, "1", "sasl.jaas.config").entries.items;
     ck_assert(entry.is_sensitive && !entry.value.data && !entry.synonyms.items->value.data);
     rig_free(r);
+}
+
+TEST(a_setting_that_the_cluster_stores_for_the_broker_is_not_ignored_nor_shown)
+{
+    kraft k;
+    kraft_prepare(&k,
+                  "FEATURE_LEVEL name=metadata.version feature_level=33; CONFIG resource_type=4 "
+                  "resource_name='1 name=ssl.key.password value=hunter2");
+    FAILS(kraft_start(&k), REPL_EUNSUPPORTED, "the cluster stores ssl.key.password");
+    site_stop(k.broker);
+    site_set(k.broker, "ssl.key.password", "hunter2");
+    OK(kraft_start(&k));
+    kraft_commit(&k, "CONFIG resource_type=4 resource_name=' name=sasl.jaas.config value=hunter2;"
+                     "CONFIG resource_type=4 resource_name='1 name=sasl.jaas.config value=hunter2");
+    site_expect_message(k.broker, "the cluster stores sasl.jaas.config");
+    ck_assert_ptr_null(strstr(k.broker->w->messages, "hunter"));
+    repl__describe_configs_entry entry =
+        *guest_describe(guest_new(k.broker), REPL_META_RESOURCE_BROKER, "", "sasl.jaas.config")
+             .entries.items;
+    ck_assert(entry.is_sensitive && !entry.value.data);
+    kraft_finish(&k);
 }
 
 static const char *const unusable[][3] = {
