@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "names.h"
 #include "service.h"
 #include "state.h"
 #include "stores.h"
@@ -264,6 +265,8 @@ static int make_engine(repl_host *host, const repl_host_options *options, repl_e
     int rc = repl__host_struct_in(&env, sizeof env, options->env, "repl_env", err);
     if (!(options->flags & REPL_HOST_INLINE_JOBS))
         env.flags |= REPL_ENV_HOST_JOBS;
+    if (!env.look_up)
+        env.look_up = repl__host_look_up;
     host->loop.out = (repl__reporter){.message = env.message, .user = env.user};
     if (rc || (rc = repl_engine_new(&env, &host->loop.engine, err)) ||
         (rc = apply_settings(host->loop.engine, SERVICE_DEFAULTS, err)))
