@@ -3,13 +3,16 @@
 #include "base/kafka_errors.h"
 #include "broker/partition.h"
 
-/* The image knows of a registration of this node's that the leader does not. */
+/* The image knows of a registration of this node's that the leader does not. An epoch is
+ * the offset of its record, so one past the image is an earlier leader's, and does not compare. */
 static bool has_forgotten(const repl_meta_image *known, const repl_meta_image *image,
                           int32_t node_id)
 {
     repl_meta_broker before = {.size = sizeof before};
     repl_meta_broker now = {.size = sizeof now};
-    return !repl_meta_image_broker(known, node_id, &before) &&
+    repl_meta_provenance last = {.size = sizeof last};
+    (void)repl_meta_image_provenance(known, &last);
+    return !repl_meta_image_broker(known, node_id, &before) && before.epoch <= last.offset &&
            (repl_meta_image_broker(image, node_id, &now) || now.epoch < before.epoch);
 }
 

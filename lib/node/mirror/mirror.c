@@ -34,6 +34,18 @@ static int stop_for_new_cluster(repl__partition *partition, repl_error *err)
     return rc;
 }
 
+/* As a follower that is out of touch with its leader, and may stay so. */
+static bool knows_no_leader(const repl__metadata_response *answer)
+{
+    if (answer->controller_id >= 0 || !answer->topics.count)
+        return false;
+    for (size_t t = 0; t < answer->topics.count; t++)
+        for (size_t i = 0; i < answer->topics.items[t].partitions.count; i++)
+            if (answer->topics.items[t].partitions.items[i].leader_id >= 0)
+                return false;
+    return true;
+}
+
 static int use_answer(repl__mirror *self, const repl__metadata_response *answer, repl_error *err)
 {
     repl_node *node = self->lone.member.base.node;
@@ -62,6 +74,8 @@ static int use_answer(repl__mirror *self, const repl__metadata_response *answer,
         repl__tier_set_source(node->broker.tier, recorded);
     self->has_source = true;
     self->answered_ms = repl__now_ms(node->engine);
+    if (knows_no_leader(answer))
+        repl__metadata_client_move_on(self->source);
     int rc = locate_brokers(self, answer, err);
     if (rc || (rc = repl__survey_meet(self, answer, err)))
         return rc;

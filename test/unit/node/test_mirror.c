@@ -118,6 +118,31 @@ TEST(a_new_follower_that_knows_no_cluster_does_not_stop_the_copy)
     rig_free(r);
 }
 
+static bool cuts_one_link(void *context, world *from, world *to)
+{
+    world **ends = context;
+    return !(from == ends[0] && to == ends[1]) && !(from == ends[1] && to == ends[0]);
+}
+
+TEST(a_mirror_turns_from_a_follower_that_has_lost_its_leader)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    site *follower = site_new(r, 3);
+    OK(site_start(follower, REPL_NODE_FOLLOW, source));
+    rig_converge(r);
+    site *mirror = mirror_of(follower);
+    net_set_gate(r->n, cuts_one_link, (world *[]){source->w, follower->w});
+    site_stop(source);
+    net_advance(r->n, 10000);
+    OK(site_start(source, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    net_advance(r->n, 10000);
+    expect_same_log(source, mirror, "t");
+    net_set_gate(r->n, NULL, NULL);
+    rig_free(r);
+}
+
 TEST(a_mirror_is_led_only_when_taken_over_and_is_then_no_mirror)
 {
     rig *r = rig_new();

@@ -1,6 +1,8 @@
 /* When a follower may lead, and what it takes over from its leader. */
 #include "combined.h"
 
+#include <librepl/admin.h>
+
 #include "log/log.h"
 
 static rig *r;
@@ -260,6 +262,54 @@ TEST_LOOP(a_follower_that_missed_a_snapshot_deletes_nothing_and_revives_nothing,
     site_expect_message(follower, "gone-0: the topic id changed, so its directory is kept");
     ck_assert_int_eq(guest_produce(guest_new(leader), "gone", 1), 0);
     expect_same_log(leader, follower, "gone");
+    rig_free(r);
+}
+
+static int64_t epoch_of_third(void)
+{
+    repl_meta_broker third = {.size = sizeof third};
+    OK(repl_meta_image_broker(repl_node_image(follower->node), 3, &third));
+    return third.epoch;
+}
+
+static bool is_open_until_it_registers(void *context, world *from, world *to)
+{
+    (void)from;
+    (void)to;
+    return epoch_of_third() == *(const int64_t *)context;
+}
+
+/* Its image has the registration that the new leader inherited, with an epoch of the longer log. */
+TEST(a_follower_that_missed_its_own_registration_does_not_blame_the_leader)
+{
+    start_pair();
+    for (int i = 0; i < 20; i++) {
+        site_stop(follower);
+        OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+        rig_converge(r);
+    }
+    site *third = site_new(r, 3);
+    OK(site_start(third, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    site_stop(leader);
+    site_stop(third);
+    site_stop(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    int64_t inherited = epoch_of_third();
+    net_set_gate(r->n, is_open_until_it_registers, &inherited);
+    OK(site_start(third, REPL_NODE_FOLLOW, follower));
+    net_advance(r->n, 1000);
+    ck_assert_int_lt(epoch_of_third(), inherited);
+    site_kill(third);
+    net_set_gate(r->n, NULL, NULL);
+
+    site_stop(follower);
+    site_set(follower, SNAPSHOT_BYTES, "1");
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
+    OK(site_start(third, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(follower, "t").isr_count, 2);
     rig_free(r);
 }
 
