@@ -64,7 +64,7 @@ BUGS = [
     Bug(
         "acks=all is answered before the watermark",
         "replica/ops.c",
-        "replica->offsets->watermark >= next_offset",
+        "repl__replica_committed_end(replica) >= next_offset",
         "replica->offsets->end >= next_offset",
     ),
     Bug(
@@ -102,8 +102,8 @@ BUGS = [
     Bug(
         "local data is deleted before its commit marker",
         "log/retention.c",
-        "end <= log->retention.deletion_limit && log->retention.tiered_is_durable",
-        "log->retention.tiered_is_durable",
+        "(end <= log->retention.deletion_limit &&",
+        "(",
     ),
     Bug(
         "compaction reaches past the stable offset",

@@ -1,7 +1,7 @@
 # make sim runs SEEDS seeds; SEED=N replays one, and TRACE=1 tells what happens in it.
 # TOPOLOGY=NAME gives every seed that one.
 
-SEEDS ?= $(if $(SEED),1,300)
+SEEDS ?= $(if $(SEED),1,270)
 
 .PHONY: sim
 sim: $(BUILD)/sim

@@ -1,5 +1,6 @@
 /* A standalone leader, one or two followers and a mirror. Now and then the operator keeps a leader
  * that has gone down from coming back, and promotes a follower as the manual says. */
+#include <stdio.h>
 #include <string.h>
 
 #include "sim/sim.h"
@@ -115,11 +116,23 @@ static void accept_promotion(sim *s, node *n)
         all.followers[i].in_sync_ms = all.followers[i].current_ms = -1;
 }
 
-static void accept_refusal(sim *s)
+/* Without them, taking over would begin another topic of that name. */
+static bool has_partitions(const node *n)
+{
+    char path[64];
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        snprintf(path, sizeof path, "/data/" TOPIC "-%d/partition.metadata", partition);
+        if (memfs_durable_length(n->w->disk, path) <= 0)
+            return false;
+    }
+    return true;
+}
+
+static void accept_refusal(sim *s, const node *n)
 {
     sim_trace(s, "the promotion is refused: %s", test_error.message);
     sim_count(PATH_PROMOTION_REFUSED);
-    all.takes_over = s->allows_unclean || sim_one_in(s, 4);
+    all.takes_over = (s->allows_unclean || sim_one_in(s, 4)) && has_partitions(n);
     if (!all.takes_over)
         end_failover(s);
 }
@@ -128,7 +141,7 @@ static bool opened(node *n, int rc)
 {
     sim *s = n->sim;
     if (is_due(n) && rc == REPL_EEXIST && !all.takes_over) {
-        accept_refusal(s);
+        accept_refusal(s, n);
         return false;
     }
     /* Once it has been tried the operator goes on with it, as it may have got far. */
