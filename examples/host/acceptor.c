@@ -35,13 +35,12 @@ static void on_pause_end(repl__alarm *timer)
         repl__alarm_start(self->loop, timer, PAUSE_MS);
 }
 
-int repl__acceptor_bind(repl__acceptor *self, repl__loop *loop, const repl__endpoint *where,
+int repl__acceptor_bind(repl__acceptor *self, repl__loop *loop, const char *host, int32_t port,
                         repl_error *err)
 {
-    const char *problem = repl__endpoint_listen(where, &self->socket);
+    const char *problem = repl__endpoint_listen(host, port, &self->socket);
     if (problem)
-        return host_fail(err, REPL_EIO, "cannot listen on %s:%d: %s", where->host, (int)where->port,
-                         problem);
+        return host_fail(err, REPL_EIO, "cannot listen on %s:%d: %s", host, (int)port, problem);
     self->loop = loop;
     return 0;
 }

@@ -20,7 +20,7 @@ typedef struct repl__acceptor {
 } repl__acceptor;
 
 /* Clients wait in the socket's queue until it is started. */
-int repl__acceptor_bind(repl__acceptor *self, repl__loop *loop, const repl__endpoint *where,
+int repl__acceptor_bind(repl__acceptor *self, repl__loop *loop, const char *host, int32_t port,
                         repl_error *err);
 /* Says what anyone can do there, if it is bound beyond loopback. */
 void repl__acceptor_warn_if_open(const repl__acceptor *self, const char *exposed);

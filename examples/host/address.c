@@ -1,7 +1,6 @@
 #include "address.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -29,7 +28,7 @@ static long parse_number(const char *text, long most)
 const char *repl__endpoint_parse(const char *text, repl__endpoint *result)
 {
     if (strchr(text, ','))
-        return "repld takes only one address here";
+        return "only one address is taken here";
     const char *name_end = strstr(text, "://");
     const char *host = name_end ? name_end + 3 : text;
     const char *colon = strrchr(host, ':');
@@ -43,13 +42,10 @@ const char *repl__endpoint_parse(const char *text, repl__endpoint *result)
     } else if (memchr(host, ':', length)) {
         return "an IPv6 address goes in brackets";
     }
-    size_t name_length = name_end ? (size_t)(name_end - text) : 0;
-    if (length >= sizeof result->host || name_length >= sizeof result->name)
+    if (length >= sizeof result->host)
         return "a name is too long";
     *result = (repl__endpoint){.port = (int32_t)port};
     memcpy(result->host, host, length);
-    for (size_t i = 0; i < name_length; i++)
-        result->name[i] = (char)toupper((unsigned char)text[i]);
     return NULL;
 }
 
@@ -88,6 +84,9 @@ static const char *listen_on(const struct addrinfo *address, repl__bound_socket 
     int fd = repl__socket_open(address->ai_family);
     if (fd < 0)
         return strerror(errno);
+    /* Whatever the system's default, the wildcard of IPv6 then takes IPv4 too, as in Java. */
+    if (address->ai_family == AF_INET6)
+        (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
         bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, SOMAXCONN) ||
         getsockname(fd, (struct sockaddr *)&bound, &length)) {
@@ -106,13 +105,23 @@ static const char *listen_on(const struct addrinfo *address, repl__bound_socket 
     return NULL;
 }
 
-const char *repl__endpoint_listen(const repl__endpoint *where, repl__bound_socket *result)
+static bool system_has_ipv6(void)
 {
-    char port[16];
-    (void)snprintf(port, sizeof port, "%d", (int)where->port);
+    int fd = repl__socket_open(AF_INET6);
+    bool has_it = fd >= 0;
+    repl__descriptor_close(&fd);
+    return has_it;
+}
+
+const char *repl__endpoint_listen(const char *host, int32_t port, repl__bound_socket *result)
+{
+    char service[16];
+    (void)snprintf(service, sizeof service, "%d", (int)port);
+    if (!host[0])
+        host = system_has_ipv6() ? "::" : "0.0.0.0";
     struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     struct addrinfo *addresses = NULL;
-    int rc = getaddrinfo(where->host[0] ? where->host : NULL, port, &hints, &addresses);
+    int rc = getaddrinfo(host, service, &hints, &addresses);
     if (rc || !addresses)
         return gai_strerror(rc);
     /* Where a name has both kinds, Java clients dial the IPv4 address. */

@@ -7,14 +7,13 @@
 #include "support.h"
 
 typedef struct repl__endpoint {
-    char name[256]; /* Of the listener; may be empty. */
     char host[256]; /* Empty for every interface. */
     int32_t port;
 } repl__endpoint;
 
 /* Functions that return text return NULL on success, and otherwise what is wrong. */
 
-/* [NAME://]HOST:PORT, with an IPv6 host in brackets. */
+/* HOST:PORT, with an IPv6 host in brackets. A NAME:// before it is skipped. */
 const char *repl__endpoint_parse(const char *text, repl__endpoint *result);
 
 typedef struct repl__bound_socket {
@@ -23,8 +22,8 @@ typedef struct repl__bound_socket {
     bool is_loopback, is_wildcard;
 } repl__bound_socket;
 
-/* A non-blocking socket that listens there. */
-const char *repl__endpoint_listen(const repl__endpoint *where, repl__bound_socket *result);
+/* A non-blocking socket that listens there. An empty host is every address, of IPv4 and IPv6. */
+const char *repl__endpoint_listen(const char *host, int32_t port, repl__bound_socket *result);
 
 /* IPv4 addresses are held in their IPv6 form, so that one comparison serves both. */
 typedef struct repl__remote_address {

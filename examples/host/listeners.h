@@ -7,8 +7,7 @@
 
 typedef struct repl__door {
     struct repl__listeners *all;
-    repl__endpoint listen, advertised;
-    bool has_listen, has_advertised, is_controller;
+    repl_listener listener;
     repl__acceptor acceptor;
     char address[272]; /* The advertised one, as HOST:PORT. */
 } repl__door;
@@ -17,19 +16,18 @@ typedef struct repl__door {
 typedef struct repl__listeners {
     repl__sockets *sockets;
     repl_node *node;
-    repl__door doors[2];
+    repl__door *doors;
     size_t count;
     repl__address_ranges peers;
     size_t socket_budget, most_per_address;
 } repl__listeners;
 
 /* Reads the settings, and opens no socket. Release it after a failure too. */
-int repl__listeners_read(repl__listeners *self, repl__sockets *sockets, bool is_controller,
-                         repl_error *err);
+int repl__listeners_read(repl__listeners *self, repl__sockets *sockets, repl_error *err);
 /* Clients wait in the sockets' queues from now on. */
 int repl__listeners_bind(repl__listeners *self, repl_error *err);
-/* Has the node that is opened with these options announce the bound listeners. */
-int repl__listeners_advertise(repl__listeners *self, repl_node_options *options, repl_error *err);
+/* Puts the addresses that were bound into advertised.listeners, for the node. */
+int repl__listeners_advertise(const repl__listeners *self, repl_error *err);
 int repl__listeners_start(repl__listeners *self, repl_node *node, repl_error *err);
 /* A NULL name is the broker's first. NULL if there is none. */
 const repl__door *repl__listeners_find(const repl__listeners *self, const char *name);

@@ -52,8 +52,7 @@ static int plan(repl_host *host, const char *dir, const repl_node_options *given
         (rc = repl__host_struct_in(&self->store, sizeof self->store, options->store,
                                    "repl_store_options", err)) ||
         (rc = repl__node_choices_read(&self->choices, host->loop.engine, dir, options, err)) ||
-        (rc = repl__listeners_read(&self->listeners, &host->sockets, self->choices.is_controller,
-                                   err)))
+        (rc = repl__listeners_read(&self->listeners, &host->sockets, err)))
         return rc;
     if (!options->store)
         self->store.flags = REPL_STORE_CREATE;
@@ -81,7 +80,8 @@ static int bind_metrics(repl__service *self, repl_error *err)
     repl__acceptor *door = &self->metrics.door;
     self->metrics.print_page = print_metrics;
     self->metrics.context = self;
-    int rc = repl__acceptor_bind(door, self->loop, &self->metrics_endpoint, err);
+    int rc = repl__acceptor_bind(door, self->loop, self->metrics_endpoint.host,
+                                 self->metrics_endpoint.port, err);
     if (rc)
         return rc;
     repl__acceptor_warn_if_open(door, "read topic names and counters");
@@ -128,7 +128,8 @@ static int open_node(repl__service *self, repl_node_options options, repl_error 
     options.cluster_id = choices->cluster_id[0] ? choices->cluster_id : NULL;
     if (self->tier)
         options.tier = self->tier;
-    int rc = repl__listeners_advertise(&self->listeners, &options, err);
+    options.flags |= REPL_NODE_LISTENERS;
+    int rc = repl__listeners_advertise(&self->listeners, err);
     if (!rc)
         rc = repl_node_open(self->loop->engine, choices->dir, &options, &self->node, err);
     /* A follower gets its topics from the leader, and keeps the list for its promotion. */
@@ -205,7 +206,7 @@ static int begin_serving(repl__service *self, repl_error *err)
     name_node(self, name, sizeof name);
     const repl__door *first = repl__listeners_find(&self->listeners, NULL);
     repl__report(&self->loop->out, REPL_LEVEL_INFO, "%s, %s, serves %s on %s:%d", name,
-                 roles[self->choices.mode], self->choices.dir, first->listen.host,
+                 roles[self->choices.mode], self->choices.dir, first->listener.host,
                  (int)first->acceptor.socket.port);
     return 0;
 }

@@ -28,6 +28,8 @@ typedef struct repl_node repl_node;
 /* Lead a directory even though it belongs to a Kafka cluster, a mirror, or a follower that may be
  * behind. */
 #define REPL_NODE_TAKE_OVER 1
+/* Serve the listeners of repl_engine_listener_at, in place of the addresses in the options. */
+#define REPL_NODE_LISTENERS 2
 
 #define REPL_ACCESS_CONNECT 1    /* No topic. */
 #define REPL_ACCESS_DESCRIBE 2   /* Metadata and offsets. */
@@ -45,7 +47,7 @@ typedef int (*repl_authorize_fn)(void *user, repl_conn *conn, uint32_t operation
 
 typedef struct repl_node_options {
     uint32_t size;
-    uint32_t flags; /* REPL_NODE_TAKE_OVER */
+    uint32_t flags; /* REPL_NODE_TAKE_OVER, REPL_NODE_LISTENERS */
     uint32_t mode;  /* REPL_NODE_* */
     int32_t port;   /* With host: where clients reach this node. */
     const char *host;
@@ -89,6 +91,11 @@ repl_store *repl_node_store(const repl_node *node);
  * repl_conn_user. REPL_EAGAIN until the node runs. */
 int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
                      repl_conn **out, repl_error *err);
+/* The same for one of several listeners, after any TLS handshake. principal is TYPE:NAME, as the
+ * client's certificate gives it, or NULL. The one flag is REPL_ACCEPT_PEER. */
+int repl_node_accept_on(repl_node *node, const char *listener, const char *principal,
+                        const char *host, int32_t port, uint32_t flags, void *user, repl_conn **out,
+                        repl_error *err);
 
 /* STANDALONE: creates those of the topic's first `partitions` partitions that are missing.
  * MIRROR: copies all of the topic, and ignores partitions. Allowed while the node starts. */
@@ -97,6 +104,9 @@ int repl_node_add_topic(repl_node *node, const char *topic, int32_t partitions, 
 /* HOSTED: where clients and followers find a node. A NULL host forgets it. rack may be NULL. */
 int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t port,
                          const char *rack, repl_error *err);
+/* HOSTED: the same for the clients of a listener other than the inter-broker one. */
+int repl_node_set_endpoint(repl_node *node, int32_t id, const char *listener, const char *host,
+                           int32_t port, repl_error *err);
 
 /* On the node that is given the assignment, the partition is subject to a throttled rate. */
 #define REPL_ASSIGN_THROTTLE_LEADER 1   /* leader.replication.throttled.rate */

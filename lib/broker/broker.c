@@ -64,6 +64,7 @@ int repl__broker_open(repl__broker *broker, repl_error *err)
         .may_read =
             server->authorizer || repl__server_enforces_acls(server) ? repl__fetch_may_read : NULL,
         .explain_missing = repl__fetch_explain_missing,
+        .redirect = repl__fetch_redirect,
         .isr_proposed = on_isr_proposed,
         .leader_doubted = on_leader_doubted,
     };

@@ -62,9 +62,13 @@ static int enter_broker(repl__broker *broker, const repl_meta_broker *other, rep
         .shutting_down = other->in_controlled_shutdown,
     };
     repl__address address;
-    bool is_reachable = !repl_meta_image_endpoint(broker->image, other->id, broker->listener->name,
-                                                  &peer.host, &peer.port) &&
-                        repl__address_set(&address, repl__span_of(peer.host), peer.port);
+    int missing = repl_meta_image_endpoint(broker->image, other->id, broker->listener->name,
+                                           &peer.host, &peer.port);
+    /* A standalone node registers its inter-broker listener first, under any name. */
+    if (missing && broker->is_standalone)
+        missing = repl_meta_image_endpoint(broker->image, other->id, NULL, &peer.host, &peer.port);
+    bool is_reachable =
+        !missing && repl__address_set(&address, repl__span_of(peer.host), peer.port);
     if (!is_reachable) {
         peer.host = NULL;
         repl__say(broker->engine, REPL_LEVEL_WARNING,

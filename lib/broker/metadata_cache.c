@@ -15,6 +15,7 @@ void repl__metadata_cache_release(repl__broker *broker)
     repl__table_release(&broker->metadata_cache.by_name, broker->mem);
     repl__table_release(&broker->metadata_cache.by_id, broker->mem);
     repl__free(broker->mem, broker->metadata_cache.brokers);
+    repl__free(broker->mem, broker->metadata_cache.endpoints);
     repl__metadata_cache_init(&broker->metadata_cache);
 }
 
@@ -246,14 +247,4 @@ void repl__broker_metadata_forget(repl__broker *broker, int32_t id)
     repl__broker_metadata *known = find_broker(&broker->metadata_cache, id);
     if (known)
         *known = broker->metadata_cache.brokers[--broker->metadata_cache.broker_count];
-}
-
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *known)
-{
-    return (repl__broker_endpoint){
-        .node_id = known->id,
-        .host = repl__span_of(known->address.host),
-        .port = known->address.port,
-        .rack = known->rack[0] ? repl__span_of(known->rack) : (repl__span){0},
-    };
 }

@@ -59,6 +59,8 @@ typedef struct repl__metadata_cache {
     repl__link topics;
     repl__broker_metadata *brokers;
     size_t broker_count, broker_capacity;
+    struct repl__given_endpoint *endpoints; /* See broker/endpoints.h. */
+    size_t endpoint_count, endpoint_capacity;
     int32_t controller_id; /* Where clients send admin requests, or -1. */
     bool has_every_live_broker;
 } repl__metadata_cache;
@@ -98,6 +100,5 @@ int32_t repl__partition_server(const repl__partition *partition, int32_t *leader
 int repl__broker_metadata_enter(repl__broker *broker, int32_t id, const repl__address *address,
                                 const char *rack, repl_error *err);
 void repl__broker_metadata_forget(repl__broker *broker, int32_t id);
-repl__broker_endpoint repl__broker_endpoint_of(const repl__broker_metadata *known);
 
 #endif

@@ -1,8 +1,9 @@
 /* The host's control plane assigns roles and commits ISR changes, through the public calls here. */
 #include "base/kafka_errors.h"
+#include "broker/endpoints.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
-#include "node/node.h"
+#include "node/listeners.h"
 
 typedef struct hosted {
     repl__mode base;
@@ -103,6 +104,7 @@ static int set_broker(repl_node *node, int32_t id, const char *host, int32_t por
     if (host)
         return repl__broker_set_peer(&node->broker, id, &address, rack, err);
     repl__broker_metadata_forget(&node->broker, id);
+    (void)repl__broker_set_endpoint(&node->broker, NULL, id, NULL, NULL);
     return repl__broker_set_source(&node->broker, id, NULL, err);
 }
 
@@ -111,6 +113,27 @@ int repl_node_set_broker(repl_node *node, int32_t id, const char *host, int32_t 
 {
     int rc = enter_hosted(node, err);
     return rc ? rc : repl__leave(node->engine, set_broker(node, id, host, port, rack, err));
+}
+
+static int set_endpoint(repl_node *node, int32_t id, const char *name, const char *host,
+                        int32_t port, repl_error *err)
+{
+    repl__address address;
+    repl__listener *listener = NULL;
+    if (id < 0 || (host && !repl__address_set(&address, repl__span_of(host), port)))
+        return repl__fail(err, REPL_EINVAL, "broker %d: the id or the address is not valid", id);
+    int rc = repl__node_find_listener(node, name, &listener, err);
+    if (!rc && listener->is_inter_broker)
+        return repl__fail(err, REPL_EINVAL, "repl_node_set_broker gives the address on %s", name);
+    return rc ? rc
+              : repl__broker_set_endpoint(&node->broker, listener, id, host ? &address : NULL, err);
+}
+
+int repl_node_set_endpoint(repl_node *node, int32_t id, const char *listener, const char *host,
+                           int32_t port, repl_error *err)
+{
+    int rc = enter_hosted(node, err);
+    return rc ? rc : repl__leave(node->engine, set_endpoint(node, id, listener, host, port, err));
 }
 
 static bool has_id(const int32_t *ids, size_t count, int32_t id)

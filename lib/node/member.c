@@ -3,6 +3,7 @@
 #include "broker/image.h"
 #include "broker/security.h"
 #include "meta/internal.h"
+#include "node/listeners.h"
 #include "store/store.h"
 
 static repl__member *member_of(const repl_node *node)
@@ -96,7 +97,7 @@ int repl__member_register(repl__member *self, repl_observer *observer, repl_erro
     /* Kafka before 3.7 gave its directories no id. */
     if (node->broker.is_standalone && repl__uuid_is_zero(&identity.directory_id))
         repl__random_uuid(node->engine, &identity.directory_id);
-    repl__advertised_listener listener = {repl__span_of(node->listener.name), node->broker.address};
+    repl__advertised_listener listeners[REPL__MOST_LISTENERS];
     const char *path = node->metadata_dir.path;
     repl__lifecycle_options options = {
         .node_id = node->broker.id,
@@ -104,8 +105,8 @@ int repl__member_register(repl__member *self, repl_observer *observer, repl_erro
         .data_directory = path ? path : repl__store_path(node->broker.store),
         .directory_id = identity.directory_id,
         .previous_broker_epoch = repl__store_previous_broker_epoch(node->broker.store),
-        .listeners = &listener,
-        .listener_count = 1,
+        .listeners = listeners,
+        .listener_count = repl__node_list_listeners(node, listeners),
         .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
         .changed = on_lifecycle_change,
         .owner = &node->broker,

@@ -5,6 +5,7 @@
 
 #include "coordinator/group/machine.h"
 #include "coordinator/txn/machine.h"
+#include "node/listeners.h"
 #include "store/store.h"
 #include "tier/replicated.h"
 
@@ -173,6 +174,7 @@ static void destroy(repl_node *node)
     repl__task_cancel(&node->advance);
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
+    repl__free(node->mem, node->twins);
     repl__handle_free(node->engine, node);
 }
 
@@ -297,16 +299,23 @@ static int open_coordinators(repl_node *node, repl_error *err)
     return rc;
 }
 
-static int assemble(repl_node *node, const char *dir, const repl_node_options *options,
-                    repl_error *err)
+static int make_listeners(repl_node *node, repl_node_options *options, repl_error *err)
 {
+    if (options->flags & REPL_NODE_LISTENERS)
+        return repl__node_read_listeners(node, options, err);
     const char *host = options->host ? options->host : DEFAULT_HOST;
     int32_t port = options->port ? options->port : DEFAULT_PORT;
     if (!repl__address_set(&node->broker.address, repl__span_of(host), port))
         return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
-    int rc = repl__listener_init(&node->listener, &node->server, DEFAULT_LISTENER, err);
+    return repl__listener_init(&node->listener, &node->server, DEFAULT_LISTENER, err);
+}
+
+static int assemble(repl_node *node, const char *dir, repl_node_options *options, repl_error *err)
+{
+    int rc = make_listeners(node, options, err);
     if (!rc)
         rc = create_mode(node, dir, options, err);
+    node->listener.is_inter_broker = true;
     if (!rc)
         rc = repl__broker_open(&node->broker, err);
     if (!rc)
@@ -337,8 +346,8 @@ static int open_node(repl_engine *engine, const char *dir, const repl_node_optio
         return rc;
     if (!dir || !out)
         return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
-    if (options.mode >= REPL__COUNT(modes) || options.flags & ~(uint32_t)REPL_NODE_TAKE_OVER ||
-        options.reserved)
+    if (options.mode >= REPL__COUNT(modes) ||
+        options.flags & ~(uint32_t)(REPL_NODE_TAKE_OVER | REPL_NODE_LISTENERS) || options.reserved)
         return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
     if ((rc = repl__check_throttled_replicas(engine, REPL__LEADER_THROTTLED_REPLICAS, err)) ||
         (rc = repl__check_throttled_replicas(engine, REPL__FOLLOWER_THROTTLED_REPLICAS, err)))
@@ -413,37 +422,6 @@ int repl_node_close(repl_node *node, repl_error *err)
 repl_store *repl_node_store(const repl_node *node)
 {
     return node->halted ? NULL : node->broker.store;
-}
-
-static int accept_conn(repl_node *node, const repl__address *from, uint32_t flags, void *user,
-                       repl_conn **out, repl_error *err)
-{
-    if (!out || flags & ~(uint32_t)(REPL_ACCEPT_PEER | REPL_ACCEPT_CONTROLLER))
-        return repl__fail(err, REPL_EINVAL, "unknown flags, or no place for the connection");
-    if (node->halted)
-        return repl__fail(err, REPL_EMISUSE, "the node has stopped");
-    if (node->state == REPL_NODE_STARTING)
-        return repl__fail(err, REPL_EAGAIN, "the node is still starting");
-    if (flags & REPL_ACCEPT_CONTROLLER && (!node->controller.server || node->broker.is_standalone))
-        return repl__fail(err, REPL_EMISUSE, "the node is no controller");
-    repl__listener *listener =
-        flags & REPL_ACCEPT_CONTROLLER ? &node->controller.listener : &node->listener;
-    return repl__listener_accept(listener, from, flags & REPL_ACCEPT_PEER, user, out, err);
-}
-
-int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
-                     repl_conn **out, repl_error *err)
-{
-    if (out)
-        *out = NULL;
-    repl__address peer;
-    if (host && !repl__address_set(&peer, repl__span_of(host), port))
-        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address", host, port);
-    int rc = repl__enter(node->engine, err);
-    if (rc)
-        return rc;
-    rc = accept_conn(node, host ? &peer : NULL, flags, user, out, err);
-    return repl__leave(node->engine, rc);
 }
 
 static int add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)

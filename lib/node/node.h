@@ -17,6 +17,8 @@ struct repl_node {
     repl__broker broker;
     repl__server server;
     repl__listener listener;
+    repl__listener *twins; /* See node/listeners.h. */
+    size_t twin_count;
     repl__host_authorizer authorizer;
     repl__own_controller controller;
     repl__coordinator *groups, *transactions; /* NULL in a mode that has none. */

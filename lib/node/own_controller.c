@@ -21,6 +21,7 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
                                  voter.listener_name ? voter.listener_name : "CONTROLLER", err);
     if (rc || (rc = repl__voter_open(node->engine, loader, &voter, &self->log, err)))
         return rc;
+    self->listener.is_controller = true;
     node->mode_has_files = true;
     repl__controller_options chosen = {.decider = {.engine = node->engine,
                                                    .settings = &node->broker.settings,
@@ -30,6 +31,7 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
                                        .listener_name =
                                            voter.listener_name ? self->listener.name : NULL,
                                        .address = voter.address,
+                                       .protocol = self->protocol,
                                        .bootstrap = options->bootstrap,
                                        .import = options->import,
                                        .may_bootstrap = options->may_bootstrap,

@@ -12,6 +12,7 @@ typedef struct repl__own_controller {
     repl__led_log *log;
     repl__controller_server *server;
     repl__listener listener;
+    uint32_t protocol; /* By which other nodes reach it. */
     /* In a standalone cluster only the node's own broker reaches the listener. Its connections are
      * then kept here, apart from the limits and the counters of clients. */
     repl__server inner_server;

@@ -39,6 +39,8 @@ typedef struct repl__replica_hooks {
      * REPL_FETCH_PENDING the request waits for the partition, as it would for records. */
     void (*explain_missing)(void *user, const repl_fetch_query *query, const char *topic,
                             const repl_uuid *topic_id, int32_t index, repl_fetch_answer *answer);
+    /* The answer names a leader and its address. Change that to the one for this channel. */
+    void (*redirect)(void *user, void *channel_user, repl_fetch_answer *answer);
     /* Task. repl__replica_proposal has something to send, for the first time or again. */
     void (*isr_proposed)(void *user, repl__replica *replica);
     /* Task. A leader refused a fetch or cannot be reached, so leadership may have moved. */
@@ -82,8 +84,6 @@ typedef struct repl__peer_info {
     int32_t id;
     const char *host; /* NULL if unknown. */
     int32_t port;
-    const char *client_host; /* For leader hints; NULL means host and port. */
-    int32_t client_port;
     const char *rack;     /* May be NULL. */
     int64_t broker_epoch; /* -1 turns the check off. */
     bool fenced, shutting_down;

@@ -4,25 +4,29 @@
 #define FOLLOWER_READS_SINCE 11
 #define ZSTD_SINCE 10
 
-static void hint_leader(const repl__replicas *set, repl_fetch_answer *answer)
+static void hint_leader(const repl__replicas *set, repl__fetch_read *read)
 {
+    repl_fetch_answer *answer = &read->answer;
     const repl__peer *peer = repl__peer_find(set, answer->leader_id);
-    if (!peer || !peer->client_address.port)
+    if (!peer || !peer->address.port)
         return;
-    answer->leader_host = peer->client_address.host;
-    answer->leader_port = peer->client_address.port;
+    answer->leader_host = peer->address.host;
+    answer->leader_port = peer->address.port;
     answer->leader_rack = peer->rack[0] ? peer->rack : NULL;
+    if (set->hooks.redirect)
+        set->hooks.redirect(set->hooks.user, read->query.channel_user, answer);
 }
 
-static void refuse(const repl__replica *replica, repl_fetch_answer *answer, int16_t kafka_code)
+static void refuse(const repl__replica *replica, repl__fetch_read *read, int16_t kafka_code)
 {
+    repl_fetch_answer *answer = &read->answer;
     answer->kafka_code = kafka_code;
     /* A mirror's leader belongs to another cluster. */
     if (replica->role == REPL__ROLE_MIRROR)
         return;
     answer->leader_id = replica->leader_id;
     answer->leader_epoch = replica->leader_epoch;
-    hint_leader(replica->set, answer);
+    hint_leader(replica->set, read);
 }
 
 static int16_t admit_follower(repl__replica *replica, const repl_fetch_query *query,
@@ -278,7 +282,7 @@ static void explain_missing(const repl__replicas *set, repl__fetch_read *read)
         return;
     set->hooks.explain_missing(set->hooks.user, &read->query, read->topic, read->topic_id,
                                read->index, &read->answer);
-    hint_leader(set, &read->answer);
+    hint_leader(set, read);
 }
 
 static void read_partition(void *user, repl__fetch_read *read)
@@ -291,7 +295,7 @@ static void read_partition(void *user, repl__fetch_read *read)
     repl__assigned_replica *member = NULL;
     int16_t refusal = admit(replica, read, &member);
     if (refusal) {
-        refuse(replica, &read->answer, refusal);
+        refuse(replica, read, refusal);
         return;
     }
     report_offsets(replica, read);

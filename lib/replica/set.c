@@ -172,9 +172,6 @@ int repl__replicas_set_peer(repl__replicas *set, const repl__peer_info *info, re
 {
     repl__address address = {0};
     int rc = parse_endpoint(&address, info->host, info->port, info->id, err);
-    repl__address client_address = address;
-    if (!rc)
-        rc = parse_endpoint(&client_address, info->client_host, info->client_port, info->id, err);
     if (rc)
         return rc;
     repl__peer *peer = repl__peer_take(set, info->id);
@@ -185,7 +182,6 @@ int repl__replicas_set_peer(repl__replicas *set, const repl__peer_info *info, re
                             peer->fenced != info->fenced ||
                             peer->shutting_down != info->shutting_down;
     peer->described = true;
-    peer->client_address = client_address;
     peer->broker_epoch = info->broker_epoch;
     peer->fenced = info->fenced;
     peer->shutting_down = info->shutting_down;

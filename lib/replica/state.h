@@ -41,7 +41,7 @@ typedef struct repl__fetcher repl__fetcher;
 typedef struct repl__peer {
     repl__table_node node;
     int32_t id;
-    repl__address address, client_address; /* A port of 0 means unknown. */
+    repl__address address; /* A port of 0 means unknown. */
     char rack[256];
     int64_t broker_epoch;
     bool described, fenced, shutting_down;

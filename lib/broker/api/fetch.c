@@ -2,6 +2,7 @@
  * to the connection, so that records can go out as file ranges. */
 #include "protocol/fetch.h"
 #include "broker/api/handlers.h"
+#include "broker/endpoints.h"
 #include "broker/partition.h"
 #include "fetch/cache.h"
 #include "server/security.h"
@@ -49,6 +50,17 @@ void repl__fetch_explain_missing(void *user, const repl_fetch_query *query, cons
     /* Metadata names the leader before its log is made, and an error would cost a back-off. */
     if (repl__partition_is_opening(partition) && partition->assignment.role == REPL__ROLE_LEADER)
         answer->flags |= REPL_FETCH_PENDING;
+}
+
+void repl__fetch_redirect(void *user, void *channel_user, repl_fetch_answer *answer)
+{
+    const repl__listener *listener = ((const conn_fetches *)channel_user)->context->listener;
+    if (listener->is_inter_broker)
+        return;
+    repl__broker_endpoint leader = {0};
+    (void)repl__broker_endpoint_on(user, listener, answer->leader_id, &leader);
+    answer->leader_host = leader.host.data;
+    answer->leader_port = leader.port;
 }
 
 static bool is_waiting(const conn_fetches *self)

@@ -7,6 +7,7 @@
 #include "broker/admin.h"
 #include "broker/api/handlers.h"
 #include "broker/coordinators.h"
+#include "broker/endpoints.h"
 #include "broker/partition.h"
 
 #define KEY_LIST_SINCE 4
@@ -64,11 +65,14 @@ static void find(const search *self, repl__find_coordinator_result *result)
     int key_type = key_type_of(self->request);
     const repl__broker_metadata *host = repl__coordinator_of(broker, key_type, result->key);
     bool may_be_here = repl__broker_coordinates(broker, key_type);
-    if (host && (may_be_here || host->id != broker->id)) {
+    bool is_found = host && (may_be_here || host->id != broker->id);
+    repl__broker_endpoint at;
+    if (is_found &&
+        repl__broker_endpoint_on(broker, self->request->context->listener, host->id, &at)) {
         result->node_id = host->id;
-        result->host = repl__request_keep(self->request, repl__span_of(host->address.host));
-        result->port = host->address.port;
-    } else if (may_be_here) {
+        result->host = repl__request_keep(self->request, at.host);
+        result->port = at.port;
+    } else if (is_found || may_be_here) {
         result->error = KAFKA_COORDINATOR_NOT_AVAILABLE;
         result->message = self->refusal;
     } else {

@@ -33,6 +33,7 @@ bool repl__may_create_topic(const repl__request *request, repl__span name);
 
 /* For repl__replica_hooks, with the broker as user. */
 bool repl__fetch_may_read(void *user, void *channel_user, const char *topic);
+void repl__fetch_redirect(void *user, void *channel_user, repl_fetch_answer *answer);
 void repl__fetch_explain_missing(void *user, const repl_fetch_query *query, const char *topic,
                                  const repl_uuid *topic_id, int32_t index,
                                  repl_fetch_answer *answer);

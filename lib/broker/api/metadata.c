@@ -1,6 +1,7 @@
 /* Metadata, answered from the metadata cache. */
 #include "protocol/metadata.h"
 #include "broker/api/handlers.h"
+#include "broker/endpoints.h"
 #include "broker/partition.h"
 
 #define LOOKUP_BY_ID_SINCE 12
@@ -26,13 +27,20 @@ static bool list_own_replicas(repl__arena *arena, const repl__replica *replica,
     return true;
 }
 
+static bool can_be_reached(const repl__request *request, int32_t id)
+{
+    repl__broker_endpoint unused;
+    return repl__broker_endpoint_on(repl__broker_of(request), request->context->listener, id,
+                                    &unused);
+}
+
 static bool list_offline(repl__request *request, repl__metadata_partition *entry)
 {
     const repl__broker *broker = repl__broker_of(request);
     repl__i32_array *offline = &entry->offline_replicas;
     for (size_t i = 0; broker->metadata_cache.has_every_live_broker && i < entry->replicas.count;
          i++) {
-        if (repl__broker_metadata_of(broker, entry->replicas.items[i]))
+        if (can_be_reached(request, entry->replicas.items[i]))
             continue;
         if (!offline->items)
             offline->items =
@@ -53,7 +61,7 @@ static bool list_roles(repl__request *request, const repl__partition *partition,
     /* A new partition has its leader while its log is still being made. */
     bool is_down = entry->leader_id == broker->id && partition && !partition->replica &&
                    (!broker->image || repl__partition_has_failed(partition));
-    if (is_down || !repl__broker_metadata_of(broker, entry->leader_id)) {
+    if (is_down || !can_be_reached(request, entry->leader_id)) {
         entry->error = KAFKA_LEADER_NOT_AVAILABLE;
         entry->leader_id = -1;
     }
@@ -176,8 +184,11 @@ static bool describe_cluster(repl__request *request)
         reply->authorized_operations = repl__cluster_operations(request->context);
     if (!REPL__ARRAY_ALLOC(&request->arena, reply->brokers, broker->metadata_cache.broker_count))
         return false;
-    for (size_t i = 0; i < reply->brokers.count; i++)
-        reply->brokers.items[i] = repl__broker_endpoint_of(&broker->metadata_cache.brokers[i]);
+    reply->brokers.count = 0;
+    for (size_t i = 0; i < broker->metadata_cache.broker_count; i++)
+        reply->brokers.count += repl__broker_endpoint_on(
+            broker, request->context->listener, broker->metadata_cache.brokers[i].id,
+            &reply->brokers.items[reply->brokers.count]);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "broker/api/request_op.h"
 #include "broker/append.h"
 #include "broker/coordinators.h"
+#include "broker/endpoints.h"
 #include "broker/partition.h"
 #include "record/batch.h"
 #include "server/security.h"
@@ -217,18 +218,18 @@ static int start_produce(repl__request *request, repl_error *err)
     return rc;
 }
 
-static bool add_endpoint(repl__request *request, const repl__broker_metadata *other)
+static bool add_endpoint(repl__request *request, const repl__broker_endpoint *other)
 {
     repl__produce_response *reply = request->reply;
     for (size_t i = 0; i < reply->endpoints.count; i++)
-        if (reply->endpoints.items[i].node_id == other->id)
+        if (reply->endpoints.items[i].node_id == other->node_id)
             return true;
     if (!reply->endpoints.items)
         reply->endpoints.items = repl__arena_alloc(
             &request->arena, repl__broker_of(request)->metadata_cache.broker_count,
             sizeof(repl__broker_endpoint));
     if (reply->endpoints.items)
-        reply->endpoints.items[reply->endpoints.count++] = repl__broker_endpoint_of(other);
+        reply->endpoints.items[reply->endpoints.count++] = *other;
     return reply->endpoints.items != NULL;
 }
 
@@ -239,9 +240,10 @@ static void hint_at_leader(repl__request *request, const repl__produce_response_
     const repl__partition *partition = repl__partition_of(topic, answer->index);
     int32_t leader_epoch = -1;
     int32_t leader_id = partition ? repl__partition_server(partition, &leader_epoch) : -1;
-    const repl__broker_metadata *leader =
-        repl__broker_metadata_of(repl__broker_of(request), leader_id);
-    if (leader && add_endpoint(request, leader))
+    repl__broker_endpoint leader;
+    if (repl__broker_endpoint_on(repl__broker_of(request), request->context->listener, leader_id,
+                                 &leader) &&
+        add_endpoint(request, &leader))
         answer->current_leader = (repl__leader_and_epoch){leader_id, leader_epoch};
 }
 

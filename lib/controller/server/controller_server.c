@@ -58,7 +58,8 @@ static int register_self(repl__controller_server *server, repl_error *err)
         return 0;
     repl__registration_listener listener = {.name = repl__span_of(options->listener_name),
                                             .host = repl__span_of(options->address.host),
-                                            .port = (uint16_t)options->address.port};
+                                            .port = (uint16_t)options->address.port,
+                                            .security_protocol = (int16_t)options->protocol};
     repl__registration_feature features[REPL__FEATURE_COUNT];
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
         features[i] = (repl__registration_feature){repl__span_of(repl__broker_features[i].name),
