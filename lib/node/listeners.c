@@ -1,14 +1,9 @@
 #include "node/listeners.h"
 
-#include "server/authenticator.h"
-
 static int set_up(repl_node *node, repl__listener *listener, const repl_listener *given,
                   repl_error *err)
 {
-    uint32_t mechanisms = 0;
     int rc = repl__listener_init(listener, &node->server, given->name, err);
-    if (!rc && given->protocol & REPL_PROTOCOL_SASL_PLAINTEXT)
-        rc = repl__enabled_mechanisms(node->engine, given->name, &mechanisms, err);
     if (rc)
         return rc;
     listener->protocol = given->protocol;

@@ -11,7 +11,11 @@ static int find_epoch_ends(repl__request *request, const repl__epoch_end_request
     if (!REPL__ARRAY_ALLOC(&request->arena, answers->partitions, asked->partitions.count))
         return repl__request_too_large(request, err);
     const repl__topic *topic = repl__topic_named(repl__broker_of(request), asked->name);
-    int16_t refusal = repl__authorize_offsets(request, body->replica_id, asked->name);
+    bool is_broker =
+        repl__is_under_acls(request->context) && repl__authorize_peer(request->context);
+    int16_t refusal = KAFKA_NONE;
+    if (!is_broker)
+        refusal = repl__authorize_offsets(request, body->replica_id, asked->name);
     for (size_t i = 0; i < asked->partitions.count; i++) {
         const repl__epoch_end_request_partition *part = &asked->partitions.items[i];
         const repl__partition *partition = repl__partition_of(topic, part->index);

@@ -130,6 +130,9 @@ static int16_t check_topic(repl__request *request, const repl__topic *topic, rep
     const repl__produce_request *body = request->body;
     if (body->acks < REPL__ACKS_ALL || body->acks > 1)
         return KAFKA_INVALID_REQUIRED_ACKS;
+    if (body->transactional_id.data &&
+        repl__authorize_transactional_id(request->context, REPL__ACL_WRITE, body->transactional_id))
+        return KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
     if (request->version >= TOPIC_IDS_SINCE && !topic)
         return KAFKA_UNKNOWN_TOPIC_ID;
     return repl__authorize_topic(request->context, REPL__ACL_WRITE,
@@ -143,7 +146,8 @@ static int keep_order(repl__request *request, const repl__produce_request_topic 
 {
     const uint8_t *batch = part->records.data;
     size_t size = 0;
-    if (answer->error == KAFKA_TOPIC_AUTHORIZATION_FAILED || !part->records.length ||
+    if (answer->error == KAFKA_TOPIC_AUTHORIZATION_FAILED ||
+        answer->error == KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED || !part->records.length ||
         repl__batch_frame(batch, part->records.length, &size) != REPL__BATCH_GOOD ||
         !repl__batch_is_v2(batch) ||
         !repl__is_first_of_producer(partition ? partition->replica : NULL, batch))

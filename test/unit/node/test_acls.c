@@ -33,6 +33,16 @@ static void grant(site *s, guest *g, repl__acl_binding acl)
     site_set(s, "super.users", "User:other");
 }
 
+static int produce_in_transaction(guest *g)
+{
+    repl__produce_request_partition part = {.records = rig_batch(g->rig, 1)};
+    repl__produce_request_topic topic = {.name = repl__span_of("t"), .partitions = {&part, 1}};
+    guest_send(g, &repl__produce_api, PRODUCE_VERSION,
+               &(repl__produce_request){
+                   .transactional_id = repl__span_of("x"), .acks = 1, .topics = {&topic, 1}});
+    return guest_produced(g)->error;
+}
+
 static site *guarded_site(rig *r, bool is_standalone)
 {
     site *s = site_new(r, 1);
@@ -62,6 +72,7 @@ TEST_LOOP(each_topic_of_a_request_is_judged_for_the_client_and_not_its_broker, 2
     ck_assert_int_eq(guest_produce(g, "t", 1), 0);
     ck_assert_int_ge(guest_producer_id(g), 0);
     ck_assert_int_eq(guest_fetch(g, "t", 0, -1).error, REFUSED);
+    ck_assert_int_eq(produce_in_transaction(g), KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
     ck_assert_int_eq(guest_use(g, "t2").error, REFUSED);
     ck_assert_int_eq(combined_delete(g, "t"), REFUSED);
 

@@ -4,7 +4,6 @@
 #include "kraft.h"
 #include "managed.h"
 #include "net/sasl/scram.h"
-#include "node/node.h"
 #include "protocol/sasl.h"
 #include "protocol/scram_credentials.h"
 #include "support/toy_crypto.h"
@@ -19,9 +18,12 @@ static site *sasl_site(rig *r, int32_t id)
 {
     site *s = site_new(r, id);
     toy_crypto_install(s->w);
-    site_set(s, "listener.security.protocol.map", "PLAINTEXT:SASL_PLAINTEXT");
+    char listener[100];
+    (void)snprintf(listener, sizeof listener, "SASL_PLAINTEXT://%s", s->address);
+    site_set(s, "listeners", listener);
+    s->options.flags = REPL_NODE_LISTENERS;
     site_set(s, "sasl.enabled.mechanisms", "PLAIN, SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER,");
-    site_set(s, "listener.name.plaintext.plain.sasl.jaas.config",
+    site_set(s, "listener.name.sasl_plaintext.plain.sasl.jaas.config",
              LOGIN "username=ann password=hunter2 user_ann=hunter2 user_bob=b \"user_" ODD_NAME
                    "\"=hunter2;");
     return s;
@@ -60,7 +62,6 @@ static site *sasl_leader(rig *r)
 {
     site *s = sasl_site(r, 1);
     OK(site_start(s, REPL_NODE_STANDALONE, NULL));
-    s->node->listener.protocol = REPL_PROTOCOL_SASL_PLAINTEXT;
     OK(MANAGE(s, REPL_ADMIN_CREATE, .topic = "t"));
     guest *g = guest_as_ann(s);
     for (int8_t hash = REPL_HASH_SHA256; hash <= REPL_HASH_SHA512; hash++) {
@@ -195,7 +196,7 @@ TEST(a_session_ends_unless_the_same_user_logs_in_again)
 {
     rig *r = rig_new();
     site *s = sasl_leader(r);
-    site_set(s, "listener.name.plaintext.plain.connections.max.reauth.ms", "1000");
+    site_set(s, "listener.name.sasl_plaintext.plain.connections.max.reauth.ms", "1000");
     guest *renewed = guest_as_ann(s);
     guest *lapsed = guest_as_ann(s);
     guest *changed = guest_as_ann(s);
@@ -263,7 +264,7 @@ TEST(a_setting_that_the_cluster_stores_for_the_broker_is_not_ignored_nor_shown)
 static const char *const unusable[][3] = {
     {"sasl.enabled.mechanisms", "PLAIN,GSSAPI", "GSSAPI is not supported"},
     {"sasl.enabled.mechanisms", "", "SASL needs a mechanism"},
-    {"listener.name.plaintext.plain.sasl.jaas.config", LOGIN ";", "PLAIN needs user_NAME"},
+    {"listener.name.sasl_plaintext.plain.sasl.jaas.config", LOGIN ";", "PLAIN needs user_NAME"},
     {"sasl.jaas.config", LOGIN "pasword=x;", "the options are"},
     {"sasl.mechanism.inter.broker.protocol", "SCRAM-SHA-256", "needs a username and a password"},
     {"security.protocol", "SASL_SSL", "sasl.mechanism: SASL needs a mechanism"},
