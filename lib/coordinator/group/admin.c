@@ -10,6 +10,7 @@
 
 #define UNKNOWN_GROUP_IS_ERROR_VERSION 6
 #define MOST_FILTER_WORDS 100
+#define MOST_SORTED_IDS 10000 /* In a longer list, an id that is repeated is answered again. */
 
 static const char *const type_names[] = {"classic", "consumer", "share", "streams"};
 
@@ -303,7 +304,8 @@ static int start_delete(repl__request *request, repl_error *err)
     (void)err;
     repl__delete_groups_request *body = request->body;
     repl__delete_groups_response *reply = request->reply;
-    repl__names_sort(&body->group_ids);
+    if (body->group_ids.count <= MOST_SORTED_IDS)
+        repl__names_sort(&body->group_ids);
     (void)REPL__ANSWERS_ALLOC(request, reply->results, body->group_ids.count);
     repl__request_each(request, reply->results.count, delete_group);
     return 0;

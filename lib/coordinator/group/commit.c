@@ -30,8 +30,9 @@ static void refuse_rest(repl__request *request, void *part, int16_t kafka_code)
     if (is_transactional(request)) {
         if (kafka_code == KAFKA_COORDINATOR_LOAD_IN_PROGRESS && request->version < 2)
             kafka_code = KAFKA_COORDINATOR_NOT_AVAILABLE;
-        else if (kafka_code == KAFKA_TRANSACTION_ABORTABLE && request->version < 4)
-            kafka_code = KAFKA_INVALID_TXN_STATE;
+        /* A check that fails gives the older of two errors, and this version knows the newer. */
+        else if (kafka_code == KAFKA_INVALID_TXN_STATE && request->version == 4)
+            kafka_code = KAFKA_TRANSACTION_ABORTABLE;
     }
     for (size_t t = 0; t < reply->topics.count; t++)
         for (size_t i = 0; i < reply->topics.items[t].partitions.count; i++)

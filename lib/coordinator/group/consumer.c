@@ -307,7 +307,7 @@ int16_t repl__consumer_refresh(repl__group *group, int32_t epoch_before, bool mu
 {
     repl__consumer_part *consumer = &group->consumer;
     repl__groups *groups = group->home;
-    if (!must_rise && consumer->topics_version == groups->topics_version)
+    if (!must_rise && consumer->topics_version == groups->totals->topics_version)
         return 0;
     repl__regex_put_unused(group);
     if (consumer->has_topic_list)
@@ -323,6 +323,6 @@ int16_t repl__consumer_refresh(repl__group *group, int32_t epoch_before, bool mu
             group, has_risen ? consumer->epoch : repl__consumer_next_epoch(group), hash);
     code = repl__shard_write(groups->shard);
     if (!code)
-        consumer->topics_version = groups->topics_version;
+        consumer->topics_version = groups->totals->topics_version;
     return code;
 }

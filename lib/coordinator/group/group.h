@@ -10,12 +10,14 @@
 #include "coordinator/group/partition_set.h"
 #include "coordinator/runtime.h"
 
-/* What the limits count, over all the shards of a node. */
+/* What the shards of a node share, which is mostly what the limits count. */
 typedef struct repl__group_totals {
     repl_allocator mem; /* Counts bytes, and passes on to the host's. */
     const repl_allocator *host_mem;
     size_t bytes, groups, members, offsets;
     int64_t next_warning_ms;
+    uint64_t topics_version; /* Rises when a topic comes, goes or grows. Never 0. */
+    int64_t noted_offset;    /* Of the last image whose changes that has taken in. */
 } repl__group_totals;
 
 /* A shard's state. */
@@ -27,7 +29,7 @@ typedef struct repl__groups {
     repl__table by_id;
     repl__link all;
     repl__table transactions; /* Those that have offsets pending here. */
-    uint64_t topics_version;  /* Rises when a topic comes, goes or grows. Never 0. */
+
     /* See sweep.h. */
     repl__timer expiry_timer;
     repl__task sweep;
@@ -66,7 +68,7 @@ typedef struct repl__classic_part {
 typedef struct repl__consumer_part {
     int32_t epoch, target_epoch;
     int64_t metadata_hash, target_ms;
-    uint64_t topics_version; /* The shard's, when the hash was last checked. */
+    uint64_t topics_version; /* The node's, when the hash was last checked. */
     bool has_topic_list;     /* A record that only needs its tombstone. */
     repl__table owners;      /* A tally of the partitions that members hold or are giving up. */
     repl__table resolved;    /* See regex.h. */

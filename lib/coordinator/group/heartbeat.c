@@ -7,6 +7,9 @@
 
 #define PATTERN_WORK 200 /* To compile one. */
 
+/* Of topics, or of owned partitions. No record holds more, and sorting them would take long. */
+#define MOST_LISTED 250000
+
 static bool is_empty(repl__span text)
 {
     return text.data && !repl__span_trim(text).length;
@@ -15,6 +18,11 @@ static bool is_empty(repl__span text)
 static const char *fault_of(const repl__consumer_heartbeat_request *body, int16_t version)
 {
     int32_t epoch = body->member_epoch;
+    size_t owned = 0;
+    for (size_t i = 0; i < body->owned.count; i++)
+        owned += body->owned.items[i].partitions.count;
+    if (owned > MOST_LISTED || body->topics.count > MOST_LISTED)
+        return "a member may list at most 250000 topics, and as many partitions";
     if (is_empty(body->member_id) && (version > 0 || epoch > 0 || epoch == REPL__EPOCH_LEFT))
         return "the member id is empty";
     if (is_empty(body->group_id) || is_empty(body->instance_id) || is_empty(body->rack))

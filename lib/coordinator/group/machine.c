@@ -6,6 +6,7 @@
 #include "coordinator/group/offsets.h"
 #include "coordinator/group/requests.h"
 #include "coordinator/group/sweep.h"
+#include "meta/image.h"
 
 /* Each allocation of the state begins with its size, so that one limit covers all that it holds. */
 static void *counted_resize(void *user, void *ptr, size_t bytes)
@@ -42,7 +43,9 @@ static int open_shard(repl__shard *shard, repl_error *err)
                                                .resize = counted_resize,
                                                .release = counted_release},
                                        .host_mem = shard->mem,
-                                       .next_warning_ms = INT64_MIN};
+                                       .next_warning_ms = INT64_MIN,
+                                       .topics_version = 1,
+                                       .noted_offset = -1};
     }
     repl__groups *groups = shard->state = repl__alloc(shard->mem, sizeof *groups);
     if (!groups)
@@ -50,8 +53,7 @@ static int open_shard(repl__shard *shard, repl_error *err)
     *groups = (repl__groups){.shard = shard,
                              .engine = shard->engine,
                              .totals = totals,
-                             .space = {&totals->mem, shard->engine->hash_seed},
-                             .topics_version = 1};
+                             .space = {&totals->mem, shard->engine->hash_seed}};
     repl__list_init(&groups->all);
     repl__sweep_init(groups);
     return 0;
@@ -133,25 +135,31 @@ static void loaded(repl__shard *shard)
     repl__sweep_schedule(groups);
 }
 
-/* Removed topics come first, so the walk ends at the first topic or partition that is new. */
+/* Removed topics come first. Only one shard needs to look further, for one that is new or larger.
+ */
 static int note_change(void *user, const repl_meta_change *change)
 {
     repl__groups *groups = user;
-    if ((change->kind != REPL_META_TOPIC && change->kind != REPL_META_PARTITION) ||
-        change->action == REPL_META_CHANGED)
+    repl__group_totals *totals = groups->totals;
+    if (change->kind != REPL_META_TOPIC && change->kind != REPL_META_PARTITION)
         return 0;
-    groups->topics_version++;
-    if (change->kind == REPL_META_TOPIC && change->action == REPL_META_REMOVED)
+    totals->topics_version += change->action != REPL_META_CHANGED;
+    if (change->action != REPL_META_REMOVED)
+        return change->action == REPL_META_ADDED ||
+               totals->noted_offset == groups->shard->broker->image->provenance.offset;
+    if (change->kind == REPL_META_TOPIC)
         repl__sweep_topic_deleted(groups, (repl__span){change->topic, change->topic_length},
                                   &change->topic_id);
-    return change->action == REPL_META_ADDED;
+    return 0;
 }
 
 static void image_changed(repl__shard *shard, const repl_meta_delta *delta)
 {
     repl__groups *groups = shard->state;
-    if (groups->by_id.count)
-        (void)repl_meta_delta_changes(delta, note_change, groups);
+    if (!groups->by_id.count)
+        return;
+    (void)repl_meta_delta_changes(delta, note_change, groups);
+    groups->totals->noted_offset = shard->broker->image->provenance.offset;
 }
 
 static void add_stats(repl__shard *shard, repl__coordinator_stats *stats)

@@ -4,6 +4,8 @@
 #include "coordinator/group/consumer.h"
 #include "coordinator/group/requests.h"
 
+#define MOST_EMBEDDED_BYTES (1 << 20) /* Its lists are sorted, which must not take long. */
+
 /* Bits of group.consumer.migration.policy, in the order of its choices. */
 enum {
     MAY_UPGRADE = 1,
@@ -20,7 +22,7 @@ static bool read_embedded(const repl__layout *layout, repl__bytes bytes, repl__a
                           void *value)
 {
     int16_t version = version_of(bytes);
-    if (version < 0)
+    if (version < 0 || bytes.length > MOST_EMBEDDED_BYTES)
         return false;
     repl__cursor in = repl__cursor_over(bytes.data + sizeof version, bytes.length - sizeof version);
     return !repl__decode(layout, (repl__format){version, false}, &in, arena, value, NULL);
@@ -168,7 +170,7 @@ static const char *put_upgraded(const repl__group_member *member, repl__arena *a
     if (!read_embedded(&repl__consumer_subscription_layout, metadata, arena, &subscription) ||
         (stored.length &&
          !read_embedded(&repl__consumer_assignment_layout, stored, arena, &assignment)))
-        return "a member's subscription or assignment is malformed";
+        return "a member's subscription or assignment is malformed, or above 1 MiB";
     if (assignment.user_data.length)
         return "its assignor keeps data of its own in the assignment";
     repl__member_value info = with_subscription(member->info, &subscription);

@@ -253,10 +253,9 @@ int64_t repl__offsets_lag(const repl__group *group)
             const repl__offset_slot *slot = (repl__offset_slot *)node;
             const repl__partition *partition = repl__partition_of(known, slot->index);
             int64_t offset = slot->committed.value.offset;
-            repl_log_info info = {.size = sizeof info};
-            if (partition && partition->log && offset >= 0 && is_of(&slot->committed, &known->id) &&
-                !repl_log_describe(partition->log, &info, NULL))
-                lag += REPL__MAX(info.high_watermark - offset, 0);
+
+            if (partition && partition->log && offset >= 0 && is_of(&slot->committed, &known->id))
+                lag += REPL__MAX(repl__log_offsets_of(partition->log)->watermark - offset, 0);
         }
     }
     return lag;

@@ -132,7 +132,7 @@ static void search_if_due(repl__regex *regex)
 {
     repl__groups *groups = regex->group->home;
     int64_t now_ms = repl__now_ms(groups->engine);
-    int64_t interval_ms = regex->topics_version == groups->topics_version
+    int64_t interval_ms = regex->topics_version == groups->totals->topics_version
                               ? repl__setting(groups->engine, REPL__CONSUMER_REGEX_REFRESH_MS)
                               : LEAST_MS_BETWEEN_SEARCHES;
     if (regex->search || (regex->topics_version && now_ms - regex->searched_ms < interval_ms))
@@ -149,7 +149,7 @@ static void search_if_due(repl__regex *regex)
     int rc = repl__pattern_new(groups->space.mem, regex->text.name, &self->pattern, NULL);
     self->failed = rc != 0;
     if (rc != REPL_ENOMEM)
-        regex->topics_version = groups->topics_version;
+        regex->topics_version = groups->totals->topics_version;
     regex->searched_ms = now_ms;
     go_on(&self->task);
 }

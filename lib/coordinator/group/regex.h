@@ -11,7 +11,7 @@ typedef struct repl__regex {
     repl__group *group;
     repl__regex_value *value;          /* As written, with its topics sorted; or NULL. */
     struct repl__regex_search *search; /* NULL unless one is running or has a result. */
-    uint64_t topics_version;           /* The shard's, when the last search began. */
+    uint64_t topics_version;           /* The node's, when the last search began. */
     int64_t searched_ms;
 } repl__regex;
 
