@@ -115,21 +115,27 @@ def test_kafka_python_reads_in_a_group_and_commits(node: Repld) -> None:
 
 
 def test_the_console_consumer_and_the_group_tool_work(node: Repld) -> None:
-    server = ("--bootstrap-server", node.address)
-    for protocol in ("classic", "consumer"):
-        flags = ("--topic", "t", "--group", f"java-{protocol}", "--from-beginning")
-        chosen = ("--command-property", f"group.protocol={protocol}", "--max-messages", len(VALUES))
-        read = run(java("org.apache.kafka.tools.consumer.ConsoleConsumer", *server, *flags, *chosen))
-        assert sorted(read.stdout.encode().splitlines()) == VALUES
+    def line(tool: str, words: str) -> str:
+        main = f"org.apache.kafka.tools.consumer.{tool}"
+        return "\t".join([main, "--bootstrap-server", node.address, *words.split()])
 
-    def tool(*flags: object) -> list[list[str]]:
-        main = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
-        return [line.split() for line in run(java(main, *server, *flags)).stdout.splitlines()]
-
-    tool("--group", "java-consumer", "--topic", "t", "--reset-offsets", "--to-offset", 2, "--execute")
-    rows = {tuple(row[:6]) for row in tool("--describe", "--all-groups")}
+    read = f"--topic t --from-beginning --max-messages {len(VALUES)} --group java-"
+    tool = "group.ConsumerGroupCommand"
+    script = [
+        line("ConsoleConsumer", read + "classic"),
+        line("ConsoleConsumer", read + "consumer --command-property group.protocol=consumer"),
+        line(tool, "--group java-consumer --topic t --reset-offsets --to-offset 2 --execute"),
+        line(tool, "--describe --all-groups"),
+        line(tool, "--delete --group java-consumer"),
+        line(tool, "--list"),
+    ]
+    done = run(java("Tools"), stdin="\n".join(script))
+    classic, consumer, _, described, _, listed, _ = done.stdout.split("\nexit 0\n")
+    assert sorted(classic.encode().splitlines()) == VALUES
+    assert sorted(consumer.encode().splitlines()) == VALUES
+    rows = {tuple(row.split()[:6]) for row in described.splitlines()}
     for index in map(str, range(PARTITIONS)):
         assert ("java-classic", "t", index, "5", "5", "0") in rows
         assert ("java-consumer", "t", index, "2", "5", "3") in rows
-    tool("--delete", "--group", "java-consumer")
-    assert all(offset < 0 for offset in committed(node, "java-consumer"))
+    assert "java-classic" in listed
+    assert "java-consumer" not in listed

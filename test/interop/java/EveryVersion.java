@@ -1,11 +1,13 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.DataInputStream;
 import java.io.DataOutputStream;
 import java.io.File;
 import java.io.IOException;
 import java.net.Socket;
 import java.nio.ByteBuffer;
+import java.util.HashMap;
 import java.util.List;
 import org.apache.kafka.common.Uuid;
 import org.apache.kafka.common.compress.Compression;
@@ -20,6 +22,7 @@ import org.apache.kafka.common.message.FindCoordinatorRequestData;
 import org.apache.kafka.common.message.FindCoordinatorResponseData;
 import org.apache.kafka.common.message.InitProducerIdRequestData;
 import org.apache.kafka.common.message.InitProducerIdResponseData;
+import org.apache.kafka.common.message.JoinGroupResponseData;
 import org.apache.kafka.common.message.ListOffsetsRequestData;
 import org.apache.kafka.common.message.ListOffsetsResponseData;
 import org.apache.kafka.common.message.MetadataRequestData;
@@ -31,6 +34,8 @@ import org.apache.kafka.common.message.ProduceResponseData;
 import org.apache.kafka.common.protocol.ApiKeys;
 import org.apache.kafka.common.protocol.ApiMessage;
 import org.apache.kafka.common.protocol.ByteBufferAccessor;
+import org.apache.kafka.common.protocol.Errors;
+import org.apache.kafka.common.protocol.types.Schema;
 import org.apache.kafka.common.record.internal.MemoryRecords;
 import org.apache.kafka.common.record.internal.SimpleRecord;
 import org.apache.kafka.common.requests.RequestHeader;
@@ -41,8 +46,10 @@ import org.apache.kafka.common.requests.ResponseHeader;
  * Sends each request at every version that this Kafka release has, with Kafka's own encoder and
  * decoder, and prints the gist of each answer. Usage: EveryVersion TOPIC PORT...
  *
- * <p>In place of the topic, FILE.json lists requests as {api, since, request}, in the form of
- * Kafka's JSON converters. A "#" in one stands for the version, and each answer is printed whole.
+ * <p>In place of the topic, FILE.json lists requests as {api, since, until, request}, in the form
+ * of Kafka's JSON converters, and each answer is printed whole. In a request "#" stands for the
+ * version, "@member" for the member id that JoinGroup last gave in its group, and "@topic" for the
+ * id of the topic that Metadata last described.
  */
 public final class EveryVersion {
     private static final List<ApiKeys> APIS = List.of(
@@ -89,20 +96,37 @@ public final class EveryVersion {
     private void runScript(String port, File script)
             throws IOException, ReflectiveOperationException {
         var json = new ObjectMapper();
+        var memberIds = new HashMap<String, String>();
         for (JsonNode step : json.readTree(script)) {
             api = ApiKeys.valueOf(step.get("api").asText());
             var type = ApiMessageType.fromApiKey(api.id);
             version = (short) Math.max(api.oldestVersion(), step.get("since").asInt());
-            for (; version <= api.latestVersion(false); version++) {
-                var given = json.readTree(step.get("request").toString().replace("#", "" + version));
+            int last = Math.min(api.latestVersion(false), step.path("until").asInt(Short.MAX_VALUE));
+            for (; version <= last; version++) {
+                String text = step.get("request").toString().replace("#", "" + version);
+                String group = json.readTree(text).path("groupId").asText();
+                var given = json.readTree(text.replace("@topic", "" + topicId)
+                        .replace("@member", memberIds.getOrDefault(group, "none")));
+                dropFieldsNotIn(type.requestSchemas()[version], (ObjectNode) given);
                 var request = (ApiMessage) converter(type.newRequest())
                         .getMethod("read", JsonNode.class, short.class).invoke(null, given, version);
                 var answer = call(request, type.newResponse());
+                if (answer instanceof JoinGroupResponseData joined && (joined.errorCode() == 0
+                        || joined.errorCode() == Errors.MEMBER_ID_REQUIRED.code())) {
+                    memberIds.put(group, joined.memberId());
+                } else if (answer instanceof MetadataResponseData metadata) {
+                    metadata.topics().forEach(described -> topicId = described.topicId());
+                }
                 var printed = converter(answer).getMethod("write", answer.getClass(), short.class)
                         .invoke(null, answer, version);
                 System.out.println(port + " " + api.name + " " + version + " " + printed);
             }
         }
+    }
+
+    private static void dropFieldsNotIn(Schema schema, ObjectNode request) {
+        request.properties().removeIf(field ->
+                schema.get(field.getKey().replaceAll("([A-Z])", "_$1").toLowerCase()) == null);
     }
 
     private static Class<?> converter(ApiMessage message) throws ClassNotFoundException {

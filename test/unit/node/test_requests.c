@@ -173,7 +173,7 @@ TEST(api_versions_from_the_future_is_answered_in_version_0)
 
 TEST(an_unknown_key_or_version_closes_only_its_connection)
 {
-    static const uint8_t keys_and_versions[][2] = {{11, 0}, {0, 2}, {1, 3}, {1, 19}, {3, 14}};
+    static const uint8_t keys_and_versions[][2] = {{76, 0}, {0, 2}, {1, 3}, {1, 19}, {3, 14}};
     rig *r = rig_new();
     site *s = site_leading(r, 1);
     guest *bystander = guest_new(s);
