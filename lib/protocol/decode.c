@@ -54,8 +54,9 @@ static int malformed(decoder *dec, const char *name, const char *fault)
 /* Sets *length to -1 for a null. */
 static int read_length(decoder *dec, const repl__field *field, bool is_array, int64_t *length)
 {
+    /* A struct's null is -1, but within a tag Kafka writes 0. */
     if (field->is_optional)
-        *length = repl__take_i8(&dec->in) < 0 ? -1 : 1;
+        *length = repl__take_i8(&dec->in) < (field->tagged ? 1 : 0) ? -1 : 1;
     else if (dec->format.flexible)
         *length = (int64_t)repl__take_uvarint(&dec->in) - 1;
     else if (field->kind == REPL__FIELD_STRING && !is_array)

@@ -4,6 +4,7 @@ Each then takes over the other's __consumer_offsets, and says of it what the oth
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import re
 import struct
@@ -13,9 +14,9 @@ from typing import Any
 import confluent_kafka
 
 from harness.clients import Admin
-from harness.kafka import KafkaCluster, KafkaNode
-from harness.process import PATIENCE_SECONDS, run
-from harness.repld import Repld, lone_node
+from harness.kafka import KafkaCluster
+from harness.process import PATIENCE_SECONDS, run, wait_until
+from harness.repld import lone_node
 from harness.tools import java
 
 Json = dict[str, Any]
@@ -27,6 +28,7 @@ SETTINGS = {
     "group.consumer.max.session.timeout.ms": 1_000_000,
     "group.consumer.session.timeout.ms": 1_000_000,
     "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
 }
 LONG_MS = 1_000_000
 
@@ -127,7 +129,7 @@ def delete_offsets(group: str) -> Json:
 
 
 def commit_in_transaction(group: str, **changes: object) -> Json:
-    producer = {"transactionalId": "x", "producerId": 0, "producerEpoch": 0}
+    producer = {"transactionalId": "x", "producerId": "@producer", "producerEpoch": 0}
     return step("TXN_OFFSET_COMMIT", **{**commit(group)["request"], **producer, **changes})
 
 
@@ -188,7 +190,14 @@ OFFSETS = [
     *map(delete_offsets, ["o9", "absent", ""]),
     step("DELETE_GROUPS", groupsNames=["o#"]),
     fetch("o3", 9),
-    commit_in_transaction("x", producerId=7),
+    step(
+        "INIT_PRODUCER_ID",
+        0,
+        0,
+        transactionalId="x",
+        transactionTimeoutMs=900_000,
+    ),
+    commit_in_transaction("x", producerId=77777),
     commit_in_transaction("x"),
     commit_in_transaction("x", generationIdOrMemberEpoch=5, memberId="m"),
     fetch("x", 7),
@@ -262,12 +271,16 @@ def comparable(value: object) -> object:
     return value
 
 
-def answers(script: list[Json], port: int, file: Path) -> Answers:
+def answers(script: list[Json], ports: list[int], file: Path) -> list[Answers]:
     file.write_text(json.dumps(script))
-    output = run(java("EveryVersion", file, port)).stdout
-    file.with_suffix(f".{port}").write_text(output)
-    lines = [line.split(" ", 3)[1:] for line in output.splitlines()]
-    return [(f"{api} {v}", json.loads(text)) for api, v, text in lines if api != "METADATA"]
+    output = run(java("EveryVersion", file, *ports)).stdout
+    file.with_suffix(".out").write_text(output)
+    lines = [line.split(" ", 3) for line in output.splitlines()]
+    kept = [line for line in lines if line[1] not in ("Metadata", "InitProducerId")]
+    return [
+        [(f"{api} {v}", json.loads(text)) for at, api, v, text in kept if at == str(port)]
+        for port in ports
+    ]
 
 
 def expect_same(ours: Answers, theirs: Answers) -> None:
@@ -278,44 +291,42 @@ def expect_same(ours: Answers, theirs: Answers) -> None:
 
 def wait_for_coordinator(address: str) -> None:
     reader = confluent_kafka.Consumer({"bootstrap.servers": address, "group.id": "g"})
-    reader.committed([confluent_kafka.TopicPartition("t", 0)], PATIENCE_SECONDS)
+
+    def is_loaded() -> bool:
+        with contextlib.suppress(confluent_kafka.KafkaException):
+            return bool(reader.committed([confluent_kafka.TopicPartition("t", 0)], 5))
+        return False
+
+    wait_until(is_loaded, f"{address} has loaded its groups")
     reader.close()
 
 
 def test_every_version_is_answered_as_kafka_does_and_each_loads_the_others_records(
     tmp_path: Path,
 ) -> None:
-    cluster = KafkaCluster(tmp_path, settings=SETTINGS)
+    cluster = KafkaCluster(tmp_path, settings=SETTINGS).start()
     kafka = cluster.nodes[0]
-    kafka.launch()
     ours = lone_node(tmp_path / "data", SETTINGS).start()
-    kafka.wait_until_started()
-    script = [LEARN_TOPIC_ID, *CLASSIC, *OFFSETS, *CONSUMER, *MIXED, *LISTS]
-    said = []
-    servers: list[Repld | KafkaNode] = [ours, kafka]
-    for server in servers:
-        Admin(server.address).create_topic("t", [[1]] * 3)
-        wait_for_coordinator(server.address)
-        # This is the first producer, so its id is 0.
-        named = {"bootstrap.servers": server.address, "transactional.id": "x"}
+    for address in (ours.address, kafka.address):
+        Admin(address).create_topic("t", [[1]] * 3)
+        wait_for_coordinator(address)
+        named = {"bootstrap.servers": address, "transactional.id": "first"}
         confluent_kafka.Producer(named).init_transactions(PATIENCE_SECONDS)
-        said.append(answers([*script, *PATTERN, *STORED], server.port, tmp_path / "script.json"))
-        server.stop()
+    script = [LEARN_TOPIC_ID, *CLASSIC, *OFFSETS, *CONSUMER, *MIXED, *LISTS, *PATTERN, *STORED]
+    we_said, kafka_said = answers(script, [ours.port, kafka.port], tmp_path / "script.json")
+    ours.stop()
+    kafka.stop()
 
-    kafka_data = kafka.data
-    kafka.data = ours.data
-    kafka.launch()
-    ours.data = kafka_data
+    kafka.data, ours.data = ours.data, kafka.data
     ours.settings["cluster.id"] = cluster.cluster_id
+    kafka.start()
     ours.start()
-    kafka.wait_until_started()
-    loaded = []
-    for server in reversed(servers):
-        wait_for_coordinator(server.address)
-        loaded.append(answers(STORED, server.port, tmp_path / "stored.json"))
+    wait_for_coordinator(ours.address)
+    wait_for_coordinator(kafka.address)
+    we_read, kafka_read = answers(STORED, [ours.port, kafka.port], tmp_path / "stored.json")
+    expect_same(we_read, kafka_said[-len(we_read) :])
+    expect_same(we_said[-len(kafka_read) :], kafka_read)
     # Kafka resolves a pattern after the heartbeat, and so gets to other epochs.
-    first_pattern = [api for api, _ in said[0]].index("LIST_GROUPS 0") + 6 * len(LISTS)
-    assert first_pattern >= 500
-    expect_same(said[0][:first_pattern], said[1][:first_pattern])
-    for before, after in zip(said, loaded, strict=True):
-        expect_same(after, before[-len(after) :])
+    count = len(we_said) - len(we_read) - len(PATTERN)
+    assert count >= 450
+    expect_same(we_said[:count], kafka_said[:count])

@@ -189,6 +189,19 @@ static bool describe_set(repl__request *request, repl__partition_set set,
     return true;
 }
 
+/* With what it has yet to give up. */
+static repl__partition_set held_by(repl__request *request, const repl__group_member *member)
+{
+    repl__partition_set held =
+        repl__set_with_room(&request->arena, member->assigned.count + member->revoking.count);
+    for (size_t i = 0; i < member->assigned.count; i++)
+        repl__set_add(&held, member->assigned.items[i]);
+    for (size_t i = 0; i < member->revoking.count; i++)
+        repl__set_add(&held, member->revoking.items[i]);
+    repl__set_sort(&held);
+    return held;
+}
+
 static int16_t describe_consumers(repl__request *request, const repl__group *group,
                                   repl__described_consumer_group *answer)
 {
@@ -208,7 +221,7 @@ static int16_t describe_consumers(repl__request *request, const repl__group *gro
             member->id.name, info->instance_id, info->rack,
             member->epoch,   info->client_id,   info->client_host,
             info->topics,    info->regex,       .type = (int8_t)!repl__member_classic(member)};
-        if (!describe_set(request, member->assigned, &described->assignment) ||
+        if (!describe_set(request, held_by(request, member), &described->assignment) ||
             !describe_set(request, member->target, &described->target))
             return KAFKA_TOPIC_AUTHORIZATION_FAILED;
         described++;

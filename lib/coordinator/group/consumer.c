@@ -271,15 +271,22 @@ int16_t repl__consumer_remove_leavers(repl__group *group)
     if (repl__mixed_try_downgrade(group))
         return 0;
     int32_t epoch_before = group->consumer.epoch;
+    size_t staying = 0;
     REPL__LIST_EACH (at, &group->members) {
         repl__group_member *member = REPL__MEMBER_AT(at);
         if (member->is_leaving)
             repl__consumer_put_member_tombstones(member);
+        staying += !member->is_leaving;
         member->is_leaving = false;
     }
     repl__turn_spend(group->home->engine, group->member_count / 32);
     repl__consumer_put_epoch(group, repl__consumer_next_epoch(group),
                              group->consumer.metadata_hash);
+    /* The empty target is at hand. It has no time, so the next member need not wait for its own. */
+    if (!staying)
+        repl__group_put(group->home, REPL__GROUP_RECORD_TARGET_EPOCH, group->id.name,
+                        (repl__span){0},
+                        &(repl__target_epoch_value){.epoch = repl__consumer_next_epoch(group)});
     int16_t code = repl__shard_write(group->home->shard);
     group->consumer.topics_version = 0;
     return code ? code : repl__consumer_refresh(group, epoch_before, false);

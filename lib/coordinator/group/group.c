@@ -199,6 +199,9 @@ bool repl__member_set_info(repl__group_member *member, const repl__member_value 
     if (!copy)
         return false;
     repl__names_sort(&copy->topics);
+    /* Kafka takes a member that offers no classic protocol for one with the consumer protocol. */
+    if (copy->classic.count && !copy->classic.items->protocols.count)
+        copy->classic.count = 0;
     size_t counted = 0;
     repl__span name;
     repl__table *tally = NULL;

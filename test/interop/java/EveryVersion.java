@@ -48,8 +48,8 @@ import org.apache.kafka.common.requests.ResponseHeader;
  *
  * <p>In place of the topic, FILE.json lists requests as {api, since, until, request}, in the form
  * of Kafka's JSON converters, and each answer is printed whole. In a request "#" stands for the
- * version, "@member" for the member id that JoinGroup last gave in its group, and "@topic" for the
- * id of the topic that Metadata last described.
+ * version, "@member" for the member id that JoinGroup last gave in its group, "@topic" for the
+ * id of the topic that Metadata last described, and "@producer" for the last producer id.
  */
 public final class EveryVersion {
     private static final List<ApiKeys> APIS = List.of(
@@ -97,6 +97,7 @@ public final class EveryVersion {
             throws IOException, ReflectiveOperationException {
         var json = new ObjectMapper();
         var memberIds = new HashMap<String, String>();
+        long producerId = -1;
         for (JsonNode step : json.readTree(script)) {
             api = ApiKeys.valueOf(step.get("api").asText());
             var type = ApiMessageType.fromApiKey(api.id);
@@ -106,6 +107,7 @@ public final class EveryVersion {
                 String text = step.get("request").toString().replace("#", "" + version);
                 String group = json.readTree(text).path("groupId").asText();
                 var given = json.readTree(text.replace("@topic", "" + topicId)
+                        .replace("\"@producer\"", "" + producerId)
                         .replace("@member", memberIds.getOrDefault(group, "none")));
                 dropFieldsNotIn(type.requestSchemas()[version], (ObjectNode) given);
                 var request = (ApiMessage) converter(type.newRequest())
@@ -114,6 +116,8 @@ public final class EveryVersion {
                 if (answer instanceof JoinGroupResponseData joined && (joined.errorCode() == 0
                         || joined.errorCode() == Errors.MEMBER_ID_REQUIRED.code())) {
                     memberIds.put(group, joined.memberId());
+                } else if (answer instanceof InitProducerIdResponseData producer) {
+                    producerId = producer.producerId();
                 } else if (answer instanceof MetadataResponseData metadata) {
                     metadata.topics().forEach(described -> topicId = described.topicId());
                 }

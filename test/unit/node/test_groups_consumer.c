@@ -247,7 +247,7 @@ TEST(tombstones_come_in_the_order_that_kafkas_loader_needs)
     int64_t end = groups_log_end();
     IS(client_beat_with(a, -1, 0), 0);
     IS(group_delete("g"), 0);
-    ck_assert_str_eq(groups_records_from(end), "-8 -7 -5 3 -16 3 -1 -6 -4 -3");
+    ck_assert_str_eq(groups_records_from(end), "-8 -7 -5 3 6 -16 3 -1 -6 -4 -3");
     groups_fail_over();
     STATE_IS("none");
     groups_finish();
@@ -342,6 +342,28 @@ TEST(the_topic_list_of_an_old_kafka_gets_its_tombstone)
     int64_t end = groups_log_end();
     IS(client_beat(a), 0);
     ck_assert_str_eq(groups_records_from(end), "-4");
+    groups_finish();
+}
+
+TEST(kafkas_two_ways_to_store_a_member_that_is_not_classic_are_read)
+{
+    /* The tag holds a null, or a struct with no protocols. */
+    static const uint8_t tags[][9] = {{1, 0, 1, 0}, {1, 0, 7, 1, 0, 0, 0, 0, 1}};
+    start();
+    for (size_t i = 0; i < REPL__COUNT(tags); i++) {
+        uint8_t bytes[32] = {0, 0, 1, 1, 1, 1, 0, 0, 0, 9, 0};
+        memcpy(bytes + 11, tags[i], sizeof tags[i]);
+        repl__cursor in = repl__cursor_over(bytes, sizeof bytes);
+        repl__member_value value;
+        OK(repl__decode(repl__group_schemas[REPL__GROUP_RECORD_MEMBER]->value,
+                        (repl__format){0, true}, &in, &a->g->arena, &value, ERR));
+        IS(value.classic.count, i);
+        groups_plant(REPL__GROUP_RECORD_MEMBER,
+                     (repl__group_key){repl__span_of("g"), .member_id = repl__span_of("a")}, 0,
+                     &value);
+        groups_fail_over();
+        IS(client_heartbeat(a), KAFKA_UNKNOWN_MEMBER_ID);
+    }
     groups_finish();
 }
 
