@@ -9,6 +9,7 @@
 static struct {
     repl_reader *handles[READERS]; /* The second is read_committed. */
     int64_t next_offsets[READERS][PARTITIONS];
+    int promotions;
 } all;
 
 static const char *const names[READERS] = {"the uncommitted reader", "the committed reader"};
@@ -18,6 +19,7 @@ static void open_readers(sim *s)
     char servers[128];
     sim_list_members(s, servers, sizeof servers);
     memset(&all, 0, sizeof all);
+    all.promotions = s->promotions;
     OK(repl_engine_set(s->clients->engine, "fetch.max.wait.ms", "200", ERR));
     OK(repl_engine_set(s->clients->engine, "max.partition.fetch.bytes", "2500", ERR));
     for (int i = 0; i < READERS; i++) {
@@ -90,8 +92,19 @@ static void check_delivery(sim *s, int reader, int32_t partition, const repl_rec
     *next_offset = record->offset + 1;
 }
 
+/* A node that missed a promotion may lead in a lower epoch, which clients take for stale news. */
+static void restart_after_loss(sim *s)
+{
+    if (all.promotions != s->promotions && !history_holds(s, 0)) {
+        close_readers(s);
+        open_readers(s);
+    }
+    all.promotions = s->promotions;
+}
+
 static void step(sim *s)
 {
+    restart_after_loss(s);
     for (int reader = 0; reader < READERS; reader++) {
         repl_record record = {.size = sizeof record};
         repl_reader_partition source = {.size = sizeof source};
