@@ -4,6 +4,7 @@
 #include "kraft.h"
 #include "managed.h"
 #include "net/sasl/scram.h"
+#include "protocol/api_versions.h"
 #include "protocol/sasl.h"
 #include "protocol/scram_credentials.h"
 #include "support/toy_crypto.h"
