@@ -58,7 +58,7 @@ class CopyJobs:
         for topic in ("input", *commands):
             Admin(address).create_topic(topic, replicas)
         for index in range(2):
-            produce(address, "input", INPUT, index, {"batch.num.messages": 50})
+            produce(address, "input", INPUT, index, {"batch.num.messages": 5000, "linger.ms": 500})
         self.jobs = {
             name: Process([*command, address, name], home / f"{name}.log")
             for name, command in commands.items()
