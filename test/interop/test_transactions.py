@@ -192,7 +192,9 @@ def seeded_answers(port: int, seed: int) -> list[str]:
     return lines
 
 
-def test_seeded_requests_get_kafkas_answers(kafka: KafkaCluster, tmp_path: Path, full: bool) -> None:
+def test_seeded_requests_get_kafkas_answers(
+    kafka: KafkaCluster, tmp_path: Path, full: bool
+) -> None:
     ours = Repld(tmp_path / "data").start("--node-id", 1)
     for address in kafka.bootstrap, ours.address:
         Admin(address).create_topic("t")

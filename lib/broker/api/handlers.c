@@ -20,8 +20,6 @@ static const repl__handler *const describing_handlers[] = {
     &repl__describe_producers_handler,
     &repl__list_config_resources_handler,
     &repl__describe_topic_partitions_handler,
-    &repl__list_groups_handler,
-    &repl__list_transactions_handler,
 };
 
 static const repl__handler *const cluster_handlers[] = {
