@@ -56,6 +56,7 @@ struct repl__broker {
     repl__link unsettled; /* Partitions that do not have their role yet. */
     repl__timer retry;    /* For those. */
     repl__link leadership_watchers;
+    bool reports_directories;
     bool has_met_old_follower; /* And has said so. */
 
     unsigned coordinator_kinds;        /* See repl__broker_coordinates. */

@@ -3,6 +3,7 @@
  * is set aside, since nothing says that anyone wanted it gone. */
 #include "broker/image.h"
 
+#include "broker/dir_reports.h"
 #include "broker/partition.h"
 #include "tier/replicated.h"
 
@@ -246,7 +247,9 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
         repl__broker_apply_dynamic(broker);
         rc = is_first ? 0 : repl__broker_each_partition(broker, reconfigure, err);
     }
-    if (!rc)
-        tell_watchers(broker, delta);
-    return rc;
+    if (rc)
+        return rc;
+    repl__broker_report_directories(broker);
+    tell_watchers(broker, delta);
+    return 0;
 }

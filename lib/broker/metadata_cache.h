@@ -14,6 +14,13 @@
 
 typedef struct repl__broker repl__broker;
 
+/* What broker/dir_reports.h keeps of a partition. */
+typedef struct repl__dir_report {
+    repl__dir_assignment assignment;
+    bool was_sound; /* In this run, the controller has known where it lies. */
+    bool may_repeat, has_explained;
+} repl__dir_report;
+
 typedef struct repl__partition {
     struct repl__topic *topic;
     int32_t index;
@@ -35,6 +42,7 @@ typedef struct repl__partition {
     struct repl__marker_watcher *marker_watcher; /* Of its coordinator, or NULL. */
     repl__link proposal_link;                    /* While its ISR proposal waits for the host. */
     repl__isr_change isr_change;                 /* Or for a controller. */
+    repl__dir_report directory;
 } repl__partition;
 
 typedef struct repl__topic {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/kafka_errors.h"
+#include "broker/dir_reports.h"
 #include "broker/image.h"
 
 #define RETRY_MS 1000
@@ -51,13 +52,17 @@ static void on_log_change(repl__log_watcher *watcher, repl_log *log, uint32_t ch
     repl__task_post(partition->topic->broker->engine, &partition->settle);
 }
 
+static void watch_log(repl__partition *partition, uint32_t mask)
+{
+    partition->watcher.mask = mask;
+    partition->watcher.changed = on_log_change;
+    if (!repl__linked(&partition->watcher.link))
+        repl__log_watch(partition->log, &partition->watcher);
+}
+
 static int wait_for_log(repl__partition *partition)
 {
-    if (!repl__linked(&partition->watcher.link)) {
-        partition->watcher.mask = REPL__LOG_READY | REPL__LOG_OFFLINE;
-        partition->watcher.changed = on_log_change;
-        repl__log_watch(partition->log, &partition->watcher);
-    }
+    watch_log(partition, REPL__LOG_READY | REPL__LOG_OFFLINE);
     return REPL_EAGAIN;
 }
 
@@ -163,6 +168,7 @@ static void close_replica(repl__partition *partition)
     stop_waiting(partition);
     repl__unlink(&partition->proposal_link);
     repl__isr_change_cancel(&partition->isr_change);
+    repl__dir_assignment_cancel(&partition->directory.assignment);
     repl__replica_free(partition->replica);
     partition->replica = NULL;
     review_leadership(partition);
@@ -225,6 +231,11 @@ static void settle(repl__task *task)
 {
     repl__partition *partition = REPL__OWNER(task, repl__partition, settle);
     repl__broker *broker = partition->topic->broker;
+    /* The log of a replica that has its role has gone offline. */
+    if (partition->replica && !repl__linked(&partition->unsettled)) {
+        repl__partition_report_directory(partition);
+        return;
+    }
     repl_error err = REPL__ERROR_INIT;
     int rc = partition->replica ? 0 : open_replica(partition, &err);
     if (!rc)
@@ -239,10 +250,12 @@ static void settle(repl__task *task)
     else
         partition->faulty = false;
     stop_waiting(partition);
-    /* A log that found the disk full loads by itself once there is room. */
-    if (rc == REPL_ENOSPC && partition->log)
+    if (partition->replica)
+        watch_log(partition, REPL__LOG_OFFLINE);
+    else if (rc == REPL_ENOSPC && partition->log) /* It loads by itself once there is room. */
         wait_for_log(partition);
     review_leadership(partition);
+    repl__partition_report_directory(partition);
     repl__task_post(broker->engine, broker->settled);
 }
 

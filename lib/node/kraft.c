@@ -167,6 +167,7 @@ static int join(repl__mode *base, repl_error *err)
     if (self->has_joined)
         return 0;
     self->has_joined = true;
+    repl__store_require_id(base->node->broker.store);
     return repl__node_join(base->node, self->cluster_id, join_controllers, err);
 }
 

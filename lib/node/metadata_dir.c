@@ -1,5 +1,6 @@
 #include "node/metadata_dir.h"
 
+#include "base/text.h"
 #include "store/store.h"
 
 static int check_identity(const char *path, const repl_identity *found, const repl_identity *data,
@@ -30,8 +31,9 @@ static int open_separate(repl__metadata_dir *dir, repl_engine *engine, const rep
                       : repl__fs_make_dirs(&engine->env, dir->path, err);
     if (rc || (rc = repl__dir_lock_take(&dir->lock, &engine->env, dir->path, err)))
         return rc;
-    if (!is_formatted) {
+    if (!is_formatted)
         found = *data;
+    if (!is_formatted || repl__uuid_is_zero(&found.directory_id)) {
         repl__random_uuid(engine, &found.directory_id);
         rc = repl__identity_write(&engine->env, dir->path, &found, err);
     }

@@ -103,6 +103,20 @@ typedef struct repl__isr_change {
 void repl__controller_change_isr(repl__broker_lifecycle *lifecycle, repl__isr_change *change);
 void repl__isr_change_cancel(repl__isr_change *change); /* Safe at any time. */
 
+/* AssignReplicasToDirs, for a registered broker. Those that wait together travel in one request. */
+typedef struct repl__dir_assignment {
+    repl_uuid topic_id;
+    int32_t index;
+    /* Asked each time that it is sent; false withdraws it. It must call nothing here. */
+    bool (*describe)(struct repl__dir_assignment *assignment, repl_uuid *directory);
+    repl__link link; /* Private. */
+} repl__dir_assignment;
+
+/* One that is in flight is sent again. */
+void repl__controller_assign_directory(repl__broker_lifecycle *lifecycle,
+                                       repl__dir_assignment *assignment);
+void repl__dir_assignment_cancel(repl__dir_assignment *assignment); /* Safe at any time. */
+
 /* AllocateProducerIds. One block is asked for at a time: this does nothing while one is awaited.
  * On an error kafka_code is not 0 and count is 0. */
 typedef void (*repl__producer_ids_fn)(void *owner, int16_t kafka_code, int64_t first_id,

@@ -24,6 +24,10 @@ struct repl__broker_lifecycle {
     repl__channel heartbeats, updates, admin;
     repl__channel_call voters_call, registration_call, heartbeat_call, isr_call, ids_call;
     repl__link isr_waiting, isr_sent, forwards;
+    repl__channel_call dirs_call;
+    repl__link dirs_waiting, dirs_sent;
+    repl__timer dirs_retry;
+    int16_t dirs_refusal; /* The last, which has been reported. */
     repl__producer_ids_fn ids_done;
     repl__timer next_beat; /* The next heartbeat, or attempt to register. */
     repl__timer deadline;  /* Of the registration, or of the shutdown. */
@@ -35,5 +39,9 @@ struct repl__broker_lifecycle {
 /* broker_requests.c */
 void repl__lifecycle_init_requests(repl__broker_lifecycle *lifecycle);
 void repl__lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle);
+
+/* dir_assignments.c */
+void repl__lifecycle_init_assignments(repl__broker_lifecycle *lifecycle);
+void repl__lifecycle_cancel_assignments(repl__broker_lifecycle *lifecycle);
 
 #endif

@@ -332,6 +332,7 @@ void repl__lifecycle_init_requests(repl__broker_lifecycle *lifecycle)
     repl__list_init(&lifecycle->isr_waiting);
     repl__list_init(&lifecycle->isr_sent);
     repl__list_init(&lifecycle->forwards);
+    repl__lifecycle_init_assignments(lifecycle);
     lifecycle->isr_call.base = (repl__call){.api = &repl__alter_partition_api,
                                             .write = write_isr_changes,
                                             .done = isr_changes_answered};
@@ -343,6 +344,7 @@ void repl__lifecycle_cancel_requests(repl__broker_lifecycle *lifecycle)
 {
     while (repl__list_pop(&lifecycle->isr_waiting) || repl__list_pop(&lifecycle->isr_sent))
         continue;
+    repl__lifecycle_cancel_assignments(lifecycle);
     while (!repl__list_empty(&lifecycle->forwards))
         forward_expired(&REPL__OWNER(lifecycle->forwards.next, repl__forward, link)->deadline);
 }

@@ -124,12 +124,12 @@ static int plan_format(repl_store *store, const char *cluster_id, repl_error *er
     if (rc)
         return rc;
     if (identity.cluster_id[0]) {
-        if (!cluster_id || strcmp(cluster_id, identity.cluster_id) == 0)
+        if (cluster_id && strcmp(cluster_id, identity.cluster_id) != 0)
+            return repl__fail(err, REPL_EEXIST, "%s belongs to cluster %s, not %s", store->path,
+                              identity.cluster_id, cluster_id);
+        if (!store->needs_id || !repl__uuid_is_zero(&identity.directory_id))
             return REPL_EEND;
-        return repl__fail(err, REPL_EEXIST, "%s belongs to cluster %s, not %s", store->path,
-                          identity.cluster_id, cluster_id);
-    }
-    if (!cluster_id) {
+    } else if (!cluster_id) {
         repl_uuid id;
         repl__random_uuid(store->engine, &id);
         repl_uuid_format(&id, identity.cluster_id);
@@ -182,6 +182,11 @@ int repl__store_format(repl_store *store, const char *cluster_id, repl_error *er
     formatting->busy = true;
     repl__store_submit(store, &formatting->job, run_format, finish_format);
     return repl__fail(err, REPL_EAGAIN, "%s is being formatted", store->path);
+}
+
+void repl__store_require_id(repl_store *store)
+{
+    store->needs_id = true;
 }
 
 static int format_now(repl_store *store, const char *cluster_id, repl_error *err)

@@ -147,7 +147,7 @@ struct repl_store {
     repl__store_stage stage;
     bool surveying, opened, stop_wanted, free_wanted;
     repl__claim claim;
-    bool controls_watermarks;
+    bool controls_watermarks, needs_id;
     bool lent;             /* By a node. */
     bool unfit;            /* For a clean marker. */
     repl_error open_fault; /* code is 0 for none. */

@@ -37,6 +37,9 @@ int repl__identity_write(const repl__env *env, const char *dir, const repl_ident
  * that gives the job's result. */
 int repl__store_format(repl_store *store, const char *cluster_id, repl_error *err);
 
+/* A format then also gives an id to a directory that has none, as one from Kafka 3.6 or before. */
+void repl__store_require_id(repl_store *store);
+
 /* Whether the store found a clean marker when it opened. */
 bool repl__store_was_clean(const repl_store *store);
 /* The broker epoch in the clean marker that the store found, or -1. */

@@ -4,6 +4,7 @@
 
 #include "base/kafka_errors.h"
 #include "protocol/api_versions.h"
+#include "protocol/assign_directories.h"
 #include "protocol/controller.h"
 #include "protocol/create_topics.h"
 #include "protocol/epoch_end.h"
@@ -16,11 +17,12 @@
 #define PATIENCE_MS 60000
 
 static const repl__api *const apis[] = {
-    &repl__api_versions_api,   &repl__metadata_api,      &repl__fetch_api,
-    &repl__list_offsets_api,   &repl__epoch_end_api,     &repl__fetch_snapshot_api,
-    &repl__registration_api,   &repl__heartbeat_api,     &repl__describe_quorum_api,
-    &repl__allocate_ids_api,   &repl__envelope_api,      &repl__alter_partition_api,
-    &repl__add_partitions_api, &repl__write_markers_api, &repl__create_topics_api};
+    &repl__api_versions_api,      &repl__metadata_api,      &repl__fetch_api,
+    &repl__list_offsets_api,      &repl__epoch_end_api,     &repl__fetch_snapshot_api,
+    &repl__registration_api,      &repl__heartbeat_api,     &repl__describe_quorum_api,
+    &repl__allocate_ids_api,      &repl__envelope_api,      &repl__alter_partition_api,
+    &repl__add_partitions_api,    &repl__write_markers_api, &repl__create_topics_api,
+    &repl__assign_directories_api};
 
 static int16_t highest_version(const puppet *server, const repl__api *api)
 {

@@ -1,5 +1,6 @@
 #include "kraft.h"
 
+#include "protocol/assign_directories.h"
 #include "protocol/registration.h"
 #include "record/batch.h"
 
@@ -35,6 +36,8 @@ static void control(void *context, puppet_request *request)
         puppet_answer(request, &(repl__quorum_response){0});
     } else if (request->api == &repl__registration_api) {
         puppet_answer(request, &(repl__registration_response){.error = k->registration_error});
+    } else if (request->api == &repl__assign_directories_api && !k->holds_assignments) {
+        puppet_answer(request, &(repl__assign_directories_response){0});
     } else if (request->api == &repl__heartbeat_api) {
         const repl__heartbeat_request *beat = request->body;
         puppet_answer(request, &(repl__heartbeat_response){

@@ -14,6 +14,7 @@ typedef struct kraft {
     puppet *controller;
     int16_t registration_error;
     bool may_shut_down;
+    bool holds_assignments; /* AssignReplicasToDirs waits for the test too. */
     /* Private. */
     repl__buffer batches;
     script_log end;

@@ -1,0 +1,138 @@
+#include "broker/dir_reports.h"
+
+#include "meta/image.h"
+#include "meta/writer.h"
+#include "store/store.h"
+
+static const repl_uuid unassigned = {{[15] = 1}};
+static const repl_uuid lost = {{[15] = 2}};
+
+static bool can_report(const repl__broker *broker)
+{
+    return !broker->is_standalone && broker->image && broker->lifecycle &&
+           repl__lifecycle_broker_epoch(broker->lifecycle) >= 0 &&
+           broker->image->state.entries.metadata_version >= REPL__LEVEL_DIRECTORIES;
+}
+
+/* False while the log is being made or loaded. */
+static bool find_directory(const repl__partition *partition, repl_uuid *directory)
+{
+    int health = partition->log ? repl_log_status(partition->log, NULL) : 0;
+    repl_identity identity = {.size = sizeof identity};
+    if (partition->faulty || (health && health != REPL_EAGAIN)) {
+        *directory = lost;
+        return true;
+    }
+    if (!partition->replica ||
+        repl__store_identity(partition->topic->broker->store, &identity, NULL))
+        return false;
+    *directory = identity.directory_id;
+    return true;
+}
+
+static bool has_id(const int32_t *ids, uint32_t count, int32_t id)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (ids[i] == id)
+            return true;
+    return false;
+}
+
+/* Whether the controller would elect this replica unasked, were its directory online. */
+static bool is_awaited(const repl_meta_partition *state, int32_t id)
+{
+    return state->leader < 0 &&
+           (has_id(state->isr, state->isr_count, id) || has_id(state->elr, state->elr_count, id) ||
+            (state->last_known_elr_count == 1 && state->last_known_elr[0] == id));
+}
+
+/* The controller takes the replica to hold every committed record, but those went with its old disk
+ * or folder. As the leader it would have the other replicas cut theirs. */
+static bool would_lead_empty(const repl__partition *partition, const repl_meta_partition *state,
+                             const repl_uuid *recorded)
+{
+    return !repl__uuid_is_zero(recorded) && !repl__uuid_equal(recorded, &unassigned) &&
+           !partition->directory.was_sound && state->replica_count > 1 &&
+           repl__log_offsets_of(partition->log)->end == 0 &&
+           is_awaited(state, partition->topic->broker->id);
+}
+
+static void explain_wait(repl__partition *partition)
+{
+    if (!partition->directory.has_explained)
+        repl__say(partition->topic->broker->engine, REPL_LEVEL_WARNING,
+                  "%s-%d has no leader: this replica was the last in sync, and its records are "
+                  "gone. Put them back, or hold an unclean election for another replica to lead",
+                  partition->topic->name, partition->index);
+    partition->directory.has_explained = true;
+}
+
+/* Whether the controller has to be told of the directory. */
+static bool has_news(repl__partition *partition, repl_uuid *directory)
+{
+    const repl__broker *broker = partition->topic->broker;
+    const repl_uuid *topic_id = &partition->topic->id;
+    repl_meta_partition state = {.size = sizeof state};
+    repl_uuid recorded;
+    if (!can_report(broker) ||
+        repl_meta_image_directory(broker->image, topic_id, partition->index, broker->id,
+                                  &recorded) ||
+        repl_meta_image_partition(broker->image, topic_id, partition->index, &state))
+        return false;
+    if (!find_directory(partition, directory))
+        return false;
+    if (repl__uuid_equal(directory, &lost))
+        return !repl__uuid_equal(&recorded, &lost);
+    if (repl__uuid_equal(directory, &recorded)) {
+        partition->directory.was_sound = true;
+        partition->directory.may_repeat &= is_awaited(&state, broker->id);
+        return partition->directory.may_repeat;
+    }
+    if (would_lead_empty(partition, &state, &recorded)) {
+        explain_wait(partition);
+        return false;
+    }
+    return true;
+}
+
+/* Kafka's controller judges a replica by the directory that it had before the request. So one that
+ * is to lead as soon as it is back has to be reported once more. */
+static bool describe(repl__dir_assignment *assignment, repl_uuid *directory)
+{
+    repl__partition *partition = REPL__OWNER(assignment, repl__partition, directory.assignment);
+    const repl__broker *broker = partition->topic->broker;
+    repl_uuid recorded;
+    if (!has_news(partition, directory) ||
+        repl_meta_image_directory(broker->image, &partition->topic->id, partition->index,
+                                  broker->id, &recorded))
+        return false;
+    partition->directory.may_repeat = !repl__uuid_equal(directory, &recorded);
+    return true;
+}
+
+void repl__partition_report_directory(repl__partition *partition)
+{
+    repl__dir_assignment *assignment = &partition->directory.assignment;
+    repl_uuid directory;
+    if (!has_news(partition, &directory))
+        return;
+    assignment->topic_id = partition->topic->id;
+    assignment->index = partition->index;
+    assignment->describe = describe;
+    repl__controller_assign_directory(partition->topic->broker->lifecycle, assignment);
+}
+
+static int report(repl__partition *partition, repl_error *err)
+{
+    (void)err;
+    repl__partition_report_directory(partition);
+    return 0;
+}
+
+void repl__broker_report_directories(repl__broker *broker)
+{
+    bool could_report = broker->reports_directories;
+    broker->reports_directories = can_report(broker);
+    if (broker->reports_directories && !could_report)
+        (void)repl__broker_each_partition(broker, report, NULL);
+}
