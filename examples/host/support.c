@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -112,6 +114,25 @@ int64_t repl__host_number(const repl_engine *engine, const char *name)
     return strtoll(text, NULL, 10);
 }
 
+int repl__host_read_file(const char *path, size_t most_bytes, char **bytes, size_t *length)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno;
+    /* Pages that are not read into are never touched. */
+    char *room = malloc(most_bytes + 1);
+    *length = room ? fread(room, 1, most_bytes + 1, file) : 0;
+    int failure = !room ? ENOMEM : ferror(file) ? errno : *length > most_bytes ? EFBIG : 0;
+    (void)fclose(file);
+    if (failure || !room) {
+        free(room);
+        return failure;
+    }
+    room[*length] = '\0';
+    *bytes = room;
+    return 0;
+}
+
 int64_t repl__host_now_ms(void)
 {
     struct timespec now;
@@ -163,6 +184,11 @@ static int open_pipe(int ends[2])
     return pipe(ends) || with_flags(ends[0]) < 0 || with_flags(ends[1]) < 0;
 }
 #endif
+
+void repl__socket_send_at_once(int fd)
+{
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+}
 
 void repl__descriptor_close(int *fd)
 {

@@ -52,11 +52,16 @@ int repl__host_each_item(const repl_engine *engine, const char *name,
 /* Of a setting that is a number. */
 int64_t repl__host_number(const repl_engine *engine, const char *name);
 
+/* Returns 0 or an errno value. A NUL follows the bytes, which the caller frees. */
+int repl__host_read_file(const char *path, size_t most_bytes, char **bytes, size_t *length);
+
 int64_t repl__host_now_ms(void);
 
 /* Both give a descriptor that is non-blocking and closed on exec, or -1 with errno set. */
 int repl__socket_open(int family);
 int repl__socket_accept(int listening_fd, struct sockaddr_storage *from);
+/* Turns off the delay by which TCP gathers small writes. */
+void repl__socket_send_at_once(int fd);
 /* Closes it unless it is -1, and makes it so. */
 void repl__descriptor_close(int *fd);
 

@@ -21,6 +21,16 @@ def s3_environment(port: int, secret: str = SECRET_KEY) -> dict[str, str]:
         "AWS_SESSION_TOKEN": "",
         "AWS_REGION": "us-east-1",
         "AWS_CA_BUNDLE": "",
+        "AWS_DEFAULT_REGION": "",
+        "AWS_ENDPOINT_URL": "",
+        "AWS_PROFILE": "",
+        "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
+        "AWS_CONFIG_FILE": "/dev/null",
+        "AWS_WEB_IDENTITY_TOKEN_FILE": "",
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": "",
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI": "",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN": "",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": "",
         "REPL_S3_CONDITIONAL_PUT": "",
     }
 

@@ -1,17 +1,18 @@
-/* libcurl and OpenSSL's libcrypto, loaded when a program first opens an S3 store. Linked in, they
- * and the thirty libraries that they need would be most of repld's start time and idle memory. */
+/* libcurl and OpenSSL's libcrypto, loaded when a program first opens an S3 store. */
 #ifndef HOST_S3_LIBRARIES_H
 #define HOST_S3_LIBRARIES_H
 
 #include <curl/curl.h>
-#include <librepl/env.h>
 #include <openssl/evp.h>
+
+#include "../support.h"
 
 #define LIBCURL_CALLS(X)                                                                           \
     X(global_init)                                                                                 \
     X(global_cleanup)                                                                              \
     X(easy_init)                                                                                   \
     X(easy_cleanup)                                                                                \
+    X(easy_perform)                                                                                \
     X(easy_setopt)                                                                                 \
     X(easy_getinfo)                                                                                \
     X(easy_strerror)                                                                               \

@@ -55,10 +55,26 @@ static void take_object(s3_reply *reply)
         give_up(reply);
 }
 
+static void decode(char *text)
+{
+    char *out = text;
+    for (const char *in = text; *in; in++) {
+        if (*in == '%' && strspn(in + 1, "0123456789abcdefABCDEF") >= 2) {
+            *out++ = (char)strtol((char[]){in[1], in[2], 0}, NULL, 16);
+            in += 2;
+        } else {
+            *out++ = (char)(*in == '+' ? ' ' : *in);
+        }
+    }
+    *out = '\0';
+}
+
 static void end_list_element(s3_reply *reply, const char *name)
 {
     if (reply->depth == 3 && strcmp(name, "Key") == 0) {
         memcpy(reply->key, reply->text, reply->text_length + 1);
+        if (reply->is_encoded)
+            decode(reply->key);
     } else if (reply->depth == 3 && strcmp(name, "Size") == 0) {
         take_size(reply);
     } else if (reply->depth == 2 && strcmp(name, "Contents") == 0) {

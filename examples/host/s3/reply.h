@@ -12,6 +12,7 @@
 typedef struct s3_reply {
     repl_tier_request *request; /* Gets the keys and the next page. */
     const char *prefix;         /* Is cut from each key. */
+    bool is_encoded;            /* Keys come as in a URL's query. */
     char code[64];              /* Of an error. */
     char message[S3_TEXT_BYTES];
     /* Private. */

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "config.h"
-#include "libraries.h"
+#include "keyring.h"
 #include "reply.h"
 #include "signature.h"
 
@@ -45,6 +45,7 @@ typedef struct exchange {
 
 struct s3_store {
     s3_config config;
+    s3_keyring keys;
     libcurl curl;
     libcrypto evp;
     EVP_MD *md5;
@@ -147,6 +148,12 @@ static int32_t result_of_refusal(const exchange *call, long status)
         return REPL_TIER_EXISTS;
     if (status == 429 || strcmp(code, "SlowDown") == 0)
         return REPL_TIER_THROTTLED;
+    if ((strcmp(code, "ExpiredToken") == 0 || strcmp(code, "TokenRefreshRequired") == 0) &&
+        repl__s3_keyring_doubt(&call->store->keys))
+        return REPL_TIER_RETRY;
+    /* A key that was withdrawn may have a successor in its file, for the next request. */
+    if (strcmp(code, "InvalidAccessKeyId") == 0 || strcmp(code, "InvalidToken") == 0)
+        (void)repl__s3_keyring_doubt(&call->store->keys);
     /* BadDigest: the bytes changed on their way, and nothing was stored. */
     if ((status >= 500 && status != 501) || status == 408 || status == 409 ||
         strcmp(code, "RequestTimeout") == 0 || strcmp(code, "BadDigest") == 0)
@@ -189,7 +196,7 @@ static void finish(exchange *call, CURLcode outcome)
 {
     char cause[S3_TEXT_BYTES + 128] = "";
     int32_t result = judge(call, outcome, cause, sizeof cause);
-    repl__s3_config_redact(&call->store->config, cause);
+    repl__s3_keyring_redact(&call->store->keys, cause);
     complete(call->store, call, result, cause);
 }
 
@@ -236,7 +243,8 @@ static void send_exchange(exchange *call, const char *content_md5)
     static const char *const methods[] = {
         [S3_PUT] = "PUT", [S3_GET] = "GET", [S3_LIST] = "GET", [S3_DELETE] = "DELETE"};
     s3_store *store = call->store;
-    s3_message message = {methods[call->verb], call->url, content_md5, call->if_absent};
+    s3_message message = {methods[call->verb], call->url, content_md5, call->if_absent,
+                          &store->keys.current};
     if (call->url)
         call->headers =
             repl__s3_signed_headers(&store->config, &store->curl, &store->evp, &message);
@@ -339,6 +347,7 @@ static void list_objects(void *user, repl_tier_request *request, const char *pre
         return;
     call->reply.request = request;
     call->reply.prefix = call->store->config.prefix;
+    call->reply.is_encoded = call->store->config.lists_encoded;
     call->url = repl__s3_list_url(&call->store->config, prefix, start_after, page);
     send_exchange(call, NULL);
 }
@@ -478,6 +487,8 @@ int repl__s3_open(repl__loop *loop, const char *location, s3_store **out, repl_e
         rc = host_fail(err, REPL_ENOMEM, "cannot start libcurl");
     else if (!store->md5)
         rc = host_fail(err, REPL_EUNSUPPORTED, "S3 needs MD5, which OpenSSL is set up to refuse");
+    else
+        rc = repl__s3_keyring_open(&store->keys, loop, &store->curl, err);
     if (rc) {
         repl__s3_close(store);
         return rc;
@@ -492,6 +503,7 @@ void repl__s3_close(s3_store *store)
         return;
     while (store->exchanges)
         complete(store, store->exchanges, REPL_TIER_RETRY, "the store is closed");
+    repl__s3_keyring_close(&store->keys);
     store->curl.multi_cleanup(store->multi);
     store->curl.global_cleanup();
     store->evp.MD_free(store->md5);

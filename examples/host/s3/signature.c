@@ -43,7 +43,8 @@ char *repl__s3_object_url(const s3_config *config, const char *key)
     FILE *url = open_memstream(&text, &length);
     if (!url)
         return NULL;
-    fprintf(url, "%s%s", config->bucket_url, config->prefix);
+    fputs(config->bucket_url, url);
+    put_encoded(url, config->prefix, true);
     put_encoded(url, key, true);
     return end_text(url, &text);
 }
@@ -63,6 +64,8 @@ char *repl__s3_list_url(const s3_config *config, const char *prefix, const char 
         put_encoded(url, page, false);
         fputc('&', url);
     }
+    if (config->lists_encoded)
+        fputs("encoding-type=url&", url);
     fputs("list-type=2&prefix=", url);
     put_encoded(url, config->prefix, false);
     put_encoded(url, prefix, false);
@@ -129,7 +132,7 @@ static bool sign(const libcrypto *evp, const char *secret, const char *const *st
 }
 
 /* The value of the Authorization header, or NULL. The caller frees it. */
-static char *authorize(const s3_config *config, const libcrypto *evp, const char *method,
+static char *authorize(const s3_config *config, const libcrypto *evp, const s3_message *message,
                        const char *target, const header *headers, const char *moment)
 {
     char names[128] = "";
@@ -139,7 +142,7 @@ static char *authorize(const s3_config *config, const libcrypto *evp, const char
             snprintf(names + used, sizeof names - used, "%s%s", used ? ";" : "", each->name);
     }
     char hash[HASH_TEXT_BYTES];
-    if (!hash_request(evp, method, target, headers, names, hash))
+    if (!hash_request(evp, message->method, target, headers, names, hash))
         return NULL;
     char day[9];
     char scope[sizeof config->region + 32];
@@ -149,9 +152,9 @@ static char *authorize(const s3_config *config, const libcrypto *evp, const char
     snprintf(statement, sizeof statement, ALGORITHM "\n%s\n%s\n%s", moment, scope, hash);
     const char *steps[] = {day, config->region, "s3", "aws4_request", statement, NULL};
     char *value = NULL;
-    if (!sign(evp, config->secret_key, steps, hash) ||
+    if (!sign(evp, message->keys->secret_key, steps, hash) ||
         asprintf(&value, ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s",
-                 config->access_key, scope, names, hash) < 0)
+                 message->keys->access_key, scope, names, hash) < 0)
         return NULL;
     return value;
 }
@@ -181,15 +184,16 @@ struct curl_slist *repl__s3_signed_headers(const s3_config *config, const libcur
     struct tm parts;
     if (!gmtime_r(&now, &parts) || !strftime(moment, sizeof moment, "%Y%m%dT%H%M%SZ", &parts))
         return NULL;
+    const char *token = message->keys->session_token;
     /* Sorted by name. */
     const header headers[] = {{"content-md5", message->content_md5},
                               {"host", host},
                               {"if-none-match", message->if_absent ? "*" : NULL},
                               {"x-amz-content-sha256", PAYLOAD},
                               {"x-amz-date", moment},
-                              {"x-amz-security-token", config->session_token},
+                              {"x-amz-security-token", token[0] ? token : NULL},
                               {NULL, NULL}};
-    char *authorization = authorize(config, evp, message->method, target, headers, moment);
+    char *authorization = authorize(config, evp, message, target, headers, moment);
     struct curl_slist *lines = NULL;
     bool ok = authorization && add_line(curl, &lines, "authorization", authorization);
     free(authorization);

@@ -7,7 +7,7 @@
 #define HOST_S3_SIGNATURE_H
 
 #include "config.h"
-#include "libraries.h"
+#include "credentials.h"
 
 /* Both give a URL in the canonical form that is signed, or NULL. The caller frees it. */
 char *repl__s3_object_url(const s3_config *config, const char *key);
@@ -18,6 +18,7 @@ typedef struct s3_message {
     const char *method, *url;
     const char *content_md5; /* In base64, or NULL. */
     bool if_absent;
+    const s3_credentials *keys;
 } s3_message;
 
 /* All of the message's headers, with Authorization. NULL on failure. */
