@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +30,7 @@ typedef struct channel {
     repl__sockets *sockets;
     struct channel *next, *previous;
     repl_conn *conn;
+    repl__tls_session *session;     /* NULL for plain text. */
     lookup *name;                   /* Until it is connected. */
     const struct addrinfo *untried; /* In name->addresses. */
     bool resolving, connected, input_paused, output_blocked;
@@ -51,6 +50,8 @@ static void close_socket(channel *self)
 {
     if (self->watch.fd < 0)
         return;
+    if (self->session)
+        self->sockets->tls_ops->end(self->session);
     repl__poller_remove(self->sockets->loop->poller, &self->watch);
     close(self->watch.fd);
     self->watch.fd = -1;
@@ -94,30 +95,40 @@ static bool update_interest(channel *self)
     return failure ? fail_with(self, failure) : true;
 }
 
-static bool receive(channel *self)
+/* REPL_EAGAIN if nothing more is to be read in this turn. */
+static int read_some(channel *self, uint8_t *room, size_t capacity, size_t *length, int *reads_left,
+                     repl_error *err)
+{
+    if (self->session)
+        return self->sockets->tls_ops->read(self->session, room, capacity, length, reads_left, err);
+    ssize_t got = *reads_left > 0 ? recv(self->watch.fd, room, capacity, 0) : -1;
+    if (got < 0 && (*reads_left == 0 || errno == EAGAIN || errno == EINTR))
+        return REPL_EAGAIN;
+    if (got <= 0)
+        return host_fail(err, REPL_EEND, "%s", got ? strerror(errno) : "closed by the other end");
+    *length = (size_t)got;
+    *reads_left = *length < capacity ? 0 : *reads_left - 1;
+    return 0;
+}
+
+/* A session is read until it is empty, whatever is left of the reads of its socket. */
+static bool receive(channel *self, int reads_left)
 {
     repl_error err = {.size = sizeof err};
-    for (int reads = 0; reads < READS_PER_TURN; reads++) {
+    int rc = 0;
+    while (!rc && (reads_left > 0 || self->session)) {
         uint8_t *room = NULL;
         size_t capacity = 0;
-        int rc = repl_conn_receive_buffer(self->conn, &room, &capacity, &err);
-        if (rc == REPL_EAGAIN) {
-            self->input_paused = true;
-            return true;
-        }
-        ssize_t length = rc ? 0 : recv(self->watch.fd, room, capacity, 0);
-        if (length < 0)
-            return errno == EAGAIN || errno == EINTR || fail_with(self, errno);
-        if (length > 0)
-            rc = repl_conn_received(self->conn, (size_t)length, &err);
-        if (rc || length == 0) {
-            channel_lose(self, rc ? err.message : "closed by the other end");
-            return false;
-        }
-        if ((size_t)length < capacity)
-            break;
+        size_t length = 0;
+        rc = repl_conn_receive_buffer(self->conn, &room, &capacity, &err);
+        self->input_paused |= rc == REPL_EAGAIN;
+        if (!rc && !(rc = read_some(self, room, capacity, &length, &reads_left, &err)))
+            rc = repl_conn_received(self->conn, length, &err);
     }
-    return true;
+    if (!rc || rc == REPL_EAGAIN)
+        return true;
+    channel_lose(self, err.message);
+    return false;
 }
 
 #ifdef HOST_ON_LINUX
@@ -159,34 +170,44 @@ static ssize_t send_slices(int fd, const repl_slice *slices, size_t count, uint6
     return sendmsg(fd, &message, MSG_NOSIGNAL | (used < count ? MORE_TO_COME : 0));
 }
 
-static bool transmit(channel *self)
+static int send_plain(channel *self, repl_output *output, repl_error *err)
 {
-    repl_output *output = repl_conn_output(self->conn);
-    repl_error err = {.size = sizeof err};
-    self->output_blocked = false;
-    while (!self->is_reset && !self->output_blocked && repl_output_pending(output) > 0) {
+    int rc = 0;
+    while (!rc && !self->output_blocked && repl_output_pending(output) > 0) {
         repl_slice slices[SLICES_PER_SEND];
         size_t count = 0;
         uint64_t offered = 0;
-        int rc = repl_output_peek(output, slices, SLICES_PER_SEND, &count, &err);
-        ssize_t sent = rc ? 0 : send_slices(self->watch.fd, slices, count, &offered);
-        if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
-            self->is_reset = true;
-        else if (sent < 0 && errno != EAGAIN && errno != EINTR)
-            return fail_with(self, errno);
+        if ((rc = repl_output_peek(output, slices, SLICES_PER_SEND, &count, err)))
+            return rc;
+        ssize_t sent = send_slices(self->watch.fd, slices, count, &offered);
+        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+            return host_fail_os(err, errno, "cannot send");
+        if (sent == 0)
+            return host_fail(err, REPL_EIO, "a file ended before the range being sent");
         if (sent > 0)
-            rc = repl_output_advance(output, (uint64_t)sent, &err);
-        if (rc || sent == 0) {
-            channel_lose(self, rc ? err.message : "a file ended before the range being sent");
-            return false;
-        }
-        self->output_blocked = !self->is_reset && (sent < 0 || (uint64_t)sent < offered);
+            rc = repl_output_advance(output, (uint64_t)sent, err);
+        self->output_blocked = sent < 0 || (uint64_t)sent < offered;
     }
-    if (self->is_reset && repl_output_advance(output, repl_output_pending(output), &err)) {
+    return rc;
+}
+
+static bool transmit(channel *self)
+{
+    const repl__tls_ops *tls = self->sockets->tls_ops;
+    repl_output *output = repl_conn_output(self->conn);
+    repl_error err = {.size = sizeof err};
+    self->output_blocked = false;
+    int rc = self->is_reset  ? 0
+             : self->session ? tls->send(self->session, output, &err)
+                             : send_plain(self, output, &err);
+    self->is_reset |= rc && (err.os_errno == EPIPE || err.os_errno == ECONNRESET);
+    if (self->is_reset)
+        rc = repl_output_advance(output, repl_output_pending(output), &err);
+    else if (self->session)
+        self->output_blocked = tls->is_blocked(self->session);
+    if (rc)
         channel_lose(self, err.message);
-        return false;
-    }
-    return true;
+    return !rc;
 }
 
 static int pending_error(int fd)
@@ -202,19 +223,55 @@ static void on_traffic(repl__watch *watch, uint32_t events)
     self->is_reset |= (events & WATCH_BROKEN) != 0;
     if ((events & WATCH_OUT || self->is_reset) && !transmit(self))
         return;
-    if ((events & WATCH_IN || self->is_reset) && !receive(self))
+    if ((events & WATCH_IN || self->is_reset) && !receive(self, READS_PER_TURN))
         return;
     update_interest(self);
 }
 
-static bool start_traffic(channel *self)
+/* A session may hold bytes that came with the end of its handshake. */
+static void start_traffic(channel *self)
 {
-    int on = 1;
-    /* Fails on a socket that is not TCP, which has no delay to turn off. */
-    (void)setsockopt(self->watch.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     self->connected = true;
     self->watch.ready = on_traffic;
-    return transmit(self) && update_interest(self);
+    if (transmit(self) && receive(self, 0))
+        update_interest(self);
+}
+
+static void finish_dialing(channel *self)
+{
+    repl_conn_connected(self->conn, NULL);
+    start_traffic(self);
+}
+
+static void on_handshake(repl__watch *watch, uint32_t events)
+{
+    (void)events;
+    channel *self = watch->context;
+    const repl__tls_ops *tls = self->sockets->tls_ops;
+    repl_error err = {.size = sizeof err};
+    int rc = tls->handshake(self->session, &err);
+    self->output_blocked = tls->is_blocked(self->session);
+    if (rc == REPL_EAGAIN)
+        update_interest(self);
+    else if (rc)
+        channel_lose(self, err.message);
+    else
+        finish_dialing(self);
+}
+
+static void start_handshake(channel *self)
+{
+    repl__sockets *sockets = self->sockets;
+    repl__tls_side side = {repl_conn_listener(self->conn), repl_conn_protocol(self->conn), false};
+    repl_error err = {.size = sizeof err};
+    if (repl__tls_find(&sockets->tls_ops, &err) ||
+        sockets->tls_ops->dial(&sockets->tls, sockets->loop, &side, self->watch.fd,
+                               repl_conn_host(self->conn), &self->session, &err)) {
+        channel_lose(self, err.message);
+        return;
+    }
+    self->watch.ready = on_handshake;
+    on_handshake(&self->watch, 0);
 }
 
 static int start_connect(channel *self, const struct addrinfo *address)
@@ -251,8 +308,11 @@ static void on_dialed(repl__watch *watch, uint32_t events)
     }
     lookup_free(self->name);
     self->name = NULL;
-    if (start_traffic(self))
-        repl_conn_connected(self->conn, NULL);
+    repl__socket_send_at_once(watch->fd);
+    if (repl_conn_protocol(self->conn) & REPL_PROTOCOL_SSL)
+        start_handshake(self);
+    else
+        finish_dialing(self);
 }
 
 static void look_up(lookup *name, int flags)
@@ -327,13 +387,34 @@ static void dial(repl__sockets *sockets, repl_conn *conn)
         use_lookup(self);
 }
 
-void repl__sockets_adopt(repl__sockets *sockets, int fd, repl_conn *conn)
+int repl__sockets_prepare_tls(repl__sockets *sockets, const repl__tls_side *side, repl_error *err)
+{
+    if (!(side->protocol & REPL_PROTOCOL_SSL))
+        return 0;
+    int rc = repl__tls_find(&sockets->tls_ops, err);
+    return rc ? rc : sockets->tls_ops->prepare(&sockets->tls, sockets->loop, side, err);
+}
+
+int repl__sockets_prepare_client(repl__sockets *sockets, repl_error *err)
+{
+    char name[32] = "";
+    (void)repl_engine_get(sockets->loop->engine, "security.protocol", name, sizeof name, NULL);
+    repl__tls_side side = {"", strstr(name, "SSL") ? REPL_PROTOCOL_SSL : 0, false};
+    return repl__sockets_prepare_tls(sockets, &side, err);
+}
+
+void repl__sockets_adopt(repl__sockets *sockets, int fd, repl__tls_session *session,
+                         repl_conn *conn)
 {
     channel *self = channel_new(sockets, fd, conn);
-    if (self)
+    if (self) {
+        self->session = session;
         start_traffic(self);
-    else
-        close(fd);
+        return;
+    }
+    if (session)
+        sockets->tls_ops->end(session);
+    close(fd);
 }
 
 size_t repl__sockets_count_with(const repl__sockets *sockets, const char *host)
@@ -364,7 +445,8 @@ static void resume_input(channel *self)
     if (!self || !self->connected)
         return;
     self->input_paused = false;
-    update_interest(self);
+    if (receive(self, 0))
+        update_interest(self);
 }
 
 bool repl__sockets_handle_event(repl__sockets *sockets, const repl_event *event)
@@ -393,4 +475,6 @@ void repl__sockets_close_all(repl__sockets *sockets)
         next = self->next;
         channel_lose(self, "the program is stopping");
     }
+    if (sockets->tls)
+        sockets->tls_ops->release(sockets->tls);
 }

@@ -44,6 +44,8 @@ static void on_bell(repl__watch *watch, uint32_t events)
     repl__bell_silence(&host->bell);
     repl__pool_deliver(host->jobs.workers);
     repl__pool_deliver(host->loop.errands);
+    if (atomic_exchange(&host->wants_reload, false) && host->sockets.tls)
+        host->sockets.tls_ops->reload(host->sockets.tls);
     repl__mailbox_deliver(&host->mailbox);
 }
 
@@ -113,6 +115,9 @@ static int check_no_thread(const repl_host *host, repl_error *err)
 int repl_host_turn(repl_host *host, int64_t most_wait_ms, repl_error *err)
 {
     int rc = check_no_thread(host, err);
+    if (!rc && !host->has_turned && !host->service)
+        rc = repl__sockets_prepare_client(&host->sockets, err);
+    host->has_turned = true;
     if (!rc)
         rc = repl__host_step(host, host->service && outcome(host, NULL) ? 0 : most_wait_ms, err);
     return rc ? rc : outcome(host, err);
@@ -267,6 +272,9 @@ static int make_engine(repl_host *host, const repl_host_options *options, repl_e
         env.flags |= REPL_ENV_HOST_JOBS;
     if (!env.look_up)
         env.look_up = repl__host_look_up;
+    const repl__tls_ops *tls = NULL;
+    if (!env.crypto && !repl__tls_find(&tls, NULL))
+        env.crypto = tls->crypto;
     host->loop.out = (repl__reporter){.message = env.message, .user = env.user};
     if (rc || (rc = repl_engine_new(&env, &host->loop.engine, err)) ||
         (rc = apply_settings(host->loop.engine, SERVICE_DEFAULTS, err)))

@@ -23,9 +23,9 @@ static int read_doors(repl__listeners *self, const repl_engine *engine, repl_err
     repl_listener listener = {.size = sizeof listener};
     int rc = 0;
     while (!(rc = repl_engine_listener_at(engine, self->count, &listener, err))) {
-        if (listener.protocol != REPL_PROTOCOL_PLAINTEXT)
-            return host_fail(err, REPL_EINVAL, "listener %s: TLS and SASL are not supported",
-                             listener.name);
+        repl__tls_side side = {listener.name, listener.protocol, true};
+        if ((rc = repl__sockets_prepare_tls(self->sockets, &side, err)))
+            return rc;
         repl__door *doors = realloc(self->doors, (self->count + 1) * sizeof *doors);
         if (!doors)
             return host_fail_memory(err);
@@ -44,6 +44,8 @@ int repl__listeners_read(repl__listeners *self, repl__sockets *sockets, repl_err
     self->socket_budget = (size_t)(files.rlim_cur / 2);
     self->most_per_address = (size_t)repl__host_number(engine, "max.connections.per.ip");
     int rc = read_doors(self, engine, err);
+    if (!rc)
+        rc = repl__sockets_prepare_client(sockets, err);
     return rc ? rc : repl__host_each_item(engine, "repl.peers", add_peer, &self->peers, err);
 }
 
@@ -51,33 +53,52 @@ static const char *find_refusal(const repl__listeners *self, const repl__remote_
                                 bool is_peer)
 {
     size_t most_sockets = self->socket_budget / 8 * (is_peer ? PEER_EIGHTHS : CLIENT_EIGHTHS);
-    size_t open_sockets = self->sockets->count;
+    size_t open_sockets = self->sockets->count + self->handshakes.count;
     if (open_sockets >= most_sockets)
         return "too many connections for the limit on open files";
     if (open_sockets >= self->most_per_address &&
-        repl__sockets_count_with(self->sockets, from->host) >= self->most_per_address)
+        repl__sockets_count_with(self->sockets, from->host) +
+                repl__handshakes_count_with(&self->handshakes, from->host) >=
+            self->most_per_address)
         return "the address has reached max.connections.per.ip";
     return NULL;
+}
+
+static void serve(void *context, int fd, repl__tls_session *session,
+                  const repl__remote_address *from, const char *principal)
+{
+    const repl__door *door = context;
+    repl__listeners *self = door->all;
+    uint32_t flags = repl__address_ranges_have(&self->peers, &from->ip) ? REPL_ACCEPT_PEER : 0;
+    repl_error err = {.size = sizeof err};
+    repl_conn *conn = NULL;
+    if (!repl_node_accept_on(self->node, door->listener.name, principal, from->host, from->port,
+                             flags, NULL, &conn, &err)) {
+        repl__sockets_adopt(self->sockets, fd, session, conn);
+        return;
+    }
+    repl__report_closing(&self->sockets->loop->out, from->host, from->port, err.message);
+    if (session)
+        self->sockets->tls_ops->end(session);
+    close(fd);
 }
 
 static void admit(void *context, int fd, const repl__remote_address *from)
 {
     const repl__door *door = context;
     repl__listeners *self = door->all;
-    bool is_peer = repl__address_ranges_have(&self->peers, &from->ip);
-    const char *refusal = find_refusal(self, from, is_peer);
-    repl_error err = {.size = sizeof err};
-    repl_conn *conn = NULL;
-    if (!refusal &&
-        repl_node_accept_on(self->node, door->listener.name, NULL, from->host, from->port,
-                            is_peer ? REPL_ACCEPT_PEER : 0, NULL, &conn, &err))
-        refusal = err.message;
+    const char *refusal =
+        find_refusal(self, from, repl__address_ranges_have(&self->peers, &from->ip));
     if (refusal) {
         repl__report_closing(&self->sockets->loop->out, from->host, from->port, refusal);
         close(fd);
-    } else {
-        repl__sockets_adopt(self->sockets, fd, conn);
+        return;
     }
+    repl__socket_send_at_once(fd);
+    if (door->listener.protocol & REPL_PROTOCOL_SSL)
+        repl__handshakes_add(&self->handshakes, fd, from, &door->listener, context);
+    else
+        serve(context, fd, NULL, from, NULL);
 }
 
 static void settle_address(repl__door *door)
@@ -135,6 +156,7 @@ int repl__listeners_advertise(const repl__listeners *self, repl_error *err)
 int repl__listeners_start(repl__listeners *self, repl_node *node, repl_error *err)
 {
     self->node = node;
+    self->handshakes = (repl__handshakes){.sockets = self->sockets, .secured = serve};
     for (repl__door *door = self->doors; door < self->doors + self->count; door++) {
         int rc = repl__acceptor_start(&door->acceptor, admit, door, err);
         if (rc)
@@ -161,6 +183,7 @@ const repl__door *repl__listeners_find(const repl__listeners *self, const char *
 
 void repl__listeners_close(repl__listeners *self)
 {
+    repl__handshakes_close(&self->handshakes);
     for (size_t i = 0; i < self->count; i++)
         repl__acceptor_close(&self->doors[i].acceptor);
 }

@@ -3,7 +3,7 @@
 #define HOST_LISTENERS_H
 
 #include "acceptor.h"
-#include "channel.h"
+#include "handshakes.h"
 
 typedef struct repl__door {
     struct repl__listeners *all;
@@ -18,6 +18,7 @@ typedef struct repl__listeners {
     repl_node *node;
     repl__door *doors;
     size_t count;
+    repl__handshakes handshakes;
     repl__address_ranges peers;
     size_t socket_budget, most_per_address;
 } repl__listeners;

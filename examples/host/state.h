@@ -23,7 +23,7 @@ struct repl_host {
 
     atomic_bool wants_stop, wants_reload, wants_thread_back;
     pthread_t thread;
-    bool has_thread;
+    bool has_turned, has_thread;
     repl_error thread_fault;
 };
 

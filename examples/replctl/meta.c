@@ -206,6 +206,7 @@ static const char *find_conflict(const request *wanted)
 int command_meta(int argc, char **argv)
 {
     request wanted = {.offset = -1, .base_offset = -1, .timeout_ms = 10000};
+    const char *config = NULL;
     const flag flags[] = {
         {"--offset", "N", "stop after the record at this offset", .number = &wanted.offset},
         {"--records", NULL, "list the records, not the image", .on = &wanted.records},
@@ -222,6 +223,7 @@ int command_meta(int argc, char **argv)
          .on = &wanted.allow_loss},
         {"--controller", "HOST:PORT", "ask a live quorum; commas separate several addresses",
          .text = &wanted.controllers},
+        {"--config", "FILE", "a Kafka client's properties, for TLS and SASL", .text = &config},
         {"--watch", NULL, "then print each change as it is committed", .on = &wanted.watch},
         {"--timeout-ms", "MS", "give up on a silent quorum after this long (10000)",
          .number = &wanted.timeout_ms, .least = 1, .most = INT32_MAX},
@@ -246,6 +248,8 @@ int command_meta(int argc, char **argv)
     repl_error err = {.size = sizeof err};
     repl_host *host = NULL;
     int rc = command_host(&host, &err);
+    if (!rc && config)
+        rc = repl_engine_load_properties(repl_host_engine(host), config, &err);
     if (!rc)
         rc = serve(host, &wanted, &err);
     repl_host_close(host, NULL);
