@@ -81,7 +81,7 @@ static bool members_equal(const repl__field *field, bool is_array, const uint8_t
     if (x.count != y.count || (field->nullable && !x.data != !y.data))
         return false;
     if (!is_array)
-        return !x.count || !memcmp(x.data, y.data, x.count);
+        return !x.data || !y.data || !memcmp(x.data, y.data, x.count);
     size_t step = repl__item_bytes(field);
     for (size_t at = 0; at < x.count * step; at += step)
         if (!members_equal(field, false, (const uint8_t *)x.data + at,

@@ -39,7 +39,7 @@ static int write_length(encoder *enc, const repl__field *field, bool is_array, r
                        repl__field_nullable(field, enc->format);
     int64_t length = may_be_null && !run.data ? -1 : (int64_t)run.count;
     if (field->is_optional)
-        repl__put_i8(enc->out, run.count ? 1 : -1);
+        repl__put_i8(enc->out, (int8_t)(run.count ? 1 : field->tagged ? 0 : -1));
     else if (enc->format.flexible)
         repl__put_uvarint(enc->out, (uint64_t)(length + 1));
     else if (is_string)
@@ -141,7 +141,9 @@ static int write_tagged(encoder *enc, const repl__field *field, const uint8_t *v
 
 static bool has_tagged_value(const repl__field *field, repl__format format, const uint8_t *value)
 {
-    return field->tagged && repl__field_in(field, format) && !is_default(field, format, value);
+    /* Kafka takes an absent tag for a struct of defaults, so a null struct is written. */
+    return field->tagged && repl__field_in(field, format) &&
+           (field->is_optional || !is_default(field, format, value));
 }
 
 static int write_struct(encoder *enc, const repl__layout *layout, const uint8_t *value)

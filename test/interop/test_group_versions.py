@@ -33,7 +33,7 @@ SETTINGS = {
 LONG_MS = 1_000_000
 
 
-def step(api: str, since: int = 0, until: int = 99, **request: object) -> Json:
+def step(api: str, since: int = 0, until: int = 99, /, **request: object) -> Json:
     return {"api": api, "since": since, "until": until, "request": request}
 
 

@@ -199,7 +199,7 @@ bool repl__member_set_info(repl__group_member *member, const repl__member_value 
     if (!copy)
         return false;
     repl__names_sort(&copy->topics);
-    /* Kafka takes a member that offers no classic protocol for one with the consumer protocol. */
+    /* A classic member always has a protocol, and other code relies on that. */
     if (copy->classic.count && !copy->classic.items->protocols.count)
         copy->classic.count = 0;
     size_t counted = 0;

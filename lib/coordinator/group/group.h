@@ -82,6 +82,7 @@ typedef struct repl__group {
     bool is_changing_type; /* Its tombstone does not free it. */
     repl__table offset_topics;
     size_t offset_count;
+    int64_t lag, lag_until_ms; /* The last figure, and how long a large node reports it. */
     repl__table members_by_id, instances;
     repl__link members;                 /* In the order of joining. Pending ones are not in it. */
     size_t member_count, classic_count; /* Of that list; those with the classic protocol. */

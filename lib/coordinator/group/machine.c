@@ -8,6 +8,9 @@
 #include "coordinator/group/sweep.h"
 #include "meta/image.h"
 
+#define LEAST_OFFSETS_TO_KEEP_LAG 10000
+#define OFFSETS_PER_MS_OF_KEEPING 100
+
 /* Each allocation of the state begins with its size, so that one limit covers all that it holds. */
 static void *counted_resize(void *user, void *ptr, size_t bytes)
 {
@@ -162,17 +165,30 @@ static void image_changed(repl__shard *shard, const repl_meta_delta *delta)
     groups->totals->noted_offset = shard->broker->image->provenance.offset;
 }
 
+/* Lag takes a look at every offset. The more a node has, the longer it keeps a figure, so that a
+ * host that asks often spends about a hundredth of its time on this. */
+static int64_t lag_of(repl__group *group, int64_t now_ms)
+{
+    size_t offsets = group->home->totals->offsets;
+    if (offsets < LEAST_OFFSETS_TO_KEEP_LAG || now_ms >= group->lag_until_ms) {
+        group->lag = repl__offsets_lag(group);
+        group->lag_until_ms = now_ms + (int64_t)(offsets / OFFSETS_PER_MS_OF_KEEPING);
+    }
+    return group->lag;
+}
+
 static void add_stats(repl__shard *shard, repl__coordinator_stats *stats)
 {
     const repl__groups *groups = shard->state;
+    int64_t now_ms = repl__now_ms(shard->engine);
     REPL__LIST_EACH (at, &groups->all) {
-        const repl__group *group = REPL__OWNER(at, repl__group, link);
+        repl__group *group = REPL__OWNER(at, repl__group, link);
         stats->groups++;
         stats->members += group->member_count;
         stats->offsets += group->offset_count;
         if (stats->each_group)
             stats->each_group(stats->user, group->id.name, group->member_count,
-                              repl__offsets_lag(group));
+                              lag_of(group, now_ms));
     }
 }
 

@@ -345,7 +345,7 @@ TEST(the_topic_list_of_an_old_kafka_gets_its_tombstone)
     groups_finish();
 }
 
-TEST(kafkas_two_ways_to_store_a_member_that_is_not_classic_are_read)
+TEST(a_member_that_is_not_classic_has_a_null_in_its_tag_as_in_kafka)
 {
     /* The tag holds a null, or a struct with no protocols. */
     static const uint8_t tags[][9] = {{1, 0, 1, 0}, {1, 0, 7, 1, 0, 0, 0, 0, 1}};
@@ -358,6 +358,11 @@ TEST(kafkas_two_ways_to_store_a_member_that_is_not_classic_are_read)
         OK(repl__decode(repl__group_schemas[REPL__GROUP_RECORD_MEMBER]->value,
                         (repl__format){0, true}, &in, &a->g->arena, &value, ERR));
         IS(value.classic.count, i);
+        repl__buffer out = repl__buffer_on(a->g->arena.mem);
+        OK(repl__encode(repl__group_schemas[REPL__GROUP_RECORD_MEMBER]->value,
+                        (repl__format){0, true}, &value, &out, ERR));
+        ck_assert(out.length == (size_t)(in.at - bytes) && !memcmp(out.data, bytes, out.length));
+        repl__buffer_release(&out);
         groups_plant(REPL__GROUP_RECORD_MEMBER,
                      (repl__group_key){repl__span_of("g"), .member_id = repl__span_of("a")}, 0,
                      &value);
