@@ -141,6 +141,11 @@ int repl__load_flush_indexes(repl__load *load, repl_error *err);
 int repl__load_keep_work(repl__load *load, const repl__fd *fd, repl_error *err);
 int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err);
 
+/* Among the flags of a reset intent's resume record: the old segments become kept files. */
+#define REPL__INTENT_KEEPS 0x10000U
+/* And: nobody decided the new start. */
+#define REPL__INTENT_INFERRED 0x20000U
+
 /* What a survey finishes: a reset whose intent is on disk (reset.c), and the files of a compaction
  * (swap.c). */
 int repl__reset_finish(const repl__dir *dir, const repl__listing *listing, repl_error *err);
