@@ -56,13 +56,13 @@ static void tell_item(const visitor *self, const char *name, const repl__field *
 static void tell_array(const visitor *self, const repl__field *field, repl__format format,
                        repl__sequence items)
 {
-    if (!items.data && repl__field_nullable(field, format)) {
+    if (!items.data && (field->is_optional || repl__field_nullable(field, format))) {
         tell(self, (repl_dump_field){.kind = REPL_FIELD_NULL, .name = field->name});
     } else if (field->is_optional) {
         tell_item(self, field->name, field, format, items.data);
     } else {
         tell(self, (repl_dump_field){.kind = REPL_FIELD_LIST, .name = field->name});
-        for (size_t i = 0; i < items.count; i++)
+        for (size_t i = 0; items.data && i < items.count; i++)
             tell_item(self, NULL, field, format,
                       (const uint8_t *)items.data + i * repl__item_bytes(field));
         tell(self, (repl_dump_field){.kind = REPL_FIELD_LIST_END});
