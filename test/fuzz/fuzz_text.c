@@ -9,6 +9,9 @@ static void parse_properties(world *w, repl__span text)
 {
     memfs_put(w->disk, "/properties", text.data, text.length);
     repl_engine_load_properties(w->engine, "/properties", ERR);
+    repl_listener listener = {.size = sizeof listener};
+    for (size_t i = 0; !repl_engine_listener_at(w->engine, i, &listener, ERR); i++)
+        REQUIRE(listener.name[0] && listener.protocol <= REPL_PROTOCOL_SASL_SSL);
 }
 
 static void parse_offsets(world *w, repl__span text)

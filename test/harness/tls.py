@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import ssl
 from pathlib import Path
 
@@ -58,4 +59,6 @@ class TlsClient(Client):
         if own:
             context.load_cert_chain(own)
         super().__init__(port)
+        # Each record is a write of its own.
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = self.tls = context.wrap_socket(self.socket, server_hostname="127.0.0.1")

@@ -95,7 +95,7 @@ def mock(tmp_path: Path) -> Iterator[Mock]:
 def test_the_shared_files_are_read_as_people_save_them(mock: Mock) -> None:
     (mock.files / "credentials").write_bytes(
         f"\ufeff[default]\r\naws_access_key_id=first ; old\r\naws_secret_access_key = {SECRET}\r\n"
-        f"# a comment\r\n[ work ]\r\n  AWS_ACCESS_KEY_ID = second\r\n  aws_session_token=t==".encode()
+        "# note\r\n[ work ]\r\n  AWS_ACCESS_KEY_ID = second\r\n  aws_session_token=t==".encode()
     )
     (mock.files / "config").write_text(
         f"[profile work]\naws_access_key_id=outranked\naws_secret_access_key={SECRET}\n"
