@@ -21,6 +21,7 @@ from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_s3, run_program
 from bench.jvm import JAVA, end_java, java_version
 from bench.replication import measure_replication
+from bench.tls import measure_tls
 from harness.process import Process
 from harness.tools import BUILD
 
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "restart": produce.measure_restart,
     "threads": one_server.measure_threads,
     "server": one_server.measure_server,
+    "tls": measure_tls,
     "partitions": one_server.measure_partitions,
     "admin": admin.measure_admin,
     "coordinator": coordinator.measure_coordinator,

@@ -117,6 +117,8 @@ ROWS = [
     Row("Allocations in steady fetch rounds", "allocations in steady fetch rounds", {}, ceiling=0),
     Row("CPU to take from kcat", "take from kcat", {KAFKA: 3}),
     Row("CPU to serve to kcat", "serve to kcat", {KAFKA: 1.5, "sendfile": 1 / 1.1}, True),
+    Row("CPU to serve to kcat over TLS", "serve over TLS", {KAFKA: 2}),
+    Row("CPU to take from kcat over TLS", "take over TLS", {KAFKA: 2}),
     copy("1 partition", 3, 0.7),
     copy("1,000 partitions", 2, 0.8),
     Row("A follower's delay in learning of a commit", "news of a commit", {}, ceiling=5),
