@@ -100,6 +100,24 @@ static void print_node(FILE *out, const repl_node_stats *now)
         print_all(out, &(metric){rows[i].name, rows[i].help, (int64_t)rows[i].value}, 1);
 }
 
+static void print_backup(FILE *out, const repl_node_stats *now)
+{
+    const metric metrics[] = {
+        {"backup_age_ms", "How far the tier may be behind, or -1.", now->backup_age_ms},
+        {"source_silence_ms", "Since a mirror's source last answered, or -1.",
+         now->source_silence_ms},
+        {"source_refusals", "Topics, ACLs and groups that a mirror may not read.",
+         (int64_t)now->source_refusals},
+        {"missed_offsets_total", "Offsets that expired before a mirror copied them.",
+         (int64_t)now->missed_offsets},
+        {"tail_objects", "Tail objects in the tier.", (int64_t)now->tail_objects},
+        {"tail_uploads_total", "Tail objects uploaded.", (int64_t)now->tail_uploads},
+        {"upload_errors_total", "Uploads of tails or segments that failed.",
+         (int64_t)now->upload_errors},
+    };
+    print_all(out, metrics, COUNT(metrics));
+}
+
 static metric partition_metric(const repl_node_partition *now, size_t column)
 {
     const metric metrics[] = {
@@ -112,6 +130,8 @@ static metric partition_metric(const repl_node_partition *now, size_t column)
         {"partition_high_watermark", "Records below it are committed.", now->high_watermark},
         {"partition_durable_offset", "Records below it are synced.", now->durable_offset},
         {"partition_lag", "Offsets behind the source, or of the slowest follower.", now->lag},
+        {"partition_uploaded_offset", "Records below it are in the tier, or -1.",
+         now->uploaded_offset},
         {0},
     };
     return metrics[column];
@@ -190,6 +210,7 @@ void repl__metrics_print(FILE *out, const repl_node *node, const repl_progress *
     repl_node_get_stats(node, &stats, NULL);
     print_recovery(out, repl_node_store(node), recovery);
     print_node(out, &stats);
+    print_backup(out, &stats);
     print_partitions(out, node);
     print_groups(out, node);
 }

@@ -33,11 +33,12 @@ static int add_topic(void *context, const char *text, repl_error *err)
     return name ? 0 : host_fail_memory(err);
 }
 
-static int read_topics(repl__node_choices *result, const repl_engine *engine, repl_error *err)
+static int read_topics(repl__node_choices *result, repl_engine *engine, repl_error *err)
 {
     int rc = repl__host_each_item(engine, "repl.topics", add_topic, result, err);
-    if (!rc && result->mode == REPL_NODE_MIRROR && result->topic_count == 0)
-        return host_fail(err, REPL_EINVAL, "name the topics to mirror with --topic (repl.topics)");
+    if (!rc && result->mode == REPL_NODE_MIRROR && result->topic_count == 0 &&
+        !repl__host_has_setting(engine, "repl.mirror.topic.pattern"))
+        return repl_engine_set(engine, "repl.mirror.topic.pattern", ".*", err);
     if (!rc && result->mode == REPL_NODE_BROKER && result->topic_count > 0)
         return host_fail(err, REPL_EINVAL,
                          "a broker takes no --topic (repl.topics): create topics with Kafka's "
@@ -123,7 +124,7 @@ static int read_mode(repl__node_choices *result, const repl_engine *engine,
     return rc ? rc : read_text(engine, name, given->source, &result->source, err);
 }
 
-int repl__node_choices_read(repl__node_choices *result, const repl_engine *engine, const char *dir,
+int repl__node_choices_read(repl__node_choices *result, repl_engine *engine, const char *dir,
                             const repl_node_options *given, repl_error *err)
 {
     int rc = read_dir(result, engine, dir, err);

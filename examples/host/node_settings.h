@@ -19,7 +19,7 @@ typedef struct repl__node_choices {
 } repl__node_choices;
 
 /* dir may be NULL. Release the result after a failure too. */
-int repl__node_choices_read(repl__node_choices *result, const repl_engine *engine, const char *dir,
+int repl__node_choices_read(repl__node_choices *result, repl_engine *engine, const char *dir,
                             const repl_node_options *given, repl_error *err);
 void repl__node_choices_release(repl__node_choices *choices);
 

@@ -17,7 +17,7 @@ static const command commands[] = {
     {"recover", command_recover, "DIR...",
      "recover a stopped broker's directory and mark it clean"},
     {"repair", command_repair, "PATH", "show what would mend it; change it only with --apply"},
-    {"tier", command_tier, "ls|restore URL", "list a tier, or write it out as a data directory"},
+    {"tier", command_tier, "ACTION URL", "ls, verify or restore a tier and its backup"},
     {"meta", command_meta, "[PATH]", "show the metadata of a snapshot, a log or a live quorum"},
     {"adopt", command_adopt, "DIR", "enter a backup's partitions in a freshly formatted cluster"},
     {0},

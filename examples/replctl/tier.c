@@ -1,22 +1,26 @@
-/* replctl tier: lists a tier, or writes it out as a data directory. It never writes to the tier. */
+/* replctl tier: lists a tier, checks it, or restores it. It never writes to the tier. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "common/error.h"
 #include "common/json.h"
 #include "common/progress.h"
 #include "replctl/commands.h"
+#include "replctl/timestamp.h"
+
+/* Room for the read-ahead of every partition that a restore reads at once. */
+#define CACHE_BYTES "201326592"
 
 typedef struct session {
     bool as_json;
     text_list topics; /* Names or ids; empty for all. */
-    const char *directory;
-    repl_engine *engine;
+    repl_restore_options restore;
+    progress_bar bar;
     repl_host *host;
     repl_tier *tier;
     size_t partition_count;
-    repl_store *store;
     repl_error error;
 } session;
 
@@ -71,27 +75,6 @@ static int check_topics_exist(session *work)
             return set_error(&work->error, REPL_ENOTFOUND, "the tier has no topic '%s'",
                              work->topics.items[i]);
     }
-    return 0;
-}
-
-/* A topic that was deleted and made again has a new id, and a directory can hold only one. */
-static int check_restorable(session *work)
-{
-    partition last = {0};
-    for (size_t index = 0; index < work->partition_count; index++) {
-        partition part = partition_at(work, index);
-        if (!is_chosen(work, &part))
-            continue;
-        if (strcmp(part.name.topic, last.name.topic) == 0 && strcmp(part.id, last.id) != 0)
-            return set_error(&work->error, REPL_EEXIST,
-                             "the tier has two topics named %s, with ids %s and %s: choose one "
-                             "with --topic ID",
-                             part.name.topic, last.id, part.id);
-        last = part;
-    }
-    if (!work->partition_count)
-        return set_error(&work->error, REPL_ENOTFOUND,
-                         "the tier holds no segments; is it the right bucket and prefix?");
     return 0;
 }
 
@@ -179,88 +162,154 @@ static int list_partition(session *work, partition *part)
                      part->info.hole_offset);
 }
 
-static int restore_partition(session *work, partition *part)
+static int partition_failed(const session *work, const partition *part, int rc, int status)
 {
-    repl_log *log = NULL;
-    int rc = repl_store_add(work->store, part->name.topic, part->name.partition,
-                            &part->name.topic_id, &log, &work->error);
-    if (rc)
-        return rc;
-    progress_bar bar = {0};
-    do {
-        repl_log_info done = {.size = sizeof done};
-        rc = repl_tier_log_restore(part->remote, log, &work->error);
-        if (rc == REPL_EAGAIN && repl_log_describe(log, &done, NULL) == 0 &&
-            done.length_bytes < part->info.length_bytes)
-            progress_show(&bar, part->name.topic, done.length_bytes, part->info.length_bytes, -1,
-                          NULL);
-    } while (waited(work, &rc));
-    progress_clear(&bar);
-    if (rc)
-        return rc;
-    if (work->as_json) {
-        json out = json_on(stdout);
-        begin_partition_json(&out, part);
-        json_end_object(&out);
-    } else {
-        fputs("restored ", stdout);
-        print_partition(part);
-    }
-    return 0;
+    repl_error named;
+    fill_error(&named, rc, "%s-%" PRId32 ": %s", part->name.topic, part->name.partition,
+               work->error.message);
+    int failure = command_failed(&named);
+    return failure > status ? failure : status;
 }
 
 /* One partition's failure does not stop the others. */
-static int visit_partitions(session *work)
+static int list(session *work)
 {
+    int rc;
+    do
+        rc = repl_tier_scan(work->tier, &work->partition_count, &work->error);
+    while (waited(work, &rc));
+    if (rc || check_topics_exist(work))
+        return command_failed(&work->error);
     int status = STATUS_OK;
     for (size_t index = 0; index < work->partition_count; index++) {
         partition part = partition_at(work, index);
         if (!is_chosen(work, &part))
             continue;
-        int rc = repl_tier_log_open(work->tier, &part.name, &part.remote, &work->error);
+        rc = repl_tier_log_open(work->tier, &part.name, &part.remote, &work->error);
         if (!rc) {
             do
                 rc = repl_tier_log_describe(part.remote, &part.info, &work->error);
             while (waited(work, &rc));
         }
         if (!rc)
-            rc = work->store ? restore_partition(work, &part) : list_partition(work, &part);
+            rc = list_partition(work, &part);
         repl_tier_log_close(part.remote);
-        if (!rc)
-            continue;
-        repl_error named;
-        fill_error(&named, rc, "%s-%" PRId32 ": %s", part.name.topic, part.name.partition,
-                   work->error.message);
-        int failure = command_failed(&named);
-        status = failure > status ? failure : status;
+        if (rc)
+            status = partition_failed(work, &part, rc, status);
     }
+    if (!work->partition_count)
+        print_line(stderr, "replctl: the tier holds no segments; 'replctl tier verify' also shows "
+                           "the records that are not in one yet");
     return status;
 }
 
-static int open_session(session *work, const char *url)
+static void show_progress(void *user, const repl_restore_info *info)
 {
-    repl_error *err = &work->error;
-    repl_tier_options tier = {.size = sizeof tier, .flags = REPL_TIER_READ_ONLY};
-    int rc = command_host(&work->host, err);
-    if (rc || (rc = repl_host_open_tier(work->host, url, &tier, &work->tier, err)))
-        return rc;
-    work->engine = repl_host_engine(work->host);
-    do
-        rc = repl_tier_scan(work->tier, &work->partition_count, err);
-    while (waited(work, &rc));
-    if (rc || (rc = check_topics_exist(work)) || !work->directory || (rc = check_restorable(work)))
-        return rc;
-    repl_store_options options = {.size = sizeof options, .flags = REPL_STORE_CREATE};
-    return repl_store_open(work->engine, work->directory, &options, &work->store, err);
+    session *work = user;
+    if (info->bytes_done < info->bytes_total)
+        progress_show(&work->bar, work->restore.directory ? "restoring" : "verifying",
+                      info->bytes_done, info->bytes_total, -1, NULL);
 }
 
-static int run_session(session *work, const char *url)
+static int print_partitions(session *work, const repl_restore *restore, int status)
 {
-    int status = open_session(work, url) ? command_failed(&work->error) : visit_partitions(work);
-    if (status == STATUS_OK && !work->partition_count)
-        print_line(stderr, "replctl: the tier holds no segments");
-    if (repl_store_close(work->store, &work->error))
-        status = command_failed(&work->error);
+    for (size_t index = 0;; index++) {
+        partition part = {.name = {.size = sizeof part.name}, .info = {.size = sizeof part.info}};
+        int rc = repl_restore_partition_at(restore, index, &part.name, &part.info, &work->error);
+        if (rc == REPL_EEND)
+            return status;
+        repl_uuid_format(&part.name.topic_id, part.id);
+        if (rc) {
+            status = partition_failed(work, &part, rc, status);
+        } else if (work->as_json) {
+            json out = json_on(stdout);
+            begin_partition_json(&out, &part);
+            json_end_object(&out);
+        } else {
+            fputs(work->restore.directory ? "restored " : "verified ", stdout);
+            print_partition(&part);
+        }
+    }
+}
+
+static void print_summary_json(const repl_restore_info *info, int64_t age_ms, int status)
+{
+    json out = json_on(stdout);
+    json_object(&out, NULL);
+    json_bool(&out, "sound", status == STATUS_OK);
+    json_int(&out, "backup_ms", info->backup_ms);
+    json_int(&out, "age_ms", age_ms);
+    json_bool(&out, "has_cluster", info->flags & REPL_RESTORE_HAS_CLUSTER);
+    json_bool(&out, "has_acls", info->flags & REPL_RESTORE_HAS_ACLS);
+    json_int(&out, "topics", (int64_t)info->topic_count);
+    json_int(&out, "incomplete_topics", (int64_t)info->incomplete_topics);
+    json_int(&out, "partitions", (int64_t)info->partition_count);
+    json_int(&out, "groups", (int64_t)info->group_count);
+    json_int(&out, "acls", (int64_t)info->acl_count);
+    json_end_object(&out);
+}
+
+/* A restore's standard output has one line for each partition, and no other. */
+static void print_summary(const session *work, const repl_restore_info *info, int status)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t age_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 - info->backup_ms;
+    age_ms = info->backup_ms < 0 ? -1 : age_ms < 0 ? 0 : age_ms;
+    FILE *out = work->restore.directory ? stderr : stdout;
+    if (work->as_json && !work->restore.directory)
+        print_summary_json(info, age_ms, status);
+    if (work->as_json || (work->restore.directory && !(info->flags & REPL_RESTORE_HAS_CLUSTER)))
+        return;
+    fflush(stdout);
+    fprintf(out, "topics: %" PRIu64 ", partitions: %" PRIu64, info->topic_count,
+            info->partition_count);
+    if (!(info->flags & REPL_RESTORE_HAS_CLUSTER))
+        fputs("; no settings, ACLs or groups, which only a mirror uploads\n", out);
+    else if (info->flags & REPL_RESTORE_HAS_ACLS)
+        fprintf(out, ", groups: %" PRIu64 ", ACLs: %" PRIu64 "\n", info->group_count,
+                info->acl_count);
+    else
+        fprintf(out, ", groups: %" PRIu64 "; the mirror could not read the ACLs\n",
+                info->group_count);
+    if (info->aborted_transactions)
+        fprintf(out, "undecided transactions aborted: %" PRIu64 "\n", info->aborted_transactions);
+    if (age_ms >= 0)
+        fprintf(out, "the backup's age is %s: it last changed at %s\n", duration_text(age_ms).text,
+                time_text(info->backup_ms).text);
+}
+
+static int restore_or_verify(session *work)
+{
+    repl_restore *restore = NULL;
+    work->restore.size = sizeof work->restore;
+    work->restore.topics = work->topics.items;
+    work->restore.topic_count = (uint32_t)work->topics.count;
+    work->restore.progress = work->as_json ? NULL : show_progress;
+    work->restore.user = work;
+    if (repl_engine_set(repl_host_engine(work->host), "repl.tier.cache.bytes", CACHE_BYTES,
+                        &work->error) ||
+        repl_restore_open(work->tier, &work->restore, &restore, &work->error))
+        return command_failed(&work->error);
+    int rc;
+    do
+        rc = repl_restore_run(restore, &work->error);
+    while (waited(work, &rc));
+    progress_clear(&work->bar);
+    int status = print_partitions(work, restore, rc ? command_failed(&work->error) : STATUS_OK);
+    repl_restore_info info = {.size = sizeof info};
+    if (status != STATUS_FAILED && !repl_restore_describe(restore, &info, NULL))
+        print_summary(work, &info, status);
+    repl_restore_close(restore);
+    return status;
+}
+
+static int run_session(session *work, const char *url, int (*run)(session *))
+{
+    repl_tier_options tier = {.size = sizeof tier, .flags = REPL_TIER_READ_ONLY};
+    bool is_open = !command_host(&work->host, &work->error) &&
+                   !repl_host_open_tier(work->host, url, &tier, &work->tier, &work->error);
+    int status = is_open ? run(work) : command_failed(&work->error);
     repl_tier_close(work->tier);
     repl_host_close(work->host, NULL);
     return status;
@@ -269,17 +318,21 @@ static int run_session(session *work, const char *url)
 int command_tier(int argc, char **argv)
 {
     session work = {.error = {.size = sizeof work.error}};
+    const char *until = NULL;
     const flag flags[] = {
         {"--topic", "NAME", "only this topic, by name or id; may be repeated",
          .list = &work.topics},
+        {"--until", "TIME", "restore as of that time: RFC 3339, or milliseconds", .text = &until},
+        {"--mirror-dir", "DIR", "take the newest records from a mirror's directory",
+         .text = &work.restore.mirror_directory},
         {"--json", NULL, "print one object for each partition", .on = &work.as_json},
         {0},
     };
     const usage spec = {
         .name = "replctl tier",
-        .operands = "ls URL | restore URL DIR",
+        .operands = "ls URL | verify URL | restore URL DIR",
         .summary =
-            "Lists a tier's partitions and segments, or writes them out as a data directory.",
+            "Lists a tier's segments, checks its backup, or restores that as a data directory.",
         .notes = "URL is file:PATH or s3://BUCKET[/PREFIX]. S3 needs AWS_ACCESS_KEY_ID,\n"
                  "AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL.",
         .example = "restore file:backups restored --topic orders",
@@ -290,13 +343,19 @@ int command_tier(int argc, char **argv)
     int status = flags_parse(&spec, argc, argv, &count);
     if (status != FLAGS_GO_ON)
         return status;
-    if ((strcmp(argv[1], "ls") == 0 && count == 2) ||
-        (strcmp(argv[1], "restore") == 0 && count == 3)) {
-        work.directory = argv[3];
-        status = run_session(&work, argv[2]);
-    } else {
-        status = usage_error(&spec, "expected 'ls URL' or 'restore URL DIR'");
-    }
+    const char *problem = until ? timestamp_parse(until, &work.restore.until_ms) : NULL;
+    bool restores = strcmp(argv[1], "restore") == 0 && count == 3;
+    work.restore.directory = restores ? argv[3] : NULL;
+    if (problem)
+        status = usage_error(&spec, "--until '%s': %s", until, problem);
+    else if (restores || (strcmp(argv[1], "verify") == 0 && count == 2))
+        status = run_session(&work, argv[2], restore_or_verify);
+    else if (strcmp(argv[1], "ls") != 0 || count != 2)
+        status = usage_error(&spec, "expected 'ls URL', 'verify URL' or 'restore URL DIR'");
+    else if (until || work.restore.mirror_directory)
+        status = usage_error(&spec, "--until and --mirror-dir are for 'restore' and 'verify'");
+    else
+        status = run_session(&work, argv[2], list);
     free((void *)work.topics.items);
     return status;
 }

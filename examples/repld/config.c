@@ -11,8 +11,8 @@ static const char notes[] =
     "      Lead what a holds and the topic events, and take followers from this machine.\n"
     "  repld --dir b --listen 127.0.0.1:9093 --follow 127.0.0.1:9092\n"
     "      Be its in-sync replica. To promote b, stop a, then restart b without --follow.\n"
-    "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --topic orders\n"
-    "      Keep and serve a copy of a Kafka topic, with the same offsets.\n"
+    "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --tier s3://bucket\n"
+    "      Keep and serve a copy of a Kafka cluster, with the same offsets, and back it up.\n"
     "  repld --config server.properties --peers 10.1.0.0/16\n"
     "      Be a broker under the KRaft controllers that the file names, or its own controller.\n"
     "\n"
@@ -20,6 +20,7 @@ static const char notes[] =
 
 typedef struct command_line {
     const char *dir, *listen, *follow, *mirror, *peers, *node_id, *metrics, *tier_url, *file;
+    const char *topic_pattern;
     text_list topics, settings;
     bool version, take_over;
 } command_line;
@@ -83,10 +84,14 @@ static void apply(reader *in, const command_line *given)
     set(in, "listeners", given->listen);
     set(in, "repl.follow", given->follow);
     set(in, "repl.mirror", given->mirror);
+    set(in, "repl.mirror.topic.pattern", given->topic_pattern);
     set(in, "repl.peers", given->peers);
     set(in, "node.id", given->node_id);
     set(in, "repl.metrics.listener", given->metrics);
     set(in, "repl.tier.url", given->tier_url);
+    char empty[1];
+    if (given->topic_pattern && !repl_engine_get(in->engine, "repl.mirror", empty, 1, NULL))
+        fail(in, STATUS_USAGE, "--topic-pattern is only for --mirror");
 }
 
 static void list_topic(reader *in, FILE *list, const char *text)
@@ -129,12 +134,16 @@ int config_read(repl_host *host, int argc, char **argv, const char **dir,
         {"--listen", "HOST:PORT", "where to serve (127.0.0.1:9092)", .text = &given.listen},
         {"--topic", "NAME[:N]", "create with N partitions, or mirror", .list = &given.topics},
         {"--follow", "HOST:PORT", "be that repld's in-sync replica", .text = &given.follow},
-        {"--mirror", "HOST:PORT", "copy topics of that Kafka cluster", .text = &given.mirror},
+        {"--mirror", "HOST:PORT", "copy that cluster; all topics, unless some are chosen",
+         .text = &given.mirror},
+        {"--topic-pattern", "REGEX", "mirror the topics whose whole names match",
+         .text = &given.topic_pattern},
         {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
         {"--node-id", "N", "this node's id", .text = &given.node_id},
         {"--take-over", NULL, "lead a directory of Kafka, a mirror or a lagging follower",
          .on = &given.take_over},
-        {"--tier", "URL", "move old segments to file:DIR or s3://BUCKET", .text = &given.tier_url},
+        {"--tier", "URL", "back up or move records to file:DIR or s3://BUCKET",
+         .text = &given.tier_url},
         {"--metrics", "HOST:PORT", "serve Prometheus text there", .text = &given.metrics},
         {"--config", "FILE", "read settings from a Kafka properties file", .text = &given.file},
         {"--set", "KEY=VALUE", "change one setting", .list = &given.settings},

@@ -16,6 +16,7 @@
 #include <librepl/quorum.h>
 #include <librepl/reader.h>
 #include <librepl/record.h>
+#include <librepl/restore.h>
 #include <librepl/store.h>
 #include <librepl/tier.h>
 #include <librepl/verify.h>

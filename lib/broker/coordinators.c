@@ -5,44 +5,12 @@
 #define MOST_TOPIC_CONFIGS 5
 #define FACTOR_THAT_SPARES_A_REPLICA 3
 
-/* Takes one character off the front. Malformed bytes give some value, as they do in Java. */
-static uint32_t take_code_point(repl__cursor *in)
-{
-    uint32_t first = (uint8_t)repl__take_i8(in);
-    int following = (first >= 0xc0) + (first >= 0xe0) + (first >= 0xf0);
-    uint32_t code_point = following ? first & (0x3fU >> following) : first;
-    for (; following; following--)
-        code_point = code_point << 6 | ((uint8_t)repl__take_i8(in) & 0x3f);
-    return code_point;
-}
-
-int32_t repl__java_hash(repl__span text)
-{
-    uint32_t hash = 0;
-    for (repl__cursor in = repl__cursor_over(text.data, text.length); repl__cursor_left(&in);) {
-        uint32_t unit = take_code_point(&in);
-        if (unit > 0xffff) { /* Java sees a surrogate pair. */
-            hash = hash * 31 + 0xd800 + ((unit - 0x10000) >> 10);
-            unit = 0xdc00 + (unit & 0x3ff);
-        }
-        hash = hash * 31 + unit;
-    }
-    return (int32_t)hash;
-}
-
 const char *repl__coordinator_topic(int key_type)
 {
     static const char *const topics[] = {[REPL__COORDINATOR_GROUP] = "__consumer_offsets",
                                          [REPL__COORDINATOR_TRANSACTION] = "__transaction_state",
                                          [REPL__COORDINATOR_SHARE] = "__share_group_state"};
     return topics[key_type];
-}
-
-int32_t repl__key_partition(repl__span key, size_t partition_count)
-{
-    int32_t hash = repl__java_hash(key);
-    uint32_t magnitude = hash == INT32_MIN ? 0 : (uint32_t)(hash < 0 ? -hash : hash);
-    return (int32_t)(magnitude % partition_count);
 }
 
 int32_t repl__coordinator_index(const repl__topic *topic, repl__span key)

@@ -4,6 +4,7 @@
 
 #include "broker/broker.h"
 #include "protocol/create_topics.h"
+#include "protocol/keyed_record.h"
 
 /* FindCoordinator's key types. */
 enum {
@@ -19,9 +20,6 @@ static inline bool repl__broker_coordinates(const repl__broker *broker, int key_
 }
 
 const char *repl__coordinator_topic(int key_type);
-/* Java's String.hashCode of UTF-8 text, which picks a key's partition. */
-int32_t repl__java_hash(repl__span text);
-int32_t repl__key_partition(repl__span key, size_t partition_count);
 /* The key's partition in a coordinator's topic; -1 if that is NULL. */
 int32_t repl__coordinator_index(const repl__topic *topic, repl__span key);
 /* NULL if the topic does not exist. */

@@ -11,11 +11,14 @@
 #include "meta/image.h"
 #include "meta/internal.h"
 #include "meta/writer.h"
+#include "tier/cluster_notes.h"
 
 #define SCAN_WINDOW_BYTES ((size_t)64 << 10)
 /* Clients may store any producer id; ones this high would leave no room above them. */
 #define MOST_PRODUCER_ID ((int64_t)1 << 62)
 #define MOST_PARTITIONS 1000000
+/* More than the source is likely to have used since its mirror last heard of it. */
+#define EPOCHS_SKIPPED 1000
 
 typedef struct adoption {
     repl_engine *engine;
@@ -24,6 +27,8 @@ typedef struct adoption {
     repl_store *store;
     repl_meta_delta *delta;
     uint8_t *window;
+    repl__arena arena;
+    repl__cluster_note restored; /* Empty unless a restore has left one. */
     int64_t next_producer_id;
     char bootstrap_path[REPL__PATH_BYTES];
 } adoption;
@@ -195,11 +200,54 @@ static bool partition_of_topic(const adoption *work, size_t index, const char *t
            (!topic || strcmp(partition->topic, topic) == 0);
 }
 
+static int enter_config(adoption *work, const char *topic, repl__span name, repl__span value,
+                        repl_error *err)
+{
+    repl__config_record config = {REPL_META_RESOURCE_TOPIC, repl__span_of(topic), name, value};
+    return enter(work, REPL_META_CONFIG, &config, err);
+}
+
 /* The records are old, and Kafka's default retention would delete them at once. */
+static int enter_configs(adoption *work, const char *name, const repl_uuid *id, repl_error *err)
+{
+    static const char *const limits[] = {"retention.ms", "retention.bytes"};
+    bool is_internal = !strcmp(name, "__consumer_offsets") || !strcmp(name, "__transaction_state");
+    int rc = is_internal ? enter_config(work, name, repl__span_of("cleanup.policy"),
+                                        repl__span_of("compact"), err)
+                         : 0;
+    for (size_t i = 0; !rc && !is_internal && i < REPL__COUNT(limits); i++)
+        rc = enter_config(work, name, repl__span_of(limits[i]), repl__span_of("-1"), err);
+    const repl__noted_topic *noted = repl__noted_topic_find(&work->restored, id);
+    for (size_t i = 0; !rc && noted && i < noted->configs.count; i++)
+        rc = enter_config(work, name, noted->configs.items[i].name, noted->configs.items[i].value,
+                          err);
+    return rc;
+}
+
+static int enter_acls(adoption *work, repl_error *err)
+{
+    /* An earlier run has entered them. */
+    if (repl_meta_image_count(work->delta->base, REPL_META_ACCESS_CONTROL_ENTRY))
+        return 0;
+    int rc = 0;
+    for (size_t i = 0; !rc && i < work->restored.acls.count; i++) {
+        const repl__acl_binding *acl = &work->restored.acls.items[i];
+        repl__acl_record record = {.resource_type = acl->resource_type,
+                                   .pattern_type = acl->pattern_type,
+                                   .operation = acl->operation,
+                                   .permission_type = acl->permission,
+                                   .resource_name = acl->resource_name,
+                                   .principal = acl->principal,
+                                   .host = acl->host};
+        repl__random_uuid(work->engine, &record.id);
+        rc = enter(work, REPL_META_ACCESS_CONTROL_ENTRY, &record, err);
+    }
+    return rc;
+}
+
 static int enter_topic(adoption *work, size_t first, const char *name, repl_uuid *id,
                        repl_error *err)
 {
-    static const char *const limits[] = {"retention.ms", "retention.bytes"};
     repl_store_partition partition;
     *id = (repl_uuid){{0}};
     for (size_t i = first; repl__uuid_is_zero(id) && partition_of_topic(work, i, name, &partition);
@@ -211,12 +259,7 @@ static int enter_topic(adoption *work, size_t first, const char *name, repl_uuid
         return repl__fail(err, REPL_EINVAL, "topic %s has the id of another; move one of them away",
                           name);
     int rc = enter(work, REPL_META_TOPIC, &(repl__topic_record){repl__span_of(name), *id}, err);
-    for (size_t i = 0; !rc && i < REPL__COUNT(limits); i++) {
-        repl__config_record config = {REPL_META_RESOURCE_TOPIC, repl__span_of(name),
-                                      repl__span_of(limits[i]), repl__span_of("-1")};
-        rc = enter(work, REPL_META_CONFIG, &config, err);
-    }
-    return rc;
+    return rc ? rc : enter_configs(work, name, id, err);
 }
 
 /* Moves *index past the topic. Partitions that the backup lacks below its highest start empty. */
@@ -224,12 +267,17 @@ static int adopt_topic(adoption *work, size_t *index, const char *name, repl_err
 {
     repl_uuid id;
     int rc = enter_topic(work, *index, name, &id, err);
+    const repl__noted_topic *noted = repl__noted_topic_find(&work->restored, &id);
     repl_store_partition partition;
     for (int32_t next = 0; !rc && partition_of_topic(work, *index, name, &partition); ++*index) {
         int32_t epoch = -1;
         if ((rc = check_partition(&partition, &id, err)) ||
             (rc = scan_log(work, partition.log, &epoch, err)))
             break;
+        /* Clients that knew the source refuse a lower epoch than it had. */
+        if (noted)
+            epoch =
+                REPL__MAX(epoch, REPL__MIN(noted->leader_epoch, INT32_MAX / 2) + EPOCHS_SKIPPED);
         if (next < partition.partition)
             repl__say(work->engine, REPL_LEVEL_WARNING,
                       "partitions %d to %d of %s are missing, and will start empty", next,
@@ -273,6 +321,8 @@ static int enter_everything(adoption *work, repl_error *err)
     repl__producer_ids_record ids = {.next_producer_id = work->next_producer_id};
     if (!rc && ids.next_producer_id)
         rc = enter(work, REPL_META_PRODUCER_IDS, &ids, err);
+    if (!rc)
+        rc = enter_acls(work, err);
     return rc ? rc : give_topic_ids(work, err);
 }
 
@@ -339,6 +389,9 @@ static int adopt(adoption *work, repl_error *err)
     repl_meta_image_release(bootstrap);
     if (!rc)
         rc = check_journal_came_along(work, err);
+    if (!rc)
+        rc = repl__restored_note_read(&work->engine->env, work->dir, &work->arena, &work->restored,
+                                      err);
     if (rc || (rc = repl_store_open(work->engine, work->dir, NULL, &work->store, err)))
         return rc;
     if (!(rc = enter_everything(work, err)))
@@ -355,6 +408,7 @@ int repl_meta_adopt(repl_engine *engine, const char *directory, repl_meta_adopti
     if (result && repl__struct_check(result, err))
         return REPL_EINVAL;
     adoption work = {.engine = engine, .dir = directory, .identity.size = sizeof work.identity};
+    work.arena = repl__notes_arena(&engine->env.mem);
     work.window = repl__alloc(&engine->env.mem, SCAN_WINDOW_BYTES);
     int rc = work.window ? adopt(&work, err) : repl__fail_memory(err);
     if (!rc && result) {
@@ -367,6 +421,7 @@ int repl_meta_adopt(repl_engine *engine, const char *directory, repl_meta_adopti
         rc = repl__struct_out(result, &done, sizeof done, err);
     }
     repl_meta_delta_free(work.delta);
+    repl__arena_release(&work.arena);
     repl__free(&engine->env.mem, work.window);
     return rc;
 }

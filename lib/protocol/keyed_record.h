@@ -33,4 +33,8 @@ int repl__keyed_record_write(const repl__record_schema *schema, const void *key,
                              const void *value, repl__buffer *out, size_t *key_length,
                              repl_error *err);
 
+/* Java's String.hashCode of UTF-8 text, which picks a key's partition. */
+int32_t repl__java_hash(repl__span text);
+int32_t repl__key_partition(repl__span key, size_t partition_count);
+
 #endif

@@ -174,7 +174,7 @@ static int write_owner(repl_tier *tier, repl_error *err)
     if (rc == REPL_EAGAIN)
         return rc;
     /* A store that never overwrites an object is still this owner's. */
-    access->has_rewritten |= rc == REPL_EIO && repl__access_is_claimed(tier);
+    access->has_rewritten |= (!rc || rc == REPL_EIO) && repl__access_is_claimed(tier);
     return rc == REPL_EEXIST || repl__access_is_claimed(tier) ? 0 : rc;
 }
 
@@ -222,7 +222,8 @@ static int take_step(repl_tier *tier, repl_error *err)
     case CONFIRM_OWNER:
         return read_owner(tier, err);
     default:
-        access->settled = true;
+        /* If the store has kept the old owner, trying again would not help. */
+        access->settled = access->has_owned = true;
         return REPL_EEND;
     }
 }

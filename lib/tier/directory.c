@@ -1,6 +1,6 @@
-/* Objects never change, so a put of a key that exists writes nothing. A put fills ".NAME.tmp"
- * while it holds that file's lock, and renames it: the lock makes "put if absent" exact between
- * processes. Names that start with a dot and end in .tmp are not objects. */
+/* No object but the owner changes, so a put of a key that exists writes nothing. A put fills
+ * ".NAME.tmp" while it holds that file's lock, and renames it: the lock makes "put if absent" exact
+ * between processes. Names that start with a dot and end in .tmp are not objects. */
 #include "tier/directory.h"
 
 #include <errno.h>
@@ -100,8 +100,11 @@ static int begin_put(operation *op)
     }
     repl_file_info info = {.size = sizeof info};
     rc = repl__fs_stat(env, op->path, &info, err);
+    bool replaces = !(op->flags & REPL_TIER_PUT_IF_ABSENT) && !strcmp(op->key, REPL__OWNER_KEY);
+    if (rc == REPL_ENOTFOUND || (!rc && replaces))
+        return repl__fd_truncate(&op->temp, 0, err);
     if (rc)
-        return rc == REPL_ENOTFOUND ? repl__fd_truncate(&op->temp, 0, err) : rc;
+        return rc;
     repl__fd_close(&op->temp);
     op->result = op->flags & REPL_TIER_PUT_IF_ABSENT ? REPL_TIER_EXISTS : REPL_TIER_OK;
     rc = repl__fs_remove(env, op->temp_path, err);

@@ -64,6 +64,7 @@ static void stop_writing(repl_tier_log *remote)
     repl__release_stop(remote);
     repl__expiry_stop(remote);
     repl__tail_forget(remote);
+    repl__cleanup_soon(&remote->tier->tails);
     repl__comparison_stop(&remote->proof);
     repl__wait_cancel(&remote->survey_wait);
     repl__wait_cancel(&remote->owner_wait);

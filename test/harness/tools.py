@@ -56,15 +56,19 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
     return place
 
 
-def kafka_jars() -> str:
-    """The class path of the Kafka release that pom.xml names."""
+def maven_jars(name: str, pom: Path) -> str:
+    """The class path of all that the file names."""
 
     def fetch(place: Path) -> None:
-        pom = ROOT / "test/interop/pom.xml"
         goal = "dependency:copy-dependencies"
         run(["mvn", "-q", "-B", "-f", pom, goal, f"-DoutputDirectory={place / 'libs'}"])
 
-    return str(cached("kafka-4.4.0", fetch) / "libs/*")
+    return str(cached(name, fetch) / "libs/*")
+
+
+def kafka_jars() -> str:
+    """The class path of the Kafka release that pom.xml names."""
+    return maven_jars("kafka-4.4.0", ROOT / "test/interop/pom.xml")
 
 
 def conda_package(spec: str) -> Path:

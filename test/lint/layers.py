@@ -32,6 +32,7 @@ PUBLIC_HEADER_LAYERS = {
     "conn": "net",
     "dump": "inspect",
     "verify": "inspect",
+    "restore": "inspect",
     "repl": "node",
 }
 # The auxiliary vector is process memory: reading it for CPU features is no system call.

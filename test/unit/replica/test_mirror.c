@@ -86,7 +86,7 @@ TEST(a_divergence_stops_the_mirror_for_good_and_cuts_nothing)
     cluster_stop();
 }
 
-TEST(records_that_expired_before_they_were_copied_stop_the_mirror)
+TEST(records_that_expired_before_they_were_copied_are_a_recorded_gap)
 {
     cluster_start(0, NULL);
     cluster_elect(0, 1, "1");
@@ -96,7 +96,61 @@ TEST(records_that_expired_before_they_were_copied_stop_the_mirror)
     site_append(sites[SOURCE], 0, 5);
     delete_at_source(6);
     mirror_from(SOURCE, 1);
-    expect_stop("offsets 3 to 5 expired", 3);
+    expect_message(MIRROR, "offsets 3 to 5 expired");
+    ck_assert_ptr_null(repl__replica_fault(sites[MIRROR]->replicas[0]));
+    ck_assert_int_eq(end_of(MIRROR, 0), 8);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->start, 0);
+    ck_assert_uint_eq(site_counters(sites[MIRROR]).missed_offsets, 3);
+    char path[REPL__PATH_BYTES];
+    repl_file_info info = {.size = sizeof info};
+    OK(repl__path(path, repl__log_path(sites[MIRROR]->logs[0]), ERR, "repl.removed.3-5.0"));
+    OK(repl__fs_stat(&sites[MIRROR]->w->engine->env, path, &info, ERR));
+    cluster_stop();
+}
+
+TEST(a_transaction_that_is_open_at_a_gap_is_aborted)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    pending p;
+    batch_spec spec = {.records = 2, .producer_id = 7, .transactional = true};
+    ck_assert_int_eq(site_produce(sites[SOURCE], 0, spec, 1, &p), KAFKA_NONE);
+    mirror_from(SOURCE, 1);
+    mirror_from(-1, 1);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->stable, 0);
+    site_end_transaction(sites[SOURCE], 0, 7, false, &p);
+    site_append(sites[SOURCE], 0, 5);
+    delete_at_source(6);
+    mirror_from(SOURCE, 1);
+    ck_assert_int_eq(site_offsets(sites[MIRROR], 0)->stable, 8);
+    cluster_stop();
+}
+
+/* Its log has epochs 1 and 3 only, as if rebuilt after compaction took the one record of epoch 2.
+ */
+TEST(a_source_that_has_forgotten_the_mirrors_last_epoch_has_not_diverged)
+{
+    cluster_start(0, NULL);
+    for (int32_t epoch = 1; epoch <= 3; epoch++) {
+        cluster_elect(0, epoch, "1");
+        site_append(sites[SOURCE], 0, 1);
+        if (epoch == 2) {
+            mirror_from(SOURCE, epoch);
+            mirror_from(-1, epoch);
+        }
+    }
+    for (int64_t offset = 0; offset < 3; offset++) {
+        uint8_t batch[BATCH_BYTES];
+        size_t length = 0;
+        OK(repl_log_read(sites[SOURCE]->logs[0], &(int64_t){offset}, REPL_READ_APPENDED, batch,
+                         sizeof batch, &length, ERR));
+        if (offset != 1)
+            OK(repl_log_replicate(sites[2]->logs[0], batch, length, ERR));
+    }
+    cluster_elect(0, 4, "2");
+    mirror_from(2, 4);
+    ck_assert_ptr_null(repl__replica_fault(sites[MIRROR]->replicas[0]));
+    ck_assert_int_eq(end_of(MIRROR, 0), 3);
     cluster_stop();
 }
 

@@ -3,11 +3,9 @@
  * restore that was cut short goes on from the log's end. */
 #include <inttypes.h>
 
+#include "inspect/restore/state.h"
+#include "log/abort_marker.h"
 #include "log/index.h"
-#include "log/log.h"
-#include "log/producers.h"
-#include "record/control.h"
-#include "tier/salvage.h"
 
 /* A restore only appends, so a later run neither meets nor fills a hole that it has passed. This
  * cursor of the target stands somewhere after the hole, so that the run can still report it. */
@@ -34,8 +32,8 @@ static int check_target(const repl__tier_contents *source, repl_log *target, rep
                          "its history differs from the tier's");
 }
 
-static int begin(repl_tier_log *remote, const repl__tier_contents *source, repl_log *target,
-                 repl_error *err)
+int repl__restore_begin_log(repl_tier_log *remote, const repl__tier_contents *source,
+                            repl_log *target, repl_error *err)
 {
     const repl__log_offsets *offsets = repl__log_offsets_of(target);
     int rc = check_target(source, target, err);
@@ -77,15 +75,13 @@ static const repl__producer *next_aborted(const repl__salvaged *loss, const repl
 }
 
 /* Without its marker, an aborted transaction would be committed by its producer's next one. */
-static int replace_markers(const repl__salvaged *loss, repl_log *target, repl_error *err)
+int repl__restore_replace_markers(const repl__salvaged *loss, repl_log *target, repl_error *err)
 {
     int rc = 0;
     int64_t offset = 0;
     for (const repl__producer *producer; !rc && (producer = next_aborted(loss, target, &offset));) {
         uint8_t marker[REPL__MARKER_BYTES];
-        repl__marker_write(marker, producer->id, producer->epoch, false,
-                           REPL__MAX(producer->coordinator_epoch, 0), producer->last_timestamp);
-        repl__batch_stamp(marker, offset, repl__epochs_newest(repl__log_epochs(target)));
+        repl__log_draft_abort(target, producer, offset, marker);
         rc = repl_log_replicate(target, marker, sizeof marker, err);
     }
     return rc;
@@ -99,22 +95,32 @@ static int64_t noted_hole(const repl_log *target)
     return offset > repl__log_offsets_of(target)->start ? offset : 0;
 }
 
-static int note_hole(const repl_tier_log *remote, repl_log *target, repl_error *err)
+int repl__restore_note_hole(repl_log *target, int64_t first_lost, repl_error *err)
 {
     int64_t end = repl__log_offsets_of(target)->end;
-    bool is_news = repl__salvage_first_lost(remote) < end && !noted_hole(target);
+    bool is_news = first_lost < end && !noted_hole(target);
     return is_news ? repl_log_set_cursor(target, HOLE_CURSOR, end, err) : 0;
+}
+
+int repl__restore_check_holes(const repl_log *target, repl_error *err)
+{
+    if (!noted_hole(target))
+        return 0;
+    return repl__fail(err, REPL_ECORRUPT,
+                      "an earlier restore into %s passed over lost records below offset %" PRId64
+                      "; to try them again, restore into an empty directory",
+                      repl__log_path(target), noted_hole(target));
 }
 
 static int copy_pieces(repl_tier_log *remote, repl_log *target, repl_error *err)
 {
     const repl__salvaged *piece = NULL;
     int rc;
-    while (!(rc = note_hole(remote, target, err)) &&
+    while (!(rc = repl__restore_note_hole(target, repl__salvage_first_lost(remote), err)) &&
            !(rc = repl__salvage_peek(remote, &piece, err))) {
         rc = piece->batches.length
                  ? repl_log_replicate(target, piece->batches.data, piece->batches.length, err)
-                 : replace_markers(piece, target, err);
+                 : repl__restore_replace_markers(piece, target, err);
         if (rc)
             return rc;
         repl__salvage_take(remote);
@@ -129,18 +135,13 @@ static int restore(repl_tier_log *remote, repl_log *target, repl_error *err)
     if (rc || (rc = repl_log_status(target, err)))
         return rc;
     if (!repl__salvage_of(remote))
-        rc = begin(remote, &source, target, err);
+        rc = repl__restore_begin_log(remote, &source, target, err);
     if (rc || (rc = copy_pieces(remote, target, err)))
         return rc;
     repl__log_raise_start(target, repl__salvage_of(remote)->target_start);
     if ((rc = repl_log_sync(target, err)) || (rc = repl__salvage_result(remote, err)))
         return rc;
-    if (!noted_hole(target))
-        return 0;
-    return repl__fail(err, REPL_ECORRUPT,
-                      "an earlier restore into %s passed over lost records below offset %" PRId64
-                      "; to try them again, restore into an empty directory",
-                      repl__log_path(target), noted_hole(target));
+    return repl__restore_check_holes(target, err);
 }
 
 int repl_tier_log_restore(repl_tier_log *remote, repl_log *target, repl_error *err)

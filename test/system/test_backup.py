@@ -1,0 +1,254 @@
+"""repld as a backup of another repld, and replctl tier restore and verify."""
+
+from __future__ import annotations
+
+import shutil
+import struct
+import time
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+import pytest
+
+from harness.process import wait_until
+from harness.protocol import Client, batch, crc32c, request, sized, string, varint
+from harness.repld import Repld, stored_batches
+from harness.tools import ROOT, json_lines, replctl
+
+CREATE_TOPICS, DELETE_TOPICS = 19, 20
+TRANSACTIONAL, CONTROL = 16, 32
+ABORT, COMMIT = 0, 1
+NOW = int(time.time() * 1000)
+
+
+def timed_batch(
+    records: list[tuple[int, bytes, bytes]], flags: int = 0, producer: tuple[int, int] = (-1, -1)
+) -> bytes:
+    """Records are (timestamp, key, value); the producer is (id, epoch)."""
+    body = b""
+    for delta, (when, key, value) in enumerate(records):
+        record = b"\0" + varint(when - records[0][0]) + varint(delta)
+        record += varint(len(key)) + key + varint(len(value)) + value + b"\0"
+        body += varint(len(record)) + record
+    times = (records[0][0], max(record[0] for record in records))
+    sequence = 0 if flags == TRANSACTIONAL else -1
+    head = struct.pack(">hiqqqhii", flags, len(records) - 1, *times, *producer, sequence, len(records))
+    return bytes(8) + sized(struct.pack(">ibI", 0, 2, crc32c(head + body)) + head + body)
+
+
+def create_topic(source: Repld, name: str, partitions: int, **settings: str) -> None:
+    pairs = b"".join(string(key.replace("_", ".")) + string(text) for key, text in settings.items())
+    topic = string(name) + struct.pack(">ihii", partitions, 1, 0, len(settings)) + pairs
+    with Client(source.port) as client:
+        client.send(request(CREATE_TOPICS, 2, struct.pack(">i", 1) + topic + bytes([0, 1, 0, 0, 0])))
+        assert client.receive().endswith(struct.pack(">hh", 0, -1))
+    source.wait_for("role", 1, name, partitions - 1)
+
+
+def write(source: Repld, topic: str, records: bytes) -> None:
+    with Client(source.port) as client:
+        assert client.produce(topic, records).error == 0
+
+
+class Backup:
+    def __init__(self, home: Path) -> None:
+        self.source = Repld(home / "source").start()
+        self.mirror = Repld(home / "mirror", {"repl.tier.tail.interval.ms": 40})
+        self.url = f"file:{home / 'tier'}"
+        self.restored = home / "restored"
+
+    def start(self, *flags: object) -> Repld:
+        return self.mirror.start("--mirror", self.source.address, "--tier", self.url, *flags)
+
+    def restore(self, *flags: object) -> str:
+        shutil.rmtree(self.restored, ignore_errors=True)
+        return replctl("tier", "restore", self.url, self.restored, *flags).stderr
+
+    def wait_until_described(self, topics: int) -> None:
+        def is_described() -> bool:
+            lines = json_lines(replctl("tier", "verify", "--json", self.url, status=None).stdout)
+            summary = lines[-1] if lines else {}
+            found = [summary.get(name) for name in ("has_cluster", "topics", "incomplete_topics")]
+            return found == [True, topics, 0]
+
+        wait_until(is_described, "the tier describes the topics")
+
+
+@pytest.fixture
+def backup(tmp_path: Path) -> Backup:
+    return Backup(tmp_path)
+
+
+def settings_of(data: Path, topic: str) -> dict[str, str]:
+    image = json_lines(replctl("meta", "--json", data).stdout)[0]
+    return next(dict(entry["configs"]) for entry in image["topics"] if entry["name"] == topic)
+
+
+def test_a_restore_has_every_topic_with_its_partitions_and_settings(backup: Backup) -> None:
+    create_topic(backup.source, "orders", 3, retention_ms="86400000", max_message_bytes="5000")
+    create_topic(backup.source, "old", 1, retention_ms="60000")
+    mirror = backup.start()
+    write(backup.source, "orders", timed_batch([(NOW, b"k", b"v")]))
+    write(backup.source, "old", batch([b"from 2023"]))
+    backup.wait_until_described(2)
+    mirror.wait_for("uploaded_offset", 1, "old")
+    mirror.wait_for("uploaded_offset", 1, "orders")
+    assert "the backup's age is" in replctl("tier", "verify", backup.url).stdout
+    rules = (ROOT / "examples/repld/backup-alerts.yml").read_text().replace("(", " ").split()
+    used = {word.split("{")[0].split("[")[0] for word in rules if word.startswith("repl_")}
+    assert used and {name.removeprefix("repl_") for name in used} <= mirror.metrics().keys()
+    mirror.kill()
+
+    assert "topic old gets retention.ms=-1 in place of 60000" in backup.restore()
+    (backup.restored / "repl.restoring-1").touch()
+    refused = Repld(backup.restored).launch().process
+    assert refused.wait() != 0 and "a restore has not finished" in refused.output()
+    replctl("tier", "restore", backup.url, backup.restored)
+    node = Repld(backup.restored).start()
+    assert node.gauge("end_offset", "orders", 2) == 0
+    assert node.batches("orders") == backup.source.batches("orders")
+    node.stop()
+    expected = {"retention.ms": "86400000", "max.message.bytes": "5000"}
+    assert settings_of(backup.restored, "orders") == expected
+
+
+def test_a_restore_to_before_a_bad_write_lacks_it(backup: Backup) -> None:
+    create_topic(backup.source, "t", 1)
+    good = [(NOW - 2000, b"k", b"first"), (NOW - 1000, b"k", b"good")]
+    write(backup.source, "t", timed_batch([*good, (NOW - 999, b"k", b"bad")]))
+    write(backup.source, "t", timed_batch([(NOW - 5000, b"k", b"after")]))
+    backup.start().wait_for("uploaded_offset", 4, "t")
+    zone = timezone(timedelta(hours=-3, minutes=-30))
+    then = datetime.fromtimestamp(0, zone) + timedelta(milliseconds=NOW - 1000)
+    for until in (NOW - 1000, then.isoformat()):
+        backup.restore("--until", until)
+        assert [data[16:] for data in stored_batches(backup.restored / "t-0")] == [
+            timed_batch(good)[16:]
+        ]
+    for wrong, cause in {
+        str(NOW // 1000): "is it in seconds",
+        "2026-01-01T00:00:00": "needs a zone",
+        "2026-02-30T00:00:00Z": "no such time",
+        "yesterday": "expected a time",
+    }.items():
+        words = ["tier", "restore", backup.url, backup.restored, "--until", wrong]
+        assert cause in replctl(*words, status=2).stderr
+
+
+def test_generations_patterns_and_a_surviving_disk(backup: Backup) -> None:
+    for name in ("log-a", "unlog-a"):
+        create_topic(backup.source, name, 1)
+        write(backup.source, name, batch([b"old"]))
+    mirror = backup.start("--topic-pattern", "log-.*")
+    mirror.wait_for("uploaded_offset", 1, "log-a")
+    backup.wait_until_described(1)
+    old_id = json_lines(replctl("tier", "verify", "--json", backup.url).stdout)[0]["topic_id"]
+    old = backup.source.batches("log-a")
+    with Client(backup.source.port) as client:
+        client.send(request(DELETE_TOPICS, 1, struct.pack(">i", 1) + string("log-a") + b"\0\1\0\0"))
+        client.receive()
+    create_topic(backup.source, "log-a", 2)
+    write(backup.source, "log-a", batch([b"new", b"newer"]))
+    mirror.wait_for("uploaded_offset", 2, "log-a")
+    backup.wait_until_described(2)
+    mirror.stop()
+    assert [stored_batches(stray) for stray in mirror.data.glob("log-a-0.*-stray")] == [old]
+    assert f"--topic {old_id} restores another" in backup.restore()
+    assert stored_batches(backup.restored / "log-a-0") == backup.source.batches("log-a")
+    backup.restore("--topic", old_id)
+    assert stored_batches(backup.restored / "log-a-0") == old
+
+    mirror.settings["repl.tier.tail.enable"] = "false"
+    write(backup.source, "log-a", batch([b"only on the disk"]))
+    backup.start("--topic", "log-a").wait_for("high_watermark", 3, "log-a")
+    mirror.kill()
+    backup.restore("--mirror-dir", mirror.data)
+    assert stored_batches(backup.restored / "log-a-0") == backup.source.batches("log-a")
+
+
+@pytest.mark.parametrize("has_tier", [True, False])
+def test_retention_drops_no_newest_value(backup: Backup, has_tier: bool) -> None:
+    create_topic(backup.source, "state", 1, cleanup_policy="compact")
+    create_topic(backup.source, "plain", 1)
+    for topic in ("state", "plain"):
+        for key in range(6):
+            write(backup.source, topic, timed_batch([(NOW, b"%d" % key, bytes(900))]))
+    mirror = backup.mirror
+    mirror.settings |= {
+        "retention.bytes": 1,
+        "replica.fetch.max.bytes": 1000,
+        "segment.bytes": 1024,
+        "log.retention.check.interval.ms": 20,
+        "remote.log.manager.task.interval.ms": 20,
+    }
+    backup.start() if has_tier else mirror.start("--mirror", backup.source.address)
+    mirror.wait_for("start_offset", 5, "plain")
+    mirror.wait_for("end_offset", 6, "state")
+    if has_tier:
+        wait_until(lambda: not (mirror.data / f"state-0/{0:020}.log").exists(), "the disk is freed")
+    assert mirror.gauge("start_offset", "state") == 0
+    mirror.stop()
+    if has_tier:
+        backup.restore()
+    copy = (backup.restored if has_tier else mirror.data) / "state-0"
+    assert stored_batches(copy) == backup.source.batches("state")
+
+
+def transaction(producer: tuple[int, int], when: int) -> bytes:
+    return timed_batch([(when, b"k", b"v")], TRANSACTIONAL, producer)
+
+
+def marker(producer: tuple[int, int], when: int, kind: int = COMMIT) -> bytes:
+    record = (when, struct.pack(">hh", 0, kind), bytes(6))
+    return timed_batch([record], TRANSACTIONAL | CONTROL, producer)
+
+
+@pytest.mark.parametrize("bump", [0, 1], ids=["version 1", "version 2"])
+def test_a_transaction_between_its_markers_shows_nowhere(tmp_path: Path, bump: int) -> None:
+    """Two transactions write to both partitions. The restore point splits the second's markers."""
+    start = NOW - 10_000
+    for partition in range(2):
+        batches = []
+        for number in range(2):
+            at = start + 20 * number + 2 * partition
+            batches += [transaction((7, number * bump), at)]
+            batches += [marker((7, (number + 1) * bump), at + 10)]
+        log = tmp_path / "source" / f"t-{partition}"
+        log.mkdir(parents=True)
+        stamped = (struct.pack(">q", offset) + data[8:] for offset, data in enumerate(batches))
+        (log / f"{0:020}.log").write_bytes(b"".join(stamped))
+    backup = Backup(tmp_path)
+    for partition in range(2):
+        (backup.mirror if partition else backup.start()).wait_for("uploaded_offset", 4, "t", partition)
+
+    def outcomes(until: int) -> list[list[int]]:
+        backup.restore("--until", until)
+        logs = [stored_batches(backup.restored / f"t-{partition}") for partition in range(2)]
+        return [[data[69] for data in log if data[22] & CONTROL] for log in logs]
+
+    assert outcomes(start + 29) == [[COMMIT, ABORT]] * 2
+    assert outcomes(start + 31) == [[COMMIT, ABORT]] * 2
+    assert outcomes(start + 32) == [[COMMIT, COMMIT]] * 2
+    assert outcomes(start + 11) == [[ABORT]] * 2
+
+
+def test_a_bucket_with_no_source_in_its_owner_is_continued(backup: Backup) -> None:
+    """That is how release 1.0 left it: segments, and no tails."""
+    create_topic(backup.source, "t", 1)
+    for _ in range(3):
+        write(backup.source, "t", batch([bytes(900)]))
+    mirror = backup.mirror
+    mirror.settings |= {"segment.bytes": 1024, "repl.tier.tail.enable": "false"}
+    mirror.settings["replica.fetch.max.bytes"] = 1000
+    backup.start().wait_for("uploaded_offset", 2, "t")
+    mirror.stop()
+    owner = Path(backup.url.removeprefix("file:")) / "librepl/owner"
+    owner.write_text("".join(owner.read_text().splitlines(keepends=True)[:2]))
+    del mirror.settings["repl.tier.tail.enable"]
+    backup.start().wait_for("uploaded_offset", 3, "t")
+    mirror.kill()
+    shutil.rmtree(mirror.data)
+    write(backup.source, "t", batch([b"after the loss"]))
+    backup.start().wait_for("uploaded_offset", 4, "t")
+    backup.restore()
+    assert stored_batches(backup.restored / "t-0") == backup.source.batches("t")
