@@ -142,11 +142,13 @@ static int open_node(repl__service *self, repl_node_options options, repl_error 
 static int start(repl_host *host, repl__service *self, const repl_node_options *options,
                  repl_error *err)
 {
-    if (self->choices.mode == REPL_NODE_BROKER && self->listeners.peers.count == 0)
+    char empty[1];
+    bool has_authorizer = repl_engine_get(self->loop->engine, "authorizer.class.name", empty,
+                                          sizeof empty, NULL) != 0;
+    if (self->choices.mode == REPL_NODE_BROKER && self->choices.is_controller &&
+        self->listeners.peers.count == 0 && !has_authorizer)
         repl__report(&self->loop->out, REPL_LEVEL_WARNING,
-                     "repl.peers is empty, so no other broker can %s",
-                     self->choices.is_controller ? "join this cluster"
-                                                 : "follow a partition that this one leads");
+                     "repl.peers is empty, so no new broker can join this cluster");
     int rc = repl__job_runner_resize(&host->jobs, err);
     if (rc || (rc = repl__listeners_bind(&self->listeners, err)) ||
         (self->has_metrics && (rc = bind_metrics(self, err))) ||
