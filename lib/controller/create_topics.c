@@ -20,12 +20,12 @@ int repl__check_creatable_name(repl__decision *decision, repl__span name)
 
 static int check_new_name(repl__decision *decision, repl__span name)
 {
-    int rc = repl__check_creatable_name(decision, name);
-    if (rc)
-        return rc;
     if (!repl__may_on_topic(decision, REPL__ACL_CREATE, name) &&
         !repl__may_on_cluster(decision, REPL__ACL_CREATE))
         return repl__refuse(decision, KAFKA_TOPIC_AUTHORIZATION_FAILED, "not authorized");
+    int rc = repl__check_creatable_name(decision, name);
+    if (rc)
+        return rc;
     /* Kafka Streams and Connect look for the words "already exists". */
     if (repl__topics_by_name(&decision->state.topics, name))
         return repl__refuse(decision, KAFKA_TOPIC_ALREADY_EXISTS, "Topic '%.*s' already exists.",

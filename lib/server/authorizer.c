@@ -45,7 +45,11 @@ static bool passes_acls(const repl__request_context *context, const repl__action
 static bool passes_authorizer(const repl__request_context *context, const repl__action *action)
 {
     repl__authorizer *authorizer = authorizer_for(context);
-    return !authorizer || authorizer->allows(authorizer, context, action);
+    if (!authorizer)
+        return true;
+    return (action->resource_type != REPL__RESOURCE_TOPIC ||
+            repl__topic_name_valid(action->resource_name)) &&
+           authorizer->allows(authorizer, context, action);
 }
 
 static void report(const repl__request_context *context, const repl__action *action)

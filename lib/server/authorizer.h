@@ -50,7 +50,7 @@ typedef enum repl__resource_type {
 typedef struct repl__action {
     repl__acl_operation operation;
     repl__resource_type resource_type;
-    repl__span resource_name; /* A topic's is always a valid topic name. */
+    repl__span resource_name; /* An authorizer sees only valid topic names. */
 } repl__action;
 
 /* Embed it in the state that it needs. Its functions may only look things up. */

@@ -48,12 +48,10 @@ void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *lis
     repl__broker_add_forwarding(broker, listener);
 }
 
-/* A replica sees offsets above the watermark, and is trusted with every topic. */
+/* A replica sees offsets above the watermark, and without ACLs is trusted with every topic. */
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic)
 {
-    if (replica_id >= 0 && repl__authorize_peer(request->context))
-        return KAFKA_NONE;
     if (replica_id < 0 || repl__is_under_acls(request->context))
         return repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, topic);
-    return KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+    return repl__authorize_peer(request->context) ? KAFKA_NONE : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
 }

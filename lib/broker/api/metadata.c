@@ -159,7 +159,8 @@ static bool describe_asked(repl__request *request)
             entry->error = error;
             entry->name = asked->topics.items[i].name;
             entry->id = asked->topics.items[i].id;
-            if (asked->include_topic_operations && error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
+            if (asked->include_topic_operations && (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION ||
+                                                    error == KAFKA_INVALID_TOPIC_EXCEPTION))
                 entry->authorized_operations =
                     repl__topic_operations(request->context, entry->name);
         } else if (topic->request_serial != request->serial) {
