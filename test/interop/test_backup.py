@@ -183,7 +183,9 @@ def test_a_cluster_comes_back_from_its_bucket(tmp_path: Path, full: bool) -> Non
         return (summary["topics"], summary["groups"], summary["acls"]) == (4, 1, 2)
 
     least = 25_000 if full else 1500
-    mirror.process.wait_until(lambda: (mirror.gauge("uploaded_offset", "load") or 0) > least, "load")
+    mirror.process.wait_until(
+        lambda: (mirror.gauge("uploaded_offset", "load") or 0) > least, "load"
+    )
     wait_until(is_described, "the bucket describes the cluster")
     uploaded = mirror.gauge("uploaded_offset", "load") or 0
     assert mirror.metrics()["upload_errors_total"] == 0
