@@ -85,8 +85,8 @@ static int accept_conn(repl_node *node, repl__listener *listener, const char *pr
     if ((listener->is_controller || listener == &node->controller.listener) &&
         (!node->controller.server || node->broker.is_standalone))
         return repl__fail(err, REPL_EMISUSE, "the node is no controller");
-    return repl__listener_accept_as(listener, from, flags & REPL_ACCEPT_PEER, principal, user, out,
-                                    err);
+    return repl__listener_accept(listener, from, flags & REPL_ACCEPT_PEER, principal, user, out,
+                                 err);
 }
 
 static int enter_and_accept(repl_node *node, repl__listener *listener, const char *principal,

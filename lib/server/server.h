@@ -63,12 +63,7 @@ bool repl__listener_list_apis(const repl__listener *listener, repl__arena *arena
 /* Serves a connection that the host accepted from `from`, which may be NULL. user becomes its
  * repl_conn_user before the authorizer sees it. principal is TYPE:NAME, from the other end's
  * certificate, or NULL for User:ANONYMOUS. */
-int repl__listener_accept_as(repl__listener *listener, const repl__address *from, bool is_peer,
-                             const char *principal, void *user, repl_conn **out, repl_error *err);
-static inline int repl__listener_accept(repl__listener *listener, const repl__address *from,
-                                        bool is_peer, void *user, repl_conn **out, repl_error *err)
-{
-    return repl__listener_accept_as(listener, from, is_peer, NULL, user, out, err);
-}
+int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
+                          const char *principal, void *user, repl_conn **out, repl_error *err);
 
 #endif

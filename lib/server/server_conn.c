@@ -302,8 +302,8 @@ static int accept_conn(repl__request_context context, const repl__address *from,
     return 0;
 }
 
-int repl__listener_accept_as(repl__listener *listener, const repl__address *from, bool is_peer,
-                             const char *principal, void *user, repl_conn **out, repl_error *err)
+int repl__listener_accept(repl__listener *listener, const repl__address *from, bool is_peer,
+                          const char *principal, void *user, repl_conn **out, repl_error *err)
 {
     repl__request_context context = {.listener = listener, .is_peer = is_peer};
     return accept_conn(context, from, principal ? principal : ANONYMOUS, user, out, err);

@@ -15,6 +15,7 @@ fuzz:
 	@$(MAKE) --no-print-directory BUILD=build/fuzz CC=$(FUZZ_CC) VARIANT_FLAGS='$(FUZZ_FLAGS)' \
 		$(FUZZ_TARGETS:%=run-fuzzer-%)
 
+$(BUILD)/bin/host: $(HOST_OBJECTS)
 $(BUILD)/bin/%: EXTRA_LIBS = -fsanitize=fuzzer $(CHECK_LIBS)
 $(BUILD)/bin/%: $(BUILD)/obj/test/fuzz/fuzz_%.o $(BUILD)/obj/test/fuzz/harness.o \
 		$(BUILD)/obj/test/fuzz/samples.o $(SUPPORT_ARCHIVE) $(BUILD)/librepl.a

@@ -1,6 +1,7 @@
 """An install from the tarball or from a clone builds and runs the README's program."""
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -58,6 +59,22 @@ def test_readme_program_builds_with_pkg_config(
     run([compiler, "-Wall", "-Werror", "-o", tmp_path / "first", *words])
     check_program(tmp_path / "first", prefix)
     assert ("librepl.so.1" in run(["objdump", "-p", tmp_path / "first"]).stdout) != static
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_the_host_manuals_broker_builds(prefix: Path, tmp_path: Path, static: bool) -> None:
+    page = (prefix / "share/man/man7/librepl-host.7").read_text()
+    source = page.split(".Bd -literal -offset 2n\n")[1].split(".Ed")[0].replace("\\e", "\\")
+    query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, "librepl-host"]
+    flags = run(query, env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}).stdout
+    if static:
+        flags = re.sub(r"-l(repl\S*)", r"-l:lib\1.a", flags)
+    program = tmp_path / "broker"
+    run(["cc", "-Wall", "-Werror", "-o", program, "-xc", "-", *shlex.split(flags)], stdin=source)
+    said = run(["env", "-C", tmp_path, f"LD_LIBRARY_PATH={prefix / 'lib'}", program]).stdout
+    assert said.startswith("127.0.0.1:")
+    assert (tmp_path / "data/meta.properties").exists()
+    assert ("librepl-host.so.1" in run(["objdump", "-p", program]).stdout) != static
 
 
 def test_readme_program_builds_with_cmake(prefix: Path, tmp_path: Path) -> None:

@@ -122,7 +122,8 @@ static int64_t parse_time(const char *text)
     return seconds + (*rest == '+' ? -60 : 60) * (zone.tm_hour * 60 + zone.tm_min);
 }
 
-static int take_document(s3_credentials *out, char *document, const char *source, repl_error *err)
+int repl__s3_credentials_parse(s3_credentials *out, char *document, const char *source,
+                               repl_error *err)
 {
     const char *values[FIELD_COUNT] = {0};
     if (!find_fields(document, values))
@@ -171,10 +172,11 @@ static int find_beyond_variables(s3_credentials *out, const s3_profile *profile,
              : command ? repl__s3_run_process(command, document, gives_up, err)
                        : repl__s3_ask_container(curl, document, gives_up, err);
     if (!rc)
-        rc = take_document(out, document,
-                           command ? "the output of credential_process"
-                                   : "the answer of the container's credentials endpoint",
-                           err);
+        rc = repl__s3_credentials_parse(out, document,
+                                        command
+                                            ? "the output of credential_process"
+                                            : "the answer of the container's credentials endpoint",
+                                        err);
     free(document);
     if (rc != REPL_ENOTFOUND)
         return rc;

@@ -23,6 +23,9 @@ int repl__s3_credentials_find(s3_credentials *out, const libcurl *curl, const at
 /* Overwrites each secret in text, which may have come from the server. */
 void repl__s3_credentials_redact(const s3_credentials *keys, char *text);
 
+/* Reads the JSON document of a process or an endpoint, and spoils it. source is for errors. */
+int repl__s3_credentials_parse(s3_credentials *out, char *document, const char *source,
+                               repl_error *err);
 /* The sources that give a JSON document, which goes into a zeroed buffer of the most bytes. */
 int repl__s3_run_process(const char *command, char *document, const atomic_bool *gives_up,
                          repl_error *err);

@@ -46,7 +46,7 @@ static int accept_at(void *context, repl_conn **out)
 {
     OK(repl__enter(the.far->engine, ERR));
     return repl__leave(the.far->engine,
-                       repl__listener_accept(context, NULL, false, NULL, out, ERR));
+                       repl__listener_accept(context, NULL, false, NULL, NULL, out, ERR));
 }
 
 static void start(void)
