@@ -99,13 +99,15 @@ static int read_mode(repl__node_choices *result, const repl_engine *engine,
     bool mirrors = repl__host_has_setting(engine, "repl.mirror");
     bool has_quorum = repl__host_has_setting(engine, "controller.quorum.bootstrap.servers") ||
                       repl__host_has_setting(engine, "controller.quorum.voters");
-    if (follows + mirrors + has_quorum > 1)
+    bool has_store = repl__host_has_setting(engine, "repl.cluster.url");
+    if (follows + mirrors + has_quorum + has_store > 1)
         return host_fail(err, REPL_EINVAL,
-                         "choose one of --follow, --mirror and a controller quorum (repl.follow, "
-                         "repl.mirror, controller.quorum.*)");
+                         "choose one of --follow, --mirror, --cluster and a controller quorum "
+                         "(repl.follow, repl.mirror, repl.cluster.url, controller.quorum.*)");
     result->mode = given->mode  ? given->mode
                    : follows    ? REPL_NODE_FOLLOW
                    : mirrors    ? REPL_NODE_MIRROR
+                   : has_store  ? REPL_NODE_CLUSTER
                    : has_quorum ? REPL_NODE_BROKER
                                 : REPL_NODE_STANDALONE;
     roles found = {0};
@@ -135,6 +137,8 @@ int repl__node_choices_read(repl__node_choices *result, repl_engine *engine, con
         return host_fail(err, REPL_EINVAL,
                          "--take-over is for leading, not for --follow or --mirror");
     rc = read_text(engine, "cluster.id", given->cluster_id, &result->cluster_id, err);
+    if (!rc)
+        rc = repl__host_setting(engine, "repl.cluster.url", &result->cluster_url, err);
     return rc ? rc : repl__host_setting(engine, "repl.tier.url", &result->tier_url, err);
 }
 
@@ -146,5 +150,6 @@ void repl__node_choices_release(repl__node_choices *choices)
     free(choices->dir);
     free(choices->source);
     free(choices->tier_url);
+    free(choices->cluster_url);
     free(choices->cluster_id);
 }

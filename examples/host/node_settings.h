@@ -11,7 +11,7 @@ typedef struct repl__topic_choice {
 
 /* Zeroed is empty. Text is never NULL once it has been read. */
 typedef struct repl__node_choices {
-    char *dir, *source, *tier_url, *cluster_id;
+    char *dir, *source, *tier_url, *cluster_url, *cluster_id;
     uint32_t mode; /* REPL_NODE_* */
     bool is_controller;
     repl__topic_choice *topics;

@@ -17,7 +17,7 @@ struct repl__service {
     repl__endpoint metrics_endpoint;
     bool has_metrics;
     repl__http_server metrics;
-    repl_tier *tier; /* If it was opened here. */
+    repl_tier *tier, *cluster; /* If it was opened here. */
     repl_node *node;
     repl_store_options store; /* The program's. */
     repl_progress recovery;   /* The latest. */
@@ -109,6 +109,12 @@ static int open_tier(repl_host *host, repl__service *self, repl_error *err)
     return rc;
 }
 
+static int open_cluster(repl_host *host, repl__service *self, repl_error *err)
+{
+    repl_tier_options options = {.size = sizeof options, .flags = REPL_TIER_CREATE};
+    return repl_host_open_tier(host, self->choices.cluster_url, &options, &self->cluster, err);
+}
+
 static int on_progress(void *user, const repl_store *store, const repl_progress *progress)
 {
     repl__service *self = user;
@@ -128,6 +134,8 @@ static int open_node(repl__service *self, repl_node_options options, repl_error 
     options.cluster_id = choices->cluster_id[0] ? choices->cluster_id : NULL;
     if (self->tier)
         options.tier = self->tier;
+    if (self->cluster)
+        options.cluster = self->cluster;
     options.flags |= REPL_NODE_LISTENERS;
     int rc = repl__listeners_advertise(&self->listeners, err);
     if (!rc)
@@ -153,6 +161,8 @@ static int start(repl_host *host, repl__service *self, const repl_node_options *
     if (rc || (rc = repl__listeners_bind(&self->listeners, err)) ||
         (self->has_metrics && (rc = bind_metrics(self, err))) ||
         (self->choices.tier_url[0] && !options->tier && (rc = open_tier(host, self, err))) ||
+        (self->choices.cluster_url[0] && !options->cluster &&
+         (rc = open_cluster(host, self, err))) ||
         (rc = open_node(self, *options, err)))
         return rc;
     return self->has_metrics ? repl__http_start(&self->metrics, err) : 0;
@@ -198,7 +208,7 @@ static int begin_serving(repl__service *self, repl_error *err)
     static const char *const roles[] = {
         [REPL_NODE_STANDALONE] = "leader", [REPL_NODE_FOLLOW] = "follower",
         [REPL_NODE_MIRROR] = "mirror",     [REPL_NODE_HOSTED] = "hosted",
-        [REPL_NODE_BROKER] = "broker",
+        [REPL_NODE_BROKER] = "broker",     [REPL_NODE_CLUSTER] = "in a cluster",
     };
     int rc = repl__listeners_start(&self->listeners, self->node, err);
     if (rc)
@@ -223,7 +233,7 @@ void repl__service_advance(repl__service *self, bool wants_stop)
         return;
     self->is_stopping = true;
     /* A broker goes on serving until its leaderships have moved. */
-    if (self->choices.mode != REPL_NODE_BROKER)
+    if (self->choices.mode != REPL_NODE_BROKER && self->choices.mode != REPL_NODE_CLUSTER)
         repl__listeners_close(&self->listeners);
     repl_node_stop(self->node, NULL);
 }
@@ -272,8 +282,9 @@ void repl__service_close(repl__service *self)
     repl__listeners_close(&self->listeners);
     repl_node_close(self->node, NULL);
     repl_tier_close(self->tier);
+    repl_tier_close(self->cluster);
     self->node = NULL;
-    self->tier = NULL;
+    self->tier = self->cluster = NULL;
 }
 
 void repl__service_free(repl__service *self)

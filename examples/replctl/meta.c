@@ -6,7 +6,7 @@
 #include "replctl/meta_show.h"
 
 typedef struct request {
-    const char *path, *controllers, *base_path, *write_path;
+    const char *path, *controllers, *store_url, *base_path, *write_path;
     int64_t offset, base_offset, metadata_version, timeout_ms;
     bool watch, records, allow_loss;
     meta_style style;
@@ -70,7 +70,8 @@ static int follow(repl_host *host, const request *wanted, repl_meta_image **imag
     repl_meta_loader *loader;
     int rc = repl_meta_loader_new(repl_host_engine(host), NULL, &loader, err);
     if (!rc && !(rc = repl_meta_loader_add(loader, &publisher, err)))
-        rc = meta_follow(host, loader, wanted->controllers, wanted->timeout_ms, &self.done, err);
+        rc = meta_follow(host, loader, wanted->controllers, wanted->store_url, wanted->timeout_ms,
+                         &self.done, err);
     repl_meta_loader_free(loader);
     *image = self.first_image;
     if (!rc && !*image && !wanted->watch) {
@@ -167,13 +168,18 @@ static bool compares(const request *wanted)
     return wanted->base_path || wanted->base_offset >= 0;
 }
 
+static bool is_live(const request *wanted)
+{
+    return wanted->controllers || wanted->store_url;
+}
+
 static int serve(repl_host *host, request *wanted, repl_error *err)
 {
     repl_engine *engine = repl_host_engine(host);
     if (wanted->records)
         return show_log(engine, wanted->path, wanted->offset, &wanted->style, err);
     repl_meta_image *image = NULL;
-    int rc = wanted->controllers
+    int rc = is_live(wanted)
                  ? follow(host, wanted, &image, err)
                  : load_from_disk(engine, wanted, wanted->path, wanted->offset, &image, err);
     if (!rc && compares(wanted))
@@ -188,15 +194,15 @@ static int serve(repl_host *host, request *wanted, repl_error *err)
 
 static const char *find_conflict(const request *wanted)
 {
-    if (!wanted->path == !wanted->controllers)
-        return "give either a PATH or --controller";
+    if (!!wanted->path + !!wanted->controllers + !!wanted->store_url != 1)
+        return "give either a PATH or --controller, or else --cluster";
     if (wanted->watch + wanted->records + compares(wanted) + !!wanted->write_path > 1)
         return "give only one of --watch, --records, --compare and --write";
-    if (wanted->watch && !wanted->controllers)
-        return "--watch needs --controller";
-    if (wanted->controllers && (wanted->records || wanted->offset >= 0))
+    if (wanted->watch && !is_live(wanted))
+        return "--watch needs --controller or --cluster";
+    if (is_live(wanted) && (wanted->records || wanted->offset >= 0))
         return "--records and --offset need a PATH";
-    if (wanted->controllers && compares(wanted) && !wanted->base_path)
+    if (is_live(wanted) && compares(wanted) && !wanted->base_path)
         return "with --controller, --compare-offset needs --compare";
     if ((wanted->metadata_version || wanted->allow_loss) && !wanted->write_path)
         return "--metadata-version and --allow-loss need --write";
@@ -224,6 +230,8 @@ int command_meta(int argc, char **argv)
         {"--controller", "HOST:PORT", "ask a live quorum; commas separate several addresses",
          .text = &wanted.controllers},
         {"--config", "FILE", "a Kafka client's properties, for TLS and SASL", .text = &config},
+        {"--cluster", "URL", "read the store of a cluster of repld nodes",
+         .text = &wanted.store_url},
         {"--watch", NULL, "then print each change as it is committed", .on = &wanted.watch},
         {"--timeout-ms", "MS", "give up on a silent quorum after this long (10000)",
          .number = &wanted.timeout_ms, .least = 1, .most = INT32_MAX},

@@ -50,15 +50,19 @@ static int run(repl_host *host, const repl_observer *observer, const repl_meta_l
 }
 
 int meta_follow(repl_host *host, repl_meta_loader *loader, const char *controllers,
-                int64_t timeout_ms, const bool *done, repl_error *err)
+                const char *store_url, int64_t timeout_ms, const bool *done, repl_error *err)
 {
     signals_stop_host(host);
     repl_observer_options options = {.size = sizeof options, .controllers = controllers};
+    repl_tier_options reading = {.size = sizeof reading, .flags = REPL_TIER_READ_ONLY};
     repl_observer *observer = NULL;
-    int rc = repl_observer_open(repl_host_engine(host), loader, &options, &observer, err);
+    int rc = store_url ? repl_host_open_tier(host, store_url, &reading, &options.store, err) : 0;
+    if (!rc)
+        rc = repl_observer_open(repl_host_engine(host), loader, &options, &observer, err);
     if (!rc)
         rc = run(host, observer, loader, timeout_ms, done, err);
     (void)repl_observer_close(observer, NULL);
+    repl_tier_close(options.store);
     signals_stop_host(NULL);
     return rc;
 }

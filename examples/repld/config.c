@@ -11,6 +11,8 @@ static const char notes[] =
     "      Lead what a holds and the topic events, and take followers from this machine.\n"
     "  repld --dir b --listen 127.0.0.1:9093 --follow 127.0.0.1:9092\n"
     "      Be its in-sync replica. To promote b, stop a, then restart b without --follow.\n"
+    "  repld --dir c --cluster etcd://127.0.0.1:2379/events --node-id 1\n"
+    "      Be one node of a cluster that fails over by itself.\n"
     "  repld --dir backup --mirror kafka1:9092,kafka2:9092 --tier s3://bucket\n"
     "      Keep and serve a copy of a Kafka cluster, with the same offsets, and back it up.\n"
     "  repld --config server.properties --peers 10.1.0.0/16\n"
@@ -20,7 +22,7 @@ static const char notes[] =
 
 typedef struct command_line {
     const char *dir, *listen, *follow, *mirror, *peers, *node_id, *metrics, *tier_url, *file;
-    const char *topic_pattern;
+    const char *topic_pattern, *cluster;
     text_list topics, settings;
     bool version, take_over;
 } command_line;
@@ -85,6 +87,7 @@ static void apply(reader *in, const command_line *given)
     set(in, "repl.follow", given->follow);
     set(in, "repl.mirror", given->mirror);
     set(in, "repl.mirror.topic.pattern", given->topic_pattern);
+    set(in, "repl.cluster.url", given->cluster);
     set(in, "repl.peers", given->peers);
     set(in, "node.id", given->node_id);
     set(in, "repl.metrics.listener", given->metrics);
@@ -138,6 +141,8 @@ int config_read(repl_host *host, int argc, char **argv, const char **dir,
          .text = &given.mirror},
         {"--topic-pattern", "REGEX", "mirror the topics whose whole names match",
          .text = &given.topic_pattern},
+        {"--cluster", "URL", "fail over with the nodes that share this store",
+         .text = &given.cluster},
         {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
         {"--node-id", "N", "this node's id", .text = &given.node_id},
         {"--take-over", NULL, "lead a directory of Kafka, a mirror or a lagging follower",
@@ -180,7 +185,8 @@ int config_read(repl_host *host, int argc, char **argv, const char **dir,
 
 bool config_leads_alone(const repl_host *host)
 {
-    static const char *const names[] = {"repl.follow", "repl.mirror", "controller.quorum.voters",
+    static const char *const names[] = {"repl.follow", "repl.mirror", "repl.cluster.url",
+                                        "controller.quorum.voters",
                                         "controller.quorum.bootstrap.servers"};
     char empty[1];
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)

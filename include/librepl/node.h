@@ -24,6 +24,7 @@ typedef struct repl_node repl_node;
 #define REPL_NODE_MIRROR 2     /* A copy of chosen topics of the cluster at source. */
 #define REPL_NODE_HOSTED 3     /* The host, through repl_node_assign. */
 #define REPL_NODE_BROKER 4     /* The KRaft controllers that the settings name. */
+#define REPL_NODE_CLUSTER 5    /* Whichever node last wrote to the store in `cluster`. */
 
 /* Lead a directory even though it belongs to a Kafka cluster, a mirror, or a follower that may be
  * behind. */
@@ -62,6 +63,7 @@ typedef struct repl_node_options {
     const char *controller_host;
     int32_t controller_port;
     uint32_t reserved;
+    repl_tier *cluster; /* CLUSTER: where the metadata log is. It must outlive the node. */
 } repl_node_options;
 
 /* Opens and recovers the directory. With host jobs that goes on after the call returns. */

@@ -43,6 +43,7 @@ struct repl__broker {
     /* A standalone leader, its follower or a mirror. The engine's settings are every topic's
      * defaults, and a log that the image lacks is left as it is. */
     bool is_standalone;
+    bool fails_over;           /* Its cluster is of librepl's nodes alone, on a store. */
     bool keeps_deleted_topics; /* Their logs are set aside as strays, and stay in the tier. */
     /* The owner opens and closes these. lifecycle is NULL while there is no controller. */
     repl_store *store;
@@ -70,6 +71,12 @@ struct repl__broker {
     repl__link admin_calls;   /* See broker/admin.h. */
     repl__link image_waiters; /* Tasks, which are posted once the next image is in force. */
 };
+
+/* Whether a topic's defaults are the engine's, under which nothing expires, and not Kafka's. */
+static inline bool repl__broker_has_own_defaults(const repl__broker *broker)
+{
+    return broker->is_standalone || broker->fails_over;
+}
 
 /* Cannot fail, and makes repl__broker_close safe. */
 void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener *listener,

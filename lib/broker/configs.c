@@ -307,7 +307,7 @@ int repl__broker_describe_configs(const repl__broker *broker, int kind, repl__sp
 {
     config_walk walk = {.broker = broker,
                         .scope = {broker->engine, &broker->settings, &broker->image->state.entries,
-                                  broker->id, broker->is_standalone},
+                                  broker->id, repl__broker_has_own_defaults(broker)},
                         .visit = visit,
                         .user = user};
     switch (kind) {

@@ -49,7 +49,7 @@ static int16_t replication_factor(const repl__broker *broker, repl__setting_id i
     int16_t wanted = (int16_t)repl__setting(broker->engine, id);
     if (broker->is_standalone)
         return 1;
-    if (repl__setting_was_set(broker->engine, id) || is_under_kafka(broker))
+    if (repl__setting_was_set(broker->engine, id) || is_under_kafka(broker) || broker->fails_over)
         return wanted;
     repl_meta_broker other = {.size = sizeof other};
     int16_t count = 1;
@@ -97,7 +97,7 @@ bool repl__describe_coordinator_topic(const repl__broker *broker, int key_type, 
         return !arena->failed;
     add_config(topic, "unclean.leader.election.enable", repl__span_of("false"));
     /* With two replicas, Kafka's default would stop transactions whenever either is down. */
-    if (topic->replication_factor >= FACTOR_THAT_SPARES_A_REPLICA ||
+    if ((topic->replication_factor >= FACTOR_THAT_SPARES_A_REPLICA && !broker->fails_over) ||
         repl__setting_was_set(broker->engine, REPL__TXN_TOPIC_MIN_ISR))
         add_config(topic, "min.insync.replicas", text_of(broker, REPL__TXN_TOPIC_MIN_ISR, arena));
     return !arena->failed;

@@ -109,7 +109,8 @@ int repl__broker_security_open(repl__broker *broker, repl_error *err)
     broker->listener->server->security = &self->shared;
     int rc = choose_authorizer(broker, err);
     self->shared.finds_peers = finds_peers(broker);
-    if (self->shared.finds_peers && !self->shared.enforces_acls)
+    self->shared.takes_any_peer = broker->fails_over;
+    if (self->shared.finds_peers && !self->shared.enforces_acls && !broker->fails_over)
         repl__broker_addresses_init(&self->brokers, &self->shared);
     if (!rc)
         rc = check_sasl_listeners(broker, err);

@@ -29,7 +29,8 @@ static int add_resource(const repl__broker *broker, int32_t kind, const char *re
     const char *value = NULL;
     for (size_t i = 0; !repl_meta_image_config_at(broker->image, kind, resource, i, &name, &value);
          i++) {
-        if (broker->is_standalone && !strcmp(value, REPL__UNASKED_RETENTION) && !resource[0])
+        if (repl__broker_has_own_defaults(broker) && !strcmp(value, REPL__UNASKED_RETENTION) &&
+            !resource[0])
             continue;
         repl_error problem = REPL__ERROR_INIT;
         /* Kafka stores any name for a broker, and ignores a topic's there, such as retention.ms. */
@@ -60,9 +61,10 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
     int rc = repl_engine_get(broker->engine, "cleanup.policy", policy, sizeof policy, err);
     if (!rc)
         rc = repl__overrides_set(settings, mem, "cleanup.policy", policy, err);
-    if (!rc && !broker->is_standalone)
+    if (!rc && !repl__broker_has_own_defaults(broker))
         rc = repl__overrides_set(settings, mem, "remote.storage.enable", "false", err);
-    if (!rc && !broker->is_standalone && !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
+    if (!rc && !repl__broker_has_own_defaults(broker) &&
+        !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
         rc = repl__overrides_set(settings, mem, "retention.ms", KAFKA_RETENTION_MS, err);
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_BROKER, "", settings, &is_sound, err);

@@ -8,15 +8,17 @@
 
 static void write_newest_features(repl__decision *decision)
 {
+    const repl__decider_policy *policy = &decision->decider->policy;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++) {
         repl__feature_record record = {repl__span_of(repl__broker_features[i].name),
                                        repl__broker_features[i].max_level};
         /* A lone leader needs no ELR, whose cluster-wide min.insync.replicas would hide any that
          * the node is later started with. It serves no share or streams groups. */
-        bool is_needless = decision->decider->policy.leads_alone &&
-                           (repl__span_is(record.name, REPL__ELR_FEATURE) ||
-                            repl__span_is(record.name, "share.version") ||
-                            repl__span_is(record.name, "streams.version"));
+        bool is_needless =
+            (policy->leads_alone || policy->fails_over) &&
+            ((policy->leads_alone && repl__span_is(record.name, REPL__ELR_FEATURE)) ||
+             repl__span_is(record.name, "share.version") ||
+             repl__span_is(record.name, "streams.version"));
         if (!is_needless && !repl__span_is(record.name, REPL__KRAFT_VERSION))
             repl__emit(decision, REPL_META_FEATURE_LEVEL, 0, &record);
     }
@@ -86,12 +88,16 @@ static int start_sessions(repl__decision *decision)
 {
     repl__decider *decider = decision->decider;
     const repl__broker_record *broker;
+    /* There, a controller is replaced only after a silence, which may be its broker's too. */
+    int64_t spent_ms = decider->policy.fails_over
+                           ? repl__decider_setting(decider, REPL__BROKER_SESSION_TIMEOUT_MS) / 2
+                           : 0;
     for (size_t i = 0; (broker = repl__registration_at(decision, i)); i++) {
         repl__broker_session session = {.broker_id = broker->broker_id,
                                         .broker_epoch = broker->broker_epoch,
                                         .state = broker->fenced ? REPL__SESSION_NONE
                                                                 : REPL__SESSION_PRESUMED,
-                                        .contact_ms = decision->now_ms,
+                                        .contact_ms = decision->now_ms - spent_ms,
                                         .is_fenced = broker->fenced,
                                         .is_stopping = broker->in_controlled_shutdown,
                                         .reported_offset = -1,
@@ -113,6 +119,19 @@ static void fence_followers(repl__decision *decision)
             repl__fence(decision, broker->broker_id);
 }
 
+/* A log that began as a standalone node's has none. Without them, the last member of an ISR would
+ * be elected whatever it had lost. */
+static int enable_elr(repl__decision *decision)
+{
+    if (repl__decision_level(decision) < REPL__LEVEL_ELR)
+        return repl__refuse(decision, KAFKA_UNSUPPORTED_VERSION,
+                            "a cluster needs metadata.version %d", REPL__LEVEL_ELR);
+    repl__prepare_for_elr(decision);
+    repl__emit(decision, REPL_META_FEATURE_LEVEL, 0,
+               &(repl__feature_record){repl__span_of(REPL__ELR_FEATURE), 1});
+    return 0;
+}
+
 static struct repl__election_round first_round(const repl__decision *decision, repl__setting_id id,
                                                int64_t unit_ms)
 {
@@ -132,6 +151,8 @@ static int activate(repl__decision *decision, const void *body, void *reply)
                    &(repl__marker_record){.reason = repl__span_of("Controller failover")});
     int rc = repl__decision_level(decision) ? 0 : bootstrap(decision, request);
     if (rc || decision->rc)
+        return rc;
+    if (decider->policy.fails_over && !repl__has_elr(decision) && (rc = enable_elr(decision)))
         return rc;
     /* The last controller may have unfenced a broker and written only some of its elections. */
     if (decider->policy.leads_alone)

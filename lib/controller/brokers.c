@@ -51,6 +51,20 @@ void repl__fence(repl__decision *decision, int32_t broker_id)
                               (repl__broker_change_record){.broker_id = broker_id, .fenced = 1});
 }
 
+void repl__unregister(repl__decision *decision, int32_t broker_id)
+{
+    if (decision->rc)
+        return;
+    repl__broker_change_record record = {
+        .broker_id = broker_id,
+        .broker_epoch = repl__registration_of(decision, broker_id)->broker_epoch};
+    repl__leave_partitions(decision, broker_id, REPL__LEAVES_FOR_GOOD);
+    repl__emit(decision, REPL_META_UNREGISTER_BROKER, 0, &record);
+    decision->session =
+        (repl__broker_session){.broker_id = broker_id, .state = REPL__SESSION_UNREGISTERED};
+    decision->changes_session = true;
+}
+
 bool repl__supports_level(const repl__meta_feature_range *ranges, size_t count, repl__span feature,
                           int16_t level)
 {

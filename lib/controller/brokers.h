@@ -23,6 +23,8 @@ int repl__check_broker_epoch(repl__decision *decision, int32_t broker_id, int64_
 void repl__change_registration(repl__decision *decision, repl__broker_change_record change);
 /* Takes the broker out of its partitions first, so that no fenced broker leads. */
 void repl__fence(repl__decision *decision, int32_t broker_id);
+/* Takes it out of its partitions, and ends its session. */
+void repl__unregister(repl__decision *decision, int32_t broker_id);
 /* Whether a node with these ranges supports the level. A feature that it omits has only level 0. */
 bool repl__supports_level(const repl__meta_feature_range *ranges, size_t count, repl__span feature,
                           int16_t level);

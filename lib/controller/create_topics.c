@@ -95,6 +95,7 @@ static int write_partitions(repl__placer *placer, const repl__creatable_topic *t
     if (result->partition_count <= 0)
         return repl__refuse(decision, KAFKA_INVALID_PARTITIONS,
                             "the number of partitions must be above 0, or -1 for the default");
+    result->replication_factor = (int16_t)repl__placer_factor(placer, result->replication_factor);
     return repl__place_partitions(placer, &result->id, 0, result->partition_count,
                                   result->replication_factor);
 }

@@ -29,6 +29,10 @@ typedef struct repl__decider_policy {
      * Only the own broker leads, and it never leaves an ISR: while it is down, a partition has no
      * leader. If it was not in the ISR to begin with, it is elected uncleanly. */
     bool leads_alone;
+    /* A cluster of librepl's nodes, any of which may be the controller. Commits are durable, so
+     * only a broker that has lost its disk has lost records. Replicas follow the brokers as they
+     * join and leave. */
+    bool fails_over;
     bool has_remote_storage; /* Topics may set remote.storage.enable. */
 } repl__decider_policy;
 
@@ -132,8 +136,9 @@ typedef struct repl__activation {
 /* The first of each epoch, after its LeaderChange. Its request is a repl__activation. */
 extern const repl__operation repl__activate_operation;
 
-/* Fences one broker whose session has lapsed, or holds some of the periodic elections. It has no
- * request. Run it whenever the deadline has come, and ask for that again after each operation. */
+/* Fences one broker whose session has lapsed, or under fails_over all of them, or holds some of the
+ * periodic elections. It has no request. Run it whenever the deadline has come, and ask for that
+ * again after each operation. */
 extern const repl__operation repl__tick_operation;
 int64_t repl__decider_deadline_ms(const repl__decider *decider); /* Monotonic, or INT64_MAX. */
 /* For a heartbeat that has to wait its turn, so that a busy controller fences nobody. */

@@ -27,6 +27,7 @@ typedef struct repl__decision {
     /* The one session that the operation changes. It takes effect only with the records. */
     repl__broker_session session;
     bool changes_session;
+    repl__i32_array departing; /* Brokers that leave each ISR together with the one in hand. */
     /* The settings of the topic whose partitions were last changed. */
     struct repl__election_rules {
         repl_uuid topic_id;
@@ -126,7 +127,8 @@ static inline repl__config_scope repl__decision_scope(const repl__decision *deci
 {
     const repl__decider *decider = decision->decider;
     return (repl__config_scope){decider->engine, decider->settings, &decision->state.entries,
-                                decider->node_id, decider->policy.leads_alone};
+                                decider->node_id,
+                                decider->policy.leads_alone || decider->policy.fails_over};
 }
 
 #endif

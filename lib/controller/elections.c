@@ -164,11 +164,33 @@ static int64_t unclean_due_ms(const repl__decider *decider)
 
 int64_t repl__decider_deadline_ms(const repl__decider *decider)
 {
-    int64_t lapse_ms = INT64_MAX;
     if (!decider->is_active)
         return INT64_MAX;
-    repl__session_next_to_lapse(decider, &lapse_ms);
-    return REPL__MIN(lapse_ms, REPL__MIN(preferred_due_ms(decider), unclean_due_ms(decider)));
+    return REPL__MIN(repl__sessions_fencing_ms(decider),
+                     REPL__MIN(preferred_due_ms(decider), unclean_due_ms(decider)));
+}
+
+/* A failure of a tick ends the controller, so the sessions need not be taken back. */
+static int fence_all_lapsed(repl__decision *decision)
+{
+    repl__decider *decider = decision->decider;
+    const repl_allocator *mem = &decider->engine->env.mem;
+    repl__i32_array *lapsed = &decision->departing;
+    lapsed->items = repl__calloc(mem, decider->session_count, sizeof *lapsed->items);
+    if (!lapsed->items)
+        return repl__fail_memory(&decision->refusal);
+    for (size_t i = 0; i < decider->session_count; i++) {
+        repl__broker_session *session = &decider->sessions[i];
+        if (session->is_fenced || repl__session_lapse_ms(decider, session) > decision->now_ms)
+            continue;
+        session->is_fenced = true;
+        lapsed->items[lapsed->count++] = session->broker_id;
+    }
+    for (size_t i = 0; i < lapsed->count; i++)
+        repl__fence(decision, lapsed->items[i]);
+    repl__free(mem, lapsed->items);
+    *lapsed = (repl__i32_array){0};
+    return 0;
 }
 
 static int tick(repl__decision *decision, const void *request, void *reply)
@@ -178,7 +200,9 @@ static int tick(repl__decision *decision, const void *request, void *reply)
     repl__decider *decider = decision->decider;
     int64_t lapse_ms = INT64_MAX;
     const repl__broker_session *lapsed = repl__session_next_to_lapse(decider, &lapse_ms);
-    if (lapsed && lapse_ms <= decision->now_ms) {
+    if (lapsed && repl__sessions_fencing_ms(decider) <= decision->now_ms) {
+        if (decider->policy.fails_over)
+            return fence_all_lapsed(decision);
         repl__fence(decision, lapsed->broker_id);
         decision->session = *lapsed;
         decision->session.is_fenced = decision->changes_session = true;

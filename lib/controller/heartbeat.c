@@ -1,5 +1,6 @@
 /* BrokerHeartbeat, which takes a broker from fenced to active, and through a controlled shutdown.
  */
+#include "controller/balance.h"
 #include "controller/directories.h"
 #include "controller/partition_change.h"
 #include "protocol/registration.h"
@@ -68,6 +69,10 @@ static int heartbeat(repl__decision *decision, const void *body, void *reply)
     if (response->should_shut_down)
         session->state = REPL__SESSION_NONE;
     response->is_fenced = session->is_fenced;
+    if (decision->decider->policy.fails_over && !decision->rc &&
+        repl__is_cordoned(repl__registration_of(decision, request->broker_id)) &&
+        repl__empty_broker(decision, request->broker_id) && response->should_shut_down)
+        repl__unregister(decision, request->broker_id);
     return 0;
 }
 

@@ -107,9 +107,12 @@ void repl__change_leave(repl__partition_change *change, int32_t broker_id, repl_
     repl__i32_array leaving = {&broker_id, 1};
     change->leaving_broker = broker_id;
     change->is_leaving_elr = how == REPL__LEAVES_ELR_TOO;
-    if (decider->policy.leads_alone && broker_id == decider->node_id)
+    if (how == REPL__LEAVES_LEADERSHIP ||
+        (decider->policy.leads_alone && broker_id == decider->node_id))
         return;
     target->isr = repl__ids_without(change->decision, target->isr, leaving);
+    if (change->decision->departing.count)
+        target->isr = repl__ids_without(change->decision, target->isr, change->decision->departing);
     if (decider->policy.leads_alone && how == REPL__LEAVES_FOR_GOOD && target->isr.count)
         target->replicas = repl__ids_without(change->decision, target->replicas, leaving);
 }
@@ -126,7 +129,9 @@ static repl_uuid directory_of(const repl__partition_change *change, int32_t brok
 bool repl__change_accepts(const repl__partition_change *change, int32_t broker_id)
 {
     const repl__decider *decider = change->decision->decider;
-    if (broker_id == change->leaving_broker || !repl__has_id(change->target.replicas, broker_id) ||
+    if (broker_id == change->leaving_broker ||
+        repl__has_id(change->decision->departing, broker_id) ||
+        !repl__has_id(change->target.replicas, broker_id) ||
         (decider->policy.leads_alone && broker_id != decider->node_id))
         return false;
     const repl__broker_record *broker = repl__registration_of(change->decision, broker_id);
@@ -199,9 +204,10 @@ static int32_t clean_choice(const repl__partition_change *change)
 static int32_t unclean_choice(const repl__partition_change *change)
 {
     const repl__partition_record *target = &change->target;
-    /* No replica is known to be whole, and none can become so: the last leader is the best bet. */
-    if (!target->isr.count && !target->eligible_leader_replicas.count &&
-        target->last_known_elr.count == 1 &&
+    /* No replica is known to be whole, and none can become so: the last leader is the best bet.
+     * Under fails_over it is known to have lost records, so that bet is an operator's to make. */
+    if (!change->decision->decider->policy.fails_over && !target->isr.count &&
+        !target->eligible_leader_replicas.count && target->last_known_elr.count == 1 &&
         repl__change_accepts(change, target->last_known_elr.items[0]))
         return target->last_known_elr.items[0];
     for (size_t i = 0; change->allows_unclean && i < target->replicas.count; i++)

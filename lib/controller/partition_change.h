@@ -7,6 +7,7 @@
 #include "controller/brokers.h"
 
 typedef enum repl__departure {
+    REPL__LEAVES_LEADERSHIP, /* It still has all that it had, and stays in sync. */
     REPL__LEAVES_ISR,
     REPL__LEAVES_ELR_TOO, /* It may have lost records that it had. */
     REPL__LEAVES_FOR_GOOD /* Under leads_alone, it is no replica any more either. */

@@ -1,6 +1,7 @@
 #include "controller/placement.h"
 
 #include "base/table.h"
+#include "controller/balance.h"
 #include "controller/partition_change.h"
 
 typedef struct repl__usable_broker {
@@ -192,6 +193,15 @@ static repl__i32_array choose_replicas(repl__placer *placer, size_t factor)
         ids.items[ids.count++] = broker->id;
     }
     return ids;
+}
+
+int64_t repl__placer_factor(repl__placer *placer, int64_t asked)
+{
+    if (!placer->decision->decider->policy.fails_over || asked > REPL__GROWN_FACTOR)
+        return asked;
+    if (!placer->brokers)
+        find_usable(placer);
+    return REPL__MIN(asked, REPL__MAX((int64_t)placer->broker_count, 1));
 }
 
 int repl__place_partitions(repl__placer *placer, const repl_uuid *topic_id, int32_t first,

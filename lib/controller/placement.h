@@ -13,6 +13,9 @@ typedef struct repl__placer {
     uint32_t *rack_uses; /* By the partition in hand. */
 } repl__placer;
 
+/* Under fails_over, a factor that the cluster will reach as it grows is taken with fewer replicas.
+ */
+int64_t repl__placer_factor(repl__placer *placer, int64_t asked);
 /* Writes the partitions from first up to end. */
 int repl__place_partitions(repl__placer *placer, const repl_uuid *topic_id, int32_t first,
                            int32_t end, int64_t factor);

@@ -1,6 +1,8 @@
 /* Brokers and controllers join the cluster and leave it. */
 #include "protocol/registration.h"
+#include "controller/balance.h"
 #include "controller/partition_change.h"
+#include "quorum/broker_lifecycle.h"
 
 #define MOST_SECURITY_PROTOCOL 3 /* SASL_SSL */
 
@@ -85,6 +87,11 @@ static int check_features(repl__decision *decision, const repl__broker_record *b
     if (!rc && !has_metadata_version)
         return repl__refuse(decision, KAFKA_INVALID_REGISTRATION,
                             "the broker does not list metadata.version");
+    if (!rc && decision->decider->policy.fails_over &&
+        !repl__supports_level(broker->features.items, broker->features.count,
+                              repl__span_of(REPL__CLUSTER_FEATURE), 1))
+        return repl__refuse(decision, KAFKA_UNSUPPORTED_VERSION,
+                            "only a node that has the cluster's store can join it");
     const repl__map *finalized = &decision->state.entries.sections[REPL__FEATURES];
     const repl_meta_record *entry;
     for (size_t i = 0; !rc && (entry = repl__map_at(finalized, i)); i++)
@@ -124,13 +131,36 @@ static int registration_version(const repl__decision *decision)
            (level >= REPL__LEVEL_CORDONS);
 }
 
-/* Only one process can lock a directory, so the session that is still live is a dead one's. */
-static bool is_follower_again(const repl__decision *decision, const repl__broker_record *old,
-                              const repl__registration_request *request)
+/* Only one process can lock a directory, so the session that is still live is a dead one's. But a
+ * directory can be copied, so under fails_over that process must also have gone quiet. */
+static bool is_same_directory_again(const repl__decision *decision, const repl__broker_record *old,
+                                    const repl__broker_session *session,
+                                    const repl__registration_request *request)
 {
     const repl__decider *decider = decision->decider;
-    return decider->policy.leads_alone && request->broker_id != decider->node_id && old &&
-           request->directories.count && repl__has_uuid(old->log_dirs, request->directories.items);
+    bool is_quiet = repl__session_quiet_ms(decider, session) <= decision->now_ms;
+    return (decider->policy.leads_alone || (decider->policy.fails_over && is_quiet)) &&
+           request->broker_id != decider->node_id && old && request->directories.count &&
+           repl__has_uuid(old->log_dirs, request->directories.items);
+}
+
+static void replace_incarnation(repl__decision *decision, const repl__broker_record *old,
+                                const repl__registration_request *request)
+{
+    bool is_whole =
+        old && decision->call->version >= 3 && request->previous_broker_epoch == old->broker_epoch;
+    if (!decision->decider->policy.fails_over) {
+        repl__leave_partitions(decision, request->broker_id,
+                               is_whole ? REPL__LEAVES_ISR : REPL__LEAVES_ELR_TOO);
+    } else if (!old) {
+        repl__welcome_broker(decision, request->broker_id);
+    } else {
+        /* The node may not know that its last try got through. */
+        is_whole |=
+            repl__load_i64(old->incarnation_id.bytes) == repl__load_i64(request->incarnation.bytes);
+        repl__leave_partitions(decision, request->broker_id,
+                               is_whole ? REPL__LEAVES_LEADERSHIP : REPL__LEAVES_ELR_TOO);
+    }
 }
 
 static int register_broker(repl__decision *decision, const void *body, void *reply)
@@ -144,7 +174,7 @@ static int register_broker(repl__decision *decision, const void *body, void *rep
     const repl__broker_session *session = repl__session_find(decider, request->broker_id);
     bool is_same = old && session && repl__uuid_equal(&old->incarnation_id, &request->incarnation);
     if (!is_same && session && repl__session_is_live(decider, session, decision->now_ms) &&
-        !is_follower_again(decision, old, request))
+        !is_same_directory_again(decision, old, session, request))
         return repl__refuse(decision, KAFKA_DUPLICATE_BROKER_REGISTRATION,
                             "another process is broker %d", request->broker_id);
     repl__broker_record record;
@@ -158,10 +188,7 @@ static int register_broker(repl__decision *decision, const void *body, void *rep
         record.cordoned_log_dirs = old->cordoned_log_dirs;
         decision->session = *session;
     } else {
-        bool stopped_cleanly = old && decision->call->version >= 3 &&
-                               request->previous_broker_epoch == old->broker_epoch;
-        repl__leave_partitions(decision, request->broker_id,
-                               stopped_cleanly ? REPL__LEAVES_ISR : REPL__LEAVES_ELR_TOO);
+        replace_incarnation(decision, old, request);
         decision->session = (repl__broker_session){.broker_id = record.broker_id,
                                                    .broker_epoch = record.broker_epoch,
                                                    .is_fenced = true,
@@ -198,12 +225,12 @@ static int unregister_broker(repl__decision *decision, const void *body, void *r
     if (repl__is_own_broker(decision->decider, id))
         return repl__refuse(decision, KAFKA_INVALID_REQUEST,
                             "broker %d runs in the controller's own process", id);
-    repl__broker_change_record record = {.broker_id = id, .broker_epoch = broker->broker_epoch};
-    repl__leave_partitions(decision, id, REPL__LEAVES_FOR_GOOD);
-    repl__emit(decision, REPL_META_UNREGISTER_BROKER, 0, &record);
-    decision->session =
-        (repl__broker_session){.broker_id = id, .state = REPL__SESSION_UNREGISTERED};
-    decision->changes_session = true;
+    if (decision->decider->policy.fails_over) {
+        /* Whatever registers under this id later has to show that it has the records. */
+        repl__leave_partitions(decision, id, REPL__LEAVES_ELR_TOO);
+        repl__empty_broker(decision, id);
+    }
+    repl__unregister(decision, id);
     return 0;
 }
 

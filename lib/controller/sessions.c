@@ -1,6 +1,7 @@
 #include "controller/sessions.h"
 
 #include "controller/decision.h"
+#include "quorum/cluster/cluster_log.h"
 
 repl__broker_session *repl__session_find(const repl__decider *decider, int32_t broker_id)
 {
@@ -41,6 +42,7 @@ void repl__decider_note_contact(repl__decider *decider, int32_t broker_id, int64
     if (session && session->broker_epoch == broker_epoch) {
         session->state = REPL__SESSION_HEARD;
         session->contact_ms = repl__now_ms(decider->engine);
+        session->is_probed = false;
     }
 }
 
@@ -49,9 +51,17 @@ bool repl__is_own_broker(const repl__decider *decider, int32_t broker_id)
     return decider->policy.has_own_broker && broker_id == decider->node_id;
 }
 
-static int64_t lapse_ms_of(const repl__decider *decider, const repl__broker_session *session)
+int64_t repl__session_lapse_ms(const repl__decider *decider, const repl__broker_session *session)
 {
+    if (session->state == REPL__SESSION_HEARD && repl__is_own_broker(decider, session->broker_id))
+        return INT64_MAX;
     return session->contact_ms + repl__decider_setting(decider, REPL__BROKER_SESSION_TIMEOUT_MS);
+}
+
+int64_t repl__session_quiet_ms(const repl__decider *decider, const repl__broker_session *session)
+{
+    return session->contact_ms +
+           REPL__QUIET_BEATS * repl__decider_setting(decider, REPL__HEARTBEAT_INTERVAL_MS);
 }
 
 bool repl__session_is_live(const repl__decider *decider, const repl__broker_session *session,
@@ -59,7 +69,8 @@ bool repl__session_is_live(const repl__decider *decider, const repl__broker_sess
 {
     if (repl__is_own_broker(decider, session->broker_id))
         return session->state == REPL__SESSION_HEARD;
-    return session->state != REPL__SESSION_NONE && now_ms < lapse_ms_of(decider, session);
+    return session->state != REPL__SESSION_NONE &&
+           now_ms < repl__session_lapse_ms(decider, session);
 }
 
 const repl__broker_session *repl__session_next_to_lapse(const repl__decider *decider,
@@ -68,14 +79,33 @@ const repl__broker_session *repl__session_next_to_lapse(const repl__decider *dec
     const repl__broker_session *first = NULL;
     for (size_t i = 0; i < decider->session_count; i++) {
         const repl__broker_session *session = &decider->sessions[i];
-        bool never_lapses = session->state == REPL__SESSION_HEARD &&
-                            repl__is_own_broker(decider, session->broker_id);
-        if (!session->is_fenced && !never_lapses &&
+        if (!session->is_fenced && repl__session_lapse_ms(decider, session) != INT64_MAX &&
             (!first || session->contact_ms < first->contact_ms))
             first = session;
     }
-    *lapse_ms = first ? lapse_ms_of(decider, first) : INT64_MAX;
+    *lapse_ms = first ? repl__session_lapse_ms(decider, first) : INT64_MAX;
     return first;
+}
+
+/* Under fails_over it waits a little for the fate of others that have gone silent. Brokers that die
+ * together are then fenced together, and any one of them can lead when it returns. */
+int64_t repl__sessions_fencing_ms(const repl__decider *decider)
+{
+    int64_t first_ms = INT64_MAX;
+    if (!repl__session_next_to_lapse(decider, &first_ms) || !decider->policy.fails_over)
+        return first_ms;
+    int64_t soon_ms =
+        repl__now_ms(decider->engine) + repl__decider_setting(decider, REPL__HEARTBEAT_INTERVAL_MS);
+    int64_t due_ms = first_ms;
+    for (size_t i = 0; i < decider->session_count; i++) {
+        const repl__broker_session *session = &decider->sessions[i];
+        int64_t lapse_ms = repl__session_lapse_ms(decider, session);
+        if (!session->is_fenced && lapse_ms != INT64_MAX &&
+            repl__session_quiet_ms(decider, session) <= soon_ms)
+            due_ms = REPL__MAX(due_ms, lapse_ms);
+    }
+    return REPL__MIN(due_ms,
+                     first_ms + repl__decider_setting(decider, REPL__BROKER_SESSION_TIMEOUT_MS));
 }
 
 bool repl__sessions_have_seen(const repl__decider *decider, int64_t offset)

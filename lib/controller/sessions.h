@@ -18,6 +18,7 @@ typedef struct repl__broker_session {
     repl__session_state state;
     int64_t contact_ms;
     bool is_fenced, is_stopping; /* As the records say. */
+    bool is_probed;              /* Since the last contact. */
     int64_t reported_offset;
     int64_t registration_offset; /* It is caught up once it reports this. */
     int64_t shutdown_offset;     /* It may stop once every active broker reports this. */
@@ -35,6 +36,11 @@ bool repl__session_is_live(const repl__decider *decider, const repl__broker_sess
 /* The unfenced broker whose session lapses first, or NULL. */
 const repl__broker_session *repl__session_next_to_lapse(const repl__decider *decider,
                                                         int64_t *lapse_ms);
+/* When the next broker is to be fenced, or INT64_MAX. */
+int64_t repl__sessions_fencing_ms(const repl__decider *decider);
+/* Monotonic times: when the session lapses, and when its broker has missed a few heartbeats. */
+int64_t repl__session_lapse_ms(const repl__decider *decider, const repl__broker_session *session);
+int64_t repl__session_quiet_ms(const repl__decider *decider, const repl__broker_session *session);
 /* Whether every active broker has reported the offset. */
 bool repl__sessions_have_seen(const repl__decider *decider, int64_t offset);
 

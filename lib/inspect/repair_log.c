@@ -408,7 +408,9 @@ static int forbid_leading(repl__verified_log *log, repl_error *err)
     repl__verifier *verifier = log->verifier;
     repl__node_file *node_file = &verifier->cluster.node_file;
     if (!log->loses_records || !log->choice.has_replicas || log->is_metadata ||
-        node_file->kind != REPL__NODE_FILE_STANDALONE || node_file->flags & REPL__NODE_WAS_CUT)
+        (node_file->kind != REPL__NODE_FILE_STANDALONE &&
+         node_file->stage != REPL__STAGE_IN_CLUSTER) ||
+        node_file->flags & REPL__NODE_WAS_CUT)
         return 0;
     node_file->flags |= REPL__NODE_WAS_CUT;
     return repl__node_file_write(verifier->env, verifier->data_dir, node_file, err);

@@ -83,7 +83,7 @@ static int accept_conn(repl_node *node, repl__listener *listener, const char *pr
     if (node->state == REPL_NODE_STARTING)
         return repl__fail(err, REPL_EAGAIN, "the node is still starting");
     if ((listener->is_controller || listener == &node->controller.listener) &&
-        (!node->controller.server || node->broker.is_standalone))
+        (!node->controller.server || node->mode->ops != &repl__kraft_mode))
         return repl__fail(err, REPL_EMISUSE, "the node is no controller");
     return repl__listener_accept(listener, from, flags & REPL_ACCEPT_PEER, principal, user, out,
                                  err);

@@ -112,7 +112,10 @@ int repl__member_register(repl__member *self, repl_observer *observer, repl_erro
         .owner = &node->broker,
         .observer = observer,
         .local_controller = node->controller.server ? &node->controller.listener : NULL,
+        .settings = &node->broker.settings,
     };
+    if (self->hooks->registering)
+        self->hooks->registering(self, &options);
     if (!rc)
         rc = repl__lifecycle_open(node->engine, self->loader, &options, &node->broker.lifecycle,
                                   err);

@@ -16,6 +16,8 @@ typedef struct repl__member_hooks {
     int (*state_changed)(repl__member *self, repl__broker_state state, repl_error *err);
     /* The log of the node's own controller has changed. */
     int (*log_changed)(repl__member *self, repl_error *err);
+    /* May change what the broker is about to register with. */
+    void (*registering)(repl__member *self, repl__lifecycle_options *options);
 } repl__member_hooks;
 
 /* Put it first in the mode's state. */

@@ -39,5 +39,6 @@ extern const repl__mode_ops repl__follow_mode;
 extern const repl__mode_ops repl__mirror_mode;
 extern const repl__mode_ops repl__hosted_mode;
 extern const repl__mode_ops repl__kraft_mode;
+extern const repl__mode_ops repl__cluster_mode;
 
 #endif

@@ -16,7 +16,7 @@
 static const repl__mode_ops *const modes[] = {
     [REPL_NODE_STANDALONE] = &repl__standalone_mode, [REPL_NODE_FOLLOW] = &repl__follow_mode,
     [REPL_NODE_MIRROR] = &repl__mirror_mode,         [REPL_NODE_HOSTED] = &repl__hosted_mode,
-    [REPL_NODE_BROKER] = &repl__kraft_mode,
+    [REPL_NODE_BROKER] = &repl__kraft_mode,          [REPL_NODE_CLUSTER] = &repl__cluster_mode,
 };
 
 typedef struct repl__node_file_job {
@@ -427,7 +427,8 @@ repl_store *repl_node_store(const repl_node *node)
 static int add_topic(repl_node *node, const char *topic, int32_t partitions, repl_error *err)
 {
     if (node->halted || !node->mode->ops->add_topic)
-        return repl__fail(err, REPL_EMISUSE, "only a live standalone node or mirror adds topics");
+        return repl__fail(err, REPL_EMISUSE,
+                          "only a live standalone node, mirror or node of a cluster adds topics");
     int rc = repl__check_topic_name(repl__span_of(topic ? topic : ""), err);
     return rc ? rc : node->mode->ops->add_topic(node->mode, topic, partitions, err);
 }

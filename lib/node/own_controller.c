@@ -3,6 +3,20 @@
 #include "meta/loader.h"
 #include "node/node.h"
 
+static int open_log(repl_node *node, repl_meta_loader *loader,
+                    const repl__own_controller_options *options, const repl__voter_options *voter,
+                    repl_error *err)
+{
+    repl__own_controller *self = &node->controller;
+    if (!options->policy.fails_over)
+        return repl__voter_open(node->engine, loader, voter, &self->log, err);
+    repl__cluster_log_options cluster = options->cluster;
+    cluster.node = *voter;
+    cluster.settings = &node->broker.settings;
+    cluster.controller = &self->listener.local;
+    return repl__cluster_log_open(node->engine, loader, &cluster, &self->log, err);
+}
+
 int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
                               const repl__own_controller_options *options, repl_error *err)
 {
@@ -17,9 +31,11 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
     self->inner_server.security = node->server.security;
     self->inner_server.pool.is_unlimited = true;
     int rc = repl__listener_init(&self->listener,
-                                 options->policy.leads_alone ? &self->inner_server : &node->server,
+                                 options->policy.leads_alone || options->policy.fails_over
+                                     ? &self->inner_server
+                                     : &node->server,
                                  voter.listener_name ? voter.listener_name : "CONTROLLER", err);
-    if (rc || (rc = repl__voter_open(node->engine, loader, &voter, &self->log, err)))
+    if (rc || (rc = open_log(node, loader, options, &voter, err)))
         return rc;
     self->listener.is_controller = true;
     node->mode_has_files = true;
@@ -32,6 +48,7 @@ int repl__own_controller_open(repl_node *node, repl_meta_loader *loader,
                                            voter.listener_name ? self->listener.name : NULL,
                                        .address = voter.address,
                                        .protocol = self->protocol,
+                                       .broker_listener = node->listener.name,
                                        .bootstrap = options->bootstrap,
                                        .import = options->import,
                                        .may_bootstrap = options->may_bootstrap,

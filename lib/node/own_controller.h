@@ -5,7 +5,7 @@
 #include <librepl/node.h>
 
 #include "controller/server/controller_server.h"
-#include "quorum/voter.h"
+#include "quorum/cluster/cluster_log.h"
 
 /* Zeroed is none. */
 typedef struct repl__own_controller {
@@ -13,14 +13,15 @@ typedef struct repl__own_controller {
     repl__controller_server *server;
     repl__listener listener;
     uint32_t protocol; /* By which other nodes reach it. */
-    /* In a standalone cluster only the node's own broker reaches the listener. Its connections are
-     * then kept here, apart from the limits and the counters of clients. */
+    /* Where other brokers share the clients' listener, only the node's own reaches this one. Its
+     * connections are then kept here, apart from the limits and the counters of clients. */
     repl__server inner_server;
 } repl__own_controller;
 
 typedef struct repl__own_controller_options {
-    repl__voter_options voter;   /* The node fills in its id and the cluster's. */
-    repl__decider_policy policy; /* It fills in has_own_broker and has_remote_storage. */
+    repl__voter_options voter;         /* The node fills in its id and the cluster's. */
+    repl__decider_policy policy;       /* It fills in has_own_broker and has_remote_storage. */
+    repl__cluster_log_options cluster; /* Under fails_over: its store, and what follows that. */
     /* As in repl__controller_options. The callbacks' owner is the node. */
     const repl_meta_image *bootstrap;
     const repl__import *import;

@@ -47,6 +47,8 @@ static int check_owner(const repl_node *node, const char *dir, const repl_identi
     const char *owner = NULL;
     if (node->node_file.kind == REPL__NODE_FILE_MIRROR)
         owner = "a mirror";
+    else if (node->node_file.stage == REPL__STAGE_IN_CLUSTER)
+        owner = "a cluster";
     else if (identity->flags & REPL_IDENTITY_KAFKA ||
              node->node_file.kind == REPL__NODE_FILE_CLUSTER)
         owner = "a Kafka cluster";

@@ -20,6 +20,11 @@ const repl__feature repl__broker_features[REPL__FEATURE_COUNT] = {
     {"share.version", 0, 2},
     {"streams.version", 0, 1}};
 
+static int64_t setting(const repl__broker_lifecycle *lifecycle, repl__setting_id id)
+{
+    return repl__node_setting(lifecycle->engine, lifecycle->settings, id);
+}
+
 static bool has_ended(const repl__broker_lifecycle *lifecycle)
 {
     return lifecycle->state == REPL__BROKER_STOPPED || lifecycle->state == REPL__BROKER_FAILED;
@@ -90,7 +95,7 @@ static int write_registration(repl__call *call, repl_output *out, repl_error *er
 {
     repl__broker_lifecycle *lifecycle =
         REPL__OWNER(call, repl__broker_lifecycle, registration_call.base);
-    repl__registration_feature offered[REPL__FEATURE_COUNT];
+    repl__registration_feature offered[REPL__FEATURE_COUNT + 1];
     repl__registration_request request = lifecycle->registration;
     request.features.items = offered;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
@@ -98,6 +103,9 @@ static int write_registration(repl__call *call, repl_output *out, repl_error *er
             offered[request.features.count++] = (repl__registration_feature){
                 repl__span_of(repl__broker_features[i].name), repl__broker_features[i].min_level,
                 repl__broker_features[i].max_level};
+    if (lifecycle->observer && lifecycle->local_controller)
+        offered[request.features.count++] =
+            (repl__registration_feature){repl__span_of(REPL__CLUSTER_FEATURE), 0, 1};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -111,6 +119,18 @@ static void explain_features(repl__broker_lifecycle *lifecycle)
     repl__error_set_kafka(&lifecycle->fault, KAFKA_UNSUPPORTED_VERSION,
                           "the cluster has a feature level outside those that librepl supports%s",
                           text->failed ? "" : (const char *)text->data);
+}
+
+/* Only where the controller is librepl's is the length of its sessions known. */
+static bool has_outlived_session(repl__broker_lifecycle *lifecycle, bool is_new)
+{
+    int64_t now_ms = repl__now_ms(lifecycle->engine);
+    if (is_new)
+        lifecycle->refused_ms = now_ms;
+    return lifecycle->local_controller &&
+           lifecycle->fault.kafka_code == KAFKA_DUPLICATE_BROKER_REGISTRATION &&
+           now_ms - lifecycle->refused_ms >
+               3 * setting(lifecycle, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
 }
 
 static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_code)
@@ -141,6 +161,8 @@ static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_co
                                   lifecycle->registration.broker_id);
         else
             (void)repl__refusal(&repl__registration_api, kafka_code, fault);
+        if (has_outlived_session(lifecycle, is_new))
+            break;
         if (is_new)
             repl__say(lifecycle->engine, REPL_LEVEL_WARNING, "cannot register yet: %s",
                       fault->message);
@@ -198,6 +220,9 @@ static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
                                        .metadata_offset = published_offset(lifecycle),
                                        .want_fence = !lifecycle->ready,
                                        .want_shut_down = lifecycle->state == REPL__BROKER_STOPPING};
+    request.cordoned_directories = lifecycle->registration.directories;
+    if (strcmp(repl__setting_text(lifecycle->engine, REPL__CORDONED_LOG_DIRS), "*") != 0)
+        request.cordoned_directories = (repl__uuid_array){0};
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -228,12 +253,12 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
     }
     if (has_ended(lifecycle))
         return;
-    int64_t delay_ms = repl__setting(lifecycle->engine, REPL__HEARTBEAT_INTERVAL_MS);
+    int64_t delay_ms = setting(lifecycle, REPL__HEARTBEAT_INTERVAL_MS);
     if (lifecycle->state == REPL__BROKER_STOPPING ||
         (lifecycle->state == REPL__BROKER_FENCED && lifecycle->ready))
         delay_ms = REPL__MIN(delay_ms,
                              lifecycle->observer ? EAGER_HEARTBEAT_MS : EAGER_LOCAL_HEARTBEAT_MS);
-    else if (lifecycle->local_controller)
+    else if (!lifecycle->observer)
         return;
     repl__timer_start(lifecycle->engine, &lifecycle->next_beat, delay_ms);
 }
@@ -311,7 +336,9 @@ static int keep_options(repl__broker_lifecycle *lifecycle, const repl__lifecycle
     request->cluster_id = keep(lifecycle, repl__span_of(options->cluster_id));
     request->directories = (repl__uuid_array){&lifecycle->directory_id, 1};
     request->previous_broker_epoch = options->previous_broker_epoch;
-    repl__random_uuid(lifecycle->engine, &request->incarnation);
+    request->incarnation = options->incarnation;
+    if (repl__uuid_is_zero(&request->incarnation))
+        repl__random_uuid(lifecycle->engine, &request->incarnation);
     if (options->rack && *options->rack)
         request->rack = keep(lifecycle, repl__span_of(options->rack));
     (void)REPL__ARRAY_ALLOC(&lifecycle->copies, request->listeners, options->listener_count);
@@ -326,7 +353,7 @@ static int keep_options(repl__broker_lifecycle *lifecycle, const repl__lifecycle
 
 static void init_lifecycle(repl__broker_lifecycle *lifecycle)
 {
-    int64_t timeout_ms = repl__setting(lifecycle->engine, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
+    int64_t timeout_ms = setting(lifecycle, REPL__BROKER_SESSION_TIMEOUT_MS) / 2;
     lifecycle->voters_call.base = (repl__call){.api = &repl__describe_quorum_api,
                                                .timeout_ms = timeout_ms,
                                                .write = write_voters,
@@ -365,7 +392,7 @@ static int open_observer(repl__broker_lifecycle *lifecycle, repl_error *err)
 
 static int open_connections(repl__broker_lifecycle *lifecycle, repl_error *err)
 {
-    repl__listener *local = lifecycle->local_controller;
+    repl__listener *local = lifecycle->observer ? NULL : lifecycle->local_controller;
     int rc = local || lifecycle->observer ? 0 : open_observer(lifecycle, err);
     repl__channel *channels[] = {&lifecycle->heartbeats, &lifecycle->updates, &lifecycle->admin};
     for (size_t i = 0; i < REPL__COUNT(channels) && !rc; i++)
@@ -384,6 +411,7 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
         return repl__fail_memory(err);
     lifecycle->engine = engine;
     lifecycle->loader = loader;
+    lifecycle->settings = options->settings;
     lifecycle->local_controller = options->local_controller;
     lifecycle->observer = options->observer;
     lifecycle->changed = options->changed;
@@ -422,6 +450,11 @@ void repl__lifecycle_close(repl__broker_lifecycle *lifecycle, repl__task *closed
     repl__task_cancel(&lifecycle->observer_changed);
     lifecycle->closed = true;
     repl__task_post(lifecycle->engine, &lifecycle->notify);
+}
+
+void repl__lifecycle_review(repl__broker_lifecycle *lifecycle)
+{
+    repl__task_post(lifecycle->engine, &lifecycle->observer_changed);
 }
 
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
@@ -466,7 +499,7 @@ const repl_observer *repl__lifecycle_observer(const repl__broker_lifecycle *life
 bool repl__controller_versions(const repl__broker_lifecycle *lifecycle, int16_t key,
                                int16_t *min_version, int16_t *max_version)
 {
-    if (lifecycle->observer)
+    if (!lifecycle->local_controller)
         return repl__client_versions(lifecycle->observer->client, key, min_version, max_version);
     const repl__api_route *route = repl__listener_route(lifecycle->local_controller, key);
     if (route) {

@@ -31,6 +31,9 @@ typedef struct repl__feature {
 
 #define REPL__FEATURE_COUNT 7
 
+/* A node of a cluster on a store offers this too, and no other broker can join one. */
+#define REPL__CLUSTER_FEATURE "repl.cluster.version"
+
 /* The feature levels that a broker says it supports. */
 extern const repl__feature repl__broker_features[REPL__FEATURE_COUNT];
 
@@ -46,7 +49,9 @@ typedef struct repl__lifecycle_options {
     const char *cluster_id;
     const char *data_directory; /* It holds, or will hold, __cluster_metadata-0. */
     repl_uuid directory_id;
-    int64_t previous_broker_epoch; /* From the clean marker, else -1. */
+    int64_t previous_broker_epoch;       /* From the clean marker, else -1. */
+    repl_uuid incarnation;               /* Zero for a random one. */
+    const repl__node_settings *settings; /* Or NULL. They must outlive the lifecycle. */
     const repl__advertised_listener *listeners;
     size_t listener_count;
     const char *rack;             /* NULL or empty for none. */
@@ -56,7 +61,9 @@ typedef struct repl__lifecycle_options {
      * NULL it makes its own, for the controllers that the settings name. */
     repl_observer *observer;
     /* A controller on this engine, which feeds the loader itself and must outlive the lifecycle.
-     * The broker then keeps no copy of the log, and sends a heartbeat only when it has news. */
+     * The broker then keeps no copy of the log, and sends a heartbeat only when it has news. With
+     * an observer too, that says which controller is active, and this one only lends its versions.
+     */
     struct repl__listener *local_controller;
 } repl__lifecycle_options;
 
@@ -77,6 +84,8 @@ int repl__lifecycle_fault(const repl__broker_lifecycle *lifecycle, repl_error *e
 const repl_observer *
 repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* Or NULL. */
 
+/* Call it when an observer that it was given has changed. */
+void repl__lifecycle_review(repl__broker_lifecycle *lifecycle);
 /* Recovery is over and the first image is applied: ask to be unfenced. */
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
 /* Starts a controlled shutdown, which ends in STOPPED; keep serving until then. */

@@ -11,8 +11,10 @@
 struct repl__broker_lifecycle {
     repl_engine *engine;
     repl_meta_loader *loader;
-    repl_observer *observer; /* Exactly one of these two is NULL. */
+    repl_observer *observer; /* At most one of these two is NULL. */
     repl__listener *local_controller;
+    const repl__node_settings *settings;
+    int64_t refused_ms; /* Since when its registration has met the same refusal. */
     void (*changed)(void *owner);
     void *owner;
     repl__broker_state state;

@@ -14,6 +14,8 @@ void repl__channel_update(repl__channel *channel)
         repl__timer_stop(channel->engine, &channel->backoff);
     }
     repl__client_move(channel->client, leader);
+    if (channel->observer)
+        repl__client_deliver_locally(channel->client, channel->observer->local_leader);
     for (repl__link *link; !channel->backoff.armed && (link = repl__list_pop(&channel->waiting));)
         repl__client_submit(channel->client, &REPL__OWNER(link, repl__channel_call, link)->base);
 }

@@ -225,6 +225,13 @@ static int write_first_batch(repl_engine *engine, repl__meta_voter *own, bool wi
     return rc ? rc : repl__build_finish(&build, NULL, err);
 }
 
+int repl__write_leader_change(repl_engine *engine, int32_t node_id, repl__election *election,
+                              repl__buffer *out, repl_error *err)
+{
+    return write_first_batch(engine, &(repl__meta_voter){.voter_id = node_id}, false, election, out,
+                             err);
+}
+
 /* For a log and a bootstrap snapshot that name no voters. */
 static int choose_quorum(const repl__voter_options *voter, const repl__election_files *files,
                          repl__election *election, repl_error *err)

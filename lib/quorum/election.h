@@ -33,5 +33,8 @@ typedef struct repl__election {
 int repl__elect_self(repl_engine *engine, const repl__voter_options *voter,
                      const repl__election_files *files, const repl__quorum_facts *logged,
                      repl__election *election, repl__buffer *out, repl_error *err);
+/* Appends a first batch that names no voters, for an epoch that the caller has chosen. */
+int repl__write_leader_change(repl_engine *engine, int32_t node_id, repl__election *election,
+                              repl__buffer *out, repl_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 /* The metadata log as its leader sees it: batches go in, and what has committed comes out of a
- * loader. This is all that a controller knows of where the log lives; voter.h is one home. */
+ * loader. This is all that a controller knows of where the log lives; its homes are voter.h and
+ * cluster/cluster_log.h. */
 #ifndef REPL_QUORUM_LED_LOG_H
 #define REPL_QUORUM_LED_LOG_H
 
@@ -33,5 +34,9 @@ struct repl__led_log {
     bool is_stalled;  /* Appends wait for room on a disk, so hold further ones back. */
     repl_error fault; /* Its code is 0 until the log has failed for good. */
 };
+
+/* For an append: adds the batches to those that are not written yet, and moves end_offset. */
+int repl__led_log_queue(repl__led_log *log, repl__buffer *unwritten, repl__bytes batches,
+                        repl_error *err);
 
 #endif

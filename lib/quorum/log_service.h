@@ -19,6 +19,7 @@ typedef struct repl__log_service {
     repl_engine *engine;
     const repl__voter_options *self;
     repl__leader_and_epoch leader;
+    repl__address leader_address; /* Its port is 0 if observers are not to be told. */
     /* NULL unless this node leads and has committed in its epoch. Its watermark is the commit. */
     repl_log *log;
     const repl_meta_generator *generator;

@@ -130,7 +130,6 @@ static void lay_out_reply(const repl__log_service *service, parked_fetch *fetch)
 {
     const repl__fetch_request *body = fetch->request->body;
     repl__fetch_response *reply = fetch->request->reply;
-    const repl__voter_options *self = service->self;
     repl__codec_init(&repl__fetch_response_partition_layout, &fetch->answer);
     fetch->answer.index = fetch->asked->index;
     fetch->answer.high_watermark = -1;
@@ -138,14 +137,15 @@ static void lay_out_reply(const repl__log_service *service, parked_fetch *fetch)
         body->topics.items->name, body->topics.items->id, {&fetch->answer, 1}};
     reply->topics.items = &fetch->topic;
     reply->topics.count = 1;
-    if (fetch->request->version < ENDPOINTS_SINCE || !self->listener_name[0] ||
-        service->leader.id != self->node_id)
+    if (fetch->request->version < ENDPOINTS_SINCE || !service->leader_address.port ||
+        service->leader.id < 0)
         return;
-    fetch->leader = (repl__broker_endpoint){.node_id = self->node_id,
-                                            .host = repl__span_of(self->address.host),
-                                            .port = self->address.port};
+    fetch->leader = (repl__broker_endpoint){
+        .node_id = service->leader.id,
+        .host = repl__request_keep(fetch->request, repl__span_of(service->leader_address.host)),
+        .port = service->leader_address.port};
     reply->endpoints.items = &fetch->leader;
-    reply->endpoints.count = 1;
+    reply->endpoints.count = fetch->leader.host.data != NULL;
 }
 
 static int start_fetch(repl__request *request, repl_error *err)

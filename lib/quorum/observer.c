@@ -4,12 +4,13 @@
 #include "quorum/observer.h"
 
 #include "meta/snapshot_files.h"
+#include "quorum/cluster/store_watch.h"
 
 #define FIRST_WARNING_MS 3000
 #define WARNING_INTERVAL_MS 30000
 #define MOST_CONTROLLERS 64
 
-static void announce(repl_observer *observer)
+void repl__observer_announce(repl_observer *observer)
 {
     if (observer->changed)
         repl__task_post(observer->engine, observer->changed);
@@ -33,7 +34,7 @@ void repl__observer_stop(repl_observer *observer, const repl_error *cause)
         return;
     halt(observer);
     repl__error_copy(&observer->trouble, cause);
-    announce(observer);
+    repl__observer_announce(observer);
 }
 
 static void back_off(repl_observer *observer, const repl_error *cause)
@@ -94,7 +95,7 @@ static const repl__address *locate(repl_observer *observer, int32_t id,
 static void lose_leader(repl_observer *observer)
 {
     if (observer->answering)
-        announce(observer);
+        repl__observer_announce(observer);
     observer->answering = false;
     repl__observer_end_download(observer);
 }
@@ -130,13 +131,13 @@ void repl__observer_confirm(repl_observer *observer, repl__leader_and_epoch lead
     if (leader.id >= 0)
         observer->state.leader_id = leader.id;
     if (!observer->answering)
-        announce(observer);
+        repl__observer_announce(observer);
     observer->answering = true;
 }
 
 void repl__observer_doubt(repl_observer *observer)
 {
-    if (observer->metadata_log || observer->stopped)
+    if (observer->metadata_log || observer->stopped || observer->is_resting)
         return; /* Its own fetches will tell. */
     lose_leader(observer);
     repl__task_post(observer->engine, &observer->work);
@@ -144,6 +145,9 @@ void repl__observer_doubt(repl_observer *observer)
 
 const repl__address *repl__observer_leader(const repl_observer *observer)
 {
+    static const repl__address here = {.host = "this node's controller"};
+    if (observer->local_leader)
+        return &here;
     return observer->answering ? repl__client_address(observer->client) : NULL;
 }
 
@@ -186,6 +190,7 @@ static void destroy(repl_observer *observer)
 {
     const repl_allocator *mem = &observer->engine->env.mem;
     repl__observer_end_download(observer);
+    repl__store_watch_free(observer);
     repl__client_free(observer->client);
     repl__free(mem, observer->controllers);
     repl__free(mem, observer->cluster_id);
@@ -199,8 +204,12 @@ static void work(repl__task *task)
         destroy(observer);
         return;
     }
-    if (observer->stopped || observer->delay.armed || repl__call_pending(&observer->fetch) ||
-        repl__call_pending(&observer->fetch_snapshot) ||
+    if (observer->store_watch) {
+        repl__store_watch_work(observer);
+        return;
+    }
+    if (observer->stopped || observer->is_resting || observer->delay.armed ||
+        repl__call_pending(&observer->fetch) || repl__call_pending(&observer->fetch_snapshot) ||
         (!observer->metadata_log && observer->answering))
         return;
     repl_error error = REPL__ERROR_INIT;
@@ -253,13 +262,12 @@ static int parse_controllers(repl_observer *observer, const char *text, repl_err
     return observer->controller_count ? 0 : repl__fail(err, REPL_EINVAL, "no controller was named");
 }
 
-int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
-                       const char *cluster_id, repl__task *changed, repl_observer **out,
-                       repl_error *err)
+static repl_observer *allocate(repl_engine *engine, repl_meta_loader *loader,
+                               const char *cluster_id, repl__task *changed)
 {
     repl_observer *observer = repl__handle_new(engine, sizeof *observer);
     if (!observer)
-        return repl__fail_memory(err);
+        return NULL;
     *observer = (repl_observer){
         .engine = engine,
         .loader = loader,
@@ -273,18 +281,94 @@ int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char
         .changed = changed};
     repl__error_set(&observer->trouble, REPL_EAGAIN, "no controller has answered yet");
     repl__observer_init_calls(observer);
-    int rc = parse_controllers(observer, controllers, err);
-    if (!rc)
-        rc = repl__client_new(engine, &observer->controllers[0].address, &observer->client, err);
-    if (!rc && cluster_id && !(observer->cluster_id = repl__strdup(&engine->env.mem, cluster_id)))
-        rc = repl__fail_memory(err);
-    if (rc) {
+    if (!cluster_id || (observer->cluster_id = repl__strdup(&engine->env.mem, cluster_id)))
+        return observer;
+    destroy(observer);
+    return NULL;
+}
+
+/* rc is the outcome of listing its controllers. */
+static int begin(repl_observer *observer, int rc, repl_observer **out, repl_error *err)
+{
+    if (rc || (rc = repl__client_new(observer->engine, &observer->controllers[0].address,
+                                     &observer->client, err))) {
         destroy(observer);
         return rc;
     }
-    repl__task_post(engine, &observer->work);
+    repl__task_post(observer->engine, &observer->work);
     *out = observer;
     return 0;
+}
+
+int repl__observer_new(repl_engine *engine, repl_meta_loader *loader, const char *controllers,
+                       const char *cluster_id, repl__task *changed, repl_observer **out,
+                       repl_error *err)
+{
+    repl_observer *observer = allocate(engine, loader, cluster_id, changed);
+    return observer ? begin(observer, parse_controllers(observer, controllers, err), out, err)
+                    : repl__fail_memory(err);
+}
+
+int repl__observer_new_directed(repl_engine *engine, repl_meta_loader *loader,
+                                const repl__voter_options *node, repl__task *changed,
+                                repl_observer **out, repl_error *err)
+{
+    repl_observer *observer = allocate(engine, loader, node->cluster_id, changed);
+    if (!observer)
+        return repl__fail_memory(err);
+    observer->is_directed = observer->is_resting = true;
+    observer->replica_id = node->node_id;
+    observer->directory_id = node->directory_id;
+    repl__controller *first = add_controller(observer);
+    if (first)
+        *first = (repl__controller){-1, node->address};
+    int rc = begin(observer, first ? 0 : repl__fail_memory(err), out, err);
+    if (!rc)
+        repl__client_set_role(observer->client, REPL__DIAL_AS_PEER);
+    return rc;
+}
+
+void repl__observer_lend(repl_observer *observer, repl__metadata_log *copy)
+{
+    if (observer->metadata_log == copy)
+        return;
+    repl__call_cancel(&observer->fetch);
+    repl__call_cancel(&observer->fetch_snapshot);
+    repl__observer_end_download(observer);
+    observer->metadata_log = copy;
+    repl__task_post(observer->engine, &observer->work);
+}
+
+void repl__observer_direct(repl_observer *observer, repl__leader_and_epoch leader,
+                           const repl__address *address)
+{
+    bool is_same = address && !observer->is_resting &&
+                   leader.epoch == observer->state.leader_epoch &&
+                   repl__address_equal(address, repl__client_address(observer->client));
+    if (is_same)
+        return;
+    repl__call_cancel(&observer->fetch);
+    repl__timer_stop(observer->engine, &observer->delay);
+    observer->retry = (repl__retry){0};
+    observer->answering = false;
+    observer->local_leader = NULL;
+    observer->is_resting = !address;
+    observer->state.leader_id = leader.id;
+    observer->state.leader_epoch = leader.epoch;
+    if (!address)
+        return;
+    observer->controllers[0] = (repl__controller){leader.id, *address};
+    observer->controller_count = 1;
+    observer->turn = 0;
+    repl__client_move(observer->client, address);
+    repl__task_post(observer->engine, &observer->work);
+}
+
+void repl__observer_direct_locally(repl_observer *observer, repl__leader_and_epoch leader,
+                                   repl__local_server *controller)
+{
+    repl__observer_direct(observer, leader, NULL);
+    observer->local_leader = controller;
 }
 
 static int follow(repl_observer *observer, repl__metadata_log *metadata_log, repl_error *err)
@@ -344,19 +428,27 @@ static int open_observer(repl_engine *engine, repl_meta_loader *loader,
                          const repl_observer_options *given, repl_observer **out, repl_error *err)
 {
     repl_observer_options options;
-    int rc = repl__struct_in(&options, sizeof options, given, sizeof options, "the options", err);
+    int rc = repl__struct_in(&options, sizeof options, given,
+                             offsetof(repl_observer_options, store), "the options", err);
     if (rc)
         return rc;
     if (!loader || options.flags)
         return repl__fail(err, REPL_EINVAL, "the loader is NULL, or a flag is unknown");
     if (repl__loader_next_offset(loader) > 0)
         return repl__fail(err, REPL_EMISUSE, "the loader has been fed before");
+    if (options.store && options.controllers)
+        return repl__fail(err, REPL_EINVAL, "an observer follows controllers or a store, not both");
     repl_observer *observer = NULL;
-    rc = repl__observer_new(engine, loader, options.controllers, options.cluster_id, NULL,
-                            &observer, err);
+    if (!options.store)
+        rc = repl__observer_new(engine, loader, options.controllers, options.cluster_id, NULL,
+                                &observer, err);
+    else if (!(observer = allocate(engine, loader, options.cluster_id, NULL)))
+        rc = repl__fail_memory(err);
     if (rc)
         return rc;
     rc = follow(observer, repl__metadata_log_in_memory(engine, loader), err);
+    if (!rc && options.store)
+        rc = repl__store_watch_begin(observer, options.store, err);
     if (rc)
         repl__observer_close(observer, NULL);
     else

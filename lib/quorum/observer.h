@@ -5,7 +5,7 @@
 #include <librepl/quorum.h>
 
 #include "net/client.h"
-#include "quorum/metadata_log.h"
+#include "quorum/voter.h"
 
 #define REPL__QUORUM_FETCH_WAIT_MS 500
 
@@ -51,6 +51,11 @@ struct repl_observer {
     repl__task *changed; /* Posted in place of the event. */
     repl__event event;
     bool answering, stopped, closed;
+    /* For repl__observer_new_directed. */
+    bool is_directed, is_resting;
+    repl__local_server *local_leader; /* The leader is this node's own controller. */
+    /* For an observer of a store. */
+    struct repl__store_watch *store_watch;
     /* For repl__observer_follow_once. */
     bool is_once;
     repl_meta_provenance landmark;
@@ -70,6 +75,19 @@ int repl__observer_follow_on_disk(repl_observer *observer, const char *data_dire
  * failure stops the observer. On the way it looks for the last record of an image, if given one. */
 int repl__observer_follow_once(repl_observer *observer, int32_t node_id,
                                const repl_meta_image *landmark, repl_error *err);
+/* For an owner that keeps the copy of the log, and learns in other ways who leads. It rests until
+ * it is directed, and only asks whether the leader answers until it is lent the copy. */
+int repl__observer_new_directed(repl_engine *engine, repl_meta_loader *loader,
+                                const repl__voter_options *node, repl__task *changed,
+                                repl_observer **out, repl_error *err);
+/* With a NULL address it rests. */
+void repl__observer_direct(repl_observer *observer, repl__leader_and_epoch leader,
+                           const repl__address *address);
+/* It rests, and sends the broker's requests to this controller. */
+void repl__observer_direct_locally(repl_observer *observer, repl__leader_and_epoch leader,
+                                   repl__local_server *controller);
+/* NULL takes the copy back, which must be done before the observer closes. */
+void repl__observer_lend(repl_observer *observer, repl__metadata_log *copy);
 /* The loader is not used afterward. closed may be NULL. */
 void repl__observer_close(repl_observer *observer, repl__task *closed);
 /* The address at which the leader answers, or NULL. */
@@ -80,6 +98,7 @@ void repl__observer_doubt(repl_observer *observer);
 /* Between observer.c, which decides whom to ask and when, and observer_fetch.c. */
 
 void repl__observer_init_calls(repl_observer *observer);
+void repl__observer_announce(repl_observer *observer);
 void repl__observer_end_download(repl_observer *observer);
 /* The server answered as the leader. */
 void repl__observer_confirm(repl_observer *observer, repl__leader_and_epoch leader);

@@ -69,10 +69,14 @@ static void refused(repl_observer *observer, const repl__api *api, int kafka_cod
                               observer->cluster_id ? observer->cluster_id : "accepted");
     else if (kafka_code == KAFKA_UNKNOWN_TOPIC_ID)
         repl__error_set_kafka(&cause, kafka_code, "this is not a controller listener");
+    else if (kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED && observer->is_directed)
+        repl__error_set_kafka(&cause, kafka_code,
+                              "the controller does not take this node as a peer: see repl.peers");
     else
         (void)repl__refusal(api, kafka_code, &cause);
     name_server(observer, &cause);
-    if (kafka_code == KAFKA_INCONSISTENT_CLUSTER_ID ||
+    /* A directed observer may have been sent to an address that another cluster has since taken. */
+    if ((kafka_code == KAFKA_INCONSISTENT_CLUSTER_ID && !observer->is_directed) ||
         kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED)
         repl__observer_stop(observer, &cause);
     else

@@ -207,6 +207,8 @@ static int commit(voter *self, repl_log *log, repl_error *err)
         repl__reserve_fill(&self->reserve, base->loader->image->state.topics.partition_count);
     }
     self->service.log = log;
+    if (self->options.listener_name[0])
+        self->service.leader_address = self->options.address;
     self->service.generator = repl__metadata_log_generator(self->copy);
     self->service.leader = (repl__leader_and_epoch){self->options.node_id, base->epoch};
     announce(self);
@@ -277,15 +279,8 @@ static void on_retry(repl__timer *timer)
 static int append(repl__led_log *base, repl__bytes batches, repl_error *err)
 {
     voter *self = REPL__OWNER(base, voter, base);
-    repl__put(&self->unwritten, batches.data, batches.length);
-    if (self->unwritten.failed) {
-        self->unwritten.failed = false;
-        return repl__fail_memory(err);
-    }
-    for (size_t at = 0; at < batches.length; at += repl__batch_size(batches.data + at))
-        base->end_offset = repl__batch_next_offset(batches.data + at);
     repl__task_post(self->engine, &self->work);
-    return 0;
+    return repl__led_log_queue(base, &self->unwritten, batches, err);
 }
 
 static void on_copy_closed(repl__task *task)
@@ -310,13 +305,21 @@ static void close_voter(repl__led_log *base, repl__task *closed)
     repl__task_post(self->engine, &self->work);
 }
 
-static const char *keep(voter *self, const char *text)
+static const char *keep(repl__arena *copies, const char *text)
 {
     size_t length = text ? strlen(text) : 0;
-    char *copy = repl__arena_alloc(&self->copies, length + 1, 1);
+    char *copy = repl__arena_alloc(copies, length + 1, 1);
     if (copy && length)
         memcpy(copy, text, length + 1);
     return copy;
+}
+
+void repl__voter_options_keep(repl__voter_options *options, repl__arena *copies)
+{
+    options->folder = keep(copies, options->folder);
+    options->cluster_id = keep(copies, options->cluster_id);
+    options->listener_name = keep(copies, options->listener_name);
+    options->static_voters = keep(copies, options->static_voters);
 }
 
 int repl__voter_open(repl_engine *engine, repl_meta_loader *loader,
@@ -333,10 +336,7 @@ int repl__voter_open(repl_engine *engine, repl_meta_loader *loader,
     self->engine = engine;
     self->copies = repl__arena_on(mem);
     self->options = *options;
-    self->options.folder = keep(self, options->folder);
-    self->options.cluster_id = keep(self, options->cluster_id);
-    self->options.listener_name = keep(self, options->listener_name);
-    self->options.static_voters = keep(self, options->static_voters);
+    repl__voter_options_keep(&self->options, &self->copies);
     self->unwritten = repl__buffer_on(mem);
     self->reserve =
         (repl__reserve){.engine = engine, .folder = self->options.folder, .idle = &self->work};

@@ -24,6 +24,8 @@ typedef struct repl__voter_options {
     bool starts_dynamic; /* A log that nobody has formatted records its voter (kraft.version 1). */
 } repl__voter_options;
 
+/* Points the texts at copies, which are empty for NULL. Check copies->failed afterwards. */
+void repl__voter_options_keep(repl__voter_options *options, repl__arena *copies);
 /* The loader must be new. The log loads, and then leads a new epoch or reports a fault. */
 int repl__voter_open(repl_engine *engine, repl_meta_loader *loader,
                      const repl__voter_options *options, repl__led_log **out, repl_error *err);

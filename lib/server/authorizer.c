@@ -199,5 +199,7 @@ bool repl__authorize_peer(const repl__request_context *context)
     repl__action action = on_cluster(REPL__ACL_CLUSTER_ACTION);
     if (security->enforces_acls)
         return repl__permits(context, &action);
-    return security->brokers && security->brokers->is_broker(security->brokers, &context->address);
+    return security->takes_any_peer ||
+           (security->brokers &&
+            security->brokers->is_broker(security->brokers, &context->address));
 }

@@ -20,6 +20,7 @@ typedef struct repl__security {
     repl__quotas quotas;
     /* Whether peers are known by their ACLs or, without those, by their addresses. */
     bool finds_peers;
+    bool takes_any_peer;          /* A new node of a cluster has no address that the others know. */
     repl__broker_finder *brokers; /* Or NULL. */
     /* Private. */
     repl__buffer principal;

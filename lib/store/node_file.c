@@ -21,7 +21,8 @@ bool repl__node_file_follows(const repl__node_file *node_file, int32_t node_id)
 bool repl__node_file_equal(const repl__node_file *a, const repl__node_file *b)
 {
     return a->kind == b->kind && a->stage == b->stage && a->leader_epoch == b->leader_epoch &&
-           a->flags == b->flags && a->kafka_offset == b->kafka_offset &&
+           a->flags == b->flags && a->kafka_offset == b->kafka_offset && a->mark == b->mark &&
+           a->previous_mark == b->previous_mark &&
            !strcmp(a->source_cluster_id, b->source_cluster_id);
 }
 
@@ -38,7 +39,11 @@ static int parse(repl__cursor in, const char *dir, repl__node_file *node_file, r
         stage = (uint8_t)repl__take_i8(&in);
         node_file->kafka_offset = repl__take_i64(&in);
     }
-    if (in.failed || stage > REPL__STAGE_FOLLOWING || kind <= REPL__NODE_FILE_NONE ||
+    if (stage == REPL__STAGE_IN_CLUSTER) {
+        node_file->mark = repl__take_i64(&in);
+        node_file->previous_mark = repl__take_i64(&in);
+    }
+    if (in.failed || stage > REPL__STAGE_IN_CLUSTER || kind <= REPL__NODE_FILE_NONE ||
         kind > REPL__NODE_FILE_CLUSTER || id_length >= sizeof node_file->source_cluster_id)
         return repl__fail_at(err, REPL_ECORRUPT, dir, -1, -1, REPL__NODE_FILE " is malformed");
     node_file->kind = (repl__node_file_kind)kind;
@@ -87,6 +92,10 @@ int repl__node_file_write(const repl__env *env, const char *dir, const repl__nod
     repl__put(&content, &node_file->flags, 1);
     repl__put_i8(&content, (int8_t)node_file->stage);
     repl__put_i64(&content, node_file->kafka_offset);
+    if (node_file->stage == REPL__STAGE_IN_CLUSTER) {
+        repl__put_i64(&content, node_file->mark);
+        repl__put_i64(&content, node_file->previous_mark);
+    }
     repl__seal_end(&content);
     char path[REPL__PATH_BYTES];
     int rc = content.failed ? repl__fail_memory(err) : repl__path(path, dir, err, REPL__NODE_FILE);

@@ -24,12 +24,13 @@ typedef enum repl__node_file_kind {
     REPL__NODE_FILE_CLUSTER /* A control plane assigns its epochs. */
 } repl__node_file_kind;
 
-/* Where the metadata of a standalone node, a follower or a mirror is. */
+/* Where the metadata is, unless Kafka's controllers or the host have it. */
 typedef enum repl__node_stage {
     REPL__STAGE_NONE,      /* Nowhere yet, as in a directory of release 1.0. */
     REPL__STAGE_IMPORTING, /* Its own log may not know the directory's partitions yet. */
     REPL__STAGE_OWN_LOG,
-    REPL__STAGE_FOLLOWING
+    REPL__STAGE_FOLLOWING,
+    REPL__STAGE_IN_CLUSTER /* In a store. The directory has a copy. */
 } repl__node_stage;
 
 typedef struct repl__node_file {
@@ -38,6 +39,9 @@ typedef struct repl__node_file {
     int32_t leader_epoch; /* The highest that release 1.0 led or followed here. */
     uint8_t flags;        /* REPL__NODE_* */
     int64_t kafka_offset; /* Where Kafka's metadata log ended when it was taken over, or 0. */
+    /* In a cluster: the first half of the incarnation id of its latest run, and of the one before.
+     */
+    int64_t mark, previous_mark;
     char source_cluster_id[REPL__CLUSTER_ID_BYTES]; /* A mirror's; empty until it is known. */
 } repl__node_file;
 

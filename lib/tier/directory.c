@@ -1,6 +1,7 @@
 /* No object but the owner changes, so a put of a key that exists writes nothing. A put fills
- * ".NAME.tmp" while it holds that file's lock, and renames it: the lock makes "put if absent" exact
- * between processes. Names that start with a dot and end in .tmp are not objects. */
+ * ".NAME.tmp" while it holds that file's lock, and renames it. A put-if-absent takes no lock, which
+ * a process that is paused would keep: see claim_name. Names that start with a dot and end in .tmp
+ * are not objects. */
 #include "tier/directory.h"
 
 #include <errno.h>
@@ -19,6 +20,7 @@ typedef struct operation {
     repl_tier_request *request;
     const char *key, *start_after, *page;
     uint32_t flags;
+    uint64_t salt; /* Not 0 for a put-if-absent. */
     bool in_use;
     uint64_t position, length, done_bytes;
     void *data;
@@ -54,6 +56,9 @@ static int name_files(operation *op)
     if (rc)
         return rc;
     repl__path_parent(parent, op->path);
+    if (op->salt)
+        return repl__path(op->temp_path, parent, &op->job.error, ".%s.%016llx.tmp",
+                          repl__path_name(op->path), (unsigned long long)op->salt);
     return repl__path(op->temp_path, parent, &op->job.error, ".%s.tmp", repl__path_name(op->path));
 }
 
@@ -92,7 +97,7 @@ static int begin_put(operation *op)
     if (rc || (rc = repl__fd_open(&op->temp, env, op->temp_path, REPL_OPEN_WRITE | REPL_OPEN_CREATE,
                                   err)))
         return rc;
-    int lock_error = env->fs.lock_file(env->fs.user, op->temp.handle);
+    int lock_error = op->salt ? 0 : env->fs.lock_file(env->fs.user, op->temp.handle);
     if (lock_error) {
         repl__fd_close(&op->temp);
         op->result = REPL_TIER_THROTTLED;
@@ -128,6 +133,32 @@ static int write_some(operation *op)
     return rc;
 }
 
+/* Removes the temporary files of rivals, and only then looks whether the name is free. Of two puts
+ * that overlap, at least one sees the other's file, whose rename then fails or has been done. */
+static int claim_name(operation *op)
+{
+    const repl__env *env = op->job.env;
+    repl_error *err = &op->job.error;
+    char parent[REPL__PATH_BYTES];
+    char rival[REPL__PATH_BYTES];
+    const char *own = repl__path_name(op->temp_path);
+    size_t shared = strlen(repl__path_name(op->path)) + 2;
+    repl__listing listing = {0};
+    repl__path_parent(parent, op->path);
+    int rc = repl__fs_list(env, parent, &listing, err);
+    for (size_t i = 0; !rc && i < listing.count; i++) {
+        const char *name = listing.entries[i].name;
+        if (strlen(name) == strlen(own) && !strncmp(name, own, shared) && strcmp(name, own) != 0 &&
+            !(rc = repl__path(rival, parent, err, "%s", name)))
+            rc = repl__fs_remove(env, rival, err);
+    }
+    repl__listing_release(env, &listing);
+    repl_file_info info = {.size = sizeof info};
+    if (rc || !(rc = repl__fs_stat(env, op->path, &info, err)))
+        return rc ? rc : REPL_EEXIST;
+    return rc == REPL_ENOTFOUND ? 0 : rc;
+}
+
 static int run_put(repl_job *job)
 {
     operation *op = REPL__OWNER(job, operation, job);
@@ -140,11 +171,17 @@ static int run_put(repl_job *job)
         return 0;
     if (!rc)
         rc = repl__fd_sync(&op->temp, &job->error);
+    if (!rc && op->salt)
+        rc = claim_name(op);
     if (!rc)
         rc = repl__fs_rename(job->env, op->temp_path, op->path, &job->error);
     if (rc)
         repl__fs_remove(job->env, op->temp_path, NULL);
     repl__fd_close(&op->temp);
+    if (op->salt && (rc == REPL_EEXIST || rc == REPL_ENOTFOUND)) {
+        op->result = rc == REPL_EEXIST ? REPL_TIER_EXISTS : REPL_TIER_THROTTLED;
+        rc = 0;
+    }
     return rc ? rc : sync_parents(op);
 }
 
@@ -302,9 +339,13 @@ static void put_object(void *user, repl_tier_request *request, const char *key, 
                        uint32_t flags)
 {
     operation *op = submit(user, request, key, run_put);
-    if (op) {
-        op->length = length;
-        op->flags = flags;
+    if (!op)
+        return;
+    op->length = length;
+    op->flags = flags;
+    if (flags & REPL_TIER_PUT_IF_ABSENT) {
+        op->salt = repl__random(op->store->engine) | 1;
+        repl__job_put_first(op->store->engine, &op->job);
     }
 }
 

@@ -128,6 +128,11 @@ void repl_tier_close(repl_tier *tier)
     repl__leave(tier->engine, 0);
 }
 
+repl__scheduler *repl__tier_scheduler(repl_tier *tier)
+{
+    return &tier->scheduler;
+}
+
 int repl__tier_set_owner(repl_tier *tier, const char *owner, repl_error *err)
 {
     int rc = *tier->owner ? 0 : repl__owner_check(owner, err);

@@ -62,6 +62,9 @@ bool repl__scheduler_drained(const repl__scheduler *scheduler);
 /* Once it is drained and every call is reset. */
 void repl__scheduler_release(repl__scheduler *scheduler);
 
+/* For a layer that keeps objects of its own in the store. */
+repl__scheduler *repl__tier_scheduler(repl_tier *tier);
+
 /* A place for one transfer at a time. */
 typedef struct repl__tier_call {
     repl__scheduler *scheduler;

@@ -7,6 +7,7 @@
 #include "meta/writer.h"
 #include "protocol/registration.h"
 #include "quorum/broker_lifecycle.h"
+#include "quorum/cluster/cluster_log.h"
 
 #define KEPT_BUFFER_BYTES 65536
 /* In the units of repl__turn_spend. */
@@ -121,6 +122,7 @@ static void refuse_all(repl__controller_server *server, repl__link *list)
 
 static void deactivate(repl__controller_server *server)
 {
+    repl__probes_end(server);
     repl__decider_deactivate(&server->options.decider);
     repl_meta_image_release(server->tip.image);
     server->tip.image = NULL;
@@ -140,6 +142,15 @@ static void follow_leadership(repl__controller_server *server)
         fail(server, &error);
 }
 
+static void note_contact(repl__controller_server *server, const repl__controller_op *op)
+{
+    const repl__heartbeat_request *beat = op->call.request;
+    const repl__request_context *caller = op->call.caller;
+    if (op->call.operation == &repl__heartbeat_operation &&
+        (!caller || repl__authorize_peer(caller)))
+        repl__decider_note_contact(&server->options.decider, beat->broker_id, beat->broker_epoch);
+}
+
 static void take_commit(repl__controller_server *server)
 {
     const repl__led_log *log = server->log;
@@ -156,6 +167,10 @@ static void take_commit(repl__controller_server *server)
     for (repl__controller_op *op;
          (op = first_op(&server->decided)) && op->end_offset <= log->committed_offset;) {
         repl__unlink(&op->link);
+        /* A broker sends no heartbeat while it waits for the answer to one. */
+        if (decider->policy.fails_over && op->call.operation == &repl__heartbeat_operation &&
+            !((const repl__heartbeat_response *)op->call.reply)->should_shut_down)
+            note_contact(server, op);
         op->done(op, NULL);
     }
 }
@@ -179,12 +194,35 @@ static void run_queue(repl__controller_server *server)
     }
 }
 
+/* A node that cannot reach this one sees the entries appear, and so does not take over. */
+static int64_t lease_due_ms(const repl__controller_server *server)
+{
+    const repl__decider *decider = &server->options.decider;
+    int64_t beat_ms =
+        repl__node_setting(server->engine, decider->settings, REPL__HEARTBEAT_INTERVAL_MS);
+    int64_t session_ms =
+        repl__node_setting(server->engine, decider->settings, REPL__BROKER_SESSION_TIMEOUT_MS);
+    int64_t due_ms = INT64_MAX;
+    if (server->log->committed_offset < server->log->end_offset)
+        return due_ms;
+    for (size_t i = 0; i < decider->session_count; i++) {
+        const repl__broker_session *session = &decider->sessions[i];
+        int64_t interval_ms = REPL__LEASE_BEATS * (session->is_fenced ? session_ms / 2 : beat_ms);
+        if (!repl__is_own_broker(decider, session->broker_id))
+            due_ms = REPL__MIN(due_ms, REPL__MAX(repl__session_quiet_ms(decider, session),
+                                                 server->appended_ms + interval_ms));
+    }
+    return due_ms;
+}
+
 /* A Java broker times its snapshots and measures its lag by NoOp records. The broker in this
  * process does not, nor do the followers of a standalone node, so those may sleep. */
 static int64_t no_op_due_ms(const repl__controller_server *server)
 {
     const repl__decider *decider = &server->options.decider;
     int64_t interval_ms = repl__setting(server->engine, REPL__METADATA_IDLE_INTERVAL_MS);
+    if (decider->policy.fails_over)
+        return lease_due_ms(server);
     if (!interval_ms || decider->policy.leads_alone)
         return INT64_MAX;
     for (size_t i = 0; i < decider->session_count; i++)
@@ -198,6 +236,8 @@ static void set_deadline(repl__controller_server *server)
 {
     int64_t due_ms =
         REPL__MIN(repl__decider_deadline_ms(&server->options.decider), no_op_due_ms(server));
+    int64_t probe_ms = repl__probes_review(server);
+    due_ms = REPL__MIN(due_ms, probe_ms);
     if (due_ms == INT64_MAX || server->log->is_stalled)
         repl__timer_stop(server->engine, &server->deadline);
     else
@@ -269,6 +309,7 @@ int repl__controller_server_open(repl__led_log *log, const repl__controller_opti
                                         .fault = REPL__ERROR_INIT};
     repl__list_init(&server->queued);
     repl__list_init(&server->decided);
+    repl__list_init(&server->probes);
     log->changed = &server->log_changed;
     repl__task_post(engine, &server->work);
     int rc = repl__controller_make_handlers(server, err);
@@ -301,13 +342,7 @@ int repl__controller_server_fault(const repl__controller_server *server, repl_er
 
 void repl__controller_submit(repl__controller_server *server, repl__controller_op *op)
 {
-    if (op->call.operation == &repl__heartbeat_operation) {
-        const repl__heartbeat_request *beat = op->call.request;
-        const repl__request_context *caller = op->call.caller;
-        if (!caller || repl__authorize_peer(caller))
-            repl__decider_note_contact(&server->options.decider, beat->broker_id,
-                                       beat->broker_epoch);
-    }
+    note_contact(server, op);
     op->was_deposed = false;
     repl__list_append(&server->queued, &op->link);
     repl__task_post(server->engine, &server->work);

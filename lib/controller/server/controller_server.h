@@ -15,7 +15,8 @@ typedef struct repl__controller_options {
     /* Where the controller says that it is. With a NULL name it does not register itself. */
     const char *listener_name;
     repl__address address;
-    uint32_t protocol;                /* REPL_PROTOCOL_* */
+    uint32_t protocol;           /* REPL_PROTOCOL_* */
+    const char *broker_listener; /* Under fails_over, the one at which brokers reach each other. */
     const repl_meta_image *bootstrap; /* In place of the log's own. May be NULL. */
     const repl__import *import;       /* For each activation: see repl__activation. May be NULL. */
     /* Asked before an empty log is filled from this image, which may be NULL. A failure is the

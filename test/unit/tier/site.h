@@ -5,8 +5,8 @@
 
 #include <librepl/repl.h>
 
-#include "bucket.h"
 #include "log/tiered.h"
+#include "support/bucket.h"
 #include "support/test.h"
 #include "support/world.h"
 #include "tier/replicated.h"

@@ -1,4 +1,4 @@
-#include "bucket.h"
+#include "support/bucket.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* An object store in memory, and clients of it whose requests can fail in every way. */
-#ifndef TEST_TIER_BUCKET_H
-#define TEST_TIER_BUCKET_H
+#ifndef TEST_SUPPORT_BUCKET_H
+#define TEST_SUPPORT_BUCKET_H
 
 #include <librepl/tier.h>
 
