@@ -272,6 +272,8 @@ static void print_summary(const session *work, const repl_restore_info *info, in
     else
         fprintf(out, ", groups: %" PRIu64 "; the mirror could not read the ACLs\n",
                 info->group_count);
+    if (info->acl_count && work->restore.directory)
+        fputs("to serve it under its ACLs, set authorizer.class.name and super.users\n", out);
     if (info->aborted_transactions)
         fprintf(out, "undecided transactions aborted: %" PRIu64 "\n", info->aborted_transactions);
     if (age_ms >= 0)

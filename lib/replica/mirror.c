@@ -37,6 +37,8 @@ void repl__mirror_resume(repl__replica *replica)
     int rc = repl__tier_resume(replica->tier, follow->leader_start_offset, &cause);
     if (rc == REPL_EAGAIN)
         return;
+    /* A tier that is someone else's takes nothing from this log. */
+    rc = rc == REPL_ELOCKED ? 0 : rc;
     follow->has_resumed = !rc && follow->leader_start_offset >= 0;
     repl__proof_reset(replica);
     if (!rc) {

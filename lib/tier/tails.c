@@ -10,6 +10,8 @@
 #define READ_BYTES ((size_t)1 << 20)
 /* After a quiet time, the first round waits this long for more to come. */
 #define GATHER_MS 1000
+/* Between the rounds of a flush, which may be waiting for a sync. */
+#define FLUSH_PAUSE_MS 20
 /* Reading the owner for each upload would add a third to the requests. */
 #define OWNER_TRUST_MS 60000
 
@@ -543,8 +545,14 @@ int repl__tier_flush(repl_tier *tier, repl__task *waiter, repl_error *err)
     }
     if (!waits || (!is_first && (rc = repl__retry_task_fault(&tails->retry, err))))
         return rc;
+    int64_t now_ms = repl__now_ms(tier->engine);
+    if (is_first || tier->uploads || tails->uploads != tails->flushed_uploads)
+        tails->flush_deadline_ms = now_ms + repl__setting(tier->engine, REPL__TIER_TIMEOUT_MS);
+    tails->flushed_uploads = tails->uploads;
+    if (now_ms > tails->flush_deadline_ms)
+        return repl__fail(err, REPL_ETIMEDOUT, "a log is not synced, or the store does not answer");
     tails->flushed = waiter;
-    repl__timer_start(tier->engine, &tails->timer, is_first ? 0 : 20);
+    repl__timer_start(tier->engine, &tails->timer, is_first ? 0 : FLUSH_PAUSE_MS);
     return REPL_EAGAIN;
 }
 

@@ -70,7 +70,9 @@ typedef struct repl__tails {
     repl__tail_draft draft;
     repl__buffer batches;
     repl__tail_note notes[REPL__PIECE_KINDS];
-    repl__task *flushed; /* While it is set, nothing waits for the interval. */
+    repl__task *flushed;       /* While it is set, nothing waits for the interval. */
+    int64_t flush_deadline_ms; /* Each upload puts it off. */
+    uint64_t flushed_uploads;  /* As the flush last saw them. */
     uint64_t uploads, errors;
     repl__tail_cleanup cleanup;
 } repl__tails;

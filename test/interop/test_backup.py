@@ -90,7 +90,7 @@ def transact(producer: Producer, label: str) -> None:
 
 
 class Load(threading.Thread):
-    """Writes to the topic "load" until it is stopped, and notes when each record was acknowledged."""
+    """Writes to the topic "load" until it is stopped, and notes each acknowledgment."""
 
     def __init__(self, bootstrap: str) -> None:
         super().__init__(daemon=True)

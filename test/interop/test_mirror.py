@@ -81,7 +81,7 @@ def test_new_partitions_are_picked_up(cluster: KafkaCluster, tmp_path: Path) -> 
         assert_same(mirror, cluster.nodes[1 + partition], "growing", partition)
 
 
-def test_a_recreated_topic_stops_the_copy(cluster: KafkaCluster, tmp_path: Path) -> None:
+def test_a_recreated_topic_is_a_new_generation(cluster: KafkaCluster, tmp_path: Path) -> None:
     admin = Admin(cluster.bootstrap)
     admin.create_topic("reborn")
     produce(cluster.bootstrap, "reborn", [b"old"])
@@ -90,8 +90,10 @@ def test_a_recreated_topic_stops_the_copy(cluster: KafkaCluster, tmp_path: Path)
     admin.client.delete_topics(["reborn"])["reborn"].result(PATIENCE_SECONDS)
     admin.create_topic("reborn")
     produce(cluster.bootstrap, "reborn", [b"new"] * 3)
-    mirror.process.wait_for_output("reborn-0: stopped, with nothing deleted: the topic id changed")
-    assert consume(mirror.address, "reborn") == [(0, b"old")]
+    mirror.wait_for("high_watermark", 3, "reborn")
+    assert consume(mirror.address, "reborn") == list(enumerate([b"new"] * 3))
+    (old,) = mirror.data.glob("reborn-0.*-stray")
+    assert [b"old" in stored for stored in stored_batches(old)] == [True]
 
 
 def test_a_mirror_and_readers_outlast_a_leader_kill_and_a_broker_serves_the_copy(

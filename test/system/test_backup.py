@@ -32,7 +32,9 @@ def timed_batch(
         body += varint(len(record)) + record
     times = (records[0][0], max(record[0] for record in records))
     sequence = 0 if flags == TRANSACTIONAL else -1
-    head = struct.pack(">hiqqqhii", flags, len(records) - 1, *times, *producer, sequence, len(records))
+    head = struct.pack(
+        ">hiqqqhii", flags, len(records) - 1, *times, *producer, sequence, len(records)
+    )
     return bytes(8) + sized(struct.pack(">ibI", 0, 2, crc32c(head + body)) + head + body)
 
 
@@ -40,7 +42,9 @@ def create_topic(source: Repld, name: str, partitions: int, **settings: str) -> 
     pairs = b"".join(string(key.replace("_", ".")) + string(text) for key, text in settings.items())
     topic = string(name) + struct.pack(">ihii", partitions, 1, 0, len(settings)) + pairs
     with Client(source.port) as client:
-        client.send(request(CREATE_TOPICS, 2, struct.pack(">i", 1) + topic + bytes([0, 1, 0, 0, 0])))
+        client.send(
+            request(CREATE_TOPICS, 2, struct.pack(">i", 1) + topic + bytes([0, 1, 0, 0, 0]))
+        )
         assert client.receive().endswith(struct.pack(">hh", 0, -1))
     source.wait_for("role", 1, name, partitions - 1)
 
@@ -218,8 +222,9 @@ def test_a_transaction_between_its_markers_shows_nowhere(tmp_path: Path, bump: i
         stamped = (struct.pack(">q", offset) + data[8:] for offset, data in enumerate(batches))
         (log / f"{0:020}.log").write_bytes(b"".join(stamped))
     backup = Backup(tmp_path)
+    backup.start()
     for partition in range(2):
-        (backup.mirror if partition else backup.start()).wait_for("uploaded_offset", 4, "t", partition)
+        backup.mirror.wait_for("uploaded_offset", 4, "t", partition)
 
     def outcomes(until: int) -> list[list[int]]:
         backup.restore("--until", until)

@@ -7,6 +7,8 @@
 #include "broker/partition.h"
 #include "tier/replicated.h"
 
+#define LAST_SURVEY_MS 3000
+
 static int stop_fetching(repl__partition *partition, repl_error *err)
 {
     if (partition->faulty || repl__mirror_leads(partition->topic))
@@ -163,11 +165,26 @@ static int add_topic(repl__mode *base, const char *topic, int32_t partitions, re
     return rc ? rc : repl__metadata_client_add_topic(self->source, topic, err);
 }
 
-/* So that there is an end to what the tier still lacks. */
+/* Fetching ends first, so that there is an end to what the tier still lacks. */
+static void halt(repl__timer *timer)
+{
+    repl_node *node = repl__mirror_node(REPL__OWNER(timer, repl__mirror, stop_timer));
+    if (!node->halted)
+        (void)repl__broker_each_partition(&node->broker, stop_fetching, NULL);
+    repl__node_halt(node, NULL);
+}
+
+/* A last survey goes up with the last records, unless the source keeps the stop waiting. */
 static void stop(repl__mode *base)
 {
-    (void)repl__broker_each_partition(&base->node->broker, stop_fetching, NULL);
-    repl__node_halt(base->node, NULL);
+    repl__mirror *self = repl__mirror_of(base);
+    if (!self->has_source || !repl__mirror_takes_notes(self)) {
+        halt(&self->stop_timer);
+        return;
+    }
+    self->stop_timer.fire = halt;
+    repl__timer_start(base->node->engine, &self->stop_timer, LAST_SURVEY_MS);
+    repl__survey_now(self);
 }
 
 /* The backup is as old as the last news of the source, and then its wait for an upload. */
@@ -188,6 +205,7 @@ static void add_stats(repl__mode *base, repl_node_stats *stats)
 static void release(repl__mode *base)
 {
     repl__mirror *self = repl__mirror_of(base);
+    repl__timer_stop(base->node->engine, &self->stop_timer);
     repl__survey_release(self);
     repl__metadata_client_free(self->source);
     repl__source_topics_release(self);

@@ -51,7 +51,8 @@ typedef struct repl__survey {
     repl__link brokers;
     repl__call configs, acls;
     size_t calls_out;
-    bool is_wanted; /* Another is to follow this one at once. */
+    uint32_t postponements; /* Of the notes, in a row. */
+    bool is_wanted;         /* Another is to follow this one at once. */
     repl__arena arena;
     /* What it has found. */
     bool has_acls, has_all_groups;
@@ -74,6 +75,7 @@ typedef struct repl__mirror {
     int64_t answered_ms; /* When the source last did, or the mirror started. */
     bool has_source;     /* The latest answer came from the cluster that it mirrors. */
     repl__survey survey;
+    repl__timer stop_timer; /* Armed while a stop waits for a survey. */
 } repl__mirror;
 
 static inline repl_node *repl__mirror_node(const repl__mirror *self)

@@ -11,6 +11,7 @@
 #define SURVEYS_PER_UPLOAD 4
 #define WITHOUT_NOTES_MS 10000
 #define TIMEOUT_MS 5000
+#define RETRY_MS 50
 /* Kafka answers with every setting of a topic, so a large cluster's topics take turns. */
 #define TOPICS_PER_SURVEY 250
 #define GROUPS_PER_REQUEST 100
@@ -45,7 +46,13 @@ static void finish(repl__mirror *self)
     int64_t period_ms = takes_notes
                             ? repl__setting(engine, REPL__TAIL_INTERVAL_MS) / SURVEYS_PER_UPLOAD
                             : WITHOUT_NOTES_MS;
+    /* The first notes wait only for the tier's own to be read, unless the store is down. */
+    survey->postponements = rc == REPL_EAGAIN ? survey->postponements + 1 : 0;
+    if (survey->postponements)
+        period_ms = REPL__MIN(period_ms, (int64_t)survey->postponements * RETRY_MS);
     repl__timer_start(engine, &survey->timer, survey->is_wanted ? 0 : REPL__MAX(period_ms, 1));
+    if (self->stop_timer.armed && !survey->is_wanted && !survey->postponements)
+        repl__timer_start(engine, &self->stop_timer, 0);
 }
 
 static void call_ended(repl__mirror *self)
