@@ -330,26 +330,26 @@ static void destroy(repl_host *host)
     free(host);
 }
 
-int repl_host_new(const repl_host_options *given, repl_host **out, repl_error *err)
+int repl_host_new(const repl_host_options *options, repl_host **out, repl_error *err)
 {
     if (!out)
         return host_fail(err, REPL_EINVAL, "there is no place for the host");
     *out = NULL;
-    repl_host_options options;
-    int rc = repl__host_struct_in(&options, sizeof options, given, "repl_host_options", err);
+    repl_host_options chosen;
+    int rc = repl__host_struct_in(&chosen, sizeof chosen, options, "repl_host_options", err);
     if (rc)
         return rc;
-    if (options.flags & ~(uint32_t)REPL_HOST_INLINE_JOBS)
+    if (chosen.flags & ~(uint32_t)REPL_HOST_INLINE_JOBS)
         return host_fail(err, REPL_EINVAL, "unknown flags in repl_host_options");
     repl_host *host = calloc(1, sizeof *host);
     if (!host)
         return host_fail_memory(err);
     host->bell = HOST_NO_BELL;
     host->sockets.loop = &host->loop;
-    host->event = options.event;
-    host->user = options.user;
+    host->event = chosen.event;
+    host->user = chosen.user;
     repl__mailbox_init(&host->mailbox, &host->bell);
-    if ((rc = make_engine(host, &options, err)) || (rc = make_loop(host, err)))
+    if ((rc = make_engine(host, &chosen, err)) || (rc = make_loop(host, err)))
         destroy(host);
     else
         *out = host;

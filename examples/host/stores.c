@@ -53,24 +53,24 @@ static int open_bucket(repl_host *host, const char *bucket, repl_tier_options op
 }
 #endif
 
-int repl_host_open_tier(repl_host *host, const char *url, const repl_tier_options *given,
+int repl_host_open_tier(repl_host *host, const char *url, const repl_tier_options *options,
                         repl_tier **out, repl_error *err)
 {
     if (!url || !out)
         return host_fail(err, REPL_EINVAL, "a tier needs a URL and a place for its handle");
     *out = NULL;
-    repl_tier_options options;
-    int rc = repl__host_struct_in(&options, sizeof options, given, "repl_tier_options", err);
+    repl_tier_options chosen;
+    int rc = repl__host_struct_in(&chosen, sizeof chosen, options, "repl_tier_options", err);
     if (rc)
         return rc;
-    if (options.hooks || options.directory)
+    if (chosen.hooks || chosen.directory)
         return host_fail(err, REPL_EINVAL, "a tier with a URL takes no hooks or directory");
     if (strncmp(url, "file:", 5) == 0)
-        return open_directory(host, url + 5, options, out, err);
+        return open_directory(host, url + 5, chosen, out, err);
     if (strncmp(url, "s3://", 5) != 0)
         return host_fail(err, REPL_EINVAL, "a tier's URL is file:PATH or s3://BUCKET[/PREFIX]");
 #ifdef REPL_HOST_S3
-    return open_bucket(host, url + 5, options, out, err);
+    return open_bucket(host, url + 5, chosen, out, err);
 #else
     return host_fail(err, REPL_EUNSUPPORTED,
                      "this program was built without S3: install libcurl, expat and OpenSSL 3, "

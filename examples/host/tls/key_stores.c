@@ -53,9 +53,9 @@ static int give_password(char *room, int capacity, int is_writing, void *passwor
 {
     (void)is_writing;
     size_t length = strlen(password);
-    if (!length || length > (size_t)capacity)
+    if (!length || length >= (size_t)capacity)
         return -1;
-    memcpy(room, password, length);
+    memcpy(room, password, length + 1);
     return (int)length;
 }
 

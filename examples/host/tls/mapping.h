@@ -7,9 +7,9 @@
 typedef struct repl__mapping repl__mapping;
 
 int repl__mapping_new(const char *rules, repl__mapping **out, repl_error *err);
-void repl__mapping_free(repl__mapping *mapping); /* Accepts NULL. */
+void repl__mapping_free(repl__mapping *self); /* Accepts NULL. */
 /* The user's name by the first rule that matches the subject. The caller frees it. */
-int repl__mapping_apply(const repl__mapping *mapping, const char *subject, char **name,
+int repl__mapping_apply(const repl__mapping *self, const char *subject, char **name,
                         repl_error *err);
 
 #endif
