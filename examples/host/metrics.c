@@ -30,7 +30,7 @@ static void print_all(FILE *out, const metric *metrics, size_t count)
     }
 }
 
-static void print_recovery(FILE *out, const repl_store *store, const repl_progress *now)
+static void print_recovery(FILE *out, const repl_node *node, const repl_progress *now)
 {
     const metric metrics[] = {
         {"recovery_phase", "1 listing, 2 scanning, 3 saving, 4 done.", now->phase},
@@ -50,9 +50,24 @@ static void print_recovery(FILE *out, const repl_store *store, const repl_progre
     print_all(out, metrics, COUNT(metrics));
     print_heading(out, "recovery_worker_segments_remaining", "Segments left in a worker's log.");
     repl_recovery_worker worker = {.size = sizeof worker};
-    for (size_t i = 0; store && repl_store_worker_at(store, i, &worker, NULL) == 0; i++)
-        (void)fprintf(out, "repl_recovery_worker_segments_remaining{worker=\"%zu\"} %" PRIu64 "\n",
-                      i, worker.segments_remaining);
+    repl_node_dir dir = {.size = sizeof dir};
+    for (size_t at = 0, number = 0; repl_node_dir_at(node, at, &dir, NULL) == 0; at++)
+        for (size_t i = 0; repl_store_worker_at(dir.store, i, &worker, NULL) == 0; i++)
+            (void)fprintf(out,
+                          "repl_recovery_worker_segments_remaining{worker=\"%zu\"} %" PRIu64 "\n",
+                          number++, worker.segments_remaining);
+}
+
+static void print_dirs(FILE *out, const repl_node *node)
+{
+    repl_node_dir dir = {.size = sizeof dir};
+    print_heading(out, "dir_offline", "1 if the directory at this place in log.dirs has failed.");
+    for (size_t i = 0; repl_node_dir_at(node, i, &dir, NULL) == 0; i++)
+        (void)fprintf(out, "repl_dir_offline{dir=\"%zu\"} %d\n", i,
+                      (dir.flags & REPL_DIR_OFFLINE) != 0);
+    print_heading(out, "dir_partitions", "Partitions with a log in it.");
+    for (size_t i = 0; repl_node_dir_at(node, i, &dir, NULL) == 0; i++)
+        (void)fprintf(out, "repl_dir_partitions{dir=\"%zu\"} %" PRIu64 "\n", i, dir.partitions);
 }
 
 static void print_node(FILE *out, const repl_node_stats *now)
@@ -208,9 +223,10 @@ void repl__metrics_print(FILE *out, const repl_node *node, const repl_progress *
 {
     repl_node_stats stats = {.size = sizeof stats};
     repl_node_get_stats(node, &stats, NULL);
-    print_recovery(out, repl_node_store(node), recovery);
+    print_recovery(out, node, recovery);
     print_node(out, &stats);
     print_backup(out, &stats);
+    print_dirs(out, node);
     print_partitions(out, node);
     print_groups(out, node);
 }

@@ -56,13 +56,41 @@ static int read_text(const repl_engine *engine, const char *name, const char *gi
     return *result ? 0 : host_fail_memory(err);
 }
 
+static char *trim(char *text)
+{
+    text += strspn(text, " \t");
+    for (size_t length = strlen(text); length && strchr(" \t", text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+/* Only commas part the names, which may have spaces in them. */
+static int split_dirs(repl__node_choices *result, repl_error *err)
+{
+    result->more_dirs = calloc(strlen(result->dir) + 1, sizeof *result->more_dirs);
+    if (!result->more_dirs)
+        return host_fail_memory(err);
+    size_t count = 0;
+    char *rest = NULL;
+    const char *first = "";
+    for (char *item = strtok_r(result->dir, ",", &rest); item; item = strtok_r(NULL, ",", &rest)) {
+        const char *name = trim(item);
+        if (!first[0])
+            first = name;
+        else if (name[0])
+            result->more_dirs[count++] = name;
+    }
+    memmove(result->dir, first, strlen(first) + 1);
+    return 0;
+}
+
 /* A name from the caller is taken whole; only Kafka's setting is a list. */
 static int read_dir(repl__node_choices *result, const repl_engine *engine, const char *given,
                     repl_error *err)
 {
     int rc = read_text(engine, "log.dirs", given, &result->dir, err);
     if (!rc && !given && strchr(result->dir, ','))
-        return host_fail_value(err, "log.dirs", result->dir, "a node serves one directory");
+        rc = split_dirs(result, err);
     if (!rc && !result->dir[0])
         return host_fail(err, REPL_EINVAL, "name the data directory with --dir or log.dirs");
     return rc;
@@ -133,6 +161,10 @@ int repl__node_choices_read(repl__node_choices *result, repl_engine *engine, con
     if (rc || (rc = read_mode(result, engine, given, err)) ||
         (rc = read_topics(result, engine, err)))
         return rc;
+    if (result->more_dirs && result->more_dirs[0] && result->mode != REPL_NODE_BROKER)
+        return host_fail(
+            err, REPL_EINVAL,
+            "log.dirs has several, but a node with no controller quorum serves one directory");
     if (given->flags & REPL_NODE_TAKE_OVER && result->source[0])
         return host_fail(err, REPL_EINVAL,
                          "--take-over is for leading, not for --follow or --mirror");
@@ -148,6 +180,7 @@ void repl__node_choices_release(repl__node_choices *choices)
         free(choices->topics[i].name);
     free(choices->topics);
     free(choices->dir);
+    free(choices->more_dirs);
     free(choices->source);
     free(choices->tier_url);
     free(choices->cluster_url);

@@ -12,7 +12,8 @@ typedef struct repl__topic_choice {
 /* Zeroed is empty. Text is never NULL once it has been read. */
 typedef struct repl__node_choices {
     char *dir, *source, *tier_url, *cluster_url, *cluster_id;
-    uint32_t mode; /* REPL_NODE_* */
+    const char **more_dirs; /* NULL, or a list that ends so. Its text is in the block of dir. */
+    uint32_t mode;          /* REPL_NODE_* */
     bool is_controller;
     repl__topic_choice *topics;
     size_t topic_count;

@@ -130,6 +130,8 @@ static int open_node(repl__service *self, repl_node_options options, repl_error 
     store.user = self;
     options.store = &store;
     options.mode = choices->mode;
+    if (choices->more_dirs)
+        options.more_dirs = choices->more_dirs;
     options.source = choices->source;
     options.cluster_id = choices->cluster_id[0] ? choices->cluster_id : NULL;
     if (self->tier)

@@ -64,6 +64,8 @@ typedef struct repl_node_options {
     int32_t controller_port;
     uint32_t reserved;
     repl_tier *cluster; /* CLUSTER: where the metadata log is. It must outlive the node. */
+    /* BROKER: further data directories, ending with NULL. May be NULL. */
+    const char *const *more_dirs;
 } repl_node_options;
 
 /* Opens and recovers the directory. With host jobs that goes on after the call returns. */
@@ -82,9 +84,25 @@ int repl_node_stop(repl_node *node, repl_error *err);
 /* Stops it at once if it still runs, and gives up the handle. Accepts NULL. */
 int repl_node_close(repl_node *node, repl_error *err);
 
-/* Lends the store while the node is starting or running, and is NULL afterwards. Only a log that
- * the node leads takes appends, and none can be cut. */
+/* Lends the main store while the node is starting or running, and is NULL afterwards. Only a log
+ * that the node leads takes appends, and none can be cut. */
 repl_store *repl_node_store(const repl_node *node);
+
+#define REPL_DIR_OFFLINE 1
+#define REPL_DIR_CORDONED 2
+
+typedef struct repl_node_dir {
+    uint32_t size;
+    uint32_t flags;         /* REPL_DIR_* */
+    repl_uuid directory_id; /* Zeros if it is not known. */
+    uint64_t partitions;
+    const char *path;  /* These three are lent as repl_node_store is. */
+    const char *fault; /* Why it is offline; else empty. */
+    repl_store *store; /* NULL if it could not be opened. */
+} repl_node_dir;
+
+/* The data directories in the order given; REPL_EEND after the last, and once the node stops. */
+int repl_node_dir_at(const repl_node *node, size_t index, repl_node_dir *out, repl_error *err);
 
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */
 #define REPL_ACCEPT_CONTROLLER 2 /* It came to the controller's listener. */

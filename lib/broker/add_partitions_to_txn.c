@@ -172,10 +172,23 @@ static void answer_all(coordinator *self, const repl__add_partitions_response *r
     }
 }
 
+/* A coordinator of Kafka 3.5 or before takes this request from no broker. Its producers add their
+ * partitions themselves, and as in Kafka their word is taken for it. */
+static void answer_unasked(coordinator *self)
+{
+    for (repl__link *link;
+         (link = repl__list_pop(&self->asked)) || (link = repl__list_pop(&self->waiting));) {
+        pending_addition *item = addition_of(link);
+        item->is_outdated = false;
+        take_answer(item, item->verify_only ? KAFKA_NONE : KAFKA_UNSUPPORTED_VERSION);
+    }
+}
+
 static void answered(repl__call *call, const void *response, const repl_error *failure)
 {
-    (void)failure;
     coordinator *self = REPL__OWNER(call, coordinator, call);
+    if (failure && failure->code == REPL_EUNSUPPORTED)
+        answer_unasked(self);
     answer_all(self, response);
     if (!repl__list_empty(&self->waiting) &&
         repl__peers_send(self->peers, self->broker_id, call, NULL))

@@ -1,5 +1,5 @@
-/* A broker: the partitions of one data directory, each with the role that the cluster gives it, and
- * what it knows of the rest of the cluster. It does not decide roles. They come from a metadata
+/* A broker: the partitions of its data directories, each with the role that the cluster gives it,
+ * and what it knows of the rest of the cluster. It does not decide roles. They come from a metadata
  * image (broker/image.h), or its owner places each partition itself (broker/partition.h). */
 #ifndef REPL_BROKER_BROKER_H
 #define REPL_BROKER_BROKER_H
@@ -46,7 +46,9 @@ struct repl__broker {
     bool fails_over;           /* Its cluster is of librepl's nodes alone, on a store. */
     bool keeps_deleted_topics; /* Their logs are set aside as strays, and stay in the tier. */
     /* The owner opens and closes these. lifecycle is NULL while there is no controller. */
-    repl_store *store;
+    struct repl__log_dir *dirs; /* See broker/log_dirs.h. */
+    size_t dir_count;
+    repl_store *store; /* Of the main one. */
     repl__broker_lifecycle *lifecycle;
 
     repl__node_settings settings; /* The owner gives them to the store. */

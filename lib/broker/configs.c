@@ -4,6 +4,7 @@
 
 #include "base/listener_settings.h"
 #include "broker/image.h"
+#include "broker/log_dirs.h"
 
 #define MOST_NAME_BYTES 100
 
@@ -65,6 +66,29 @@ static bool is_own_name(const repl__broker *broker, repl__span name)
     return repl__parse_i64(name, &id) && id == broker->id;
 }
 
+/* A Java broker takes new keys, certificates and credentials while it runs. */
+static bool is_about_security(repl__span name)
+{
+    static const char *const starts[] = {"ssl.", "sasl.", "listener.name.",
+                                         "principal.builder.class"};
+    for (size_t i = 0; i < REPL__COUNT(starts); i++)
+        if (name.length >= strlen(starts[i]) && !memcmp(name.data, starts[i], strlen(starts[i])))
+            return true;
+    return false;
+}
+
+static int check_cordons(const repl__broker *broker, repl__span resource,
+                         const repl__alterable_config *change, repl_error *err)
+{
+    if (!repl__span_is(change->name, repl__setting_row_of(REPL__CORDONED_LOG_DIRS)->name) ||
+        change->operation == REPL__CONFIG_DELETE)
+        return 0;
+    if (!resource.length)
+        return repl__reject(err, KAFKA_INVALID_REQUEST, "cordoned.log.dirs is set for each broker");
+    return is_own_name(broker, resource) ? repl__log_dirs_check_cordons(broker, change->value, err)
+                                         : 0;
+}
+
 /* may_be_java: the resource covers other brokers too, which may be Kafka's. */
 static int check_change(const repl__alterable_config *change, bool may_be_java, repl_error *err)
 {
@@ -84,7 +108,7 @@ static int check_change(const repl__alterable_config *change, bool may_be_java, 
     repl__setting_id id;
     bool is_ours = find_setting(name, &id);
     bool is_dynamic = is_ours && repl__broker_setting_is_dynamic(id);
-    if (is_ours && !is_dynamic && !(def && may_be_java))
+    if (is_ours && !is_dynamic && !(may_be_java && (def || is_about_security(name))))
         return repl__reject(err, KAFKA_INVALID_REQUEST,
                             "Cannot update these configs dynamically: %.*s", shown, name.data);
     int rc = def ? repl__config_check_value(def, change->value, err) : 0;
@@ -112,7 +136,8 @@ int repl__broker_check_alteration(const repl__broker *broker,
                            : repl_meta_image_count(broker->image, REPL_META_REGISTER_BROKER) > 1;
     int rc = 0;
     for (size_t i = 0; !rc && i < resource->configs.count; i++)
-        rc = check_change(&resource->configs.items[i], may_be_java, err);
+        if (!(rc = check_change(&resource->configs.items[i], may_be_java, err)))
+            rc = check_cordons(broker, resource->name, &resource->configs.items[i], err);
     if (rc && repl__error_is_wanted(err))
         err->kafka_code = KAFKA_INVALID_REQUEST;
     return rc;

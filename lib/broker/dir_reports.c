@@ -1,11 +1,9 @@
 #include "broker/dir_reports.h"
 
+#include "broker/log_dirs.h"
+#include "controller/brokers.h"
 #include "meta/image.h"
 #include "meta/writer.h"
-#include "store/store.h"
-
-static const repl_uuid unassigned = {{[15] = 1}};
-static const repl_uuid lost = {{[15] = 2}};
 
 static bool can_report(const repl__broker *broker)
 {
@@ -18,16 +16,40 @@ static bool can_report(const repl__broker *broker)
 static bool find_directory(const repl__partition *partition, repl_uuid *directory)
 {
     int health = partition->log ? repl_log_status(partition->log, NULL) : 0;
-    repl_identity identity = {.size = sizeof identity};
     if (partition->faulty || (health && health != REPL_EAGAIN)) {
-        *directory = lost;
+        *directory = repl__lost_directory;
         return true;
     }
-    if (!partition->replica ||
-        repl__store_identity(partition->topic->broker->store, &identity, NULL))
-        return false;
-    *directory = identity.directory_id;
-    return true;
+    if (partition->replica)
+        *directory = repl__log_dir_id(partition->dir);
+    return partition->replica != NULL;
+}
+
+static const repl__broker_record *registration_of(const repl__broker *broker, int32_t id)
+{
+    const repl_meta_record *entry = repl__entries_find(&broker->image->state.entries, REPL__BROKERS,
+                                                       &(repl__broker_record){.broker_id = id});
+    return entry ? entry->body : NULL;
+}
+
+bool repl__partition_is_lost_on(const repl__partition *partition, int32_t id)
+{
+    const repl__broker *broker = partition->topic->broker;
+    repl_uuid recorded;
+    const repl__broker_record *holder = broker->image ? registration_of(broker, id) : NULL;
+    return !broker->is_standalone && holder &&
+           !repl_meta_image_directory(broker->image, &partition->topic->id, partition->index, id,
+                                      &recorded) &&
+           !repl__directory_is_online(holder, &recorded);
+}
+
+/* A whole directory is given up in the heartbeats, which keeps the record of what lies in it. */
+static bool is_given_up(const repl__broker *broker, const repl_uuid *recorded)
+{
+    const repl__broker_record *own = registration_of(broker, broker->id);
+    if (repl__uuid_is_reserved(recorded))
+        return repl__uuid_equal(recorded, &repl__lost_directory);
+    return own && own->log_dirs.count && !repl__log_dir_with_id(broker, recorded);
 }
 
 static bool has_id(const int32_t *ids, uint32_t count, int32_t id)
@@ -51,7 +73,8 @@ static bool is_awaited(const repl_meta_partition *state, int32_t id)
 static bool would_lead_empty(const repl__partition *partition, const repl_meta_partition *state,
                              const repl_uuid *recorded)
 {
-    return !repl__uuid_is_zero(recorded) && !repl__uuid_equal(recorded, &unassigned) &&
+    return !repl__uuid_is_zero(recorded) &&
+           !repl__uuid_equal(recorded, &repl__unassigned_directory) &&
            !partition->directory.was_sound && state->replica_count > 1 &&
            repl__log_offsets_of(partition->log)->end == 0 &&
            is_awaited(state, partition->topic->broker->id);
@@ -81,8 +104,8 @@ static bool has_news(repl__partition *partition, repl_uuid *directory)
         return false;
     if (!find_directory(partition, directory))
         return false;
-    if (repl__uuid_equal(directory, &lost))
-        return !repl__uuid_equal(&recorded, &lost);
+    if (repl__uuid_equal(directory, &repl__lost_directory))
+        return !is_given_up(broker, &recorded);
     if (repl__uuid_equal(directory, &recorded)) {
         partition->directory.was_sound = true;
         partition->directory.may_repeat &= is_awaited(&state, broker->id);

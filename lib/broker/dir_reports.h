@@ -11,5 +11,7 @@
 void repl__partition_report_directory(repl__partition *partition);
 /* Call it with each image. It reports what had to wait for a registration or a metadata.version. */
 void repl__broker_report_directories(repl__broker *broker);
+/* Whether the image has that broker's replica in a directory that is offline. */
+bool repl__partition_is_lost_on(const repl__partition *partition, int32_t id);
 
 #endif

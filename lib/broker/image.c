@@ -1,10 +1,9 @@
-/* Turns each change of the cluster's metadata into brokers, roles, settings and deletions. A log is
- * deleted only when a change says so. One that the first image does not account for is a stray: it
- * is set aside, since nothing says that anyone wanted it gone. */
+/* Turns each change of the cluster's metadata into brokers, roles, settings and deletions. */
 #include "broker/image.h"
 
 #include "broker/dir_reports.h"
 #include "broker/partition.h"
+#include "broker/strays.h"
 #include "tier/replicated.h"
 
 typedef struct image_walk {
@@ -19,38 +18,6 @@ static bool is_replica(const repl_meta_partition *state, int32_t node_id)
         if (state->replicas[i] == node_id)
             return true;
     return false;
-}
-
-static bool is_assigned(const repl__broker *broker, const repl_store_partition *stored)
-{
-    repl_meta_topic topic = {.size = sizeof topic};
-    repl_meta_partition state = {.size = sizeof state};
-    /* A damaged log that has lost its topic id must not make way for an empty one. */
-    bool goes_by_name = repl__uuid_is_zero(&stored->topic_id) &&
-                        repl_log_status(stored->log, NULL) == REPL_ECORRUPT;
-    int rc = goes_by_name ? repl_meta_image_topic(broker->image, stored->topic, &topic)
-                          : repl_meta_image_topic_by_id(broker->image, &stored->topic_id, &topic);
-    return !rc && !strcmp(topic.name, stored->topic) &&
-           !repl_meta_image_partition(broker->image, &topic.id, stored->partition, &state) &&
-           is_replica(&state, broker->id);
-}
-
-static int set_strays_aside(const repl__broker *broker, repl_error *err)
-{
-    repl_store_partition stored = {.size = sizeof stored};
-    int rc = 0;
-    for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
-        if (is_assigned(broker, &stored)) {
-            i++;
-            continue;
-        }
-        repl__say(broker->engine, REPL_LEVEL_WARNING,
-                  "%s-%d is not assigned to this broker; its directory is kept as a stray",
-                  stored.topic, stored.partition);
-        rc = repl_store_remove(broker->store, stored.topic, stored.partition,
-                               REPL_REMOVE_KEEP_FILES, err);
-    }
-    return rc;
 }
 
 static int enter_broker(repl__broker *broker, const repl_meta_broker *other, repl_error *err)
@@ -198,6 +165,8 @@ static int visit_settings(void *user, const repl_meta_change *change)
 {
     image_walk *walk = user;
     walk->brokers_changed |= change->kind == REPL_META_REGISTER_BROKER;
+    /* Some defaults go by metadata.version. */
+    walk->defaults_changed |= change->kind == REPL_META_FEATURE_LEVEL;
     const repl_meta_record *entry = change->after ? change->after : change->before;
     repl_meta_value kind = {.size = sizeof kind};
     repl_meta_value name = {.size = sizeof name};
@@ -236,7 +205,7 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
     broker->image = repl_meta_image_retain(image);
     repl__task_post_all(broker->engine, &broker->image_waiters);
     image_walk walk = {.broker = broker, .err = err};
-    int rc = is_first && !broker->is_standalone ? set_strays_aside(broker, err) : 0;
+    int rc = is_first && !broker->is_standalone ? repl__broker_set_strays_aside(broker, err) : 0;
     if (!rc)
         rc = repl_meta_delta_changes(delta, visit_settings, &walk);
     if (!rc && walk.brokers_changed)

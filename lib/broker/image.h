@@ -11,6 +11,8 @@ int repl__broker_apply_image(repl__broker *broker, const repl_meta_image *image,
 
 /* The rest is in settings.c, and reads the image in force. */
 
+/* Whether the cluster's metadata.version is one of Kafka 3. */
+bool repl__broker_is_among_kafka_3(const repl__broker *broker);
 /* What a topic's logs are given over the engine's settings. Release them even after a failure. */
 int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
                                 repl__overrides *settings, repl_error *err);

@@ -29,6 +29,7 @@ typedef struct repl__partition {
     uint64_t request_serial; /* Of the latest request that named it, to find repeats. */
     bool named_twice;
     /* The local part, kept by broker/partition.h. */
+    struct repl__log_dir *dir; /* Of the log; before there is one, where it is wanted, or NULL. */
     repl_log *log;
     repl__replica *replica;
     bool faulty;    /* Something that only an operator can repair has been reported. */

@@ -5,6 +5,7 @@
 #include "base/kafka_errors.h"
 #include "broker/dir_reports.h"
 #include "broker/image.h"
+#include "broker/log_dirs.h"
 
 #define RETRY_MS 1000
 
@@ -78,10 +79,7 @@ static int open_replica(repl__partition *partition, repl_error *err)
 {
     repl__topic *topic = partition->topic;
     repl__broker *broker = topic->broker;
-    int rc = 0;
-    if (!partition->log)
-        rc = repl_store_add(broker->store, topic->name, partition->index, &topic->id,
-                            &partition->log, err);
+    int rc = partition->log ? 0 : repl__log_dirs_open_log(partition, err);
     if (!rc)
         rc = prepare_log(partition, err);
     if (!rc && broker->image)
@@ -292,11 +290,13 @@ static int enter_log(repl__broker *broker, const repl_store_partition *stored, c
         rc = repl__partition_enter(topic, stored->partition, &partition, &cause);
     if (rc == REPL_ENOMEM)
         return repl__error_copy(err, &cause);
-    if (rc)
+    if (rc) {
         repl__say(broker->engine, REPL_LEVEL_ERROR, "%s-%d is not served: %s", stored->topic,
                   stored->partition, cause.message);
-    else
-        partition->log = stored->log;
+        return 0;
+    }
+    partition->dir = broker->dirs;
+    partition->log = stored->log;
     return 0;
 }
 
@@ -339,8 +339,9 @@ int repl__partition_delete_log(repl__partition *partition, repl_error *err)
     if (!partition->log)
         return 0;
     uint32_t flags = topic->broker->keeps_deleted_topics ? REPL_REMOVE_KEEP_FILES : 0;
-    int rc = repl_store_remove(topic->broker->store, topic->name, partition->index, flags, err);
+    int rc = repl__log_dir_remove(partition->dir, topic->name, partition->index, flags, err);
     if (!rc) {
+        partition->dir = NULL;
         partition->log = NULL;
         partition->faulty = false;
     }

@@ -6,8 +6,8 @@
 
 #include "broker/metadata_cache.h"
 
-/* Enters every partition in the store with no role. A topic with no id is left out until it is
- * entered. */
+/* Enters every partition in the only directory with no role. A topic with no id is left out until
+ * it is entered. */
 int repl__broker_enter_logs(repl__broker *broker, repl_error *err);
 
 /* Records the assignment and acts on it. Any role but NONE creates the log if it is missing. */

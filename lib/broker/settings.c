@@ -9,6 +9,8 @@
 #include "controller/config_defs.h"
 
 #define KAFKA_RETENTION_MS "604800000"
+#define NO_LIMIT "9223372036854775807"
+#define LEVEL_OF_KAFKA_4 22
 
 typedef struct id_text {
     char text[16];
@@ -49,6 +51,48 @@ static int add_resource(const repl__broker *broker, int32_t kind, const char *re
     return 0;
 }
 
+bool repl__broker_is_among_kafka_3(const repl__broker *broker)
+{
+    return !repl__broker_has_own_defaults(broker) &&
+           repl_meta_image_feature(broker->image, "metadata.version") < LEVEL_OF_KAFKA_4;
+}
+
+/* This broker's own, else the cluster's, else NULL. */
+static const char *dynamic_value(const repl__broker *broker, repl__setting_id id)
+{
+    const char *name = repl__setting_row_of(id)->name;
+    const char *value =
+        repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, own_id(broker).text, name);
+    return value ? value
+                 : repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", name);
+}
+
+/* Kafka 3 has one limit for both directions, which holds for each that has none of its own. */
+static int add_timestamp_difference(const repl__broker *broker, const char *topic,
+                                    repl__overrides *settings, repl_error *err)
+{
+    static const char *const limits[] = {"message.timestamp.before.max.ms",
+                                         "message.timestamp.after.max.ms"};
+    const char *given = repl_meta_image_config(broker->image, REPL_META_RESOURCE_TOPIC, topic,
+                                               "message.timestamp.difference.max.ms");
+    if (!given)
+        given = dynamic_value(broker, REPL__TIMESTAMP_DIFFERENCE_MAX_MS);
+    int64_t most_ms = 0;
+    if (!given || !repl__parse_i64(repl__span_trim(repl__span_of(given)), &most_ms) || most_ms < 0)
+        most_ms = repl__setting(broker->engine, REPL__TIMESTAMP_DIFFERENCE_MAX_MS);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < REPL__COUNT(limits); i++) {
+        char text[sizeof NO_LIMIT];
+        rc = repl__settings_format(&broker->engine->settings, settings, limits[i], text,
+                                   sizeof text, err);
+        if (rc || strcmp(text, NO_LIMIT) != 0)
+            continue;
+        (void)snprintf(text, sizeof text, "%lld", (long long)most_ms);
+        rc = repl__overrides_set(settings, broker->mem, limits[i], text, err);
+    }
+    return rc;
+}
+
 int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
                                 repl__overrides *settings, repl_error *err)
 {
@@ -66,6 +110,9 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
     if (!rc && !repl__broker_has_own_defaults(broker) &&
         !repl__setting_was_set(broker->engine, REPL__RETENTION_MS))
         rc = repl__overrides_set(settings, mem, "retention.ms", KAFKA_RETENTION_MS, err);
+    if (!rc && repl__broker_is_among_kafka_3(broker) &&
+        !repl__setting_was_set(broker->engine, REPL__TIMESTAMP_AFTER_MAX_MS))
+        rc = repl__overrides_set(settings, mem, "message.timestamp.after.max.ms", NO_LIMIT, err);
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_BROKER, "", settings, &is_sound, err);
     if (!rc)
@@ -77,6 +124,8 @@ int repl__broker_topic_settings(const repl__broker *broker, const char *topic,
         rc = repl__overrides_set(settings, mem, "remote.storage.enable", "false", err);
     if (!rc)
         rc = add_resource(broker, REPL_META_RESOURCE_TOPIC, topic, settings, &is_sound, err);
+    if (!rc && repl__broker_is_among_kafka_3(broker))
+        rc = add_timestamp_difference(broker, topic, settings, err);
     /* Kafka's way to ask for segments below its minimum. */
     const char *small = repl_meta_image_config(broker->image, REPL_META_RESOURCE_TOPIC, topic,
                                                "internal.segment.bytes");
@@ -116,17 +165,13 @@ bool repl__broker_setting_is_dynamic(repl__setting_id id)
     for (size_t i = 0; i < REPL__COUNT(dynamic_settings); i++)
         if (dynamic_settings[i] == id)
             return true;
-    return false;
+    return id == REPL__CORDONED_LOG_DIRS || id == REPL__TIMESTAMP_DIFFERENCE_MAX_MS;
 }
 
 void repl__broker_apply_dynamic(repl__broker *broker)
 {
     for (size_t i = 0; i < REPL__COUNT(dynamic_settings); i++) {
-        const char *name = repl__setting_row_of(dynamic_settings[i])->name;
-        const char *value = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER,
-                                                   own_id(broker).text, name);
-        if (!value)
-            value = repl_meta_image_config(broker->image, REPL_META_RESOURCE_BROKER, "", name);
+        const char *value = dynamic_value(broker, dynamic_settings[i]);
         /* One that does not parse changes nothing. */
         (void)repl__node_settings_parse(&broker->settings, dynamic_settings[i], value, NULL);
     }

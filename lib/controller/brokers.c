@@ -4,8 +4,8 @@
 
 #define RESERVED_IDS 100
 
-static const repl_uuid unassigned = {{[15] = 1}};
-static const repl_uuid lost = {{[15] = 2}};
+const repl_uuid repl__unassigned_directory = {{[15] = 1}};
+const repl_uuid repl__lost_directory = {{[15] = 2}};
 
 const repl__broker_record *repl__registration_of(const repl__decision *decision, int32_t broker_id)
 {
@@ -95,10 +95,10 @@ bool repl__uuid_is_reserved(const repl_uuid *id)
 
 bool repl__directory_is_online(const repl__broker_record *broker, const repl_uuid *directory)
 {
-    if (repl__uuid_is_zero(directory) || repl__uuid_equal(directory, &unassigned))
+    if (repl__uuid_is_zero(directory) || repl__uuid_equal(directory, &repl__unassigned_directory))
         return true;
     /* A broker that registered before metadata.version had directories lists none. */
-    return !repl__uuid_equal(directory, &lost) &&
+    return !repl__uuid_equal(directory, &repl__lost_directory) &&
            (!broker->log_dirs.count || repl__has_uuid(broker->log_dirs, directory));
 }
 
@@ -106,7 +106,8 @@ repl_uuid repl__default_directory(const repl__broker_record *broker)
 {
     if (broker && !broker->log_dirs.count)
         return (repl_uuid){{0}};
-    return broker && broker->log_dirs.count == 1 ? broker->log_dirs.items[0] : unassigned;
+    return broker && broker->log_dirs.count == 1 ? broker->log_dirs.items[0]
+                                                 : repl__unassigned_directory;
 }
 
 bool repl__is_cordoned(const repl__broker_record *broker)

@@ -29,6 +29,9 @@ void repl__unregister(repl__decision *decision, int32_t broker_id);
 bool repl__supports_level(const repl__meta_feature_range *ranges, size_t count, repl__span feature,
                           int16_t level);
 
+/* Marks that stand in for the directory of a replica. */
+extern const repl_uuid repl__unassigned_directory, repl__lost_directory;
+
 bool repl__has_uuid(repl__uuid_array ids, const repl_uuid *id);
 /* Kafka keeps the ids below 100 for marks such as MIGRATING, UNASSIGNED and LOST. */
 bool repl__uuid_is_reserved(const repl_uuid *id);

@@ -4,6 +4,7 @@
 
 #include "broker/append.h"
 #include "broker/fate.h"
+#include "broker/log_dirs.h"
 #include "log/epochs.h"
 #include "node/node.h"
 #include "record/batch.h"
@@ -355,7 +356,7 @@ int repl_node_read(repl_node *node, const char *topic, int32_t partition, int64_
     repl_log *log = NULL;
     int rc = check_node(node, err);
     if (!rc)
-        rc = repl_store_get(node->broker.store, topic, partition, &log, err);
+        rc = repl__log_dirs_get(&node->broker, topic, partition, &log, err);
     return rc ? rc : repl_log_reader_new(log, offset, REPL_READ_COMMITTED, out, err);
 }
 

@@ -4,9 +4,11 @@
 #include <stdio.h>
 
 #include "broker/api/handlers.h"
+#include "broker/log_dirs.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
 #include "meta/snapshot_files.h"
+#include "node/data_dirs.h"
 #include "node/member.h"
 #include "store/store.h"
 
@@ -80,7 +82,7 @@ static int state_changed(repl__member *member, repl__broker_state state, repl_er
     int rc = repl__member_halt_at_end(member, state, err);
     if (rc || epoch < 0)
         return rc;
-    repl__store_set_broker_epoch(node->broker.store, epoch);
+    repl__data_dirs_set_epoch(node, epoch);
     if (state == REPL__BROKER_ACTIVE)
         repl__node_ready(node);
     if (node->node_file.kind == REPL__NODE_FILE_CLUSTER || node->node_file_job)
@@ -117,7 +119,7 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
 static int may_bootstrap(void *owner, const repl_meta_image *bootstrap, repl_error *err)
 {
     const repl_node *node = owner;
-    if (!repl__node_has_partitions(node) ||
+    if ((!repl__node_has_partitions(node) && !repl__log_dirs_offline(&node->broker)) ||
         (bootstrap && repl_meta_image_count(bootstrap, REPL_META_TOPIC)))
         return 0;
     return repl__fail(err, REPL_ECORRUPT,
@@ -152,8 +154,11 @@ static int join_controllers(repl__mode *base, repl_error *err)
     repl_node *node = base->node;
     /* A controller never decides on partial state. */
     uint32_t loading = self->is_controller ? 0 : REPL_META_LOADER_SKIP_FAULTS;
-    int rc = repl__metadata_dir_open(&node->metadata_dir, node->engine, node->broker.store,
-                                     !self->is_controller || !repl__node_has_partitions(node), err);
+    int rc =
+        repl__metadata_dir_open(&node->metadata_dir, node->engine, node->broker.store,
+                                !self->is_controller || (!repl__node_has_partitions(node) &&
+                                                         !repl__log_dirs_offline(&node->broker)),
+                                err);
     if (!rc)
         rc = repl__member_new_loader(&self->member, loading, err);
     if (!rc && self->is_controller)
@@ -167,7 +172,6 @@ static int join(repl__mode *base, repl_error *err)
     if (self->has_joined)
         return 0;
     self->has_joined = true;
-    repl__store_require_id(base->node->broker.store);
     return repl__node_join(base->node, self->cluster_id, join_controllers, err);
 }
 
@@ -196,9 +200,8 @@ static int set_own_log_aside(repl_node *node, repl_error *err)
 static int start(repl__mode *base, repl_error *err)
 {
     repl_node *node = base->node;
-    repl_store *store = node->broker.store;
     /* A start that the controllers refuse must not make the last stop look unclean. */
-    repl__store_set_broker_epoch(store, repl__store_previous_broker_epoch(store));
+    repl__data_dirs_set_epoch(node, repl__data_dirs_previous_epoch(node));
     bool has_own_log = node->node_file.kind == REPL__NODE_FILE_STANDALONE &&
                        node->node_file.stage &&
                        !(node->node_file.flags & REPL__NODE_HAS_PRIVATE_LOG);

@@ -1,8 +1,10 @@
 #include "node/member.h"
 
 #include "broker/image.h"
+#include "broker/log_dirs.h"
 #include "broker/security.h"
 #include "meta/internal.h"
+#include "node/data_dirs.h"
 #include "node/listeners.h"
 #include "store/store.h"
 
@@ -104,7 +106,8 @@ int repl__member_register(repl__member *self, repl_observer *observer, repl_erro
         .cluster_id = node->broker.cluster_id,
         .data_directory = path ? path : repl__store_path(node->broker.store),
         .directory_id = identity.directory_id,
-        .previous_broker_epoch = repl__store_previous_broker_epoch(node->broker.store),
+        .list_directories = repl__log_dirs_list,
+        .previous_broker_epoch = repl__data_dirs_previous_epoch(node),
         .listeners = listeners,
         .listener_count = repl__node_list_listeners(node, listeners),
         .rack = repl__setting_text(node->engine, REPL__BROKER_RACK),
@@ -155,5 +158,5 @@ void repl__member_leave(repl__mode *base)
 bool repl__node_has_partitions(const repl_node *node)
 {
     repl_store_partition first = {.size = sizeof first};
-    return repl_store_partition_at(node->broker.store, 0, &first, NULL) == 0;
+    return repl__log_dirs_partition_at(&node->broker, 0, &first, NULL) == 0;
 }

@@ -1,10 +1,12 @@
 /* A node's life: open, recover, run, stop. */
 #include "node/node.h"
 
+#include "broker/log_dirs.h"
 #include "broker/partition.h"
 
 #include "coordinator/group/machine.h"
 #include "coordinator/txn/machine.h"
+#include "node/data_dirs.h"
 #include "node/listeners.h"
 #include "store/store.h"
 #include "tier/replicated.h"
@@ -23,7 +25,8 @@ typedef struct repl__node_file_job {
     repl_job job;
     repl_node *node;
     repl__node_file node_file;
-    char dir[];
+    const char *main_path;
+    const char *other_paths[]; /* It ends with NULL. */
 } repl__node_file_job;
 
 static void set_state(repl_node *node, uint32_t state)
@@ -63,7 +66,7 @@ void repl__node_warn(repl_node *node, const char *message)
 int repl__node_join(repl_node *node, const char *cluster_id, repl__mode_step then, repl_error *err)
 {
     repl_identity identity = {.size = sizeof identity};
-    int rc = repl__store_format(node->broker.store, cluster_id, err);
+    int rc = repl__data_dirs_format(node, cluster_id, err);
     node->after_join = rc == REPL_EAGAIN ? then : NULL;
     if (node->after_join)
         return 0;
@@ -95,7 +98,11 @@ int repl__node_choose_id(repl_node *node, const repl_identity *identity, int32_t
 static int write_node_file(repl_job *job)
 {
     repl__node_file_job *self = REPL__OWNER(job, repl__node_file_job, job);
-    return repl__node_file_write(job->env, self->dir, &self->node_file, &job->error);
+    /* These copies only keep a directory from being led alone. If a disk fails, its store says so.
+     */
+    for (const char **path = self->other_paths; *path; path++)
+        (void)repl__node_file_write(job->env, *path, &self->node_file, NULL);
+    return repl__node_file_write(job->env, self->main_path, &self->node_file, &job->error);
 }
 
 static void finish_node_file(repl_job *job, int code)
@@ -123,14 +130,17 @@ static void finish_node_file(repl_job *job, int code)
 
 int repl__node_file_save(repl_node *node, const repl__node_file *node_file, repl_error *err)
 {
-    const char *dir = repl__store_path(node->broker.store);
-    size_t dir_bytes = strlen(dir) + 1;
-    repl__node_file_job *self = repl__calloc(node->mem, 1, sizeof *self + dir_bytes);
+    const repl__broker *broker = &node->broker;
+    repl__node_file_job *self =
+        repl__calloc(node->mem, 1, sizeof *self + broker->dir_count * sizeof(char *));
     if (!self)
         return repl__fail_memory(err);
     self->node = node;
     self->node_file = *node_file;
-    memcpy(self->dir, dir, dir_bytes);
+    self->main_path = repl__store_path(broker->store);
+    for (size_t i = 0, count = 0; i < broker->dir_count; i++)
+        if (repl__log_dir_is_online(&broker->dirs[i]) && broker->dirs[i].store != broker->store)
+            self->other_paths[count++] = broker->dirs[i].path;
     node->node_file_job = self;
     repl__job_submit(node->engine, &self->job, write_node_file, finish_node_file);
     return 0;
@@ -140,6 +150,8 @@ static void on_store_ready(repl__task *task)
 {
     repl_node *node = REPL__OWNER(task, repl_node, store_ready);
     repl_error err = REPL__ERROR_INIT;
+    if (node->started && !node->halted && repl__data_dirs_review(node, &err))
+        repl__node_halt(node, &err);
     if (node->after_join && !node->halted && repl__node_join(node, NULL, node->after_join, &err))
         repl__node_halt(node, &err);
     repl__broker_store_changed(&node->broker);
@@ -175,6 +187,7 @@ static void destroy(repl_node *node)
     repl__task_cancel(&node->store_ready);
     repl__event_cancel(&node->state_event);
     repl__free(node->mem, node->twins);
+    repl__data_dirs_free(node);
     repl__handle_free(node->engine, node);
 }
 
@@ -203,14 +216,8 @@ static void advance_stop(repl_node *node)
     if (node->node_file_job || node->mode_has_files)
         return;
     repl__metadata_dir_close(&node->metadata_dir, node->engine);
-    repl_error err = REPL__ERROR_INIT;
-    int rc = node->broker.store ? repl_store_stop(node->broker.store, &err) : 0;
-    if (rc == REPL_EAGAIN)
+    if (!repl__data_dirs_stop(node))
         return;
-    if (rc && !node->fault.code)
-        repl__error_copy(&node->fault, &err);
-    repl_store_close(node->broker.store, NULL);
-    node->broker.store = NULL;
     set_state(node, REPL_NODE_STOPPED);
     if (node->closed)
         destroy(node);
@@ -219,7 +226,7 @@ static void advance_stop(repl_node *node)
 static int advance_start(repl_node *node, repl_error *err)
 {
     if (!node->started) {
-        int rc = repl_store_status(node->broker.store, err);
+        int rc = repl__data_dirs_review(node, err);
         if (rc)
             return rc == REPL_EAGAIN ? 0 : rc;
         node->started = true;
@@ -312,25 +319,24 @@ static int make_listeners(repl_node *node, repl_node_options *options, repl_erro
 
 static int assemble(repl_node *node, const char *dir, repl_node_options *options, repl_error *err)
 {
+    const char *main_path = NULL;
     int rc = make_listeners(node, options, err);
     if (!rc)
-        rc = create_mode(node, dir, options, err);
+        rc = repl__data_dirs_plan(node, dir, options, &main_path, err);
+    if (!rc)
+        rc = create_mode(node, main_path, options, err);
     node->listener.is_inter_broker = true;
     if (!rc)
         rc = repl__broker_open(&node->broker, err);
     if (!rc)
         rc = open_coordinators(node, err);
     if (!rc)
-        rc = repl_store_open(node->engine, dir, options->store, &node->broker.store, err);
+        rc = repl__data_dirs_open(node, main_path, options, err);
     if (rc)
         return rc;
 
     if (node->mode->ops->commits_durably)
         repl__replicas_commit_durably(node->broker.replicas);
-    repl__store_control_watermarks(node->broker.store);
-    repl__store_lend(node->broker.store);
-    repl__store_use_settings(node->broker.store, &node->broker.settings);
-    repl__store_watch(node->broker.store, &node->store_ready);
     repl__task_post(node->engine, &node->advance);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Counters, gathered from the layers below when they are asked for. */
 #include <stdio.h>
 
+#include "broker/log_dirs.h"
 #include "broker/partition.h"
 #include "node/node.h"
 #include "tier/replicated.h"
@@ -72,7 +73,7 @@ int repl_node_partition_at(const repl_node *node, size_t index, repl_node_partit
                            repl_error *err)
 {
     repl_store_partition stored = {.size = sizeof stored};
-    int rc = has_partitions(node) ? repl_store_partition_at(node->broker.store, index, &stored, err)
+    int rc = has_partitions(node) ? repl__log_dirs_partition_at(&node->broker, index, &stored, err)
                                   : REPL_EEND;
     return rc ? rc : describe_partition(node, stored, stats, err);
 }
@@ -83,14 +84,14 @@ int repl_node_find_partition(const repl_node *node, const char *topic, int32_t p
     if (!node || !has_partitions(node))
         return repl__fail(err, node ? REPL_ENOTFOUND : REPL_EINVAL, "no node is running");
     repl_store_partition stored = {.topic = topic, .partition = partition};
-    int rc = repl_store_get(node->broker.store, topic, partition, &stored.log, err);
+    int rc = repl__log_dirs_get(&node->broker, topic, partition, &stored.log, err);
     return rc ? rc : describe_partition(node, stored, stats, err);
 }
 
 static void count_partitions(const repl_node *node, repl_node_stats *stats)
 {
     repl_store_partition stored = {.size = sizeof stored};
-    while (!repl_store_partition_at(node->broker.store, stats->partitions, &stored, NULL)) {
+    while (!repl__log_dirs_partition_at(&node->broker, stats->partitions, &stored, NULL)) {
         const repl__partition *partition = partition_for(node, &stored);
         stats->partitions++;
         stats->failed += partition && repl__partition_has_failed(partition);

@@ -91,12 +91,24 @@ static void voters_known(repl__call *call, const void *body, const repl_error *f
     }
 }
 
+static repl__directory_lists list_directories(const repl__broker_lifecycle *lifecycle,
+                                              repl__call *call)
+{
+    repl__directory_lists lists = {0};
+    if (lifecycle->list_directories)
+        lifecycle->list_directories(lifecycle->owner, repl__call_arena(call), &lists);
+    return lists;
+}
+
 static int write_registration(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__broker_lifecycle *lifecycle =
         REPL__OWNER(call, repl__broker_lifecycle, registration_call.base);
     repl__registration_feature offered[REPL__FEATURE_COUNT + 1];
     repl__registration_request request = lifecycle->registration;
+    repl__uuid_array online = list_directories(lifecycle, call).online;
+    if (online.count)
+        request.directories = online;
     request.features.items = offered;
     for (size_t i = 0; i < REPL__FEATURE_COUNT; i++)
         if (repl__broker_features[i].min_level || call->version >= ZERO_LEVELS_SINCE)
@@ -220,9 +232,11 @@ static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
                                        .metadata_offset = published_offset(lifecycle),
                                        .want_fence = !lifecycle->ready,
                                        .want_shut_down = lifecycle->state == REPL__BROKER_STOPPING};
-    request.cordoned_directories = lifecycle->registration.directories;
-    if (strcmp(repl__setting_text(lifecycle->engine, REPL__CORDONED_LOG_DIRS), "*") != 0)
-        request.cordoned_directories = (repl__uuid_array){0};
+    repl__directory_lists lists = list_directories(lifecycle, call);
+    request.offline_directories = lists.offline;
+    lifecycle->has_cordoned |= lists.cordoned.count > 0;
+    if (lifecycle->has_cordoned)
+        request.cordoned_directories = lists.cordoned;
     return repl__call_encode(call, &request, out, err);
 }
 
@@ -415,6 +429,7 @@ int repl__lifecycle_open(repl_engine *engine, repl_meta_loader *loader,
     lifecycle->local_controller = options->local_controller;
     lifecycle->observer = options->observer;
     lifecycle->changed = options->changed;
+    lifecycle->list_directories = options->list_directories;
     lifecycle->owner = options->owner;
     lifecycle->copies = repl__arena_on(&engine->env.mem);
     lifecycle->broker_epoch = -1;
@@ -462,6 +477,12 @@ void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
     if (!lifecycle->ready && lifecycle->state == REPL__BROKER_FENCED)
         repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
     lifecycle->ready = true;
+}
+
+void repl__lifecycle_send_heartbeat(repl__broker_lifecycle *lifecycle)
+{
+    if (lifecycle->broker_epoch >= 0)
+        repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
 }
 
 void repl__lifecycle_shut_down(repl__broker_lifecycle *lifecycle)

@@ -43,12 +43,18 @@ typedef struct repl__advertised_listener {
     uint32_t protocol;     /* REPL_PROTOCOL_* */
 } repl__advertised_listener;
 
+typedef struct repl__directory_lists {
+    repl__uuid_array online, offline, cordoned;
+} repl__directory_lists;
+
 /* Everything is copied. */
 typedef struct repl__lifecycle_options {
     int32_t node_id;
     const char *cluster_id;
     const char *data_directory; /* It holds, or will hold, __cluster_metadata-0. */
-    repl_uuid directory_id;
+    repl_uuid directory_id;     /* Of that one, which is registered if no other is listed. */
+    /* Gives the ids of the data directories, as they are now. May be NULL. */
+    void (*list_directories)(void *owner, repl__arena *arena, repl__directory_lists *lists);
     int64_t previous_broker_epoch;       /* From the clean marker, else -1. */
     repl_uuid incarnation;               /* Zero for a random one. */
     const repl__node_settings *settings; /* Or NULL. They must outlive the lifecycle. */
@@ -88,6 +94,8 @@ repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* Or NULL. *
 void repl__lifecycle_review(repl__broker_lifecycle *lifecycle);
 /* Recovery is over and the first image is applied: ask to be unfenced. */
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
+/* Has news of a directory go out without waiting for the interval. */
+void repl__lifecycle_send_heartbeat(repl__broker_lifecycle *lifecycle);
 /* Starts a controlled shutdown, which ends in STOPPED; keep serving until then. */
 void repl__lifecycle_shut_down(repl__broker_lifecycle *lifecycle);
 

@@ -16,6 +16,7 @@ struct repl__broker_lifecycle {
     const repl__node_settings *settings;
     int64_t refused_ms; /* Since when its registration has met the same refusal. */
     void (*changed)(void *owner);
+    void (*list_directories)(void *owner, repl__arena *arena, repl__directory_lists *lists);
     void *owner;
     repl__broker_state state;
     repl__arena copies; /* Of the options. */
@@ -34,7 +35,8 @@ struct repl__broker_lifecycle {
     repl__timer next_beat; /* The next heartbeat, or attempt to register. */
     repl__timer deadline;  /* Of the registration, or of the shutdown. */
     repl__task observer_changed, notify;
-    repl_error fault; /* Why it is not registered yet, or why it failed. */
+    repl_error fault;  /* Why it is not registered yet, or why it failed. */
+    bool has_cordoned; /* In this run, so that an empty list is news. */
     bool ready, closed, owns_observer;
 };
 

@@ -129,7 +129,7 @@ static void finish_write(repl_job *job, int code)
 void repl__store_checkpoints_advance(repl_store *store)
 {
     repl__store_checkpoints *checkpoints = &store->checkpoints;
-    if (checkpoints->writing || !checkpoints->wanted)
+    if (checkpoints->writing || !checkpoints->wanted || store->health.fault.code)
         return;
     uint32_t files = checkpoints->stale ? REPL__ALL_OFFSET_FILES : checkpoints->wanted;
     checkpoints->wanted = 0;

@@ -43,6 +43,8 @@ static void log_changed(repl__log_watcher *watcher, repl_log *log, uint32_t chan
             repl__store_checkpoints_list(store);
         repl__task_post(store->engine, &store->advance);
     }
+    if (changes & REPL__LOG_OFFLINE)
+        repl__store_probe(store);
     repl__store_watermark_changed(entry, changes);
     repl__store_checkpoints_schedule(store, changes);
 }
@@ -181,8 +183,8 @@ static int match_topic_id(repl__store_entry *entry, const repl_uuid *wanted, rep
 /* A new log must meet neither the files nor the checkpointed offsets of an earlier one. */
 static int check_names_are_free(repl_store *store, repl_error *err)
 {
-    int rc = repl__store_retry_removals(store, err);
-    if (rc)
+    int rc = repl__store_failure(store, err);
+    if (rc || (rc = repl__store_retry_removals(store, err)))
         return rc;
     repl__store_checkpoints *checkpoints = &store->checkpoints;
     if (checkpoints->stale && !checkpoints->writing) {
@@ -291,6 +293,11 @@ int repl_store_get(const repl_store *store, const char *topic, int32_t partition
                           topic, partition);
     *log = entry->log;
     return 0;
+}
+
+size_t repl__store_partition_count(const repl_store *store)
+{
+    return store->opened && !store->stop_wanted ? store->served_count : 0;
 }
 
 int repl_store_partition_at(const repl_store *store, size_t index, repl_store_partition *partition,

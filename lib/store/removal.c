@@ -123,7 +123,14 @@ static void finish_rename(repl_job *job, int code)
 
 void repl__store_removal_resume(removal *work)
 {
-    submit(work, REPL__JOB_BULK, run_rename, finish_rename);
+    repl_store *store = work->store;
+    if (!store->health.fault.code) {
+        submit(work, REPL__JOB_BULK, run_rename, finish_rename);
+        return;
+    }
+    /* If the disk ever comes back, the folder is a stray there. */
+    store->pending_removals--;
+    repl__free(repl__store_mem(store), work);
 }
 
 static int first_failure(const repl_store *store, repl_error *err)

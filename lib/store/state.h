@@ -139,6 +139,15 @@ typedef struct repl__store_marking {
     int64_t broker_epoch;
 } repl__store_marking;
 
+typedef struct repl__store_health {
+    repl_job job;
+    const char *path;
+    repl_uuid directory_id;
+    repl__timer timer; /* Its function is NULL if the disk is not watched. */
+    bool is_busy;
+    repl_error fault; /* Once it has a code, nothing more is written. */
+} repl__store_health;
+
 struct repl_store {
     repl_engine *engine;
     char *path;
@@ -172,6 +181,7 @@ struct repl_store {
     repl__store_producer_ids producer_ids;
     repl__store_formatting formatting;
     repl__store_marking marking;
+    repl__store_health health;
 };
 
 static inline const repl_allocator *repl__store_mem(const repl_store *store)

@@ -51,7 +51,8 @@ static void free_store(repl_store *store)
 
 static bool was_left_alone(const repl_store *store)
 {
-    return !store->survey.lock.path || (repl__store_recovers_only(store) && store->survey.clean);
+    return !store->survey.lock.path || store->health.fault.code ||
+           (repl__store_recovers_only(store) && store->survey.clean);
 }
 
 static void note_stop_fault(repl_store *store, const repl_error *cause)
@@ -88,6 +89,7 @@ static void begin_closing(repl_store *store)
             repl__error_set(&store->open_fault, REPL_ECANCELED, "%s was stopped before it opened",
                             store->path);
     }
+    repl__timer_stop(store->engine, &store->health.timer);
     repl__store_recovery_release(store);
     (void)repl__store_retry_removals(store, NULL);
     for (size_t i = 0; i < store->entry_count; i++) {

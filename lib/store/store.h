@@ -40,6 +40,19 @@ int repl__store_format(repl_store *store, const char *cluster_id, repl_error *er
 /* A format then also gives an id to a directory that has none, as one from Kafka 3.6 or before. */
 void repl__store_require_id(repl_store *store);
 
+/* Of those that repl_store_partition_at gives. */
+size_t repl__store_partition_count(const repl_store *store);
+
+/* For a formatted store. From now on it tries its directory at intervals, and whenever a log goes
+ * offline. If that fails, every log goes offline, nothing more is written, and the watch fires. */
+void repl__store_watch_health(repl_store *store);
+/* Has a watched store try it soon. */
+void repl__store_probe(repl_store *store);
+/* 0, or how the directory failed. */
+int repl__store_failure(const repl_store *store, repl_error *err);
+/* Whether a fault is the disk's, and no lack of room, memory or descriptors. */
+bool repl__blames_disk(const repl_error *fault);
+
 /* Whether the store found a clean marker when it opened. */
 bool repl__store_was_clean(const repl_store *store);
 /* The broker epoch in the clean marker that the store found, or -1. */

@@ -1,16 +1,17 @@
-/* DescribeLogDirs: the size of each log in the broker's one directory, and of its volume. */
+/* DescribeLogDirs: the size of each log in each of the broker's directories, and of their volumes.
+ */
 #include "base/posix.h"
 #include "broker/api/handlers.h"
+#include "broker/log_dirs.h"
 #include "protocol/log_dirs.h"
-#include "store/store.h"
 
-static bool has_log(const repl__partition *partition)
+static bool has_log(const repl__log_dir *own, const repl__partition *partition)
 {
-    return partition && partition->log;
+    return partition && partition->log && partition->dir == own;
 }
 
 /* indexes is NULL for every partition. A topic with no log here is left out. */
-static bool describe_logs(repl__arena *arena, const repl__topic *topic,
+static bool describe_logs(repl__arena *arena, const repl__log_dir *own, const repl__topic *topic,
                           const repl__i32_array *indexes, repl__described_dir *dir)
 {
     repl__described_logs logs = {.name = repl__span_of(topic->name)};
@@ -22,7 +23,7 @@ static bool describe_logs(repl__arena *arena, const repl__topic *topic,
         const repl__partition *partition =
             repl__partition_of(topic, indexes ? indexes->items[i] : (int32_t)i);
         repl_log_info info = {.size = sizeof info};
-        if (has_log(partition) && !repl_log_describe(partition->log, &info, NULL))
+        if (has_log(own, partition) && !repl_log_describe(partition->log, &info, NULL))
             logs.partitions.items[logs.partitions.count++] = (repl__described_log){
                 .index = partition->index, .length_bytes = (int64_t)info.length_bytes};
     }
@@ -31,29 +32,33 @@ static bool describe_logs(repl__arena *arena, const repl__topic *topic,
     return true;
 }
 
-static bool describe_dir(repl__request *request, repl__described_dir *dir)
+static bool describe_dir(repl__request *request, const repl__log_dir *own, repl__described_dir *dir)
 {
     const repl__broker *broker = repl__broker_of(request);
     const repl__describe_log_dirs_request *asked = request->body;
-    *dir = (repl__described_dir){.path = repl__span_of(repl__store_path(broker->store)),
-                                 .total_bytes = -1,
-                                 .usable_bytes = -1};
+    *dir = (repl__described_dir){
+        .path = repl__span_of(own->path), .total_bytes = -1, .usable_bytes = -1};
+    if (!repl__log_dir_is_online(own)) {
+        dir->error = KAFKA_KAFKA_STORAGE_ERROR;
+        return true;
+    }
+    dir->is_cordoned = repl__log_dir_is_cordoned(own);
     if (repl__posix_paths(&broker->engine->env.fs))
-        repl__posix_volume(repl__store_path(broker->store), &dir->total_bytes, &dir->usable_bytes);
+        repl__posix_volume(own->path, &dir->total_bytes, &dir->usable_bytes);
     size_t most_topics =
         asked->topics.items ? asked->topics.count : broker->metadata_cache.by_name.count;
     bool fits = REPL__ARRAY_ALLOC(&request->arena, dir->topics, most_topics);
     dir->topics.count = 0;
     if (!asked->topics.items) {
         REPL__LIST_EACH (link, &broker->metadata_cache.topics)
-            fits = fits &&
-                   describe_logs(&request->arena, REPL__OWNER(link, repl__topic, link), NULL, dir);
+            fits = fits && describe_logs(&request->arena, own, REPL__OWNER(link, repl__topic, link),
+                                         NULL, dir);
         return fits;
     }
     for (size_t i = 0; fits && i < asked->topics.count; i++) {
         const repl__log_dirs_topic *named = &asked->topics.items[i];
         const repl__topic *topic = repl__topic_named(broker, named->name);
-        fits = !topic || describe_logs(&request->arena, topic, &named->partitions, dir);
+        fits = !topic || describe_logs(&request->arena, own, topic, &named->partitions, dir);
     }
     return fits;
 }
@@ -65,8 +70,10 @@ static int serve_describe(repl__request *request, repl_error *err)
         reply->error = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
         return 0;
     }
-    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->dirs, 1) &&
-                describe_dir(request, reply->dirs.items);
+    const repl__broker *broker = repl__broker_of(request);
+    bool fits = REPL__ARRAY_ALLOC(&request->arena, reply->dirs, broker->dir_count);
+    for (size_t i = 0; fits && i < broker->dir_count; i++)
+        fits = describe_dir(request, &broker->dirs[i], &reply->dirs.items[i]);
     return fits ? 0 : repl__request_too_large(request, err);
 }
 

@@ -1,6 +1,7 @@
 /* Metadata, answered from the metadata cache. */
 #include "protocol/metadata.h"
 #include "broker/api/handlers.h"
+#include "broker/dir_reports.h"
 #include "broker/endpoints.h"
 #include "broker/partition.h"
 
@@ -34,13 +35,15 @@ static bool can_be_reached(const repl__request *request, int32_t id)
                                     &unused);
 }
 
-static bool list_offline(repl__request *request, repl__metadata_partition *entry)
+static bool list_offline(repl__request *request, const repl__partition *partition,
+                         repl__metadata_partition *entry)
 {
     const repl__broker *broker = repl__broker_of(request);
     repl__i32_array *offline = &entry->offline_replicas;
     for (size_t i = 0; broker->metadata_cache.has_every_live_broker && i < entry->replicas.count;
          i++) {
-        if (can_be_reached(request, entry->replicas.items[i]))
+        if (can_be_reached(request, entry->replicas.items[i]) &&
+            !repl__partition_is_lost_on(partition, entry->replicas.items[i]))
             continue;
         if (!offline->items)
             offline->items =
@@ -80,7 +83,7 @@ static bool list_roles(repl__request *request, const repl__partition *partition,
 bool repl__describe_partition(repl__request *request, const repl__partition *partition,
                               repl__metadata_partition *entry)
 {
-    return list_roles(request, partition, entry) && list_offline(request, entry);
+    return list_roles(request, partition, entry) && list_offline(request, partition, entry);
 }
 
 static bool may(const repl__request *request, repl__acl_operation operation, repl__span topic)

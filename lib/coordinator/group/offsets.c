@@ -1,5 +1,7 @@
 #include "coordinator/group/offsets.h"
+#include "broker/image.h"
 
+#define KAFKA_3_RECORD_VERSION 3
 #define OFFSET_RECORD_VERSION 4
 #define EXPIRING_RECORD_VERSION 1 /* The only one with a time of expiry. */
 #define REMOVALS_PER_WRITE 1000
@@ -207,13 +209,20 @@ void repl__offsets_replay_marker(repl__groups *groups, int64_t producer_id, bool
     }
 }
 
+/* A broker of Kafka 3.4 stops loading the partition at a version that it does not know. */
+static int16_t record_version(const repl__groups *groups)
+{
+    return repl__broker_is_among_kafka_3(groups->shard->broker) ? KAFKA_3_RECORD_VERSION
+                                                                : OFFSET_RECORD_VERSION;
+}
+
 void repl__offset_put(const repl__groups *groups, repl__span group_id, repl__span topic,
                       int32_t index, const repl__offset_value *value)
 {
     repl__group_key key = {.group = group_id, .topic = topic, .partition = index};
     bool expires = value && value->expire_timestamp != -1;
     repl__shard_put(groups->shard, repl__group_schema(REPL__GROUP_RECORD_OFFSET), &key,
-                    expires ? EXPIRING_RECORD_VERSION : OFFSET_RECORD_VERSION, value);
+                    expires ? EXPIRING_RECORD_VERSION : record_version(groups), value);
 }
 
 int16_t repl__offsets_remove(repl__offset_topic *topic, repl__offset_test *test, void *user,
