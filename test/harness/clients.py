@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -13,8 +16,10 @@ from harness.process import PATIENCE_SECONDS, wait_until
 
 
 class Admin:
-    def __init__(self, bootstrap: str) -> None:
-        self.client = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+    def __init__(self, bootstrap: str, config: Mapping[str, Any] | None = None) -> None:
+        self.client = AdminClient(
+            {"bootstrap.servers": bootstrap, "log_level": 0, **(config or {})}
+        )
 
     def create_topic(
         self,
@@ -76,7 +81,11 @@ def produce(
 
 
 def consume(
-    bootstrap: str, topic: str, partition: int = 0, isolation: str = "read_uncommitted"
+    bootstrap: str,
+    topic: str,
+    partition: int = 0,
+    isolation: str = "read_uncommitted",
+    config: Mapping[str, Any] | None = None,
 ) -> list[tuple[int, bytes | None]]:
     """The offset and value of every record from the log's start to its present end."""
     consumer = Consumer(
@@ -89,6 +98,7 @@ def consume(
             "check.crcs": True,
             "fetch.wait.max.ms": 50,
             "log_level": 0,
+            **(config or {}),
         }
     )
     earliest = -2
@@ -107,3 +117,38 @@ def consume(
         raise TimeoutError(f"gave up reading {topic}-{partition} after {len(records)} records")
     finally:
         consumer.close()
+
+
+@contextmanager
+def steady_load(
+    bootstrap: str, topic: str, config: Mapping[str, Any] | None = None
+) -> Iterator[list[int]]:
+    """Produces the numbers from 0 on, and lists the offset of each as it is acknowledged."""
+    offsets: list[int] = []
+    errors: list[KafkaError] = []
+    ending = threading.Event()
+    quick = {"retry.backoff.ms": 20, "reconnect.backoff.max.ms": 200, "log_level": 0}
+    producer = Producer(
+        {"bootstrap.servers": bootstrap, "enable.idempotence": True, **quick, **(config or {})}
+    )
+
+    def report(error: KafkaError | None, message: Message) -> None:
+        errors.extend([error] if error else [])
+        offsets.append(message.offset() or 0)
+
+    def send() -> None:
+        for number in itertools.count():
+            producer.produce(topic, str(number).encode(), partition=0, on_delivery=report)
+            producer.poll(0)
+            if ending.wait(0.002):
+                return
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        yield offsets
+    finally:
+        ending.set()
+        sender.join()
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    assert errors == []

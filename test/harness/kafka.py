@@ -81,14 +81,30 @@ class KafkaNode:
 
     def format(self, *flags: object) -> None:
         cluster = f"--cluster-id={self.cluster.cluster_id}"
-        run(java("kafka.tools.StorageTool", "format", cluster, "-c", self.config(), *flags))
+        run(
+            java(
+                "kafka.tools.StorageTool",
+                "format",
+                cluster,
+                "-c",
+                self.config(),
+                *flags,
+                jars=self.cluster.jars,
+            )
+        )
 
     def launch(self) -> None:
         """Starts the process without waiting, and formats the directory first if it is new."""
         if not (self.data / "meta.properties").exists():
             self.format()
         self.starts += 1
-        command = java("kafka.Kafka", self.config(), heap=self.cluster.heap, log_level="INFO")
+        command = java(
+            "kafka.Kafka",
+            self.config(),
+            heap=self.cluster.heap,
+            log_level="INFO",
+            jars=self.cluster.jars,
+        )
         self.process = Process(command, self.home / f"run-{self.starts}.log")
 
     def wait_until_started(self) -> None:
@@ -117,6 +133,7 @@ class KafkaCluster:
         self.home = home
         self.cluster_id = random_id()
         self.heap = "384m"
+        self.jars = ""  # The class path of another release than the usual one.
         self.settings = dict(settings or {})
         self.nodes = [KafkaNode(self, number, role) for number, role in enumerate(roles, 1)]
 

@@ -71,6 +71,17 @@ def kafka_jars() -> str:
     return maven_jars("kafka-4.4.0", ROOT / "test/interop/pom.xml")
 
 
+def kafka_3_jars(release: str) -> str:
+    """The class path of the broker of a 3.x release."""
+
+    def fetch(place: Path) -> None:
+        pom = ["-f", ROOT / "test/interop/pom-3.xml", f"-Dkafka.version={release}"]
+        goal = "dependency:copy-dependencies"
+        run(["mvn", "-q", "-B", *pom, goal, f"-DoutputDirectory={place / 'libs'}"])
+
+    return str(cached(f"kafka-{release}", fetch) / "libs/*")
+
+
 def conda_package(spec: str) -> Path:
     """The prefix that holds conda-forge's NAME or NAME=VERSION, with all that it needs."""
 
@@ -93,12 +104,14 @@ def java_classes(folder: Path = JAVA_SOURCES) -> Path:
     return cached(f"classes-{digest}", compile_into)
 
 
-def java(main: str, *words: object, heap: str = "256m", log_level: str = "WARN") -> list[object]:
+def java(
+    main: str, *words: object, heap: str = "256m", log_level: str = "WARN", jars: str = ""
+) -> list[object]:
     """The command that runs a class from Kafka's jars or, with no package, from interop/java.
 
     Tests are short, so the JVM is tuned to start quickly. Kafka's messages go to standard error.
     """
-    class_path = kafka_jars() if "." in main else f"{kafka_jars()}:{java_classes()}"
+    class_path = jars or (kafka_jars() if "." in main else f"{kafka_jars()}:{java_classes()}")
     return [
         "java",
         f"-Xmx{heap}",

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import signal
 import struct
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from confluent_kafka import Consumer, ElectionType, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, ElectionType, Producer, TopicPartition
 
-from harness.clients import Admin, consume, produce
+from harness.clients import Admin, consume, produce, steady_load
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, run, wait_until
 from harness.protocol import crc32c
@@ -133,37 +130,6 @@ def test_a_group_and_transactions_work_on_a_repld_leader(mixed: Mixed) -> None:
     server = ["--bootstrap-server", through_repld]
     assert "readers" in run(java(f"{tools}.GroupsCommand", *server, "--list")).stdout
     assert "Complete" in run(java(f"{tools}.TransactionsCommand", *server, "list")).stdout
-
-
-@contextmanager
-def steady_load(bootstrap: str, topic: str) -> Iterator[list[int]]:
-    """Produces the numbers from 0 on, and lists the offset of each as it is acknowledged."""
-    offsets: list[int] = []
-    errors: list[KafkaError] = []
-    ending = threading.Event()
-    quick = {"retry.backoff.ms": 20, "reconnect.backoff.max.ms": 200, "log_level": 0}
-    producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True, **quick})
-
-    def report(error: KafkaError | None, message: Message) -> None:
-        errors.extend([error] if error else [])
-        offsets.append(message.offset() or 0)
-
-    def send() -> None:
-        for number in itertools.count():
-            producer.produce(topic, str(number).encode(), partition=0, on_delivery=report)
-            producer.poll(0)
-            if ending.wait(0.002):
-                return
-
-    sender = threading.Thread(target=send)
-    sender.start()
-    try:
-        yield offsets
-    finally:
-        ending.set()
-        sender.join()
-    assert producer.flush(PATIENCE_SECONDS) == 0
-    assert errors == []
 
 
 def test_leadership_moves_both_ways_under_load(mixed: Mixed, tmp_path: Path, full: bool) -> None:
