@@ -59,12 +59,12 @@ static int plan(repl_host *host, const char *dir, const repl_node_options *given
     return read_metrics_endpoint(self, err);
 }
 
-int repl_host_check_node(repl_host *host, const char *dir, const repl_node_options *given,
+int repl_host_check_node(repl_host *host, const char *dir, const repl_node_options *options,
                          repl_error *err)
 {
     repl__service *self = NULL;
-    repl_node_options options;
-    int rc = plan(host, dir, given, &options, &self, err);
+    repl_node_options chosen;
+    int rc = plan(host, dir, options, &chosen, &self, err);
     repl__service_free(self);
     return rc;
 }
@@ -170,16 +170,16 @@ static int start(repl_host *host, repl__service *self, const repl_node_options *
     return self->has_metrics ? repl__http_start(&self->metrics, err) : 0;
 }
 
-int repl_host_open_node(repl_host *host, const char *dir, const repl_node_options *given,
+int repl_host_open_node(repl_host *host, const char *dir, const repl_node_options *options,
                         repl_error *err)
 {
     if (host->service || host->has_thread)
         return host_fail(err, REPL_EMISUSE, "a host takes one node, before repl_host_start");
     repl__service *self = NULL;
-    repl_node_options options;
-    int rc = plan(host, dir, given, &options, &self, err);
+    repl_node_options chosen;
+    int rc = plan(host, dir, options, &chosen, &self, err);
     if (!rc)
-        rc = start(host, self, &options, err);
+        rc = start(host, self, &chosen, err);
     if (!self || !self->node) {
         repl__service_free(self);
         return rc;

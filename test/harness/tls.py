@@ -62,3 +62,6 @@ class TlsClient(Client):
         # Each record is a write of its own.
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = self.tls = context.wrap_socket(self.socket, server_hostname="127.0.0.1")
+
+    def __enter__(self) -> TlsClient:
+        return self

@@ -159,7 +159,7 @@ def test_a_bad_endpoint_or_no_source_sends_the_store_nothing(mock: Mock) -> None
     assert "HTTP 404" in mock.ls(3, AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{mock.url}/other")
     with_user = mock.url.replace("//", "//localhost:1@")
     assert "must be https" in mock.ls(3, AWS_CONTAINER_CREDENTIALS_FULL_URI=f"{with_user}/keys")
-    assert mock.signers == mock.tokens == []
+    assert (mock.signers, mock.tokens) == ([], [])
 
 
 @pytest.mark.parametrize(
