@@ -59,8 +59,12 @@ static void end_throttle(repl__timer *timer)
 
 void repl__request_throttle(const repl__request *request, int32_t pause_ms)
 {
-    if (pause_ms > 0)
-        repl__timer_start(request->server->engine, &request->server_conn->throttle, pause_ms);
+    repl__server_conn *self = request->server_conn;
+    if (pause_ms <= 0)
+        return;
+    repl__timer_start(request->server->engine, &self->throttle, pause_ms);
+    if (self->session)
+        repl__session_note_pause(self->session, pause_ms);
 }
 
 static void destroy(repl__server_conn *self)

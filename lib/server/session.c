@@ -33,6 +33,7 @@ struct repl__session {
     repl__buffer user;   /* Empty until the first login. */
     repl__buffer answer; /* To the last token. */
     int64_t ends_ms;     /* Monotonic. From then on it may only log in again. */
+    int64_t grace_ms;    /* Added to that, for the time in which a quota held its requests back. */
     repl__timer deadline;
     repl__request_wait penalty;
 };
@@ -90,10 +91,16 @@ void repl__session_free(repl__session *self)
     repl__free(&self->engine->env.mem, self);
 }
 
+void repl__session_note_pause(repl__session *self, int32_t pause_ms)
+{
+    self->grace_ms =
+        REPL__MIN(self->grace_ms + pause_ms, repl__setting(self->engine, REPL__REQUEST_TIMEOUT_MS));
+}
+
 int repl__session_admit(repl__session *self, int16_t key, repl_error *err)
 {
     if (self->state == ESTABLISHED &&
-        (self->ends_ms == INT64_MAX || repl__now_ms(self->engine) < self->ends_ms))
+        (self->ends_ms == INT64_MAX || repl__now_ms(self->engine) < self->ends_ms + self->grace_ms))
         return 0;
     if (self->state == REFUSED)
         return repl__reject(err, KAFKA_SASL_AUTHENTICATION_FAILED, "its login was refused");
@@ -208,6 +215,7 @@ static int establish(repl__session *self, int64_t *session_ms, repl_error *err)
     *session_ms = lifetime_ms(self);
     bool is_endless = !*session_ms || *session_ms > INT64_MAX / 2;
     self->ends_ms = is_endless ? INT64_MAX : repl__now_ms(self->engine) + *session_ms;
+    self->grace_ms = 0;
     self->state = ESTABLISHED;
     repl__timer_stop(self->engine, &self->deadline);
     repl__authenticator_release(&self->exchange);

@@ -15,6 +15,9 @@ void repl__session_free(repl__session *self); /* Accepts NULL. */
 /* After version 0 of SaslHandshake, each frame is a token with no header. */
 bool repl__session_awaits_bare_token(const repl__session *self);
 int repl__session_take_bare_token(repl__session *self, repl__span token, repl_error *err);
+/* Requests that were sent in time must not be late through a quota, so the session lasts that much
+ * longer, up to request.timeout.ms in all. */
+void repl__session_note_pause(repl__session *self, int32_t pause_ms);
 /* Fails unless a request with that key may start now. */
 int repl__session_admit(repl__session *self, int16_t key, repl_error *err);
 

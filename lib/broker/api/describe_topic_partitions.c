@@ -85,9 +85,9 @@ static bool is_sound(const repl__topic_partitions_request *asked)
 
 static int16_t error_of(const repl__request *request, repl__span name, const repl__topic *topic)
 {
-    if (!repl__topic_name_valid(name))
-        return KAFKA_INVALID_TOPIC_EXCEPTION;
     int16_t error = repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, name);
+    if (error != KAFKA_TOPIC_AUTHORIZATION_FAILED && !repl__topic_name_valid(name))
+        return KAFKA_INVALID_TOPIC_EXCEPTION;
     return error || topic ? error : KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
 }
 

@@ -5,6 +5,7 @@
 #include "managed.h"
 #include "net/sasl/scram.h"
 #include "protocol/api_versions.h"
+#include "protocol/client_quotas.h"
 #include "protocol/sasl.h"
 #include "protocol/scram_credentials.h"
 #include "support/toy_crypto.h"
@@ -213,6 +214,29 @@ TEST(a_session_ends_unless_the_same_user_logs_in_again)
     expect_hang_up_on_metadata(changed);
     expect_hang_up_on_metadata(lapsed);
     expect_hang_up_on_metadata(bearer);
+    rig_free(r);
+}
+
+TEST(a_request_that_a_quota_held_back_is_not_late_for_its_session)
+{
+    rig *r = rig_new();
+    site *s = sasl_leader(r);
+    site_set(s, "connections.max.reauth.ms", "1000");
+    guest *g = guest_as_ann(s);
+    repl__entity_part ann = {repl__span_of("user"), repl__span_of("ann")};
+    repl__quota_change rate = {repl__span_of("producer_byte_rate"),
+                               (double)(int)(rig_batch(r, 200).length / 15), false};
+    repl__quota_alteration entry = {{&ann, 1}, {&rate, 1}};
+    repl__alter_quotas_response response;
+    guest_call(g, &repl__alter_quotas_api, 1, &(repl__alter_quotas_request){.entries = {&entry, 1}},
+               &response);
+    ck_assert_int_eq(guest_produce(g, "t", 200), 0);
+    guest_send_produce(g, "t", 1, rig_batch(r, 1));
+    net_advance(r->n, 2000);
+    ck_assert_ptr_null(guest_produced(g));
+    net_advance(r->n, 58000);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
+    expect_hang_up_on_metadata(g);
     rig_free(r);
 }
 
