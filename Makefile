@@ -45,6 +45,7 @@ CODECS ?= $(call found,libzstd) $(call found,snappy)
 OPENSSL_3 := $(shell $(PKG_CONFIG) --atleast-version=3 libssl 2>/dev/null && echo yes)
 TLS_PACKAGES ?= $(if $(STATIC),,$(if $(OPENSSL_3),libssl))
 S3_PACKAGES ?= $(if $(STATIC),,$(if $(OPENSSL_3),$(call found,libcurl expat libcrypto)))
+ETCD_PACKAGES ?= $(if $(S3_PACKAGES),$(call found,jansson))
 UV_PACKAGE := $(call found,libuv)
 RDKAFKA_PACKAGE := $(call found,rdkafka)
 
@@ -58,12 +59,13 @@ COMMON_FLAGS := -std=c11 -D_FILE_OFFSET_BITS=64 -Iinclude \
 	$(if $(filter snappy,$(CODECS)),-DREPL_HAVE_SNAPPY)
 LIB_FLAGS := $(COMMON_FLAGS) -Ilib $(call cflags_of,zlib liblz4 $(CODECS))
 EXAMPLE_FLAGS := $(COMMON_FLAGS) -D_GNU_SOURCE -Iexamples $(if $(S3_PACKAGES),-DREPL_HOST_S3) \
+	$(if $(ETCD_PACKAGES),-DREPL_HOST_ETCD) \
 	$(if $(TLS_PACKAGES),-DREPL_HOST_TLS) $(if $(POLL),-DREPL_HOST_POLL) \
-	$(call cflags_of,$(S3_PACKAGES) $(TLS_PACKAGES))
+	$(call cflags_of,$(S3_PACKAGES) $(ETCD_PACKAGES) $(TLS_PACKAGES))
 TEST_FLAGS := $(EXAMPLE_FLAGS) -Ilib -Itest
 LIB_LIBS := $(or $(call libs_of,zlib liblz4 $(CODECS)),-lz -llz4) \
 	$(if $(and $(STATIC),$(filter snappy,$(CODECS))),-lstdc++ -lm)
-# libcurl and OpenSSL are loaded when they are first needed.
+# libcurl, OpenSSL and Jansson are loaded when they are first needed.
 HOST_LIBS := $(strip $(if $(S3_PACKAGES),$(call libs_of,expat)) \
 	$(if $(S3_PACKAGES)$(TLS_PACKAGES),-ldl) -pthread)
 PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) $(HOST_LIBS)
@@ -75,7 +77,9 @@ say = $(if $(V),,@echo "  $(1) $@";)
 
 LIB_SOURCES := $(sort $(wildcard lib/*/*.c lib/*/*/*.c))
 LIB_OBJECTS := $(call objects_of,$(LIB_SOURCES))
-HOST_SOURCES := $(sort $(wildcard examples/host/*.c $(if $(S3_PACKAGES),examples/host/s3/*.c) \
+HOST_SOURCES := $(sort $(wildcard examples/host/*.c \
+	$(if $(S3_PACKAGES),examples/host/curl/*.c examples/host/s3/*.c) \
+	$(if $(ETCD_PACKAGES),examples/host/etcd/*.c) \
 	$(if $(TLS_PACKAGES),examples/host/tls/*.c)))
 HOST_OBJECTS := $(call objects_of,$(HOST_SOURCES))
 # What a program links: examples/common, which has flags and printing, and both libraries.

@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "state.h"
+#ifdef REPL_HOST_ETCD
+#include "etcd/etcd.h"
+#endif
 #ifdef REPL_HOST_S3
 #include "s3/s3.h"
 #endif
@@ -14,6 +17,14 @@ typedef struct repl__open_store {
     void (*close)(void *store);
     void *store;
 } repl__open_store;
+
+typedef struct scheme {
+    const char *prefix;
+    const char *name, *needs;
+    /* NULL in a build without it. The hooks' user is the store. */
+    int (*open)(repl__loop *loop, const char *url, repl_tier_hooks *hooks, repl_error *err);
+    void (*close)(void *store);
+} scheme;
 
 /* The path is taken as it is written, with no percent escapes. */
 static int open_directory(repl_host *host, const char *path, repl_tier_options options,
@@ -35,23 +46,49 @@ static void close_bucket(void *store)
     repl__s3_close(store);
 }
 
-static int open_bucket(repl_host *host, const char *bucket, repl_tier_options options,
-                       repl_tier **out, repl_error *err)
+static int open_bucket(repl__loop *loop, const char *url, repl_tier_hooks *hooks, repl_error *err)
 {
-    repl__open_store *opened = malloc(sizeof *opened);
     s3_store *store = NULL;
-    int rc = opened ? repl__s3_open(&host->loop, bucket, &store, err) : host_fail_memory(err);
+    int rc = repl__s3_open(loop, url + strlen("s3://"), &store, err);
+    if (!rc)
+        *hooks = repl__s3_hooks(store);
+    return rc;
+}
+#define S3_CALLS open_bucket, close_bucket
+#else
+#define S3_CALLS NULL, NULL
+#endif
+
+#ifdef REPL_HOST_ETCD
+#define ETCD_CALLS repl__etcd_open, repl__etcd_close
+#else
+#define ETCD_CALLS NULL, NULL
+#endif
+
+static const scheme schemes[] = {
+    {"s3://", "S3", "libcurl, expat and OpenSSL 3", S3_CALLS},
+    {"etcd://", "etcd", "libcurl, Jansson and OpenSSL 3", ETCD_CALLS},
+    {"etcds://", "etcd", "libcurl, Jansson and OpenSSL 3", ETCD_CALLS}};
+
+static int open_remote(repl_host *host, const scheme *kind, const char *url,
+                       repl_tier_options options, repl_tier **out, repl_error *err)
+{
+    if (!kind->open)
+        return host_fail(err, REPL_EUNSUPPORTED,
+                         "this program was built without %s: install %s, and build it again",
+                         kind->name, kind->needs);
+    repl__open_store *opened = malloc(sizeof *opened);
+    repl_tier_hooks hooks;
+    int rc = opened ? kind->open(&host->loop, url, &hooks, err) : host_fail_memory(err);
     if (rc) {
         free(opened);
         return rc;
     }
-    *opened = (repl__open_store){host->stores, close_bucket, store};
+    *opened = (repl__open_store){host->stores, kind->close, hooks.user};
     host->stores = opened;
-    repl_tier_hooks hooks = repl__s3_hooks(store);
     options.hooks = &hooks;
     return repl_tier_open(host->loop.engine, &options, out, err);
 }
-#endif
 
 int repl_host_open_tier(repl_host *host, const char *url, const repl_tier_options *options,
                         repl_tier **out, repl_error *err)
@@ -67,15 +104,12 @@ int repl_host_open_tier(repl_host *host, const char *url, const repl_tier_option
         return host_fail(err, REPL_EINVAL, "a tier with a URL takes no hooks or directory");
     if (strncmp(url, "file:", 5) == 0)
         return open_directory(host, url + 5, chosen, out, err);
-    if (strncmp(url, "s3://", 5) != 0)
-        return host_fail(err, REPL_EINVAL, "a tier's URL is file:PATH or s3://BUCKET[/PREFIX]");
-#ifdef REPL_HOST_S3
-    return open_bucket(host, url + 5, chosen, out, err);
-#else
-    return host_fail(err, REPL_EUNSUPPORTED,
-                     "this program was built without S3: install libcurl, expat and OpenSSL 3, "
-                     "and build it again");
-#endif
+    for (size_t i = 0; i < HOST_COUNT(schemes); i++)
+        if (strncmp(url, schemes[i].prefix, strlen(schemes[i].prefix)) == 0)
+            return open_remote(host, &schemes[i], url, chosen, out, err);
+    return host_fail(err, REPL_EINVAL,
+                     "a tier's URL is file:PATH or s3://BUCKET[/PREFIX], and a cluster's also "
+                     "etcd://HOST:PORT[,...]/NAME");
 }
 
 void repl__stores_close(repl_host *host)

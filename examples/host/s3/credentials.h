@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "libraries.h"
+#include "../curl/libcrypto.h"
 
 #define S3_MOST_DOCUMENT_BYTES 65536
 

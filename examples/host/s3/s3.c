@@ -46,13 +46,11 @@ typedef struct exchange {
 struct s3_store {
     s3_config config;
     s3_keyring keys;
-    libcurl curl;
+    repl__transfers http;
     libcrypto evp;
     EVP_MD *md5;
-    CURLM *multi;
     long stall_seconds;
     repl__loop *loop;
-    repl__alarm timer;   /* libcurl's. */
     repl__alarm hashing; /* Set while a put waits to be hashed. */
     exchange *exchanges;
     uint8_t slice[SLICE_BYTES];
@@ -61,7 +59,7 @@ struct s3_store {
 static long status_of(const exchange *call)
 {
     long status = 0;
-    call->store->curl.easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    call->store->http.curl.easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
@@ -128,9 +126,9 @@ static void complete(s3_store *store, exchange *call, int32_t result, const char
         link = &(*link)->next;
     *link = call->next;
     if (call->easy)
-        store->curl.multi_remove_handle(store->multi, call->easy);
-    store->curl.easy_cleanup(call->easy);
-    store->curl.slist_free_all(call->headers);
+        store->http.curl.multi_remove_handle(store->http.multi, call->easy);
+    store->http.curl.easy_cleanup(call->easy);
+    store->http.curl.slist_free_all(call->headers);
     store->evp.MD_CTX_free(call->digest);
     free(call->url);
     repl__s3_reply_release(&call->reply);
@@ -179,7 +177,8 @@ static int32_t judge(exchange *call, CURLcode outcome, char *cause, size_t capac
     }
     if (outcome != CURLE_OK && !call->reply.failed) {
         snprintf(cause, capacity, "%s",
-                 call->curl_error[0] ? call->curl_error : call->store->curl.easy_strerror(outcome));
+                 call->curl_error[0] ? call->curl_error
+                                     : call->store->http.curl.easy_strerror(outcome));
         bool is_lasting =
             outcome == CURLE_PEER_FAILED_VERIFICATION || outcome == CURLE_SSL_CACERT_BADFILE;
         return is_lasting ? REPL_TIER_FATAL : REPL_TIER_RETRY;
@@ -192,8 +191,9 @@ static int32_t judge(exchange *call, CURLcode outcome, char *cause, size_t capac
     return REPL_TIER_RETRY;
 }
 
-static void finish(exchange *call, CURLcode outcome)
+static void finish(void *context, CURLcode outcome)
 {
+    exchange *call = context;
     char cause[S3_TEXT_BYTES + 128] = "";
     int32_t result = judge(call, outcome, cause, sizeof cause);
     repl__s3_keyring_redact(&call->store->keys, cause);
@@ -201,13 +201,14 @@ static void finish(exchange *call, CURLcode outcome)
 }
 
 #define SET(call, option, value)                                                                   \
-    ((call)->unusable |= (call)->store->curl.easy_setopt((call)->easy, option, value) != CURLE_OK)
+    ((call)->unusable |=                                                                           \
+     (call)->store->http.curl.easy_setopt((call)->easy, option, value) != CURLE_OK)
 
 /* NULL if the request had to be completed already. */
 static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb)
 {
     exchange *call = calloc(1, sizeof *call);
-    if (!call || !(call->easy = store->curl.easy_init())) {
+    if (!call || !(call->easy = repl__transfer_new(&store->http, call, call->curl_error))) {
         free(call);
         repl_tier_request_complete(request, REPL_TIER_RETRY, 0, "out of memory");
         return NULL;
@@ -219,14 +220,6 @@ static exchange *begin(s3_store *store, repl_tier_request *request, s3_verb verb
     call->verb = verb;
     call->range_start = -1;
     call->local_error.size = sizeof call->local_error;
-    SET(call, CURLOPT_PRIVATE, call);
-    SET(call, CURLOPT_ERRORBUFFER, call->curl_error);
-    SET(call, CURLOPT_PROXY, ""); /* Overrides http_proxy and the like. */
-    SET(call, CURLOPT_FOLLOWLOCATION, 0L);
-    SET(call, CURLOPT_PATH_AS_IS, 1L);
-    SET(call, CURLOPT_NOSIGNAL, 1L);
-    SET(call, CURLOPT_TCP_KEEPALIVE, 1L);
-    SET(call, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(call, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     SET(call, CURLOPT_WRITEFUNCTION, take_body);
     SET(call, CURLOPT_WRITEDATA, call);
@@ -247,12 +240,13 @@ static void send_exchange(exchange *call, const char *content_md5)
                           &store->keys.current};
     if (call->url)
         call->headers =
-            repl__s3_signed_headers(&store->config, &store->curl, &store->evp, &message);
+            repl__s3_signed_headers(&store->config, &store->http.curl, &store->evp, &message);
     SET(call, CURLOPT_URL, call->url);
     SET(call, CURLOPT_HTTPHEADER, call->headers);
     if (!call->headers)
         complete(store, call, REPL_TIER_RETRY, "the request cannot be signed");
-    else if (call->unusable || store->curl.multi_add_handle(store->multi, call->easy) != CURLM_OK)
+    else if (call->unusable ||
+             store->http.curl.multi_add_handle(store->http.multi, call->easy) != CURLM_OK)
         complete(store, call, REPL_TIER_FATAL,
                  "libcurl cannot make the request (it must be 7.62 or later)");
 }
@@ -383,112 +377,32 @@ repl_tier_hooks repl__s3_hooks(s3_store *store)
                              .cancel = cancel};
 }
 
-static void drive(s3_store *store, curl_socket_t fd, int ready)
-{
-    int left = 0;
-    store->curl.multi_socket_action(store->multi, fd, ready, &left);
-    for (CURLMsg *message; (message = store->curl.multi_info_read(store->multi, &left));) {
-        char *call = NULL;
-        if (message->msg == CURLMSG_DONE &&
-            store->curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &call) == CURLE_OK)
-            finish((exchange *)(void *)call, message->data.result);
-    }
-}
-
-static void on_socket(repl__watch *watch, uint32_t events)
-{
-    drive(watch->context, watch->fd,
-          (events & (WATCH_IN | WATCH_BROKEN) ? CURL_CSELECT_IN : 0) |
-              (events & WATCH_OUT ? CURL_CSELECT_OUT : 0));
-}
-
-static void on_timer(repl__alarm *alarm)
-{
-    drive(alarm->context, CURL_SOCKET_TIMEOUT, 0);
-}
-
-/* If a socket cannot be watched its request stands still, and the library's deadline ends it. */
-static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *user, void *socket_user)
-{
-    (void)easy;
-    s3_store *store = user;
-    repl__watch *watch = socket_user;
-    if (wanted == CURL_POLL_REMOVE) {
-        if (watch)
-            repl__poller_remove(store->loop->poller, watch);
-        free(watch);
-        return 0;
-    }
-    if (!watch) {
-        watch = malloc(sizeof *watch);
-        if (!watch || store->curl.multi_assign(store->multi, fd, watch) != CURLM_OK) {
-            free(watch);
-            return 0;
-        }
-        *watch = (repl__watch){.fd = fd, .ready = on_socket, .context = store};
-    }
-    (void)repl__poller_set(store->loop->poller, watch,
-                           (wanted & CURL_POLL_IN ? WATCH_IN : 0) |
-                               (wanted & CURL_POLL_OUT ? WATCH_OUT : 0));
-    return 0;
-}
-
-static int set_timer(CURLM *multi, long timeout_ms, void *user)
-{
-    (void)multi;
-    s3_store *store = user;
-    /* An alarm counts whole milliseconds, and libcurl does nothing if it is called early. */
-    if (timeout_ms >= 0)
-        repl__alarm_start(store->loop, &store->timer, timeout_ms ? timeout_ms + 1 : 0);
-    else
-        repl__alarm_stop(store->loop, &store->timer);
-    return 0;
-}
-
-static bool start_polling(s3_store *store)
-{
-    store->timer = (repl__alarm){.fire = on_timer, .context = store};
-    store->hashing = (repl__alarm){.fire = hash_next_put, .context = store};
-    store->multi = store->curl.multi_init();
-    return store->multi &&
-           store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETFUNCTION, watch_socket) ==
-               CURLM_OK &&
-           store->curl.multi_setopt(store->multi, CURLMOPT_SOCKETDATA, store) == CURLM_OK &&
-           store->curl.multi_setopt(store->multi, CURLMOPT_TIMERFUNCTION, set_timer) == CURLM_OK &&
-           store->curl.multi_setopt(store->multi, CURLMOPT_TIMERDATA, store) == CURLM_OK &&
-           store->curl.multi_setopt(store->multi, CURLMOPT_MAXCONNECTS, 32L) == CURLM_OK;
-}
-
 int repl__s3_open(repl__loop *loop, const char *location, s3_store **out, repl_error *err)
 {
     *out = NULL;
     s3_config config;
-    libcurl curl;
     libcrypto evp;
     int rc = repl__s3_config_load(&config, location, err);
     if (!rc)
-        rc = repl__s3_libraries_load(&curl, &evp, err);
+        rc = repl__libcrypto_load(&evp, err);
     if (rc)
         return rc;
     s3_store *store = calloc(1, sizeof *store);
-    if (!store || curl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
-        free(store);
-        return host_fail(err, REPL_ENOMEM, "cannot start libcurl");
-    }
+    if (!store)
+        return host_fail_memory(err);
     store->config = config;
-    store->curl = curl;
+    store->hashing = (repl__alarm){.fire = hash_next_put, .context = store};
     store->evp = evp;
     store->loop = loop;
     int64_t stall_ms = repl__host_number(loop->engine, "repl.tier.request.timeout.ms");
     store->stall_seconds = (long)((stall_ms + 999) / 1000);
     /* MD5 only detects damage here, so it may come from outside a FIPS provider. */
     store->md5 = evp.MD_fetch(NULL, "MD5", "-fips");
-    if (!start_polling(store))
-        rc = host_fail(err, REPL_ENOMEM, "cannot start libcurl");
-    else if (!store->md5)
+    rc = repl__transfers_open(&store->http, loop, "S3", finish, err);
+    if (!rc && !store->md5)
         rc = host_fail(err, REPL_EUNSUPPORTED, "S3 needs MD5, which OpenSSL is set up to refuse");
-    else
-        rc = repl__s3_keyring_open(&store->keys, loop, &store->curl, err);
+    if (!rc)
+        rc = repl__s3_keyring_open(&store->keys, loop, &store->http.curl, err);
     if (rc) {
         repl__s3_close(store);
         return rc;
@@ -504,10 +418,8 @@ void repl__s3_close(s3_store *store)
     while (store->exchanges)
         complete(store, store->exchanges, REPL_TIER_RETRY, "the store is closed");
     repl__s3_keyring_close(&store->keys);
-    store->curl.multi_cleanup(store->multi);
-    store->curl.global_cleanup();
+    repl__transfers_close(&store->http);
     store->evp.MD_free(store->md5);
-    repl__alarm_stop(store->loop, &store->timer);
     repl__alarm_stop(store->loop, &store->hashing);
     free(store);
 }

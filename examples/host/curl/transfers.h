@@ -1,11 +1,10 @@
-/* libcurl and OpenSSL's libcrypto, loaded when a program first opens an S3 store. */
-#ifndef HOST_S3_LIBRARIES_H
-#define HOST_S3_LIBRARIES_H
+/* HTTP transfers on the host's loop, by libcurl, which is loaded when a store first needs it. */
+#ifndef HOST_CURL_TRANSFERS_H
+#define HOST_CURL_TRANSFERS_H
 
 #include <curl/curl.h>
-#include <openssl/evp.h>
 
-#include "../support.h"
+#include "../loop.h"
 
 #define LIBCURL_CALLS(X)                                                                           \
     X(global_init)                                                                                 \
@@ -27,29 +26,26 @@
     X(slist_append)                                                                                \
     X(slist_free_all)
 
-#define LIBCRYPTO_CALLS(X)                                                                         \
-    X(Q_digest)                                                                                    \
-    X(Q_mac)                                                                                       \
-    X(MD_fetch)                                                                                    \
-    X(MD_free)                                                                                     \
-    X(MD_CTX_new)                                                                                  \
-    X(MD_CTX_free)                                                                                 \
-    X(DigestInit_ex)                                                                               \
-    X(DigestUpdate)                                                                                \
-    X(DigestFinal_ex)                                                                              \
-    X(EncodeBlock)
-
 typedef struct libcurl {
 #define LIBCURL_POINTER(name) __typeof__(curl_##name) *(name);
     LIBCURL_CALLS(LIBCURL_POINTER)
 } libcurl;
 
-typedef struct libcrypto {
-#define LIBCRYPTO_POINTER(name) __typeof__(EVP_##name) *(name);
-    LIBCRYPTO_CALLS(LIBCRYPTO_POINTER)
-} libcrypto;
+typedef struct repl__transfers {
+    libcurl curl;
+    CURLM *multi; /* Add a transfer to it, and remove that when it is done or unwanted. */
+    /* Private. */
+    repl__loop *loop;
+    repl__alarm timer;
+    void (*done)(void *call, CURLcode outcome);
+} repl__transfers;
 
-/* They stay loaded until the program ends. */
-int repl__s3_libraries_load(libcurl *curl, libcrypto *evp, repl_error *err);
+/* purpose is for the error. Close it after a failure too, if it was zeroed. */
+int repl__transfers_open(repl__transfers *self, repl__loop *loop, const char *purpose,
+                         void (*done)(void *call, CURLcode outcome), repl_error *err);
+/* A transfer that goes straight to its host and follows no redirect. done gets call, and cause
+ * takes CURL_ERROR_SIZE bytes. NULL if it cannot be made. */
+CURL *repl__transfer_new(const repl__transfers *self, void *call, char *cause);
+void repl__transfers_close(repl__transfers *self);
 
 #endif
