@@ -1,5 +1,6 @@
 #include "kraft.h"
 
+#include "broker/configs.h"
 #include "log/log.h"
 #include "node/node.h"
 #include "protocol/controller.h"
@@ -158,6 +159,43 @@ TEST(producer_ids_come_from_the_controller_in_blocks)
         ck_assert(guest_receive(g, &repl__init_producer_id_api, 5, &response));
         ck_assert_int_eq(response.producer_id, first);
         ck_assert_int_eq(guest_producer_id(g), first + 1);
+    }
+    kraft_finish(&k);
+}
+
+TEST(the_limits_on_a_records_time_are_those_of_the_clusters_release)
+{
+    start_with_records();
+    kraft_commit(&k, "FEATURE_LEVEL name=metadata.version feature_level=21");
+    ck_assert_int_eq(setting_of_t(REPL__TIMESTAMP_AFTER_MAX_MS), INT64_MAX);
+    kraft_commit(&k, SET_ON_BROKER "name=log.message.timestamp.difference.max.ms value='9");
+    ck_assert_int_eq(setting_of_t(REPL__TIMESTAMP_BEFORE_MAX_MS), 9);
+    kraft_commit(&k, SET_ON_T "name=message.timestamp.difference.max.ms value='7;" SET_ON_T
+                              "name=message.timestamp.before.max.ms value='5");
+    ck_assert_int_eq(setting_of_t(REPL__TIMESTAMP_AFTER_MAX_MS), 7);
+    ck_assert_int_eq(setting_of_t(REPL__TIMESTAMP_BEFORE_MAX_MS), 5);
+    kraft_commit(&k, "FEATURE_LEVEL name=metadata.version feature_level=22");
+    ck_assert_int_eq(setting_of_t(REPL__TIMESTAMP_AFTER_MAX_MS), 3600000);
+    kraft_finish(&k);
+}
+
+static int judge_change(const char *broker, const char *name)
+{
+    repl__alterable_config change = {repl__span_of(name), REPL__CONFIG_SET, repl__span_of("x")};
+    repl__alterable_resource entry = {
+        REPL_META_RESOURCE_BROKER, repl__span_of(broker), {&change, 1}};
+    return repl__broker_check_alteration(&k.broker->node->broker, &entry, ERR);
+}
+
+TEST(new_keys_are_passed_on_only_if_another_broker_may_take_them)
+{
+    static const char *const names[] = {"ssl.key.password", "sasl.jaas.config",
+                                        "listener.name.safe.ssl.keystore.location"};
+    start_with_records();
+    for (size_t i = 0; i < REPL__COUNT(names); i++) {
+        OK(judge_change("2", names[i]));
+        OK(judge_change("", names[i]));
+        FAILS(judge_change("1", names[i]), REPL_EREJECTED, "Cannot update");
     }
     kraft_finish(&k);
 }

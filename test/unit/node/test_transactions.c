@@ -100,6 +100,19 @@ static int abort_transaction(guest *from, int16_t epoch)
 
 #define ENDS_AT(offset) ck_assert_int_eq(site_partition(k.broker, "t").end_offset, offset)
 
+TEST_LOOP(a_coordinator_that_verifies_nothing_leaves_it_to_the_producer, 2)
+{
+    start();
+    coordinator->capped_api = &repl__add_partitions_api;
+    coordinator->capped_version = 3;
+    int16_t version = _i ? ADDING : VERIFYING;
+    send_batch(version, "b", 0, 0);
+    net_advance(k.r->n, 100);
+    ck_assert_int_eq(outcome(version), _i ? KAFKA_UNSUPPORTED_VERSION : KAFKA_NONE);
+    ENDS_AT(!_i);
+    finish();
+}
+
 TEST_LOOP(only_a_transactions_first_batch_waits_for_the_coordinator, 2)
 {
     start();
