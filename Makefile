@@ -71,7 +71,8 @@ HOST_LIBS := $(strip $(if $(S3_PACKAGES),$(call libs_of,expat)) \
 PROGRAM_LIBS := $(LIB_LIBS) $(call libs_of,$(S3_PACKAGES)) $(HOST_LIBS)
 
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) -MMD -MP
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT_FLAGS) $(LAST_FLAGS) \
+	-MMD -MP
 LINK = $(CC) $(CFLAGS) $(VARIANT_FLAGS) $(LDFLAGS) -Wl,--as-needed
 say = $(if $(V),,@echo "  $(1) $@";)
 

@@ -15,7 +15,7 @@ PYTEST_ENV = REPL_BUILD=$(abspath $(BUILD)) REPL_CACHE=$(CACHE) REPL_CORPUS=$(ab
 PYTHON ?= $(firstword $(foreach p,python3 /usr/bin/python3,\
 	$(shell $(p) -c 'import pytest' 2>/dev/null && echo $(p))) python3)
 
-.PHONY: check check-unit check-system corpus interop pytest tools
+.PHONY: check check-unit check-system corpus interop pytest tools venv
 
 check: check-unit check-system
 check-unit: $(AREAS:%=check-%)
@@ -25,26 +25,33 @@ tools: $(TOOLS)
 check-%: $(BUILD)/unit/% FORCE
 	@$(RUN) $<
 
-check-system: all examples tools $(BUILD)/man/librepl.conf.5
-	$(PYTEST_ENV) $(PYTHON) -m pytest test/system
+# Each file has a pytest of its own, so that with -j one test's waits are another's time.
+check-system: $(addprefix system/,$(notdir $(wildcard test/system/test_*.py)))
+system/%: all examples tools $(BUILD)/man/librepl.conf.5
+	@$(PYTEST_ENV) $(PYTHON) -m pytest test/$@
 
 corpus: all examples tools $(VENV)/ready
 	@test -n "$(CORPUS)" || { echo "name the directory of Kafka's files: CORPUS=DIR" >&2; exit 2; }
 	$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/corpus
 
-interop: all examples tools $(VENV)/ready
-	$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/interop
+interop: $(addprefix interop/,$(notdir $(wildcard test/interop/test_*.py)))
+interop/%: all examples tools $(VENV)/ready
+	@$(PYTEST_ENV) $(VENV)/bin/python -m pytest test/$@
 
 # Runs chosen tests against what is already built: make pytest T='test/interop -k mirror'
 pytest: $(VENV)/ready
 	$(PYTEST_ENV) $(VENV)/bin/python -m pytest $(T)
 
+venv: $(VENV)/ready
 $(VENV)/ready: FORCE
 	@cmp -s test/requirements.txt $@ || { python3 -m venv $(VENV) && \
 		$(VENV)/bin/pip install -q -r test/requirements.txt && cp test/requirements.txt $@; }
 
 $(SUPPORT_ARCHIVE): $(call objects_of,$(wildcard test/support/*.c))
 	$(archive)
+
+# Optimizing the tests themselves would take longer than running them.
+$(BUILD)/obj/test/unit/%.o: LAST_FLAGS = -O0
 
 $(foreach area,$(AREAS),\
 	$(eval $(BUILD)/unit/$(area): $(call objects_of,$(wildcard test/unit/$(area)/*.c))))

@@ -7,13 +7,18 @@ FUZZ_TARGETS ?= $(patsubst test/fuzz/fuzz_%.c,%,$(wildcard test/fuzz/fuzz_*.c))
 FUZZ_FLAGS := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 FUZZ_FLAGS += -DREPL_CHECK_INVARIANTS
 
-.PHONY: fuzz
+FUZZ_MAKE = $(MAKE) --no-print-directory BUILD=build/fuzz CC=$(FUZZ_CC) \
+	VARIANT_FLAGS='$(FUZZ_FLAGS)'
 
-fuzz:
+.PHONY: fuzz fuzzers
+
+fuzzers:
 	@for api in $$(sed -n 's/^extern const repl__api \(.*\);/\1/p' lib/protocol/*.h); do \
 		grep -qw $$api test/fuzz/samples.c || { echo "samples.c lacks $$api"; exit 1; }; done
-	@$(MAKE) --no-print-directory BUILD=build/fuzz CC=$(FUZZ_CC) VARIANT_FLAGS='$(FUZZ_FLAGS)' \
-		$(FUZZ_TARGETS:%=run-fuzzer-%)
+	+@$(FUZZ_MAKE) $(FUZZ_TARGETS:%=build/fuzz/bin/%)
+
+fuzz: fuzzers
+	+@$(FUZZ_MAKE) $(FUZZ_TARGETS:%=run-fuzzer-%)
 
 $(BUILD)/bin/host: $(HOST_OBJECTS)
 $(BUILD)/bin/%: EXTRA_LIBS = -fsanitize=fuzzer $(CHECK_LIBS)

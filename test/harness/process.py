@@ -19,21 +19,27 @@ Command = Sequence[object]
 # Only a guard against hangs: no test may depend on speed.
 PATIENCE_SECONDS = 240.0
 
-_ports_given: set[int] = set()
+_port_claims: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A loopback port below the ephemeral range, where no outgoing connection can take it."""
+    """A loopback port below the ephemeral range, where no outgoing connection can take it.
+
+    A UDP socket on a second loopback address claims the number, so that no test beside this one
+    gets it while its server is down.
+    """
     while True:
         port = random.SystemRandom().randrange(10_000, 22_000)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
         with socket.socket() as probe:
             try:
+                claim.bind(("127.0.0.2", port))
                 probe.bind(("127.0.0.1", port))
             except OSError:
+                claim.close()
                 continue
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return port
+        _port_claims.append(claim)
+        return port
 
 
 def port_is_open(port: int) -> bool:
