@@ -1,12 +1,25 @@
-# The Python, Rust and Go examples, against a real install under the build directory.
+# The Python, Rust and Go packages, as their users get them. Each compiles the whole library.
+
+FFI_CFLAGS ?= -O0
+FFI_VENV := $(abspath $(BUILD))/ffi-venv
+FFI_ENV := CC='$(CC)' CFLAGS='$(FFI_CFLAGS)' CGO_CFLAGS='$(FFI_CFLAGS)' \
+	CARGO_TARGET_DIR=$(CACHE)/cargo
 
 STAGED := $(abspath $(BUILD))/prefix
 STAGED_ENV := PKG_CONFIG_PATH=$(STAGED)/lib/pkgconfig LD_LIBRARY_PATH=$(STAGED)/lib \
 	CARGO_TARGET_DIR=$(CACHE)/cargo
 
-.PHONY: ffi staged
+.PHONY: ffi ffi-venv staged
 staged: all manual
 	@$(MAKE) -s install PREFIX=$(STAGED) DESTDIR=
 
-ffi: staged $(VENV)/ready
-	$(STAGED_ENV) $(PYTEST_ENV) $(VENV)/bin/python -m pytest test/ffi
+# Its arguments are a new environment, and the variables to compile with.
+install_python = rm -rf $(1) examples/ffi/python/build && python3 -m venv --without-pip $(1) && \
+	$(2) $(VENV)/bin/pip --python $(1)/bin/python install -q --no-compile \
+	-c test/requirements.txt ./examples/ffi/python
+
+ffi-venv: $(VENV)/ready
+	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka
+
+ffi: ffi-venv $(BUILD)/replctl
+	$(STAGED_ENV) $(FFI_ENV) $(PYTEST_ENV) $(FFI_VENV)/bin/python -m pytest $(or $(T),test/ffi)

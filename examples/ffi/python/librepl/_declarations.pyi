@@ -1,0 +1,4 @@
+# setup.py writes the module from the C headers.
+from typing import Any
+
+ffi: Any
