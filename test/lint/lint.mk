@@ -42,8 +42,11 @@ lint-go: staged
 lint-c: $(call tidy_stamps,$(C_FILES))
 	clang-format --dry-run --Werror $(C_FILES)
 
-lint-rust: staged
-	cd examples/ffi/rust && cargo fmt --check && $(STAGED_ENV) cargo clippy -q --locked -- -D warnings
+# With DOCS_RS the crate compiles no C.
+lint-rust:
+	cd test/ffi/rust && cargo fmt --check
+	cd examples/ffi/rust && cargo fmt --check && DOCS_RS=1 CARGO_TARGET_DIR=$(CACHE)/clippy \
+		cargo clippy -q --locked --all-targets -- -D warnings
 
 format:
 	clang-format -i $(C_FILES)
