@@ -394,3 +394,33 @@ TEST_LOOP(a_restore_that_fails_at_any_store_call_is_finished_by_the_next, 3)
     }
     bucket_clear(&store);
 }
+
+/* The tier is a directory on the leader's own disk, so its calls are file calls. */
+TEST_LOOP(a_fault_at_any_file_call_of_a_copy_or_an_expiry_loses_nothing, 2)
+{
+    for (sweep run = {.kind = _i ? SWEEP_STOP : SWEEP_EIO_ONCE}; sweep_next(&run);) {
+        site *s = site_new(NULL, run.nth, 0);
+        site_set(s, "retention.bytes", "600");
+        for (int i = 0; i < 2; i++)
+            site_segment(s, 0, 3);
+        site_write(s, 0, 1);
+        OK(repl_log_sync(s->log, ERR));
+        sweep_arm(&run, s->w);
+        site_set(s, "repl.tier.tail.enable", "true");
+        site_lead(s, 0);
+        world_advance(s->w, TAIL_MS);
+        int64_t uploaded = repl__tier_uploaded_offset(s->remote);
+        sweep_mend(&run);
+        site_crash(s, sweep_loss(&run));
+        repl_tier_log_info info;
+        int rc = restore_with(s, NULL, 0, &info);
+        SWEEP_CHECK(&run, !rc || (rc == REPL_ENOTFOUND && uploaded <= 0));
+        SWEEP_CHECK(&run, info.start_offset <= 3 && info.end_offset >= uploaded);
+        site_set(s, "retention.bytes", "600");
+        upload_tails(s, 0);
+        site_wait(s);
+        SWEEP_CHECK(&run, !restore_with(s, NULL, 0, &info));
+        SWEEP_CHECK(&run, info.start_offset == 3 && info.end_offset == 7);
+        site_free(s);
+    }
+}
