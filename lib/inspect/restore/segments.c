@@ -50,8 +50,7 @@ static int begin(repl_restore *work, repl__restored_part *part, repl_error *err)
         part->info.start_offset = source.start;
         part->has_start = true;
     }
-    if (source.end > source.start)
-        part->next = REPL__MAX(part->next, source.start);
+    part->next = REPL__MAX(part->next, source.start);
     if (part->log)
         return repl__restore_begin_log(remote, &source, part->log, err);
     return repl__salvage_start(
