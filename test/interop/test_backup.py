@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
@@ -259,6 +259,12 @@ class OldKafka:
         self.broker = self.run("kafka.Kafka", f"kafka-{protocol}", {**QUICK, **own})
         self.broker.wait_for_output(r"\[KafkaServer id=1\] started")
 
+    def has_id(self, topic: str) -> bool:
+        admin = Admin(self.address)
+        admin.wait_for_leader(topic)
+        found = admin.client.describe_topics(TopicCollection([topic]))[topic]
+        return bool(found.result(PATIENCE_SECONDS).topic_id.get_most_significant_bits())
+
 
 def test_kafka_2_8_is_backed_up_without_topic_ids_and_then_with_them(tmp_path: Path) -> None:
     source = OldKafka(tmp_path / "source")
@@ -269,13 +275,13 @@ def test_kafka_2_8_is_backed_up_without_topic_ids_and_then_with_them(tmp_path: P
     mirror = Repld(tmp_path / "mirror", {"repl.tier.tail.interval.ms": 200})
     mirror.start("--mirror", source.address, "--tier", url)
     mirror.wait_for("uploaded_offset", 2, "orders")
-    assert not (source.home / "data/orders-0/partition.metadata").exists()
+    assert not source.has_id("orders")
 
     source.broker.stop()
     source.start("2.8")
+    wait_until(lambda: source.has_id("orders"), "the topic has an id")
     produce(source.address, "orders", [b"c"])
     commit(source.address, [TopicPartition("orders", 0, 2)])
-    assert (source.home / "data/orders-0/partition.metadata").exists()
     mirror.wait_for("uploaded_offset", 3, "orders")
     wait_until(
         lambda: json_lines(replctl("tier", "verify", "--json", url).stdout)[-1]["groups"],
