@@ -43,7 +43,7 @@ NOT_AUTHORIZED = 31
         ("--dir d --set segment.bytes=big", "segment.bytes"),
         ("--dir d --set no.such=1", "no.such"),
         ("--set log.dirs=a,b", "one directory"),
-        ("--dir d --mirror 127.0.0.1:1", "name the topics"),
+        ("--dir d --topic-pattern a", "only for --mirror"),
         ("--dir d --follow nowhere", "nowhere"),
         ("--dir d --follow 127.0.0.1:1 --mirror 127.0.0.1:1", "choose one"),
     ],
