@@ -197,15 +197,27 @@ static int judge_orphans(repl__tails *tails, repl_error *err)
 static repl__tail *next_needless(const repl__tails *tails)
 {
     for (size_t i = 0; i < tails->set.count; i++)
-        if (tails->set.tails[i]->count && !tails->set.tails[i]->is_damaged &&
-            !live_bytes(tails->set.tails[i]))
+        if (tails->set.tails[i]->is_needless)
             return tails->set.tails[i];
     return NULL;
+}
+
+/* A store may refuse to remove them for years, so only their keys are kept. */
+static void mark_needless(repl__tails *tails)
+{
+    for (size_t i = 0; i < tails->set.count; i++) {
+        repl__tail *tail = tails->set.tails[i];
+        if (tail->count && !tail->is_damaged && !live_bytes(tail)) {
+            repl__tail_give_up(&tails->set, tail);
+            tails->version++;
+        }
+    }
 }
 
 static int check_owner(repl__tails *tails, repl_error *err)
 {
     repl__tail_cleanup *work = &tails->cleanup;
+    mark_needless(tails);
     /* Merging would only add to what cannot be removed. */
     if (repl__now_ms(tails->tier->engine) < work->refused_until_ms)
         return REPL_EEND;
@@ -223,7 +235,6 @@ static int remove_needless(repl__tails *tails, repl_error *err)
             return rc;
         repl__tail_free(&tails->set, work->subject);
         work->subject = NULL;
-        tails->version++;
     }
     return 0;
 }

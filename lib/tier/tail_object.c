@@ -148,6 +148,15 @@ void repl__tail_free(repl__tail_set *set, repl__tail *tail)
     repl__free(memory_of(set), tail);
 }
 
+void repl__tail_give_up(repl__tail_set *set, repl__tail *tail)
+{
+    unlink_pieces(tail);
+    repl__free(memory_of(set), tail->pieces);
+    tail->pieces = NULL;
+    tail->count = tail->capacity = 0;
+    tail->is_needless = true;
+}
+
 void repl__tail_condemn(repl__tail_set *set, repl__tail *tail, const repl_error *cause)
 {
     unlink_pieces(tail);

@@ -49,7 +49,8 @@ typedef struct repl__tail {
     repl__tail_piece *pieces;
     size_t count, capacity;
     bool is_listed, is_loaded;
-    bool is_damaged; /* Its pieces are in no series. */
+    bool is_damaged;  /* Its pieces are in no series. */
+    bool is_needless; /* It has no pieces here, and is to be removed. */
 } repl__tail;
 
 typedef struct repl__tail_set {
@@ -78,6 +79,7 @@ int repl__tail_set_reserve(repl__tail_set *set, repl_error *err);
 void repl__tail_set_add(repl__tail_set *set, repl__tail *tail);
 /* Takes it out of the set, if it is there, and frees it. Accepts NULL. */
 void repl__tail_free(repl__tail_set *set, repl__tail *tail);
+void repl__tail_give_up(repl__tail_set *set, repl__tail *tail); /* Makes it needless. */
 /* Takes its pieces out of their series, and notes the cause. */
 void repl__tail_condemn(repl__tail_set *set, repl__tail *tail, const repl_error *cause);
 
