@@ -104,8 +104,11 @@ static bool has_news(repl__partition *partition, repl_uuid *directory)
         return false;
     if (!find_directory(partition, directory))
         return false;
-    if (repl__uuid_equal(directory, &repl__lost_directory))
+    if (repl__uuid_equal(directory, &repl__lost_directory)) {
+        /* A log that comes back within a run only lacked room, and has lost nothing. */
+        partition->directory.was_sound |= !is_given_up(broker, &recorded);
         return !is_given_up(broker, &recorded);
+    }
     if (repl__uuid_equal(directory, &recorded)) {
         partition->directory.was_sound = true;
         partition->directory.may_repeat &= is_awaited(&state, broker->id);

@@ -9,6 +9,7 @@ typedef struct repl__log_dir {
     repl__broker *broker;
     char *path;
     repl_store *store;      /* NULL if it could not be opened. */
+    repl_store *unopened;   /* That store, which the host may have borrowed. */
     repl_error fault;       /* Why it is offline. Its code is 0 until that has been reported. */
     bool has_metadata;      /* The metadata log is in it. */
     repl_progress progress; /* The latest of its recovery. */

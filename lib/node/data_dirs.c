@@ -206,12 +206,13 @@ int repl__data_dirs_open(repl_node *node, const char *main_path, const repl_node
     return 0;
 }
 
-static void close_store(repl__log_dir *dir)
+static repl_store *take_store(repl__log_dir *dir)
 {
-    if (dir->broker->store == dir->store)
+    repl_store *store = dir->store;
+    if (dir->broker->store == store)
         dir->broker->store = NULL;
-    repl_store_close(dir->store, NULL);
     dir->store = NULL;
+    return store;
 }
 
 static int review(repl_node *node, repl__log_dir *dir, repl_error *err)
@@ -225,7 +226,7 @@ static int review(repl_node *node, repl__log_dir *dir, repl_error *err)
         return 0;
     repl__log_dir_fail(dir, &cause);
     if (rc)
-        close_store(dir);
+        dir->unopened = take_store(dir);
     if (node->broker.lifecycle)
         repl__lifecycle_send_heartbeat(node->broker.lifecycle);
     /* Such a controller cannot be told, and moves the leaderships only if the broker goes. */
@@ -297,7 +298,9 @@ bool repl__data_dirs_stop(repl_node *node)
             continue;
         if (rc && !dir->fault.code && !node->fault.code)
             repl__error_copy(&node->fault, &err);
-        close_store(dir);
+        repl_store_close(take_store(dir), NULL);
+        repl_store_close(dir->unopened, NULL);
+        dir->unopened = NULL;
     }
     return is_done;
 }

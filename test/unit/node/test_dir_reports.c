@@ -7,7 +7,8 @@
 #include "protocol/assign_directories.h"
 
 #define BROKERS                                                                                    \
-    "REGISTER_BROKER@0 broker_id=1 fenced=0 end_points.0.name=PLAINTEXT end_points.0.host=here "   \
+    "REGISTER_BROKER@3 log_dirs=[#9] broker_id=1 fenced=0 end_points.0.name=PLAINTEXT "            \
+    "end_points.0.host=here "                                                                      \
     "end_points.0.port=9001; TOPIC name=t topic_id=#1;"
 #define LEVEL(n) "FEATURE_LEVEL name=metadata.version feature_level=" #n ";"
 #define ON_OLD_DISK                                                                                \
@@ -88,6 +89,24 @@ TEST(a_replica_that_was_not_elected_at_its_report_is_reported_once_more)
     kraft_commit(&k, CHANGE "directories=[#9]");
     answer_report(0);
     expect_silence();
+    kraft_finish(&k);
+}
+
+TEST(a_log_that_found_the_disk_full_is_lost_until_there_is_room)
+{
+    start(LEVEL(17) BROKERS "NO_OP");
+    memfs_fail_only(k.broker->w->disk, NULL, "/t-0", 1, ENOSPC, true);
+    kraft_commit(&k, "PARTITION@1 topic_id=#1 partition_id=0 leader_epoch=0 partition_epoch=0 "
+                     "replicas=[1,2] isr=[1] leader=1 directories=[#9,#8]");
+    puppet_request *request = puppet_expect(k.controller, &repl__assign_directories_api);
+    const repl__assign_directories_request *asked = request->body;
+    ck_assert(repl__uuid_equal(&asked->directories.items->id, &lost));
+    puppet_answer(request, &(repl__assign_directories_response){0});
+    /* A script cannot spell LOST, and any id but its own means the same to the broker. */
+    kraft_commit(&k, CHANGE "leader=-1 directories=[#7,#8]");
+    memfs_fail(k.broker->w->disk, 0, 0, false);
+    net_advance(k.r->n, 2000);
+    answer_report(0);
     kraft_finish(&k);
 }
 
