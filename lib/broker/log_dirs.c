@@ -157,35 +157,31 @@ static repl__log_dir *emptiest(const repl__broker *broker)
     return best;
 }
 
-static int choose_dir(const repl__partition *partition, repl__log_dir **dir, repl_error *err)
+static repl__log_dir *choose_dir(const repl__partition *partition)
 {
     const repl__topic *topic = partition->topic;
     const repl__broker *broker = topic->broker;
     repl_uuid recorded = {{0}};
-    *dir = broker->dir_count == 1 ? broker->dirs : holder_of(broker, topic->name, partition->index);
-    if (*dir)
-        return 0;
+    if (broker->dir_count == 1)
+        return broker->dirs;
     (void)repl_meta_image_directory(broker->image, &topic->id, partition->index, broker->id,
                                     &recorded);
-    *dir = repl__log_dir_with_id(broker, &recorded);
-    if (*dir)
-        return 0;
-    bool is_new = repl__uuid_equal(&recorded, &repl__unassigned_directory);
-    if (is_new || !repl__log_dirs_offline(broker))
-        *dir = partition->dir && repl__log_dir_is_online(partition->dir) ? partition->dir
-                                                                         : emptiest(broker);
-    return *dir ? 0
-                : repl__fail(err, REPL_EOFFLINE,
-                             "no new log is made, since a directory that is offline may hold it");
+    repl__log_dir *dir = holder_of(broker, topic->name, partition->index);
+    if (dir || (dir = repl__log_dir_with_id(broker, &recorded)))
+        return dir;
+    if (!repl__uuid_equal(&recorded, &repl__unassigned_directory) && repl__log_dirs_offline(broker))
+        return NULL;
+    return partition->dir && repl__log_dir_is_online(partition->dir) ? partition->dir
+                                                                     : emptiest(broker);
 }
 
 int repl__log_dirs_open_log(repl__partition *partition, repl_error *err)
 {
     const repl__topic *topic = partition->topic;
-    repl__log_dir *dir = NULL;
-    int rc = choose_dir(partition, &dir, err);
-    if (rc)
-        return rc;
+    repl__log_dir *dir = choose_dir(partition);
+    if (!dir)
+        return repl__fail(err, REPL_EOFFLINE,
+                          "no new log is made, since a directory that is offline may hold it");
     partition->dir = dir;
     return repl_store_add(dir->store, topic->name, partition->index, &topic->id, &partition->log,
                           err);

@@ -10,17 +10,17 @@
 /* The directory that is to be the main one. It fails if the node cannot go on. */
 static int choose_main(const repl__broker *broker, repl__log_dir **chosen, repl_error *err)
 {
-    *chosen = NULL;
+    *chosen = broker->dirs;
     for (size_t i = 0; i < broker->dir_count; i++) {
         repl__log_dir *dir = &broker->dirs[i];
         if (dir->has_metadata && dir->fault.code)
             return repl__fail(err, dir->fault.code,
                               "%s, which has the metadata log, is offline: %s", dir->path,
                               dir->fault.message);
-        if (dir->has_metadata || (!*chosen && !dir->fault.code))
+        if (dir->has_metadata || ((*chosen)->fault.code && !dir->fault.code))
             *chosen = dir;
     }
-    if (*chosen)
+    if (!(*chosen)->fault.code)
         return 0;
     return repl__fail(err, REPL_EIO, "every directory is offline: %s", broker->dirs->fault.message);
 }
