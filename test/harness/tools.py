@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
@@ -42,6 +42,11 @@ def writable_copy(source: Path, target: Path) -> Path:
     return target
 
 
+def digest(sources: Iterable[Path]) -> str:
+    """For the name of a cached directory that must be made again when its sources change."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     """A directory in the cache, which `make` fills on first use."""
     place = CACHE / name
@@ -68,7 +73,8 @@ def maven_jars(name: str, pom: Path) -> str:
 
 def kafka_jars() -> str:
     """The class path of the Kafka release that pom.xml names."""
-    return maven_jars("kafka-4.4.0", ROOT / "test/interop/pom.xml")
+    pom = ROOT / "test/interop/pom.xml"
+    return maven_jars(f"kafka-{digest([pom])}", pom)
 
 
 def kafka_3_jars(release: str) -> str:
@@ -92,16 +98,34 @@ def conda_package(spec: str) -> Path:
     return cached(spec.replace("=", "-"), fetch)
 
 
+def npm_modules(spec: str) -> Path:
+    """The NODE_PATH that holds npm's NAME@VERSION."""
+
+    def fetch(place: Path) -> None:
+        run(["npm", "install", "--prefix", place, "--ignore-scripts", "--no-audit", spec])
+
+    return cached(spec.replace("@", "-"), fetch) / "node_modules"
+
+
+def go_program(name: str, *build: str) -> Path:
+    """What `go BUILD...` makes in interop/franz, whose go.mod names franz-go's release."""
+    module = ROOT / "test/interop/franz"
+
+    def make(place: Path) -> None:
+        run(["go", "-C", module, *build, "-buildvcs=false", "-o", place / name])
+
+    return cached(f"{name}-{digest(sorted(module.iterdir()))}", make) / name
+
+
 def java_classes(folder: Path = JAVA_SOURCES) -> Path:
     sources = sorted(folder.glob("*.java"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
     def compile_into(place: Path) -> None:
         lint = ["-Xlint:all,-path,-classfile,-processing", "-Werror", "-proc:none"]
         run(["javac", "-J-XX:TieredStopAtLevel=1", *lint, "-cp", jars, "-d", place, *sources])
 
     jars = kafka_jars()
-    return cached(f"classes-{digest}", compile_into)
+    return cached(f"classes-{digest(sources)}", compile_into)
 
 
 def java(

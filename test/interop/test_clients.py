@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from harness.kafka import KafkaCluster
 from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import Client, batch, request, string
 from harness.repld import Repld
-from harness.tools import ROOT, cached, java
+from harness.tools import go_program, java
 
 FIND_COORDINATOR = 10
 # Partition N takes codec N.
@@ -36,13 +35,7 @@ def node(tmp_path: Path) -> Iterator[Repld]:
 
 
 def franz(*words: object) -> str:
-    source = ROOT / "test/interop/franz"
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(source.iterdir())))
-    place = cached(
-        f"franz-{digest.hexdigest()[:16]}",
-        lambda out: run(["go", "build", "-C", source, "-buildvcs=false", "-o", out / "franz"]),
-    )
-    return run([place / "franz", *words]).stdout
+    return run([go_program("franz", "build"), *words]).stdout
 
 
 def with_java(address: str) -> list[str]:
