@@ -2,19 +2,19 @@
 
 #include "controller/config_defs.h"
 #include "log/epochs.h"
+#include "quorum/election.h"
 #include "store/store.h"
 #include "tier/cluster_notes.h"
 
-/* Each start raises the leader epochs to the minutes since 2026, for 100 years, so that a leader
- * that is put back from an older copy does not use an epoch again. */
-#define CLOCK_START_MS INT64_C(1767225600000)
-#define CLOCK_TICK_MS 60000
-#define CLOCK_MOST_TICKS 52560000
-/* More than another leader is likely to have used without this node's knowledge. */
+/* A node that succeeds another skips the epochs that one may have used without its knowledge. With
+ * a clock it skips few and starts ahead of the clock, so that of two successors the later has the
+ * higher. */
 #define EPOCHS_SKIPPED 1000
-#define PRODUCER_IDS_SKIPPED ((int64_t)1 << 32)
-#define FOREVER_MS "9223372036854775807"
+#define EPOCHS_SKIPPED_WITH_CLOCK 60
+#define CLOCK_LEAD_SECONDS 86400
 #define MOST_EPOCH (INT32_MAX - 2 * EPOCHS_SKIPPED)
+#define PRODUCER_IDS_A_SECOND 4096
+#define FOREVER_MS "9223372036854775807"
 
 static repl__span keep(repl__arena *arena, const char *text)
 {
@@ -127,7 +127,6 @@ static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *to
                            const repl_store_partition *stored, bool *is_ahead)
 {
     const repl_node *node = inventory->node;
-    int64_t ticks = (repl__wall_ms(node->engine) - CLOCK_START_MS) / CLOCK_TICK_MS;
     int64_t epoch = 0;
     if (!repl_log_status(stored->log, NULL))
         epoch = REPL__MAX(epoch, repl__epochs_newest(repl__log_epochs(stored->log)));
@@ -138,9 +137,22 @@ static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *to
         epoch = REPL__MAX(epoch, state.leader_epoch);
     }
     epoch = REPL__MAX(epoch, node->node_file.leader_epoch);
-    epoch = REPL__MAX(epoch, ticks <= CLOCK_MOST_TICKS ? ticks : 0);
-    return (int32_t)REPL__MIN(epoch + (inventory->follows_another ? EPOCHS_SKIPPED : 0),
-                              MOST_EPOCH);
+    int64_t by_clock = repl__clock_epoch(node->engine);
+    if (inventory->follows_another) {
+        epoch += by_clock ? EPOCHS_SKIPPED_WITH_CLOCK : EPOCHS_SKIPPED;
+        by_clock += by_clock ? CLOCK_LEAD_SECONDS : 0;
+    }
+    return (int32_t)REPL__MIN(REPL__MAX(epoch, by_clock), MOST_EPOCH);
+}
+
+/* The clock keeps apart two successors of one leader. Past the last era, the controller refuses. */
+static int64_t start_of_next_era(const repl_engine *engine, int64_t producer_id)
+{
+    int64_t era = producer_id / REPL__PRODUCER_IDS_AN_ERA;
+    if (era == INT64_MAX / REPL__PRODUCER_IDS_AN_ERA)
+        return INT64_MAX;
+    return (era + 1) * REPL__PRODUCER_IDS_AN_ERA +
+           (int64_t)repl__clock_epoch(engine) * PRODUCER_IDS_A_SECOND;
 }
 
 static bool stored_at(const repl__inventory *inventory, size_t index, repl_store_partition *stored)
@@ -250,6 +262,6 @@ int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, r
         REPL__MAX(repl__store_producer_id_floor(inventory->node->broker.store),
                   repl_meta_image_next_producer_id(inventory->known));
     if (inventory->follows_another || has_lost)
-        import->next_producer_id += PRODUCER_IDS_SKIPPED;
+        import->next_producer_id = start_of_next_era(node->engine, import->next_producer_id);
     return arena->failed ? repl__fail_memory(err) : 0;
 }

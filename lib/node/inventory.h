@@ -6,6 +6,10 @@
 
 #include "node/node.h"
 
+/* A node that cannot know which producer ids are in use, as after a promotion, goes on in the next
+ * range of this size. So the ids also count the promotions in a leader's history. */
+#define REPL__PRODUCER_IDS_AN_ERA ((int64_t)1 << 44)
+
 typedef struct repl__inventory {
     const repl_node *node;
     const repl_meta_image *known;  /* What the log holds, or is about to be filled with. */

@@ -2,6 +2,7 @@
 
 #include "base/kafka_errors.h"
 #include "broker/partition.h"
+#include "node/inventory.h"
 
 /* The image knows of a registration of this node's that the leader does not. An epoch is
  * the offset of its record, so one past the image is an earlier leader's, and does not compare. */
@@ -22,11 +23,15 @@ repl__succession repl__judge_leader(const repl__leader_image *known, int32_t nod
     const repl_meta_image *image = repl_meta_loader_image(observer->loader);
     if (!known->image)
         return REPL__LEADER_IS_UNRELATED;
-    /* Each promotion skips far ahead, so this also shows a leader that has been replaced. */
-    if (repl_meta_image_next_producer_id(image) < repl_meta_image_next_producer_id(known->image))
-        return REPL__LEADER_IS_BEHIND;
+    int64_t next_id = repl_meta_image_next_producer_id(image);
+    int64_t known_id = repl_meta_image_next_producer_id(known->image);
+    /* A successor of the known leader is in a later era. Any other has missed a promotion. */
     if (observer->state.leader_id != known->leader_id)
-        return REPL__LEADER_IS_UNRELATED;
+        return next_id / REPL__PRODUCER_IDS_AN_ERA > known_id / REPL__PRODUCER_IDS_AN_ERA
+                   ? REPL__LEADER_IS_UNRELATED
+                   : REPL__LEADER_IS_BEHIND;
+    if (next_id < known_id)
+        return REPL__LEADER_IS_BEHIND;
     if (observer->landmark_state == REPL__LANDMARK_FOUND)
         return REPL__LEADER_CONTINUES;
     bool is_behind = observer->landmark_state == REPL__LANDMARK_ABSENT || was_refused ||

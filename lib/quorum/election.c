@@ -9,6 +9,14 @@
 #define QUORUM_STATE_MOST_BYTES 65536
 #define OLD_BOOTSTRAP_FILE "bootstrap.checkpoint"
 #define MOST_ENDPOINTS 16
+#define CLOCK_START_MS INT64_C(1767225600000)
+#define CLOCK_MOST_SECONDS 1892160000
+
+int32_t repl__clock_epoch(const repl_engine *engine)
+{
+    int64_t seconds = (repl__wall_ms(engine) - CLOCK_START_MS) / 1000;
+    return seconds > 0 && seconds <= CLOCK_MOST_SECONDS ? (int32_t)seconds : 0;
+}
 
 /* Finds the next "key": NUMBER. The file is one flat line of Kafka's, with no other strings than
  * ids in it, so this needs no JSON parser. */

@@ -22,6 +22,10 @@ int repl__quorum_state_write(const repl__env *env, const repl__voter_options *vo
                              int16_t kraft_version, repl_error *err);
 void repl__election_files_release(repl__election_files *files);
 
+/* A floor for new epochs, so that none is used again after data was put back from a copy: the
+ * seconds since 2026 began, or 0 if the clock is not in the 60 years from then. */
+int32_t repl__clock_epoch(const repl_engine *engine);
+
 typedef struct repl__election {
     int64_t end_offset; /* Of the log; afterwards, of the new batch. */
     int32_t epoch;      /* The log's last; afterwards, the new one. */

@@ -16,10 +16,6 @@
 #define SLOWEST_BYTES_PER_MS 128
 #define MOST_DOUBLINGS 3
 #define COMPLAINT_INTERVAL_MS 30000
-/* Epochs are at least the seconds since 2026, for 60 years, so that one is not used again after the
- * store was put back from a copy. */
-#define CLOCK_START_MS INT64_C(1767225600000)
-#define CLOCK_MOST_SECONDS 1892160000
 
 typedef enum role {
     ROLE_LOADING,
@@ -198,9 +194,8 @@ static int64_t patience_ms(const cluster_log *self)
 
 static int claim(cluster_log *self, repl_error *err)
 {
-    int64_t seconds = (repl__wall_ms(self->engine) - CLOCK_START_MS) / 1000;
     int64_t epoch = REPL__MAX((int64_t)self->copy->ops->last_epoch(self->copy) + 1,
-                              seconds <= CLOCK_MOST_SECONDS ? seconds : 0);
+                              repl__clock_epoch(self->engine));
     if (epoch > INT32_MAX)
         return repl__fail(err, REPL_ELIMIT, "the cluster has used up its epochs");
     repl__election election = {self->copy->end_offset, (int32_t)epoch, 0};

@@ -5,6 +5,8 @@
 
 #include "log/log.h"
 
+#define YEAR_2027_MS INT64_C(1798761600000)
+
 static rig *r;
 static site *leader, *follower;
 
@@ -195,6 +197,54 @@ TEST(a_replaced_leader_that_leads_again_is_not_followed)
     rig_converge(r);
     site_expect_message(third, "Nothing was cut");
     ck_assert_int_eq(site_partition(third, "t").end_offset, 5);
+    rig_free(r);
+}
+
+static void promote_at(site *s, int64_t seconds)
+{
+    s->w->wall_ms = YEAR_2027_MS + seconds * 1000;
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+}
+
+/* The old leader had been promoted itself, or not. The first successor starts several times. */
+TEST_LOOP(a_follower_that_missed_a_promotion_leads_in_later_epochs_and_ids, 2)
+{
+    start_pair();
+    site_stop(leader);
+    if (_i) {
+        site *promoted = follower;
+        follower = leader;
+        leader = promoted;
+        site_stop(leader);
+    } else {
+        site_stop(follower);
+    }
+    promote_at(leader, 0);
+    site *late = site_new(r, 3);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    OK(site_start(late, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    site_stop(leader);
+    site_stop(late);
+    for (int start = 0; start < 3; start++) {
+        site_stop(follower);
+        promote_at(follower, 100 + start);
+    }
+    ck_assert_int_eq(guest_produce(guest_new(follower), "t", 2), 0);
+    int64_t producer_id = guest_producer_id(guest_new(follower));
+    int32_t epoch = site_partition(follower, "t").leader_epoch;
+    OK(site_start(leader, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    site_stop(leader);
+    site_stop(follower);
+
+    promote_at(late, 110);
+    ck_assert_int_gt(site_partition(late, "t").leader_epoch, epoch);
+    ck_assert_int_gt(guest_producer_id(guest_new(late)), producer_id + 1000);
+    OK(site_start(leader, REPL_NODE_FOLLOW, late));
+    rig_converge(r);
+    site_expect_message(leader, "not following node 3");
+    ck_assert_int_eq(site_partition(leader, "t").end_offset, 5);
     rig_free(r);
 }
 
