@@ -2,8 +2,11 @@
 
 #include "broker/log_dirs.h"
 #include "controller/brokers.h"
+#include "log/epochs.h"
 #include "meta/image.h"
 #include "meta/writer.h"
+
+#define MOST_EPOCHS_CLIMBED 100
 
 static bool can_report(const repl__broker *broker)
 {
@@ -80,6 +83,15 @@ static bool would_lead_empty(const repl__partition *partition, const repl_meta_p
            is_awaited(state, partition->topic->broker->id);
 }
 
+/* A replica cannot lead in an epoch below its log's, and reports itself lost when it is told to.
+ * Each such election raises the epoch, but past a small gap they would go on without end. */
+static bool is_far_ahead(const repl__partition *partition, const repl_meta_partition *state)
+{
+    return is_awaited(state, partition->topic->broker->id) &&
+           repl__epochs_newest(repl__log_epochs(partition->log)) - (int64_t)state->leader_epoch >
+               MOST_EPOCHS_CLIMBED;
+}
+
 static void explain_wait(repl__partition *partition)
 {
     if (!partition->directory.has_explained)
@@ -118,7 +130,7 @@ static bool has_news(repl__partition *partition, repl_uuid *directory)
         explain_wait(partition);
         return false;
     }
-    return true;
+    return !is_far_ahead(partition, &state);
 }
 
 /* Kafka's controller judges a replica by the directory that it had before the request. So one that

@@ -1,5 +1,6 @@
 #include "node/inventory.h"
 
+#include "broker/log_dirs.h"
 #include "controller/config_defs.h"
 #include "log/epochs.h"
 #include "quorum/election.h"
@@ -263,5 +264,52 @@ int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, r
                   repl_meta_image_next_producer_id(inventory->known));
     if (inventory->follows_another || has_lost)
         import->next_producer_id = start_of_next_era(node->engine, import->next_producer_id);
+    return arena->failed ? repl__fail_memory(err) : 0;
+}
+
+/* The epoch that the log needs in order to lead, or REPL__NOT_IMPORTED if the image's will do. With
+ * other replicas, a higher epoch would not make their histories agree. */
+static int32_t needed_epoch(const repl_node *node, const repl_meta_image *image,
+                            const repl_store_partition *stored)
+{
+    repl_meta_partition state = {.size = sizeof state};
+    if (repl_log_status(stored->log, NULL) ||
+        repl_meta_image_partition(image, &stored->topic_id, stored->partition, &state) ||
+        state.replica_count != 1 || state.replicas[0] != node->broker.id)
+        return REPL__NOT_IMPORTED;
+    int32_t newest = repl__epochs_newest(repl__log_epochs(stored->log));
+    return newest > state.leader_epoch ? REPL__MIN(newest, MOST_EPOCH) + 1 : REPL__NOT_IMPORTED;
+}
+
+int repl__inventory_raise_epochs(const repl_node *node, const repl_meta_image *image,
+                                 repl__arena *arena, repl__import *import, repl_error *err)
+{
+    *import = (repl__import){0};
+    repl_store_partition stored = {.size = sizeof stored};
+    size_t count = 0;
+    for (size_t i = 0; !repl__log_dirs_partition_at(&node->broker, i, &stored, NULL); i++)
+        count += needed_epoch(node, image, &stored) != REPL__NOT_IMPORTED;
+    import->topics.items = repl__arena_alloc(arena, count + 1, sizeof *import->topics.items);
+    repl__imported_topic *topic = NULL;
+    for (size_t i = 0;
+         import->topics.items && !repl__log_dirs_partition_at(&node->broker, i, &stored, NULL);
+         i++) {
+        int32_t epoch = needed_epoch(node, image, &stored);
+        repl_meta_topic known = {.size = sizeof known};
+        if (epoch == REPL__NOT_IMPORTED ||
+            repl_meta_image_topic_by_id(image, &stored.topic_id, &known))
+            continue;
+        if (!topic || !repl__uuid_equal(&topic->id, &known.id)) {
+            topic = &import->topics.items[import->topics.count++];
+            *topic = (repl__imported_topic){.name = keep(arena, known.name),
+                                            .id = known.id,
+                                            .partition_count = known.partition_end};
+            if (!REPL__ARRAY_ALLOC(arena, topic->leader_epochs, (size_t)known.partition_end))
+                break;
+            for (int32_t index = 0; index < known.partition_end; index++)
+                topic->leader_epochs.items[index] = REPL__NOT_IMPORTED;
+        }
+        topic->leader_epochs.items[stored.partition] = epoch;
+    }
     return arena->failed ? repl__fail_memory(err) : 0;
 }

@@ -21,5 +21,9 @@ typedef struct repl__inventory {
 /* The import borrows only from the arena. */
 int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, repl__import *import,
                          repl_error *err);
+/* Only the epochs of the partitions that this node alone holds and whose logs are ahead of the
+ * image, as after a take-over. */
+int repl__inventory_raise_epochs(const repl_node *node, const repl_meta_image *image,
+                                 repl__arena *arena, repl__import *import, repl_error *err);
 
 #endif

@@ -9,6 +9,7 @@
 #include "broker/producer_ids.h"
 #include "meta/snapshot_files.h"
 #include "node/data_dirs.h"
+#include "node/inventory.h"
 #include "node/member.h"
 #include "store/store.h"
 
@@ -18,7 +19,10 @@ typedef struct kraft {
     bool is_controller;
     char controller_listener[sizeof((repl__listener *)0)->name]; /* Empty if it has no address. */
     repl__address controller_address;
-    bool has_joined;
+    bool has_joined, has_checked_epochs;
+    repl__controller_op raising;
+    repl__import epochs;
+    repl__arena arena; /* Of those. */
 } kraft;
 
 static int check_directory(const repl_node *node, const repl_node_options *options,
@@ -37,9 +41,10 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
     bool was_independent = node->node_file.kind == REPL__NODE_FILE_STANDALONE ||
                            node->node_file.kind == REPL__NODE_FILE_MIRROR;
     if (was_independent && !(options->flags & REPL_NODE_TAKE_OVER))
-        return repl__fail(err, REPL_EEXIST,
-                          "the directory was written outside the cluster, so its leader epochs may "
-                          "not fit the cluster's; take it over if they do");
+        return repl__fail(
+            err, REPL_EEXIST,
+            "the directory was written outside the cluster, so its records and leader "
+            "epochs may not fit the cluster's; take it over to use it all the same");
     if (identity->node_id < 0 && !repl__setting_was_set(node->engine, REPL__NODE_ID))
         return repl__fail(err, REPL_EINVAL, "a broker needs a node.id");
     return 0;
@@ -92,13 +97,40 @@ static int state_changed(repl__member *member, repl__broker_state state, repl_er
     return repl__node_file_save(node, &node_file, err);
 }
 
+static void on_raised(repl__controller_op *op, const repl_error *failure)
+{
+    repl_node *node = REPL__OWNER(op, kraft, raising)->member.base.node;
+    if (failure && !node->halted)
+        repl__node_warn(node, failure->message);
+}
+
+static int log_changed(repl__member *member, repl_error *err)
+{
+    kraft *self = REPL__OWNER(member, kraft, member);
+    repl_node *node = member->base.node;
+    if (!node->controller.log->leads || self->has_checked_epochs)
+        return 0;
+    self->has_checked_epochs = true;
+    self->arena = repl__arena_on(node->mem);
+    int rc = repl__inventory_raise_epochs(node, repl_meta_loader_image(member->loader),
+                                          &self->arena, &self->epochs, err);
+    if (rc || !self->epochs.topics.count)
+        return rc;
+    self->raising.call.operation = &repl__import_operation;
+    self->raising.call.request = &self->epochs;
+    self->raising.done = on_raised;
+    repl__controller_submit(node->controller.server, &self->raising);
+    return 0;
+}
+
 static int create(repl__mode *base, const char *dir, const repl_node_options *options,
                   const repl_identity *identity, repl_error *err)
 {
     (void)dir;
     kraft *self = REPL__OWNER(base, kraft, member.base);
     repl_node *node = base->node;
-    static const repl__member_hooks hooks = {.state_changed = state_changed};
+    static const repl__member_hooks hooks = {.state_changed = state_changed,
+                                             .log_changed = log_changed};
     repl__member_init(&self->member, &hooks);
     int rc = options->listener
                  ? repl__listener_init(&node->listener, &node->server, options->listener, err)
@@ -215,13 +247,21 @@ static void stop(repl__mode *base)
     repl__lifecycle_shut_down(base->node->broker.lifecycle);
 }
 
+static void release(repl__mode *base)
+{
+    kraft *self = REPL__OWNER(base, kraft, member.base);
+    repl__controller_op_cancel(&self->raising);
+    repl__member_leave(base);
+    repl__arena_release(&self->arena);
+}
+
 const repl__mode_ops repl__kraft_mode = {
     .state_bytes = sizeof(kraft),
     .create = create,
     .start = start,
     .node_file_saved = join,
     .stop = stop,
-    .release = repl__member_leave,
+    .release = release,
     .hooks = {.isr_proposed = repl__partition_alter_isr,
               .next_producer_id = repl__next_cluster_producer_id},
 };

@@ -92,6 +92,20 @@ TEST(a_replica_that_was_not_elected_at_its_report_is_reported_once_more)
     kraft_finish(&k);
 }
 
+TEST(a_log_far_ahead_of_its_partition_does_not_stand_for_election_without_end)
+{
+    start(LEVEL(17) BROKERS
+          "PARTITION@1 topic_id=#1 partition_id=0 leader_epoch=5000 "
+          "partition_epoch=0 replicas=[1,2] isr=[1] leader=1 directories=[#9,#8]");
+    ck_assert_int_eq(guest_produce(guest_new(k.broker), "t", 1), 0);
+    kraft_commit(&k, "PARTITION@1 topic_id=#1 partition_id=0 leader_epoch=3 partition_epoch=1 "
+                     "replicas=[1,2] isr=[1] leader=-1 directories=[#7,#8]");
+    expect_silence();
+    kraft_commit(&k, CHANGE "isr=[2] leader=2");
+    answer_report(0);
+    kraft_finish(&k);
+}
+
 TEST(a_log_that_found_the_disk_full_is_lost_until_there_is_room)
 {
     start(LEVEL(17) BROKERS "NO_OP");

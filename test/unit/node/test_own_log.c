@@ -313,6 +313,24 @@ TEST(a_second_take_over_starts_from_what_the_cluster_did_meanwhile)
     rig_free(r);
 }
 
+TEST(a_directory_that_was_taken_over_goes_back_under_its_own_controller)
+{
+    r = rig_new();
+    s = site_new(r, 1);
+    OK(combined_start(s));
+    ck_assert_int_eq(combined_create(guest_new(s), "t", "retention.ms", "-1"), 0);
+    take_over();
+    write_timed("t");
+    int32_t epoch = site_partition(s, "t").leader_epoch;
+    site_stop(s);
+    OK(combined_start(s));
+    write_timed("t");
+    expect_whole("t", 2);
+    ck_assert_int_gt(site_partition(s, "t").leader_epoch, epoch);
+    ck_assert_int_lt(site_partition(s, "t").leader_epoch, epoch + 10);
+    rig_free(r);
+}
+
 /* The cluster lacks the topic, and accepts the broker or refuses it. */
 TEST_LOOP(a_broker_that_takes_a_standalone_directory_over_reads_only_the_cluster_s_log, 2)
 {
