@@ -26,7 +26,7 @@ from harness.process import PATIENCE_SECONDS, free_port
 from harness.protocol import Client, fill
 from harness.tls import Authority
 
-RECORDS = sized(8, 400) * MB // 110
+RECORDS = sized(8, 200) * MB // 110
 # Both sides have the first choice of Java and of OpenSSL.
 CIPHER = {"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}
 

@@ -218,7 +218,6 @@ static int build(builder *self, repl__tls_context *context, repl_error *err)
     ossl.SSL_CTX_set_session_cache_mode(self->ssl, SSL_SESS_CACHE_OFF);
     ossl.SSL_CTX_set_num_tickets(self->ssl, 0);
     ossl.SSL_CTX_set_mode(self->ssl, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
-    ossl.SSL_CTX_set_read_ahead(self->ssl, 1);
     if (is_server)
         ossl.SSL_CTX_set_max_cert_list(self->ssl, TLS_MOST_HANDSHAKE_MESSAGE_BYTES);
     int rc = read_settings(self, err);

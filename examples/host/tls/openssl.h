@@ -34,7 +34,7 @@
     X(SSL_CTX_use_PrivateKey) X(SSL_CTX_use_certificate) X(SSL_ctrl) X(SSL_do_handshake) \
     X(SSL_free) X(SSL_get0_param) X(SSL_get0_peer_certificate) X(SSL_get_error) \
     X(SSL_get_verify_result) X(SSL_new) X(SSL_read_ex) X(SSL_set_accept_state) X(SSL_set_bio) \
-    X(SSL_set_connect_state) X(SSL_set_default_read_buffer_len) X(SSL_shutdown) X(SSL_write_ex) \
+    X(SSL_set_connect_state) X(SSL_shutdown) X(SSL_write_ex) \
     X(TLS_client_method) X(TLS_server_method) X(X509_NAME_ENTRY_get_data) \
     X(X509_NAME_ENTRY_get_object) X(X509_NAME_ENTRY_set) X(X509_NAME_entry_count) \
     X(X509_NAME_get_entry) X(X509_STORE_add_cert) X(X509_VERIFY_PARAM_set1_host) \

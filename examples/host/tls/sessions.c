@@ -8,8 +8,6 @@
 #include "wire.h"
 
 #define HANDSHAKE_READS_PER_TURN 4
-/* Held only while it has bytes in it. */
-#define READ_BUFFER_BYTES (96 << 10)
 
 typedef struct known_side {
     struct known_side *next;
@@ -31,7 +29,8 @@ struct repl__tls_session {
     const known_side *known;
     SSL *ssl;
     repl__wire wire;
-    bool is_sound; /* The handshake is complete, and nothing has failed since. */
+    bool is_sound;           /* The handshake is complete, and nothing has failed since. */
+    repl_error read_failure; /* Told after the bytes that came before it. */
 };
 
 static int start(repl__tls **tls, repl__loop *loop, repl_error *err)
@@ -256,8 +255,6 @@ static int handshake(repl__tls_session *session, repl_error *err)
     int rc = ossl.SSL_do_handshake(session->ssl) == 1 ? 0 : explain(session, err);
     repl__wire_flush(&session->wire);
     session->is_sound = !rc;
-    if (!rc)
-        ossl.SSL_set_default_read_buffer_len(session->ssl, READ_BUFFER_BYTES);
     return rc;
 }
 
@@ -286,11 +283,17 @@ static int read_plain(repl__tls_session *session, uint8_t *room, size_t capacity
 {
     ossl.ERR_clear_error();
     session->wire.reads_left = *reads_left;
-    int rc = ossl.SSL_read_ex(session->ssl, room, capacity, length) ? 0 : explain(session, err);
+    int rc = session->read_failure.code;
+    *length = 0;
+    for (size_t got = 0; !rc && *length < capacity; *length += rc ? 0 : got)
+        if (!ossl.SSL_read_ex(session->ssl, room + *length, capacity - *length, &got))
+            rc = explain(session, &session->read_failure);
     *reads_left = session->wire.reads_left;
     if (session->tls->gathered.length)
         repl__wire_flush(&session->wire);
-    return rc;
+    if (*length || rc == REPL_EAGAIN)
+        return *length ? 0 : rc;
+    return host_fail(err, rc, "%s", session->read_failure.message);
 }
 
 static int send_output(repl__tls_session *session, repl_output *output, repl_error *err)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define READ_BYTES (96 << 10)
+
 /* Returns how many bytes are done with. After a failure that is all of them. */
 static size_t send_some(repl__wire *wire, const uint8_t *bytes, size_t length)
 {
@@ -16,8 +18,7 @@ static size_t send_some(repl__wire *wire, const uint8_t *bytes, size_t length)
 void repl__wire_release(repl__wire *wire)
 {
     free(wire->unsent);
-    wire->unsent = NULL;
-    wire->unsent_start = wire->unsent_end = 0;
+    free(wire->unread);
 }
 
 static void keep_unsent(repl__wire *wire, const uint8_t *bytes, size_t length)
@@ -37,8 +38,11 @@ void repl__wire_flush(repl__wire *wire)
     if (wire->unsent) {
         wire->unsent_start += send_some(wire, wire->unsent + wire->unsent_start,
                                         wire->unsent_end - wire->unsent_start);
-        if (wire->unsent_start == wire->unsent_end)
-            repl__wire_release(wire);
+        if (wire->unsent_start == wire->unsent_end) {
+            free(wire->unsent);
+            wire->unsent = NULL;
+            wire->unsent_start = wire->unsent_end = 0;
+        }
     }
     repl__wire_buffer *gathered = wire->gathered;
     size_t done =
@@ -69,23 +73,45 @@ static int read_greeting(repl__wire *wire, char *room, size_t capacity)
     return (int)length;
 }
 
+static void read_socket(repl__wire *wire)
+{
+    uint8_t *bytes = malloc(READ_BYTES);
+    ssize_t length = bytes ? recv(wire->fd, bytes, READ_BYTES, 0) : -1;
+    /* A short read has emptied the socket. */
+    wire->reads_left = length < READ_BYTES ? 0 : wire->reads_left - 1;
+    if (length < 0 && errno != EAGAIN && errno != EINTR)
+        wire->read_errno = errno;
+    wire->has_ended = length == 0;
+    if (length <= 0) {
+        free(bytes);
+        return;
+    }
+    wire->unread = bytes;
+    wire->unread_start = 0;
+    wire->unread_end = (size_t)length;
+}
+
 static int read_bytes(BIO *bio, char *room, int capacity)
 {
     repl__wire *wire = ossl.BIO_get_data(bio);
     ossl.BIO_clear_retry_flags(bio);
     if (wire->greeting_left)
         return read_greeting(wire, room, (size_t)capacity);
-    ssize_t length = -1;
-    if (wire->reads_left > 0) {
-        length = recv(wire->fd, room, (size_t)capacity, 0);
-        /* A short read has emptied the socket. */
-        wire->reads_left = length < capacity ? 0 : wire->reads_left - 1;
-        if (length < 0 && errno != EAGAIN && errno != EINTR)
-            wire->read_errno = errno;
-        wire->has_ended = length == 0;
+    if (!wire->unread && wire->reads_left > 0)
+        read_socket(wire);
+    if (!wire->unread) {
+        if (!wire->read_errno && !wire->has_ended)
+            ossl.BIO_set_retry_read(bio);
+        return wire->has_ended ? 0 : -1;
     }
-    if (length < 0 && !wire->read_errno)
-        ossl.BIO_set_retry_read(bio);
+    size_t left = wire->unread_end - wire->unread_start;
+    size_t length = (size_t)capacity < left ? (size_t)capacity : left;
+    memcpy(room, wire->unread + wire->unread_start, length);
+    wire->unread_start += length;
+    if (length == left) {
+        free(wire->unread);
+        wire->unread = NULL;
+    }
     return (int)length;
 }
 

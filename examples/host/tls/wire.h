@@ -1,5 +1,8 @@
 /* The BIO between a session and its socket. OpenSSL would make a system call for each record of
- * 16 KB; this one gathers them. It takes every write, so OpenSSL never has to repeat one. */
+ * 16 KB; this one gathers them. It takes every write, so OpenSSL never has to repeat one.
+ *
+ * It also reads ahead. OpenSSL's own read-ahead moves all that it holds for each record, and
+ * librdkafka sends a record for each message. */
 #ifndef HOST_TLS_WIRE_H
 #define HOST_TLS_WIRE_H
 
@@ -23,6 +26,8 @@ typedef struct repl__wire {
     size_t unsent_start, unsent_end;
     uint8_t greeting[TLS_GREETING_BYTES]; /* Its last greeting_left bytes are read first. */
     size_t greeting_left;
+    uint8_t *unread; /* What OpenSSL has not asked for yet, or NULL. */
+    size_t unread_start, unread_end;
     int reads_left;
     int read_errno, send_errno;
     bool has_ended;
