@@ -17,6 +17,8 @@ typedef struct coordinator {
     repl__peers *peers;
     repl__call call;
     repl__link waiting, asked;
+    int64_t broker_epoch; /* When it was last asked. */
+    bool is_too_old;      /* In that epoch. */
 } coordinator;
 
 struct repl__txn_additions {
@@ -176,6 +178,7 @@ static void answer_all(coordinator *self, const repl__add_partitions_response *r
  * partitions themselves, and as in Kafka their word is taken for it. */
 static void answer_unasked(coordinator *self)
 {
+    self->is_too_old = true;
     for (repl__link *link;
          (link = repl__list_pop(&self->asked)) || (link = repl__list_pop(&self->waiting));) {
         pending_addition *item = addition_of(link);
@@ -247,11 +250,22 @@ static int16_t error_for_producer(const pending_addition *item, int16_t kafka_co
     }
 }
 
+static bool is_known_too_old(const repl__broker *broker, coordinator *target)
+{
+    repl_meta_broker registered = {.size = sizeof registered};
+    if (broker->image && !repl_meta_image_broker(broker->image, target->broker_id, &registered))
+        target->is_too_old &= registered.epoch == target->broker_epoch;
+    target->broker_epoch = registered.epoch;
+    return target->is_too_old;
+}
+
 static bool ask(repl__broker *broker, pending_addition *item)
 {
     const repl__broker_metadata *host =
         repl__coordinator_of(broker, REPL__COORDINATOR_TRANSACTION, item->transactional_id);
     coordinator *target = host ? coordinator_at(broker, host->id) : NULL;
+    if (target && is_known_too_old(broker, target))
+        return item->verify_only || refuse(item->op, KAFKA_UNSUPPORTED_VERSION);
     if (!target || item->asks++ == MOST_ASKS ||
         repl__peers_send(&broker->peers, host->id, &target->call, NULL))
         return refuse(item->op, KAFKA_NOT_ENOUGH_REPLICAS);

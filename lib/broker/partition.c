@@ -214,10 +214,26 @@ int repl__check_throttled_replicas(const repl_engine *engine, repl__setting_id l
     return 0;
 }
 
+/* A leader of Kafka 3.4 holds its watermark back for any follower that has lately caught up, even
+ * one that is on its way out. So, like Kafka's, a stopping broker fetches only where it is in sync.
+ */
+static bool has_left(const repl__broker *broker, const repl__assignment *assignment)
+{
+    if (repl__broker_has_own_defaults(broker) || !broker->lifecycle ||
+        repl__lifecycle_state(broker->lifecycle) < REPL__BROKER_STOPPING)
+        return false;
+    for (size_t i = 0; i < assignment->isr_count; i++)
+        if (assignment->isr[i] == broker->id)
+            return false;
+    return assignment->role == REPL__ROLE_FOLLOWER;
+}
+
 static int assign_replica(const repl__partition *partition, repl_error *err)
 {
     const repl_engine *engine = partition->topic->broker->engine;
     repl__assignment assignment = partition->assignment;
+    if (has_left(partition->topic->broker, &assignment))
+        assignment.leader_id = -1;
     assignment.leader_throttled |= repl__partition_is_listed(
         partition, repl__setting_text(engine, REPL__LEADER_THROTTLED_REPLICAS));
     assignment.follower_throttled |= repl__partition_is_listed(

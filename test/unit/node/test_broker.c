@@ -179,6 +179,21 @@ TEST(the_limits_on_a_records_time_are_those_of_the_clusters_release)
     kraft_finish(&k);
 }
 
+TEST_LOOP(a_stopping_broker_fetches_only_where_it_is_in_sync, 2)
+{
+    start_with_records();
+    puppet *leader = puppet_new(k.r->n, k.r->clients, 2);
+    kraft_commit(&k, "REGISTER_BROKER broker_id=2 fenced=0 end_points.0.name=PLAINTEXT "
+                     "end_points.0.host=java end_points.0.port=2");
+    OK(repl_node_stop(k.broker->node, ERR));
+    kraft_commit(&k, _i ? CHANGE_T0 "leader=2 isr=[1,2]" : CHANGE_T0 "leader=2 isr=[2]");
+    net_advance(k.r->n, 1000);
+    ck_assert_uint_eq(leader->connections_so_far, _i);
+    ck_assert_int_eq(site_partition(k.broker, "t").leader, 2);
+    puppet_free(leader);
+    kraft_finish(&k);
+}
+
 static int judge_change(const char *broker, const char *name)
 {
     repl__alterable_config change = {repl__span_of(name), REPL__CONFIG_SET, repl__span_of("x")};

@@ -110,6 +110,10 @@ TEST_LOOP(a_coordinator_that_verifies_nothing_leaves_it_to_the_producer, 2)
     net_advance(k.r->n, 100);
     ck_assert_int_eq(outcome(version), _i ? KAFKA_UNSUPPORTED_VERSION : KAFKA_NONE);
     ENDS_AT(!_i);
+    size_t connections = coordinator->connections_so_far;
+    send_batch(version, "b", 1, 0);
+    ck_assert_int_eq(outcome(version), _i ? KAFKA_UNSUPPORTED_VERSION : KAFKA_NONE);
+    ck_assert_uint_eq(coordinator->connections_so_far, connections);
     finish();
 }
 
