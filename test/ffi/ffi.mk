@@ -6,8 +6,7 @@ FFI_ENV := CC='$(CC)' CFLAGS='$(FFI_CFLAGS)' CGO_CFLAGS='$(FFI_CFLAGS)' \
 	CARGO_TARGET_DIR=$(CACHE)/cargo
 
 STAGED := $(abspath $(BUILD))/prefix
-STAGED_ENV := PKG_CONFIG_PATH=$(STAGED)/lib/pkgconfig LD_LIBRARY_PATH=$(STAGED)/lib \
-	CARGO_TARGET_DIR=$(CACHE)/cargo
+STAGED_ENV := PKG_CONFIG_PATH=$(STAGED)/lib/pkgconfig LD_LIBRARY_PATH=$(STAGED)/lib
 
 .PHONY: ffi ffi-venv staged
 staged: all manual
@@ -21,5 +20,5 @@ install_python = rm -rf $(1) examples/ffi/python/build && python3 -m venv --with
 ffi-venv: $(VENV)/ready
 	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka
 
-ffi: ffi-venv $(BUILD)/replctl
+ffi: ffi-venv $(BUILD)/replctl $(if $(FULL),staged)
 	$(STAGED_ENV) $(FFI_ENV) $(PYTEST_ENV) $(FFI_VENV)/bin/python -m pytest $(or $(T),test/ffi)

@@ -25,3 +25,14 @@ def test_rust(tmp_path: Path) -> None:
     project = copy_project("rust", "Cargo.toml", tmp_path)
     command = ["cargo", "test", "-q", "--locked", "-p", "librepl", "-p", "user"]
     subprocess.run(command, cwd=project, check=True, timeout=BUILD_SECONDS)
+
+
+def test_go(tmp_path: Path, full: bool) -> None:
+    uncovered = {path.parent for path in ROOT.glob("lib/**/*.c")}
+    uncovered -= {path.parent for path in ROOT.glob("lib/**/cgo.go")}
+    assert not uncovered, "each needs a cgo.go, and an import in examples/ffi/go/library.go"
+
+    project = copy_project("go", "go.mod", tmp_path)
+    for tags in ("", "librepl_installed") if full else ("",):
+        command = ["go", "test", "-count=1", f"-tags={tags}", ".", "librepl/examples/ffi/go"]
+        subprocess.run(command, cwd=project, check=True, timeout=BUILD_SECONDS)

@@ -8,7 +8,7 @@ SINCE ?= HEAD
 
 SHELL_FILES = $(shell grep -rlE '^\#!(/usr)?/bin/(env )?(ba)?sh' .ci examples test)
 JAVA_FILES = $(shell find test -name '*.java')
-GO_MODULES = $(dir $(shell find test examples -name go.mod))
+GO_MODULES = examples/ffi/go $(dir $(shell find test -name go.mod))
 
 .PHONY: lint lint-c lint-layers lint-headers lint-python lint-shell lint-java lint-go lint-rust
 .PHONY: lint-changed format format-changed
@@ -35,9 +35,11 @@ lint-shell:
 lint-java:
 	checkstyle -c test/lint/checkstyle.xml $(JAVA_FILES)
 
+# With the tag, Go takes the library that is already built.
 lint-go: staged
+	test -z "$$(gofmt -l *.go examples lib test 2>&1)"
 	@set -e; for module in $(GO_MODULES); do (set -x; cd $$module; \
-		test -z "$$(gofmt -l . 2>&1)"; $(STAGED_ENV) go vet ./...); done
+		$(STAGED_ENV) go vet -tags librepl_installed ./...); done
 
 lint-c: $(call tidy_stamps,$(C_FILES))
 	clang-format --dry-run --Werror $(C_FILES)

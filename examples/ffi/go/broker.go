@@ -1,0 +1,115 @@
+package librepl
+
+// #include "runner.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+)
+
+// ErrUndecided means that an append may be committed, now or later.
+var ErrUndecided = errors.New("librepl: the outcome is unknown")
+
+// Broker is a Kafka broker on threads of its own, by default on a free port of 127.0.0.1.
+//
+// Its settings are those of repld. "repl.topics" lists topics to create, as NAME:PARTITIONS.
+// Keep it reachable while it should serve, as a deferred Close does.
+type Broker struct {
+	engine  *engine
+	address string
+}
+
+// StartBroker starts an empty one for a test, whose data goes when it is closed. A new consumer
+// group does not wait for further members.
+func StartBroker(settings Settings) (*Broker, error) {
+	path, err := os.MkdirTemp("", "librepl-")
+	if err != nil {
+		return nil, err
+	}
+	all := Settings{"group.initial.rebalance.delay.ms": "0"}
+	maps.Copy(all, settings)
+	broker, err := OpenBroker(context.Background(), path, all)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(path))
+	}
+	broker.engine.cleanUp = func() error { return os.RemoveAll(path) }
+	return broker, nil
+}
+
+// OpenBroker recovers or creates a data directory, and returns once it is served. The context
+// limits only that wait.
+func OpenBroker(ctx context.Context, path string, settings Settings) (*Broker, error) {
+	engine, err := newEngine(C.REPL_RUNNER_SERVER, settings)
+	if err != nil {
+		return nil, err
+	}
+	host := C.repl_runner_host(engine.runner)
+	err = engine.callWith(path, func(path *C.char, e *C.repl_error) C.int {
+		return C.repl_host_open_node(host, path, nil, e)
+	})
+	if err != nil {
+		return nil, engine.fail(err)
+	}
+	err = engine.repeat(ctx, errAgain, func() error {
+		return engine.call(func(e *C.repl_error) C.int {
+			return C.repl_runner_node_status(engine.runner, e)
+		})
+	})
+	if err != nil {
+		return nil, errors.Join(engine.close(), err)
+	}
+	return &Broker{engine, C.GoString(C.repl_host_address(host, nil))}, nil
+}
+
+// Address is HOST:PORT, for a client's list of seed brokers.
+func (b *Broker) Address() string { return b.address }
+
+// Close stops it in order, and returns the fault that stopped it, if any.
+func (b *Broker) Close() error { return b.engine.close() }
+
+func (b *Broker) node() *C.repl_node { return C.repl_host_node(C.repl_runner_host(b.engine.runner)) }
+
+// Append returns the first record's offset once all are committed, as for a producer with
+// acks=all. After an error other than ErrUndecided, none is committed.
+func (b *Broker) Append(ctx context.Context, topic string, partition int32, records ...Record) (int64, error) {
+	if len(records) == 0 {
+		return -1, invalid("there is no record to append")
+	}
+	var commit *C.repl_commit
+	err := withRecords(records, func(native []C.repl_record) error {
+		return b.engine.repeat(ctx, errAgain, func() error {
+			return b.engine.callWith(topic, func(topic *C.char, e *C.repl_error) C.int {
+				count := C.size_t(len(native))
+				return C.repl_node_append(b.node(), topic, C.int32_t(partition), &native[0], count, nil, &commit, e)
+			})
+		})
+	})
+	if err != nil {
+		return -1, err
+	}
+	defer b.engine.locked(func() error {
+		C.repl_commit_free(commit)
+		return nil
+	})
+	info := C.repl_append_info{size: C.sizeof_repl_append_info, first_offset: -1}
+	err = b.engine.repeat(ctx, errAgain, func() error {
+		return b.engine.call(func(e *C.repl_error) C.int { return C.repl_commit_status(commit, &info, e) })
+	})
+	if err != nil && !errors.Is(err, ErrRejected) {
+		err = fmt.Errorf("%w: %w", ErrUndecided, err)
+	}
+	return int64(info.first_offset), err
+}
+
+// Reader returns a reader of a partition's committed records, at an offset, Earliest or Latest.
+func (b *Broker) Reader(ctx context.Context, topic string, partition int32, offset int64) (*Reader, error) {
+	return newReader(ctx, b.engine, func(out **C.repl_log_reader) error {
+		return b.engine.callWith(topic, func(topic *C.char, e *C.repl_error) C.int {
+			return C.repl_node_read(b.node(), topic, C.int32_t(partition), C.int64_t(offset), out, e)
+		})
+	})
+}

@@ -1,3 +1,0 @@
-module librepl/example
-
-go 1.19

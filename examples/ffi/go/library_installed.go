@@ -1,0 +1,7 @@
+//go:build librepl_installed
+
+package librepl
+
+// #cgo pkg-config: librepl-host librepl
+import "C"
+import _ "librepl/examples/ffi/runner"
