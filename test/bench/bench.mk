@@ -10,3 +10,10 @@ $(BUILD)/bench/traffic: $(call objects_of,test/bench/traffic.c test/bench/bench.
 $(BUILD)/bench/hang.so: test/bench/hang.c
 	@mkdir -p $(@D)
 	$(call say,CC) $(CC) $(TEST_FLAGS) -shared -fPIC -o $@ $<
+
+# The wheel compiles the library again, so it is built only for the part that measures it.
+bench bench-report: $(if $(filter python,$(or $(PARTS),python)),$(BUILD)/bench/venv/ready)
+$(BUILD)/bench/venv/ready: $(BUILD)/librepl-ffi.so $(wildcard examples/ffi/python/librepl/*.py) \
+		| $(VENV)/ready
+	$(call install_python,$(@D),CC='$(CC)' CFLAGS='$(CFLAGS)')
+	@touch $@

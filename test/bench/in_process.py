@@ -81,3 +81,8 @@ def measure_s3(home: Path, figures: Figures) -> None:
     server = Seaweed(home)
     server.make_bucket("bench")
     run_program("tier", home, figures, {**server.env, "BENCH_TIER_URL": "s3://bench"})
+
+
+def measure_python(home: Path, figures: Figures) -> None:
+    command = [str(BUILD / "bench/venv/bin/python"), "-m", "bench.python_package", str(home)]
+    figures.extend(Figure(*fields) for fields in json.loads(subprocess.check_output(command)))

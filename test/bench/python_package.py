@@ -1,4 +1,4 @@
-"""The Python package beside the sqlite3 module. It runs under the interpreter that has the wheel."""
+"""The Python package beside the sqlite3 module, run by the interpreter that has the wheel."""
 
 from __future__ import annotations
 

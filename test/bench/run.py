@@ -18,7 +18,7 @@ from pathlib import Path
 from bench import admin, backup, coordinator, one_server, produce, report
 from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
-from bench.in_process import measure_s3, run_program
+from bench.in_process import measure_python, measure_s3, run_program
 from bench.jvm import JAVA, end_java, java_version
 from bench.replication import measure_replication
 from bench.tls import measure_tls
@@ -28,6 +28,7 @@ from harness.tools import BUILD
 PROGRAMS = ("crc", "fetch", "append", "read", "recovery", "meta", "tier", "scale")
 PARTS: dict[str, Callable[[Path, Figures], None]] = {
     **{name: partial(run_program, name) for name in PROGRAMS},
+    "python": measure_python,
     "produce": produce.measure_produce,
     "replicated": produce.measure_replicated,
     "restart": produce.measure_restart,

@@ -104,6 +104,8 @@ ROWS = [
     Row("Allocations in steady appends", "allocations in steady appends", {}, ceiling=0),
     Row("Read 100-byte records in order", "read in order", {"SQLite": 1.5}),
     Row("Read them at random", "read at random", {"SQLite": 0.5}),
+    Row("Read them in order from Python", "Python read in order", {"sqlite3": 1}),
+    Row("Start librepl.Broker()", "Python broker start", {}, ceiling=50),
     Row("Two readers in turn", "read, two readers", {"one position": 1 / 2}),
     Row("Two offsets in turn, with no reader", "read, two offsets", {"one position": 1 / 2}),
     idle_fetch("100", None),

@@ -8,7 +8,7 @@ FFI_ENV := CC='$(CC)' CFLAGS='$(FFI_CFLAGS)' CGO_CFLAGS='$(FFI_CFLAGS)' \
 STAGED := $(abspath $(BUILD))/prefix
 STAGED_ENV := PKG_CONFIG_PATH=$(STAGED)/lib/pkgconfig LD_LIBRARY_PATH=$(STAGED)/lib
 
-.PHONY: ffi ffi-venv staged
+.PHONY: ffi ffi-python ffi-packages staged
 staged: all manual
 	@$(MAKE) -s install PREFIX=$(STAGED) DESTDIR=
 
@@ -17,8 +17,11 @@ install_python = rm -rf $(1) examples/ffi/python/build && python3 -m venv --with
 	$(2) $(VENV)/bin/pip --python $(1)/bin/python install -q --no-compile \
 	-c test/requirements.txt ./examples/ffi/python
 
-ffi-venv: $(VENV)/ready
-	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka
+ffi: ffi-python ffi-packages
 
-ffi: ffi-venv $(BUILD)/replctl $(if $(FULL),staged)
-	$(STAGED_ENV) $(FFI_ENV) $(PYTEST_ENV) $(FFI_VENV)/bin/python -m pytest $(or $(T),test/ffi)
+ffi-python: $(VENV)/ready $(BUILD)/replctl
+	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka
+	$(PYTEST_ENV) $(FFI_VENV)/bin/python -m pytest test/ffi/test_python*.py
+
+ffi-packages: $(VENV)/ready $(if $(FULL),staged)
+	$(STAGED_ENV) $(FFI_ENV) $(PYTEST_ENV) $(VENV)/bin/python -m pytest test/ffi/test_packages.py

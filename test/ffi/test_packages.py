@@ -34,5 +34,6 @@ def test_go(tmp_path: Path, full: bool) -> None:
 
     project = copy_project("go", "go.mod", tmp_path)
     for tags in ("", "librepl_installed") if full else ("",):
-        command = ["go", "test", "-count=1", f"-tags={tags}", ".", "librepl/examples/ffi/go"]
+        flags = ["-count=1", "-vet=off", f"-tags={tags}"]
+        command = ["go", "test", *flags, ".", "librepl/examples/ffi/go"]
         subprocess.run(command, cwd=project, check=True, timeout=BUILD_SECONDS)

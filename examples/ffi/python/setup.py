@@ -34,9 +34,11 @@ def build_library(package: Path) -> None:
         for name in ("Makefile", "examples", "include", "lib", "test"):
             Path(scratch, name).symlink_to(ROOT / name)
         environment = {"CFLAGS": "-O2", **os.environ, "MAKEFLAGS": f"-j{os.cpu_count() or 1}"}
-        goal = ["BUILD=build", "build/librepl-ffi.so"]
-        subprocess.run(["make", "-s", *goal], cwd=scratch, env=environment, check=True)
-        shutil.copy(Path(scratch, goal[1]), package)
+        # The user's environment may have these names for another purpose.
+        plain = ["BUILD=build", "COVERAGE=", "SAN=", "STATIC=", "TSAN="]
+        goal = "build/librepl-ffi.so"
+        subprocess.run(["make", "-s", *plain, goal], cwd=scratch, env=environment, check=True)
+        shutil.copy(Path(scratch, goal), package)
 
 
 class BuildWithLibrary(build_py):

@@ -38,12 +38,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let given = env::var("CFLAGS").unwrap_or_default();
     let status = Command::new("make")
-        .args([
-            "-s",
-            "BUILD=build",
-            "build/librepl-ffi.a",
-            "build/librepl-ffi.libs",
-        ])
+        // The user's environment may have these names for another purpose.
+        .args(["BUILD=build", "COVERAGE=", "SAN=", "STATIC=", "TSAN="])
+        .args(["-s", "build/librepl-ffi.a", "build/librepl-ffi.libs"])
         .current_dir(&out)
         .env("CFLAGS", format!("-O{level} {debug} {given}"))
         .env("MAKEFLAGS", env::var("CARGO_MAKEFLAGS")?)

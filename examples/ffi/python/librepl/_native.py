@@ -10,7 +10,9 @@ from ._declarations import ffi as ffi
 StrPath = str | os.PathLike[str]
 Settings = Mapping[str, object]
 
-lib: Any = ffi.dlopen(os.path.join(os.path.dirname(__file__), "librepl-ffi.so"))
+# It stays loaded, since its threads and destructors may outlast this module at the exit.
+_PATH = os.path.join(os.path.dirname(__file__), "librepl-ffi.so")
+lib: Any = ffi.dlopen(_PATH, os.RTLD_NOW | os.RTLD_NODELETE)
 
 _ERRORS: dict[int, type[errors.Error]] = {
     lib.REPL_ECORRUPT: errors.Corrupt,
