@@ -1,7 +1,8 @@
 /* An admin client that asks any node, one request at a time. It creates, grows, configures, fills
  * and deletes a few topics of its own, whose names it uses again. Where there are elections it also
- * holds some, and moves replicas, also those of TOPIC. A request that got no answer may take effect
- * at any later time, so the checks keep to what an answer has promised. */
+ * holds some, and moves replicas, also those of TOPIC and of the coordinators. A request that got
+ * no answer may take effect at any later time, so the checks keep to what an answer has promised.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -230,6 +231,11 @@ static const action *choose(sim *s)
         all.is_unclean = s->allows_unclean && s->partitions[all.number].leader < 0;
         choose_replicas(s, REPLICAS);
         return all.is_unclean || sim_one_in(s, 2) ? &elect : &reassign;
+    }
+    if (has_elections && sim_one_in(s, 3)) {
+        all.name = sim_one_in(s, 2) ? OFFSETS_TOPIC : TXN_TOPIC;
+        choose_replicas(s, REPLICAS);
+        return sim_one_in(s, 2) ? &elect : &reassign;
     }
     if (repl__uuid_is_zero(&t->id))
         return &create;

@@ -9,12 +9,15 @@ static struct {
     /* For each partition, the nodes that have not been in its ISR since they crashed, and those of
      * them that lost writes. */
     uint32_t crashed[PARTITIONS], lost_writes[PARTITIONS];
+    uint32_t ever_crashed; /* These two are for the other topics. */
+    bool ever_lost_writes;
 } all;
 
 static void open_brokers(sim *s)
 {
     memset(&all, 0, sizeof all);
     s->node_count = s->member_count = REPLICAS + (int)sim_random(s, MOST_NODES - REPLICAS + 1);
+    s->replication_factor = REPLICAS;
     s->controller = &s->nodes[0];
 }
 
@@ -118,6 +121,10 @@ static void end(node *n, ending how)
         if (all.lost_writes[partition] && __builtin_popcount(all.crashed[partition]) > 1)
             history_void(s, partition);
     }
+    all.ever_crashed |= how == STOPPED_IN_ORDER ? 0 : 1U << n->id;
+    all.ever_lost_writes |= how == LOST_POWER && !s->commits_durably;
+    if (all.ever_lost_writes && __builtin_popcount(all.ever_crashed) > 1)
+        history_void(s, OTHER_TOPICS);
 }
 
 const topology brokers_topology = {

@@ -12,6 +12,16 @@ setting cluster_settings[] = {
     {"leader.imbalance.check.interval.seconds", "4"},
     {"metadata.log.segment.bytes", "2048"},
     {"metadata.log.max.record.bytes.between.snapshots", "3000"},
+    {"offsets.topic.num.partitions", "1"},
+    {"offsets.commit.timeout.ms", "700"},
+    {"transaction.state.log.num.partitions", "1"},
+    {"group.min.session.timeout.ms", "1000"},
+    {"group.initial.rebalance.delay.ms", "100"},
+    {"group.consumer.min.session.timeout.ms", "1000"},
+    {"group.consumer.session.timeout.ms", "1500"},
+    {"group.consumer.min.heartbeat.interval.ms", "100"},
+    {"group.consumer.heartbeat.interval.ms", "200"},
+    {"group.consumer.assignment.interval.ms", "200"},
     {NULL, NULL},
 };
 
@@ -108,6 +118,23 @@ void cluster_observe(sim *s)
                 view->may_move = view->seen = false;
         }
     }
+}
+
+static int keep_in_sync(void *user, const repl_meta_partition *state)
+{
+    *(uint32_t *)user &= set_of(state->isr, state->isr_count);
+    return 0;
+}
+
+uint32_t cluster_in_every_isr(const repl_meta_image *image)
+{
+    static const char *const names[] = {LEDGER, OFFSETS_TOPIC, TXN_TOPIC};
+    uint32_t set = UINT32_MAX;
+    repl_meta_topic topic = {.size = sizeof topic};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (!repl_meta_image_topic(image, names[i], &topic))
+            OK(repl_meta_image_partitions(image, &topic.id, keep_in_sync, &set));
+    return set;
 }
 
 typedef struct census {

@@ -16,7 +16,7 @@ typedef struct claim {
 typedef struct history {
     claim claims[PARTITIONS][MOST_OFFSETS];
     int64_t ends[PARTITIONS];
-    bool voided[PARTITIONS];
+    bool voided[OTHER_TOPICS + 1];
 } history;
 
 history *history_new(void)

@@ -19,9 +19,11 @@
 
 static const topology *const topologies[] = {&hosted_topology, &standalone_topology,
                                              &brokers_topology};
-/* Each runs wherever the topology offers what it needs. */
-static const workload *const workloads[] = {&producers_workload, &readers_workload, &admin_workload,
-                                            &producer_ids_workload};
+/* Each runs wherever the topology offers what it needs. The last check of the offsets comes after
+ * that of the transactions, which settles their outcomes. */
+static const workload *const workloads[] = {&producers_workload,    &readers_workload,
+                                            &admin_workload,        &producer_ids_workload,
+                                            &transactions_workload, &groups_workload};
 
 /* Shared, because Check runs each seed in a process of its own. */
 static uint64_t *path_counts;
@@ -166,6 +168,7 @@ static void set_up(sim *s, uint64_t seed)
 {
     *s = (sim){.topology = choose_topology(seed), .seed = seed, .random_state = seed};
     s->policy = (policy)sim_random(s, POLICY_COUNT);
+    s->replication_factor = -1;
     s->allows_unclean = sim_one_in(s, 4);
     s->commits_durably = sim_one_in(s, 2);
     for (int32_t partition = 0; partition < PARTITIONS; partition++)

@@ -1,18 +1,16 @@
-"""Plants bugs in a copy of the tree, one at a time, and shows which check catches each.
+"""Plants bugs in a copy of one file at a time, and shows which check catches each.
 
-With an argument, it plants only those whose name contains it, or whose topology it is.
+`make sim-bugs` runs it, with the build folder as its argument. With a second, it plants only the
+bugs whose name contains that, or whose topology it is.
 """
 
 import re
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-SEEDS_PER_ROUND = 25
 MOST_SEEDS = 1000
 
 
@@ -151,45 +149,64 @@ BUGS = [
         "response->first_id + 1};",
         "brokers",
     ),
+    Bug(
+        "a member gets a partition that another has not given up",
+        "coordinator/group/reconcile.c",
+        "if (repl__consumer_other_holds(member, &item))",
+        "if (false)",
+        "brokers",
+    ),
+    Bug(
+        "a coordinator answers before its record has committed",
+        "coordinator/write.c",
+        "repl__replica_committed_end(self->partition->replica) >= offset",
+        "repl__log_offsets_of(self->partition->log)->end >= offset",
+        "brokers",
+    ),
+    Bug(
+        "a coordinator that loads its log takes every marker for a commit",
+        "coordinator/load.c",
+        "type == REPL__CONTROL_COMMIT, err",
+        "true, err",
+        "brokers",
+    ),
+    Bug(
+        "a marker that could not be sent counts as written",
+        "coordinator/txn/markers.c",
+        "take_result(marker_of(markers->next), KAFKA_NETWORK_EXCEPTION);",
+        "take_result(marker_of(markers->next), KAFKA_NONE);",
+        "brokers",
+    ),
 ]
 
 
-def build(tree: Path) -> Path:
-    subprocess.run(["make", "-s", "build/sim"], cwd=tree, check=True, capture_output=True)
-    return tree / "build/sim"
-
-
 def first_failure(planted: Path, sound: Path, topology: str) -> str | None:
-    """Only seeds that pass without the bug count."""
-    for first in range(1, MOST_SEEDS, SEEDS_PER_ROUND):
-        seeds = {"SEED": str(first), "SEEDS": str(SEEDS_PER_ROUND), "TOPOLOGY": topology}
-        done = subprocess.run([planted], env=seeds, capture_output=True, text=True)
+    """Only a seed that passes without the bug counts."""
+    for seed in range(1, MOST_SEEDS):
+        env = {"SEED": str(seed), "TOPOLOGY": topology, "CK_TIMEOUT_MULTIPLIER": "10"}
+        done = subprocess.run([planted], env=env, capture_output=True, text=True)
         if done.returncode != 0:
-            subprocess.run([sound], env=seeds, capture_output=True, check=True)
-            check = re.search(r"SEED=(\d+) .*?\[(.*?)\]", done.stdout)
-            return f'"{check[2]}", seed {check[1]}' if check else done.stdout.splitlines()[-1]
+            subprocess.run([sound], env=env, capture_output=True, check=True)
+            check = re.search(r"SEED=\d+ .*?\[(.*?)\]", done.stdout)
+            return f'"{check[1] if check else done.stdout.splitlines()[-1]}", seed {seed}'
     return None
 
 
-def main(tree: Path, wanted: str) -> str | None:
-    shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns(".git", "build"))
-    sound = Path(shutil.copy(build(tree), tree / "sound"))
+def main(build: Path, wanted: str = "") -> str | None:
     missed = 0
     for bug in BUGS:
         if wanted not in bug.name and wanted != bug.topology:
             continue
-        source = tree / "lib" / bug.file
-        text = source.read_text()
+        text = (ROOT / "lib" / bug.file).read_text()
         if text.count(bug.right) != 1:
             return f"lib/{bug.file} does not have exactly one {bug.right!r}"
-        source.write_text(text.replace(bug.right, bug.wrong))
-        failure = first_failure(build(tree), sound, bug.topology)
-        source.write_text(text)
+        (build / "planted.c").write_text(text.replace(bug.right, bug.wrong))
+        subprocess.run(["make", "-s", build / "sim-planted"], check=True, close_fds=False)
+        failure = first_failure(build / "sim-planted", build / "sim", bug.topology)
         print(f"{bug.name}: {failure or 'NOT CAUGHT'}", flush=True)
         missed += failure is None
     return f"{missed} bugs were not caught" if missed else None
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch) / "tree", " ".join(sys.argv[1:])))
+    sys.exit(main(Path(sys.argv[1]), " ".join(sys.argv[2:])))

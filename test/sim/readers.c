@@ -51,20 +51,10 @@ static void rewind_all(void)
             seek(reader, partition, 0);
 }
 
-/* Only what retention has taken from some replica may be passed over unseen. */
-static int64_t highest_start(const sim *s, int32_t partition)
-{
-    int64_t highest = 0;
-    for (int i = 0; i < s->node_count; i++)
-        if (s->nodes[i].highest_starts[partition] > highest)
-            highest = s->nodes[i].highest_starts[partition];
-    return highest;
-}
-
 static void check_passed_over(sim *s, int reader, int32_t partition, int64_t end)
 {
     int64_t next_offset = all.next_offsets[reader][partition];
-    int64_t start = highest_start(s, partition);
+    int64_t start = replicas_highest_start(s, partition);
     history_check_gap(s, partition, start > next_offset ? start : next_offset, end, reader == 1,
                       names[reader]);
 }
@@ -140,6 +130,11 @@ static bool have_caught_up(sim *s)
 
 static void check_end(sim *s)
 {
+    /* A node that had yet to hear of the last promotion may have told them of a higher epoch. */
+    if (s->promotions && !history_holds(s, 0)) {
+        close_readers(s);
+        open_readers(s);
+    }
     sim_run_until(s, have_caught_up, "the readers are at the end");
     check_nothing_is_left(s);
     rewind_all();

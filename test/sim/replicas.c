@@ -70,10 +70,18 @@ static bool scan(node *n, int32_t partition, int64_t *offset, record_fn visit, v
     return rc == REPL_EEND;
 }
 
+/* A mirror aborts the transactions that were open before records that it has missed. */
+static bool may_be_own_marker(const node *n, int32_t partition, int64_t offset, record_id id)
+{
+    return n->mode == REPL_NODE_MIRROR && id.number == MARKER_NUMBER &&
+           offset < replicas_highest_start(n->sim, partition);
+}
+
 static void claim(node *n, int32_t partition, int64_t offset, record_id id, void *context)
 {
     (void)context;
-    history_claim(n->sim, partition, offset, id, names[n->id]);
+    if (!may_be_own_marker(n, partition, offset, id))
+        history_claim(n->sim, partition, offset, id, names[n->id]);
 }
 
 static void note_changes(node *n, int32_t partition, const repl_log_info *was,
@@ -212,6 +220,22 @@ void replicas_trace(const sim *s)
     }
 }
 
+int64_t replicas_highest_start(const sim *s, int32_t partition)
+{
+    int64_t highest = 0;
+    for (int i = 0; i < s->node_count; i++)
+        if (s->nodes[i].highest_starts[partition] > highest)
+            highest = s->nodes[i].highest_starts[partition];
+    return highest;
+}
+
+/* A mirror goes on after records that expired before it had copied them. */
+static void check_gap(const node *n, int32_t partition, int64_t from, int64_t to)
+{
+    int64_t start = n->mode == REPL_NODE_MIRROR ? replicas_highest_start(n->sim, partition) : 0;
+    history_check_gap(n->sim, partition, start > from ? start : from, to, false, names[n->id]);
+}
+
 typedef struct comparison {
     record_id *ids; /* By offset, from the replicas before this one. */
     bool *known;
@@ -221,13 +245,15 @@ typedef struct comparison {
 static void compare(node *n, int32_t partition, int64_t offset, record_id id, void *context)
 {
     comparison *c = context;
+    if (may_be_own_marker(n, partition, offset, id))
+        return;
     if (c->known[offset] && memcmp(&c->ids[offset], &id, sizeof id) != 0)
         sim_fail(n->sim, "replicas agree", "node %d differs at offset %lld of partition %d", n->id,
                  (long long)offset, partition);
     c->ids[offset] = id;
     c->known[offset] = true;
     history_claim(n->sim, partition, offset, id, names[n->id]);
-    history_check_gap(n->sim, partition, c->next_offset, offset, false, names[n->id]);
+    check_gap(n, partition, c->next_offset, offset);
     c->next_offset = offset + 1;
 }
 
@@ -235,8 +261,7 @@ static void compare_replica(node *n, int32_t partition, comparison *c)
 {
     int64_t offset = c->next_offset = n->views[partition].info.local_start_offset;
     if (n->views[partition].seen && scan(n, partition, &offset, compare, c))
-        history_check_gap(n->sim, partition, c->next_offset, history_end(n->sim, partition), false,
-                          names[n->id]);
+        check_gap(n, partition, c->next_offset, history_end(n->sim, partition));
 }
 
 void replicas_check_final(sim *s)

@@ -13,6 +13,9 @@
 #define REPLICAS 3
 #define PARTITIONS 2
 #define TOPIC "events"
+#define LEDGER "ledger"
+#define OFFSETS_TOPIC "__consumer_offsets"
+#define TXN_TOPIC "__transaction_state"
 #define FIRST_PORT 9000
 #define CONTROLLER_PORT 9100
 #define STEP_MS 10
@@ -65,7 +68,16 @@
     X(REASSIGNED, "reassignments begun or canceled")                                               \
     X(DELETED, "topics deleted")                                                                   \
     X(UNANSWERED, "admin requests with an unknown outcome")                                        \
-    X(PRODUCER_ID, "producer ids handed out")
+    X(PRODUCER_ID, "producer ids handed out")                                                      \
+    X(CLASSIC_ASSIGNED, "partitions given to classic members")                                     \
+    X(CONSUMER_ASSIGNED, "partitions given under the consumer protocol")                           \
+    X(COORDINATOR_MOVED, "group coordinators moved from a running node")                           \
+    X(OFFSET_COMMITTED, "offsets committed")                                                       \
+    X(COMMIT_REFUSED, "commits refused to former owners")                                          \
+    X(TXN_OFFSET_COMMITTED, "offsets sent in transactions")                                        \
+    X(TXN_1_COMMITTED, "transactions of version 1 committed")                                      \
+    X(TXN_2_COMMITTED, "transactions of version 2 committed")                                      \
+    X(TXN_FENCED, "transactional producers fenced")
 
 typedef enum sim_path {
 #define X(name, text) PATH_##name,
@@ -181,7 +193,8 @@ typedef struct workload {
 } workload;
 
 extern const topology hosted_topology, standalone_topology, brokers_topology;
-extern const workload producers_workload, readers_workload, admin_workload, producer_ids_workload;
+extern const workload producers_workload, readers_workload, admin_workload, producer_ids_workload,
+    transactions_workload, groups_workload;
 
 struct sim {
     const topology *topology;
@@ -193,6 +206,7 @@ struct sim {
     bool calm;            /* The faults have stopped. */
     int node_count;
     int member_count; /* The first nodes are the cluster, and any others are mirrors of it. */
+    int16_t replication_factor; /* For a new topic. -1 leaves it to the controller. */
     node nodes[MOST_NODES];
     world *clients;
     net *net;
@@ -232,6 +246,8 @@ bool node_leads(const node *n, int32_t partition); /* In its own belief. */
 extern setting cluster_settings[];
 const repl_meta_image *cluster_image(const sim *s); /* NULL unless the controller's node serves. */
 void cluster_observe(sim *s);
+uint32_t
+cluster_in_every_isr(const repl_meta_image *image); /* Of OTHER_TOPICS; a bit for each node. */
 bool cluster_has_settled(sim *s);
 bool images_match(const repl_meta_image *a, const repl_meta_image *b); /* Either may be NULL. */
 
@@ -248,7 +264,9 @@ void history_free(struct history *h);
 void history_claim(sim *s, int32_t partition, int64_t offset, record_id id, const char *witness);
 bool history_at(const sim *s, int32_t partition, int64_t offset, record_id *id);
 int64_t history_end(const sim *s, int32_t partition);
-/* After an unclean election or the loss of the last in-sync copy, committed records may go. */
+/* After an unclean election or the loss of the last in-sync copy, committed records may go. These
+ * two also take OTHER_TOPICS, which stands for LEDGER and the coordinators' topics. */
+#define OTHER_TOPICS PARTITIONS
 void history_void(sim *s, int32_t partition);
 bool history_holds(const sim *s, int32_t partition);
 /* Checks that the settings allow the records in [from, to) to be missing. */
@@ -262,6 +280,8 @@ record_id id_of(const sim *s, const repl_record *record);
 /* replicas.c: checks on the nodes' logs. */
 void replicas_watch(node *n);
 void replicas_check_recovery(node *n);
+/* Only what retention has taken from some replica may be passed over unseen. */
+int64_t replicas_highest_start(const sim *s, int32_t partition);
 bool replicas_caught_up(const sim *s);
 void replicas_trace(const sim *s);
 void replicas_check_final(sim *s);

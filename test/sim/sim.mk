@@ -7,11 +7,17 @@ SEEDS ?= $(if $(SEED),1,270)
 sim: $(BUILD)/sim
 	@SEED=$(SEED) SEEDS=$(SEEDS) TRACE=$(TRACE) TOPOLOGY=$(TOPOLOGY) $<
 
-$(BUILD)/sim: EXTRA_LIBS = $(CHECK_LIBS)
-$(BUILD)/sim: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)
+$(BUILD)/sim $(BUILD)/sim-planted: EXTRA_LIBS = $(CHECK_LIBS)
+$(BUILD)/sim $(BUILD)/sim-planted: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)
 	$(link)
 
-# Shows that the simulator's checks can fail.
+# Shows that the simulator's checks can fail. BUG=TEXT plants only those with that in their name.
 .PHONY: sim-bugs
-sim-bugs:
-	WERROR= python3 test/sim/plant.py $(TOPOLOGY)
+sim-bugs: $(BUILD)/sim
+	+@python3 test/sim/plant.py $(BUILD) $(or $(BUG),$(TOPOLOGY))
+
+# The planted file defines all that its sound twin does, so that one stays in the archive.
+$(BUILD)/planted.o: SOURCE_FLAGS = $(LIB_FLAGS)
+$(BUILD)/planted.o: $(BUILD)/planted.c
+	@$(COMPILE) -w -c -o $@ $<
+$(BUILD)/sim-planted: $(BUILD)/planted.o

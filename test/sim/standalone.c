@@ -22,6 +22,7 @@ static struct {
     follower followers[MOST_NODES];
     node *candidate;
     int64_t promotion_ms, leader_seen_ms;
+    uint32_t in_other_isrs; /* When the leader was last seen. */
     bool wants_failover, takes_over, needs_two;
     char servers[128];
 } all;
@@ -38,7 +39,7 @@ static void open_standalone(sim *s)
 
 static bool has_lost_records(const sim *s)
 {
-    for (int32_t partition = 0; partition < PARTITIONS; partition++)
+    for (int32_t partition = 0; partition <= OTHER_TOPICS; partition++)
         if (!history_holds(s, partition))
             return true;
     return false;
@@ -107,6 +108,8 @@ static void accept_promotion(sim *s, node *n)
         /* It may not have heard of an earlier promotion, nor of its epochs. */
         s->partitions[partition].leader_epoch = -1;
     }
+    if (!was_in_sync || !(all.in_other_isrs & 1U << n->id))
+        history_void(s, OTHER_TOPICS);
     all.followers[n->id].has_followed = false;
     s->metadata_kept_ms = all.takes_over ? -1 : f->current_ms;
     s->promotions++;
@@ -190,6 +193,7 @@ static void lost_touch(node *n)
 static void watch_followers(sim *s, const repl_meta_image *image)
 {
     all.leader_seen_ms = s->now_ms;
+    all.in_other_isrs = cluster_in_every_isr(image);
     for (int i = 0; i < s->member_count; i++) {
         const node *n = &s->nodes[i];
         follower *f = &all.followers[i];
@@ -249,7 +253,7 @@ static void end(node *n, ending how)
         all.wants_failover = sim_one_in(s, 2);
 }
 
-/* A mirror may stop for good where its source has lost records, or let them expire first. */
+/* A mirror may stop for good where its source has lost records. */
 static bool has_mirrored(const sim *s, const node *mirror, int32_t partition)
 {
     const repl_log_info *copy = &mirror->views[partition].info;
@@ -258,9 +262,6 @@ static bool has_mirrored(const sim *s, const node *mirror, int32_t partition)
         return true;
     if (node_role(mirror, partition) != REPL_ROLE_FAILED)
         return mirror->views[partition].seen && copy->high_watermark == source->end_offset;
-    for (int i = 0; i < s->member_count; i++)
-        if (s->nodes[i].highest_starts[partition] > copy->end_offset)
-            return true;
     sim_fail(s, "a mirror goes on", "partition %d has stopped at %lld", partition,
              (long long)copy->end_offset);
 }
