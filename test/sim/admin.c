@@ -210,6 +210,7 @@ static void on_response(repl__call *call, const void *response, const repl_error
 static void choose_replicas(sim *s, size_t count)
 {
     int32_t ids[MOST_NODES] = {0, 1, 2, 3, 4};
+    count = REPL__MIN(count, (size_t)s->member_count);
     all.replica_count = sim_one_in(s, 4) ? 0 : count;
     for (size_t i = 0; i < count; i++) {
         size_t pick = i + (size_t)sim_random(s, (uint64_t)s->member_count - i);
@@ -374,6 +375,8 @@ static void check_end(sim *s)
         if (repl__uuid_is_zero(&t->id) || t->is_doomed)
             continue;
         for (const node *n = s->nodes; n < s->nodes + s->member_count; n++) {
+            if (n->is_retired)
+                continue;
             char value[32];
             repl_log *log = NULL;
             OK(repl_node_get_setting(n->handle, t->name, SETTING, value, sizeof value, ERR));

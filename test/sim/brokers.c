@@ -32,7 +32,7 @@ static void prepare(node *n, repl_node_options *options)
                             {"controller.quorum.voters", voters},
                             {NULL, NULL}});
     options->mode = REPL_NODE_BROKER;
-    options->cluster_id = "MkU3OEVBNTcwNTJENDM2Qg";
+    options->cluster_id = CLUSTER_ID;
     options->controller_host = is_controller ? "node" : NULL;
     options->controller_port = is_controller ? CONTROLLER_PORT : 0;
 }

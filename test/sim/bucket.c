@@ -118,7 +118,7 @@ static void remove_object(void *user, repl_tier_request *handle, const char *key
 repl_tier_hooks bucket_hooks(node *n)
 {
     return (repl_tier_hooks){.size = sizeof(repl_tier_hooks),
-                             .flags = n->sim->seed % 2 ? REPL_TIER_HOOKS_IF_ABSENT : 0,
+                             .flags = n->sim->has_if_absent ? REPL_TIER_HOOKS_IF_ABSENT : 0,
                              .user = n,
                              .put_object = put_object,
                              .get_object = get_object,
@@ -148,9 +148,9 @@ static void list(const object *first, const request *r)
     }
 }
 
-static int32_t perform(bucket *b, request *r, size_t *received)
+static int32_t perform(sim *s, request *r, size_t *received)
 {
-    object **slot = &b->objects;
+    object **slot = &s->bucket->objects;
     while (*slot && strcmp((*slot)->key, r->carried->key) < 0)
         slot = &(*slot)->next;
     object *found = *slot && strcmp((*slot)->key, r->carried->key) == 0 ? *slot : NULL;
@@ -170,6 +170,7 @@ static int32_t perform(bucket *b, request *r, size_t *received)
         free_object(found);
     }
     if (r->operation == PUT) {
+        metadata_history_put(s, r->carried->key, r->carried->bytes, r->carried->length);
         r->carried->next = *slot;
         *slot = r->carried;
         r->carried = NULL;
@@ -181,18 +182,20 @@ static int32_t perform(bucket *b, request *r, size_t *received)
 static bool answer(sim *s, request *r)
 {
     repl_tier_request *handle = r->handle;
-    if (handle && !s->calm && sim_one_in(s, 15)) {
-        bool lands = r->operation == PUT && sim_one_in(s, 2);
+    bool is_down = s->now_ms < r->sender->storeless_until_ms;
+    if (handle && !s->calm && (is_down || sim_one_in(s, 15))) {
+        bool lands = r->operation == PUT && sim_one_in(s, is_down ? 8 : 2);
         sim_count(lands ? PATH_LATE_PUT : PATH_STORE_FAULT);
         r->handle = NULL;
-        r->due_ms = s->now_ms + (int64_t)sim_random(s, MOST_LATE_MS);
+        r->due_ms =
+            s->now_ms + (int64_t)sim_random(s, sim_one_in(s, 2) ? MOST_LATE_MS : MOST_DELAY_MS);
         repl_tier_request_complete(
             handle, lands || sim_one_in(s, 2) ? REPL_TIER_RETRY : REPL_TIER_THROTTLED, 0,
             "a fault");
         return !lands;
     }
     size_t received = 0;
-    int32_t result = perform(s->bucket, r, &received);
+    int32_t result = perform(s, r, &received);
     if (handle)
         repl_tier_request_complete(handle, result, received, NULL);
     return true;

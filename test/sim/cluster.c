@@ -88,7 +88,8 @@ static void note_decision(sim *s, const repl_meta_partition *is)
             sim_count(PATH_MOVED);
     }
     /* The end of a reassignment may pass unseen, in the last moment of the controller's node. */
-    for (uint32_t i = 0; is->replica_count > REPLICAS && i < is->replica_count; i++)
+    for (uint32_t i = 0;
+         (is->replica_count > REPLICAS || is->removing_count) && i < is->replica_count; i++)
         s->nodes[is->replicas[i]].views[is->partition].may_move = true;
     *state = (partition_state){.leader = is->leader,
                                .leader_epoch = is->leader_epoch,
@@ -148,7 +149,7 @@ static int64_t committed_end(const node *n, const char *topic, int32_t partition
 {
     repl_log *log = NULL;
     repl_log_info info = {.size = sizeof info};
-    if (repl_store_get(repl_node_store(n->handle), topic, partition, &log, NULL) ||
+    if (n->is_retired || repl_store_get(repl_node_store(n->handle), topic, partition, &log, NULL) ||
         repl_log_describe(log, &info, NULL) || info.high_watermark != info.end_offset)
         return -1;
     return info.end_offset;
@@ -186,13 +187,14 @@ bool cluster_has_settled(sim *s)
     const repl_meta_image *image = cluster_image(s);
     census c = {.sim = s, .topic.size = sizeof c.topic};
     for (int i = 0; i < s->member_count; i++)
-        if (!images_match(image, repl_node_image(s->nodes[i].handle)))
+        if (!s->nodes[i].is_retired &&
+            (!s->nodes[i].handle || !images_match(image, repl_node_image(s->nodes[i].handle))))
             return false;
     for (size_t i = 0; !repl_meta_image_topic_at(image, i, &c.topic); i++)
         if (repl_meta_image_partitions(image, &c.topic.id, find_unsettled, &c))
             return false;
     for (int i = 0; i < s->member_count; i++)
-        if (count_served(&s->nodes[i]) != c.replica_counts[i])
+        if (!s->nodes[i].is_retired && count_served(&s->nodes[i]) != c.replica_counts[i])
             return false;
     return true;
 }

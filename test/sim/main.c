@@ -18,7 +18,7 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static const topology *const topologies[] = {&hosted_topology, &standalone_topology,
-                                             &brokers_topology};
+                                             &brokers_topology, &cluster_topology};
 /* Each runs wherever the topology offers what it needs. The last check of the offsets comes after
  * that of the transactions, which settles their outcomes. */
 static const workload *const workloads[] = {&producers_workload,    &readers_workload,
@@ -169,6 +169,7 @@ static void set_up(sim *s, uint64_t seed)
     *s = (sim){.topology = choose_topology(seed), .seed = seed, .random_state = seed};
     s->policy = (policy)sim_random(s, POLICY_COUNT);
     s->replication_factor = -1;
+    s->has_if_absent = sim_one_in(s, 2);
     s->allows_unclean = sim_one_in(s, 4);
     s->commits_durably = sim_one_in(s, 2);
     for (int32_t partition = 0; partition < PARTITIONS; partition++)
@@ -184,7 +185,9 @@ static void set_up(sim *s, uint64_t seed)
     s->topology->open(s);
     for (int i = 0; i < s->node_count; i++) {
         uint32_t flags = sim_one_in(s, 4) ? 0 : REPL_ENV_HOST_JOBS;
-        s->nodes[i] = (node){.sim = s, .id = i, .w = new_world(s, flags)};
+        s->nodes[i].sim = s;
+        s->nodes[i].id = i;
+        s->nodes[i].w = new_world(s, flags);
         s->nodes[i].w->job_delay_ms = sim_one_in(s, 3) ? 60 : 10;
     }
     for (size_t i = 0; i < COUNT(workloads); i++)

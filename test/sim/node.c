@@ -99,7 +99,7 @@ static void go_down(node *n)
 {
     n->state = NODE_DOWN;
     n->handle = NULL;
-    n->tier = NULL;
+    n->tier = n->cluster_store = NULL;
     n->is_watched = n->has_run = false;
     n->dies_by_ms = 0;
     n->faults_before = memfs_count(n->w->disk)->faults;
@@ -157,6 +157,7 @@ static void finish_stopping(node *n)
     net_cut(s->net, n->w);
     OK(repl_node_close(n->handle, ERR));
     repl_tier_close(n->tier);
+    repl_tier_close(n->cluster_store);
     n->state = NODE_DOWN;
     n->w->job_delay_ms = 0;
     n->w->now_ms += job_delay_ms;

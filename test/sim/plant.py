@@ -177,6 +177,34 @@ BUGS = [
         "take_result(marker_of(markers->next), KAFKA_NONE);",
         "brokers",
     ),
+    Bug(
+        "an entry counts with no listing after its put",
+        "quorum/cluster/writer.c",
+        "rc ? STEP_READ_BACK : STEP_CONFIRM;",
+        "rc ? STEP_READ_BACK : STEP_DONE;",
+        "cluster",
+    ),
+    Bug(
+        "a read-back takes any object for its own entry",
+        "quorum/cluster/writer.c",
+        "memcmp(mark.data, writer->object.data, mark.length) != 0",
+        "false",
+        "cluster",
+    ),
+    Bug(
+        "any mark on a disk passes for that of the last run",
+        "node/cluster.c",
+        "mark == old->mark || mark == old->previous_mark",
+        "old->mark",
+        "cluster",
+    ),
+    Bug(
+        "the last leader is elected although it has lost its disk",
+        "controller/partition_change.c",
+        "!change->decision->decider->policy.fails_over && !target->isr.count",
+        "!target->isr.count",
+        "cluster",
+    ),
 ]
 
 

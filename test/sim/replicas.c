@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sim/sim.h"
+#include "sim/caller.h"
 
 #define READ_BYTES 16384
 
@@ -127,6 +127,18 @@ static void lose_sight(node *n)
     }
 }
 
+/* In its own image, which has it delete the log. */
+static bool has_lost_place(const node *n, int32_t partition)
+{
+    repl_meta_partition state;
+    if (!partition_seen_by(n, TOPIC, partition, &state))
+        return false;
+    for (uint32_t i = 0; i < state.replica_count; i++)
+        if (state.replicas[i] == n->id)
+            return false;
+    return true;
+}
+
 void replicas_watch(node *n)
 {
     if (n->is_watched && !repl_node_store(n->handle))
@@ -140,7 +152,7 @@ void replicas_watch(node *n)
             sim_fail(n->sim, "stays online", "node %d: %s", n->id, test_error.message);
         if (!log || rc || repl_log_describe(log, &info, ERR)) {
             /* A cut may be under way, so the last durable offset no longer binds. */
-            view->seen = view->seen && !log;
+            view->seen = view->seen && !log && !has_lost_place(n, partition);
             continue;
         }
         check_offsets(n, partition, &info);
@@ -187,7 +199,8 @@ void replicas_check_recovery(node *n)
 bool replicas_caught_up(const sim *s)
 {
     for (int i = 0; i < s->node_count; i++)
-        if (s->nodes[i].state != NODE_RUNNING || s->nodes[i].dies_by_ms)
+        if (!s->nodes[i].is_retired &&
+            (s->nodes[i].state != NODE_RUNNING || s->nodes[i].dies_by_ms))
             return false;
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
         const partition_state *state = &s->partitions[partition];

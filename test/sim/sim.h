@@ -16,6 +16,7 @@
 #define LEDGER "ledger"
 #define OFFSETS_TOPIC "__consumer_offsets"
 #define TXN_TOPIC "__transaction_state"
+#define CLUSTER_ID "MkU3OEVBNTcwNTJENDM2Qg"
 #define FIRST_PORT 9000
 #define CONTROLLER_PORT 9100
 #define STEP_MS 10
@@ -77,7 +78,16 @@
     X(TXN_OFFSET_COMMITTED, "offsets sent in transactions")                                        \
     X(TXN_1_COMMITTED, "transactions of version 1 committed")                                      \
     X(TXN_2_COMMITTED, "transactions of version 2 committed")                                      \
-    X(TXN_FENCED, "transactional producers fenced")
+    X(TXN_FENCED, "transactional producers fenced")                                                \
+    X(NEW_CONTROLLER, "controllers replaced through the store")                                    \
+    X(CLEAN_UP, "clean-ups of the store's metadata log")                                           \
+    X(ENTRY_RECREATED, "removed entries created again")                                            \
+    X(STORE_OUTAGE, "outages of the store")                                                        \
+    X(ALL_POWER_CUT, "power cuts of all nodes")                                                    \
+    X(EMPTY_DISK, "starts with a wiped disk")                                                      \
+    X(OLDER_DISK, "starts with an older disk")                                                     \
+    X(LOSS_ACCEPTED, "losses of the last whole replica accepted")                                  \
+    X(NODE_REMOVED, "nodes emptied and removed")
 
 typedef enum sim_path {
 #define X(name, text) PATH_##name,
@@ -134,14 +144,15 @@ typedef struct node {
     uint32_t mode; /* REPL_NODE_*, of its latest start. */
     world *w;
     repl_node *handle;
-    repl_tier *tier;
+    repl_tier *tier, *cluster_store;
     struct learner *learner;
     replica_view views[PARTITIONS];
     int64_t highest_starts[PARTITIONS];
-    int64_t down_until_ms, paused_until_ms, deaf_until_ms;
+    int64_t down_until_ms, paused_until_ms, deaf_until_ms, storeless_until_ms;
     int64_t dies_by_ms; /* While a crash waits for its file call. */
     uint64_t faults_before;
     bool loses_power;
+    bool is_retired; /* It has left the cluster, and stays down. */
     bool was_killed; /* Its last run ended with the power on, and its disk still working. */
     bool has_run;    /* Since its latest start, and it is not down yet. */
     bool is_watched; /* Its logs have been checked since their recovery, and are still open. */
@@ -192,7 +203,7 @@ typedef struct workload {
     void (*close)(sim *s);
 } workload;
 
-extern const topology hosted_topology, standalone_topology, brokers_topology;
+extern const topology hosted_topology, standalone_topology, brokers_topology, cluster_topology;
 extern const workload producers_workload, readers_workload, admin_workload, producer_ids_workload,
     transactions_workload, groups_workload;
 
@@ -203,6 +214,7 @@ struct sim {
     policy policy;
     bool allows_unclean;
     bool commits_durably; /* Then a power cut costs a node no place in an ISR. */
+    bool has_if_absent;   /* The bucket offers put-if-absent. */
     bool calm;            /* The faults have stopped. */
     int node_count;
     int member_count; /* The first nodes are the cluster, and any others are mirrors of it. */
@@ -276,6 +288,11 @@ void history_check_sequences(sim *s, int32_t partition);
 uint32_t key_of(record_id id);
 bool is_aborted(record_id id);
 record_id id_of(const sim *s, const repl_record *record);
+
+/* metadata_history.c: the metadata log that a cluster keeps in the bucket. */
+void metadata_history_open(void);
+void metadata_history_put(sim *s, const char *key, uint8_t *bytes, size_t length); /* Any object. */
+void metadata_history_check(node *n);
 
 /* replicas.c: checks on the nodes' logs. */
 void replicas_watch(node *n);

@@ -450,6 +450,20 @@ void memfs_remove(memfs *fs, const char *path)
         disk_link_durably(at.dir, at.name, NULL);
 }
 
+void memfs_each_file(memfs *fs, const char *path, memfs_file_fn visit, void *context)
+{
+    place at;
+    if (resolve(fs, path, false, &at) || !at.node)
+        return;
+    if (at.node->kind == REPL_FILE_REGULAR)
+        visit(context, path, at.node->bytes, at.node->length);
+    for (size_t i = 0; i < at.node->live.count; i++) {
+        char below[4 * NAME_BYTES];
+        snprintf(below, sizeof below, "%s/%s", path, at.node->live.entries[i].name);
+        memfs_each_file(fs, below, visit, context);
+    }
+}
+
 bool memfs_exists(memfs *fs, const char *path)
 {
     place at;

@@ -52,6 +52,9 @@ uint8_t *memfs_bytes(memfs *fs, const char *path, size_t *length);
 /* Creates or replaces a file, and its parents, durably. */
 void memfs_put(memfs *fs, const char *path, const void *data, size_t length);
 void memfs_remove(memfs *fs, const char *path);
+/* Visits every file in the directory and below it. */
+typedef void (*memfs_file_fn)(void *context, const char *path, const uint8_t *bytes, size_t length);
+void memfs_each_file(memfs *fs, const char *path, memfs_file_fn visit, void *context);
 bool memfs_exists(memfs *fs, const char *path);
 /* The length that the file had at its last sync, or -1 if a power cut could lose the file. */
 int64_t memfs_durable_length(memfs *fs, const char *path);
