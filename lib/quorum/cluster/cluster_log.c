@@ -10,7 +10,8 @@
 #include "quorum/log_service.h"
 #include "record/batch.h"
 
-/* A snapshot is due after this many entries, or more if it is large. */
+/* A snapshot is due after this many entries, or more if it is large, or once they hold
+ * metadata.log.max.record.bytes.between.snapshots. */
 #define LEAST_ENTRIES 256
 #define SNAPSHOT_BYTES_PER_ENTRY 16384
 #define SLOWEST_BYTES_PER_MS 128
@@ -334,10 +335,14 @@ static void clean_if_due(cluster_log *self)
 {
     repl__cluster_cleaner *cleaner = &self->cleaner;
     uint64_t due = REPL__MAX(LEAST_ENTRIES, cleaner->snapshot_bytes / SNAPSHOT_BYTES_PER_ENTRY);
-    if (++self->reader.entry_count >= due && !repl__cluster_is_cleaning(cleaner) &&
+    repl__cluster_reader *reader = &self->reader;
+    reader->entry_bytes += self->writer.object.length;
+    bool is_due = ++reader->entry_count >= due ||
+                  reader->entry_bytes >= (uint64_t)setting(self, REPL__SNAPSHOT_BYTES);
+    if (is_due && !repl__cluster_is_cleaning(cleaner) &&
         repl__loader_provenance(self->base.loader).offset + 1 == self->copy->end_offset &&
         !repl__cluster_clean_begin(cleaner, repl_meta_loader_image(self->base.loader), NULL))
-        self->reader.entry_count = 0;
+        reader->entry_count = reader->entry_bytes = 0;
 }
 
 static int take_office(cluster_log *self, int32_t epoch, repl_error *err)

@@ -77,9 +77,20 @@ static bool raise_floor(repl__cluster_reader *reader)
     bool is_higher = reader->listing.floor.end_offset > reader->floor.end_offset;
     if (is_higher) {
         reader->floor = reader->listing.floor;
-        reader->entry_count = 0;
+        reader->entry_count = reader->entry_bytes = 0;
     }
     return is_higher;
+}
+
+static void count_entries(repl__cluster_reader *reader)
+{
+    const repl__cluster_listing *listing = &reader->listing;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->objects[i].kind == REPL__CLUSTER_ENTRY)
+            bytes += listing->objects[i].length;
+    reader->entry_count = REPL__MAX(reader->entry_count, listing->count);
+    reader->entry_bytes = REPL__MAX(reader->entry_bytes, bytes);
 }
 
 static int64_t entry_at_most(const repl__cluster_reader *reader, int64_t offset)
@@ -107,7 +118,7 @@ static int plan(repl__cluster_reader *reader, repl__metadata_log *copy, repl_err
         return rc;
     (void)raise_floor(reader);
     floor = reader->floor.end_offset;
-    reader->entry_count = REPL__MAX(reader->entry_count, reader->listing.count);
+    count_entries(reader);
     if (floor > copy->end_offset)
         return begin_snapshot(reader, err);
     if (floor && floor == copy->end_offset && copy->ops->last_epoch(copy) != reader->floor.epoch)

@@ -20,7 +20,7 @@ typedef struct repl__cluster_reader {
     /* What the reads so far have found. Whoever writes an entry moves the tip too. */
     repl__cluster_tip tip;
     repl__snapshot_id floor;
-    size_t entry_count; /* Above the floor, roughly. */
+    uint64_t entry_count, entry_bytes; /* Above the floor, roughly. */
     /* Private. */
     const char *cluster_id;
     repl__tier_call call;

@@ -67,6 +67,16 @@ TEST(old_entries_go_and_a_node_that_was_away_starts_from_the_snapshot)
     cluster_close();
 }
 
+TEST(old_entries_go_sooner_if_they_are_large)
+{
+    site *s = cluster_open(1, 1);
+    site_set(s, "metadata.log.max.record.bytes.between.snapshots", "2000");
+    write_entries(s, 100);
+    ck_assert_uint_lt(bucket_count(&cluster.store, ".entry"), 20);
+    ck_assert_uint_lt(bucket_count(&cluster.store, ".floor"), 20);
+    cluster_close();
+}
+
 /* Its put is under way when it falls asleep, and lands after the entry of that name has gone. */
 TEST(a_controller_that_slept_through_a_clean_up_commits_nothing)
 {
