@@ -327,6 +327,11 @@ void repl__meta_generator_count_replay(repl_meta_generator *generator)
     generator->counts_replay = true;
 }
 
+void repl__meta_generator_adopt(repl_meta_generator *generator, int64_t end_offset, int32_t epoch)
+{
+    generator->newest = (repl__snapshot_id){end_offset, epoch};
+}
+
 void repl_meta_generator_close(repl_meta_generator *generator)
 {
     if (!generator)

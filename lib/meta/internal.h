@@ -19,5 +19,7 @@ void repl__meta_loader_notify(repl_meta_loader *loader, repl__task *task);
 /* Makes what the loader has replayed before the first publication count towards the next snapshot.
  * Otherwise a node that never runs for long would write none. */
 void repl__meta_generator_count_replay(repl_meta_generator *generator);
+/* Tells it of a snapshot that was downloaded into its directory, and is durable. */
+void repl__meta_generator_adopt(repl_meta_generator *generator, int64_t end_offset, int32_t epoch);
 
 #endif

@@ -23,6 +23,8 @@ typedef struct repl__log_service {
     /* NULL unless this node leads and has committed in its epoch. Its watermark is the commit. */
     repl_log *log;
     const repl_meta_generator *generator;
+    /* Observers also read a store, where they may find the leader's records before its log does. */
+    bool may_be_overtaken;
     /* Private. */
     repl__link parked;
     repl__tracked_observer *observers;

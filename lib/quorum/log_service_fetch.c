@@ -80,9 +80,12 @@ static bool answer(repl__log_service *service, parked_fetch *fetch, bool is_new)
     const repl__log_offsets *offsets = repl__log_offsets_of(service->log);
     answer->high_watermark = offsets->watermark;
     answer->log_start_offset = offsets->start;
+    const repl__fetch_request *body = fetch->request->body;
+    if (service->may_be_overtaken && fetch->asked->last_fetched_epoch == service->leader.epoch &&
+        fetch->asked->fetch_offset > offsets->end)
+        return body->max_wait_ms <= 0;
     if (!check_position(service, fetch))
         return true;
-    const repl__fetch_request *body = fetch->request->body;
     bool has_state = fetch->request->version >= REPLICA_STATE_SINCE;
     if (is_new)
         repl__log_service_track(service, has_state ? body->replica.id : body->replica_id,

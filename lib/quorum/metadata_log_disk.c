@@ -97,9 +97,12 @@ static int find_snapshot(disk_copy *self, repl_error *err)
 static int reset_log(disk_copy *self, repl_error *err)
 {
     int rc = repl_log_reset(self->log, self->snapshot.end_offset, err);
-    if (!rc)
-        self->step = STEP_LOAD_SNAPSHOT;
-    return rc;
+    if (rc)
+        return rc;
+    /* If this node comes to lead, that snapshot is what it has for the offsets before it. */
+    repl__meta_generator_adopt(self->generator, self->snapshot.end_offset, self->snapshot.epoch);
+    self->step = STEP_LOAD_SNAPSHOT;
+    return 0;
 }
 
 static int load_snapshot(disk_copy *self, repl_error *err)

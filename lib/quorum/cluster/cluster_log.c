@@ -522,6 +522,7 @@ static int open_parts(cluster_log *self, repl_error *err)
     const repl__cluster_log_options *options = &self->options;
     const repl__voter_options *node = &options->node;
     repl__log_service_init(&self->service, self->engine, node);
+    self->service.may_be_overtaken = true;
     repl__cluster_reader_init(&self->reader, options->store, node->cluster_id, &self->work);
     repl__cluster_writer_init(&self->writer, options->store, &self->work);
     repl__cluster_cleaner_init(&self->cleaner, options->store, &self->work);

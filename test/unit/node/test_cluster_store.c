@@ -67,6 +67,38 @@ TEST(old_entries_go_and_a_node_that_was_away_starts_from_the_snapshot)
     cluster_close();
 }
 
+TEST(a_controller_that_began_from_the_stores_snapshot_can_be_followed)
+{
+    site *s = cluster_open(2, 1);
+    member_stop(&s[1]);
+    write_entries(s, 300);
+    member_stop(s);
+    OK(member_start(&s[1]));
+    cluster_pass(SETTLE_MS);
+    OK(member_start(s));
+    cluster_pass(SETTLE_MS);
+    ck_assert_ptr_eq(cluster_controller(), &s[1]);
+    ck_assert_uint_eq(placement_of(&s[1], "t", 0).isr_count, 2);
+    cluster_close();
+}
+
+/* The entry is in the store, but its writer still waits for the listing that confirms it. */
+TEST(a_node_that_has_read_further_than_its_controller_waits_for_it)
+{
+    site *s = cluster_open(1, 1);
+    client_fail(member_client(s), LISTS, "", FAULT_HOLD, FOR_EVER);
+    OK(repl_node_add_topic(s->node, "u", 1, ERR));
+    cluster_pass(100);
+    OK(member_start(site_new(cluster.r, 2)));
+    cluster_pass(1000);
+    OK(member_status(&s[1]));
+    client_mend(member_client(s));
+    ck_assert_uint_eq(client_release(member_client(s)), 1);
+    cluster_pass(SETTLE_MS);
+    ck_assert_uint_eq(placement_of(&s[1], "u", 0).isr_count, 2);
+    cluster_close();
+}
+
 TEST(old_entries_go_sooner_if_they_are_large)
 {
     site *s = cluster_open(1, 1);
