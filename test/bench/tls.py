@@ -26,7 +26,9 @@ from harness.process import PATIENCE_SECONDS, free_port
 from harness.protocol import Client, fill
 from harness.tls import Authority
 
-RECORDS = sized(8, 200) * MB // 110
+SERVED = sized(8, 200) * MB // 110
+# kcat encrypts each message as a TLS record of its own, which is slow at both ends.
+TAKEN = sized(8, 40) * MB // 110
 # Both sides have the first choice of Java and of OpenSSL.
 CIPHER = {"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}
 
@@ -77,7 +79,7 @@ def take(secured: Secured, lines: Path, server: Server) -> float:
     with Client(server.port) as client:
         first = end_offset(client, "taken")
         seconds = server.cpu_seconds_of(lambda: secured.kcat(server, *words))
-        assert first is not None and end_offset(client, "taken") == first + RECORDS
+        assert first is not None and end_offset(client, "taken") == first + TAKEN
     return seconds * GB / (stored_bytes(server, "taken") - before)
 
 
@@ -86,9 +88,9 @@ def measure_tls(home: Path, figures: Figures) -> None:
     for server in secured.servers:
         server.add_topic("taken", 1)
         server.add_topic("served", 1)
-        fill(server.port, "served", batch_of(150), RECORDS // 150)
+        fill(server.port, "served", batch_of(150), SERVED // 150)
     lines = home / "lines"
-    lines.write_text(f"{random.Random(1).randbytes(50).hex()}\n" * RECORDS)
+    lines.write_text(f"{random.Random(1).randbytes(50).hex()}\n" * TAKEN)
     write_back(home)
     for work, run in (("serve", partial(serve, secured)), ("take", partial(take, secured, lines))):
         sides = each(secured.servers, run)
