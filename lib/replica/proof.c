@@ -125,6 +125,19 @@ static void take_match(repl__replica *replica, const uint8_t *own,
     repl__follower_take_records(replica, &rest);
 }
 
+/* A leader that copied a compacted log learned of each epoch at the first batch that was left, so
+ * it takes the gap before that for the epoch before. Records in the gap may thus be a deposed
+ * leader's. The leader has committed past them, so cutting them takes nothing from an in-sync
+ * replica. */
+static bool may_hide_divergence(const repl__replica *replica, const uint8_t *theirs)
+{
+    return replica->role == REPL__ROLE_FOLLOWER && !is_searching(&replica->follow.proof) &&
+           repl__log_setting(replica->log, REPL__CLEANUP_POLICY) & REPL__POLICY_COMPACT &&
+           replica->offsets->watermark < replica->offsets->end &&
+           repl__batch_base_offset(theirs) >= replica->offsets->end &&
+           repl__batch_leader_epoch(theirs) > repl__follower_last_epoch(replica);
+}
+
 /* own stays empty if the log has no batch at or after the offset. */
 static int compare(repl__replica *replica, const uint8_t *theirs, repl__buffer *own,
                    repl__likeness *likeness, repl_error *err)
@@ -167,6 +180,8 @@ void repl__proof_take_records(repl__replica *replica, const repl_fetch_handler_r
         take_match(replica, own.data, result);
     else if (likeness == REPL__BATCHES_DIFFER)
         take_difference(replica, own.data, result->records);
+    else if (may_hide_divergence(replica, result->records))
+        repl__follower_cut(replica, replica->offsets->watermark);
     else
         repl__proof_waive(replica);
     repl__buffer_release(&own);

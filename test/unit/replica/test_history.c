@@ -111,6 +111,35 @@ TEST(a_follower_compares_again_after_it_reconnects)
     cluster_stop();
 }
 
+/* Node 3 copied node 2's log after compaction had taken offsets 3 and 4, the first of epoch 2. */
+TEST(a_deposed_leaders_records_go_where_compaction_hides_the_start_of_the_next_epoch)
+{
+    cluster_start(0, NULL);
+    site_lead(sites[1], 0, 1, "12", "12");
+    site_copy(sites[2], 0, REPL__ROLE_FOLLOWER, 1, 1);
+    site_append(sites[1], 0, 3);
+    cluster_settle();
+    lead_alone(2, 2, 4);
+    site_append(sites[1], 0, 2);
+    for (int64_t offset = 0; offset < 7; offset++) {
+        uint8_t batch[BATCH_BYTES];
+        size_t length = 0;
+        OK(repl_log_read(sites[2]->logs[0], &(int64_t){offset}, REPL_READ_APPENDED, batch,
+                         sizeof batch, &length, ERR));
+        if (offset < 3 || offset > 4)
+            OK(repl_log_replicate(sites[3]->logs[0], batch, length, ERR));
+    }
+    OK(repl_log_set(sites[1]->logs[0], "cleanup.policy", "compact", ERR));
+    cluster_elect(0, 3, "31");
+    cluster_settle();
+    ck_assert_int_eq(end_of(1, 0), 7);
+    int64_t offset = 3;
+    repl_record record = {.size = sizeof record};
+    OK(repl_log_read_record(sites[1]->logs[0], &offset, REPL_READ_APPENDED, &record, ERR));
+    ck_assert_int_eq(record.offset, 5);
+    cluster_stop();
+}
+
 TEST_LOOP(a_source_that_has_deleted_the_last_batch_is_no_divergence, 2)
 {
     repl__role role = _i ? REPL__ROLE_MIRROR : REPL__ROLE_FOLLOWER;
