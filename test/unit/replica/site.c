@@ -74,7 +74,7 @@ void site_open(site *s)
     snprintf(text, sizeof text, "%d", s->id);
     site_set(s, "node.id", text);
     repl__conn_pool_init(&s->pool);
-    repl__replica_hooks hooks = {s, may_read, NULL, count_proposal, count_doubt, count_stop};
+    repl__replica_hooks hooks = {s, may_read, NULL, NULL, count_proposal, count_doubt, count_stop};
     OK(repl__replicas_new(s->w->engine, &hooks, &s->set, ERR));
     repl__replicas_set_tier(s->set, s->tier);
     repl_uuid id = asker_topic_id("t");
