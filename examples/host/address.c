@@ -113,6 +113,15 @@ static bool system_has_ipv6(void)
     return has_it;
 }
 
+/* Where a name has both kinds, Java takes the IPv4 address. */
+static const struct addrinfo *choose(const struct addrinfo *addresses)
+{
+    const struct addrinfo *chosen = addresses;
+    while (chosen && chosen->ai_family != AF_INET)
+        chosen = chosen->ai_next;
+    return chosen ? chosen : addresses;
+}
+
 const char *repl__endpoint_listen(const char *host, int32_t port, repl__bound_socket *result)
 {
     char service[16];
@@ -124,13 +133,32 @@ const char *repl__endpoint_listen(const char *host, int32_t port, repl__bound_so
     int rc = getaddrinfo(host, service, &hints, &addresses);
     if (rc || !addresses)
         return gai_strerror(rc);
-    /* Where a name has both kinds, Java clients dial the IPv4 address. */
-    const struct addrinfo *chosen = addresses;
-    while (chosen && chosen->ai_family != AF_INET)
-        chosen = chosen->ai_next;
-    const char *problem = listen_on(chosen ? chosen : addresses, result);
+    const char *problem = listen_on(choose(addresses), result);
     freeaddrinfo(addresses);
     return problem;
+}
+
+const char *repl__address_limit_parse(const char *text, repl__address_limit *result)
+{
+    const char *colon = strrchr(text, ':');
+    long most = colon ? parse_number(colon + 1, INT32_MAX) : -1;
+    if (most < 0)
+        return "expected HOST:COUNT";
+    int brackets = text[0] == '[' && colon[-1] == ']';
+    char host[256];
+    (void)snprintf(host, sizeof host, "%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+    struct addrinfo *addresses = NULL;
+    int rc = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    if (rc || !addresses)
+        return gai_strerror(rc);
+    const struct addrinfo *chosen = choose(addresses);
+    struct sockaddr_storage found = {0};
+    memcpy(&found, chosen->ai_addr, chosen->ai_addrlen);
+    freeaddrinfo(addresses);
+    repl__remote_address remote;
+    repl__remote_address_from(&found, &remote);
+    *result = (repl__address_limit){remote.ip, (size_t)most};
+    return NULL;
 }
 
 static bool parse_network(const char *text, network *result)

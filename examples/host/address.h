@@ -46,4 +46,12 @@ const char *repl__address_ranges_add(repl__address_ranges *set, const char *text
 bool repl__address_ranges_have(const repl__address_ranges *set, const struct in6_addr *ip);
 void repl__address_ranges_release(repl__address_ranges *set);
 
+typedef struct repl__address_limit {
+    struct in6_addr ip;
+    size_t most_connections;
+} repl__address_limit;
+
+/* HOST:COUNT. A name stands for the address that Java would take. */
+const char *repl__address_limit_parse(const char *text, repl__address_limit *result);
+
 #endif

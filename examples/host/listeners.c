@@ -11,11 +11,24 @@
  * program, and another for peers, so that clients cannot starve them. */
 #define CLIENT_EIGHTHS 6
 #define PEER_EIGHTHS 7
+#define OVERRIDES "max.connections.per.ip.overrides"
 
 static int add_peer(void *context, const char *text, repl_error *err)
 {
     const char *problem = repl__address_ranges_add(context, text);
     return problem ? host_fail_value(err, "a peer", text, problem) : 0;
+}
+
+static int add_override(void *context, const char *text, repl_error *err)
+{
+    repl__listeners *self = context;
+    repl__address_limit *all = realloc(self->overrides, (self->override_count + 1) * sizeof *all);
+    if (!all)
+        return host_fail_memory(err);
+    self->overrides = all;
+    const char *problem = repl__address_limit_parse(text, &all[self->override_count]);
+    self->override_count += !problem;
+    return problem ? host_fail_value(err, "one of " OVERRIDES, text, problem) : 0;
 }
 
 static int read_doors(repl__listeners *self, const repl_engine *engine, repl_error *err)
@@ -46,7 +59,17 @@ int repl__listeners_read(repl__listeners *self, repl__sockets *sockets, repl_err
     int rc = read_doors(self, engine, err);
     if (!rc)
         rc = repl__sockets_prepare_client(sockets, err);
+    if (!rc)
+        rc = repl__host_each_item(engine, OVERRIDES, add_override, self, err);
     return rc ? rc : repl__host_each_item(engine, "repl.peers", add_peer, &self->peers, err);
+}
+
+static size_t limit_of(const repl__listeners *self, const repl__remote_address *from)
+{
+    for (size_t i = self->override_count; i-- > 0;)
+        if (!memcmp(self->overrides[i].ip.s6_addr, from->ip.s6_addr, sizeof from->ip.s6_addr))
+            return self->overrides[i].most_connections;
+    return self->most_per_address;
 }
 
 static const char *find_refusal(const repl__listeners *self, const repl__remote_address *from,
@@ -56,10 +79,11 @@ static const char *find_refusal(const repl__listeners *self, const repl__remote_
     size_t open_sockets = self->sockets->count + self->handshakes.count;
     if (open_sockets >= most_sockets)
         return "too many connections for the limit on open files";
-    if (open_sockets >= self->most_per_address &&
+    size_t most_of_address = limit_of(self, from);
+    if (open_sockets >= most_of_address &&
         repl__sockets_count_with(self->sockets, from->host) +
                 repl__handshakes_count_with(&self->handshakes, from->host) >=
-            self->most_per_address)
+            most_of_address)
         return "the address has reached max.connections.per.ip";
     return NULL;
 }
@@ -192,5 +216,6 @@ void repl__listeners_release(repl__listeners *self)
 {
     repl__listeners_close(self);
     free(self->doors);
+    free(self->overrides);
     repl__address_ranges_release(&self->peers);
 }

@@ -21,6 +21,8 @@ typedef struct repl__listeners {
     repl__handshakes handshakes;
     repl__address_ranges peers;
     size_t socket_budget, most_per_address;
+    repl__address_limit *overrides;
+    size_t override_count;
 } repl__listeners;
 
 /* Reads the settings, and opens no socket. Release it after a failure too. */

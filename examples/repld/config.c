@@ -68,9 +68,12 @@ static void set(reader *in, const char *name, const char *value)
 static void set_pair(reader *in, const char *pair)
 {
     const char *equals = strchr(pair, '=');
-    check_value(in, "--set", pair, equals ? NULL : "expected KEY=VALUE");
-    char *name = equals ? need(in, strndup(pair, (size_t)(equals - pair))) : NULL;
+    /* What follows a colon or a blank may be a password, so no message shows it. */
+    size_t length = strcspn(pair, "=: ");
+    char *name = need(in, strndup(pair, length));
     if (name)
+        check_value(in, "--set", name, equals == pair + length ? NULL : "expected KEY=VALUE");
+    if (name && equals)
         set(in, name, equals + 1);
     free(name);
 }
@@ -143,7 +146,7 @@ int config_read(repl_host *host, int argc, char **argv, const char **dir,
          .text = &given.topic_pattern},
         {"--cluster", "URL", "fail over with the nodes that share this store",
          .text = &given.cluster},
-        {"--peers", "ADDRESS,...", "who may follow this node (no one)", .text = &given.peers},
+        {"--peers", "ADDRESS,...", "who may follow this node", .text = &given.peers},
         {"--node-id", "N", "this node's id", .text = &given.node_id},
         {"--take-over", NULL, "lead a directory of Kafka, a mirror or a lagging follower",
          .on = &given.take_over},

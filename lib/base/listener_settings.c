@@ -46,7 +46,8 @@ bool repl__is_security_setting(const char *name)
     return can_have_prefix(name) || starts_with(name, "security.") ||
            starts_with(name, "authorizer.") || starts_with(name, "super.user") ||
            starts_with(name, "allow.everyone.") || starts_with(name, "delegation.token.") ||
-           starts_with(name, "client.quota.callback.") || setting_in(name);
+           starts_with(name, "client.quota.callback.") || starts_with(name, "listener.security.") ||
+           setting_in(name);
 }
 
 bool repl__setting_is_secret(repl__setting_id id)

@@ -18,7 +18,7 @@ typedef struct assignment {
 typedef struct settings_file {
     repl_engine *engine;
     const char *path;
-    bool has_broker_key, has_own_key;
+    bool has_broker_key, has_own_key, has_providers, is_for_controller;
     assignment *assignments;
     size_t count, capacity;
 } settings_file;
@@ -60,6 +60,8 @@ static int survey_property(void *context, const char *key, const char *value, in
         trimmed.length && is_one_of(key, "process.roles,controller.quorum.voters,"
                                          "controller.quorum.bootstrap.servers,"
                                          "controller.listener.names,zookeeper.connect");
+    file->has_providers |= trimmed.length && strcmp(key, "config.providers") == 0;
+    file->is_for_controller |= strcmp(key, "process.roles") == 0 && is_one_of("controller", value);
     assignment found = {.line = line};
     /* What does not parse is reported when it is applied. */
     if (repl__settings_parse(key, value, &found.id, &found.number, NULL))
@@ -112,6 +114,39 @@ static int set_property(const settings_file *file, const char *key, const char *
     return repl__error_copy(err, &cause);
 }
 
+static bool is_part_of_jaas(const char *key)
+{
+    return is_one_of(key, "required,username,password") ||
+           strncmp(key, "user_", strlen("user_")) == 0 || repl__ends_with(key, "LoginModule");
+}
+
+/* Why the line, if it were taken as it stands, could let in more than the file's author or Kafka
+ * would, or put a password where it is shown. Otherwise NULL. */
+static const char *find_hazard(const settings_file *file, const char *key, const char *value)
+{
+    if (is_part_of_jaas(key))
+        return "it is part of a sasl.jaas.config: end the line before it with a backslash, and no "
+               "blank after that";
+    if (file->is_for_controller && value[0] &&
+        is_one_of(key, "create.topic.policy.class.name,alter.config.policy.class.name"))
+        return "a policy class cannot be run, and cannot be ignored";
+    repl__setting_id id;
+    int64_t number = 0;
+    bool is_prefixed = repl__is_listener_setting(key);
+    if (!is_prefixed && repl__settings_parse(key, NULL, &id, &number, NULL))
+        return NULL;
+    if (is_prefixed && is_broker_file(file) && strpbrk(key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+        return "Kafka ignores a listener's setting that has capitals: write it in lower case, or "
+               "remove it";
+    if (!repl__ends_with(key, ".jaas.config") &&
+        (strstr(value, ".password=") || strstr(value, ".jaas.config=")))
+        return "its value takes in another setting: remove the backslash that joins them";
+    const char *placeholder = file->has_providers ? strstr(value, "${") : NULL;
+    if (placeholder && placeholder[strcspn(placeholder, ":}")] == ':')
+        return "config providers are not supported: give the value itself";
+    return NULL;
+}
+
 static int apply_property(void *context, const char *key, const char *value, int line,
                           repl_error *err)
 {
@@ -119,12 +154,16 @@ static int apply_property(void *context, const char *key, const char *value, int
     repl_error cause = REPL__ERROR_INIT;
     repl__setting_id id;
     int64_t number;
+    const char *hazard = find_hazard(file, key, value);
+    if (hazard)
+        return repl__fail(err, REPL_EINVAL, "line %d: %s", line, hazard);
     int rc = repl__settings_parse(key, value, &id, &number, &cause);
     if (rc == REPL_ENOTFOUND && repl__is_security_setting(key))
         return set_property(file, key, value, line, err);
     if (rc == REPL_ENOTFOUND) {
-        /* It may be a line of a PEM key, after one that lacks its backslash. */
-        bool may_be_secret = !strchr(key, '.') && strlen(key) > LONGEST_WORD;
+        /* It may be a password or a line of a PEM key, after a line that lacks its backslash. */
+        bool may_be_secret =
+            !strchr(key, '.') && (strlen(key) > LONGEST_WORD || !value[strspn(value, "=")]);
         repl__say(file->engine, REPL_LEVEL_WARNING, "%s: line %d is ignored: %s", file->path, line,
                   may_be_secret ? "it names no setting" : cause.message);
         return 0;

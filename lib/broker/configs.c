@@ -41,6 +41,7 @@ static const repl__config_def java_defs[] = {
     LIMIT("sasl.kerberos.min.time.before.relogin", LONG, INT64_MIN, INT64_MAX),
     {.name = "listener.security.protocol.map", .type = REPL__CONFIG_STRING},
     {.name = "listeners", .type = REPL__CONFIG_LIST},
+    {.name = "max.connections.per.ip.overrides", .type = REPL__CONFIG_STRING},
 };
 
 static const repl__config_def *java_def(repl__span name)
@@ -135,6 +136,8 @@ int repl__broker_check_alteration(const repl__broker *broker,
     bool may_be_java = resource->name.length
                            ? !is_own_name(broker, resource->name)
                            : repl_meta_image_count(broker->image, REPL_META_REGISTER_BROKER) > 1;
+    /* No node would apply such a setting, and some would keep a node from starting again. */
+    may_be_java &= !repl__broker_has_own_defaults(broker);
     int rc = 0;
     for (size_t i = 0; !rc && i < resource->configs.count; i++)
         if (!(rc = check_change(&resource->configs.items[i], may_be_java, err)))

@@ -6,6 +6,7 @@
 #include "broker/broker_addresses.h"
 #include "net/sasl/jaas.h"
 #include "net/sasl/login.h"
+#include "net/sasl/tokens.h"
 #include "server/authenticator.h"
 
 #define STANDARD_AUTHORIZER "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -142,30 +143,50 @@ static bool is_in_force(repl_engine *engine, const repl__config_record *stored)
            repl__span_is(value, own);
 }
 
+static bool bans_an_address(const repl__config_record *stored)
+{
+    if (!repl__span_is(stored->name, "max.connections.per.ip") &&
+        !repl__span_is(stored->name, "max.connections.per.ip.overrides"))
+        return false;
+    for (repl__span rest = stored->value, limit; repl__next_item(&rest, &limit);) {
+        for (repl__span host; memchr(limit.data, ':', limit.length);)
+            repl__take_until(&limit, ':', &host);
+        if (repl__span_is(repl__span_trim(limit), "0"))
+            return true;
+    }
+    return false;
+}
+
+/* Kafka takes TLS, SASL and listeners only from what is stored for one broker. */
+static bool keeps_clients_out(const repl__config_record *stored)
+{
+    return bans_an_address(stored) ||
+           (stored->resource_name.length && (repl__is_security_setting(stored->name.data) ||
+                                             repl__span_is(stored->name, "listeners")));
+}
+
 /* Kafka prefers what is stored for a broker to its file. Going by the file alone could let in users
- * or certificates that an operator has shut out. */
+ * or certificates that an operator has shut out. id is empty for every broker's defaults. */
 static int check_stored_settings(const repl__broker *broker, const repl_meta_image *image,
-                                 repl_error *err)
+                                 const char *id, repl_error *err)
 {
     const repl__entries *entries = &image->state.entries;
     const repl_meta_image *before = security_of(broker)->shared.image;
-    char id[16];
-    (void)snprintf(id, sizeof id, "%d", broker->id);
     const repl_meta_record *entry;
     for (size_t i = 0; (entry = repl__entries_config_at(entries, REPL_META_RESOURCE_BROKER,
                                                         repl__span_of(id), i));
          i++) {
         const repl__config_record *stored = entry->body;
-        if (!repl__is_security_setting(stored->name.data) ||
+        if (!keeps_clients_out(stored) ||
             (before &&
              repl__entries_find(&before->state.entries, REPL__CONFIGS, stored) == entry) ||
             is_in_force(broker->engine, stored))
             continue;
         repl_error cause = REPL__ERROR_INIT;
         repl__error_set(&cause, REPL_EUNSUPPORTED,
-                        "the cluster stores %.200s for broker %s, and librepl reads that only from "
+                        "the cluster stores %.200s for broker %d, and librepl reads that only from "
                         "its own settings: give it the same value there, or delete the stored one",
-                        stored->name.data, id);
+                        stored->name.data, broker->id);
         if (!before)
             return repl__error_copy(err, &cause);
         repl__say(broker->engine, REPL_LEVEL_ERROR, "%s", cause.message);
@@ -176,7 +197,11 @@ static int check_stored_settings(const repl__broker *broker, const repl_meta_ima
 int repl__broker_security_apply(repl__broker *broker, const repl_meta_image *image, repl_error *err)
 {
     broker_security *self = security_of(broker);
-    int rc = broker->is_standalone ? 0 : check_stored_settings(broker, image, err);
+    char id[16];
+    (void)snprintf(id, sizeof id, "%d", broker->id);
+    int rc = 0;
+    if (!broker->is_standalone && !(rc = check_stored_settings(broker, image, id, err)))
+        rc = check_stored_settings(broker, image, "", err);
     if (!rc && self->shared.brokers)
         rc = repl__broker_addresses_update(&self->brokers, image, broker->id,
                                            broker->listener->name, err);

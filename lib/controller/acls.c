@@ -4,7 +4,6 @@
 #include "server/security.h"
 #include "server/server.h"
 
-#define NETWORKS_SINCE_LEVEL 32
 /* Each filter is held against each ACL. */
 #define MOST_COMPARISONS 100000000
 
@@ -56,7 +55,7 @@ static int check_acl(repl__decision *decision, const repl__acl_binding *acl)
         fault = "the host is empty: * stands for any";
     else if (!has_character(acl->host, '/'))
         return 0;
-    else if (repl__decision_level(decision) < NETWORKS_SINCE_LEVEL)
+    else if (repl__decision_level(decision) < REPL__ACL_NETWORKS_SINCE_LEVEL)
         return repl__refuse(decision, KAFKA_UNSUPPORTED_VERSION,
                             "a network as an ACL's host needs metadata.version 4.4-IV1");
     else if (!repl__network_parse(acl->host, &network))

@@ -44,6 +44,7 @@ struct repl__client {
     int16_t negotiation_version;
     bool held, freed;
     bool keeps_response;
+    bool has_answered;  /* A call, on this connection. */
     bool frame_is_used; /* The connection offers a kept frame again when it resumes. */
     struct {
         int16_t min_version, max_version;
@@ -58,7 +59,7 @@ static void disconnect(repl__client *client, const char *reason)
     client->conn = NULL;
     client->state = DISCONNECTED;
     repl__login_end(&client->login);
-    client->keeps_response = client->frame_is_used = false;
+    client->keeps_response = client->frame_is_used = client->has_answered = false;
     repl__timer_stop(client->engine, &client->timer);
     repl__task_post(client->engine, &client->work);
 }
@@ -203,6 +204,7 @@ static int finish_call(repl__client *client, repl__cursor in, repl_error *err)
         return rc;
     client->in_flight = NULL;
     client->retry = (repl__retry){0};
+    client->has_answered = true;
     call->client = NULL;
     repl__timer_stop(client->engine, &client->timer);
     repl__task_post(client->engine, &client->work);
@@ -250,8 +252,16 @@ void repl__client_release_response(repl__client *client)
 static void on_closed(void *owner, const repl_error *cause)
 {
     repl__client *client = owner;
+    repl_error error = REPL__ERROR_INIT;
+    repl__error_copy(&error, cause);
+    /* A listener with SASL answers ApiVersions, and can only hang up on what comes next. */
+    if (client->role == REPL__DIAL_AS_CLIENT && client->state == READY && client->in_flight &&
+        !client->has_answered && !client->local_server && cause->code == REPL_EIO &&
+        !repl__uses_sasl(repl_conn_protocol(client->conn)))
+        repl__error_prefix(&error, "the first request got no answer; if that listener needs SASL, "
+                                   "set security.protocol");
     client->conn = NULL;
-    fail_connection(client, cause);
+    fail_connection(client, &error);
 }
 
 static void on_connected(void *owner)

@@ -104,12 +104,29 @@ static bool find_protocol(repl__span text, uint32_t *protocol)
     return false;
 }
 
+/* Whether some setting is of use only to a listener with TLS or SASL. A mirror's key store may be
+ * for its source. */
+static bool expects_secure_listener(const repl_engine *engine)
+{
+    bool has_key = setting(engine, REPL__SSL_KEYSTORE_LOCATION).length ||
+                   setting(engine, REPL__SSL_KEYSTORE_KEY).length;
+    return engine->settings.by_listener || setting(engine, REPL__SASL_MECHANISMS).length ||
+           repl__setting(engine, REPL__SSL_CLIENT_AUTH) ||
+           (has_key && !(repl__setting(engine, REPL__SECURITY_PROTOCOL) & REPL_PROTOCOL_SSL));
+}
+
+static bool is_for_controllers(const repl_engine *engine, const char *name)
+{
+    return list_has(setting(engine, REPL__CONTROLLER_LISTENERS), name);
+}
+
 /* A name that is neither mapped nor a protocol's is taken for plain text only where nothing hints
  * that more was meant. */
 static int protocol_of(const repl_engine *engine, const char *name, uint32_t *protocol,
                        repl_error *err)
 {
-    bool may_be_plain = !strstr(name, "SSL") && !strstr(name, "SASL") && !strstr(name, "TLS");
+    bool may_be_plain = !strstr(name, "SSL") && !strstr(name, "SASL") && !strstr(name, "TLS") &&
+                        (is_for_controllers(engine, name) || !expects_secure_listener(engine));
     bool is_mapped = false;
     repl__span map = setting(engine, REPL__PROTOCOL_MAP);
     for (repl__span item, key, value; repl__next_item(&map, &item);) {
@@ -136,11 +153,6 @@ static int protocol_of(const repl_engine *engine, const char *name, uint32_t *pr
     return repl__fail(err, REPL_EINVAL,
                       "listener %s has no protocol: add it to listener.security.protocol.map",
                       name);
-}
-
-static bool is_for_controllers(const repl_engine *engine, const char *name)
-{
-    return list_has(setting(engine, REPL__CONTROLLER_LISTENERS), name);
 }
 
 /* How many listeners have this name; with NULL, how many are not for controllers. last, which may
@@ -198,6 +210,31 @@ int repl__dial_listener(const repl_engine *engine, repl__dial_role role,
     return rc ? rc : protocol_of(engine, name, protocol, err);
 }
 
+/* A listener's name may have dots. One that has a protocol may be another node's, whose file has
+ * the same lines. */
+static bool is_for_some_listener(const repl_engine *engine, const char *prefixed)
+{
+    const char *start = prefixed + strlen("listener.name.");
+    char name[REPL__LISTENER_NAME_BYTES];
+    uint32_t protocol = 0;
+    for (const char *dot = start; (dot = strchr(dot, '.')); dot++)
+        if (copy_name((repl__span){start, (size_t)(dot - start)}, name) &&
+            !protocol_of(engine, name, &protocol, NULL))
+            return true;
+    return false;
+}
+
+static int check_prefixes(const repl_engine *engine, repl_error *err)
+{
+    for (const repl__listener_value *each = engine->settings.by_listener; each; each = each->next)
+        if (!is_for_some_listener(engine, each->name))
+            return repl__fail(err, REPL_EINVAL,
+                              "%.200s is for no listener in listener.security.protocol.map: "
+                              "correct or remove it",
+                              each->name);
+    return 0;
+}
+
 static int check_bound(const repl_engine *engine, repl_error *err)
 {
     bool is_controller = list_has(setting(engine, REPL__PROCESS_ROLES), "controller");
@@ -221,8 +258,13 @@ static int check_bound(const repl_engine *engine, repl_error *err)
                               each.name);
         if ((rc = protocol_of(engine, each.name, &protocol, err)))
             return rc;
+        if (each.is_nameless && protocol == REPL_PROTOCOL_PLAINTEXT &&
+            count_listeners(engine, NULL, NULL) == 1 && expects_secure_listener(engine))
+            return repl__fail(err, REPL_EINVAL,
+                              "the settings are for TLS or SASL, so the address to listen on needs "
+                              "a name, as in SASL_SSL://HOST:PORT or PLAINTEXT://HOST:PORT");
     }
-    return rc == REPL_EEND ? 0 : rc;
+    return rc == REPL_EEND ? check_prefixes(engine, err) : rc;
 }
 
 static int check_roles(const repl_engine *engine, char inter_broker[REPL__LISTENER_NAME_BYTES],

@@ -203,8 +203,9 @@ static int explain_failure(follower *self, repl_error *err)
                         at->host, at->port);
     else if (cause->kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED)
         repl__error_set(err, REPL_EREJECTED,
-                        "%s:%d does not take this node for a peer; see its repl.peers", at->host,
-                        at->port);
+                        "%s:%d does not take this node for a peer; see its repl.peers, or give "
+                        "this node ClusterAction",
+                        at->host, at->port);
     else
         repl__error_set(err, cause->code, "lost node %d: %s", self->leader_id, cause->message);
     repl__node_warn(node_of(self), err->message);

@@ -71,7 +71,8 @@ static void refused(repl_observer *observer, const repl__api *api, int kafka_cod
         repl__error_set_kafka(&cause, kafka_code, "this is not a controller listener");
     else if (kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED && observer->is_directed)
         repl__error_set_kafka(&cause, kafka_code,
-                              "the controller does not take this node as a peer: see repl.peers");
+                              "the controller does not take this node as a peer: see repl.peers, "
+                              "or give this node ClusterAction");
     else
         (void)repl__refusal(api, kafka_code, &cause);
     name_server(observer, &cause);

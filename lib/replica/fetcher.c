@@ -123,7 +123,8 @@ static void take_fetch(repl__call *call, const void *response, const repl_error 
     int rc = repl__fetch_handler_accept(fetcher->handler, response, &cause);
     count_round(fetcher);
     if (((const repl__fetch_response *)response)->error == KAFKA_CLUSTER_AUTHORIZATION_FAILED)
-        repl__error_prefix(&cause, "it does not take this node as a peer (see its repl.peers)");
+        repl__error_prefix(&cause, "it does not take this node as a peer (see its repl.peers, and "
+                                   "the ACLs for ClusterAction)");
     if (rc) {
         pause_after_failure(fetcher, &cause);
         return;

@@ -66,14 +66,18 @@ static bool has_pattern(const repl__acl_record *acl, const repl__acl_record *key
            !repl__span_order(acl->resource_name, key->resource_name);
 }
 
-/* Kafka compares an address as text, so "::1" names no client there, and must not here. */
-static bool names_host(repl__span host, const repl__ip *address)
+/* Kafka compares an address as text, so "::1" names no client there, and must not here. An older
+ * Kafka stores a grant to a network too, and lets nobody in by it. */
+static bool names_host(const repl__acl_record *acl, const repl__acl_subject *subject)
 {
+    repl__span host = acl->host;
+    const repl__ip *address = &subject->address;
     if (repl__span_is(host, WILDCARD))
         return true;
     repl__network network;
     if (repl__network_parse(host, &network))
-        return repl__network_has(&network, address);
+        return repl__network_has(&network, address) &&
+               !(subject->predates_networks && acl->permission_type == REPL__ACL_ALLOW);
     char text[REPL__IP_TEXT_BYTES];
     repl__ip_format(address, text);
     return address->length && repl__span_is(host, text);
@@ -107,7 +111,7 @@ static void weigh_principal(trial *self, repl__acl_record key, repl__span princi
         const repl__acl_record *acl = acl_of(repl__map_at(self->index, at));
         if (!has_pattern(acl, &key) || repl__span_order(acl->principal, principal))
             return;
-        if (covers(acl, self->action->operation) && names_host(acl->host, &self->subject->address))
+        if (covers(acl, self->action->operation) && names_host(acl, self->subject))
             self->verdict = REPL__MAX(self->verdict, acl->permission_type == REPL__ACL_ALLOW
                                                          ? REPL__ACL_ALLOWED
                                                          : REPL__ACL_DENIED);
@@ -165,7 +169,7 @@ bool repl__acl_allows_any(const repl__map *index, const repl__acl_subject *subje
         if (acl->permission_type != REPL__ACL_ALLOW || !covers(acl, operation) ||
             (repl__span_order(acl->principal, subject->principal) &&
              !repl__span_is(acl->principal, EVERYONE)) ||
-            !names_host(acl->host, &subject->address))
+            !names_host(acl, subject))
             continue;
         repl__action action = {operation, resource_type, acl->resource_name};
         trial self = {index, subject, &action, REPL__ACL_ALLOWED};

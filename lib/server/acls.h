@@ -8,11 +8,14 @@
 #include "server/authorizer.h"
 
 #define REPL__CLUSTER_RESOURCE "kafka-cluster"
+/* From this metadata.version on, an ACL's host may be a network. */
+#define REPL__ACL_NETWORKS_SINCE_LEVEL 32
 
 /* Who is asking. */
 typedef struct repl__acl_subject {
     repl__span principal; /* Such as User:alice. */
     repl__ip address;
+    bool predates_networks; /* Its cluster's metadata.version is below the level above. */
 } repl__acl_subject;
 
 typedef enum repl__acl_verdict { /* A later one overrules an earlier. */

@@ -1,17 +1,24 @@
 #include "server/authenticator.h"
 
+#include <stdio.h>
+
 #include "base/kafka_errors.h"
 #include "base/listener_settings.h"
+#include "net/listeners.h"
 #include "net/sasl/jaas.h"
 #include "net/sasl/tokens.h"
 
 #define MOST_NAME_BYTES 1024
 
+/* Kafka takes no users from a name that lacks the listener or the mechanism. */
 static repl__span jaas_of(const repl_engine *engine, const char *listener,
                           repl__mechanism mechanism)
 {
-    return repl__span_of(repl__listener_setting(engine, listener, repl__mechanism_name(mechanism),
-                                                REPL__SASL_JAAS_CONFIG));
+    char name[REPL__LISTENER_NAME_BYTES + 64];
+    (void)snprintf(name, sizeof name, "listener.name.%s.%s.sasl.jaas.config", listener,
+                   repl__mechanism_name(mechanism));
+    const char *text = repl__listener_settings_find(&engine->settings, name);
+    return repl__span_of(text ? text : "");
 }
 
 static int check_mechanism(repl_engine *engine, const char *listener, repl__mechanism mechanism,

@@ -36,6 +36,8 @@ int repl__security_use_image(repl__security *self, const repl_meta_image *image,
     }
     repl_meta_image *before = self->image;
     self->image = repl__share(image);
+    self->predates_networks =
+        repl_meta_image_feature(image, "metadata.version") < REPL__ACL_NETWORKS_SINCE_LEVEL;
     repl_meta_image_release(before);
     return 0;
 }
@@ -86,7 +88,8 @@ static bool identify(repl__security *self, const repl__request_context *context,
     repl__put(text, context->principal.kind.data, context->principal.kind.length);
     repl__put_i8(text, ':');
     repl__put(text, context->principal.name.data, context->principal.name.length);
-    *subject = (repl__acl_subject){{(const char *)text->data, text->length}, context->address};
+    *subject = (repl__acl_subject){
+        {(const char *)text->data, text->length}, context->address, self->predates_networks};
     return !text->failed;
 }
 

@@ -23,6 +23,7 @@ typedef struct repl__security {
     bool takes_any_peer;          /* A new node of a cluster has no address that the others know. */
     repl__broker_finder *brokers; /* Or NULL. */
     /* Private. */
+    bool predates_networks;
     repl__buffer principal;
     int64_t report_due_ms;
 } repl__security;

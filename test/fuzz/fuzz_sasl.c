@@ -21,7 +21,7 @@ enum {
 
 static void authenticate(world *w, repl__mechanism mechanism, repl__span text)
 {
-    REQUIRE(!repl_engine_set(w->engine, "sasl.jaas.config", JAAS, ERR));
+    REQUIRE(!repl_engine_set(w->engine, "listener.name.l.plain.sasl.jaas.config", JAAS, ERR));
     repl_meta_image *image = script_image(
         w->engine, NULL,
         "USER_SCRAM_CREDENTIAL name=u mechanism=1 salt=s iterations=4096 "

@@ -311,7 +311,7 @@ def test_javas_producer_logs_in_again_and_keeps_to_its_quota(
     settings = {name: value for name, value in servers.ours.settings.items() if "sasl" in name}
     settings |= {"quota.window.num": 2, "connections.max.reauth.ms": 700}
     ours = Repld(tmp_path / "data", settings)
-    ours.settings |= {"listener.security.protocol.map": "INSIDE:SASL_PLAINTEXT"}
+    ours.settings["listener.security.protocol.map"] = SECURE["listener.security.protocol.map"]
     ours.start("--topic", "t", "--listen", f"INSIDE://{ours.address}")
     user = UserScramCredentialUpsertion(
         "admin", ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), b"admin-secret"

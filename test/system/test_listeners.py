@@ -13,6 +13,7 @@ from harness.repld import Repld, lone_node
 from harness.tools import REPLD
 
 METADATA, FIND_COORDINATOR = 3, 10
+PLAIN = "listeners=PLAINTEXT://127.0.0.1:0\n"
 
 
 def address_at(reply: bytes, at: int) -> tuple[str, int]:
@@ -96,10 +97,38 @@ def test_an_ipv6_listener_is_served(tmp_path: Path) -> None:
         ("listener.name.ssl.ssl.client.auth=yes", "not one of: none,requested,required"),
         ("principal.builder.class=com.example.Builder", "principal.builder.class"),
         ("security.providers=x", "cannot be ignored"),
+        ("listener.security.protocol.mapp=A:SSL", "cannot be ignored"),
+        ("listeners=A://127.0.0.1:0\nssl.keystore.location=x", "A has no protocol"),
+        ("sasl.enabled.mechanisms=SCRAM-SHA-256", "needs a name, as in SASL_SSL://"),
+        (f"{PLAIN}listener.name.outr.ssl.client.auth=required", "is for no listener"),
+        (f"{PLAIN}listener.name.SSL.ssl.client.auth=none", "write it in lower case"),
+        ("process.roles=broker,controller\ncreate.topic.policy.class.name=a.B", "a policy class"),
+        ("ssl.key.password=${env:hunter2}\nconfig.providers=env", "line 2: config providers"),
+        ('sasl.jaas.config=x \\ \n user_a="hunter2";', "line 3: it is part of a sasl.jaas.config"),
+        ("ssl.client.auth=none \\\nssl.key.password=hunter2", "line 2: its value takes in another"),
+        ("ssl.key.password=\nhunter2\nssl.client.auth=", "line 3 is ignored: it names no setting"),
+        ("max.connections.per.ip.overrides=127.0.0.1", "expected HOST:COUNT"),
     ],
 )
 def test_settings_that_do_not_agree_are_refused(tmp_path: Path, lines: str, cause: str) -> None:
     file = tmp_path / "server.properties"
     file.write_text(f"listeners=127.0.0.1:0\n{lines}")
-    assert cause in run([REPLD, "--dir", tmp_path / "data", "--config", file], status=2).stderr
+    said = run([REPLD, "--dir", tmp_path / "data", "--config", file], status=2).stderr
+    assert cause in said
+    assert "hunter2" not in said
     assert not (tmp_path / "data").exists()
+
+
+def test_a_mistyped_flag_shows_no_password(tmp_path: Path) -> None:
+    said = run([REPLD, "--dir", tmp_path, "--set", "ssl.key.password:hunter2="], status=2).stderr
+    assert '"ssl.key.password": expected KEY=VALUE' in said
+    assert "hunter2" not in said
+
+
+def test_a_mirror_that_does_not_log_in_is_told_of_sasl(tmp_path: Path) -> None:
+    users = "org.apache.kafka.common.security.plain.PlainLoginModule required user_a=b;"
+    source = Repld(tmp_path / "a", {"sasl.enabled.mechanisms": "PLAIN"})
+    source.settings["listener.name.sasl_plaintext.plain.sasl.jaas.config"] = users
+    source.start("--listen", f"SASL_PLAINTEXT://{source.address}")
+    mirror = Repld(tmp_path / "b").launch("--mirror", source.address)
+    mirror.process.wait_for_output("if that listener needs SASL, set security.protocol")

@@ -183,6 +183,15 @@ def test_a_limit_on_connections_holds(tmp_path: Path, setting: str) -> None:
     node.process.wait_for_output(setting)
 
 
+@pytest.mark.parametrize(("usual", "own"), [(100, "[::1]:9,127.0.0.1:1"), (0, "localhost:1,::1:0")])
+def test_an_address_has_its_own_limit(tmp_path: Path, usual: int, own: str) -> None:
+    limits = {"max.connections.per.ip": usual, "max.connections.per.ip.overrides": own}
+    node = Repld(tmp_path / "a", limits).start()
+    with Client(node.port) as first, Client(node.port) as second:
+        assert second.is_hung_up()
+        assert first.answers()
+
+
 def test_a_full_disk_is_reported_and_loses_nothing(tmp_path: Path) -> None:
     node = Repld(tmp_path / "a").start("--topic", "t", wrapper=["prlimit", "--fsize=50000"])
     with Client(node.port) as client:

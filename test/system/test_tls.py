@@ -52,7 +52,7 @@ def test_records_pass_through_a_leader_a_follower_and_a_mirror(
     leader = start(tmp_path / "leader", settings)
     follower = start(tmp_path / "follower", settings, "--follow", leader.address)
     mirror = Repld(tmp_path / "mirror", {**settings, "security.protocol": "SSL"})
-    mirror.start("--mirror", f"localhost:{leader.port}", "--topic", "t")
+    mirror.start(f"--listen=PLAINTEXT://{mirror.address}", "--mirror", f"localhost:{leader.port}")
     with TlsClient(leader.port, files.authority, files.alice) as client:
         assert client.tls.version() == settings["ssl.enabled.protocols"]
         # Requests that wait in the session, behind one that pauses the connection.
@@ -87,7 +87,7 @@ def test_both_sides_name_the_cause(
 ) -> None:
     settings = files.authority.settings(getattr(files, server, None))
     source = Repld(tmp_path / "source", {**settings, "ssl.client.auth": "required"})
-    source.start("--listen", ("" if server == "plain" else "SSL://") + source.address)
+    source.start("--listen", ("PLAINTEXT://" if server == "plain" else "SSL://") + source.address)
     mirror = Repld(tmp_path / "mirror", files.authority.settings(getattr(files, client, None)))
     mirror.settings["security.protocol"] = "PLAINTEXT" if client == "plain" else "SSL"
     mirror.launch("--mirror", source.address, "--topic", "t")
@@ -298,7 +298,8 @@ def test_a_broker_and_replctl_reach_a_controller(files: Files, tmp_path: Path) -
     settings["listener.security.protocol.map"] = "CONTROLLER:SSL,PLAINTEXT:PLAINTEXT"
     first = lone_node(tmp_path / "first", settings).start()
     second = Repld(tmp_path / "second", first.settings)
-    second.settings |= {"process.roles": "broker", "node.id": 2, "listeners": second.address}
+    second.settings |= {"process.roles": "broker", "node.id": 2}
+    second.settings["listeners"] = f"PLAINTEXT://{second.address}"
     second.start()
     controller = str(first.settings["controller.quorum.voters"]).removeprefix("1@")
     client = {**files.authority.settings(files.alice), "security.protocol": "SSL"}

@@ -1,6 +1,7 @@
 /* ACLs on a running node. Kafka itself judges each request's answers, in test/interop. */
 #include "kraft.h"
 #include "managed.h"
+#include "node/node.h"
 #include "protocol/acls.h"
 #include "protocol/create_topics.h"
 #include "server/authorizer.h"
@@ -158,6 +159,25 @@ TEST(acls_are_not_served_without_their_authorizer)
 #define CLUSTER                                                                                    \
     "FEATURE_LEVEL name=metadata.version feature_level=33; TOPIC name=t topic_id=#1; "             \
     "PARTITION@0 topic_id=#1 partition_id=0 replicas=[1,2] isr=[1] leader=1"
+
+TEST(a_grant_to_a_network_lets_nobody_in_until_the_cluster_knows_networks)
+{
+    kraft k;
+    kraft_prepare(&k, CLUSTER "; FEATURE_LEVEL name=metadata.version feature_level=21; "
+                              "ACCESS_CONTROL_ENTRY id=#70 resource_type=2 resource_name=t "
+                              "pattern_type=3 principal='User:* host='10.0.0.0/8 operation=2 "
+                              "permission_type=3");
+    site_set(k.broker, "authorizer.class.name", STANDARD);
+    OK(kraft_start(&k));
+    repl__request_context client = {
+        .listener = &k.broker->node->listener,
+        .principal = {.kind = repl__span_of("User"), .name = repl__span_of("a")},
+        .address = repl__ip_parse(repl__span_of("10.1.2.3"))};
+    ck_assert_int_eq(repl__authorize_topic(&client, REPL__ACL_READ, repl__span_of("t")), REFUSED);
+    kraft_commit(&k, "FEATURE_LEVEL name=metadata.version feature_level=32");
+    ck_assert_int_eq(repl__authorize_topic(&client, REPL__ACL_READ, repl__span_of("t")), 0);
+    kraft_finish(&k);
+}
 
 TEST(a_cluster_that_gains_acls_stops_being_served)
 {

@@ -205,7 +205,8 @@ static int judge_change(const char *broker, const char *name)
 TEST(new_keys_are_passed_on_only_if_another_broker_may_take_them)
 {
     static const char *const names[] = {"ssl.key.password", "sasl.jaas.config",
-                                        "listener.name.safe.ssl.keystore.location"};
+                                        "listener.name.safe.ssl.keystore.location",
+                                        "max.connections.per.ip.overrides"};
     start_with_records();
     for (size_t i = 0; i < REPL__COUNT(names); i++) {
         OK(judge_change("2", names[i]));

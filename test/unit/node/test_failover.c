@@ -47,6 +47,14 @@ TEST(a_healthy_cluster_sends_its_store_nothing)
     cluster_close();
 }
 
+TEST(a_setting_that_no_node_would_apply_is_not_stored)
+{
+    site *s = cluster_open(2, 1);
+    FAILS(MANAGE(s, REPL_ADMIN_SET_CLUSTER, .settings = SETTINGS("max.connections.per.ip=0")),
+          REPL_EREJECTED, "Cannot update");
+    cluster_close();
+}
+
 /* The leader is the controller, or another node; it is killed, or falls silent. */
 TEST_LOOP(writes_resume_when_the_leader_is_lost, 8)
 {

@@ -286,6 +286,45 @@ TEST(a_setting_that_the_cluster_stores_for_the_broker_is_not_ignored_nor_shown)
     kraft_finish(&k);
 }
 
+static const struct {
+    const char *broker, *name, *value;
+    bool stops;
+} stored_cases[] = {
+    {"1", "listeners", "SSL://:9093", true},
+    {"1", "listener.security.protocol.map", "PLAINTEXT:SSL", true},
+    {"", "max.connections.per.ip.overrides", "10.0.0.1:10,::1:0", true},
+    {"1", "max.connections.per.ip", "0", true},
+    {"", "max.connections.per.ip.overrides", "10.0.0.0:10", false},
+    {"2", "listeners", "SSL://:9093", false},
+};
+
+TEST_LOOP(a_stored_setting_that_keeps_clients_out_stops_the_start, REPL__COUNT(stored_cases))
+{
+    char script[256];
+    (void)snprintf(script, sizeof script,
+                   "FEATURE_LEVEL name=metadata.version feature_level=33; CONFIG resource_type=4 "
+                   "resource_name='%s name=%s value='%s",
+                   stored_cases[_i].broker, stored_cases[_i].name, stored_cases[_i].value);
+    kraft k;
+    kraft_prepare(&k, script);
+    if (stored_cases[_i].stops)
+        FAILS(kraft_start(&k), REPL_EUNSUPPORTED, stored_cases[_i].name);
+    else
+        OK(kraft_start(&k));
+    kraft_finish(&k);
+}
+
+TEST(plain_takes_no_users_from_a_setting_that_kafka_ignores)
+{
+    rig *r = rig_new();
+    site *s = sasl_site(r, 1);
+    site_set(s, "listener.name.sasl_plaintext.plain.sasl.jaas.config", NULL);
+    site_set(s, "listener.name.sasl_plaintext.sasl.jaas.config", LOGIN "user_old=a;");
+    site_set(s, "sasl.jaas.config", LOGIN "user_old=a;");
+    FAILS(site_start(s, REPL_NODE_STANDALONE, NULL), REPL_EINVAL, "PLAIN needs user_NAME");
+    rig_free(r);
+}
+
 static const char *const unusable[][3] = {
     {"sasl.enabled.mechanisms", "PLAIN,GSSAPI", "GSSAPI is not supported"},
     {"sasl.enabled.mechanisms", "", "SASL needs a mechanism"},

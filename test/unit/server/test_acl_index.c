@@ -38,8 +38,8 @@ static repl__acl_verdict verdict_of(const repl__acl_record *acl, const repl__act
 
 static void compare_verdicts(const repl__map *index, const repl_meta_image *image)
 {
-    repl__acl_subject subject = {repl__span_of("User:x"),
-                                 repl__ip_parse(repl__span_of("10.0.0.1"))};
+    repl__acl_subject subject = {repl__span_of("User:x"), repl__ip_parse(repl__span_of("10.0.0.1")),
+                                 false};
     const repl__map *all = &image->state.entries.sections[REPL__ACLS];
     for (size_t n = 0; n < REPL__COUNT(names); n++) {
         for (size_t o = 1; o < REPL__COUNT(operations); o++) {
@@ -113,7 +113,7 @@ TEST_LOOP(a_host_is_an_address_as_java_writes_it_or_a_network, REPL__COUNT(host_
                    host_cases[_i].host);
     advance(w, &index, &image, script);
     repl__acl_subject subject = {repl__span_of("User:x"),
-                                 repl__ip_parse(repl__span_of(host_cases[_i].client))};
+                                 repl__ip_parse(repl__span_of(host_cases[_i].client)), false};
     repl__action read = {REPL__ACL_READ, REPL__RESOURCE_TOPIC, repl__span_of("t")};
     ck_assert_int_eq(repl__acl_judge(&index, &subject, &read) == REPL__ACL_ALLOWED,
                      host_cases[_i].matches);
