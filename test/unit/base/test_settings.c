@@ -100,7 +100,7 @@ TEST_LOOP(properties_file_may_be_saved_in_any_unicode_form, 3)
 
 TEST(properties_file_warns_of_unknown_names_and_fails_on_bad_values)
 {
-    static const char text[] = "sasl.mechanism=x\nnode.id=x\n";
+    static const char text[] = "num.network.threads=3\nnode.id=x\n";
     world *w = world_new(1, 0);
     memfs_put(w->disk, "/p", text, sizeof text - 1);
     FAILS(repl_engine_load_properties(w->engine, "/p", ERR), REPL_EINVAL, "/p: line 2: node.id");
