@@ -232,9 +232,10 @@ static void prepare_member(preparation *next, const repl__replica *replica,
     bool was_in_isr = member.in_isr;
     member.in_isr = lists(assignment->isr, assignment->isr_count, id) ||
                     (leads && id == repl__own_id(replica->set));
+    /* One that the controller has removed, as for a failed disk, must not hold up the watermark. */
     if (member.in_isr && (new_term || !was_in_isr))
         member.caught_up_ms = repl__now_ms(repl__replica_engine(replica));
-    else if (new_term)
+    else if (new_term || (was_in_isr && !member.in_isr))
         member.caught_up_ms = REPL__LONG_AGO_MS;
     next->members[next->member_count++] = member;
 }

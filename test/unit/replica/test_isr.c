@@ -59,6 +59,19 @@ TEST(a_confirmed_shrink_releases_producers_with_no_further_traffic)
     leader_stop();
 }
 
+TEST(a_follower_that_the_controller_removed_is_not_waited_for_and_can_return)
+{
+    leader_start(0, "12");
+    fetch_from(two, 0);
+    site_lead(leader, 0, 1, "123", "1");
+    pending write;
+    site_produce(leader, 0, ONE_RECORD, ACKS_ALL, &write);
+    ck_assert(write.done && !write.op.kafka_code);
+    fetch_from(two, 1);
+    PROPOSES("12");
+    leader_stop();
+}
+
 TEST(an_idle_partition_keeps_a_silent_follower_until_the_next_append)
 {
     leader_start(0, "12");
@@ -190,11 +203,13 @@ TEST(stale_assignments_and_verdicts_change_nothing)
 
 TEST(a_caught_up_outsider_holds_the_watermark_only_while_eligible)
 {
-    leader_start(0, "123");
+    leader_start(0, "12");
+    site_describe_peer(leader, (repl__peer_info){.id = 3, .broker_epoch = -1, .fenced = true});
     fetch_from(three, 0);
-    site_lead(leader, 0, 1, "123", "12");
+    site_describe_peer(leader, (repl__peer_info){.id = 3, .broker_epoch = -1});
     site_append(leader, 0, 1);
     fetch_from(two, 1);
+    PROPOSES("none");
     ck_assert_int_eq(offsets->watermark, 0);
     site_describe_peer(leader,
                        (repl__peer_info){.id = 3, .broker_epoch = -1, .shutting_down = true});
