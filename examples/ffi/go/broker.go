@@ -23,8 +23,8 @@ type Broker struct {
 	address string
 }
 
-// StartBroker starts an empty one for a test, whose data goes when it is closed. A new consumer
-// group does not wait for further members.
+// StartBroker starts an empty one for a test, whose data is never synced, and goes at the close.
+// A new consumer group does not wait for further members.
 func StartBroker(settings Settings) (*Broker, error) {
 	path, err := os.MkdirTemp("", "librepl-")
 	if err != nil {
@@ -32,7 +32,7 @@ func StartBroker(settings Settings) (*Broker, error) {
 	}
 	all := Settings{"group.initial.rebalance.delay.ms": "0"}
 	maps.Copy(all, settings)
-	broker, err := OpenBroker(context.Background(), path, all)
+	broker, err := openBroker(context.Background(), C.REPL_RUNNER_SCRATCH, path, all)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
 	}
@@ -43,7 +43,11 @@ func StartBroker(settings Settings) (*Broker, error) {
 // OpenBroker recovers or creates a data directory, and returns once it is served. The context
 // limits only that wait.
 func OpenBroker(ctx context.Context, path string, settings Settings) (*Broker, error) {
-	engine, err := newEngine(C.REPL_RUNNER_SERVER, settings)
+	return openBroker(ctx, C.REPL_RUNNER_SERVER, path, settings)
+}
+
+func openBroker(ctx context.Context, kind C.uint32_t, path string, settings Settings) (*Broker, error) {
+	engine, err := newEngine(kind, settings)
 	if err != nil {
 		return nil, err
 	}

@@ -130,9 +130,27 @@ static void init_locks(repl_runner *self)
     pthread_condattr_destroy(&steady);
 }
 
-static int make_engine(repl_runner *self, uint32_t kind, const repl_fs *fs, repl_error *err)
+static int skip_file_sync(void *user, int64_t file)
 {
-    repl_env env = {.size = sizeof env, .fs = fs};
+    (void)user;
+    (void)file;
+    return 0;
+}
+
+static int skip_dir_sync(void *user, const char *path)
+{
+    (void)user;
+    (void)path;
+    return 0;
+}
+
+static int make_engine(repl_runner *self, uint32_t kind, repl_fs fs, repl_error *err)
+{
+    if (kind == REPL_RUNNER_SCRATCH) {
+        fs.sync_file = skip_file_sync;
+        fs.sync_dir = skip_dir_sync;
+    }
+    repl_env env = {.size = sizeof env, .fs = &fs};
     if (kind == REPL_RUNNER_FILES)
         return repl_engine_new(&env, &self->engine, err);
     repl_host_options options = {.size = sizeof options,
@@ -172,7 +190,7 @@ int repl_runner_new(uint32_t kind, repl_runner **out, repl_error *err)
     self->fork_depth = repl__forks_depth();
     self->bell_fd = -1;
     init_locks(self);
-    int rc = make_engine(self, kind, fs, err);
+    int rc = make_engine(self, kind, *fs, err);
     if (rc || (rc = start_thread(self, err)))
         repl_runner_free(self);
     else

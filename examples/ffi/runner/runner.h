@@ -12,9 +12,10 @@
 
 typedef struct repl_runner repl_runner;
 
-#define REPL_RUNNER_FILES 0  /* An engine alone, which takes no descriptor. */
-#define REPL_RUNNER_CLIENT 1 /* With a host, for a tier or a reader. Calls block. */
-#define REPL_RUNNER_SERVER 2 /* With a host and its thread pool, for a node. */
+#define REPL_RUNNER_FILES 0   /* An engine alone, which takes no descriptor. */
+#define REPL_RUNNER_CLIENT 1  /* With a host, for a tier or a reader. Calls block. */
+#define REPL_RUNNER_SERVER 2  /* With a host and its thread pool, for a node. */
+#define REPL_RUNNER_SCRATCH 3 /* A server whose files go with it, and so are never synced. */
 
 int repl_runner_new(uint32_t kind, repl_runner **out, repl_error *err);
 /* Outside the lock: ends the thread, and closes the host or engine. The result is the fault that

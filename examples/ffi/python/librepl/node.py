@@ -40,6 +40,7 @@ class Node(Handle):
     """
 
     _name = "node"
+    _kind: int = lib.REPL_RUNNER_SERVER
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class Node(Handle):
         timeout: float | None = 30,
     ) -> None:
         self.path = os.fspath(path)
-        self._own_engine(lib.REPL_RUNNER_SERVER, settings)
+        self._own_engine(self._kind, settings)
         host, flags = self._engine.host, lib.REPL_NODE_TAKE_OVER if take_over else 0
         options = new_struct("repl_node_options", flags=flags)
         self.timeout = None  # Recovery takes as long as the directory needs.
@@ -146,7 +147,7 @@ def _remove(directory: str, pid: int, engine: Engine | None) -> None:
 
 
 class Broker(Node):
-    """A Kafka broker for a test. With no `path`, its data goes when it is closed.
+    """A Kafka broker for a test. With no `path`, its data is never synced, and goes at the close.
 
     `topics` are names, or a mapping to partition counts. Clients may create their own too.
     """
@@ -172,6 +173,7 @@ class Broker(Node):
         if path is not None:
             super().__init__(path, settings)
             return
+        self._kind = lib.REPL_RUNNER_SCRATCH
         directory, pid = tempfile.mkdtemp(prefix="librepl-"), os.getpid()
         try:
             super().__init__(directory, settings)

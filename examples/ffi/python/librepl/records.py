@@ -149,11 +149,11 @@ def copy_columns(columns: Any, offsets: Iterator[int]) -> Iterator[Record]:
     count = columns.count
     rows = zip(
         offsets,
-        ffi.unpack(columns.timestamps, count),
+        memoryview(ffi.buffer(columns.timestamps, 8 * count)[:]).cast("q"),
         _cut(columns.keys, columns.keys_length, columns.key_lengths, count),
         _cut(columns.values, columns.values_length, columns.value_lengths, count),
         _headers(columns),
         strict=False,
     )
     make: Any = tuple.__new__  # Record's own constructor is Python code, and takes thrice as long.
-    return map(make, itertools.repeat(Record), rows)
+    return itertools.starmap(make, zip(itertools.repeat(Record), rows))

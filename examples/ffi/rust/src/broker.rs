@@ -36,20 +36,24 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Starts an empty one for a test, whose data goes when it is dropped. A new consumer group
-    /// does not wait for further members.
+    /// Starts an empty one for a test, whose data is never synced, and goes when it is dropped.
+    /// A new consumer group does not wait for further members.
     pub fn start(settings: Settings) -> Result<Self> {
         let directory = TemporaryDirectory::new()?;
         let settings = [&[("group.initial.rebalance.delay.ms", "0")], settings].concat();
-        let mut broker = Self::open(&directory.0, &settings)?;
+        let mut broker = Self::new(sys::RUNNER_SCRATCH, &directory.0, &settings)?;
         broker.directory = Some(directory);
         Ok(broker)
     }
 
     /// Recovers or creates a data directory, and returns once it is served.
     pub fn open(path: impl AsRef<Path>, settings: Settings) -> Result<Self> {
-        let path = c_text(path.as_ref())?;
-        let engine = Engine::new(sys::RUNNER_SERVER, settings)?;
+        Self::new(sys::RUNNER_SERVER, path.as_ref(), settings)
+    }
+
+    fn new(kind: u32, path: &Path, settings: Settings) -> Result<Self> {
+        let path = c_text(path)?;
+        let engine = Engine::new(kind, settings)?;
         let runner = engine.runner();
         let host = unsafe { sys::repl_runner_host(runner) };
         engine

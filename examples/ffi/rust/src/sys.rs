@@ -68,6 +68,7 @@ pub struct Header {
 
 pub const RUNNER_FILES: u32 = 0;
 pub const RUNNER_SERVER: u32 = 2;
+pub const RUNNER_SCRATCH: u32 = 3;
 pub const LOG_CREATE: u32 = 1;
 pub const STORE_CREATE: u32 = 1;
 pub const OFFSET_LATEST: i64 = -1;
