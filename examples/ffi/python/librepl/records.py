@@ -129,7 +129,7 @@ def _cut(data: Any, size: int, lengths: Any, count: int) -> Iterator[bytes | Non
         return itertools.repeat(None)
     read = io.BytesIO(ffi.buffer(data, size)[:]).read
     if null not in packed:
-        return map(read, ffi.unpack(lengths, count))
+        return map(read, memoryview(packed).cast("i"))
     return iter([None if length < 0 else read(length) for length in ffi.unpack(lengths, count)])
 
 
