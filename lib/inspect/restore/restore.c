@@ -18,35 +18,35 @@ enum {
     DONE
 };
 
-static int scan(repl_restore *work, repl_error *err)
+static int scan(repl_restore *restore, repl_error *err)
 {
-    return repl_tier_scan(work->tier, NULL, err);
+    return repl_tier_scan(restore->tier, NULL, err);
 }
 
-static int repeat_pass(repl_restore *work, repl_error *err)
+static int repeat_pass(repl_restore *restore, repl_error *err)
 {
-    work->must_repeat = false;
-    if (++work->passes > REPL__RESTORE_MOST_PASSES)
+    restore->must_repeat = false;
+    if (++restore->passes > REPL__RESTORE_MOST_PASSES)
         return repl__fail(err, REPL_ELIMIT,
                           "tail objects keep going before they are read; run the restore again");
-    work->step = LIST_TAILS - 1;
+    restore->step = LIST_TAILS - 1;
     return 0;
 }
 
 /* A commit that is to be an abort is changed by restoring its partition again from there. */
-static int end_pass(repl_restore *work, repl_error *err)
+static int end_pass(repl_restore *restore, repl_error *err)
 {
-    if (work->must_repeat)
-        return repeat_pass(work, err);
-    int rc = repl__restore_from_mirror(work, err);
-    if (rc || !work->store || work->has_judged)
+    if (restore->must_repeat)
+        return repeat_pass(restore, err);
+    int rc = repl__restore_from_mirror(restore, err);
+    if (rc || !restore->store || restore->has_judged)
         return rc;
-    work->has_judged = true;
-    if ((rc = repl__restore_judge_transactions(work, err)))
+    restore->has_judged = true;
+    if ((rc = repl__restore_judge_transactions(restore, err)))
         return rc;
     bool repeats = false;
-    for (size_t i = 0; !rc && i < work->part_count; i++) {
-        repl__restored_part *part = &work->parts[i];
+    for (size_t i = 0; !rc && i < restore->part_count; i++) {
+        repl__restored_part *part = &restore->parts[i];
         repeats |= part->is_due = part->reversals.length > 0;
         if (!part->is_due)
             continue;
@@ -54,15 +54,15 @@ static int end_pass(repl_restore *work, repl_error *err)
         part->limit = part->next;
         part->next = repl__load_i64(part->reversals.data);
         part->is_cut = false;
-        if (!(rc = repl__restore_mark_end(work, part->name.topic, part->name.partition, part->next,
-                                          err)) &&
-            !(rc = repl__restore_save_ends(work, err)))
+        if (!(rc = repl__restore_mark_end(restore, part->name.topic, part->name.partition,
+                                          part->next, err)) &&
+            !(rc = repl__restore_save_ends(restore, err)))
             rc = repl_log_truncate(part->log, part->next, err);
     }
-    return rc || !repeats ? rc : repeat_pass(work, err);
+    return rc || !repeats ? rc : repeat_pass(restore, err);
 }
 
-int repl_restore_run(repl_restore *work, repl_error *err)
+int repl_restore_run(repl_restore *restore, repl_error *err)
 {
     static int (*const steps[])(repl_restore *,
                                 repl_error *) = {[LIST_TAILS] = repl__restore_list_tails,
@@ -76,22 +76,22 @@ int repl_restore_run(repl_restore *work, repl_error *err)
                                                  [END_LOGS] = repl__restore_end_logs,
                                                  [WRITE_OFFSETS] = repl__restore_offsets,
                                                  [CLOSE_DIRECTORY] = repl__restore_close_directory};
-    if (!work)
+    if (!restore)
         return repl__fail(err, REPL_EINVAL, "the restore is NULL");
-    while (!work->failure.code && work->step != DONE) {
+    while (!restore->failure.code && restore->step != DONE) {
         repl_error cause = REPL__ERROR_INIT;
-        int rc = steps[work->step](work, &cause);
+        int rc = steps[restore->step](restore, &cause);
         if (rc == REPL_EAGAIN)
             return rc;
         if (rc) {
-            work->failure = cause;
-            work->failure.code = rc;
+            restore->failure = cause;
+            restore->failure.code = rc;
         }
-        work->step += !rc;
+        restore->step += !rc;
     }
-    if (!work->failure.code && work->tails.damage.code)
-        return repl__error_copy(err, &work->tails.damage);
-    return work->failure.code ? repl__error_copy(err, &work->failure) : 0;
+    if (!restore->failure.code && restore->tails.damage.code)
+        return repl__error_copy(err, &restore->tails.damage);
+    return restore->failure.code ? repl__error_copy(err, &restore->failure) : 0;
 }
 
 static int check_options(const repl_tier *tier, const repl_restore_options *options,
@@ -107,83 +107,84 @@ static int check_options(const repl_tier *tier, const repl_restore_options *opti
     return 0;
 }
 
-int repl_restore_open(repl_tier *tier, const repl_restore_options *given, repl_restore **out,
+int repl_restore_open(repl_tier *tier, const repl_restore_options *options, repl_restore **out,
                       repl_error *err)
 {
     if (out)
         *out = NULL;
     if (!tier || !out)
         return repl__fail(err, REPL_EINVAL, "an argument is NULL");
-    repl_restore_options options;
-    int rc = repl__struct_in(&options, sizeof options, given, sizeof options,
-                             "repl_restore_options", err);
-    if (rc || (rc = check_options(tier, &options, err)))
+    repl_restore_options taken;
+    int rc =
+        repl__struct_in(&taken, sizeof taken, options, sizeof taken, "repl_restore_options", err);
+    if (rc || (rc = check_options(tier, &taken, err)))
         return rc;
-    repl_restore *work = repl__handle_new(tier->engine, sizeof *work);
-    if (!work)
+    repl_restore *restore = repl__handle_new(tier->engine, sizeof *restore);
+    if (!restore)
         return repl__fail_memory(err);
-    work->tier = tier;
-    work->engine = tier->engine;
-    work->mem = &tier->engine->env.mem;
-    work->options = options;
-    work->until_ms = work->offsets_until_ms = options.until_ms ? options.until_ms : INT64_MAX;
-    work->info = (repl_restore_info){.size = sizeof work->info, .backup_ms = -1};
-    work->failure = REPL__ERROR_INIT;
-    work->arena = repl__notes_arena(work->mem);
-    work->call = repl__call_on(&tier->scheduler, REPL__LANE_READ, &tier->wake);
-    work->latest_bytes = work->then_bytes = work->offsets_bytes = repl__buffer_on(work->mem);
+    restore->tier = tier;
+    restore->engine = tier->engine;
+    restore->mem = &tier->engine->env.mem;
+    restore->options = taken;
+    restore->until_ms = restore->offsets_until_ms = taken.until_ms ? taken.until_ms : INT64_MAX;
+    restore->info = (repl_restore_info){.size = sizeof restore->info, .backup_ms = -1};
+    restore->failure = REPL__ERROR_INIT;
+    restore->arena = repl__notes_arena(restore->mem);
+    restore->call = repl__call_on(&tier->scheduler, REPL__LANE_READ, &tier->wake);
+    restore->latest_bytes = restore->then_bytes = restore->offsets_bytes =
+        repl__buffer_on(restore->mem);
     for (size_t i = 0; i < REPL__RESTORE_LANES; i++)
-        work->lanes[i].call = work->call;
-    repl__tail_set_init(&work->tails, &tier->scheduler, &tier->wake);
-    *out = work;
+        restore->lanes[i].call = restore->call;
+    repl__tail_set_init(&restore->tails, &tier->scheduler, &tier->wake);
+    *out = restore;
     return 0;
 }
 
-int repl_restore_describe(const repl_restore *work, repl_restore_info *info, repl_error *err)
+int repl_restore_describe(const repl_restore *restore, repl_restore_info *info, repl_error *err)
 {
-    if (!work)
+    if (!restore)
         return repl__fail(err, REPL_EINVAL, "the restore is NULL");
-    return repl__struct_out(info, &work->info, sizeof *info, err);
+    return repl__struct_out(info, &restore->info, sizeof *info, err);
 }
 
-int repl_restore_partition_at(const repl_restore *work, size_t index,
+int repl_restore_partition_at(const repl_restore *restore, size_t index,
                               repl_tier_partition *partition, repl_tier_log_info *info,
                               repl_error *err)
 {
-    if (!work)
+    if (!restore)
         return repl__fail(err, REPL_EINVAL, "the restore is NULL");
-    if (index >= work->part_count || work->step != DONE)
+    if (index >= restore->part_count || restore->step != DONE)
         return REPL_EEND;
-    const repl__restored_part *part = &work->parts[index];
+    const repl__restored_part *part = &restore->parts[index];
     int rc = repl__struct_out(partition, &part->name, sizeof *partition, err);
     if (rc || (rc = repl__struct_out(info, &part->info, sizeof *info, err)))
         return rc;
     return part->fault ? repl__error_copy(err, part->fault) : 0;
 }
 
-void repl_restore_close(repl_restore *work)
+void repl_restore_close(repl_restore *restore)
 {
-    if (!work)
+    if (!restore)
         return;
-    repl_engine *engine = work->engine;
-    (void)repl_store_close(work->store, NULL);
+    repl_engine *engine = restore->engine;
+    (void)repl_store_close(restore->store, NULL);
     if (repl__enter(engine, NULL))
         return;
-    repl__restore_stop_segments(work);
-    repl__restore_stop_pieces(work);
-    repl__call_reset(&work->call);
-    repl__tail_set_release(&work->tails);
-    for (size_t i = 0; i < work->part_count; i++) {
-        repl__free(work->mem, work->parts[i].fault);
-        repl__buffer_release(&work->parts[i].last_records);
-        repl__buffer_release(&work->parts[i].reversals);
+    repl__restore_stop_segments(restore);
+    repl__restore_stop_pieces(restore);
+    repl__call_reset(&restore->call);
+    repl__tail_set_release(&restore->tails);
+    for (size_t i = 0; i < restore->part_count; i++) {
+        repl__free(restore->mem, restore->parts[i].fault);
+        repl__buffer_release(&restore->parts[i].last_records);
+        repl__buffer_release(&restore->parts[i].reversals);
     }
-    repl__free(work->mem, work->parts);
-    repl__free(work->mem, work->ends.items);
-    repl__buffer_release(&work->latest_bytes);
-    repl__buffer_release(&work->then_bytes);
-    repl__buffer_release(&work->offsets_bytes);
-    repl__arena_release(&work->arena);
-    repl__handle_free(engine, work);
+    repl__free(restore->mem, restore->parts);
+    repl__free(restore->mem, restore->ends.items);
+    repl__buffer_release(&restore->latest_bytes);
+    repl__buffer_release(&restore->then_bytes);
+    repl__buffer_release(&restore->offsets_bytes);
+    repl__arena_release(&restore->arena);
+    repl__handle_free(engine, restore);
     repl__leave(engine, 0);
 }

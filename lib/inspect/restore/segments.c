@@ -84,7 +84,7 @@ static int read_part(repl_restore *work, repl__restored_part *part, repl_error *
     int rc = 0;
     while (!rc && repl__part_wants_more(part)) {
         const repl__salvaged *piece = NULL;
-        if ((rc = peek(work, part, &piece, err)))
+        if ((rc = peek(work, part, &piece, err)) || !piece)
             break;
         int64_t before = part->next;
         rc = piece->batches.length ? repl__part_take(work, part, piece->batches.data,
