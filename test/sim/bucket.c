@@ -34,6 +34,7 @@ typedef struct request {
     uint64_t position;
     size_t length;
     bool if_absent;
+    bool is_unsent; /* Its node made it after dying inside a file call. */
     int64_t due_ms;
 } request;
 
@@ -75,6 +76,7 @@ static request *enqueue(node *n, repl_tier_request *handle, operation op, const 
     request *r = calloc(1, sizeof *r);
     *r = (request){n->sim->bucket->requests, op, n, handle, calloc(1, sizeof(object))};
     r->carried->key = strdup(key);
+    r->is_unsent = node_disk_has_stopped(n);
     r->due_ms = n->sim->now_ms + (int64_t)sim_random(n->sim, MOST_DELAY_MS);
     n->sim->bucket->requests = r;
     return r;
@@ -182,6 +184,8 @@ static int32_t perform(sim *s, request *r, size_t *received)
 static bool answer(sim *s, request *r)
 {
     repl_tier_request *handle = r->handle;
+    if (r->is_unsent && !handle)
+        return true;
     bool is_down = s->now_ms < r->sender->storeless_until_ms;
     if (handle && !s->calm && (is_down || sim_one_in(s, 15))) {
         bool lands = r->operation == PUT && sim_one_in(s, is_down ? 8 : 2);
@@ -206,7 +210,7 @@ static bool is_due(const sim *s, const request *r)
 {
     if (r->handle && r->sender->state == NODE_DOWN)
         return true;
-    return r->due_ms <= s->now_ms && !(r->handle && r->sender->w->paused);
+    return r->due_ms <= s->now_ms && !(r->handle && (r->is_unsent || r->sender->w->paused));
 }
 
 void bucket_step(sim *s)
