@@ -45,6 +45,19 @@ static bool has_topic(const repl_meta_image *image, const repl_uuid *id)
     return image && !repl_meta_image_topic_by_id(image, id, &topic);
 }
 
+static bool has_partition(const repl_meta_image *image, const repl_store_partition *stored)
+{
+    repl_meta_partition state = {.size = sizeof state};
+    return !repl_meta_image_partition(image, &stored->topic_id, stored->partition, &state);
+}
+
+static bool has_namesake(const repl_meta_image *image, const repl_store_partition *stored)
+{
+    repl_meta_topic topic = {.size = sizeof topic};
+    return !repl_meta_image_topic(image, stored->topic, &topic) &&
+           !repl__uuid_equal(&topic.id, &stored->topic_id);
+}
+
 static void keep_leftover(repl__broker *broker, const repl_store_partition *stored)
 {
     repl__say(broker->engine, REPL_LEVEL_WARNING,
@@ -71,12 +84,11 @@ int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
     repl_store_partition stored = {.size = sizeof stored};
     int rc = 0;
     for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
-        repl_meta_topic namesake = {.size = sizeof namesake};
-        if (repl__uuid_is_zero(&stored.topic_id) || has_topic(image, &stored.topic_id)) {
+        if (repl__uuid_is_zero(&stored.topic_id) || has_partition(image, &stored)) {
             i++;
-        } else if (has_topic(before, &stored.topic_id)) {
+        } else if (has_topic(before, &stored.topic_id) && !has_topic(image, &stored.topic_id)) {
             rc = repl_store_remove(broker->store, stored.topic, stored.partition, 0, err);
-        } else if (repl_meta_image_topic(image, stored.topic, &namesake)) {
+        } else if (!has_namesake(image, &stored)) {
             keep_leftover(broker, &stored);
             i++;
         } else {
@@ -93,11 +105,10 @@ int repl__make_way_for_topics(repl__broker *broker, const repl_meta_image *image
     int rc = 0;
     *has_more = false;
     for (size_t i = 0; !rc && !repl_store_partition_at(broker->store, i, &stored, NULL);) {
-        repl_meta_topic namesake = {.size = sizeof namesake};
-        bool is_kept = !repl__uuid_is_zero(&stored.topic_id) &&
-                       !has_topic(image, &stored.topic_id) &&
-                       !repl__topic_with_id(broker, &stored.topic_id);
-        if (is_kept && !repl_meta_image_topic(image, stored.topic, &namesake)) {
+        bool is_kept =
+            !repl__uuid_is_zero(&stored.topic_id) && !has_partition(image, &stored) &&
+            !repl__partition_of(repl__topic_with_id(broker, &stored.topic_id), stored.partition);
+        if (is_kept && has_namesake(image, &stored)) {
             rc = set_aside(broker, &stored, err);
         } else {
             *has_more |= is_kept;

@@ -17,8 +17,8 @@ typedef enum repl__succession {
 repl__succession repl__judge_leader(const repl__leader_image *known, int32_t node_id,
                                     const repl_observer *observer, bool was_refused);
 
-/* Deals with the logs whose topic the image lacks, while none is placed. Those that `before` has
- * were deleted, so give that only if the image continues it. The others are kept. */
+/* Deals with the logs that the image lacks, while none is placed. A topic that only `before` has
+ * was deleted, so give that only if the image continues it. The others are kept. */
 int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
                            const repl_meta_image *image, repl_error *err);
 

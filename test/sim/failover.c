@@ -130,7 +130,8 @@ static void watch_images(sim *s)
     s->controller = NULL;
     for (node *n = s->nodes; n < s->nodes + s->node_count; n++) {
         int64_t offset = image_offset(n);
-        if (offset != all.members[n->id].checked_offset)
+        /* With no image it has yet to recover its copy, which may be torn. */
+        if (offset >= 0 && offset != all.members[n->id].checked_offset)
             metadata_history_check(n);
         all.members[n->id].checked_offset = offset;
         if (n->has_run && offset >= all.newest_offset) {

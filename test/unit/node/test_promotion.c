@@ -1,7 +1,5 @@
 /* When a follower may lead, and what it takes over from its leader. */
-#include "combined.h"
-
-#include <librepl/admin.h>
+#include "managed.h"
 
 #include "log/log.h"
 
@@ -278,6 +276,29 @@ TEST(a_topic_that_the_new_leader_never_knew_is_kept)
     site_expect_message(leader, "the leader does not know late-0");
     repl_node_partition kept = site_partition(leader, "late");
     ck_assert(kept.start_offset == 0 && kept.end_offset == 2 && kept.role == REPL_ROLE_NONE);
+    rig_free(r);
+}
+
+TEST(a_partition_that_the_new_leader_never_knew_makes_way_for_a_new_topic_of_its_name)
+{
+    start_pair();
+    site_stop(follower);
+    OK(MANAGE(leader, REPL_ADMIN_GROW, .topic = "t", .partitions = 2));
+    site_stop(leader);
+    follower->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    OK(site_start(leader, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    site_expect_message(leader, "the leader does not know t-1");
+    OK(MANAGE(follower, REPL_ADMIN_DELETE, .topic = "t"));
+    rig_converge(r);
+    OK(MANAGE(follower, REPL_ADMIN_CREATE, .topic = "t", .partitions = 2));
+    rig_converge(r);
+    site_expect_message(leader, "t-1: the topic id changed");
+    repl_node_partition state = {.size = sizeof state};
+    OK(repl_node_partition_at(leader->node, 1, &state, ERR));
+    ck_assert_int_eq(state.partition, 1);
+    ck_assert(state.role == REPL_ROLE_FOLLOWER && state.isr_count == 2);
     rig_free(r);
 }
 
