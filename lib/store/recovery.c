@@ -74,11 +74,6 @@ int repl__store_recovery_start(repl_store *store, repl_error *err)
     return 0;
 }
 
-bool repl__store_was_clean(const repl_store *store)
-{
-    return store->survey.clean;
-}
-
 void repl__store_recovery_release(repl_store *store)
 {
     repl__store_recovery *recovery = &store->recovery;

@@ -53,8 +53,6 @@ int repl__store_failure(const repl_store *store, repl_error *err);
 /* Whether a fault is the disk's, and no lack of room, memory or descriptors. */
 bool repl__blames_disk(const repl_error *fault);
 
-/* Whether the store found a clean marker when it opened. */
-bool repl__store_was_clean(const repl_store *store);
 /* The broker epoch in the clean marker that the store found, or -1. */
 int64_t repl__store_previous_broker_epoch(const repl_store *store);
 /* For the marker that it will write. Without this call the marker is empty. */
