@@ -11,8 +11,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from bench.coordinator import LONE_KAFKA
 from bench.figures import LIBREPL, Figures, rounds, sized
 from bench.jvm import BROKER_FLAGS, JAVA, java_command
 from bench.servers import RepldServer, Server, batch_of, end_offset, kafka_servers, write_back
@@ -91,6 +93,14 @@ def count_requests(home: Path, store: Minio, figures: Figures) -> None:
     counter.shutdown()
 
 
+def kafka_with_groups(home: Path) -> Server:
+    """MirrorMaker 2's workers form a group."""
+    server = kafka_servers(home, 1)[0]
+    server.node.settings.update(LONE_KAFKA)
+    server.node.config()
+    return server
+
+
 def start_mirror_maker(home: Path, source: Server) -> Process:
     """It copies into the source's own cluster, as A.data. The brokers' CPU is not counted."""
     one_replica = ["", "checkpoints.topic.", "heartbeats.topic.", "offset-syncs.topic."]
@@ -118,7 +128,7 @@ def cpu_seconds(process: Process) -> float:
 
 def compare_cpu(home: Path, store: Minio, figures: Figures) -> None:
     """Both copy the same records as they come. The first round warms up."""
-    source: Server = kafka_servers(home, 1)[0] if JAVA else RepldServer(home / "source")
+    source = kafka_with_groups(home) if JAVA else RepldServer(home / "source")
     source.start()
     source.add_topic("data", PARTITIONS)
     mirror = Repld(home / "mirror")
@@ -143,9 +153,9 @@ def compare_cpu(home: Path, store: Minio, figures: Figures) -> None:
         before = {side: cpu_seconds(process) for side, process in copiers.items()}
         for index in range(PARTITIONS):
             fill(source.port, "data", records, BATCHES, index)
-        while not is_copied(number * BATCHES * RECORDS_PER_BATCH):
-            assert all(process.popen.poll() is None for process in copiers.values())
-            time.sleep(0.25)
+        end = number * BATCHES * RECORDS_PER_BATCH
+        slowest = copiers.get(MIRROR_MAKER, mirror.process)
+        slowest.wait_until(partial(is_copied, end), "both have copied everything")
         for side, process in copiers.items():
             samples[side].append((cpu_seconds(process) - before[side]) / gigabytes)
     for side, taken in samples.items():
