@@ -89,7 +89,9 @@ def test_reads_kafkas_metadata(kafka: KafkaCluster) -> None:
         assert image.offset > 0
     assert topic.configs == {"retention.ms": "1234"}
     assert [(p.index, p.leader, p.isr) for p in topic.partitions] == [(0, 1, (1,)), (1, 1, (1,))]
-    assert topic.id in (kafka.nodes[0].data / "described-0/partition.metadata").read_text()
+    written = kafka.nodes[0].data / "described-0/partition.metadata"
+    wait_until(written.exists, "Kafka to write the topic's id")
+    assert topic.id in written.read_text()
 
 
 def test_reader_follows_kafka_in_order_across_a_seek(kafka: KafkaCluster) -> None:
