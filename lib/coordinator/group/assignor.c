@@ -244,12 +244,13 @@ static void sift_down(const plan *p, plan_topic *topic, size_t at)
 }
 
 /* Gives the topic's least loaded subscriber each partition that has no owner, or whose owner has
- * more than `spared` and would still have as many as it. True if any was given. */
+ * more than `spared` and would still have as many as it. An owner keeps its lowest partitions, as
+ * in Kafka. True if any was given. */
 static bool even_out(plan *p, plan_topic *topic, size_t spared)
 {
     bool is_heap = false;
     bool has_given = false;
-    for (size_t index = 0; topic->subscriber_count && index < topic->partition_count; index++) {
+    for (size_t index = topic->partition_count; topic->subscriber_count && index--;) {
         uint32_t owner = topic->owners[index];
         if (owner != NOBODY && p->loads[owner] <= spared)
             continue;

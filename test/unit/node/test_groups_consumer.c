@@ -110,6 +110,18 @@ TEST(an_even_assignment_does_not_move_and_a_newcomer_takes_only_its_share)
     groups_finish();
 }
 
+TEST(a_member_keeps_its_lowest_partitions_as_in_kafka)
+{
+    start();
+    converge(&a, 1);
+    converge_both();
+    ck_assert(a->owned == 0x07 && b->owned == 0x38);
+    client *c = client_new("c");
+    converge((client *[]){a, b, c}, 3);
+    ck_assert(a->owned == 0x03 && b->owned == 0x18 && c->owned == 0x24);
+    groups_finish();
+}
+
 TEST(unequal_subscriptions_are_evened_out_over_all_topics)
 {
     start();
