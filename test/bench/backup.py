@@ -133,7 +133,8 @@ def compare_cpu(home: Path, store: Minio, figures: Figures) -> None:
     source.add_topic("data", PARTITIONS)
     mirror = Repld(home / "mirror")
     mirror.settings = {"segment.bytes": sized(1, 32) << 20}
-    mirror.start("--mirror", source.address, "--tier", "s3://bench/data", env=store.env)
+    flags = ["--mirror", source.address, "--topic", "data", "--tier", "s3://bench/data"]
+    mirror.start(*flags, env=store.env)
     copiers = {LIBREPL: mirror.process}
     if JAVA:
         copiers[MIRROR_MAKER] = start_mirror_maker(home, source)
