@@ -58,11 +58,12 @@ static struct sockaddr_in loopback(int port)
     };
 }
 
-/* The port stays reserved while the socket is open, yet repld can bind it too. */
+/* Picks one if *port is 0. It stays reserved while the socket is open, yet repld can bind it too.
+ */
 static int reserve_port(int *port)
 {
     int on = 1;
-    struct sockaddr_in address = loopback(0);
+    struct sockaddr_in address = loopback(*port);
     socklen_t length = sizeof address;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
@@ -138,5 +139,5 @@ void server_end(server *self, int signal)
         (signal == SIGTERM && status != 0))
         die("repld did not stop cleanly");
     free(self->page);
-    *self = (server){0};
+    *self = (server){.port = self->port, .metrics_port = self->metrics_port};
 }

@@ -10,6 +10,8 @@
 _Noreturn void die(const char *format, ...) TEXT_PRINTF(1, 2);
 
 /* Here and below, a list of words ends with NULL. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 void run_command(const char *const *words);
 
 typedef struct server {
@@ -19,7 +21,8 @@ typedef struct server {
     size_t page_capacity;
 } server;
 
-/* Starts repld on free loopback ports, and waits until it has recovered and serves. */
+/* Starts repld on loopback ports, the same ones each time, and waits until it has recovered and
+ * serves. */
 void server_start(server *self, const char *program, const char *dir, const char *const *flags);
 /* Sends the signal and waits for the end. After SIGTERM that must be a clean one. */
 void server_end(server *self, int signal);

@@ -66,6 +66,32 @@ void data_make(const char *dir, uint64_t bytes)
     repl_engine_free(engine);
 }
 
+void data_remove_topic(const char *dir, const char *topic)
+{
+    repl_engine *engine = NULL;
+    check(repl_engine_new(NULL, &engine, &err));
+    repl_store *store = open_store(engine, dir);
+    repl_store_partition partition = {.size = sizeof partition};
+    for (size_t i = 0; repl_store_partition_at(store, i, &partition, NULL) == 0;) {
+        if (strcmp(partition.topic, topic) == 0)
+            check(repl_store_remove(store, topic, partition.partition, 0, &err));
+        else
+            i++;
+    }
+    check(repl_store_close(store, &err));
+    repl_engine_free(engine);
+}
+
+int32_t data_node_id(const char *dir)
+{
+    repl_engine *engine = NULL;
+    repl_identity identity = {.size = sizeof identity};
+    check(repl_engine_new(NULL, &engine, &err));
+    check(repl_identity_read(engine, dir, &identity, &err));
+    repl_engine_free(engine);
+    return identity.node_id >= 0 ? identity.node_id : 1;
+}
+
 typedef struct batch_reader {
     repl_log *log;
     int64_t offset;

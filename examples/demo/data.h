@@ -7,6 +7,10 @@
 /* Writes about this many bytes of records, over a few partitions. */
 void data_make(const char *dir, uint64_t bytes);
 
+void data_remove_topic(const char *dir, const char *topic);
+/* The id in its meta.properties, or else 1. */
+int32_t data_node_id(const char *dir);
+
 typedef struct data_totals {
     uint64_t partitions, batches, bytes;
     uint64_t largest_partition_bytes;

@@ -16,7 +16,7 @@ from harness.tools import BUILD, REPLD, json_lines, writable_copy
 @pytest.mark.parametrize("directory", ["kafka-4.4/data", "kafka-2.0"])
 def test_the_demo_passes(corpus: Path, tmp_path: Path, directory: str) -> None:
     shown = run([BUILD / "demo", REPLD, tmp_path, corpus / directory]).stdout
-    assert re.search(r"Both hold the same [1-9]\d* batches", shown)
+    assert re.search(r"All three hold the same [1-9]\d* batches", shown)
     full, idle = re.findall(r"is (\d+) bytes; an idle one in the session is (\d+)", shown)[0]
     assert int(idle) < 64 < int(full)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from harness.process import run
@@ -17,7 +18,11 @@ def test_the_demo_replicates_a_copy_of_the_directory(tmp_path: Path) -> None:
     before = {path: path.stat().st_mtime_ns for path in source.data.rglob("*")}
     (tmp_path / "work").mkdir()
     shown = run([BUILD / "demo", REPLD, tmp_path / "work", source.data])
-    assert "Both hold the same 500 batches" in shown.stdout
+    assert "has taken over" in shown.stdout
+    assert "3001 records are acknowledged" in shown.stdout
+    same = re.search(r"All three hold the same (\d+) batches", shown.stdout)
+    assert same
+    assert int(same[1]) > 500
     assert "recovering: 100%" in shown.stderr
     assert {path: path.stat().st_mtime_ns for path in source.data.rglob("*")} == before
 
