@@ -18,7 +18,7 @@ struct repl__side_files {
     repl__segment_info segment;
     repl__buffer parts[REPL__TIER_INDEX_KINDS];
 
-    repl__replayed earlier;
+    repl__replayed_producers earlier;
     repl__producers producers;
     int64_t replay_offset;
     repl__listing listing;
@@ -179,7 +179,8 @@ static void finish(repl_job *job, int code)
 }
 
 static repl__side_files *start(repl_engine *engine, const char *directory,
-                               const repl__segment_info *segment, repl__replayed *replayed)
+                               const repl__segment_info *segment,
+                               repl__replayed_producers *replayed)
 {
     const repl_allocator *mem = &engine->env.mem;
     repl__side_files *files = repl__calloc(mem, 1, sizeof *files);
@@ -198,7 +199,7 @@ static repl__side_files *start(repl_engine *engine, const char *directory,
 }
 
 int repl__side_files_read(repl__side_files **files, repl_engine *engine, const char *directory,
-                          const repl__segment_info *segment, repl__replayed *replayed,
+                          const repl__segment_info *segment, repl__replayed_producers *replayed,
                           repl__task *waiter, repl__buffer *parts, repl_error *err)
 {
     if (!*files && !(*files = start(engine, directory, segment, replayed)))

@@ -145,7 +145,7 @@ struct repl_tier_log {
     uint32_t damage_intervals; /* Until segments that were found damaged are tried again. */
     repl__wait copy_wait;
     struct repl__upload *upload;
-    repl__replayed replayed;
+    repl__replayed_producers replayed;
     struct repl__sweep *sweep;
     struct repl__purge *drain;
     bool drained; /* In this role. */

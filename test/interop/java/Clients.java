@@ -116,7 +116,8 @@ public final class Clients {
                 "group.id", "g", "enable.auto.commit", false, "auto.offset.reset", "earliest");
         tryConsumer("assign and seek", manual, true, true);
         tryConsumer("assign", manual, true, false);
-        tryConsumer("group", Map.of("group.id", "g", "auto.offset.reset", "earliest"), false, false);
+        tryConsumer("group", Map.of("group.id", "g", "auto.offset.reset", "earliest"),
+                false, false);
         try (var producer = producer(Map.of("transactional.id", "x"))) {
             producer.initTransactions();
             producer.beginTransaction();

@@ -19,7 +19,8 @@ public final class CopyJob {
 
     public static void main(String[] args) {
         Map<String, Object> common = Map.of("bootstrap.servers", args[0],
-                "reconnect.backoff.max.ms", 100, "retry.backoff.ms", 20, "retry.backoff.max.ms", 100);
+                "reconnect.backoff.max.ms", 100, "retry.backoff.ms", 20,
+                "retry.backoff.max.ms", 100);
         Map<String, Object> writing = new HashMap<>(common);
         writing.put("transactional.id", args[1]);
         Map<String, Object> reading = new HashMap<>(common);
@@ -49,7 +50,8 @@ public final class CopyJob {
             }
             producer.beginTransaction();
             for (var record : records) {
-                producer.send(new ProducerRecord<>(topic, record.partition(), null, record.value()));
+                producer.send(
+                        new ProducerRecord<>(topic, record.partition(), null, record.value()));
             }
             producer.sendOffsetsToTransaction(records.nextOffsets(), consumer.groupMetadata());
             if (round % 5 != 0) {

@@ -102,7 +102,8 @@ public final class EveryVersion {
             api = ApiKeys.valueOf(step.get("api").asText());
             var type = ApiMessageType.fromApiKey(api.id);
             version = (short) Math.max(api.oldestVersion(), step.get("since").asInt());
-            int last = Math.min(api.latestVersion(false), step.path("until").asInt(Short.MAX_VALUE));
+            int last = Math.min(api.latestVersion(false),
+                    step.path("until").asInt(Short.MAX_VALUE));
             for (; version <= last; version++) {
                 String text = step.get("request").toString().replace("#", "" + version);
                 String group = json.readTree(text).path("groupId").asText();
@@ -111,7 +112,8 @@ public final class EveryVersion {
                         .replace("@member", memberIds.getOrDefault(group, "none")));
                 dropFieldsNotIn(type.requestSchemas()[version], (ObjectNode) given);
                 var request = (ApiMessage) converter(type.newRequest())
-                        .getMethod("read", JsonNode.class, short.class).invoke(null, given, version);
+                        .getMethod("read", JsonNode.class, short.class)
+                        .invoke(null, given, version);
                 var answer = call(request, type.newResponse());
                 if (answer instanceof JoinGroupResponseData joined && (joined.errorCode() == 0
                         || joined.errorCode() == Errors.MEMBER_ID_REQUIRED.code())) {

@@ -30,8 +30,8 @@ import org.apache.kafka.common.requests.RequestUtils;
 import org.apache.kafka.common.requests.ResponseHeader;
 
 /**
- * Sends the same requests as each of several users, with Kafka's own encoder and decoder, and prints
- * each answer as JSON. Usage: Principals FILE.json PORT...
+ * Sends the same requests as each of several users, with Kafka's own encoder and decoder, and
+ * prints each answer as JSON. Usage: Principals FILE.json PORT...
  *
  * <p>The file has "users", who log in with PLAIN and the password NAME-secret, and "steps", each
  * {api, version, request}. A version of -1 is the newest. A request names only the fields that are
@@ -69,7 +69,8 @@ public final class Principals {
                     socket.close();
                     logIn(port, user);
                 }
-                System.out.println(port + " " + user + " " + step.get("api").asText() + " " + answer);
+                System.out.println(
+                        port + " " + user + " " + step.get("api").asText() + " " + answer);
             }
         }
         socket.close();
@@ -126,8 +127,10 @@ public final class Principals {
             for (var field : value.properties()) {
                 Method setter = Arrays.stream(kind.getMethods())
                         .filter(method -> method.getName().equalsIgnoreCase("set" + field.getKey()))
-                        .findFirst().orElseThrow(() -> new NoSuchFieldException(kind + field.getKey()));
-                setter.invoke(message, build(setter.getGenericParameterTypes()[0], field.getValue()));
+                        .findFirst()
+                        .orElseThrow(() -> new NoSuchFieldException(kind + field.getKey()));
+                setter.invoke(message,
+                        build(setter.getGenericParameterTypes()[0], field.getValue()));
             }
             return message;
         }
@@ -147,7 +150,8 @@ public final class Principals {
     @SuppressWarnings("unchecked")
     private Object buildList(Type type, JsonNode items) throws Exception {
         boolean isKeyed = type instanceof Class<?>;
-        var generic = (ParameterizedType) (isKeyed ? ((Class<?>) type).getGenericSuperclass() : type);
+        var generic = (ParameterizedType)
+                (isKeyed ? ((Class<?>) type).getGenericSuperclass() : type);
         Collection<Object> list = isKeyed
                 ? (Collection<Object>) ((Class<?>) type).getConstructor().newInstance()
                 : new ArrayList<>();
