@@ -28,12 +28,8 @@ def test_rust(tmp_path: Path) -> None:
 
 
 def test_go(tmp_path: Path, full: bool) -> None:
-    uncovered = {path.parent for path in ROOT.glob("lib/**/*.c")}
-    uncovered -= {path.parent for path in ROOT.glob("lib/**/cgo.go")}
-    assert not uncovered, "each needs a cgo.go, and an import in examples/ffi/go/library.go"
-
     project = copy_project("go", "go.mod", tmp_path)
     for tags in ("", "librepl_installed") if full else ("",):
         flags = ["-count=1", "-vet=off", f"-tags={tags}"]
-        command = ["go", "test", *flags, ".", "librepl/examples/ffi/go"]
+        command = ["go", "test", *flags, ".", "librepl"]
         subprocess.run(command, cwd=project, check=True, timeout=BUILD_SECONDS)

@@ -60,7 +60,7 @@ def faults() -> Iterator[str]:
             if SYSTEM_HEADERS.fullmatch(header) and path != ROOT / "lib/base/posix.c":
                 yield f"{path}: includes {header}, but only base/posix.c may call the system"
     for path in sorted(ROOT.glob("examples/**/*.[ch]")):
-        for header in includes(path):
+        for header in [] if path.is_symlink() else includes(path):
             if (ROOT / "lib" / header).exists() or "lib/" in header:
                 yield f"{path}: includes the private header {header}"
 

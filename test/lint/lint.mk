@@ -1,6 +1,6 @@
 # Formatters and linters. A file is tidied again only when it has changed.
 
-C_FILES := $(shell find include lib examples man test -name '*.[ch]' -not -path '*/target/*')
+C_FILES := $(shell find include lib examples man test -type f -name '*.[ch]' -not -path '*/target/*')
 tidy_stamps = $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(1)))
 CHANGED_C_FILES = $(filter $(C_FILES),$(shell git diff --name-only HEAD; \
 	git ls-files --others --exclude-standard; git diff --name-only $(SINCE) HEAD))
@@ -11,12 +11,16 @@ JAVA_FILES = $(shell find test -name '*.java')
 GO_MODULES = examples/ffi/go $(dir $(shell find test -name go.mod))
 
 .PHONY: lint lint-c lint-layers lint-headers lint-python lint-shell lint-java lint-go lint-rust
-.PHONY: lint-changed format format-changed
+.PHONY: lint-changed format format-changed go-links
 
 lint: lint-c lint-layers lint-headers lint-python lint-shell lint-java lint-go lint-rust
 
 lint-layers:
 	python3 test/lint/layers.py
+	python3 test/lint/layout.py
+
+go-links:
+	python3 test/lint/layout.py --link
 
 # Two layers that define the same name only clash when a third comes to need both.
 lint-headers:
@@ -37,9 +41,9 @@ lint-java:
 
 # With the tag, Go takes the library that is already built.
 lint-go: staged
-	test -z "$$(gofmt -l *.go examples lib test 2>&1)"
+	test -z "$$(gofmt -l examples test 2>&1)"
 	@set -e; for module in $(GO_MODULES); do (set -x; cd $$module; \
-		$(STAGED_ENV) go vet -tags librepl_installed ./...); done
+		$(STAGED_ENV) go vet -tags librepl_installed .); done
 
 lint-c: $(call tidy_stamps,$(C_FILES))
 	clang-format --dry-run --Werror $(C_FILES)

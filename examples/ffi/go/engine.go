@@ -20,6 +20,8 @@ import (
 	"strings"
 	"sync"
 	"unsafe"
+
+	_ "librepl/internal/runner"
 )
 
 // Settings are names and values from librepl.conf(5).

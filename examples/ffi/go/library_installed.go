@@ -4,4 +4,3 @@ package librepl
 
 // #cgo pkg-config: librepl-host librepl
 import "C"
-import _ "librepl/examples/ffi/runner"

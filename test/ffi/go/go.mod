@@ -14,4 +14,4 @@ require (
 	github.com/twmb/franz-go/pkg/kmsg v1.15.2 // indirect
 )
 
-replace librepl => "../../.."
+replace librepl => "../../../examples/ffi/go"

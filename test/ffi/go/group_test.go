@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	librepl "librepl/examples/ffi/go"
+	"librepl"
 )
 
 func TestClientProducesAndConsumesInAGroup(t *testing.T) {

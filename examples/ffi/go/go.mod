@@ -1,0 +1,3 @@
+module librepl
+
+go 1.21

@@ -1,0 +1,1 @@
+../../../../../lib/base/listener_settings.h

@@ -1,0 +1,1 @@
+../../../../../lib/broker/add_partitions_to_txn.h

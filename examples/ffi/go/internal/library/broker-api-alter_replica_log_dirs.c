@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/alter_replica_log_dirs.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/auto_create.c

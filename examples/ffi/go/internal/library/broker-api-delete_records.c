@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/delete_records.c

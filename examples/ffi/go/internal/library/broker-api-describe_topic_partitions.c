@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/describe_topic_partitions.c

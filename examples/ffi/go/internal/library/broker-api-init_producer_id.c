@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/init_producer_id.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/list_offsets.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/offset_for_leader_epoch.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/request_op.h

@@ -1,0 +1,1 @@
+../../../../../lib/broker/api/write_txn_markers.c

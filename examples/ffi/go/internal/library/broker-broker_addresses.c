@@ -1,0 +1,1 @@
+../../../../../lib/broker/broker_addresses.c

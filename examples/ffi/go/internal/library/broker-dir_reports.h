@@ -1,0 +1,1 @@
+../../../../../lib/broker/dir_reports.h

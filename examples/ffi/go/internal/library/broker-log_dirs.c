@@ -1,0 +1,1 @@
+../../../../../lib/broker/log_dirs.c

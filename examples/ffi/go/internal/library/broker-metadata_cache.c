@@ -1,0 +1,1 @@
+../../../../../lib/broker/metadata_cache.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/producer_ids.c

@@ -1,0 +1,1 @@
+../../../../../lib/broker/sequence_guard.h

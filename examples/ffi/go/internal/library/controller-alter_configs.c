@@ -1,0 +1,1 @@
+../../../../../lib/controller/alter_configs.c

@@ -1,0 +1,1 @@
+../../../../../lib/controller/config_defs.h

@@ -1,0 +1,1 @@
+../../../../../lib/controller/create_topics.h

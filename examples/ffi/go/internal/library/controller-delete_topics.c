@@ -1,0 +1,1 @@
+../../../../../lib/controller/delete_topics.c

@@ -1,0 +1,1 @@
+../../../../../lib/controller/partition_change.h

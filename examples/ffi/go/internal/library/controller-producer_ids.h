@@ -1,0 +1,1 @@
+../../../../../lib/controller/producer_ids.h

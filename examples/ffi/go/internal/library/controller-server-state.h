@@ -1,0 +1,1 @@
+../../../../../lib/controller/server/state.h

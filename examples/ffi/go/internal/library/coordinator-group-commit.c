@@ -1,0 +1,1 @@
+../../../../../lib/coordinator/group/commit.c

@@ -1,0 +1,1 @@
+../../../../../lib/coordinator/group/mixed.h

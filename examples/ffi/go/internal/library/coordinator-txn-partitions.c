@@ -1,0 +1,1 @@
+../../../../../lib/coordinator/txn/partitions.c

@@ -1,0 +1,1 @@
+../../../../../lib/coordinator/txn/transitions.c

@@ -1,0 +1,1 @@
+../../../../../lib/fetch/handler_response.c

@@ -1,0 +1,1 @@
+../../../../host/listeners.c

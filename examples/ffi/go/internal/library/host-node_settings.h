@@ -1,0 +1,1 @@
+../../../../host/node_settings.h

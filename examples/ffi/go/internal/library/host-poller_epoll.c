@@ -1,0 +1,1 @@
+../../../../host/poller_epoll.c

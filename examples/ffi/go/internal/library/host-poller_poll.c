@@ -1,0 +1,1 @@
+../../../../host/poller_poll.c

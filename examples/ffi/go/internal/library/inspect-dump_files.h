@@ -1,0 +1,1 @@
+../../../../../lib/inspect/dump_files.h

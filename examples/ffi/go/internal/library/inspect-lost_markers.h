@@ -1,0 +1,1 @@
+../../../../../lib/inspect/lost_markers.h

@@ -1,0 +1,1 @@
+../../../../../lib/inspect/repair_files.c

@@ -1,0 +1,1 @@
+../../../../../lib/inspect/salvage.c

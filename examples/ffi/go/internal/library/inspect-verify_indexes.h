@@ -1,0 +1,1 @@
+../../../../../lib/inspect/verify_indexes.h

@@ -1,0 +1,1 @@
+../../../../../include/librepl/fetch_handler.h

@@ -1,0 +1,1 @@
+../../../../../include/librepl/meta_record.h

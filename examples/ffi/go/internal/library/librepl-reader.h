@@ -1,0 +1,1 @@
+../../../../../include/librepl/reader.h

@@ -1,0 +1,1 @@
+../../../../../lib/log/abort_counts.c

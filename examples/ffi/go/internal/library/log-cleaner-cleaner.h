@@ -1,0 +1,1 @@
+../../../../../lib/log/cleaner/cleaner.h

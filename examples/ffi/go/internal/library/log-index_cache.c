@@ -1,0 +1,1 @@
+../../../../../lib/log/index_cache.c

@@ -1,0 +1,1 @@
+../../../../../lib/log/producer_snapshot.c

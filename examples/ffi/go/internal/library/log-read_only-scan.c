@@ -1,0 +1,1 @@
+../../../../../lib/log/read_only/scan.c

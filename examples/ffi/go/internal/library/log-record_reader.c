@@ -1,0 +1,1 @@
+../../../../../lib/log/record_reader.c

@@ -1,0 +1,1 @@
+../../../../../lib/log/recovery/plan.c

@@ -1,0 +1,1 @@
+../../../../../lib/log/reserve_file.h

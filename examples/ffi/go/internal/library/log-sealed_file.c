@@ -1,0 +1,1 @@
+../../../../../lib/log/sealed_file.c

@@ -1,0 +1,1 @@
+../../../../../lib/meta/branch.h

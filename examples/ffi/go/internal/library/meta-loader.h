@@ -1,0 +1,1 @@
+../../../../../lib/meta/loader.h

@@ -1,0 +1,1 @@
+../../../../../lib/meta/snapshot_files.h

@@ -1,0 +1,1 @@
+../../../../../lib/net/metadata_client.c

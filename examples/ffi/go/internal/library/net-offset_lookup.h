@@ -1,0 +1,1 @@
+../../../../../lib/net/offset_lookup.h

@@ -1,0 +1,1 @@
+../../../../../lib/net/sasl/login.c

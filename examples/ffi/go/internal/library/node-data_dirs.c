@@ -1,0 +1,1 @@
+../../../../../lib/node/data_dirs.c

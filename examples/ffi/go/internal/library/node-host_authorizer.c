@@ -1,0 +1,1 @@
+../../../../../lib/node/host_authorizer.c

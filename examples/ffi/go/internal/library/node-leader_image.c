@@ -1,0 +1,1 @@
+../../../../../lib/node/leader_image.c

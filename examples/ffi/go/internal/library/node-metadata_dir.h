@@ -1,0 +1,1 @@
+../../../../../lib/node/metadata_dir.h

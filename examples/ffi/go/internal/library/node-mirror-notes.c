@@ -1,0 +1,1 @@
+../../../../../lib/node/mirror/notes.c

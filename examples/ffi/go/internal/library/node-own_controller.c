@@ -1,0 +1,1 @@
+../../../../../lib/node/own_controller.c

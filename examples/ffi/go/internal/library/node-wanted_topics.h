@@ -1,0 +1,1 @@
+../../../../../lib/node/wanted_topics.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/alter_configs.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/api_versions.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/assign_directories.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/classic_group.h

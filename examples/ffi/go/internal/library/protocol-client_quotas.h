@@ -1,0 +1,1 @@
+../../../../../lib/protocol/client_quotas.h

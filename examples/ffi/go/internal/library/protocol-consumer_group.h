@@ -1,0 +1,1 @@
+../../../../../lib/protocol/consumer_group.h

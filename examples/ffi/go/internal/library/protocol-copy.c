@@ -1,0 +1,1 @@
+../../../../../lib/protocol/copy.c

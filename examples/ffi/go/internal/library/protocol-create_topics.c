@@ -1,0 +1,1 @@
+../../../../../lib/protocol/create_topics.c

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/decode.c

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/delete_topics.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/describe_producers.h

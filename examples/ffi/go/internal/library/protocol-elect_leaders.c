@@ -1,0 +1,1 @@
+../../../../../lib/protocol/elect_leaders.c

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/epoch_end.c

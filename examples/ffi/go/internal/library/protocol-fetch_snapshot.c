@@ -1,0 +1,1 @@
+../../../../../lib/protocol/fetch_snapshot.c

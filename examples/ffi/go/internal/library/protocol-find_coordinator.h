@@ -1,0 +1,1 @@
+../../../../../lib/protocol/find_coordinator.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/group_records.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/init_producer_id.c

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/keyed_record.c

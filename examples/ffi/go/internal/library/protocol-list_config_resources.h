@@ -1,0 +1,1 @@
+../../../../../lib/protocol/list_config_resources.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/list_offsets.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/log_dirs.h

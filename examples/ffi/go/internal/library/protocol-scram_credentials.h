@@ -1,0 +1,1 @@
+../../../../../lib/protocol/scram_credentials.h

@@ -1,0 +1,1 @@
+../../../../../lib/protocol/txn_coordinator.c

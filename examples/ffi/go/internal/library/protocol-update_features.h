@@ -1,0 +1,1 @@
+../../../../../lib/protocol/update_features.h

@@ -1,0 +1,1 @@
+../../../../../lib/quorum/api_versions.h

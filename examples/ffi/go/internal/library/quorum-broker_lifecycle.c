@@ -1,0 +1,1 @@
+../../../../../lib/quorum/broker_lifecycle.c

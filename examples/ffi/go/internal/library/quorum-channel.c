@@ -1,0 +1,1 @@
+../../../../../lib/quorum/channel.c

@@ -1,0 +1,1 @@
+../../../../../lib/quorum/cluster/reader.h

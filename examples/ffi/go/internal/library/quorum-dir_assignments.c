@@ -1,0 +1,1 @@
+../../../../../lib/quorum/dir_assignments.c

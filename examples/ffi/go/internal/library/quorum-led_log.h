@@ -1,0 +1,1 @@
+../../../../../lib/quorum/led_log.h

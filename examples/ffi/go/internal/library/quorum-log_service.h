@@ -1,0 +1,1 @@
+../../../../../lib/quorum/log_service.h

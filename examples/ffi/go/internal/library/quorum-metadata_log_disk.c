@@ -1,0 +1,1 @@
+../../../../../lib/quorum/metadata_log_disk.c

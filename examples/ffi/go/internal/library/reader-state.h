@@ -1,0 +1,1 @@
+../../../../../lib/reader/state.h

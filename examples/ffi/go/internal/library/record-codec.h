@@ -1,0 +1,1 @@
+../../../../../lib/record/codec.h

@@ -1,0 +1,1 @@
+../../../../../lib/record/control.c

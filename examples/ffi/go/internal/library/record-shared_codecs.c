@@ -1,0 +1,1 @@
+../../../../../lib/record/shared_codecs.c

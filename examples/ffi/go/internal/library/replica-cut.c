@@ -1,0 +1,1 @@
+../../../../../lib/replica/cut.c

@@ -1,0 +1,1 @@
+../../../../../lib/replica/mirror.c

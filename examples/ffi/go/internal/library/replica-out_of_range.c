@@ -1,0 +1,1 @@
+../../../../../lib/replica/out_of_range.c

@@ -1,0 +1,1 @@
+../../../../../lib/replica/set.c

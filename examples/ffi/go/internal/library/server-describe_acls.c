@@ -1,0 +1,1 @@
+../../../../../lib/server/describe_acls.c

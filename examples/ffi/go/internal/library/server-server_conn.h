@@ -1,0 +1,1 @@
+../../../../../lib/server/server_conn.h

@@ -1,0 +1,1 @@
+../../../../../lib/store/entries.c

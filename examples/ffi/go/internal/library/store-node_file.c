@@ -1,0 +1,1 @@
+../../../../../lib/store/node_file.c

@@ -1,0 +1,1 @@
+../../../../../lib/store/producer_ids.c

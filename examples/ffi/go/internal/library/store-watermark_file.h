@@ -1,0 +1,1 @@
+../../../../../lib/store/watermark_file.h

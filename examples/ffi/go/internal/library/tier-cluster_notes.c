@@ -1,0 +1,1 @@
+../../../../../lib/tier/cluster_notes.c

@@ -1,0 +1,1 @@
+../../../../../lib/tier/expiry.c

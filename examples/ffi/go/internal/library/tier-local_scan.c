@@ -1,0 +1,1 @@
+../../../../../lib/tier/local_scan.c

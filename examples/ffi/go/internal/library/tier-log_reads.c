@@ -1,0 +1,1 @@
+../../../../../lib/tier/log_reads.c

@@ -1,0 +1,1 @@
+../../../../../lib/tier/purge_notes.h

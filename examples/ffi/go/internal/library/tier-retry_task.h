@@ -1,0 +1,1 @@
+../../../../../lib/tier/retry_task.h

@@ -1,0 +1,1 @@
+../../../../../lib/tier/segment_record.h

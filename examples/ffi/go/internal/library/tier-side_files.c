@@ -1,0 +1,1 @@
+../../../../../lib/tier/side_files.c

@@ -1,0 +1,1 @@
+../../../../../lib/tier/tail_object.h

@@ -1,0 +1,1 @@
+../../../../../lib/tier/topic_purge.c

@@ -1,0 +1,1 @@
+../../../../../lib/tier/upkeep.c

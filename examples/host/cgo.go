@@ -1,6 +1,0 @@
-// Package host has Go compile the C files here. See examples/ffi/go/README.md.
-package host
-
-// #cgo CFLAGS: -std=c11 -D_FILE_OFFSET_BITS=64 -I../../include -D_GNU_SOURCE
-import "C"
-import _ "librepl"

@@ -1,6 +1,0 @@
-// Package node has Go compile the C files here. See examples/ffi/go/README.md.
-package node
-
-// #cgo CFLAGS: -std=c11 -D_FILE_OFFSET_BITS=64 -I../../include -I..
-import "C"
-import _ "librepl"
