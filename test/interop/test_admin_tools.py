@@ -169,5 +169,5 @@ def test_kafka_python_administers_a_lone_node_and_creates_on_first_use(node: Rep
     producer.close()
     assert [value for _, value in consume(node.address, "fresh")] == [b"v"]
     admin.delete_topics(["t"])
-    assert admin.list_topics() == ["fresh"]
+    assert set(admin.list_topics()) - {"__consumer_offsets"} == {"fresh"}
     admin.close()

@@ -122,7 +122,7 @@ static int serve_describe(repl__request *request, repl_error *err)
         }
         repl__described_topic *entry = &reply->topics.items[reply->topics.count++];
         *entry = (repl__described_topic){error, name, .authorized_operations = INT32_MIN};
-        if (error != KAFKA_TOPIC_AUTHORIZATION_FAILED)
+        if (!is_refused && error != KAFKA_TOPIC_AUTHORIZATION_FAILED)
             entry->authorized_operations = repl__topic_operations(request->context, name);
         fits = error ||
                describe_topic(request, topic, order ? 0 : (size_t)cursor->index, &room, entry);
