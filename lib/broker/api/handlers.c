@@ -48,10 +48,12 @@ void repl__broker_add_cluster_handlers(repl__broker *broker, repl__listener *lis
     repl__broker_add_forwarding(broker, listener);
 }
 
-/* A replica sees offsets above the watermark, and without ACLs is trusted with every topic. */
+/* Without ACLs a replica is trusted with every topic. Anyone else counts as a consumer whatever id
+ * it gives, since kafka-python's consumer leaves the replica id at 0. */
 int16_t repl__authorize_offsets(repl__request *request, int32_t replica_id, repl__span topic)
 {
-    if (replica_id < 0 || repl__is_under_acls(request->context))
-        return repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, topic);
-    return repl__authorize_peer(request->context) ? KAFKA_NONE : KAFKA_CLUSTER_AUTHORIZATION_FAILED;
+    if (replica_id >= 0 && !repl__is_under_acls(request->context) &&
+        repl__authorize_peer(request->context))
+        return KAFKA_NONE;
+    return repl__authorize_topic(request->context, REPL__ACL_DESCRIBE, topic);
 }

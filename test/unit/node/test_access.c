@@ -33,20 +33,21 @@ static site *guarded_site(rig *r, policy *rules)
     return s;
 }
 
-static int list_end(guest *g, const char *name, int32_t replica_id)
+static repl__list_offsets_response_partition list_end(guest *g, const char *name,
+                                                      int32_t replica_id)
 {
     repl__list_offsets_request_partition part = {0, -1, REPL__QUERY_LATEST};
     repl__list_offsets_request_topic topic = {repl__span_of(name), {&part, 1}};
     repl__list_offsets_request request = {.replica_id = replica_id, .topics = {&topic, 1}};
     repl__list_offsets_response response;
     guest_call(g, &repl__list_offsets_api, 11, &request, &response);
-    return response.topics.items->partitions.items->error;
+    return *response.topics.items->partitions.items;
 }
 
 static int try_operation(guest *g, uint32_t operation, const char *name)
 {
     if (operation == REPL_ACCESS_DESCRIBE)
-        return list_end(g, name, -1);
+        return list_end(g, name, -1).error;
     if (operation == REPL_ACCESS_READ)
         return guest_fetch(g, name, 0, -1).error;
     if (operation == REPL_ACCESS_WRITE)
@@ -137,8 +138,27 @@ TEST_LOOP(only_a_marked_and_allowed_peer_may_act_as_a_replica, 3)
     OK(site_start(follower, REPL_NODE_FOLLOW, s));
     rig_converge(r);
     ck_assert_uint_eq(site_stats(follower).replicated_in_bytes > 0, is_replica);
-    ck_assert_int_eq(list_end(g, "open", 2), is_replica ? 0 : KAFKA_CLUSTER_AUTHORIZATION_FAILED);
     ck_assert_uint_eq(site_partition(s, "open").replica_count, is_replica ? 2 : 1);
+    rig_free(r);
+}
+
+/* kafka-python's consumer gives replica id 0. */
+TEST_LOOP(a_replica_id_shows_more_offsets_only_to_a_peer, 2)
+{
+    rig *r = rig_new();
+    policy rules = {.refused_operation = REPL_ACCESS_DESCRIBE, .refused_topic = "secret"};
+    site *s = guarded_site(r, &rules);
+    site *follower = site_new(r, 2);
+    OK(site_start(follower, REPL_NODE_FOLLOW, s));
+    rig_converge(r);
+    s->accept_flags = _i ? REPL_ACCEPT_PEER : 0;
+    guest *g = guest_new(s);
+    ck_assert_int_eq(guest_produce(g, "open", 1), 0);
+    net_hold(r->n, follower->w, true);
+    guest_send_produce(g, "open", 1, rig_batch(r, 2));
+    ck_assert_ptr_nonnull(guest_produced(g));
+    ck_assert_int_eq(list_end(g, "open", 0).offset, _i ? 3 : 1);
+    ck_assert_int_eq(list_end(g, "secret", 0).error, _i ? 0 : KAFKA_TOPIC_AUTHORIZATION_FAILED);
     rig_free(r);
 }
 
