@@ -297,7 +297,19 @@ static int visit_broker(config_walk *walk, repl_error *err)
     return rc ? rc : visit_stored(walk, repl__span_of(""), own_name);
 }
 
-/* For a group or a client metrics subscription, which inherit nothing. */
+static void add_inherited(const config_walk *walk, const repl__config_def *def,
+                          repl__config_chain *chain)
+{
+    const repl_engine *engine = walk->scope.engine;
+    repl__setting_id id;
+    if (find_setting(repl__span_of(def->broker_name), &id) && repl__setting_was_set(engine, id) &&
+        !repl__settings_format(&engine->settings, NULL, def->broker_name, chain->static_text,
+                               sizeof chain->static_text, NULL))
+        add_value(chain, def->broker_name, repl__span_of(chain->static_text), REPL__SOURCE_STATIC);
+    add_value(chain, def->broker_name, repl__span_of(def->default_value), REPL__SOURCE_DEFAULT);
+}
+
+/* For a group or a client metrics subscription. */
 static int visit_plain(const config_walk *walk, int kind, repl__span name)
 {
     size_t count = 0;
@@ -311,7 +323,9 @@ static int visit_plain(const config_walk *walk, int kind, repl__span name)
                     &config);
         if (def->is_internal && !config.chain.count)
             continue;
-        if (!config.chain.count)
+        if (def->broker_name)
+            add_inherited(walk, def, &config.chain);
+        else if (!config.chain.count)
             add_value(&config.chain, def->name,
                       def->default_value ? repl__span_of(def->default_value) : (repl__span){0},
                       REPL__SOURCE_DEFAULT);

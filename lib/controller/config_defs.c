@@ -174,9 +174,12 @@ static const repl__config_def topic_defs[] = {
 };
 
 static const repl__config_def group_defs[] = {
-    {DEF("consumer.assignment.interval.ms", NULL, INT, "1000"), RANGE(0, INT32_MAX)},
-    {DEF("consumer.heartbeat.interval.ms", NULL, INT, "5000"), RANGE(1, INT32_MAX)},
-    {DEF("consumer.session.timeout.ms", NULL, INT, "45000"), RANGE(1, INT32_MAX)},
+    {DEF("consumer.assignment.interval.ms", "group.consumer.assignment.interval.ms", INT, "1000"),
+     RANGE(0, INT32_MAX)},
+    {DEF("consumer.heartbeat.interval.ms", "group.consumer.heartbeat.interval.ms", INT, "5000"),
+     RANGE(1, INT32_MAX)},
+    {DEF("consumer.session.timeout.ms", "group.consumer.session.timeout.ms", INT, "45000"),
+     RANGE(1, INT32_MAX)},
     {DEF("errors.deadletterqueue.copy.record.enable", NULL, BOOLEAN, "false")},
     {DEF("errors.deadletterqueue.topic.name", NULL, STRING, "")},
     {DEF("share.assignment.interval.ms", NULL, INT, "1000"), RANGE(0, INT32_MAX)},

@@ -30,7 +30,7 @@ typedef enum repl__config_source {
 
 typedef struct repl__config_def {
     const char *name;
-    const char *broker_name; /* Of the broker setting that is a topic's default, or NULL. */
+    const char *broker_name; /* Of the broker setting that is its default, or NULL. */
     repl__config_type type;
     const char *default_value; /* Kafka's; NULL for null. */
     int64_t least, most;

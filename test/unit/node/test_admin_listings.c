@@ -92,6 +92,26 @@ static const char *resources(guest *g, int16_t version, int8_t kind)
     return summary;
 }
 
+TEST(a_group_is_described_with_the_settings_of_its_node)
+{
+    static const char name[] = "consumer.session.timeout.ms";
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    site_set(s, "group.consumer.session.timeout.ms", "50000");
+    OK(combined_start(s));
+    guest *g = guest_new(s);
+    const repl__describe_configs_entry *entry =
+        guest_describe(g, REPL_META_RESOURCE_GROUP, "g", name).entries.items;
+    ck_assert(repl__span_is(entry->value, "50000") && entry->source == REPL__SOURCE_STATIC);
+    ck_assert_int_eq(guest_alter(g, REPL_META_RESOURCE_GROUP, "g", name, "55000"), 0);
+    entry = guest_describe(g, REPL_META_RESOURCE_GROUP, "g", name).entries.items;
+    ck_assert(repl__span_is(entry->value, "55000") && entry->source == REPL__SOURCE_GROUP);
+    ck_assert_uint_eq(entry->synonyms.count, 3);
+    ck_assert(repl__span_is(entry->synonyms.items[1].name, "group.consumer.session.timeout.ms"));
+    ck_assert(repl__span_is(entry->synonyms.items[2].value, "45000"));
+    rig_free(r);
+}
+
 TEST(each_resource_with_settings_is_listed_once_and_described)
 {
     rig *r = rig_new();
