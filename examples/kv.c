@@ -46,7 +46,7 @@ static int by_key(const void *a, const void *b)
 static int catch_up(void)
 {
     if (!reader &&
-        repl_node_read(repl_host_node(host), "kv", 0, REPL_OFFSET_EARLIEST, &reader, NULL))
+        repl_node_open_reader(repl_host_node(host), "kv", 0, REPL_OFFSET_EARLIEST, &reader, NULL))
         return 0;
     repl_record record = {.size = sizeof record};
     int rc;

@@ -67,7 +67,8 @@ static void print_dirs(FILE *out, const repl_node *node)
                       (dir.flags & REPL_DIR_OFFLINE) != 0);
     print_heading(out, "dir_partitions", "Partitions with a log in it.");
     for (size_t i = 0; repl_node_dir_at(node, i, &dir, NULL) == 0; i++)
-        (void)fprintf(out, "repl_dir_partitions{dir=\"%zu\"} %" PRIu64 "\n", i, dir.partitions);
+        (void)fprintf(out, "repl_dir_partitions{dir=\"%zu\"} %" PRIu64 "\n", i,
+                      dir.partition_count);
 }
 
 static void print_node(FILE *out, const repl_node_stats *now)
@@ -201,22 +202,24 @@ static void print_group_sample(FILE *out, const char *name, const repl_node_grou
     (void)fprintf(out, "\"} %" PRId64 "\n", value);
 }
 
-static void print_group_members(void *out, const repl_node_group *group)
+static int print_group_members(void *out, const repl_node_group *group)
 {
     print_group_sample(out, "group_members", group, group->member_count);
+    return 0;
 }
 
-static void print_group_lag(void *out, const repl_node_group *group)
+static int print_group_lag(void *out, const repl_node_group *group)
 {
     print_group_sample(out, "group_lag", group, group->lag);
+    return 0;
 }
 
 static void print_groups(FILE *out, const repl_node *node)
 {
     print_heading(out, "group_members", "The group's members.");
-    repl_node_each_group(node, print_group_members, out);
+    (void)repl_node_groups(node, print_group_members, out);
     print_heading(out, "group_lag", "Offsets past its commits, in partitions with a log here.");
-    repl_node_each_group(node, print_group_lag, out);
+    (void)repl_node_groups(node, print_group_lag, out);
 }
 
 void repl__metrics_print(FILE *out, const repl_node *node, const repl_progress *recovery)

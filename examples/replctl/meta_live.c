@@ -56,13 +56,13 @@ int meta_follow(repl_host *host, repl_meta_loader *loader, const char *controlle
     repl_observer_options options = {.size = sizeof options, .controllers = controllers};
     repl_tier_options reading = {.size = sizeof reading, .flags = REPL_TIER_READ_ONLY};
     repl_observer *observer = NULL;
-    int rc = store_url ? repl_host_open_tier(host, store_url, &reading, &options.store, err) : 0;
+    int rc = store_url ? repl_host_open_tier(host, store_url, &reading, &options.cluster, err) : 0;
     if (!rc)
         rc = repl_observer_open(repl_host_engine(host), loader, &options, &observer, err);
     if (!rc)
         rc = run(host, observer, loader, timeout_ms, done, err);
     (void)repl_observer_close(observer, NULL);
-    repl_tier_close(options.store);
+    repl_tier_close(options.cluster);
     signals_stop_host(NULL);
     return rc;
 }

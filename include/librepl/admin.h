@@ -47,8 +47,7 @@ int repl_admin_status(const repl_admin *admin, repl_error *err);
 /* One that is not done may take effect all the same. Accepts NULL. */
 void repl_admin_free(repl_admin *admin);
 
-/* Lends the metadata in force until the next call that changes the engine; NULL if there is none.
- */
+/* Lends the metadata in force, if any, until the next call that changes the engine. */
 const repl_meta_image *repl_node_image(const repl_node *node);
 /* The value in force of a topic's setting, or with a NULL topic of this broker's. */
 int repl_node_get_setting(const repl_node *node, const char *topic, const char *name, char *value,

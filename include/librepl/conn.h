@@ -35,7 +35,7 @@ typedef struct repl_listener {
     uint32_t flags;          /* REPL_LISTENER_* */
     uint32_t protocol;       /* REPL_PROTOCOL_* */
     int32_t port;            /* 0 for any. */
-    int32_t advertised_port; /* With advertised_host: as port and host, unless it is ADVERTISED. */
+    int32_t advertised_port; /* Without ADVERTISED, both advertised fields repeat the others. */
     char name[256];          /* In capitals. */
     char host[256];          /* Empty for every interface. */
     char advertised_host[256];

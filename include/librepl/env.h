@@ -167,15 +167,14 @@ typedef struct repl_env {
     uint64_t random_seed; /* 0 takes one from the system. */
     const repl_allocator *allocator;
     const repl_fs *fs;
-    void *user; /* Passed to the three hooks below. */
+    void *user; /* Passed to the functions below. */
     int64_t (*monotonic_ms)(void *user);
     int64_t (*wall_ms)(void *user);
     void (*message)(void *user, int32_t level, const char *text); /* Default: silence. */
     const repl_crypto *crypto;                                    /* Default: SCRAM is refused. */
     const repl_oauth *oauth; /* Default: OAUTHBEARER is refused. */
     /* Writes up to `most` addresses of a host name, and returns how many. Each has 16 bytes, with
-     * IPv4 as ::ffff:a.b.c.d. It gets user, runs in a job, and may block. Default: none is found.
-     */
+     * IPv4 as ::ffff:a.b.c.d. It runs in a job, and may block. Default: none is found. */
     size_t (*look_up)(void *user, const char *name, uint8_t *addresses, size_t most);
 } repl_env;
 

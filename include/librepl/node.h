@@ -21,7 +21,7 @@ typedef struct repl_node repl_node;
 /* Who decides which partitions exist and who leads them. */
 #define REPL_NODE_STANDALONE 0 /* This node leads all that it holds. */
 #define REPL_NODE_FOLLOW 1     /* An in-sync replica of the standalone node at source. */
-#define REPL_NODE_MIRROR 2     /* A copy of chosen topics of the cluster at source. */
+#define REPL_NODE_MIRROR 2     /* A copy of topics of the cluster at source. */
 #define REPL_NODE_HOSTED 3     /* The host, through repl_node_assign. */
 #define REPL_NODE_BROKER 4     /* The KRaft controllers that the settings name. */
 #define REPL_NODE_CLUSTER 5    /* Whichever node last wrote to the store in `cluster`. */
@@ -59,11 +59,7 @@ typedef struct repl_node_options {
     repl_tier *tier;                 /* May be NULL. It must outlive the node. */
     void *user;
     repl_authorize_fn authorize; /* NULL allows everything. */
-    /* BROKER, if process.roles has controller: where other brokers reach that. May be NULL. */
-    const char *controller_host;
-    int32_t controller_port;
-    uint32_t reserved;
-    repl_tier *cluster; /* CLUSTER: where the metadata log is. It must outlive the node. */
+    repl_tier *cluster;          /* CLUSTER: where the metadata log is. It must outlive the node. */
     /* BROKER: further data directories, ending with NULL. May be NULL. */
     const char *const *more_dirs;
 } repl_node_options;
@@ -95,7 +91,7 @@ typedef struct repl_node_dir {
     uint32_t size;
     uint32_t flags;         /* REPL_DIR_* */
     repl_uuid directory_id; /* Zeros if it is not known. */
-    uint64_t partitions;
+    uint64_t partition_count;
     const char *path;  /* These three are lent as repl_node_store is. */
     const char *fault; /* Why it is offline; else empty. */
     repl_store *store; /* NULL if it could not be opened. */
@@ -105,14 +101,13 @@ typedef struct repl_node_dir {
 int repl_node_dir_at(const repl_node *node, size_t index, repl_node_dir *out, repl_error *err);
 
 #define REPL_ACCEPT_PEER 1 /* The other end may act as a replica, which moves the watermark. */
-#define REPL_ACCEPT_CONTROLLER 2 /* It came to the controller's listener. */
 
 /* Serves a connection that the host accepted from host (may be NULL) and port. user becomes its
  * repl_conn_user. REPL_EAGAIN until the node runs. */
 int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t flags, void *user,
                      repl_conn **out, repl_error *err);
 /* The same for one of several listeners, after any TLS handshake. principal is TYPE:NAME, as the
- * client's certificate gives it, or NULL. The one flag is REPL_ACCEPT_PEER. */
+ * client's certificate gives it, or NULL. */
 int repl_node_accept_on(repl_node *node, const char *listener, const char *principal,
                         const char *host, int32_t port, uint32_t flags, void *user, repl_conn **out,
                         repl_error *err);
@@ -241,6 +236,8 @@ typedef struct repl_node_stats {
     uint64_t missed_offsets; /* That expired at a mirror's source before they were copied. */
 } repl_node_stats;
 
+int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err);
+
 typedef struct repl_node_group {
     uint32_t size;
     uint32_t member_count;
@@ -249,12 +246,12 @@ typedef struct repl_node_group {
     size_t id_length;
 } repl_node_group;
 
-/* The group is lent for the call, which must not call the library. */
-typedef void (*repl_node_group_fn)(void *user, const repl_node_group *group);
+/* The group is lent for the call, which must not call the library. A result other than 0 ends the
+ * walk and is its result. */
+typedef int (*repl_node_group_fn)(void *user, const repl_node_group *group);
 
-int repl_node_get_stats(const repl_node *node, repl_node_stats *stats, repl_error *err);
 /* Visits the groups that this node coordinates, in no set order. */
-void repl_node_each_group(const repl_node *node, repl_node_group_fn visit, void *user);
+int repl_node_groups(const repl_node *node, repl_node_group_fn visit, void *user);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

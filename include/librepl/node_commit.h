@@ -38,8 +38,8 @@ void repl_commit_free(repl_commit *commit);
 
 /* A reader of the committed records of the replica here, whatever its role. REPL_EAGAIN while the
  * node starts, and REPL_ENOTFOUND if the partition has no log here. */
-int repl_node_read(repl_node *node, const char *topic, int32_t partition, int64_t offset,
-                   repl_log_reader **out, repl_error *err);
+int repl_node_open_reader(repl_node *node, const char *topic, int32_t partition, int64_t offset,
+                          repl_log_reader **out, repl_error *err);
 /* repl_node_partition_at, by name. REPL_ENOTFOUND if the partition has no log here. */
 int repl_node_find_partition(const repl_node *node, const char *topic, int32_t partition,
                              repl_node_partition *stats, repl_error *err);

@@ -21,10 +21,10 @@ typedef struct repl_observer repl_observer;
 
 typedef struct repl_observer_options {
     uint32_t size;
-    uint32_t flags;          /* None yet. */
-    const char *controllers; /* Comma-separated [ID@]HOST:PORT of controller listeners. */
-    const char *cluster_id;  /* NULL accepts any cluster. */
-    struct repl_tier *store; /* In place of controllers: a cluster's store, read twice a second. */
+    uint32_t flags;            /* None yet. */
+    const char *controllers;   /* Comma-separated [ID@]HOST:PORT of controller listeners. */
+    const char *cluster_id;    /* NULL accepts any cluster. */
+    struct repl_tier *cluster; /* In place of controllers: a cluster's store. */
 } repl_observer_options;
 
 /* It dials through repl_conn events. The loader must be new, and must outlast the observer. */

@@ -31,7 +31,6 @@ typedef struct repl_restore_info {
 /* It must not call the library. */
 typedef void (*repl_restore_progress_fn)(void *user, const repl_restore_info *info);
 
-/* Its text must last until the handle is closed. */
 typedef struct repl_restore_options {
     uint32_t size;
     uint32_t topic_count;         /* 0 for all. */
@@ -43,7 +42,7 @@ typedef struct repl_restore_options {
     void *user;
 } repl_restore_options;
 
-/* Needs an engine that runs its own jobs. It sends no request. */
+/* Needs an engine that runs its own jobs. It copies the options, and sends no request. */
 int repl_restore_open(repl_tier *tier, const repl_restore_options *options, repl_restore **out,
                       repl_error *err);
 /* REPL_EAGAIN while requests are out: repeat it after REPL_EVENT_TIER_READY. A partition's failure

@@ -346,8 +346,8 @@ void repl_commit_free(repl_commit *commit)
     (void)repl__leave(engine, 0);
 }
 
-int repl_node_read(repl_node *node, const char *topic, int32_t partition, int64_t offset,
-                   repl_log_reader **out, repl_error *err)
+int repl_node_open_reader(repl_node *node, const char *topic, int32_t partition, int64_t offset,
+                          repl_log_reader **out, repl_error *err)
 {
     if (out)
         *out = NULL;

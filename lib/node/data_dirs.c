@@ -322,7 +322,8 @@ int repl_node_dir_at(const repl_node *node, size_t index, repl_node_dir *out, re
     repl_node_dir result = {.flags = (dir->fault.code ? REPL_DIR_OFFLINE : 0U) |
                                      (repl__log_dir_is_cordoned(dir) ? REPL_DIR_CORDONED : 0U),
                             .directory_id = repl__log_dir_id(dir),
-                            .partitions = dir->store ? repl__store_partition_count(dir->store) : 0,
+                            .partition_count =
+                                dir->store ? repl__store_partition_count(dir->store) : 0,
                             .path = dir->path,
                             .fault = dir->fault.message,
                             .store = dir->store};

@@ -17,8 +17,6 @@ typedef struct kraft {
     repl__member member;
     char cluster_id[REPL__CLUSTER_ID_BYTES]; /* As asked for, or the directory's. */
     bool is_controller;
-    char controller_listener[sizeof((repl__listener *)0)->name]; /* Empty if it has no address. */
-    repl__address controller_address;
     bool has_joined, has_checked_epochs;
     repl__controller_op raising;
     repl__import epochs;
@@ -50,7 +48,7 @@ static int check_directory(const repl_node *node, const repl_node_options *optio
     return 0;
 }
 
-static int read_roles(kraft *self, const repl_node_options *options, repl_error *err)
+static int read_roles(kraft *self, repl_error *err)
 {
     const repl_engine *engine = self->member.base.node->engine;
     bool is_broker = false;
@@ -63,20 +61,6 @@ static int read_roles(kraft *self, const repl_node_options *options, repl_error 
     if (self->is_controller && !is_broker)
         return repl__fail(err, REPL_EUNSUPPORTED,
                           "a controller must be a broker too: set process.roles=broker,controller");
-    if (!self->is_controller || !options->controller_host)
-        return 0;
-    if (!repl__address_set(&self->controller_address, repl__span_of(options->controller_host),
-                           options->controller_port))
-        return repl__fail(err, REPL_EINVAL, "\"%s\" port %d is not an address",
-                          options->controller_host, options->controller_port);
-    repl__span names = repl__span_of(repl__setting_text(engine, REPL__CONTROLLER_LISTENERS));
-    if (!repl__next_item(&names, &item) || !item.length ||
-        item.length >= sizeof self->controller_listener)
-        return repl__fail(err, REPL_EINVAL, "a controller needs controller.listener.names");
-    for (size_t i = 0; i < item.length; i++) {
-        char c = item.data[i];
-        self->controller_listener[i] = (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
-    }
     return 0;
 }
 
@@ -138,7 +122,7 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
     if (!rc)
         rc = check_directory(node, options, identity, err);
     if (!rc)
-        rc = read_roles(self, options, err);
+        rc = read_roles(self, err);
     if (rc)
         return rc;
     repl__broker_add_cluster_handlers(&node->broker, &node->listener);
@@ -165,14 +149,14 @@ static int open_controller(kraft *self, repl_error *err)
     repl_node *node = self->member.base.node;
     char folder[REPL__PATH_BYTES];
     const char *voters = repl__setting_text(node->engine, REPL__QUORUM_VOTERS);
-    bool has_address = self->controller_listener[0];
+    const repl__listener *endpoint = node->controller_endpoint;
     repl__own_controller_options options = {
         .voter = {.folder = folder,
                   .directory_id = node->metadata_dir.directory_id,
-                  .listener_name = has_address ? self->controller_listener : NULL,
-                  .address = self->controller_address,
+                  .listener_name = endpoint ? endpoint->name : NULL,
+                  .address = endpoint ? endpoint->advertised : (repl__address){.port = 0},
                   .static_voters = voters,
-                  .starts_dynamic = has_address && !voters[0]},
+                  .starts_dynamic = endpoint && !voters[0]},
         .may_bootstrap = may_bootstrap,
         .changed = repl__member_controller_changed};
     repl__replicas_commit_durably(node->broker.replicas);

@@ -35,14 +35,13 @@ int repl__node_read_listeners(repl_node *node, repl_node_options *options, repl_
             return rc;
     }
     node->broker.address = node->listener.advertised;
-    options->listener = options->controller_host = NULL;
+    options->listener = NULL;
     char name[REPL__LISTENER_NAME_BYTES];
     uint32_t protocol = 0;
     repl__listener *first = NULL;
     rc = repl__dial_listener(node->engine, REPL__DIAL_TO_CONTROLLER, name, &protocol, err);
     if (!rc && !repl__node_find_listener(node, name, &first, NULL) && first->is_controller) {
-        options->controller_host = first->advertised.host;
-        options->controller_port = first->advertised.port;
+        node->controller_endpoint = first;
         node->controller.protocol = protocol;
     }
     return rc;
@@ -82,7 +81,7 @@ static int accept_conn(repl_node *node, repl__listener *listener, const char *pr
         return repl__fail(err, REPL_EMISUSE, "the node has stopped");
     if (node->state == REPL_NODE_STARTING)
         return repl__fail(err, REPL_EAGAIN, "the node is still starting");
-    if ((listener->is_controller || listener == &node->controller.listener) &&
+    if (listener->is_controller &&
         (!node->controller.server || node->mode->ops != &repl__kraft_mode))
         return repl__fail(err, REPL_EMISUSE, "the node is no controller");
     return repl__listener_accept(listener, from, flags & REPL_ACCEPT_PEER, principal, user, out,
@@ -113,10 +112,7 @@ int repl_node_accept(repl_node *node, const char *host, int32_t port, uint32_t f
     /* A guess could let a client in by a listener that asks less of it. */
     if (node->twin_count || node->listener.protocol & REPL_PROTOCOL_SSL)
         return repl__fail(err, REPL_EMISUSE, "name the listener with repl_node_accept_on");
-    repl__listener *listener =
-        flags & REPL_ACCEPT_CONTROLLER ? &node->controller.listener : &node->listener;
-    return enter_and_accept(node, listener, NULL, host, port,
-                            flags & ~(uint32_t)REPL_ACCEPT_CONTROLLER, user, out, err);
+    return enter_and_accept(node, &node->listener, NULL, host, port, flags, user, out, err);
 }
 
 int repl_node_accept_on(repl_node *node, const char *listener, const char *principal,

@@ -5,7 +5,7 @@
 
 #include "node/node.h"
 
-/* Sets them up, and puts the addresses that a mode needs into options. */
+/* Sets them up, in place of the one that options names. */
 int repl__node_read_listeners(repl_node *node, repl_node_options *options, repl_error *err);
 /* Fails with a message that names it. */
 int repl__node_find_listener(repl_node *node, const char *name, repl__listener **out,

@@ -345,15 +345,14 @@ static int open_node(repl_engine *engine, const char *dir, const repl_node_optio
                      repl_node **out, repl_error *err)
 {
     repl_node_options options;
-    int rc =
-        repl__struct_in(&options, sizeof options, given,
-                        offsetof(repl_node_options, controller_host), "repl_node_options", err);
+    int rc = repl__struct_in(&options, sizeof options, given, offsetof(repl_node_options, cluster),
+                             "repl_node_options", err);
     if (rc)
         return rc;
     if (!dir || !out)
         return repl__fail(err, REPL_EINVAL, "a node needs a directory and a place for its handle");
     if (options.mode >= REPL__COUNT(modes) ||
-        options.flags & ~(uint32_t)(REPL_NODE_TAKE_OVER | REPL_NODE_LISTENERS) || options.reserved)
+        options.flags & ~(uint32_t)(REPL_NODE_TAKE_OVER | REPL_NODE_LISTENERS))
         return repl__fail(err, REPL_EINVAL, "unknown mode or flags in repl_node_options");
     if ((rc = repl__check_throttled_replicas(engine, REPL__LEADER_THROTTLED_REPLICAS, err)) ||
         (rc = repl__check_throttled_replicas(engine, REPL__FOLLOWER_THROTTLED_REPLICAS, err)))

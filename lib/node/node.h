@@ -21,8 +21,9 @@ struct repl_node {
     size_t twin_count;
     repl__host_authorizer authorizer;
     repl__own_controller controller;
-    repl__coordinator *groups, *transactions; /* NULL in a mode that has none. */
-    repl_store_options store_options;         /* The host's. */
+    const repl__listener *controller_endpoint; /* Where brokers reach that; NULL if none can. */
+    repl__coordinator *groups, *transactions;  /* NULL in a mode that has none. */
+    repl_store_options store_options;          /* The host's. */
     repl__commits commits;
     repl__metadata_dir metadata_dir; /* A mode opens it, and the node closes it. */
 

@@ -151,22 +151,25 @@ static void count_coordinated(const repl_node *node, repl_node_stats *stats)
 typedef struct group_visit {
     repl_node_group_fn visit;
     void *user;
+    int result;
 } group_visit;
 
 static void visit_group(void *user, repl__span id, uint64_t members, int64_t lag)
 {
-    const group_visit *self = user;
+    group_visit *self = user;
     repl_node_group group = {sizeof group, (uint32_t)members, lag, id.data, id.length};
-    self->visit(self->user, &group);
+    if (!self->result)
+        self->result = self->visit(self->user, &group);
 }
 
-void repl_node_each_group(const repl_node *node, repl_node_group_fn visit, void *user)
+int repl_node_groups(const repl_node *node, repl_node_group_fn visit, void *user)
 {
-    repl__coordinator_stats counts = {.each_group = visit_group,
-                                      .user = &(group_visit){visit, user}};
+    group_visit walk = {visit, user, 0};
+    repl__coordinator_stats counts = {.each_group = visit_group, .user = &walk};
     repl__callback_begin(node->engine);
     repl__coordinator_add_stats(node->groups, &counts);
     repl__callback_end(node->engine);
+    return walk.result;
 }
 
 static void count_backup(const repl_node *node, repl_node_stats *stats)

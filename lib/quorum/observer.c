@@ -429,17 +429,17 @@ static int open_observer(repl_engine *engine, repl_meta_loader *loader,
 {
     repl_observer_options options;
     int rc = repl__struct_in(&options, sizeof options, given,
-                             offsetof(repl_observer_options, store), "the options", err);
+                             offsetof(repl_observer_options, cluster), "the options", err);
     if (rc)
         return rc;
     if (!loader || options.flags)
         return repl__fail(err, REPL_EINVAL, "the loader is NULL, or a flag is unknown");
     if (repl__loader_next_offset(loader) > 0)
         return repl__fail(err, REPL_EMISUSE, "the loader has been fed before");
-    if (options.store && options.controllers)
+    if (options.cluster && options.controllers)
         return repl__fail(err, REPL_EINVAL, "an observer follows controllers or a store, not both");
     repl_observer *observer = NULL;
-    if (!options.store)
+    if (!options.cluster)
         rc = repl__observer_new(engine, loader, options.controllers, options.cluster_id, NULL,
                                 &observer, err);
     else if (!(observer = allocate(engine, loader, options.cluster_id, NULL)))
@@ -447,8 +447,8 @@ static int open_observer(repl_engine *engine, repl_meta_loader *loader,
     if (rc)
         return rc;
     rc = follow(observer, repl__metadata_log_in_memory(engine, loader), err);
-    if (!rc && options.store)
-        rc = repl__store_watch_begin(observer, options.store, err);
+    if (!rc && options.cluster)
+        rc = repl__store_watch_begin(observer, options.cluster, err);
     if (rc)
         repl__observer_close(observer, NULL);
     else

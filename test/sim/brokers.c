@@ -33,8 +33,13 @@ static void prepare(node *n, repl_node_options *options)
                             {NULL, NULL}});
     options->mode = REPL_NODE_BROKER;
     options->cluster_id = CLUSTER_ID;
-    options->controller_host = is_controller ? "node" : NULL;
-    options->controller_port = is_controller ? CONTROLLER_PORT : 0;
+    if (!is_controller)
+        return;
+    char listeners[64];
+    snprintf(listeners, sizeof listeners, "PLAINTEXT://node:%d,CONTROLLER://node:%d", options->port,
+             CONTROLLER_PORT);
+    node_set(n, (setting[]){{"listeners", listeners}, {NULL, NULL}});
+    options->flags |= REPL_NODE_LISTENERS;
 }
 
 static int accept_broker(void *context, repl_conn **out)
@@ -42,8 +47,8 @@ static int accept_broker(void *context, repl_conn **out)
     const node *n = context;
     if (!n->handle)
         return REPL_EAGAIN;
-    return repl_node_accept(n->handle, NULL, 0, REPL_ACCEPT_PEER | REPL_ACCEPT_CONTROLLER, NULL,
-                            out, NULL);
+    return repl_node_accept_on(n->handle, "CONTROLLER", NULL, NULL, 0, REPL_ACCEPT_PEER, NULL, out,
+                               NULL);
 }
 
 static void running(node *n)

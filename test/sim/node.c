@@ -71,7 +71,8 @@ static int accept_peer(void *context, repl_conn **out)
     node *n = context;
     if (!n->has_run)
         return REPL_EAGAIN;
-    return repl_node_accept(n->handle, NULL, 0, REPL_ACCEPT_PEER, NULL, out, NULL);
+    return repl_node_accept_on(n->handle, "PLAINTEXT", NULL, NULL, 0, REPL_ACCEPT_PEER, NULL, out,
+                               NULL);
 }
 
 bool node_disk_has_stopped(const node *n)

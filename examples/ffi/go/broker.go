@@ -113,7 +113,7 @@ func (b *Broker) Append(ctx context.Context, topic string, partition int32, reco
 func (b *Broker) Reader(ctx context.Context, topic string, partition int32, offset int64) (*Reader, error) {
 	return newReader(ctx, b.engine, func(out **C.repl_log_reader) error {
 		return b.engine.callWith(topic, func(topic *C.char, e *C.repl_error) C.int {
-			return C.repl_node_read(b.node(), topic, C.int32_t(partition), C.int64_t(offset), out, e)
+			return C.repl_node_open_reader(b.node(), topic, C.int32_t(partition), C.int64_t(offset), out, e)
 		})
 	})
 }

@@ -107,6 +107,24 @@ static int check_options(const repl_tier *tier, const repl_restore_options *opti
     return 0;
 }
 
+static const char *keep_text(repl__arena *arena, const char *text)
+{
+    return text ? repl__arena_keep(arena, (repl__span){text, strlen(text) + 1}).data : NULL;
+}
+
+/* Gives options text of its own. A failure stays in the arena. */
+static void keep_options(repl__arena *arena, repl_restore_options *options)
+{
+    const char **topics = options->topic_count
+                              ? repl__arena_alloc(arena, options->topic_count, sizeof *topics)
+                              : NULL;
+    for (size_t i = 0; topics && i < options->topic_count; i++)
+        topics[i] = keep_text(arena, options->topics[i]);
+    options->topics = topics;
+    options->directory = keep_text(arena, options->directory);
+    options->mirror_directory = keep_text(arena, options->mirror_directory);
+}
+
 int repl_restore_open(repl_tier *tier, const repl_restore_options *options, repl_restore **out,
                       repl_error *err)
 {
@@ -119,9 +137,13 @@ int repl_restore_open(repl_tier *tier, const repl_restore_options *options, repl
         repl__struct_in(&taken, sizeof taken, options, sizeof taken, "repl_restore_options", err);
     if (rc || (rc = check_options(tier, &taken, err)))
         return rc;
-    repl_restore *restore = repl__handle_new(tier->engine, sizeof *restore);
-    if (!restore)
+    repl__arena arena = repl__notes_arena(&tier->engine->env.mem);
+    keep_options(&arena, &taken);
+    repl_restore *restore = arena.failed ? NULL : repl__handle_new(tier->engine, sizeof *restore);
+    if (!restore) {
+        repl__arena_release(&arena);
         return repl__fail_memory(err);
+    }
     restore->tier = tier;
     restore->engine = tier->engine;
     restore->mem = &tier->engine->env.mem;
@@ -129,7 +151,7 @@ int repl_restore_open(repl_tier *tier, const repl_restore_options *options, repl
     restore->until_ms = restore->offsets_until_ms = taken.until_ms ? taken.until_ms : INT64_MAX;
     restore->info = (repl_restore_info){.size = sizeof restore->info, .backup_ms = -1};
     restore->failure = REPL__ERROR_INIT;
-    restore->arena = repl__notes_arena(restore->mem);
+    restore->arena = arena;
     restore->call = repl__call_on(&tier->scheduler, REPL__LANE_READ, &tier->wake);
     restore->latest_bytes = restore->then_bytes = restore->offsets_bytes =
         repl__buffer_on(restore->mem);

@@ -3,6 +3,8 @@
 #include "protocol/create_topics.h"
 #include "protocol/delete_topics.h"
 
+#include <stdio.h>
+
 #define CREATE_VERSION 7
 #define DELETE_VERSION 6
 
@@ -11,8 +13,12 @@ int combined_start(site *s)
     site_set(s, "process.roles", "broker,controller");
     site_set(s, "controller.listener.names", "controller");
     s->options.cluster_id = "ours";
-    s->options.controller_host = "here";
-    s->options.controller_port = s->options.port;
+    char listeners[200];
+    (void)snprintf(listeners, sizeof listeners, "PLAINTEXT://%s,CONTROLLER://%s", s->address,
+                   s->address);
+    site_set(s, "listeners", listeners);
+    s->options.flags |= REPL_NODE_LISTENERS;
+    s->listener = "PLAINTEXT";
     return site_start(s, REPL_NODE_BROKER, NULL);
 }
 
@@ -25,9 +31,9 @@ uint32_t combined_state(const site *s)
 
 guest *combined_peer(site *s)
 {
-    s->accept_flags |= REPL_ACCEPT_CONTROLLER;
+    s->listener = "CONTROLLER";
     guest *g = guest_new(s);
-    s->accept_flags &= ~(uint32_t)REPL_ACCEPT_CONTROLLER;
+    s->listener = "PLAINTEXT";
     return g;
 }
 

@@ -74,6 +74,9 @@ site *site_new(rig *r, int32_t id)
 static int accept_at(void *context, repl_conn **out)
 {
     site *s = context;
+    if (s->node && s->listener)
+        return repl_node_accept_on(s->node, s->listener, NULL, "there", 7, s->accept_flags, NULL,
+                                   out, NULL);
     return s->node ? repl_node_accept(s->node, "there", 7, s->accept_flags, NULL, out, NULL) : 1;
 }
 

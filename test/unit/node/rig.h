@@ -21,6 +21,7 @@ typedef struct site {
     repl_node *node; /* NULL while it is down. */
     repl_node_options options;
     uint32_t env_flags, accept_flags;
+    const char *listener; /* Where guests come in, on a node that has several. */
     char id[16], address[64];
 } site;
 

@@ -276,7 +276,7 @@ TEST(an_observer_reads_the_store_and_writes_nothing)
     repl_observer *observer = NULL;
     OK(repl_tier_open(engine,
                       &(repl_tier_options){.size = sizeof(repl_tier_options), .hooks = &hooks},
-                      &options.store, ERR));
+                      &options.cluster, ERR));
     OK(repl_meta_loader_new(engine, NULL, &loader, ERR));
     OK(repl_observer_open(engine, loader, &options, &observer, ERR));
     for (int round = 0; round < 2; round++) {
@@ -292,6 +292,6 @@ TEST(an_observer_reads_the_store_and_writes_nothing)
     ck_assert_uint_eq(reading.writes, 0);
     OK(repl_observer_close(observer, ERR));
     repl_meta_loader_free(loader);
-    repl_tier_close(options.store);
+    repl_tier_close(options.cluster);
     cluster_close();
 }

@@ -86,7 +86,7 @@ static const char *read_on(repl_log_reader *reader)
 static const char *committed_on(site *s)
 {
     repl_log_reader *reader = NULL;
-    OK(repl_node_read(s->node, "t", 0, REPL_OFFSET_EARLIEST, &reader, ERR));
+    OK(repl_node_open_reader(s->node, "t", 0, REPL_OFFSET_EARLIEST, &reader, ERR));
     const char *text = read_on(reader);
     repl_log_reader_free(reader);
     return text;
@@ -146,7 +146,7 @@ TEST(a_commit_waits_for_every_replica_and_then_each_reader_is_woken)
     site *s = hosted_trio();
     ck_assert_int_eq(leadership_events, 3);
     repl_log_reader *reader = NULL;
-    OK(repl_node_read(s[1].node, "t", 0, 1, &reader, ERR));
+    OK(repl_node_open_reader(s[1].node, "t", 0, 1, &reader, ERR));
     net_hold(r->n, s[2].w, true);
     repl_commit *first = put(s, "bc");
     repl_commit *second = put(s, "d");

@@ -89,6 +89,38 @@ TEST(leadership_moves_and_every_node_directs_clients)
     rig_free(r);
 }
 
+/* The port of broker 2 that a client of this listener is told, or -1. */
+static int32_t port_of_second(site *s, const char *listener)
+{
+    s->listener = listener;
+    repl__metadata_response response = guest_metadata(guest_new(s), NULL);
+    for (size_t i = 0; i < response.brokers.count; i++)
+        if (response.brokers.items[i].node_id == 2)
+            return response.brokers.items[i].port;
+    return -1;
+}
+
+TEST(clients_of_each_listener_get_the_addresses_that_the_host_gave_for_it)
+{
+    rig *r = rig_new();
+    site *s = site_new(r, 1);
+    site_set(s, "listeners", "PLAINTEXT://here:1,OUTSIDE://here:2");
+    site_set(s, "listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,OUTSIDE:PLAINTEXT");
+    s->options.cluster_id = "ours";
+    s->options.flags = REPL_NODE_LISTENERS;
+    OK(site_start(s, REPL_NODE_HOSTED, NULL));
+    OK(repl_node_set_broker(s->node, 2, "inside", 21, NULL, ERR));
+    ck_assert_int_eq(port_of_second(s, "OUTSIDE"), -1);
+    OK(repl_node_set_endpoint(s->node, 2, "OUTSIDE", "outside", 22, ERR));
+    ck_assert_int_eq(port_of_second(s, "OUTSIDE"), 22);
+    ck_assert_int_eq(port_of_second(s, "PLAINTEXT"), 21);
+    OK(repl_node_set_endpoint(s->node, 2, "OUTSIDE", NULL, 0, ERR));
+    ck_assert_int_eq(port_of_second(s, "OUTSIDE"), -1);
+    FAILS(repl_node_set_endpoint(s->node, 2, "PLAINTEXT", "x", 1, ERR), REPL_EINVAL, "set_broker");
+    FAILS(repl_node_set_endpoint(s->node, 2, "OTHER", "x", 1, ERR), REPL_EINVAL, "no listener");
+    rig_free(r);
+}
+
 static int32_t replica_for_rack(guest *g, const char *rack)
 {
     repl__fetch_request_partition partition;

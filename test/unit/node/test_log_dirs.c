@@ -102,7 +102,7 @@ TEST_LOOP(both_directories_recover_as_one, 2)
     ck_assert(last.phase == REPL_PHASE_DONE && last.logs_total == 2 && last.was_clean == !_i);
     expect_whole("a");
     expect_whole("b");
-    ck_assert(site_stats(s).partitions == 2 && dir_at(1).partitions == 1);
+    ck_assert(site_stats(s).partitions == 2 && dir_at(1).partition_count == 1);
     rig_free(r);
 }
 
@@ -160,7 +160,7 @@ TEST(a_topic_on_a_failed_disk_can_be_deleted_and_made_again)
     memfs_fail(s->w->disk, 0, 0, false);
     restart();
     expect_whole("b");
-    ck_assert(dir_at(0).partitions == 2 && dir_at(1).partitions == 0);
+    ck_assert(dir_at(0).partition_count == 2 && dir_at(1).partition_count == 0);
     rig_free(r);
 }
 
@@ -198,7 +198,7 @@ TEST_LOOP(a_folder_may_be_moved_and_a_second_copy_is_set_aside, 2)
     (_i ? copy_folder : move)(SECOND "/b-0", DIR "/b-0");
     restart();
     expect_whole("b");
-    ck_assert_uint_eq(dir_at(1).partitions, _i);
+    ck_assert_uint_eq(dir_at(1).partition_count, _i);
     ck_assert_int_eq(memfs_exists(s->w->disk, DIR "/b-0"), !_i);
     rig_free(r);
 }
@@ -239,7 +239,7 @@ TEST(a_cordoned_directory_gets_no_new_log_and_none_is_moved)
     ck_assert_int_eq(guest_alter(g, REPL_META_RESOURCE_BROKER, "1", "cordoned.log.dirs", DIR), 0);
     OK(MANAGE(s, REPL_ADMIN_CREATE, .topic = "c"));
     OK(MANAGE(s, REPL_ADMIN_CREATE, .topic = "d"));
-    ck_assert(dir_at(0).flags == REPL_DIR_CORDONED && dir_at(1).partitions == 3);
+    ck_assert(dir_at(0).flags == REPL_DIR_CORDONED && dir_at(1).partition_count == 3);
     rig_free(r);
 }
 

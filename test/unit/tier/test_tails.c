@@ -43,12 +43,15 @@ static void finish(site *s)
 /* Returns the run's failure, or else that of partition t-0. */
 static int restore_with(site *s, const char *directory, int64_t until_ms, repl_tier_log_info *info)
 {
+    char path[64];
+    (void)snprintf(path, sizeof path, "%s", directory ? directory : "");
     repl_restore_options options = {
-        .size = sizeof options, .directory = directory, .until_ms = until_ms};
+        .size = sizeof options, .directory = directory ? path : NULL, .until_ms = until_ms};
     repl_restore *restore = NULL;
     repl_tier_partition name = {.size = sizeof name};
     *info = (repl_tier_log_info){.size = sizeof *info};
     int rc = repl_restore_open(s->tier, &options, &restore, ERR);
+    path[0] = '\0'; /* The restore has its own copy. */
     for (int i = 0; restore && i < 1000 && (rc = repl_restore_run(restore, ERR)) == REPL_EAGAIN;
          i++)
         world_advance(s->w, 1000);

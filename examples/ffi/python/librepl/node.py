@@ -122,7 +122,9 @@ class Node(Handle):
     def reader(self, topic: str, partition: int = 0, offset: int | None = None) -> LogReader:
         """A reader of the committed records of the replica here, whatever its role."""
         where = (c_text(topic), partition, c_offset(offset))
-        return LogReader(self, lambda out: call(lib.repl_node_read, self._pointer(), *where, out))
+        return LogReader(
+            self, lambda out: call(lib.repl_node_open_reader, self._pointer(), *where, out)
+        )
 
     def replicas(self) -> list[Replica]:
         return self._engine.run(self._replicas)

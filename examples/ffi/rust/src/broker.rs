@@ -121,7 +121,7 @@ impl Broker {
     pub fn reader(&self, topic: &str, partition: i32, start: Start) -> Result<Reader> {
         let (topic, offset) = (c_text(topic)?, start.native()?);
         Reader::new(&self.engine, |out, e| unsafe {
-            sys::repl_node_read(self.node(), topic.as_ptr(), partition, offset, out, e)
+            sys::repl_node_open_reader(self.node(), topic.as_ptr(), partition, offset, out, e)
         })
     }
 

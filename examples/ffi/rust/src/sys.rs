@@ -112,7 +112,7 @@ fallible! {
     repl_store_partition_at(*const Store, usize, *mut StorePartition);
     repl_host_open_node(*mut Host, Text, *const c_void);
     repl_node_append(*mut Node, Text, i32, *const Record, usize, *mut c_void, *mut *mut Commit);
-    repl_node_read(*mut Node, Text, i32, i64, *mut *mut Reader);
+    repl_node_open_reader(*mut Node, Text, i32, i64, *mut *mut Reader);
     repl_commit_status(*const Commit, *mut AppendInfo);
 }
 
