@@ -17,8 +17,9 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", f"-I{ROO
 
 # Pure computation, the codecs, and what compilers and sanitizers insert.
 HARMLESS = re.compile(
-    r"repl_.*|mem(chr|cmp|cpy|move|set)|bcmp|str(n?len|n?cmp|r?chr|c?spn|str|cpy)|v?snprintf|getauxval"
-    r"|(in|de)flate.*|crc32.*|LZ4.*|ZSTD.*|snappy_.*|_GLOBAL_OFFSET_TABLE_|__.*"
+    r"repl_.*|mem(chr|cmp|cpy|move|set)|bcmp|str(n?len|n?cmp|r?chr|c?spn|pbrk|str|cpy)"
+    r"|v?snprintf|getauxval|(in|de)flate.*|crc32.*|LZ4.*|ZSTD.*|snappy_.*"
+    r"|_GLOBAL_OFFSET_TABLE_|__.*"
 )
 SOCKETS_AND_THREADS = re.compile(
     r"(pthread|thrd|mtx|epoll)_.*|socket|bind|listen|accept4?|connect|send.*|recv.*|p?poll"
