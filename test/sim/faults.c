@@ -70,7 +70,7 @@ static void isolate(sim *s, node *n)
 /* The node dies inside one of its next file calls, or soon anyway. */
 static void doom(sim *s, node *n)
 {
-    if (n->dies_by_ms)
+    if (n->dies_by_ms || (n->state == NODE_DOWN && n->down_until_ms == INT64_MAX))
         return;
     n->loses_power = !sim_one_in(s, 3);
     n->dies_by_ms = (n->state == NODE_DOWN ? n->down_until_ms : s->now_ms) + 500;
