@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "common/error.h"
 #include "common/json.h"
@@ -281,8 +284,18 @@ static void print_summary(const session *work, const repl_restore_info *info, in
                 time_text(info->backup_ms).text);
 }
 
+/* Otherwise glibc returns each download's buffer to the kernel, which clears it for the next. */
+static void reuse_buffers(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+}
+
 static int restore_or_verify(session *work)
 {
+    reuse_buffers();
     repl_restore *restore = NULL;
     work->restore.size = sizeof work->restore;
     work->restore.topics = work->topics.items;
@@ -335,8 +348,10 @@ int command_tier(int argc, char **argv)
         .operands = "ls URL | verify URL | restore URL DIR",
         .summary =
             "Lists a tier's segments, checks its backup, or restores that as a data directory.",
-        .notes = "URL is file:PATH or s3://BUCKET[/PREFIX]. S3 needs AWS_ACCESS_KEY_ID,\n"
-                 "AWS_SECRET_ACCESS_KEY, and AWS_REGION or AWS_ENDPOINT_URL.",
+        .notes =
+            "URL is file:PATH or s3://BUCKET[/PREFIX]. S3 needs AWS_REGION or AWS_ENDPOINT_URL,\n"
+            "and credentials from the AWS variables, a profile or the container's endpoint.\n"
+            "See librepl-backup(7) and librepl-tier(7).",
         .example = "restore file:backups restored --topic orders",
         .flags = flags,
         .least_operands = 1,
@@ -350,6 +365,8 @@ int command_tier(int argc, char **argv)
     work.restore.directory = restores ? argv[3] : NULL;
     if (problem)
         status = usage_error(&spec, "--until '%s': %s", until, problem);
+    else if (restores && !*argv[3])
+        status = usage_error(&spec, "DIR is empty");
     else if (restores || (strcmp(argv[1], "verify") == 0 && count == 2))
         status = run_session(&work, argv[2], restore_or_verify);
     else if (strcmp(argv[1], "ls") != 0 || count != 2)

@@ -90,14 +90,32 @@ static void inherit_configs(const repl__inventory *inventory, repl__arena *arena
     }
 }
 
-static void restore_configs(const repl__noted_topic *noted, repl__arena *arena,
-                            repl__imported_topic *topic)
+/* Unlike a broker, a standalone leader does not lower min.insync.replicas to the replicas that it
+ * has, so with the source's it would commit nothing. */
+static int check_restored_config(const repl_node *node, const repl__noted_config *config,
+                                 repl_error *err)
+{
+    int64_t count = 0;
+    if (node->broker.is_standalone && repl__span_is(config->name, "min.insync.replicas") &&
+        repl__parse_i64(repl__span_trim(config->value), &count) && count > 1)
+        return repl__fail(err, REPL_EINVAL, "set it again once this node has followers");
+    return repl__config_check(REPL_META_RESOURCE_TOPIC, config->name, config->value, err);
+}
+
+static void restore_configs(const repl_node *node, const repl__noted_topic *noted,
+                            repl__arena *arena, repl__imported_topic *topic)
 {
     topic->configs.items =
         repl__arena_alloc(arena, noted->configs.count, sizeof *topic->configs.items);
     for (size_t i = 0; topic->configs.items && i < noted->configs.count; i++) {
         const repl__noted_config *config = &noted->configs.items[i];
-        if (!repl__config_check(REPL_META_RESOURCE_TOPIC, config->name, config->value, NULL))
+        repl_error cause = REPL__ERROR_INIT;
+        if (check_restored_config(node, config, &cause))
+            repl__say(node->engine, REPL_LEVEL_WARNING,
+                      "topic %s is restored without %.*s=%.*s: %s", topic->name.data,
+                      (int)config->name.length, config->name.data, (int)config->value.length,
+                      config->value.data, cause.message);
+        else
             topic->configs.items[topic->configs.count++] =
                 (repl__creatable_config){config->name, config->value};
     }
@@ -218,7 +236,7 @@ static bool take_topic(const repl__inventory *inventory, size_t first, size_t en
     if (has_lost)
         keep_everything(inventory, is_new, arena, &topic);
     else if (noted)
-        restore_configs(noted, arena, &topic);
+        restore_configs(inventory->node, noted, arena, &topic);
     else if (is_new && inventory->kafkas)
         inherit_configs(inventory, arena, &topic);
     import->topics.items[import->topics.count++] = topic;

@@ -59,6 +59,21 @@ static const repl__field offsets_fields[] = {
 };
 static const repl__layout offsets_layout = REPL__LAYOUT(repl__offsets_note, offsets_fields);
 
+static const repl__field entry_fields[] = {
+    REPL__FIELD(repl__ledger_entry, topic_id, 0),
+    REPL__FIELD(repl__ledger_entry, partition, 0),
+    REPL__FIELD(repl__ledger_entry, start, 0),
+    REPL__FIELD(repl__ledger_entry, end, 0),
+};
+static const repl__layout entry_layout = REPL__LAYOUT(repl__ledger_entry, entry_fields);
+
+static const repl__field ledger_fields[] = {
+    REPL__FIELD(repl__ledger, cluster_ms, 0),
+    REPL__FIELD(repl__ledger, offsets_ms, 0),
+    REPL__STRUCTS(repl__ledger, entries, &entry_layout, 0),
+};
+static const repl__layout ledger_layout = REPL__LAYOUT(repl__ledger, ledger_fields);
+
 static int encode(const repl__layout *layout, const void *note, repl__buffer *content,
                   repl_error *err)
 {
@@ -119,6 +134,23 @@ int repl__offsets_note_decode(const repl__buffer *content, repl__arena *arena,
     return decode(&offsets_layout, content, arena, note, err);
 }
 
+int repl__ledger_encode(const repl__ledger *ledger, repl__buffer *content, repl_error *err)
+{
+    return encode(&ledger_layout, ledger, content, err);
+}
+
+int repl__ledger_decode(const repl__buffer *content, repl__arena *arena, repl__ledger *ledger,
+                        repl_error *err)
+{
+    int rc = decode(&ledger_layout, content, arena, ledger, err);
+    for (size_t i = 0; !rc && i < ledger->entries.count; i++) {
+        const repl__ledger_entry *entry = &ledger->entries.items[i];
+        if (entry->start < 0 || entry->end < entry->start)
+            rc = repl__fail(err, REPL_ECORRUPT, "the tier's ledger has offsets that cannot be");
+    }
+    return rc;
+}
+
 repl__arena repl__notes_arena(const repl_allocator *mem)
 {
     repl__arena arena = repl__arena_on(mem);
@@ -146,6 +178,14 @@ static int text_order(repl__span a, repl__span b)
     size_t shared = REPL__MIN(a.length, b.length);
     int order = shared ? memcmp(a.data, b.data, shared) : 0;
     return order ? order : (a.length > b.length) - (a.length < b.length);
+}
+
+int repl__ledger_entry_order(const void *a, const void *b)
+{
+    const repl__ledger_entry *x = a;
+    const repl__ledger_entry *y = b;
+    int order = memcmp(x->topic_id.bytes, y->topic_id.bytes, sizeof(repl_uuid));
+    return order ? order : (x->partition > y->partition) - (x->partition < y->partition);
 }
 
 int repl__noted_topic_order(const void *a, const void *b)

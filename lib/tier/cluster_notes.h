@@ -1,5 +1,6 @@
 /* What a backup holds of its cluster beside the records, as two notes: one that seldom changes, and
- * the groups' offsets. The format is in librepl-bucket(5). */
+ * the groups' offsets. A third, the ledger, tells what the backup should hold. The format is in
+ * librepl-bucket(5). */
 #ifndef REPL_TIER_CLUSTER_NOTES_H
 #define REPL_TIER_CLUSTER_NOTES_H
 
@@ -52,7 +53,20 @@ typedef struct repl__offsets_note {
     REPL__ARRAY_OF(repl__noted_offset) offsets; /* By group, topic id and partition. */
 } repl__offsets_note;
 
+typedef struct repl__ledger_entry {
+    repl_uuid topic_id;
+    int32_t partition;
+    int64_t start, end;
+} repl__ledger_entry;
+
+/* What a mirror has uploaded. Without it, a lost object would show only by records that follow. */
+typedef struct repl__ledger {
+    int64_t cluster_ms, offsets_ms;             /* The times of the latest notes, or -1. */
+    REPL__ARRAY_OF(repl__ledger_entry) entries; /* By topic id and partition. */
+} repl__ledger;
+
 /* These replace the content. */
+int repl__ledger_encode(const repl__ledger *ledger, repl__buffer *content, repl_error *err);
 int repl__cluster_note_encode(const repl__cluster_note *note, repl__buffer *content,
                               repl_error *err);
 int repl__offsets_note_encode(const repl__offsets_note *note, repl__buffer *content,
@@ -62,12 +76,15 @@ int repl__cluster_note_decode(const repl__buffer *content, repl__arena *arena,
                               repl__cluster_note *note, repl_error *err);
 int repl__offsets_note_decode(const repl__buffer *content, repl__arena *arena,
                               repl__offsets_note *note, repl_error *err);
+int repl__ledger_decode(const repl__buffer *content, repl__arena *arena, repl__ledger *ledger,
+                        repl_error *err);
 
 /* An arena with room for a large cluster's notes. */
 repl__arena repl__notes_arena(const repl_allocator *mem);
 /* NULL if there is none. */
 repl__noted_topic *repl__noted_topic_find(const repl__cluster_note *note, const repl_uuid *id);
 /* For repl__sort. */
+int repl__ledger_entry_order(const void *a, const void *b);
 int repl__noted_topic_order(const void *a, const void *b);
 int repl__noted_offset_order(const void *a, const void *b);
 int repl__noted_config_order(const void *a, const void *b);

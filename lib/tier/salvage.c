@@ -179,6 +179,11 @@ static int read_sound(salvage *work, repl_error *err)
         lose_until(work, found ? found->start : work->end);
         return 0;
     }
+    if (work->segment && work->segment != found->segment) {
+        char key[REPL__KEY_BYTES];
+        repl__object_key(key, &remote->place, &work->segment->facts, REPL__OBJECT_LOG);
+        repl__cache_forget_object(&remote->tier->cache, key);
+    }
     work->stretch_end = found->end;
     repl__segment_hold(remote->catalog.mem, &work->segment, found->segment);
     repl__tier_query query = {.offset = work->offset,

@@ -105,6 +105,17 @@ static void read_ahead(const repl__remote_scan *scan, uint64_t position)
     }
 }
 
+/* A restore reads each block once, and filling the cache with them costs a third of its CPU. The
+ * block that it leaves stays, since it may seek back to a batch that begins there. */
+static void forget_behind(const repl__remote_scan *scan)
+{
+    if (!scan->remote->salvage || !scan->block_position)
+        return;
+    char key[REPL__KEY_BYTES];
+    repl__range range = block_at(scan, scan->segment, scan->block_position - 1, key);
+    repl__cache_forget(&scan->remote->tier->cache, &range);
+}
+
 /* Lends the bytes from position to the end of its block. */
 static int bytes_at(repl__remote_scan *scan, uint64_t position, repl__cursor *bytes,
                     repl_error *err)
@@ -112,8 +123,10 @@ static int bytes_at(repl__remote_scan *scan, uint64_t position, repl__cursor *by
     if (position < scan->block_position || position >= scan->block_position + scan->block_length) {
         char key[REPL__KEY_BYTES];
         repl__range range = block_at(scan, scan->segment, position, key);
-        if (scan->block_length)
+        if (scan->block_length) {
             repl__remote_scan_pause(scan);
+            forget_behind(scan);
+        }
         int rc = repl__hold_range(&scan->hold, &range, &scan->block, err);
         if (!rc || rc == REPL_EAGAIN)
             read_ahead(scan, range.position + range.length);

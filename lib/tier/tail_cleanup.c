@@ -74,7 +74,7 @@ static int judge_batches(repl__tail_series *series, repl_tier_log *remote, repl_
 }
 
 /* Of the notes in one span of time, the last stays. Spans are powers of two, so they nest, and each
- * is between one and two parts in `fineness` of its age. */
+ * is between one and two parts in `fineness` of its age. Only the last ledger stays. */
 static int judge_notes(repl__tails *tails, const repl__tail_series *series, repl_error *err)
 {
     int64_t fineness = series->kind == REPL__NOTE_CLUSTER ? 256 : 16;
@@ -87,7 +87,8 @@ static int judge_notes(repl__tails *tails, const repl__tail_series *series, repl
         int64_t span_ms = LEAST_NOTE_SPAN_MS;
         while (span_ms < (now_ms - note->time_ms) / fineness)
             span_ms *= 2;
-        note->is_dead |= kept && kept->time_ms / span_ms == note->time_ms / span_ms;
+        note->is_dead |= kept && (series->kind == REPL__NOTE_LEDGER ||
+                                  kept->time_ms / span_ms == note->time_ms / span_ms);
         kept = note->is_dead ? kept : note;
     }
     repl__piece_list_release(&notes, memory_of(tails));

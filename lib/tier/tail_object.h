@@ -16,6 +16,7 @@ typedef enum repl__piece_kind {
     REPL__PIECE_BATCHES,
     REPL__NOTE_CLUSTER,
     REPL__NOTE_OFFSETS,
+    REPL__NOTE_LEDGER,
     REPL__PIECE_KINDS
 } repl__piece_kind;
 

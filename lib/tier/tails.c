@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "record/batch.h"
+#include "tier/cluster_notes.h"
 #include "tier/state.h"
 
 #define READ_BYTES ((size_t)1 << 20)
@@ -184,7 +185,7 @@ static int load(repl__tails *tails, repl_error *err)
         tails->has_listed = true;
         tails->notes_loaded = REPL__NOTE_CLUSTER;
     }
-    for (; tails->notes_loaded < REPL__PIECE_KINDS; tails->notes_loaded++)
+    for (; tails->notes_loaded < REPL__NOTE_LEDGER; tails->notes_loaded++)
         if ((rc = load_note(tails, tails->notes_loaded, err)))
             return rc;
     tails->is_loaded = true;
@@ -325,23 +326,72 @@ static int draft_logs(repl__tails *tails, repl_error *err)
     return 0;
 }
 
+static int draft_note(repl__tails *tails, repl__piece_kind kind, const repl__buffer *content,
+                      repl_error *err)
+{
+    const repl__tail_piece *last = repl__latest_note(&tails->set, kind, INT64_MAX);
+    /* The latest has the greatest time, even if the clock is set back. */
+    repl__tail_piece like = {
+        .series = repl__series_enter(&tails->set, kind, NULL),
+        .time_ms = REPL__MAX(repl__wall_ms(engine_of(tails)), last ? last->time_ms + 1 : 0)};
+    if (!like.series)
+        return repl__fail_memory(err);
+    return repl__draft_add(&tails->draft, &like, content->data, content->length, err);
+}
+
 static int draft_notes(repl__tails *tails, repl_error *err)
 {
-    for (size_t kind = REPL__NOTE_CLUSTER; kind < REPL__PIECE_KINDS; kind++) {
+    for (size_t kind = REPL__NOTE_CLUSTER; kind < REPL__NOTE_LEDGER; kind++) {
         repl__tail_note *note = &tails->notes[kind];
         if (!note->is_new || note->is_drafted)
             continue;
-        const repl__tail_piece *last = repl__latest_note(&tails->set, kind, INT64_MAX);
-        /* The latest has the greatest time, even if the clock is set back. */
-        repl__tail_piece like = {
-            .series = repl__series_enter(&tails->set, kind, NULL),
-            .time_ms = REPL__MAX(repl__wall_ms(engine_of(tails)), last ? last->time_ms + 1 : 0)};
-        if (!like.series ||
-            repl__draft_add(&tails->draft, &like, note->content.data, note->content.length, err))
-            return repl__fail_memory(err);
+        int rc = draft_note(tails, kind, &note->content, err);
+        if (rc)
+            return rc;
         note->is_drafted = true;
     }
     return 0;
+}
+
+static int64_t note_time(const repl__tails *tails, repl__piece_kind kind)
+{
+    const repl__tail_piece *note = repl__latest_note(&tails->set, kind, INT64_MAX);
+    return note ? note->time_ms : -1;
+}
+
+/* It never causes an upload. Of the notes it names those in earlier objects, since the others share
+ * its fate. Only a mirror keeps one: a later leader's log may rightly be shorter. */
+static int draft_ledger(repl__tails *tails, repl_error *err)
+{
+    if (!tails->tier->is_mirror)
+        return 0;
+    const repl_allocator *mem = repl__tier_memory(tails->tier);
+    repl__ledger ledger = {.cluster_ms = note_time(tails, REPL__NOTE_CLUSTER),
+                           .offsets_ms = note_time(tails, REPL__NOTE_OFFSETS)};
+    size_t capacity = 0;
+    int rc = 0;
+    REPL__LIST_EACH (link, &tails->tier->logs) {
+        const repl_tier_log *remote = REPL__OWNER(link, repl_tier_log, link);
+        int64_t end = REPL__MAX(repl__tier_uploaded_offset(remote), remote->tail.drafted);
+        if (!repl__has_tail(remote) || end <= 0)
+            continue;
+        if (repl__grow(mem, &ledger.entries.items, &capacity, ledger.entries.count + 1,
+                       sizeof *ledger.entries.items)) {
+            rc = repl__fail_memory(err);
+            break;
+        }
+        ledger.entries.items[ledger.entries.count++] =
+            (repl__ledger_entry){remote->place.name.topic_id, remote->place.name.partition,
+                                 REPL__MIN(repl__log_offsets_of(remote->log)->start, end), end};
+    }
+    repl__sort(ledger.entries.items, ledger.entries.count, sizeof *ledger.entries.items,
+               repl__ledger_entry_order);
+    repl__buffer content = repl__buffer_on(mem);
+    if (!rc && !(rc = repl__ledger_encode(&ledger, &content, err)))
+        rc = draft_note(tails, REPL__NOTE_LEDGER, &content, err);
+    repl__buffer_release(&content);
+    repl__free(mem, ledger.entries.items);
+    return rc;
 }
 
 static void note_upload(repl__tails *tails)
@@ -367,7 +417,7 @@ static int upload(repl__tails *tails, repl_error *err)
     int rc = 0;
     if (!draft->tail || !draft->tail->length) {
         if ((rc = draft_logs(tails, err)) || (rc = draft_notes(tails, err)) || !draft->tail ||
-            (rc = repl__tail_set_reserve(&tails->set, err)) ||
+            (rc = draft_ledger(tails, err)) || (rc = repl__tail_set_reserve(&tails->set, err)) ||
             (rc = repl__draft_finish(draft, engine_of(tails), tails->node_id, err)))
             return rc;
     }

@@ -13,6 +13,7 @@ enum {
     OBJECT,
     CLUSTER,
     OFFSETS,
+    LEDGER,
     PARSER_COUNT
 };
 
@@ -44,12 +45,15 @@ void fuzz_input(world *w, repl__cursor in)
     repl__arena arena = repl__arena_on(&w->engine->env.mem);
     repl__cluster_note cluster;
     repl__offsets_note offsets;
+    repl__ledger ledger;
     if (parser != OBJECT && content.length >= REPL__SEAL_BYTES)
         repl__seal(content.data, content.length);
     if (parser == OBJECT)
         verify_object(w, content.data, content.length, index_bytes);
     else if (parser == OFFSETS)
         (void)repl__offsets_note_decode(&content, &arena, &offsets, ERR);
+    else if (parser == LEDGER)
+        (void)repl__ledger_decode(&content, &arena, &ledger, ERR);
     else if (!repl__cluster_note_decode(&content, &arena, &cluster, ERR))
         for (size_t i = 0; i < cluster.topics.count; i++)
             REQUIRE(repl__topic_name_valid(cluster.topics.items[i].name));
@@ -75,7 +79,8 @@ void fuzz_make_seeds(world *w)
 {
     const repl_uuid id = {{1, 2, 3}};
     repl__tail_series batches = {.name = {sizeof batches.name, 0, id, "topic"}};
-    repl__tail_series notes[] = {{.kind = REPL__NOTE_CLUSTER}, {.kind = REPL__NOTE_OFFSETS}};
+    repl__tail_series notes[] = {
+        {.kind = REPL__NOTE_CLUSTER}, {.kind = REPL__NOTE_OFFSETS}, {.kind = REPL__NOTE_LEDGER}};
     repl__noted_config config = {repl__span_of("cleanup.policy"), repl__span_of("compact")};
     repl__noted_topic topic = {
         .name = repl__span_of("topic"), .id = id, .partition_count = 2, .configs = {&config, 1}};
@@ -95,6 +100,10 @@ void fuzz_make_seeds(world *w)
     REQUIRE(!repl__offsets_note_encode(&(repl__offsets_note){{&offset, 1}}, &content, ERR));
     seed_with(&seed, OFFSETS, &content);
     add_piece(&draft, &notes[1], &content);
+    repl__ledger_entry entry = {.topic_id = id, .end = 1};
+    REQUIRE(!repl__ledger_encode(&(repl__ledger){.entries = {&entry, 1}}, &content, ERR));
+    seed_with(&seed, LEDGER, &content);
+    add_piece(&draft, &notes[2], &content);
     REQUIRE(!repl__draft_finish(&draft, w->engine, 0, ERR));
     repl__put_i16(&content, (int16_t)draft.tail->index_bytes);
     repl__put(&content, draft.body.data, draft.body.length);

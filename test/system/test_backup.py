@@ -15,7 +15,8 @@ from harness.protocol import Client, batch, crc32c, request, sized, string, vari
 from harness.repld import Repld, stored_batches
 from harness.tools import ROOT, json_lines, replctl
 
-CREATE_TOPICS, DELETE_TOPICS = 19, 20
+OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 8, 9, 10
+CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 19, 20, 21
 TRANSACTIONAL, CONTROL = 16, 32
 ABORT, COMMIT = 0, 1
 NOW = int(time.time() * 1000)
@@ -52,6 +53,31 @@ def create_topic(source: Repld, name: str, partitions: int, **settings: str) -> 
 def write(source: Repld, topic: str, records: bytes) -> None:
     with Client(source.port) as client:
         assert client.produce(topic, records).error == 0
+
+
+def ask_coordinator(node: Repld, frame: bytes, tail_bytes: int) -> bytes:
+    """The end of the first reply that ends in no error."""
+    with Client(node.port) as client:
+
+        def ask(frame: bytes) -> bytes:
+            client.send(frame)
+            return client.receive()
+
+        ask(request(FIND_COORDINATOR, 0, string("g")))
+        return wait_until(
+            lambda: (reply := ask(frame)).endswith(bytes(2)) and reply, "the coordinator answers"
+        )[-tail_bytes:]
+
+
+def commit(node: Repld, topic: str, offset: int) -> None:
+    head = string("g") + struct.pack(">i", -1) + string("") + struct.pack(">qi", -1, 1)
+    entry = string(topic) + struct.pack(">iiq", 1, 0, offset) + string("")
+    ask_coordinator(node, request(OFFSET_COMMIT, 2, head + entry), 2)
+
+
+def committed(node: Repld, topic: str) -> int:
+    body = string("g") + struct.pack(">i", 1) + string(topic) + struct.pack(">ii", 1, 0)
+    return int.from_bytes(ask_coordinator(node, request(OFFSET_FETCH, 1, body), 12)[:8], "big")
 
 
 class Backup:
@@ -114,6 +140,108 @@ def test_a_restore_has_every_topic_with_its_partitions_and_settings(backup: Back
     node.stop()
     expected = {"retention.ms": "86400000", "max.message.bytes": "5000"}
     assert settings_of(backup.restored, "orders") == expected
+
+
+def test_one_node_takes_writes_to_a_topic_that_needed_two(backup: Backup) -> None:
+    follower = Repld(backup.restored.with_name("follower")).start("--follow", backup.source.address)
+    create_topic(backup.source, "t", 1, min_insync_replicas="2", segment_ms="9999999")
+    follower.wait_for("end_offset", 0, "t")
+    with Client(backup.source.port) as client:
+        wait_until(lambda: not client.produce("t", batch([b"old"])).error, "two are in sync")
+    mirror = backup.start()
+    backup.wait_until_described(1)
+    mirror.wait_for("uploaded_offset", 1, "t")
+    backup.restore()
+    node = Repld(backup.restored).start()
+    node.wait_for("high_watermark", 1, "t")
+    write(node, "t", batch([b"new"]))
+    node.stop()
+    assert "topic t is restored without min.insync.replicas=2" in node.process.output()
+    assert settings_of(backup.restored, "t") == {"segment.ms": "9999999"}
+
+
+
+def test_a_restore_refuses_a_directory_that_it_would_spoil(backup: Backup) -> None:
+    create_topic(backup.source, "t", 1)
+    write(backup.source, "t", batch([b"old"]))
+    mirror = backup.start()
+    backup.wait_until_described(1)
+    mirror.wait_for("uploaded_offset", 1, "t")
+    backup.restore()
+    node = Repld(backup.restored).start()
+    node.wait_for("role", 1, "t")
+    write(node, "t", batch([b"new"]))
+    node.stop()
+    own = node.batches("t")
+
+    def refusal(target: object) -> str:
+        return replctl("tier", "restore", backup.url, target, status=3).stderr
+
+    for end in (2, 3):
+        assert "has records that the backup lacks" in refusal(backup.restored)
+        write(backup.source, "t", batch([b"other"]))
+        mirror.wait_for("uploaded_offset", end, "t")
+    mirror.stop()
+    assert "has records that the backup lacks" in refusal(backup.restored)
+    assert node.batches("t") == own
+    assert "is a mirror's" in refusal(mirror.data)
+    assert "is the tier" in refusal(backup.url.removeprefix("file:"))
+    assert not list(mirror.data.glob("repl.restor*"))
+
+
+def test_the_loss_of_any_tail_but_the_newest_is_found(backup: Backup) -> None:
+    """No later records follow those of a quiet partition."""
+    for name in ("quiet", "busy"):
+        create_topic(backup.source, name, 1)
+    mirror = backup.start()
+    backup.wait_until_described(2)
+    for topic in ("quiet", "busy"):
+        write(backup.source, topic, batch([b"only"]))
+        mirror.wait_for("uploaded_offset", 1, topic)
+    mirror.stop()
+    tails = sorted((Path(backup.url.removeprefix("file:")) / "librepl/tails/0").iterdir())
+    for lost, cause in (
+        (tails[-2:-1], "quiet-0: the tier lacks offsets 0 to 0"),
+        (tails[:-2], "the tier lacks the latest settings and ACLs"),
+    ):
+        saved = {path: path.read_bytes() for path in lost}
+        for path in lost:
+            path.unlink()
+        assert cause in replctl("tier", "verify", backup.url, status=1).stderr
+        shutil.rmtree(backup.restored, ignore_errors=True)
+        assert cause in replctl("tier", "restore", backup.url, backup.restored, status=1).stderr
+        assert stored_batches(backup.restored / "busy-0") == backup.source.batches("busy")
+        for path, content in saved.items():
+            path.write_bytes(content)
+
+    for path in tails[:-1]:
+        path.unlink()
+    backup.start()
+    wait_until(lambda: not replctl("tier", "verify", backup.url, status=None).returncode, "mended")
+    backup.restore()
+    assert stored_batches(backup.restored / "quiet-0") == backup.source.batches("quiet")
+
+
+def test_groups_and_emptied_partitions_keep_their_offsets(backup: Backup) -> None:
+    """Also at a time before the mirror began."""
+    for name in ("t", "emptied"):
+        create_topic(backup.source, name, 1)
+        write(backup.source, name, batch([b"a", b"b", b"c"]))
+    one = struct.pack(">i", 1)
+    with Client(backup.source.port) as client:
+        below = one + string("emptied") + one + struct.pack(">iqi", 0, 3, 60_000)
+        client.send(request(DELETE_RECORDS, 0, below))
+        assert client.receive().endswith(struct.pack(">qh", 3, 0))
+    commit(backup.source, "t", 2)
+    mirror = backup.start()
+    mirror.wait_for("uploaded_offset", 3, "emptied")
+    write(backup.source, "t", timed_batch([(NOW, b"k", b"v")]))
+    mirror.wait_for("uploaded_offset", 4, "t")
+    mirror.stop()
+    assert "the backup began after that time" in backup.restore("--until", NOW - 1)
+    node = Repld(backup.restored).start()
+    assert committed(node, "t") == 2
+    assert [node.gauge(name, "emptied") for name in ("start_offset", "end_offset")] == [3, 3]
 
 
 def test_a_restore_to_before_a_bad_write_lacks_it(backup: Backup) -> None:

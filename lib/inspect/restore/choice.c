@@ -29,12 +29,25 @@ int repl__restore_list_tails(repl_restore *work, repl_error *err)
     return repl__leave(work->engine, rc);
 }
 
+/* A time before the mirror's start takes the first. With no offsets, a group would begin where its
+ * auto.offset.reset says, which by default skips everything. */
+static const repl__tail_piece *note_at(const repl_restore *work, repl__piece_kind kind,
+                                       int64_t until_ms)
+{
+    const repl__tail_series *series = repl__series_find(&work->tails, kind, NULL);
+    int64_t first_ms = INT64_MAX;
+    if (series)
+        REPL__LIST_EACH (link, &series->pieces)
+            first_ms = REPL__MIN(first_ms, REPL__OWNER(link, repl__tail_piece, link)->time_ms);
+    return repl__latest_note(&work->tails, kind, REPL__MAX(first_ms, until_ms));
+}
+
 int repl__restore_fetch_note(repl_restore *work, repl__piece_kind kind, int64_t until_ms,
                              repl__buffer *content, repl_error *err)
 {
     while (!content->length) {
         int rc = work->lists_again ? repl__restore_list_tails(work, err) : 0;
-        const repl__tail_piece *piece = rc ? NULL : repl__latest_note(&work->tails, kind, until_ms);
+        const repl__tail_piece *piece = rc ? NULL : note_at(work, kind, until_ms);
         if (!piece)
             return rc;
         rc = get_piece(work, piece, content, err);
@@ -50,26 +63,17 @@ int repl__restore_fetch_note(repl_restore *work, repl__piece_kind kind, int64_t 
     return 0;
 }
 
-/* A restore to a time before the first description takes that one. */
-static int64_t description_time(const repl_restore *work)
-{
-    const repl__tail_series *series = repl__series_find(&work->tails, REPL__NOTE_CLUSTER, NULL);
-    int64_t first_ms = INT64_MAX;
-    if (series)
-        REPL__LIST_EACH (link, &series->pieces)
-            first_ms = REPL__MIN(first_ms, REPL__OWNER(link, repl__tail_piece, link)->time_ms);
-    return REPL__MAX(first_ms, work->until_ms);
-}
-
 int repl__restore_read_cluster(repl_restore *work, repl_error *err)
 {
     if (work->has_cluster)
         return 0;
-    int rc =
-        repl__restore_fetch_note(work, REPL__NOTE_CLUSTER, INT64_MAX, &work->latest_bytes, err);
+    int rc = repl__restore_read_ledger(work, err);
+    if (!rc)
+        rc =
+            repl__restore_fetch_note(work, REPL__NOTE_CLUSTER, INT64_MAX, &work->latest_bytes, err);
     if (!rc && work->options.until_ms)
-        rc = repl__restore_fetch_note(work, REPL__NOTE_CLUSTER, description_time(work),
-                                      &work->then_bytes, err);
+        rc = repl__restore_fetch_note(work, REPL__NOTE_CLUSTER, work->until_ms, &work->then_bytes,
+                                      err);
     /* Offsets that were committed after the records were read would be too new for them. */
     if (rc ||
         (rc = repl__restore_fetch_note(work, REPL__NOTE_OFFSETS, work->until_ms,
@@ -79,6 +83,11 @@ int repl__restore_read_cluster(repl_restore *work, repl_error *err)
         return rc;
     if (!work->then_bytes.length)
         work->then = work->latest;
+    if (work->latest_bytes.length &&
+        !repl__latest_note(&work->tails, REPL__NOTE_CLUSTER, work->until_ms))
+        repl__say(work->engine, REPL_LEVEL_WARNING,
+                  "the backup began after that time, so it gives the first settings, ACLs and "
+                  "groups' offsets that it has");
     work->has_cluster = true;
     work->info.flags = (work->latest_bytes.length ? REPL_RESTORE_HAS_CLUSTER : 0U) |
                        (work->then.has_acls ? REPL_RESTORE_HAS_ACLS : 0U);

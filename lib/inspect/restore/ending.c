@@ -4,6 +4,7 @@
 
 #include "inspect/restore/state.h"
 #include "log/sealed_file.h"
+#include "store/node_file.h"
 
 #define ENDS_FILE "repl.restore"
 
@@ -141,6 +142,29 @@ static int open_log(repl_restore *work, repl__restored_part *part, repl_error *e
     return rc == REPL_EEND ? 0 : rc;
 }
 
+/* The endings would make a mirror diverge from its source. */
+static int check_directory(repl_restore *work, repl_error *err)
+{
+    const repl__dir dir = dir_of(work);
+    const char *root = work->tier->directory.root;
+    if (root && repl__path_same(dir.env, root, dir.path))
+        return repl__fail(err, REPL_EINVAL, "%s is the tier; restore into another directory",
+                          dir.path);
+    repl_identity identity = {.size = sizeof identity};
+    repl__node_file node_file;
+    if (repl_identity_read(work->engine, dir.path, &identity, NULL) ||
+        !(identity.flags & REPL_IDENTITY_FORMATTED))
+        return 0;
+    work->is_formatted = true;
+    int rc = repl__node_file_read(dir.env, dir.path, &node_file, err);
+    if (!rc && node_file.kind == REPL__NODE_FILE_MIRROR)
+        return repl__fail(err, REPL_EEXIST,
+                          "%s is a mirror's; restore into a new directory, with this one as "
+                          "--mirror-dir",
+                          dir.path);
+    return rc;
+}
+
 int repl__restore_open_directory(repl_restore *work, repl_error *err)
 {
     const repl_store_options options = {.size = sizeof options, .flags = REPL_STORE_CREATE};
@@ -150,7 +174,9 @@ int repl__restore_open_directory(repl_restore *work, repl_error *err)
     repl__buffer mark = repl__buffer_on(work->mem);
     repl__seal_begin(&mark);
     repl__seal_end(&mark);
-    int rc = repl_store_open(work->engine, dir.path, &options, &work->store, err);
+    int rc = check_directory(work, err);
+    if (!rc)
+        rc = repl_store_open(work->engine, dir.path, &options, &work->store, err);
     if (!rc && !(rc = load_ends(work, err)) && !(rc = check_endings(work, err)) &&
         !(rc = repl__dir_put(&dir, REPL__RESTORING_FILE, &mark, err)) &&
         !(rc = repl__dir_sync(&dir, err)))

@@ -23,6 +23,32 @@ static int64_t end_in_history(const repl__piece_list *pieces, size_t index)
     return piece->end;
 }
 
+/* Whoever served the directory since an earlier run wrote under an epoch of its own. Such a log
+ * must get neither the tier's records nor an abort for a transaction that its node is to decide. */
+static int check_history(const repl_restore *work, const repl__restored_part *part,
+                         const repl__piece_list *pieces, repl_error *err)
+{
+    const repl__log_offsets *offsets = repl__log_offsets_of(part->log);
+    int32_t epoch = part->info.segment_count ? part->segments_epoch : -1;
+    int64_t reach = REPL__MAX(part->tiered_end, offsets->start);
+    bool differs = false;
+    for (size_t i = 0; i < pieces->count; i++) {
+        const repl__tail_piece *piece = pieces->items[i];
+        int64_t last = REPL__MIN(end_in_history(pieces, i), offsets->end) - 1;
+        if (piece->epoch < epoch)
+            continue;
+        epoch = piece->epoch;
+        reach = REPL__MAX(reach, piece->end);
+        differs |= last >= REPL__MAX(piece->start, offsets->start) &&
+                   repl__epochs_at(repl__log_epochs(part->log), last) > epoch;
+    }
+    if (differs || (work->is_formatted && work->latest_bytes.length && offsets->end > reach))
+        return repl__fail(err, REPL_EEXIST,
+                          "%s has records that the backup lacks; restore into a new directory",
+                          repl__log_path(part->log));
+    return 0;
+}
+
 static int plan_part(repl_restore *work, repl__restored_part *part, const repl__piece_list *pieces,
                      repl_error *err)
 {
@@ -68,10 +94,14 @@ static int plan(repl_restore *work, repl_error *err)
     int rc = 0;
     for (size_t i = 0; !rc && i < work->part_count; i++) {
         repl__restored_part *part = &work->parts[i];
-        if (repl__part_wants_more(part) &&
-            !(rc = repl__series_pieces(&work->tails, repl__restore_series(work, part), &pieces,
-                                       err)))
-            rc = plan_part(work, part, &pieces, err);
+        repl_error cause = REPL__ERROR_INIT;
+        if (!repl__part_wants_more(part) ||
+            (rc =
+                 repl__series_pieces(&work->tails, repl__restore_series(work, part), &pieces, err)))
+            continue;
+        rc = part->log && check_history(work, part, &pieces, &cause)
+                 ? repl__part_fail(work, part, &cause, err)
+                 : plan_part(work, part, &pieces, err);
     }
     repl__piece_list_release(&pieces, work->mem);
     repl__sort(work->steps, work->step_count, sizeof *work->steps, compare_steps);

@@ -39,6 +39,8 @@ static int end_pass(repl_restore *restore, repl_error *err)
     if (restore->must_repeat)
         return repeat_pass(restore, err);
     int rc = repl__restore_from_mirror(restore, err);
+    if (!rc && !(rc = repl__restore_check_ledger(restore, err)) && restore->must_repeat)
+        return repeat_pass(restore, err);
     if (rc || !restore->store || restore->has_judged)
         return rc;
     restore->has_judged = true;

@@ -36,6 +36,7 @@ static int begin(repl_restore *work, repl__restored_part *part, repl_error *err)
         return rc;
     const repl__catalog *catalog = &remote->catalog;
     weigh_pieces(work, part, &source);
+    part->tiered_end = source.end;
     part->info.layout = remote->place.layout;
     part->info.segment_count = catalog->finished_count;
     part->segments_epoch = repl__epochs_newest(source.epochs);

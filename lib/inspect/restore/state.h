@@ -5,6 +5,7 @@
  *   choice.c        which partitions, and the description of their cluster
  *   segments.c      reads the segments; and the mirror's disk
  *   pieces.c        reads the tail objects
+ *   ledger.c        holds what was read against what the mirror says it uploaded
  *   sink.c          what becomes of batches, wherever they come from
  *   transactions.c  those that are undecided at the restore point
  *   ending.c        all that is added to the records, and how a later run takes it back
@@ -33,6 +34,7 @@ typedef struct repl__restored_part {
     int64_t next;           /* All below it has been taken. */
     int64_t floor;          /* Records below it were deleted on purpose. */
     int64_t segments_end;   /* From there on the segments are of a history that lost. */
+    int64_t tiered_end;     /* Where the segments end. */
     int64_t skipped;        /* Offsets past the segments that have no record. */
     int64_t limit;          /* It takes nothing from there on. */
     int32_t segments_epoch; /* Their last. */
@@ -87,6 +89,9 @@ struct repl_restore {
     repl__buffer latest_bytes, then_bytes, offsets_bytes;
     repl__cluster_note latest, then;
     int64_t offsets_until_ms;
+    repl__ledger ledger;
+    bool has_ledger, has_looked_again;
+    bool is_formatted; /* The directory is a node's. */
 
     repl__restored_part *parts;
     size_t part_count, part_capacity;
@@ -105,7 +110,7 @@ struct repl_restore {
 
 /* choice.c */
 int repl__restore_list_tails(repl_restore *work, repl_error *err);
-/* Downloads the latest sound note from no later than that, if there is one. */
+/* Downloads the latest sound note from no later than that, or else the first, if there is one. */
 int repl__restore_fetch_note(repl_restore *work, repl__piece_kind kind, int64_t until_ms,
                              repl__buffer *content, repl_error *err);
 int repl__restore_read_cluster(repl_restore *work, repl_error *err);
@@ -124,6 +129,12 @@ int repl__restore_pieces(repl_restore *work, repl_error *err);
 void repl__restore_stop_pieces(repl_restore *work);
 const repl__tail_series *repl__restore_series(const repl_restore *work,
                                               const repl__restored_part *part);
+
+/* ledger.c */
+/* Before the notes and the catalogs are read, so that they are at least as new. */
+int repl__restore_read_ledger(repl_restore *work, repl_error *err);
+/* After a whole pass. It may set must_repeat. */
+int repl__restore_check_ledger(repl_restore *work, repl_error *err);
 
 /* sink.c */
 static inline bool repl__part_wants_more(const repl__restored_part *part)

@@ -131,6 +131,23 @@ TEST(a_busy_hour_costs_one_upload_an_interval_and_an_idle_one_nothing)
     finish(s);
 }
 
+TEST(a_year_with_no_segment_keeps_few_tails)
+{
+    site *s = leader_new();
+    site_set(s, "segment.ms", "9223372036854775807");
+    site_set(s, "retention.ms", "-1");
+    site_set(s, "remote.log.manager.task.interval.ms", "86400000");
+    site_set(s, "log.retention.check.interval.ms", "86400000");
+    for (int day = 0; day < 365; day++) {
+        write_intervals(s, 1);
+        world_advance(s->w, 86400000);
+        ck_assert_uint_le(bucket_count(&store, TAILS), 33);
+    }
+    ck_assert_uint_eq(bucket_count(&store, "-commit-"), 0);
+    ck_assert_int_eq(restored_end(0, 0), 365);
+    finish(s);
+}
+
 TEST(tails_go_once_segments_cover_them)
 {
     site *s = leader_new();
