@@ -160,7 +160,6 @@ def test_one_node_takes_writes_to_a_topic_that_needed_two(backup: Backup) -> Non
     assert settings_of(backup.restored, "t") == {"segment.ms": "9999999"}
 
 
-
 def test_a_restore_refuses_a_directory_that_it_would_spoil(backup: Backup) -> None:
     create_topic(backup.source, "t", 1)
     write(backup.source, "t", batch([b"old"]))
