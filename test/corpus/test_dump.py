@@ -16,6 +16,14 @@ def expected(path: Path) -> list[Any]:
     return json_lines(path.read_text(encoding="utf-8"))
 
 
+def stored(partition: Path, *flags: str) -> list[Any]:
+    """Each record of the coordinators' topics is also decoded, which Kafka's listing is not."""
+    records = dump(partition, *flags)
+    if partition.name.startswith(("__consumer_offsets-", "__transaction_state-")):
+        assert all(record.pop("decoded")["type"] for record in records)
+    return records
+
+
 def test_every_partition_dumps_to_its_expected_records(corpus: Path) -> None:
     home = corpus / "kafka-4.4"
     files = sorted((home / "expected/records").iterdir())
@@ -23,8 +31,10 @@ def test_every_partition_dumps_to_its_expected_records(corpus: Path) -> None:
     for file in files:
         partition = home / "data" / file.stem
         committed = home / "expected/committed" / file.name
-        assert dump(partition) == expected(file), file.stem
-        assert dump(partition, "--committed") == expected(committed if committed.exists() else file)
+        assert stored(partition) == expected(file), file.stem
+        assert stored(partition, "--committed") == expected(
+            committed if committed.exists() else file
+        )
 
 
 def test_committed_records_do_not_depend_on_the_indexes(corpus: Path, tmp_path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.clients import consume
-from harness.process import run
+from harness.process import run, wait_until
 from harness.repld import Repld
 from harness.tools import BUILD, REPLD, json_lines, writable_copy
 
@@ -24,12 +24,19 @@ def test_the_demo_passes(corpus: Path, tmp_path: Path, directory: str) -> None:
 def test_a_client_reads_what_kafka_read(corpus: Path, tmp_path: Path) -> None:
     node = Repld(writable_copy(corpus / "kafka-4.4/data", tmp_path / "data")).start("--take-over")
     expected = corpus / "kafka-4.4/expected"
-    cases = [("committed", "txn", 0), ("records", "compacted", 0), ("records", "txn", 0)]
-    for kind, topic, partition in cases + [("records", "codecs", index) for index in range(6)]:
+
+    def offsets_in(kind: str, topic: str, partition: int) -> list[int]:
         path = next((expected / kind).glob(f"{topic}-{partition}.*"))
-        isolation = "read_committed" if kind == "committed" else "read_uncommitted"
-        offsets = [offset for offset, _ in consume(node.address, topic, partition, isolation)]
-        assert offsets == [record["offset"] for record in json_lines(path.read_text())]
+        return [record["offset"] for record in json_lines(path.read_text())]
+
+    def read(topic: str, partition: int, isolation: str = "read_uncommitted") -> list[int]:
+        return [offset for offset, _ in consume(node.address, topic, partition, isolation)]
+
+    for topic, partition in [("compacted", 0), ("txn", 0), *(("codecs", i) for i in range(6))]:
+        assert read(topic, partition) == offsets_in("records", topic, partition)
+    # The transaction that Kafka left open has long timed out. Its abort frees the records after it.
+    committed = [*offsets_in("committed", "txn", 0), 667, 668, 669, 670]
+    wait_until(lambda: read("txn", 0, "read_committed") == committed, "it is aborted")
     node.stop()
     for path in (corpus / "kafka-4.4/data/__cluster_metadata-0").iterdir():
         assert (node.data / "__cluster_metadata-0" / path.name).read_bytes() == path.read_bytes()
