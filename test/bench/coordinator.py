@@ -118,9 +118,11 @@ def measure_coordinator(home: Path, figures: Figures) -> None:
         server.process.stop()
         shutil.copytree(server.data, f"{server.data}-unused")
     figures.compare("first record of a group", "ms", each(servers, first_record_ms), 2, warm_ups=0)
-    for count in (1, 64):
+    # Kafka has just restarted, so the heavier load goes first, and runs while Java compiles.
+    long_warm_up = sized(1, 3)
+    for count, warm_ups in (64, long_warm_up), (1, 1):
         sides = each(servers, partial(commit_rate, home, count))
-        figures.compare(f"offset commits, {count}", "commits/s", sides, 2)
-    for count in (1, 16) if JAVA else ():
+        figures.compare(f"offset commits, {count}", "commits/s", sides, 2, warm_ups)
+    for count, warm_ups in ((16, long_warm_up), (1, 1)) if JAVA else ():
         sides = each(servers, partial(transaction_rate, count))
-        figures.compare(f"transactions, {count}", "transactions/s", sides, 2)
+        figures.compare(f"transactions, {count}", "transactions/s", sides, 2, warm_ups)
