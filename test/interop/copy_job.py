@@ -45,7 +45,7 @@ def main(bootstrap: str, name: str) -> None:
         "reconnect.backoff.max.ms": 100,
         "retry.backoff.ms": 20,
         # To bootstrap anew, librdkafka drops its brokers, but goes on waiting for the one that it
-        # has cached as a group's coordinator.
+        # has cached as a group's coordinator. It hangs in the same way on Kafka.
         "metadata.recovery.strategy": "none",
         "log_level": 0,
     }
