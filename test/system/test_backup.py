@@ -17,6 +17,8 @@ from harness.tools import ROOT, json_lines, replctl
 
 OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 8, 9, 10
 CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 19, 20, 21
+CREATE_ACLS = 30
+AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 TRANSACTIONAL, CONTROL = 16, 32
 ABORT, COMMIT = 0, 1
 NOW = int(time.time() * 1000)
@@ -186,6 +188,40 @@ def test_a_restore_refuses_a_directory_that_it_would_spoil(backup: Backup) -> No
     assert "is a mirror's" in refusal(mirror.data)
     assert "is the tier" in refusal(backup.url.removeprefix("file:"))
     assert not list(mirror.data.glob("repl.restor*"))
+
+
+def test_what_the_mirror_may_not_read_is_reported(backup: Backup) -> None:
+    source = backup.source
+    source.stop()
+    source.settings = {"authorizer.class.name": AUTHORIZER, "super.users": "User:ANONYMOUS"}
+    source.start()
+    read, describe, describe_configs = 3, 8, 10
+    rights = {"open": [read, describe_configs], "no-settings": [read], "no-records": [describe]}
+    acls = []
+    for name, operations in rights.items():
+        create_topic(source, name, 1)
+        write(source, name, batch([b"a"]))
+        subject = b"\2" + string(name) + b"\3" + string("User:ANONYMOUS") + string("*")
+        acls += [subject + bytes([operation, 3]) for operation in operations]
+    with Client(source.port) as client:
+        client.send(request(CREATE_ACLS, 1, struct.pack(">i", len(acls)) + b"".join(acls)))
+        client.receive()
+    source.stop()
+    del source.settings["super.users"]
+    source.start()
+
+    mirror = backup.start()
+    for name in ("open", "no-settings"):
+        mirror.wait_for("uploaded_offset", 1, name)
+    wait_until(lambda: mirror.metrics()["source_refusals"] == 3, "each refusal is counted")
+    mirror.stop()
+    for warning in ("topic no-records is not", "settings of topic no-settings", "ACLs are not"):
+        assert warning in mirror.process.output()
+    verified = replctl("tier", "verify", backup.url)
+    assert "could not read the records of topic no-records" in verified.stderr
+    assert "could not read the settings of topic no-settings" in verified.stderr
+    assert "could not read the ACLs" in verified.stdout
+    assert "verifying: 50%" in verified.stderr
 
 
 def test_the_loss_of_any_tail_but_the_newest_is_found(backup: Backup) -> None:
