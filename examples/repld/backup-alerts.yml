@@ -30,6 +30,13 @@ groups:
         expr: min_over_time(repl_max_lag{job="repld-backup"}[10m]) > 100000
         annotations:
           summary: The mirror does not keep up with its source.
+      - alert: BackupMakesNoProgress
+        expr: >-
+          min_over_time(repl_partition_lag{job="repld-backup"}[5m]) > 0
+          and changes(repl_partition_end_offset[5m]) == 0
+        for: 1m
+        annotations:
+          summary: The source has records that the mirror does not store. Is its disk full?
       - alert: BackupPartitionStopped
         expr: repl_failed_partitions{job="repld-backup"} > 0
         annotations:

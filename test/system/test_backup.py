@@ -128,7 +128,7 @@ def test_a_restore_has_every_topic_with_its_partitions_and_settings(backup: Back
     assert "the backup's age is" in replctl("tier", "verify", backup.url).stdout
     rules = (ROOT / "examples/repld/backup-alerts.yml").read_text().replace("(", " ").split()
     used = {word.split("{")[0].split("[")[0] for word in rules if word.startswith("repl_")}
-    assert used and {name.removeprefix("repl_") for name in used} <= mirror.metrics().keys()
+    assert used and used <= {"repl_" + name.split("{")[0] for name in mirror.metrics()}
     mirror.kill()
 
     assert "topic old gets retention.ms=-1 in place of 60000" in backup.restore()
