@@ -1,5 +1,5 @@
 """One broker of a cluster with SASL_SSL, ACLs, two listeners and two disks goes from Kafka to repld
-and back, under load and on one properties file."""
+and back, under load and on one properties file, by the commands of librepl-howto-replace(7)."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from harness.clients import Admin, consume, steady_load
+from harness.howto import steps
 from harness.kafka import KafkaCluster
-from harness.process import PATIENCE_SECONDS, Process, free_port, wait_until
+from harness.process import PATIENCE_SECONDS, Process, free_port, run, wait_until
 from harness.repld import stored_batches
 from harness.tls import PASSWORD, Authority, to_pkcs12
-from harness.tools import REPLD
 
 STEADY, SWAPPED = 1, 2
 TOPICS = ("orders", "payments")
@@ -105,6 +105,8 @@ def test_a_broker_goes_from_kafka_to_repld_and_back(tmp_path: Path) -> None:
     (doomed,) = [topic for topic in TOPICS if (scene.second_disk / f"{topic}-0").exists()]
     (spared,) = set(TOPICS) - {doomed}
     properties = node.config().read_bytes()
+    names = {"/disk1": node.data, "/disk2": scene.second_disk, "server.properties": node.config()}
+    check, switch, go_back = (step.words(names) for step in steps("replace"))
     with ExitStack() as loads:
         acknowledged = {
             topic: loads.enter_context(steady_load(scene.bootstrap, topic, scene.client("alice")))
@@ -117,7 +119,8 @@ def test_a_broker_goes_from_kafka_to_repld_and_back(tmp_path: Path) -> None:
 
         wait_for_traffic()
         node.stop()
-        repld = Process([REPLD, "--config", node.config()], tmp_path / "repld.log")
+        run(check)
+        repld = Process(switch, tmp_path / "repld.log")
         repld.wait_for_output(r" serves .* on ")
         scene.hand_back()
         wait_for_traffic()
@@ -132,6 +135,7 @@ def test_a_broker_goes_from_kafka_to_repld_and_back(tmp_path: Path) -> None:
         assert repld.stop() == 0, repld.output()[-4000:]
 
         (tmp_path / "unplugged").rename(scene.second_disk)
+        run(go_back)
         node.start()
         scene.hand_back()
         wait_for_traffic()
