@@ -71,6 +71,8 @@ void repl__acceptor_close(repl__acceptor *self)
         return;
     repl__alarm_stop(self->loop, &self->pause);
     repl__poller_remove(self->loop->poller, &self->watch);
+    /* The child of a fork has the socket too, and would keep it listening. */
+    (void)shutdown(self->socket.fd, SHUT_RDWR);
     close(self->socket.fd);
     self->loop = NULL;
 }

@@ -53,6 +53,8 @@ static void close_socket(channel *self)
     if (self->session)
         self->sockets->tls_ops->end(self->session);
     repl__poller_remove(self->sockets->loop->poller, &self->watch);
+    /* The child of a fork has the socket too, and would keep the peer waiting. */
+    (void)shutdown(self->watch.fd, SHUT_RDWR);
     close(self->watch.fd);
     self->watch.fd = -1;
 }

@@ -28,6 +28,17 @@ def crashed(tmp_path: Path) -> Path:
     return tmp_path / "data"
 
 
+@pytest.fixture
+def server(request: pytest.FixtureRequest, full: bool) -> tuple[str, Path]:
+    """The address and directory of broker 1. Kafka takes longer to start than these tests run."""
+    if full:
+        kafka: KafkaCluster = request.getfixturevalue("kafka")
+        return kafka.bootstrap, kafka.nodes[0].data
+    broker = librepl.Broker({"node.id": 1})
+    request.addfinalizer(broker.close)
+    return broker.address, Path(broker.path)
+
+
 def log_bytes(directory: Path) -> int:
     return sum(path.stat().st_size for path in directory.rglob("*.log"))
 
@@ -81,25 +92,27 @@ def test_exception_in_the_callback_cancels_recovery(crashed: Path) -> None:
         assert [log.offsets for _, _, log in store] == [range(len(VALUES))]
 
 
-def test_reads_kafkas_metadata(kafka: KafkaCluster) -> None:
-    Admin(kafka.bootstrap).create_topic("described", [[1], [1]], {"retention.ms": 1234})
-    with librepl.Image(kafka.nodes[0].data / "__cluster_metadata-0") as image:
+def test_reads_a_brokers_metadata(server: tuple[str, Path]) -> None:
+    address, data = server
+    Admin(address).create_topic("described", [[1], [1]], {"retention.ms": 1234})
+    with librepl.Image(data / "__cluster_metadata-0") as image:
         [topic] = [topic for topic in image.topics() if topic.name == "described"]
         assert image.feature("metadata.version") == 33
         assert image.offset > 0
     assert topic.configs == {"retention.ms": "1234"}
     assert [(p.index, p.leader, p.isr) for p in topic.partitions] == [(0, 1, (1,)), (1, 1, (1,))]
-    written = kafka.nodes[0].data / "described-0/partition.metadata"
-    wait_until(written.exists, "Kafka to write the topic's id")
+    written = data / "described-0/partition.metadata"
+    wait_until(written.exists, "the broker to write the topic's id")
     assert topic.id in written.read_text()
 
 
-def test_reader_follows_kafka_in_order_across_a_seek(kafka: KafkaCluster) -> None:
-    Admin(kafka.bootstrap).create_topic("read")
-    produce(kafka.bootstrap, "read", VALUES, config={"compression.type": "zstd"})
+def test_reader_follows_in_order_across_a_seek(server: tuple[str, Path]) -> None:
+    address, _ = server
+    Admin(address).create_topic("read")
+    produce(address, "read", VALUES, config={"compression.type": "zstd"})
 
     async def read() -> list[bytes | None]:
-        with librepl.Reader(kafka.bootstrap) as reader:
+        with librepl.Reader(address) as reader:
             reader.assign("read", 0)
             first = [(await anext(reader))[2].value for _ in VALUES]
             reader.seek("read", 0, 123)
@@ -132,6 +145,8 @@ def test_fixture_serves_a_group_with_the_clients_defaults(kafka_broker: librepl.
 
 
 def test_broker_has_its_topics_and_leaves_nothing() -> None:
+    with librepl.Broker({"repl.topics": "x"}, topics=["y"]) as broker:
+        assert {replica.topic for replica in broker.replicas()} == {"x", "y"}
     with librepl.Broker(topics={"a": 2}) as broker:
         assert broker.append("a", b"first", partition=1) == 0
         broker.create_topic("small", 1, {"max.message.bytes": 100})
@@ -183,6 +198,8 @@ def test_batch_keeps_headers_times_and_nulls(tmp_path: Path, compression: str) -
         assert (log.find_time(6), log.find_time(10)) == (1, None)
         with pytest.raises(TypeError):
             log.append_batch([b"fine", "text"])  # type: ignore[list-item]
+        with pytest.raises(TypeError, match="dict"):
+            log.append_batch({b"key": b"value"})
         assert log.offsets == range(9)
 
 
@@ -207,6 +224,21 @@ def test_reader_resumes_at_a_cursor_and_is_told_of_deletion(tmp_path: Path) -> N
         assert (log.cursor("c"), log.cursor_loss("c")) == (130, 30)
         with pytest.raises(librepl.OutOfRange):
             next(reader)
+
+
+def test_reader_gives_no_record_that_was_cut_after_it_read_ahead(tmp_path: Path) -> None:
+    with librepl.Log(tmp_path / "t-0") as log:
+        for _ in range(20):
+            log.append(b"old")
+        reader, overtaken = log.reader(), log.reader()
+        assert [next(reader).offset for _ in range(7)] == list(range(7))
+        log.truncate(8)
+        log.append(b"new")
+        assert [(record.offset, record.value) for record in reader] == [(7, b"old"), (8, b"new")]
+        assert [next(overtaken).offset for _ in range(2)] == [0, 1]
+        log.delete_before(4)
+        with pytest.raises(librepl.OutOfRange):
+            next(overtaken)
 
 
 def test_store_adds_and_removes_partitions(tmp_path: Path) -> None:

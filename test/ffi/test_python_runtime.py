@@ -206,6 +206,35 @@ def test_interrupt_ends_a_wait(tmp_path: Path, silent_server: str) -> None:
             reader.poll()
 
 
+def test_node_gives_up_on_a_silent_controller(tmp_path: Path, silent_server: str) -> None:
+    settings = {"node.id": 1, "repl.cluster.url": f"etcd://{silent_server}/name"}
+    with pytest.raises(librepl.TimedOut, match="not started"):
+        librepl.Node(tmp_path, settings, timeout=0.2)
+
+
+def test_interrupt_ends_a_nodes_wait_for_its_tier(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.getsockname()[1]}")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"):
+            monkeypatch.setenv(name, "test")
+
+        def interrupt() -> socket.socket:
+            server.settimeout(PATIENCE_SECONDS)
+            connection = server.accept()[0]
+            os.kill(os.getpid(), signal.SIGINT)
+            return connection
+
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            asked = pool.submit(interrupt)
+            librepl.Node(tmp_path / "data", {"repl.tier.url": "s3://bucket"})
+        signal.signal(signal.SIGINT, before)
+        asked.result().close()
+    assert not (tmp_path / "data").exists(), "the node outwaited the tier, and started"
+
+
 def test_interrupts_leave_no_lock_held_and_skip_no_record(tmp_path: Path) -> None:
     is_armed = False
 
@@ -231,3 +260,53 @@ def test_interrupts_leave_no_lock_held_and_skip_no_record(tmp_path: Path) -> Non
                 count += 1
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(log.append, b"v").result(PATIENCE_SECONDS) == 5000
+
+
+@pytest.mark.parametrize(
+    ("opener", "work"),
+    [
+        ("librepl.Log('t-0')", "it.append_batch([b'v'])"),
+        ("librepl.Log('t-0').reader()", "it.seek(0), list(it)"),
+        ("librepl.Broker()", "it.replicas()"),
+    ],
+)
+def test_signal_handler_closes_what_is_in_use(tmp_path: Path, opener: str, work: str) -> None:
+    script = f"""if True:
+        import librepl, os, signal, sys
+
+        def interrupt(frame, event, _):
+            if frame.f_code.co_name == "call" and event == "call":
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGTERM)
+
+        os.environ["TMPDIR"] = "."
+        it = {opener}
+        signal.signal(signal.SIGTERM, lambda *_: it.close())
+        sys.setprofile(interrupt)
+        try:
+            for _ in range(2):
+                {work}
+        except ValueError as error:
+            print(error, [name for name in os.listdir() if name != "t-0"])
+    """
+    result = run(["env", "-C", tmp_path, sys.executable, "-c", script])
+    assert result.stdout.endswith(" is closed []\n")
+
+
+def test_child_of_a_fork_keeps_no_port_or_connection_open() -> None:
+    script = """if True:
+        import librepl, os, socket, struct
+        broker = librepl.Broker()
+        host, port = broker.address.split(":")
+        client = socket.create_connection((host, port))
+        client.sendall(struct.pack(">ihhih", 10, 18, 0, 1, -1))  # ApiVersions
+        client.recv(1)
+        wait, go = os.pipe()
+        if not os.fork():
+            os.close(go)
+            os._exit(len(os.read(wait, 1)))
+        broker.close()
+        with librepl.Broker({"listeners": f"PLAINTEXT://{broker.address}"}) as again:
+            print(again.address == broker.address, len(client.makefile("rb").read()) > 0)
+    """
+    assert run([sys.executable, "-c", script]).stdout == "True True\n"

@@ -41,7 +41,7 @@ func StartBroker(settings Settings) (*Broker, error) {
 }
 
 // OpenBroker recovers or creates a data directory, and returns once it is served. The context
-// limits only that wait.
+// limits only that wait. With one that cannot end, a wait for a controller ends after 30 seconds.
 func OpenBroker(ctx context.Context, path string, settings Settings) (*Broker, error) {
 	return openBroker(ctx, C.REPL_RUNNER_SERVER, path, settings)
 }
@@ -52,15 +52,29 @@ func openBroker(ctx context.Context, kind C.uint32_t, path string, settings Sett
 		return nil, err
 	}
 	host := C.repl_runner_host(engine.runner)
-	err = engine.callWith(path, func(path *C.char, e *C.repl_error) C.int {
-		return C.repl_host_open_node(host, path, nil, e)
+	// The wait for a tier is in C, where only a stop ends it.
+	stopped := make(chan struct{})
+	callOff := context.AfterFunc(ctx, func() {
+		C.repl_host_stop(host)
+		close(stopped)
 	})
+	err = engine.callWith(path, func(path *C.char, e *C.repl_error) C.int {
+		return C.repl_runner_open_node(engine.runner, path, 0, e)
+	})
+	if !callOff() {
+		<-stopped
+		err = errors.Join(ctx.Err(), err)
+	}
 	if err != nil {
 		return nil, engine.fail(err)
 	}
+	patienceMs := C.int64_t(-1)
+	if ctx.Done() == nil {
+		patienceMs = C.int64_t(patience.Milliseconds())
+	}
 	err = engine.repeat(ctx, errAgain, func() error {
 		return engine.call(func(e *C.repl_error) C.int {
-			return C.repl_runner_node_status(engine.runner, e)
+			return C.repl_runner_node_status(engine.runner, patienceMs, e)
 		})
 	})
 	if err != nil {
@@ -82,6 +96,9 @@ func (b *Broker) node() *C.repl_node { return C.repl_host_node(C.repl_runner_hos
 func (b *Broker) Append(ctx context.Context, topic string, partition int32, records ...Record) (int64, error) {
 	if len(records) == 0 {
 		return -1, invalid("there is no record to append")
+	}
+	if err := ctx.Err(); err != nil {
+		return -1, err
 	}
 	var commit *C.repl_commit
 	err := withRecords(records, func(native []C.repl_record) error {

@@ -26,6 +26,7 @@ const (
 	ErrCanceled    Code = C.REPL_ECANCELED    // The work was canceled.
 	ErrOffline     Code = C.REPL_EOFFLINE     // An earlier fault took the partition out of service.
 	ErrRejected    Code = C.REPL_EREJECTED    // One of Kafka's rules refused it.
+	ErrTimedOut    Code = C.REPL_ETIMEDOUT    // A server or a tier did not answer in time.
 
 	errAgain Code = C.REPL_EAGAIN
 	errEnd   Code = C.REPL_EEND

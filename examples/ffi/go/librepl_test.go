@@ -148,6 +148,11 @@ func TestBrokerCommitsAndKeepsItsDirectory(t *testing.T) {
 	wantEqual(t, must(broker.Append(ctx, "t", 1, one, Record{Headers: []Header{{"h", nil}}})), 0)
 	wantError(t, errorOf(broker.Append(ctx, "t", 2, one)), ErrNotFound)
 	wantError(t, errorOf(OpenBroker(ctx, path, nil)), ErrLocked)
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	wantError(t, errorOf(OpenBroker(ended, t.TempDir(), nil)), context.Canceled)
+	wantEqual(t, errorOf(broker.Append(ended, "t", 1, one)), context.Canceled)
+	wantEqual(t, must(broker.Append(ctx, "t", 1, one)), 2)
 	wantError(t, broker.Close(), nil)
 	wantError(t, errorOf(broker.Append(ctx, "t", 1, one)), ErrClosed)
 

@@ -24,6 +24,7 @@ struct repl_runner {
     int32_t host_fd;
     int32_t bell_fd;
     bool has_thread;
+    int64_t advanced_ms;    /* When the node was opened, or its recovery last reported. */
     int64_t tick_ms;        /* When the thread wakes by itself. */
     pthread_cond_t earlier; /* A tick is due before that. */
 
@@ -265,6 +266,15 @@ void repl_runner_leave(repl_runner *runner)
     pthread_mutex_unlock(&runner->lock);
 }
 
+int repl_runner_is_entered(repl_runner *runner)
+{
+    if (is_inherited(runner) || pthread_mutex_trylock(&runner->lock))
+        return 0;
+    int is_entered = runner->nesting > 0;
+    pthread_mutex_unlock(&runner->lock);
+    return is_entered;
+}
+
 repl_engine *repl_runner_engine(const repl_runner *runner)
 {
     return runner->engine;
@@ -275,11 +285,34 @@ repl_host *repl_runner_host(const repl_runner *runner)
     return runner->host;
 }
 
-int repl_runner_node_status(const repl_runner *runner, repl_error *err)
+static int on_progress(void *user, const repl_store *store, const repl_progress *progress)
+{
+    (void)store;
+    (void)progress;
+    ((repl_runner *)user)->advanced_ms = now_ms();
+    return 0;
+}
+
+int repl_runner_open_node(repl_runner *runner, const char *dir, uint32_t flags, repl_error *err)
+{
+    repl_store_options store = {
+        .size = sizeof store, .flags = REPL_STORE_CREATE, .progress = on_progress, .user = runner};
+    repl_node_options options = {.size = sizeof options, .flags = flags, .store = &store};
+    int rc = repl_host_open_node(runner->host, dir, &options, err);
+    runner->advanced_ms = now_ms();
+    return rc;
+}
+
+int repl_runner_node_status(const repl_runner *runner, int64_t patience_ms, repl_error *err)
 {
     uint32_t state = REPL_NODE_STOPPED;
     if (runner->host && repl_host_node(runner->host))
         (void)repl_node_status(repl_host_node(runner->host), &state, NULL);
+    if (state == REPL_NODE_STARTING && patience_ms >= 0 &&
+        now_ms() - runner->advanced_ms > patience_ms)
+        return fail(err, REPL_ETIMEDOUT,
+                    "the node has not started in time; its controllers, its cluster's store or "
+                    "its disk may not be answering");
     if (state == REPL_NODE_STARTING)
         return fail(err, REPL_EAGAIN, "the node is starting");
     return state == REPL_NODE_RUNNING ? 0 : fail(err, REPL_EEND, "the node has stopped");

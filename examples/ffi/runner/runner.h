@@ -27,13 +27,19 @@ void repl_runner_free(repl_runner *runner); /* Stops it too. Accepts NULL. */
  * nothing, since the files are the parent's. */
 int repl_runner_enter(repl_runner *runner);
 void repl_runner_leave(repl_runner *runner);
+/* Whether the calling thread is inside the lock. */
+int repl_runner_is_entered(repl_runner *runner);
 
 /* Inside the lock. Both are NULL after the stop. */
 repl_engine *repl_runner_engine(const repl_runner *runner);
 repl_host *repl_runner_host(const repl_runner *runner);
-/* Inside the lock: 0 while the node serves, REPL_EAGAIN before that, or else REPL_EEND, and then
- * repl_runner_stop tells why. */
-int repl_runner_node_status(const repl_runner *runner, repl_error *err);
+/* Inside the lock: repl_host_open_node with REPL_NODE_* flags. It waits for a tier's first answer,
+ * which repl_host_stop cuts short. */
+int repl_runner_open_node(repl_runner *runner, const char *dir, uint32_t flags, repl_error *err);
+/* Inside the lock: 0 while the node serves, and REPL_EAGAIN before that. REPL_ETIMEDOUT if its
+ * recovery has not advanced for patience_ms, unless that is -1. After REPL_EEND, repl_runner_stop
+ * tells why it stopped. */
+int repl_runner_node_status(const repl_runner *runner, int64_t patience_ms, repl_error *err);
 /* Inside the lock: has a byte written to this non-blocking descriptor at each piece of news. */
 void repl_runner_set_bell(repl_runner *runner, int32_t fd);
 

@@ -1,11 +1,14 @@
 """The life of native handles: who may call them, and when they are released.
 
 KeyboardInterrupt can come after any call. So the lock is taken and given back in one function,
-`Engine.run`, and a handle has an owner before the call that makes it.
+`Engine.run`, and a handle has an owner before the call that makes it. A signal handler or
+the collector can also run inside `Engine.run`, whose work may hold pointers, so a close that comes
+there is put off until that work ends.
 """
 
 import math
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -38,6 +41,9 @@ class Engine:
         self._pid = os.getpid()
         self._is_closed = False
         self._owned: dict[Any, Callable[[Any], object]] = {}
+        self._put_off: dict[int, list[Callable[[], None]]] = {}  # By thread.
+        self.after_close: Callable[[], None] = lambda: None
+        self.readers: weakref.WeakSet[Any] = weakref.WeakSet()
         try:
             for name, value in (settings or {}).items():
                 self.run(call, lib.repl_engine_set, self.pointer, c_text(name), c_setting(value))
@@ -55,6 +61,15 @@ class Engine:
             return work(*arguments)
         finally:
             leave(runner)
+            if self._put_off:
+                for close in self._put_off.pop(threading.get_ident(), ()):
+                    close()
+
+    def _may_close(self, close: Callable[[], None]) -> bool:
+        if lib.repl_runner_is_entered(self.runner):
+            self._put_off.setdefault(threading.get_ident(), []).append(close)
+            return False
+        return os.getpid() == self._pid
 
     def repeat(self, timeout: float | None, work: Callable[..., T], *arguments: object) -> T:
         """Runs the work until it raises no REPL_EAGAIN. Other threads go on in between."""
@@ -83,7 +98,7 @@ class Engine:
         return slot
 
     def release(self, slot: Any) -> None:
-        if os.getpid() == self._pid:
+        if self._may_close(lambda: self.release(slot)):
             self.run(self._release, slot)
 
     def _release(self, slot: Any) -> None:
@@ -99,11 +114,18 @@ class Engine:
             raise ValueError(f"the {name} is closed")
 
     def close(self) -> None:
-        if os.getpid() == self._pid:
+        if self._may_close(self.close):
             try:
                 self.run(self._release_all)
             finally:
-                call(lib.repl_runner_stop, self.runner)
+                self._stop()
+
+    def _stop(self) -> None:
+        try:
+            call(lib.repl_runner_stop, self.runner)
+        finally:
+            self.after_close()
+            self.after_close = lambda: None
 
     def _release_all(self) -> None:
         self._is_closed = True
@@ -132,8 +154,8 @@ class Handle:
 
     def _own_engine(self, kind: int, settings: Settings | None) -> None:
         self._engine = Engine(kind, settings)
-        self._finalizer: weakref.finalize[..., Any] = weakref.finalize(self, self._engine.close)
         self._close: Callable[[], None] = self._engine.close
+        weakref.finalize(self, self._close)
 
     def _own_slot(self, parent: "Handle", kind: str, free: Callable[[Any], object]) -> None:
         """For a handle that is made from another, and keeps that alive."""
@@ -141,7 +163,7 @@ class Handle:
         engine = self._engine = parent._engine
         slot = self._slot = engine.new_slot(kind, free)
         self._close = lambda: engine.release(slot)
-        self._finalizer = weakref.finalize(self, self._close)
+        weakref.finalize(self, self._close)
 
     def _open(self, work: Callable[..., object], *arguments: object) -> None:
         """A traceback keeps this object alive, so a failure must not wait for its collection."""
@@ -166,7 +188,6 @@ class Handle:
 
     def close(self) -> None:
         self._close()
-        self._finalizer.detach()
 
     def __enter__(self) -> Self:
         return self

@@ -1,11 +1,12 @@
 """One partition on disk."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ._handle import Handle, checked
 from ._native import Settings, StrPath, c_setting, c_text, call, ffi, lib, new_struct
-from .errors import OutOfRange
+from .errors import Error, OutOfRange
 from .log_reader import LogReader, c_offset
 from .records import Appendable, Buffer, Headers, NativeRecords, NewRecord, Record
 
@@ -164,12 +165,20 @@ class Log(Handle):
         for name, value in settings.items():
             self._call(lib.repl_log_set, c_text(name), c_setting(value))
 
+    def _cut(self, cut: Callable[..., int], offset: int) -> None:
+        log = self._pointer()
+        for reader in list(self._engine.readers):
+            # It may be a reader of a partition that the store has removed.
+            with contextlib.suppress(Error):
+                reader._give_back()
+        call(cut, log, offset)
+
     def delete_before(self, offset: int) -> None:
-        self._call(lib.repl_log_delete_before, offset)
+        self._engine.repeat(self.timeout, self._cut, lib.repl_log_delete_before, offset)
 
     def truncate(self, offset: int) -> None:
         """Removes every batch that holds an offset at or above this one."""
-        self._call(lib.repl_log_truncate, offset)
+        self._engine.repeat(self.timeout, self._cut, lib.repl_log_truncate, offset)
 
     def maintain(self) -> None:
         """Does the copies to the tier, the retention and the compaction that are due, now."""

@@ -35,6 +35,7 @@ class LogReader(Handle):
         self._records: Iterator[Record] = iter(())
         self._before, self._is_taking = 0, False
         self._open(make, self._slot)
+        self._engine.run(self._engine.readers.add, self)
 
     def _native_position(self) -> int:
         return int(lib.repl_log_reader_position(self._pointer()))
@@ -103,6 +104,11 @@ class LogReader(Handle):
         call(lib.repl_log_reader_seek, self._pointer(), offset)
         self._is_taking = False
         self._offsets.clear()
+
+    def _give_back(self) -> None:
+        """Forgets what was read ahead, since the log is about to lose records."""
+        if self._slot[0] and (self._is_taking or operator.length_hint(self._unread)):
+            self._seek(self._position())
 
     def close(self) -> None:
         self._offsets.clear()

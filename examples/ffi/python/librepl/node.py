@@ -1,14 +1,15 @@
 """A node in this process: a replicated log for the program, and a broker for Kafka's clients."""
 
+import functools
 import os
 import shutil
 import tempfile
-import weakref
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from ._handle import Engine, Handle
+from ._handle import Handle, deadline_after
 from ._native import Settings, StrPath, c_text, call, ffi, lib, new_struct, setting_text, text
 from .errors import Error, Undecided
 from .log_reader import LogReader, c_offset
@@ -36,7 +37,8 @@ class Node(Handle):
     """Serves a data directory from threads of its own, by default on a free port of 127.0.0.1.
 
     The settings are repld's, and choose the mode: with "repl.follow" it follows a leader. It is
-    recovered and serving when the constructor returns. Later calls wait at most `timeout` seconds.
+    recovered and serving when the constructor returns. Recovery takes as long as it needs, and a
+    wait for a controller or a commit at most `timeout` seconds.
     """
 
     _name = "node"
@@ -50,16 +52,35 @@ class Node(Handle):
         take_over: bool = False,
         timeout: float | None = 30,
     ) -> None:
+        deadline_after(timeout)
         self.path = os.fspath(path)
         self._own_engine(self._kind, settings)
-        host, flags = self._engine.host, lib.REPL_NODE_TAKE_OVER if take_over else 0
-        options = new_struct("repl_node_options", flags=flags)
-        self.timeout = None  # Recovery takes as long as the directory needs.
-        self._open(lambda: call(lib.repl_host_open_node, host, c_text(path), options))
-        self._open(call, lib.repl_runner_node_status, self._engine.runner)
-        self.timeout = timeout
-        self.address = text(lib.repl_host_address(host, ffi.NULL))
+        self._start(lib.REPL_NODE_TAKE_OVER if take_over else 0, timeout)
+        self.address = text(lib.repl_host_address(self._engine.host, ffi.NULL))
         """HOST:PORT, for a client's bootstrap.servers."""
+
+    def _start(self, flags: int, timeout: float | None) -> None:
+        runner = self._engine.runner
+        patience_ms = -1 if timeout is None else int(min(1000 * timeout, 2**62))
+        self.timeout = None  # Recovery takes as long as the directory needs.
+        try:
+            self._open_node(flags)
+        except BaseException:
+            self.close()
+            raise
+        self._open(call, lib.repl_runner_node_status, runner, patience_ms)
+        self.timeout = timeout
+
+    def _open_node(self, flags: int) -> None:
+        """The wait for a tier is in C, so it needs another thread if Ctrl-C is to end it."""
+        engine = self._engine
+        arguments = (lib.repl_runner_open_node, engine.runner, c_text(self.path), flags)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                pool.submit(engine.run, call, *arguments).result()
+            except BaseException:
+                lib.repl_host_stop(engine.host)
+                raise
 
     def _pointer(self) -> Any:
         self._engine.check_open(self._name)
@@ -139,15 +160,6 @@ class Node(Handle):
         return found
 
 
-def _remove(directory: str, pid: int, engine: Engine | None) -> None:
-    if os.getpid() == pid:
-        try:
-            if engine:
-                engine.close()
-        finally:
-            shutil.rmtree(directory, ignore_errors=True)
-
-
 class Broker(Node):
     """A Kafka broker for a test. With no `path`, its data is never synced, and goes at the close.
 
@@ -166,23 +178,21 @@ class Broker(Node):
         if isinstance(topics, str):
             topics = [topics]
         counts = topics if isinstance(topics, Mapping) else dict.fromkeys(topics, 1)
-        defaults = {
-            # Kafka waits three seconds for more members before a new group's first assignment.
-            "group.initial.rebalance.delay.ms": 0,
-            "repl.topics": [f"{name}:{count}" for name, count in counts.items()] or None,
-        }
-        settings = {**defaults, **(settings or {})}
+        # Kafka waits three seconds for more members before a new group's first assignment.
+        settings = {"group.initial.rebalance.delay.ms": 0, **(settings or {})}
+        listed = [f"{name}:{count}" for name, count in counts.items()]
+        if listed:
+            given = settings.get("repl.topics")
+            settings["repl.topics"] = [given, *listed] if given else listed
         if path is not None:
             super().__init__(path, settings)
             return
         self._kind = lib.REPL_RUNNER_SCRATCH
-        directory, pid = tempfile.mkdtemp(prefix="librepl-"), os.getpid()
+        directory = tempfile.mkdtemp(prefix="librepl-")
+        remove = functools.partial(shutil.rmtree, directory, ignore_errors=True)
         try:
             super().__init__(directory, settings)
         except BaseException:
-            _remove(directory, pid, None)
+            remove()
             raise
-        self._finalizer.detach()
-        self._close = self._finalizer = weakref.finalize(
-            self, _remove, directory, pid, self._engine
-        )
+        self._engine.after_close = remove

@@ -84,7 +84,7 @@ class NativeRecords:
     """An array of repl_record, and the memory that it points to."""
 
     def __init__(self, records: Iterable[Appendable]) -> None:
-        if isinstance(records, NewRecord | Record | bytes | bytearray | str):
+        if isinstance(records, NewRecord | Record | bytes | bytearray | str | Mapping):
             raise TypeError(f"a batch is a list of records, not one {type(records).__name__}")
         self._keep: list[object] = []
         self.array = ffi.new("repl_record[]", [_fields(each, self._keep) for each in records])

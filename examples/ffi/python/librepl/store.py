@@ -90,6 +90,8 @@ class Store(Handle):
 
     def remove(self, topic: str, partition: int = 0) -> None:
         """Deletes the partition and its files."""
+        if lib.repl_runner_is_entered(self._engine.runner):
+            raise RuntimeError("a signal handler cannot remove a partition during another call")
         self._call(lib.repl_store_remove, c_text(topic), partition, 0)
 
     def _partitions(self) -> Iterator[tuple[str, int]]:

@@ -46,7 +46,8 @@ impl Broker {
         Ok(broker)
     }
 
-    /// Recovers or creates a data directory, and returns once it is served.
+    /// Recovers or creates a data directory, and returns once it is served. Recovery takes as long
+    /// as it needs, and a wait for a controller at most 30 seconds.
     pub fn open(path: impl AsRef<Path>, settings: Settings) -> Result<Self> {
         Self::new(sys::RUNNER_SERVER, path.as_ref(), settings)
     }
@@ -56,10 +57,9 @@ impl Broker {
         let engine = Engine::new(kind, settings)?;
         let runner = engine.runner();
         let host = unsafe { sys::repl_runner_host(runner) };
-        engine
-            .call(|e| unsafe { sys::repl_host_open_node(host, path.as_ptr(), ptr::null(), e) })?;
+        engine.call(|e| unsafe { sys::repl_runner_open_node(runner, path.as_ptr(), 0, e) })?;
         let started = engine.repeat(Duration::MAX, |e| unsafe {
-            sys::repl_runner_node_status(runner, e)
+            sys::repl_runner_node_status(runner, PATIENCE.as_millis() as i64, e)
         });
         started.or_else(|stopped| engine.stop().and(Err(stopped)))?;
         let address = unsafe { sys::repl_host_address(host, ptr::null()) };

@@ -86,7 +86,8 @@ macro_rules! fallible {
 fallible! {
     repl_runner_new(u32, *mut *mut Runner);
     repl_runner_stop(*mut Runner);
-    repl_runner_node_status(*const Runner);
+    repl_runner_open_node(*mut Runner, Text, u32);
+    repl_runner_node_status(*const Runner, i64);
     repl_engine_set(*mut Engine, Text, Text);
     repl_builder_new(*mut Engine, i32, *mut *mut Builder);
     repl_builder_add(*mut Builder, *const Record);
@@ -110,7 +111,6 @@ fallible! {
     repl_store_get(*const Store, Text, i32, *mut *mut Log);
     repl_store_remove(*mut Store, Text, i32, u32);
     repl_store_partition_at(*const Store, usize, *mut StorePartition);
-    repl_host_open_node(*mut Host, Text, *const c_void);
     repl_node_append(*mut Node, Text, i32, *const Record, usize, *mut c_void, *mut *mut Commit);
     repl_node_open_reader(*mut Node, Text, i32, i64, *mut *mut Reader);
     repl_commit_status(*const Commit, *mut AppendInfo);
