@@ -201,6 +201,16 @@ static int32_t clean_choice(const repl__partition_change *change)
     return REPL__NO_BROKER;
 }
 
+/* Under fails_over a node that has restarted stays in the ISR, and may never get any further. */
+static int32_t stand_in(const repl__partition_change *change)
+{
+    repl__i32_array elr = change->target.eligible_leader_replicas;
+    for (size_t i = 0; change->decision->decider->policy.fails_over && i < elr.count; i++)
+        if (repl__change_accepts(change, elr.items[i]))
+            return elr.items[i];
+    return REPL__NO_BROKER;
+}
+
 static int32_t unclean_choice(const repl__partition_change *change)
 {
     const repl__partition_record *target = &change->target;
@@ -222,7 +232,10 @@ static void elect(repl__partition_change *change)
     repl__partition_record *target = &change->target;
     repl__i32_array *elr = &target->eligible_leader_replicas;
     target->leader = clean_choice(change);
-    if (target->leader != REPL__NO_BROKER && !target->isr.count) {
+    if (target->leader == REPL__NO_BROKER)
+        target->leader = stand_in(change);
+    if (target->leader != REPL__NO_BROKER && !repl__has_id(target->isr, target->leader)) {
+        *elr = repl__ids_joined(decision, *elr, target->isr);
         target->isr = repl__only_id(decision, target->leader);
         *elr = repl__ids_without(decision, *elr, target->isr);
     } else if (target->leader == REPL__NO_BROKER &&
@@ -231,7 +244,10 @@ static void elect(repl__partition_change *change)
         target->leader_recovery_state = RECOVERING;
         *elr = nobody;
     }
-    if (target->isr.count && (!holds_watermark(change) || !repl__has_elr(decision)))
+    /* With no leader nothing is committed, so whoever has just left the ISR misses nothing. */
+    bool is_still = holds_watermark(change) ||
+                    (decision->decider->policy.fails_over && target->leader == REPL__NO_BROKER);
+    if (target->isr.count && (!is_still || !repl__has_elr(decision)))
         *elr = nobody;
 }
 

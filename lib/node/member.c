@@ -48,8 +48,11 @@ static int publish(void *user, const repl_meta_delta *delta, const repl_meta_ima
         rc = repl__broker_apply_image(&node->broker, image, delta, &err);
     if (!rc && self->hooks->image_applied)
         rc = self->hooks->image_applied(self, &err);
+    /* The election of a damaged replica would make the whole ones that are down ineligible. */
     if (rc)
         repl__node_halt(node, &err);
+    else if (node->broker.lifecycle && node->broker.fails_over)
+        repl__lifecycle_set_ready_after_dirs(node->broker.lifecycle);
     else if (node->broker.lifecycle)
         repl__lifecycle_set_ready(node->broker.lifecycle);
     return 0;

@@ -94,6 +94,8 @@ repl__lifecycle_observer(const repl__broker_lifecycle *lifecycle); /* Or NULL. *
 void repl__lifecycle_review(repl__broker_lifecycle *lifecycle);
 /* Recovery is over and the first image is applied: ask to be unfenced. */
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
+/* The same, once the controller has taken the directory assignments that are waiting. */
+void repl__lifecycle_set_ready_after_dirs(repl__broker_lifecycle *lifecycle);
 /* Has news of a directory go out without waiting for the interval. */
 void repl__lifecycle_send_heartbeat(repl__broker_lifecycle *lifecycle);
 /* Starts a controlled shutdown, which ends in STOPPED; keep serving until then. */

@@ -31,6 +31,7 @@ struct repl__broker_lifecycle {
     repl__link dirs_waiting, dirs_sent;
     repl__timer dirs_retry;
     int16_t dirs_refusal; /* The last, which has been reported. */
+    bool is_ready_but_for_dirs;
     repl__producer_ids_fn ids_done;
     repl__timer next_beat; /* The next heartbeat, or attempt to register. */
     repl__timer deadline;  /* Of the registration, or of the shutdown. */

@@ -35,6 +35,19 @@ static size_t take_waiting(repl__broker_lifecycle *lifecycle, housed *replicas, 
     return count;
 }
 
+static void check_ready(repl__broker_lifecycle *lifecycle)
+{
+    if (lifecycle->is_ready_but_for_dirs && repl__list_empty(&lifecycle->dirs_waiting) &&
+        repl__list_empty(&lifecycle->dirs_sent))
+        repl__lifecycle_set_ready(lifecycle);
+}
+
+void repl__lifecycle_set_ready_after_dirs(repl__broker_lifecycle *lifecycle)
+{
+    lifecycle->is_ready_but_for_dirs = true;
+    check_ready(lifecycle);
+}
+
 static int write_assignments(repl__call *call, repl_output *out, repl_error *err)
 {
     repl__broker_lifecycle *lifecycle = REPL__OWNER(call, repl__broker_lifecycle, dirs_call.base);
@@ -65,6 +78,7 @@ static int write_assignments(repl__call *call, repl_output *out, repl_error *err
     }
     repl__assign_directories_request request = {
         lifecycle->registration.broker_id, lifecycle->broker_epoch, {dirs, dir_count}};
+    check_ready(lifecycle);
     return count ? repl__call_encode(call, &request, out, err) : REPL_EEND;
 }
 
@@ -98,6 +112,7 @@ static void assignments_answered(repl__call *call, const void *body, const repl_
     lifecycle->dirs_refusal = error;
     if (error)
         repl__timer_start(lifecycle->engine, &lifecycle->dirs_retry, REFUSED_RETRY_MS);
+    check_ready(lifecycle);
     send_waiting(lifecycle);
 }
 

@@ -174,6 +174,53 @@ TEST_LOOP(after_a_power_cut_of_all_any_node_that_was_in_sync_leads, 3)
     cluster_close();
 }
 
+/* The store's pace decides whether the other is fenced before this node registers, or after. */
+TEST_LOOP(a_damaged_replica_that_returns_first_does_not_shut_out_a_whole_one, 6)
+{
+    site *s = cluster_open(2, 1);
+    site *damaged = &s[_i & 1];
+    site *whole = other_than(damaged, NULL);
+    OK(produce_at(cluster_leader(), 3));
+    member_kill(damaged);
+    member_kill(whole);
+    repl__env env = {.fs = *memfs_hooks(damaged->w->disk), .mem = damaged->w->engine->env.mem};
+    OK(repl__fs_remove_tree(&env, DIR "/t-0", ERR));
+    client_fail(member_client(damaged), PUTS, ".entry", FAULT_HOLD, FOR_EVER);
+    OK(member_start(damaged));
+    for (int64_t pace_ms = 10 + _i / 2 * 500, at_ms = 0; at_ms < SETTLE_MS; at_ms += pace_ms) {
+        (void)client_release(member_client(damaged));
+        cluster_pass(pace_ms);
+    }
+    client_mend(member_client(damaged));
+    (void)client_release(member_client(damaged));
+    ck_assert_int_eq(placement_of(damaged, "t", 0).leader, -1);
+    OK(member_start(whole));
+    cluster_pass(SETTLE_MS);
+    ck_assert_ptr_eq(cluster_leader(), whole);
+    expect_served(3);
+    cluster_close();
+}
+
+/* It dies again after each entry of its start in turn, for as long as it has not led. */
+TEST_LOOP(a_start_that_gets_no_further_does_not_shut_out_the_other_replica, 4)
+{
+    site *s = cluster_open(2, 1);
+    OK(produce_at(cluster_leader(), 3));
+    member_kill(&s[0]);
+    member_kill(&s[1]);
+    client_fail(member_client(s), PUTS, ".entry", FAULT_HOLD, FOR_EVER);
+    OK(member_start(s));
+    for (int i = 0; i < _i; i++) {
+        ck_assert_uint_eq(client_release(member_client(s)), 1);
+        cluster_pass(1000);
+    }
+    member_kill(s);
+    OK(member_start(&s[1]));
+    cluster_pass(3 * SETTLE_MS);
+    expect_served(3);
+    cluster_close();
+}
+
 static void copy_tree(site *s, const char *from, const char *to)
 {
     const repl__env *env = &s->w->engine->env;
