@@ -20,7 +20,7 @@ static bool has_caught_up(const repl_meta_loader *loader)
 }
 
 static int run(repl_host *host, const repl_observer *observer, const repl_meta_loader *loader,
-               int64_t timeout_ms, const bool *done, repl_error *err)
+               int64_t timeout_ms, const bool *done, const char *failure, repl_error *err)
 {
     int64_t deadline_ms = clock_now_ms() + timeout_ms;
     int64_t end_offset = 0;
@@ -38,8 +38,7 @@ static int run(repl_host *host, const repl_observer *observer, const repl_meta_l
         }
         int64_t wait_ms = -1;
         if (!has_caught_up(loader) && (wait_ms = deadline_ms - clock_now_ms()) <= 0)
-            return fail(err, REPL_ETIMEDOUT, "cannot follow the controller quorum",
-                        trouble.message);
+            return fail(err, REPL_ETIMEDOUT, failure, trouble.message);
         rc = repl_host_turn(host, wait_ms, err);
         if (rc && rc != REPL_EEND)
             return rc;
@@ -60,7 +59,10 @@ int meta_follow(repl_host *host, repl_meta_loader *loader, const char *controlle
     if (!rc)
         rc = repl_observer_open(repl_host_engine(host), loader, &options, &observer, err);
     if (!rc)
-        rc = run(host, observer, loader, timeout_ms, done, err);
+        rc = run(host, observer, loader, timeout_ms, done,
+                 store_url ? "cannot read the cluster's store"
+                           : "cannot follow the controller quorum",
+                 err);
     (void)repl_observer_close(observer, NULL);
     repl_tier_close(options.cluster);
     signals_stop_host(NULL);

@@ -15,6 +15,7 @@ int repl__store_watch_begin(repl_observer *observer, repl_tier *store, repl_erro
         return repl__fail_memory(err);
     repl__cluster_reader_init(&watch->reader, store, watch->identity.cluster_id, &observer->work);
     observer->store_watch = watch;
+    repl__error_set(&observer->trouble, REPL_EAGAIN, "the store has not answered yet");
     return 0;
 }
 
@@ -54,8 +55,12 @@ void repl__store_watch_work(repl_observer *observer)
     int rc = read_store(observer, &error);
     if (!rc)
         rc = publish(observer, &error);
-    if (rc == REPL_EAGAIN)
+    if (rc == REPL_EAGAIN) {
+        /* Entries come one by one, and a host can tell a slow store from a silent one by this. */
+        observer->state.end_offset =
+            REPL__MAX(observer->state.end_offset, observer->store_watch->reader.fetched.end_offset);
         return;
+    }
     if (rc && rc != REPL_ETIMEDOUT) {
         repl__observer_stop(observer, &error);
         return;

@@ -264,6 +264,35 @@ TEST(one_node_can_take_over_when_the_store_is_lost)
     cluster_close();
 }
 
+TEST(an_observer_shows_its_progress_through_a_slow_store)
+{
+    write_entries(cluster_open(1, 1), 20);
+    repl_engine *engine = cluster.r->clients->engine;
+    client slow = {.store = &cluster.store, .page_keys = 1000};
+    client_fail(&slow, GETS, "", FAULT_HOLD, FOR_EVER);
+    repl_tier_hooks hooks = client_hooks(&slow);
+    repl_tier_options place = {.size = sizeof place, .hooks = &hooks};
+    repl_observer_options options = {.size = sizeof options};
+    repl_observer_state state = {.size = sizeof state};
+    repl_meta_loader *loader = NULL;
+    repl_observer *observer = NULL;
+    OK(repl_tier_open(engine, &place, &options.cluster, ERR));
+    OK(repl_meta_loader_new(engine, NULL, &loader, ERR));
+    OK(repl_observer_open(engine, loader, &options, &observer, ERR));
+    cluster_pass(100);
+    FAILS(repl_observer_status(observer, &state, ERR), REPL_EAGAIN, "the store has not answered");
+    for (int64_t last = -1; client_release(&slow); last = state.end_offset) {
+        cluster_pass(10);
+        (void)repl_observer_status(observer, &state, NULL);
+        ck_assert_int_gt(state.end_offset, last);
+    }
+    ck_assert_int_gt(state.high_watermark, 20);
+    OK(repl_observer_close(observer, ERR));
+    repl_meta_loader_free(loader);
+    repl_tier_close(options.cluster);
+    cluster_close();
+}
+
 TEST(an_observer_reads_the_store_and_writes_nothing)
 {
     site *s = cluster_open(1, 1);
