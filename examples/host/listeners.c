@@ -101,7 +101,11 @@ static void serve(void *context, int fd, repl__tls_session *session,
         repl__sockets_adopt(self->sockets, fd, session, conn);
         return;
     }
-    repl__report_closing(&self->sockets->loop->out, from->host, from->port, err.message);
+    /* Peers go on calling a node while it closes its files. */
+    uint32_t state = 0;
+    (void)repl_node_status(self->node, &state, NULL);
+    if (state == REPL_NODE_RUNNING)
+        repl__report_closing(&self->sockets->loop->out, from->host, from->port, err.message);
     if (session)
         self->sockets->tls_ops->end(session);
     close(fd);
