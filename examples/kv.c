@@ -1,14 +1,13 @@
 /* A replicated key-value service. Each UDP datagram is "put KEY VALUE" or "get KEY".
  *
- *     kv 7001 log.dirs=a listeners=PLAINTEXT://127.0.0.1:9001 repl.peers=127.0.0.1 &
- *     kv 7002 log.dirs=b repl.follow=127.0.0.1:9001 &
- *     kv 7003 log.dirs=c repl.follow=127.0.0.1:9001 &
+ *     for n in 1 2 3; do kv 700$n log.dirs=data$n node.id=$n repl.cluster.url=file:store & done
  *     echo put color red | nc -u -w1 127.0.0.1 7001
  *     echo get color | nc -u -w1 127.0.0.1 7003
  *
- * A put gets "ok" once it is committed, "failed" if it never will be, or "unknown". Any replica
- * answers a get from the committed records that it has, which may lag the leader's.
- * The settings choose the mode, and a follower is promoted as librepl-node(7) says. */
+ * A put gets "ok" once it is committed, "failed" if it never will be, or "unknown". Only the leader
+ * takes one, and another node leads when that is lost, so after "failed" try the next node. Any
+ * replica answers a get from the committed records that it has, which may lag the leader's.
+ * With no store, give the others repl.follow, and promote one as librepl-node(7) says. */
 #include <arpa/inet.h>
 #include <librepl/host.h>
 #include <librepl/repl.h>
@@ -62,6 +61,10 @@ static int catch_up(void)
         *slot = pair;
     }
     check(rc == REPL_EEND || rc == REPL_EAGAIN || rc == REPL_EMISUSE, err.message);
+    if (rc == REPL_EMISUSE) { /* The replica has left this node, and may come back. */
+        repl_log_reader_free(reader);
+        reader = NULL;
+    }
     return rc == REPL_EEND;
 }
 
@@ -115,7 +118,8 @@ static void on_event(void *user, const repl_event *event)
 
 int main(int argc, char **argv)
 {
-    /* Two of three must hold a write, so a leader that was replaced cannot commit one alone. */
+    /* Two of three must hold a write, so it outlives any one disk, and a leader that was replaced
+     * by hand cannot commit one alone. */
     char settings[4096] = "repl.topics=kv\nlog.cleanup.policy=compact\nmin.insync.replicas=2\n";
     long port = argc > 2 ? strtol(argv[1], NULL, 10) : 0;
     check(port > 0 && port < 65536, "usage: kv UDP_PORT [--take-over] SETTING=VALUE...");

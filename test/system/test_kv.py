@@ -1,4 +1,4 @@
-"""examples/kv.c as three processes that are killed, paused and promoted while writes are out."""
+"""examples/kv.c as three processes that are killed, paused and replaced while writes are out."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run
+from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run, wait_until
 from harness.tools import BUILD
 
 KV = BUILD / "examples/kv"
@@ -76,14 +76,14 @@ class Cluster:
         self.replicas = [Replica(home, number) for number in (1, 2, 3)]
         self.lines: dict[str, socket.socket] = {}
         self.barriers = 0
-        self.lead(self.replicas[0])
-        for follower in self.followers:
-            follower.follow(self.leader)
-        self.settle()
+        self.leader = self.replicas[0]
+
+    @property
+    def followers(self) -> list[Replica]:
+        return [replica for replica in self.replicas if replica is not self.leader]
 
     def lead(self, leader: Replica, *flags: str) -> None:
         self.leader = leader
-        self.followers = [replica for replica in self.replicas if replica is not leader]
         leader.start(*flags)
 
     def burst(self, replica: Replica) -> list[str]:
@@ -95,11 +95,16 @@ class Cluster:
     def barrier(self, *replicas: Replica) -> None:
         """Returns once these have applied all that was sent to the leader."""
         self.barriers += 1
-        self.leader.wait_for(f"put barrier {self.barriers}", "ok")
+        put = f"put barrier {self.barriers}"
+        self.leader = wait_until(
+            lambda: next((one for one in (self.leader, *replicas) if one.ask(put) == "ok"), None),
+            "one of them takes a put",
+        )
         for replica in replicas:
             replica.wait_for("get barrier", f"value {self.barriers}")
 
     def settle(self) -> None:
+        self.barrier(*self.replicas)
         self.leader.process.wait_until(lambda: self.leader.has_isr_of(3), "all three are in sync")
         self.barrier(*self.replicas)
 
@@ -172,6 +177,10 @@ def replace_a_paused_leader(cluster: Cluster) -> list[str]:
 
 
 def test_no_acknowledged_write_is_lost_and_no_lost_one_is_acknowledged(cluster: Cluster) -> None:
+    cluster.lead(cluster.replicas[0])
+    for follower in cluster.followers:
+        follower.follow(cluster.leader)
+    cluster.settle()
     doomed = []
     for _ in range(4 if FULL else 1):
         for mishap in (kill_a_follower, pause_a_follower, kill_the_leader):
@@ -182,6 +191,33 @@ def test_no_acknowledged_write_is_lost_and_no_lost_one_is_acknowledged(cluster: 
 
     words = cluster.check()
     assert set(words.values()) == {"ok", "failed", "unknown"}
+    assert {cluster.leader.ask(f"get {key}") for key in doomed} == {"none"}
+
+
+def test_with_a_store_it_fails_over_by_itself(cluster: Cluster, tmp_path: Path) -> None:
+    words = [f"repl.cluster.url=file:{tmp_path}/store", "broker.session.timeout.ms=2000"]
+    for replica in cluster.replicas:
+        replica.start(*words)
+    cluster.settle()
+    for number in (signal.SIGKILL, signal.SIGSTOP) * (4 if FULL else 1):
+        old, heirs = cluster.leader, cluster.followers
+        cluster.burst(heirs[0])
+        cluster.burst(old)
+        old.ask("get barrier")
+        old.process.send(number)
+        cluster.leader = heirs[0]
+        cluster.barrier(*heirs)
+        doomed = cluster.burst(old)
+        kept = cluster.burst(cluster.leader)
+        if number == signal.SIGKILL:
+            old.process.wait()
+            old.start(*words)
+        else:
+            old.process.send(signal.SIGCONT)
+        cluster.settle()
+
+    answers = cluster.check()
+    assert {answers[key] for key in kept} == {"ok"}
     assert {cluster.leader.ask(f"get {key}") for key in doomed} == {"none"}
 
 
