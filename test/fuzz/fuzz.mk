@@ -21,6 +21,8 @@ fuzz: fuzzers
 	+@$(FUZZ_MAKE) $(FUZZ_TARGETS:%=run-fuzzer-%)
 
 $(BUILD)/bin/host: $(HOST_OBJECTS)
+$(BUILD)/bin/etcd: $(call objects_of,$(addprefix examples/host/,etcd/etcd.c etcd/gateway.c \
+	curl/libcrypto.c address.c support.c))
 $(BUILD)/bin/%: EXTRA_LIBS = -fsanitize=fuzzer $(CHECK_LIBS)
 $(BUILD)/bin/%: $(BUILD)/obj/test/fuzz/fuzz_%.o $(BUILD)/obj/test/fuzz/harness.o \
 		$(BUILD)/obj/test/fuzz/samples.o $(SUPPORT_ARCHIVE) $(BUILD)/librepl.a
