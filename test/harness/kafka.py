@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.process import Process, free_port, run
-from harness.tools import java
+from harness.tools import cached, class_archive, java, kafka_jars
 
 Settings = Mapping[str, object]
 
@@ -93,8 +93,10 @@ class KafkaNode:
             )
         )
 
-    def launch(self) -> None:
+    def launch(self, *flags: str) -> None:
         """Starts the process without waiting, and formats the directory first if it is new."""
+        if not self.cluster.jars:
+            cached(class_archive().parent.name, archive_classes)
         if not (self.data / "meta.properties").exists():
             self.format()
         self.starts += 1
@@ -104,6 +106,7 @@ class KafkaNode:
             heap=self.cluster.heap,
             log_level="INFO",
             jars=self.cluster.jars,
+            flags=flags,
         )
         self.process = Process(command, self.home / f"run-{self.starts}.log")
 
@@ -159,3 +162,15 @@ class KafkaCluster:
         for node in self.nodes:
             node.wait_until_started()
         return self
+
+
+def archive_classes(place: Path) -> None:
+    """Parsing and verifying classes is a third of a broker's start, so it is done once."""
+    cluster = KafkaCluster(place)
+    cluster.jars = kafka_jars()
+    node, names = cluster.nodes[0], place / "names"
+    node.launch(f"-XX:DumpLoadedClassList={names}")
+    node.wait_until_started()
+    node.stop()
+    archive = [f"-XX:SharedClassListFile={names}", f"-XX:SharedArchiveFile={class_archive()}"]
+    run(["java", "-Xshare:dump", *archive, "-cp", cluster.jars])

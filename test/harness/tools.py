@@ -128,16 +128,30 @@ def java_classes(folder: Path = JAVA_SOURCES) -> Path:
     return cached(f"classes-{digest(sources)}", compile_into)
 
 
+def class_archive() -> Path:
+    """Where the first broker's start leaves its classes, ready parsed, for one JVM and its jars."""
+    jvm = Path(shutil.which("java") or "java").resolve().parents[1] / "release"
+    return CACHE / f"archive-{digest([jvm, ROOT / 'test/interop/pom.xml'])}/classes.jsa"
+
+
 def java(
-    main: str, *words: object, heap: str = "256m", log_level: str = "WARN", jars: str = ""
+    main: str,
+    *words: object,
+    heap: str = "256m",
+    log_level: str = "WARN",
+    jars: str = "",
+    flags: Iterable[str] = (),
 ) -> list[object]:
     """The command that runs a class from Kafka's jars or, with no package, from interop/java.
 
     Tests are short, so the JVM is tuned to start quickly. Kafka's messages go to standard error.
     """
     class_path = jars or (kafka_jars() if "." in main else f"{kafka_jars()}:{java_classes()}")
+    if not jars and (class_archive().parent / ".ready").exists():
+        flags = [*flags, f"-XX:SharedArchiveFile={class_archive()}"]
     return [
         "java",
+        *flags,
         f"-Xmx{heap}",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
