@@ -6,9 +6,17 @@
 
 #define LINE_COLUMNS 72
 
+typedef struct described_row {
+    const char *name, *broker_name;
+    repl__setting_kind kind;
+    const char *default_value;
+    int64_t least, most;
+    const char *choices, *description;
+} described_row;
+
 static const struct {
     const char *marker;
-    repl__setting_row row;
+    described_row row;
 } entries[] = {
 #define TOPIC(id, name, broker_name, kind, ...)                                                    \
     {"@TOPIC@\n", {name, broker_name, REPL__KIND_##kind, __VA_ARGS__}},
@@ -32,7 +40,7 @@ static void print_text(const char *text)
     }
 }
 
-static void print_row(const repl__setting_row *row)
+static void print_row(const described_row *row)
 {
     printf(".It Cm %s", row->name);
     if (row->broker_name)

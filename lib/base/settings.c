@@ -11,12 +11,13 @@
 
 _Static_assert(REPL__TOPIC_SETTING_COUNT <= 64, "repl__overrides has a 64-bit mask");
 
-/* Only the manual needs the descriptions, and they would add 12 KB to every program. */
+/* Every program links this table. So the descriptions, which only the manual needs, are left out,
+ * and a default lies behind its name, which saves a pointer and its relocation. */
 static const repl__setting_row rows[REPL__SETTING_COUNT] = {
 #define TOPIC(id, name, broker_name, kind, default_value, least, most, choices, description)       \
-    [REPL__##id] = {name, broker_name, REPL__KIND_##kind, default_value, least, most, choices},
+    [REPL__##id] = {name "\0" default_value, broker_name, REPL__KIND_##kind, least, most, choices},
 #define BROKER(id, name, kind, default_value, least, most, choices, description)                   \
-    [REPL__##id] = {name, NULL, REPL__KIND_##kind, default_value, least, most, choices},
+    [REPL__##id] = {name "\0" default_value, NULL, REPL__KIND_##kind, least, most, choices},
 #include "base/settings/all.def"
 };
 
@@ -34,6 +35,11 @@ static const repl__setting_alias aliases[] = {
 const repl__setting_row *repl__setting_row_of(repl__setting_id id)
 {
     return &rows[id];
+}
+
+const char *repl__setting_default(const repl__setting_row *row)
+{
+    return row->name + strlen(row->name) + 1;
 }
 
 const repl__setting_alias *repl__setting_aliases(void)
@@ -204,8 +210,8 @@ void repl__settings_init(repl__settings *settings)
 {
     memset(settings, 0, sizeof *settings);
     for (size_t id = 0; id < REPL__SETTING_COUNT; id++)
-        (void)parse(&rows[id], rows[id].name, rows[id].default_value, 1, &settings->numbers[id],
-                    NULL);
+        (void)parse(&rows[id], rows[id].name, repl__setting_default(&rows[id]), 1,
+                    &settings->numbers[id], NULL);
 }
 
 void repl__settings_release(repl__settings *settings, const repl_allocator *mem)
@@ -233,7 +239,7 @@ int repl__settings_parse(const char *name, const char *value, repl__setting_id *
     *id = (repl__setting_id)index;
     if (rc)
         return rc;
-    return parse(&rows[index], name, value ? value : rows[index].default_value,
+    return parse(&rows[index], name, value ? value : repl__setting_default(&rows[index]),
                  value ? alias.scale : 1, number, err);
 }
 
@@ -335,7 +341,7 @@ static void format_number(const repl__setting_row *row, int64_t number, char *te
 
 const char *repl__settings_text(const repl__settings *settings, repl__setting_id id)
 {
-    return settings->texts[id] ? settings->texts[id] : rows[id].default_value;
+    return settings->texts[id] ? settings->texts[id] : repl__setting_default(&rows[id]);
 }
 
 int repl__settings_format(const repl__settings *settings, const repl__overrides *overrides,

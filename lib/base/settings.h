@@ -64,10 +64,8 @@ typedef struct repl__setting_row {
     const char *name;
     const char *broker_name; /* Kafka's engine-wide name for a topic setting, or NULL. */
     repl__setting_kind kind;
-    const char *default_value;
     int64_t least, most;
     const char *choices;
-    const char *description;
 } repl__setting_row;
 
 typedef struct repl__setting_alias {
@@ -107,6 +105,7 @@ typedef struct repl__overrides {
 } repl__overrides;
 
 const repl__setting_row *repl__setting_row_of(repl__setting_id id);
+const char *repl__setting_default(const repl__setting_row *row);
 const repl__setting_alias *repl__setting_aliases(void); /* Ends with a NULL name. */
 void repl__settings_init(repl__settings *settings);
 void repl__settings_release(repl__settings *settings, const repl_allocator *mem);

@@ -238,7 +238,7 @@ static int visit_broker_setting(const config_walk *walk, repl__span own_name, re
         add_value(chain, name, config.is_sensitive ? (repl__span){0} : given, REPL__SOURCE_STATIC);
     if (id != REPL__NODE_ID)
         add_value(chain, name,
-                  config.is_sensitive ? (repl__span){0} : repl__span_of(row->default_value),
+                  config.is_sensitive ? (repl__span){0} : repl__span_of(repl__setting_default(row)),
                   REPL__SOURCE_DEFAULT);
     return walk->visit(walk->user, &config);
 }

@@ -367,7 +367,7 @@ static const char *add_static(const repl__config_scope *scope, const repl__confi
                                              chain->static_text, sizeof chain->static_text, NULL))
             add_value(chain, shown_name, repl__span_of(chain->static_text), REPL__SOURCE_STATIC);
         if (id != REPL__RETENTION_MS || scope->is_standalone)
-            return repl__setting_row_of(id)->default_value;
+            return repl__setting_default(repl__setting_row_of(id));
     }
     return def->default_value;
 }

@@ -102,7 +102,7 @@ void fuzz_make_seeds(world *w)
     for (int id = 0; id < REPL__SETTING_COUNT; id++) {
         const repl__setting_row *row = repl__setting_row_of((repl__setting_id)id);
         repl__put_format(&seed, "%c# \\u00e9\r\n%s = \\\n %s\n", PROPERTIES, row->name,
-                         row->default_value ? row->default_value : "");
+                         repl__setting_default(row));
         fuzz_seed(&seed);
     }
     repl__put_i8(&seed, OFFSETS);

@@ -17,9 +17,9 @@ TEST(every_default_is_valid_and_every_name_has_one_row)
     for (int id = 0; id < REPL__SETTING_COUNT; id++) {
         const repl__setting_row *row = repl__setting_row_of((repl__setting_id)id);
         ck_assert_msg(!repl__setting_was_set(w->engine, (repl__setting_id)id), "%s", row->name);
-        OK(repl_engine_set(w->engine, row->name, row->default_value, ERR));
+        OK(repl_engine_set(w->engine, row->name, repl__setting_default(row), ERR));
         ck_assert_msg(repl__setting_was_set(w->engine, (repl__setting_id)id), "%s", row->name);
-        ck_assert_str_eq(value_of(w->engine, row->name), row->default_value);
+        ck_assert_str_eq(value_of(w->engine, row->name), repl__setting_default(row));
     }
     for (const repl__setting_alias *alias = repl__setting_aliases(); alias->name; alias++)
         OK(repl_engine_set(w->engine, alias->name, "1", ERR));
