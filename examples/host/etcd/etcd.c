@@ -430,8 +430,10 @@ int repl__etcd_open(repl__loop *loop, const char *url, repl_tier_hooks *hooks, r
 void repl__etcd_close(void *store_handle)
 {
     store *self = store_handle;
-    while (self->exchanges)
-        abandon(self->exchanges, "the store is closed");
+    for (exchange *open = self->exchanges, *next; open; open = next) {
+        next = open->next;
+        abandon(open, "the store is closed");
+    }
     repl__etcd_gateway_close(&self->gateway);
     free(self);
 }

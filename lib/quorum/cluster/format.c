@@ -168,7 +168,7 @@ static bool take_batches(repl__cursor *in, int64_t offset, repl__cluster_entry *
     size_t length = repl__cursor_left(in);
     entry->batches = (repl__bytes){repl__take(in, length), length};
     entry->end_offset = offset;
-    for (size_t at = 0, size = 0; at < length; at += size) {
+    for (size_t at = 0, size = 0; entry->batches.data && at < length; at += size) {
         const uint8_t *batch = entry->batches.data + at;
         if (repl__batch_check(batch, length - at, &size) != REPL__BATCH_GOOD ||
             !repl__batch_is_v2(batch) || repl__batch_base_offset(batch) != entry->end_offset ||
