@@ -5,7 +5,9 @@ from __future__ import annotations
 import shutil
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Mapping
+from hashlib import md5
 from pathlib import Path
 from typing import Any
 
@@ -159,12 +161,25 @@ def check(bootstrap: str, expected: Mapping[tuple[str, int], Any], old: list[Any
     assert first_of == {0: 4, 1: end}
 
 
+def make_locked_bucket(store: Minio, name: str) -> None:
+    """Under a default retention, S3 also refuses a put that has no checksum."""
+    store.make_bucket(name, "x-amz-bucket-object-lock-enabled: true")
+    rule = (
+        "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule>"
+        "<DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention>"
+        "</Rule></ObjectLockConfiguration>"
+    )
+    checksum = f"Content-MD5: {b64encode(md5(rule.encode()).digest()).decode()}"
+    headers = [checksum, "Content-Type: application/xml"]
+    assert store.request("PUT", f"{name}?object-lock=", *headers, body=rule) == 200
+
+
 def test_a_cluster_comes_back_from_its_bucket(tmp_path: Path, full: bool) -> None:
     """In full there are three brokers, the default interval, and its bound of ten seconds."""
     store = Minio(tmp_path)
     roles = ["broker,controller", *(["broker", "broker"] if full else [])]
     source = KafkaCluster(tmp_path / "source", roles, SECURED).start()
-    store.make_bucket("backup", "x-amz-bucket-object-lock-enabled: true")
+    make_locked_bucket(store, "backup")
     own = {"segment.bytes": 1 << 20, **({} if full else {"repl.tier.tail.interval.ms": 500})}
     mirror = Repld(tmp_path / "mirror", own)
     mirror.start("--mirror", source.bootstrap, "--tier", "s3://backup/a", env=store.env)
