@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.offsets import commit, committed
 from harness.process import wait_until
 from harness.protocol import Client, batch, crc32c, request, sized, string, varint
 from harness.repld import Repld, stored_batches
 from harness.tools import ROOT, json_lines, replctl
 
-OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 8, 9, 10
 CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 19, 20, 21
 CREATE_ACLS = 30
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -55,31 +55,6 @@ def create_topic(source: Repld, name: str, partitions: int, **settings: str) -> 
 def write(source: Repld, topic: str, records: bytes) -> None:
     with Client(source.port) as client:
         assert client.produce(topic, records).error == 0
-
-
-def ask_coordinator(node: Repld, frame: bytes, tail_bytes: int) -> bytes:
-    """The end of the first reply that ends in no error."""
-    with Client(node.port) as client:
-
-        def ask(frame: bytes) -> bytes:
-            client.send(frame)
-            return client.receive()
-
-        ask(request(FIND_COORDINATOR, 0, string("g")))
-        return wait_until(
-            lambda: (reply := ask(frame)).endswith(bytes(2)) and reply, "the coordinator answers"
-        )[-tail_bytes:]
-
-
-def commit(node: Repld, topic: str, offset: int) -> None:
-    head = string("g") + struct.pack(">i", -1) + string("") + struct.pack(">qi", -1, 1)
-    entry = string(topic) + struct.pack(">iiq", 1, 0, offset) + string("")
-    ask_coordinator(node, request(OFFSET_COMMIT, 2, head + entry), 2)
-
-
-def committed(node: Repld, topic: str) -> int:
-    body = string("g") + struct.pack(">i", 1) + string(topic) + struct.pack(">ii", 1, 0)
-    return int.from_bytes(ask_coordinator(node, request(OFFSET_FETCH, 1, body), 12)[:8], "big")
 
 
 class Backup:
