@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from abi import surface
+from abi import nodes, surface
 from harness.metadata import scripted_log
 from harness.process import Process, run
 from harness.protocol import Client, batch
@@ -29,11 +29,13 @@ def write_files(files: Path, scratch: Path) -> None:
     replctl("meta", scripted_log(scratch / "log"), "--write", files / "metadata")
     write_leader(scratch / "leader")
     shutil.move(scratch / "leader", files)
+    nodes.write_archive(files, scratch / "nodes")
 
 
 def record(release: Path, scratch: Path) -> None:
     shutil.copytree(ROOT / "include", release / "include")
-    surface.write_baseline(release / "librepl.abi")
+    for library in surface.LIBRARIES:
+        surface.write_baseline(library, release / f"{library}.abi")
     settings = surface.defaults(surface.setting_names())
     (release / "settings.txt").write_text("\n".join(settings) + "\n")
     (release / "flags.txt").write_text("\n".join(surface.flags()) + "\n")

@@ -9,13 +9,16 @@ from harness.process import run
 from harness.tools import BUILD, REPLCTL, REPLD, ROOT
 
 RELEASES = ROOT / "test/abi/releases"
-LIBRARY = BUILD / "librepl.so"
+LIBRARIES = ["librepl", "librepl-host"]
 CLIENT_SOURCES = sorted((ROOT / "test/abi/client").glob("*.c"))
 
 
 def headers(include: Path) -> list[Path]:
-    """Those of librepl itself."""
-    return [path for path in sorted(include.glob("librepl/*.h")) if path.name != "host.h"]
+    return sorted(include.glob("librepl/*.h"))
+
+
+def includes(include: Path) -> str:
+    return "".join(f"#include <librepl/{path.name}>\n" for path in headers(include))
 
 
 def header_text(include: Path) -> str:
@@ -40,14 +43,14 @@ def layout(include: Path, scratch: Path) -> dict[str, int]:
         if fields[0] != "size":
             terms.append(f"sizeof({name})")
     prints = "".join(f'printf("%lld\\n", (long long)({term}));\n' for term in terms)
-    source = f"#include <librepl/repl.h>\n#include <stdio.h>\nint main(void) {{\n{prints}}}\n"
+    source = f"{includes(include)}#include <stdio.h>\nint main(void) {{\n{prints}}}\n"
     run(["cc", f"-I{include}", "-o", scratch / "layout", "-xc", "-"], stdin=source)
     return dict(zip(terms, map(int, run([scratch / "layout"]).stdout.split()), strict=True))
 
 
 def defaults(names: list[str]) -> list[str]:
     """NAME=VALUE for each of these settings that a new engine knows."""
-    library = ctypes.CDLL(str(LIBRARY))
+    library = ctypes.CDLL(str(BUILD / "librepl.so"))
     engine, value = ctypes.c_void_p(), ctypes.create_string_buffer(1024)
     assert library.repl_engine_new(None, ctypes.byref(engine), None) == 0
     room = ctypes.c_size_t(len(value))
@@ -77,17 +80,20 @@ def flags() -> list[str]:
     return sorted(found)
 
 
-def write_baseline(target: Path) -> None:
+def write_baseline(library: str, target: Path) -> None:
     # --headers-dir goes by base name, and would take lib/node/node.h for a public header.
     public = ["--drop-private-types"]
     for header in headers(ROOT / "include"):
         public += ["--header-file", str(header.relative_to(ROOT))]
     portable = ["--no-corpus-path", "--no-comp-dir-path", "--no-architecture", "--no-elf-needed"]
     brief = ["--exported-interfaces-only", "--no-show-locs", "--no-parameter-names"]
-    run(["env", "-C", ROOT, "abidw", *public, *portable, *brief, "--out-file", target, LIBRARY])
+    files = ["--out-file", target, BUILD / f"{library}.so"]
+    run(["env", "-C", ROOT, "abidw", *public, *portable, *brief, *files])
     described = set(re.findall(r"<class-decl name='(\w+)' size", target.read_text()))
     declared = set(re.findall(r"struct (\w+) \{", header_text(ROOT / "include")))
-    assert described == declared, "abidw must see just the public structs; is -g in CFLAGS?"
+    of_host = {name for name in declared if name.startswith("repl_host")}
+    own = of_host if library == "librepl-host" else declared - of_host
+    assert own <= described <= declared, "abidw must see just the public structs; is -g in CFLAGS?"
 
 
 def compare_baselines(old: Path, new: Path) -> CompletedProcess[str]:

@@ -10,7 +10,7 @@ from abi import surface
 from harness.process import run
 from harness.protocol import Client, batch
 from harness.repld import Repld
-from harness.tools import ROOT, replctl, writable_copy
+from harness.tools import BUILD, ROOT, replctl, writable_copy
 
 RELEASES = sorted(surface.RELEASES.iterdir(), key=lambda path: [*map(int, path.name.split("."))])
 READS = ["read-store", "read-tier", "read-metadata"]
@@ -31,10 +31,11 @@ def files(release: Path, tmp_path: Path) -> Path:
     return writable_copy(release / "files", tmp_path / "files")
 
 
-def test_abidiff_finds_no_change_since_the_last_release(tmp_path: Path) -> None:
+@pytest.mark.parametrize("library", surface.LIBRARIES)
+def test_abidiff_finds_no_change_since_the_last_release(library: str, tmp_path: Path) -> None:
     """A field at the end of a growable struct is allowed, but only with a new minor version."""
-    surface.write_baseline(tmp_path / "now.abi")
-    report = surface.compare_baselines(RELEASES[-1] / "librepl.abi", tmp_path / "now.abi")
+    surface.write_baseline(library, tmp_path / "now.abi")
+    report = surface.compare_baselines(RELEASES[-1] / f"{library}.abi", tmp_path / "now.abi")
     assert report.returncode == 0, report.stdout + report.stderr
 
 
@@ -48,10 +49,11 @@ def test_constants_and_fields_stay_where_they_were(release: Path, tmp_path: Path
 def test_functions_keep_their_types(release: Path) -> None:
     promised = surface.prototypes(release / "include")
     assert "const char *repl_version(void);" in promised
-    source = "\n".join(["#include <librepl/repl.h>", *promised])
+    source = "\n".join([surface.includes(release / "include"), *promised])
     run(["cc", "-std=c11", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc", "-"], stdin=source)
     called = {name for text in promised for name in re.findall(r"(repl_\w+)\(", text)}
-    exported = run(["nm", "-D", "--defined-only", surface.LIBRARY]).stdout
+    libraries = [BUILD / f"{library}.so" for library in surface.LIBRARIES]
+    exported = run(["nm", "-D", "--defined-only", *libraries]).stdout
     assert called - set(re.findall(r" T (\w+)@@", exported)) == set()
 
 

@@ -20,6 +20,35 @@ typedef struct repl_conn repl_conn;
 #define REPL_EVENT_CONN_READABLE 302 /* It takes input again, after REPL_EAGAIN. */
 #define REPL_EVENT_CONN_CLOSE 303    /* Close the socket and call repl_conn_lost. */
 
+/* Kafka's security protocols. The host speaks TLS where the SSL bit is set. */
+#define REPL_PROTOCOL_PLAINTEXT 0
+#define REPL_PROTOCOL_SSL 1
+#define REPL_PROTOCOL_SASL_PLAINTEXT 2
+#define REPL_PROTOCOL_SASL_SSL 3
+
+#define REPL_LISTENER_INTER_BROKER 1 /* Nodes reach each other through it. */
+#define REPL_LISTENER_CONTROLLER 2   /* It is in controller.listener.names. */
+#define REPL_LISTENER_ADVERTISED 4   /* It is in advertised.listeners. */
+
+typedef struct repl_listener {
+    uint32_t size;
+    uint32_t flags;          /* REPL_LISTENER_* */
+    uint32_t protocol;       /* REPL_PROTOCOL_* */
+    int32_t port;            /* 0 for any. */
+    int32_t advertised_port; /* Without ADVERTISED, both advertised fields repeat the others. */
+    char name[256];          /* In capitals. */
+    char host[256];          /* Empty for every interface. */
+    char advertised_host[256];
+} repl_listener;
+
+/* The listeners that the settings describe, by index from 0; REPL_EEND after the last. */
+int repl_engine_listener_at(const repl_engine *engine, size_t index, repl_listener *out,
+                            repl_error *err);
+
+/* What to speak on it, and the listener whose settings apply: empty when dialing as a client. */
+uint32_t repl_conn_protocol(const repl_conn *conn);
+const char *repl_conn_listener(const repl_conn *conn);
+
 void repl_conn_set_user(repl_conn *conn, void *user);
 void *repl_conn_user(const repl_conn *conn);
 /* The other end. */

@@ -125,6 +125,35 @@ typedef struct repl_fs {
 /* The default file hooks, for a host that wraps them. */
 const repl_fs *repl_fs_posix(void);
 
+#define REPL_HASH_SHA256 1 /* 32 bytes */
+#define REPL_HASH_SHA512 2 /* 64 bytes */
+
+/* What SCRAM needs. Hooks return 0 for success, and out has room for one result of the hash. */
+typedef struct repl_crypto {
+    uint32_t size;
+    uint32_t flags;
+    void *user;
+    int (*random_bytes)(void *user, void *out, size_t length); /* Fit for keys. */
+    int (*hash)(void *user, uint32_t hash, const void *data, size_t length, uint8_t *out);
+    int (*hmac)(void *user, uint32_t hash, const void *key, size_t key_length, const void *data,
+                size_t length, uint8_t *out);
+    int (*pbkdf2)(void *user, uint32_t hash, const void *password, size_t password_length,
+                  const void *salt, size_t salt_length, uint32_t iterations, uint8_t *out);
+} repl_crypto;
+
+/* What OAUTHBEARER needs. Hooks return 0 for success, must not block, and write terminated text.
+ * Either may be NULL. */
+typedef struct repl_oauth {
+    uint32_t size;
+    uint32_t flags;
+    void *user;
+    /* The token to present to that server. */
+    int (*get_token)(void *user, const char *host, int32_t port, char *token, size_t capacity);
+    /* Validates a client's token, and gives its user's name and when it expires, by wall_ms. */
+    int (*check_token)(void *user, const char *listener, const char *token, char *name,
+                       size_t capacity, int64_t *expires_ms);
+} repl_oauth;
+
 #define REPL_LEVEL_ERROR 1
 #define REPL_LEVEL_WARNING 2
 #define REPL_LEVEL_INFO 3
@@ -138,10 +167,15 @@ typedef struct repl_env {
     uint64_t random_seed; /* 0 takes one from the system. */
     const repl_allocator *allocator;
     const repl_fs *fs;
-    void *user; /* Passed to the three hooks below. */
+    void *user; /* Passed to the functions below. */
     int64_t (*monotonic_ms)(void *user);
     int64_t (*wall_ms)(void *user);
     void (*message)(void *user, int32_t level, const char *text); /* Default: silence. */
+    const repl_crypto *crypto;                                    /* Default: SCRAM is refused. */
+    const repl_oauth *oauth; /* Default: OAUTHBEARER is refused. */
+    /* Writes up to `most` addresses of a host name, and returns how many. Each has 16 bytes, with
+     * IPv4 as ::ffff:a.b.c.d. It runs in a job, and may block. Default: none is found. */
+    size_t (*look_up)(void *user, const char *name, uint8_t *addresses, size_t most);
 } repl_env;
 
 /* The root handle. It, and all that is made from it, is used by one thread at a time. */

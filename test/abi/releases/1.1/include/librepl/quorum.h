@@ -13,15 +13,18 @@ extern "C" {
 /* It found or lost the leader, or stopped on a fault. Subject: the observer. */
 #define REPL_EVENT_OBSERVER_CHANGED 320
 
+struct repl_tier;
+
 /* Feeds a loader with committed records and snapshots. It keeps nothing on disk, and the
  * controllers keep nothing about it. */
 typedef struct repl_observer repl_observer;
 
 typedef struct repl_observer_options {
     uint32_t size;
-    uint32_t flags;          /* None yet. */
-    const char *controllers; /* Comma-separated [ID@]HOST:PORT of controller listeners. */
-    const char *cluster_id;  /* NULL accepts any cluster. */
+    uint32_t flags;            /* None yet. */
+    const char *controllers;   /* Comma-separated [ID@]HOST:PORT of controller listeners. */
+    const char *cluster_id;    /* NULL accepts any cluster. */
+    struct repl_tier *cluster; /* In place of controllers: a cluster's store. */
 } repl_observer_options;
 
 /* It dials through repl_conn events. The loader must be new, and must outlast the observer. */

@@ -28,9 +28,8 @@ typedef struct repl_finding {
     const char *remedy;  /* What repl_repair does about it, or NULL if nothing. */
 } repl_finding;
 
-#define REPL_REPAIR_APPLY 1 /* Without it nothing changes, and the remedies are the plan. */
-#define REPL_REPAIR_CUT 2   /* End a log at its first bad batch, and salvage nothing after it. */
-
+#define REPL_REPAIR_APPLY 1   /* Without it nothing changes, and the remedies are the plan. */
+#define REPL_REPAIR_CUT 2     /* End a log at its first bad batch, and salvage nothing after it. */
 #define REPL_REPAIR_SALVAGE 4 /* Keep the batches after a loss, though other replicas exist. */
 #define REPL_REPAIR_NODE_ID 8 /* The options have a node_id. */
 
