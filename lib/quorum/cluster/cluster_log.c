@@ -16,6 +16,7 @@
 #define SNAPSHOT_BYTES_PER_ENTRY 16384
 #define SLOWEST_BYTES_PER_MS 128
 #define MOST_DOUBLINGS 3
+#define MOST_STALLS 6
 #define COMPLAINT_INTERVAL_MS 30000
 
 typedef enum role {
@@ -45,10 +46,11 @@ typedef struct cluster_log {
     int64_t quiet_offset;
     int64_t complained_ms;
     unsigned doublings; /* Of its patience: one for each time in a row that it was deposed. */
+    unsigned stalls;    /* Reads in a row that were given up. Each doubles the time for a step. */
     bool has_read, is_read;
     repl__task work, observer_changed, copy_closed;
     repl__task *closed;
-    repl__timer pause, deadline;
+    repl__timer pause, deadline, stall;
     bool closing;
 } cluster_log;
 
@@ -95,6 +97,7 @@ static void stop_writing(cluster_log *self)
     repl__cluster_writer_reset(&self->writer);
     repl__cluster_cleaner_reset(&self->cleaner);
     repl__timer_stop(self->engine, &self->deadline);
+    repl__timer_stop(self->engine, &self->stall);
     repl__observer_direct(self->observer, (repl__leader_and_epoch){-1, 0}, NULL);
     point_at(self, (repl__leader_and_epoch){-1, self->base.epoch}, NULL);
 }
@@ -271,10 +274,37 @@ static void follow(cluster_log *self)
     self->role = ROLE_FOLLOWING;
     self->doublings = 0;
     repl__timer_stop(self->engine, &self->pause);
+    repl__timer_stop(self->engine, &self->stall);
     repl__cluster_reader_reset(&self->reader);
     repl__observer_lend(self->observer, self->copy);
     point_at(self, (repl__leader_and_epoch){state->leader_id, state->leader_epoch},
              repl__observer_leader(self->observer));
+}
+
+/* One request that hangs would hold up a takeover for as long as the tier waits for a segment. */
+static int read_store(cluster_log *self, repl_error *err)
+{
+    uint64_t step_count = self->reader.step_count;
+    int rc = repl__cluster_read(&self->reader, self->copy, err);
+    if (rc != REPL_EAGAIN) {
+        self->stalls = 0;
+        repl__timer_stop(self->engine, &self->stall);
+    } else if (!self->stall.armed || self->reader.step_count != step_count) {
+        repl__timer_start(self->engine, &self->stall,
+                          setting(self, REPL__BROKER_SESSION_TIMEOUT_MS) << self->stalls);
+    }
+    return rc;
+}
+
+static void on_stall(repl__timer *timer)
+{
+    cluster_log *self = REPL__OWNER(timer, cluster_log, stall);
+    repl_error cause = REPL__ERROR_INIT;
+    repl__error_set(&cause, REPL_ETIMEDOUT, "the store did not answer in time");
+    self->stalls += self->stalls < MOST_STALLS;
+    repl__cluster_reader_reset(&self->reader);
+    if (wait_out(self, cause.code, &cause) != REPL_EAGAIN)
+        fail(self, &cause);
 }
 
 static int look_for_controller(cluster_log *self, repl_error *err)
@@ -287,7 +317,7 @@ static int look_for_controller(cluster_log *self, repl_error *err)
         return REPL_EAGAIN;
     if (self->read_ms < 0)
         self->read_ms = repl__now_ms(self->engine);
-    int rc = self->is_read ? 0 : repl__cluster_read(&self->reader, self->copy, err);
+    int rc = self->is_read ? 0 : read_store(self, err);
     if (rc)
         return rc == REPL_EAGAIN ? rc : wait_out(self, rc, err);
     self->is_read = true;
@@ -557,6 +587,7 @@ int repl__cluster_log_open(repl_engine *engine, repl_meta_loader *loader,
     self->copy_closed.run = on_copy_closed;
     self->pause.fire = on_pause_over;
     self->deadline.fire = on_deadline;
+    self->stall.fire = on_stall;
     int rc = open_parts(self, err);
     if (rc) {
         close_log(&self->base, NULL);

@@ -255,7 +255,7 @@ int repl__cluster_read(repl__cluster_reader *reader, repl__metadata_log *copy, r
                                                  [STEP_APPEND] = append};
     int rc;
     while (!(rc = copy->ops->prepare(copy, err)) && !(rc = steps[reader->step](reader, copy, err)))
-        continue;
+        reader->step_count++;
     if (rc == REPL_EAGAIN)
         return rc;
     repl__cluster_reader_reset(reader);

@@ -21,6 +21,7 @@ typedef struct repl__cluster_reader {
     repl__cluster_tip tip;
     repl__snapshot_id floor;
     uint64_t entry_count, entry_bytes; /* Above the floor, roughly. */
+    uint64_t step_count;               /* It rises while a read gets on. */
     /* Private. */
     const char *cluster_id;
     repl__tier_call call;

@@ -85,6 +85,18 @@ TEST_LOOP(writes_resume_when_the_leader_is_lost, 8)
     cluster_close();
 }
 
+TEST_LOOP(one_request_that_hangs_delays_a_takeover_by_a_session, 2)
+{
+    site *s = cluster_open(2, 1);
+    OK(produce_at(cluster_leader(), 3));
+    client_fail(member_client(&s[1]), _i ? GETS : LISTS, "", FAULT_HOLD, 1);
+    member_kill(s);
+    cluster_pass(9000);
+    site_expect_message(&s[1], "the store did not answer in time");
+    expect_served(3);
+    cluster_close();
+}
+
 TEST(a_controller_that_stops_hands_over_its_leaderships_first)
 {
     site *s = cluster_open(2, 1);
