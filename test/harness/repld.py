@@ -6,6 +6,7 @@ import struct
 import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from harness.kafka import KafkaCluster, random_id, write_properties
 from harness.process import PATIENCE_SECONDS, Process, free_port
@@ -42,7 +43,7 @@ class Repld:
 
     def launch(
         self, *flags: object, env: Mapping[str, str] | None = None, wrapper: Sequence[object] = ()
-    ) -> Repld:
+    ) -> Self:
         """Starts the process without waiting for it."""
         self.starts += 1
         log = self.data.with_name(f"{self.data.name}-run-{self.starts}.log")
@@ -51,7 +52,7 @@ class Repld:
 
     def start(
         self, *flags: object, env: Mapping[str, str] | None = None, wrapper: Sequence[object] = ()
-    ) -> Repld:
+    ) -> Self:
         self.launch(*flags, env=env, wrapper=wrapper)
         self.process.wait_for_output(r" serves .* on ")
         return self
