@@ -89,6 +89,11 @@ class Seaweed(S3Server):
 class Minio(S3Server):
     def __init__(self, home: Path) -> None:
         super().__init__()
+        self.home = home
+        self.launch()
+
+    def launch(self) -> None:
+        home = self.home
         env = {
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
