@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import admin, backup, coordinator, one_server, produce, report
+from bench import admin, backup, coordinator, failover, one_server, produce, report
 from bench.fairness import measure_fairness
 from bench.figures import Figure, Figures, sized
 from bench.in_process import measure_python, measure_s3, run_program
@@ -40,6 +40,7 @@ PARTS: dict[str, Callable[[Path, Figures], None]] = {
     "coordinator": coordinator.measure_coordinator,
     "fairness": measure_fairness,
     "replication": measure_replication,
+    "failover": failover.measure_failover,
     "s3": measure_s3,
     "backup": backup.measure_backup,
 }
