@@ -20,6 +20,8 @@ def write_leader(directory: Path) -> None:
         records = batch([b"kept"], producer=client.producer_id(), sequence=0)
         assert client.produce("t", records) == (0, 0)
     leader.stop()
+    for reserve in directory.rglob("repl.reserve"):
+        reserve.unlink()  # It only holds room.
 
 
 def write_files(files: Path, scratch: Path) -> None:

@@ -21,8 +21,9 @@ port-i386: $(call sysroot,i386)/ready
 	+$(PORT_MAKE) CC=i686-linux-gnu-gcc $(call cross,i386) \
 		RUN=$(if $(filter x86_64,$(shell uname -m)),,qemu-i386)
 
+# With a process for each test, qemu would translate the same code again for each.
 port-aarch64: $(call sysroot,arm64)/ready
-	+$(PORT_MAKE) CC=aarch64-linux-gnu-gcc $(call cross,arm64) RUN=qemu-aarch64
+	+$(PORT_MAKE) CC=aarch64-linux-gnu-gcc $(call cross,arm64) RUN='env CK_FORK=no qemu-aarch64'
 
 port-musl: NATIVE = $(shell dpkg --print-architecture)
 port-musl:
