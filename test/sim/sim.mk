@@ -1,11 +1,11 @@
-# make sim runs SEEDS seeds; SEED=N replays one, and TRACE=1 tells what happens in it.
+# make sim runs SEEDS seeds, from FIRST on; SEED=N replays one, and TRACE=1 tells what happens.
 # TOPOLOGY=NAME gives every seed that one.
 
 SEEDS ?= $(if $(SEED),1,270)
 
 .PHONY: sim
 sim: $(BUILD)/sim
-	@SEED=$(SEED) SEEDS=$(SEEDS) TRACE=$(TRACE) TOPOLOGY=$(TOPOLOGY) $<
+	@SEED=$(or $(SEED),$(FIRST)) SEEDS=$(SEEDS) TRACE=$(TRACE) TOPOLOGY=$(TOPOLOGY) $<
 
 $(BUILD)/sim $(BUILD)/sim-planted: EXTRA_LIBS = $(CHECK_LIBS)
 $(BUILD)/sim $(BUILD)/sim-planted: $(call objects_of,$(wildcard test/sim/*.c)) $(TEST_ARCHIVES)
