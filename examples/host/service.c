@@ -157,8 +157,8 @@ static int start(repl_host *host, repl__service *self, const repl_node_options *
                                           sizeof empty, NULL) != 0;
     if (self->choices.mode == REPL_NODE_BROKER && self->choices.is_controller &&
         self->listeners.peers.count == 0 && !has_authorizer)
-        repl__report(&self->loop->out, REPL_LEVEL_WARNING,
-                     "repl.peers is empty, so no new broker can join this cluster");
+        repl__report(&self->loop->out, REPL_LEVEL_INFO,
+                     "repl.peers is empty, so no new broker can join from another machine");
     int rc = repl__job_runner_resize(&host->jobs, err);
     if (rc || (rc = repl__listeners_bind(&self->listeners, err)) ||
         (self->has_metrics && (rc = bind_metrics(self, err))) ||

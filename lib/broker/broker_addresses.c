@@ -7,6 +7,11 @@
  * node look again, at most this often. */
 #define LOOKUP_EVERY_MS 5000
 
+typedef struct known_address {
+    repl__ip ip;
+    bool is_own;
+} known_address;
+
 typedef struct repl__name_lookup {
     repl_job job;
     repl_engine *engine;
@@ -19,13 +24,14 @@ static int run_lookup(repl_job *job)
 {
     name_lookup *self = REPL__OWNER(job, name_lookup, job);
     for (size_t at = 0; at < self->names.length;) {
+        bool is_own = self->names.data[at++];
         const char *name = (const char *)self->names.data + at;
         uint8_t addresses[MOST_ADDRESSES_PER_NAME][16];
         size_t count =
             self->host.look_up(self->host.user, name, addresses[0], MOST_ADDRESSES_PER_NAME);
         for (size_t i = 0; i < REPL__MIN(count, MOST_ADDRESSES_PER_NAME); i++) {
-            repl__ip ip = repl__ip_from_bytes(addresses[i], sizeof addresses[i]);
-            repl__put(&self->found, &ip, sizeof ip);
+            known_address known = {repl__ip_from_bytes(addresses[i], sizeof addresses[i]), is_own};
+            repl__put(&self->found, &known, sizeof known);
         }
         at += strlen(name) + 1;
     }
@@ -79,18 +85,20 @@ static void look_up_names(repl__broker_addresses *self)
     repl__job_submit(engine, &lookup->job, run_lookup, finish_lookup);
 }
 
-static bool lists(const repl__buffer *addresses, const repl__ip *address)
+static bool lists(const repl__buffer *addresses, const repl__ip *address, bool or_own)
 {
-    for (size_t at = 0; at < addresses->length; at += sizeof *address)
-        if (!memcmp(addresses->data + at, address, sizeof *address))
+    const known_address *known = (const known_address *)addresses->data;
+    for (size_t i = 0; i < addresses->length / sizeof *known; i++)
+        if ((or_own || !known[i].is_own) && !memcmp(&known[i].ip, address, sizeof *address))
             return true;
     return false;
 }
 
-static bool is_broker(repl__broker_finder *finder, const repl__ip *address)
+static bool is_broker(repl__broker_finder *finder, const repl__ip *address, bool or_here)
 {
     repl__broker_addresses *self = REPL__OWNER(finder, repl__broker_addresses, finder);
-    if (lists(&self->given, address) || lists(&self->found, address))
+    if ((or_here && repl__ip_is_loopback(address)) || lists(&self->given, address, or_here) ||
+        lists(&self->found, address, or_here))
         return true;
     if (repl__now_ms(self->security->engine) >= self->next_lookup_ms)
         look_up_names(self);
@@ -117,17 +125,23 @@ int repl__broker_addresses_update(repl__broker_addresses *self, const repl_meta_
         return 0;
     repl__buffer_clear(&self->given);
     repl__buffer_clear(&self->names);
+    bool is_controller =
+        strstr(repl__setting_text(self->security->engine, REPL__PROCESS_ROLES), "controller");
     repl_meta_broker other = {.size = sizeof other};
     for (size_t i = 0; !repl_meta_image_broker_at(image, i, &other); i++) {
         const char *host = NULL;
         int32_t port = 0;
-        if (other.id == own_id || repl_meta_image_endpoint(image, other.id, listener, &host, &port))
+        bool is_own = other.id == own_id;
+        if ((is_own && !is_controller) ||
+            repl_meta_image_endpoint(image, other.id, listener, &host, &port))
             continue;
-        repl__ip ip = repl__ip_parse(repl__span_of(host));
-        if (ip.length)
-            repl__put(&self->given, &ip, sizeof ip);
-        else
+        known_address known = {repl__ip_parse(repl__span_of(host)), is_own};
+        if (known.ip.length) {
+            repl__put(&self->given, &known, sizeof known);
+        } else {
+            repl__put_i8(&self->names, (int8_t)is_own);
             repl__put(&self->names, host, strlen(host) + 1);
+        }
     }
     if (self->given.failed || self->names.failed)
         return repl__fail_memory(err);

@@ -1,5 +1,5 @@
-/* The IP addresses of the other registered brokers. In a cluster with no ACLs, that is what tells
- * a peer from a client. Names are looked up in a job, through the host's look_up. */
+/* The IP addresses of the registered brokers. In a cluster with no ACLs, that is what tells a peer
+ * from a client. Names are looked up in a job, through the host's look_up. */
 #ifndef REPL_BROKER_BROKER_ADDRESSES_H
 #define REPL_BROKER_BROKER_ADDRESSES_H
 
@@ -9,8 +9,8 @@
 typedef struct repl__broker_addresses {
     repl__broker_finder finder;
     repl__security *security;
-    repl__buffer given, found; /* Of repl__ip: those that are registered, and those of names. */
-    repl__buffer names;        /* Each is terminated. */
+    repl__buffer given, found; /* The addresses that are registered, and those of names. */
+    repl__buffer names;        /* Each is terminated, after a byte that is 1 for its own. */
     struct repl__name_lookup *lookup;
     bool are_names_new; /* They changed while the lookup ran. */
     int64_t next_lookup_ms;

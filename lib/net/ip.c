@@ -33,6 +33,12 @@ repl__ip repl__ip_parse(repl__span text)
     return repl__ip_from_bytes(bytes, repl__address_bytes(copy, bytes));
 }
 
+bool repl__ip_is_loopback(const repl__ip *ip)
+{
+    static const uint8_t one[IPV6_BYTES] = {[IPV6_BYTES - 1] = 1};
+    return ip->length == IPV4_BYTES ? ip->bytes[0] == 127 : !memcmp(ip->bytes, one, sizeof one);
+}
+
 void repl__ip_format(const repl__ip *ip, char text[REPL__IP_TEXT_BYTES])
 {
     const uint8_t *bytes = ip->bytes;

@@ -19,6 +19,7 @@ typedef struct repl__network {
 
 repl__ip repl__ip_from_bytes(const uint8_t *bytes, size_t length);
 repl__ip repl__ip_parse(repl__span text);
+bool repl__ip_is_loopback(const repl__ip *ip);
 /* As Java writes it: IPv6 has all its eight groups. */
 void repl__ip_format(const repl__ip *ip, char text[REPL__IP_TEXT_BYTES]);
 

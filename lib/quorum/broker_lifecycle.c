@@ -164,7 +164,7 @@ static void registration_refused(repl__broker_lifecycle *lifecycle, int kafka_co
                               lifecycle->data_directory);
         break;
     case KAFKA_CLUSTER_AUTHORIZATION_FAILED:
-        (void)repl__refusal(&repl__registration_api, kafka_code, fault);
+        repl__error_set_kafka(fault, kafka_code, REPL__NOT_A_PEER);
         break;
     default:
         /* After a restart, the duplicate is this node's last run, whose session will lapse. */
@@ -397,11 +397,13 @@ static int open_observer(repl__broker_lifecycle *lifecycle, repl_error *err)
                                 lifecycle->registration.cluster_id.data,
                                 &lifecycle->observer_changed, &lifecycle->observer, err);
     lifecycle->owns_observer = !rc;
-    if (rc)
+    if (rc) {
         repl__error_prefix(err, "%s", repl__setting_row_of(source)->name);
-    else
-        repl__client_set_role(lifecycle->observer->client, REPL__DIAL_TO_CONTROLLER);
-    return rc;
+        return rc;
+    }
+    lifecycle->observer->outlasts_refusals = true;
+    repl__client_set_role(lifecycle->observer->client, REPL__DIAL_TO_CONTROLLER);
+    return 0;
 }
 
 static int open_connections(repl__broker_lifecycle *lifecycle, repl_error *err)

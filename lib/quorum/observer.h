@@ -20,6 +20,10 @@ typedef struct repl__download {
     int64_t position;
 } repl__download;
 
+#define REPL__NOT_A_PEER                                                                           \
+    "the controller does not take this node as a peer: see repl.peers, or give this node "         \
+    "ClusterAction"
+
 /* Whether the leader's log holds a certain record. */
 typedef enum repl__landmark_state {
     REPL__LANDMARK_ABSENT, /* So far. */
@@ -51,6 +55,8 @@ struct repl_observer {
     repl__task *changed; /* Posted in place of the event. */
     repl__event event;
     bool answering, stopped, closed;
+    /* A broker's. A controller refuses it until it has looked up the broker's name. */
+    bool outlasts_refusals;
     /* For repl__observer_new_directed. */
     bool is_directed, is_resting;
     repl__local_server *local_leader; /* The leader is this node's own controller. */

@@ -69,16 +69,15 @@ static void refused(repl_observer *observer, const repl__api *api, int kafka_cod
                               observer->cluster_id ? observer->cluster_id : "accepted");
     else if (kafka_code == KAFKA_UNKNOWN_TOPIC_ID)
         repl__error_set_kafka(&cause, kafka_code, "this is not a controller listener");
-    else if (kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED && observer->is_directed)
-        repl__error_set_kafka(&cause, kafka_code,
-                              "the controller does not take this node as a peer: see repl.peers, "
-                              "or give this node ClusterAction");
+    else if (kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED &&
+             (observer->is_directed || observer->outlasts_refusals))
+        repl__error_set_kafka(&cause, kafka_code, REPL__NOT_A_PEER);
     else
         (void)repl__refusal(api, kafka_code, &cause);
     name_server(observer, &cause);
     /* A directed observer may have been sent to an address that another cluster has since taken. */
     if ((kafka_code == KAFKA_INCONSISTENT_CLUSTER_ID && !observer->is_directed) ||
-        kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED)
+        (kafka_code == KAFKA_CLUSTER_AUTHORIZATION_FAILED && !observer->outlasts_refusals))
         repl__observer_stop(observer, &cause);
     else
         repl__observer_redirect(observer, leader, address, &cause);

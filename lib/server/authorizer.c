@@ -187,19 +187,47 @@ int16_t repl__authorize_transactional_id(const repl__request_context *context,
                                              : KAFKA_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
 }
 
+static bool is_found_as_peer(const repl__request_context *context, repl__security *security)
+{
+    const repl__listener *listener = context->listener;
+    if (!security->finds_peers || context->is_forwarded ||
+        (listener->twin && !listener->is_controller))
+        return false;
+    repl__action action = on_cluster(REPL__ACL_CLUSTER_ACTION);
+    if (security->enforces_acls)
+        return repl__permits(context, &action);
+    return security->takes_any_peer ||
+           (security->brokers && security->brokers->is_broker(security->brokers, &context->address,
+                                                              listener->is_controller));
+}
+
+/* The reply has only a code, so this is all that the operator of a Java broker has to go by. */
+static void report_stranger(const repl__request_context *context, repl__security *security)
+{
+    repl__action action = on_cluster(REPL__ACL_CLUSTER_ACTION);
+    char address[REPL__IP_TEXT_BYTES];
+    if (!passes_acls(context, &action)) {
+        report(context, &action);
+    } else if (repl__security_may_report(security)) {
+        repl__ip_format(&context->address, address);
+        repl__say(security->engine, REPL_LEVEL_WARNING,
+                  "the controller does not take %s as a peer; if it is a broker of this cluster, "
+                  "list it and the other brokers in repl.peers",
+                  address);
+    }
+}
+
 bool repl__authorize_peer(const repl__request_context *context)
 {
     if (context->is_peer)
         return repl__authorize_cluster(context, REPL__ACL_CLUSTER_ACTION);
     repl__security *security = context->listener->server->security;
-    if (!security || !security->finds_peers || context->is_forwarded ||
-        (context->listener->twin && !context->listener->is_controller))
+    if (!security)
         return false;
-    /* Every Fetch comes here, so a client that is no peer has not been refused anything yet. */
-    repl__action action = on_cluster(REPL__ACL_CLUSTER_ACTION);
-    if (security->enforces_acls)
-        return repl__permits(context, &action);
-    return security->takes_any_peer ||
-           (security->brokers &&
-            security->brokers->is_broker(security->brokers, &context->address));
+    if (is_found_as_peer(context, security))
+        return true;
+    /* On a broker's listener every Fetch comes here, and a client has not been refused anything. */
+    if (context->listener->is_controller && !context->is_forwarded)
+        report_stranger(context, security);
+    return false;
 }

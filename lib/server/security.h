@@ -9,7 +9,8 @@
 
 /* Embed it in the state that it needs. */
 typedef struct repl__broker_finder {
-    bool (*is_broker)(struct repl__broker_finder *self, const repl__ip *address);
+    /* With `or_here`, this node's own machine counts too. */
+    bool (*is_broker)(struct repl__broker_finder *self, const repl__ip *address, bool or_here);
 } repl__broker_finder;
 
 typedef struct repl__security {

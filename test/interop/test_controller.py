@@ -23,6 +23,7 @@ def combined(cluster: KafkaCluster, dynamic: bool = False) -> RepldBroker:
     node = RepldBroker(cluster, 1)
     controller = cluster.nodes[0].controller_address
     node.settings["process.roles"] = "broker,controller"
+    node.settings["repl.peers"] = None
     node.settings["listeners"] = f"PLAINTEXT://{node.address},CONTROLLER://{controller}"
     if dynamic:
         node.settings["controller.quorum.voters"] = None
