@@ -240,6 +240,14 @@ static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
     return repl__call_encode(call, &request, out, err);
 }
 
+/* A cluster's controller unregisters an emptied node as it lets it stop, and that answer can get
+ * lost. */
+static bool may_have_left(const repl__broker_lifecycle *lifecycle)
+{
+    return lifecycle->state == REPL__BROKER_STOPPING && lifecycle->has_cordoned &&
+           lifecycle->local_controller;
+}
+
 static void heartbeat_answered(repl__call *call, const void *body, const repl_error *failure)
 {
     repl__broker_lifecycle *lifecycle =
@@ -249,8 +257,11 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
                               response ? response->error : 0) ||
         !response)
         return;
-    if (response->error == KAFKA_STALE_BROKER_EPOCH ||
-        response->error == KAFKA_BROKER_ID_NOT_REGISTERED) {
+    bool is_unknown = response->error == KAFKA_STALE_BROKER_EPOCH ||
+                      response->error == KAFKA_BROKER_ID_NOT_REGISTERED;
+    if (is_unknown && may_have_left(lifecycle)) {
+        enter_state(lifecycle, REPL__BROKER_STOPPED);
+    } else if (is_unknown) {
         repl__error_set_kafka(&lifecycle->fault, response->error,
                               "node.id %d was unregistered, or another broker has taken it",
                               lifecycle->registration.broker_id);

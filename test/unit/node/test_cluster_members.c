@@ -88,6 +88,23 @@ TEST_LOOP(a_cordoned_node_is_emptied_and_leaves_when_it_stops, 2)
     cluster_close();
 }
 
+TEST(an_emptied_node_stops_in_order_although_the_answer_that_let_it_go_is_lost)
+{
+    site *s = cluster_open(3, PARTITIONS);
+    member_stop(&s[2]);
+    site_set(&s[2], "cordoned.log.dirs", "*");
+    OK(member_start(&s[2]));
+    cluster_pass(SETTLE_MS);
+    cluster.is_cut[0][2] = cluster.is_cut[1][2] = true;
+    OK(repl_node_stop(s[2].node, ERR));
+    cluster_pass(200);
+    ck_assert_uint_eq(broker_count(s), 2);
+    net_cut(cluster.r->n, s[2].w);
+    cut_off(&s[2], false);
+    member_stop(&s[2]);
+    cluster_close();
+}
+
 TEST(a_dead_node_is_removed_by_an_empty_one_in_its_name)
 {
     site *s = cluster_open(4, PARTITIONS);
