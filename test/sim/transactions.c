@@ -33,6 +33,9 @@ typedef struct producer {
     int16_t epoch;
     int32_t sequences[PARTITIONS];
     int32_t partition;
+    /* Leader epochs, as the node that was asked had them: for the last batch that was sent, and for
+     * the last that was taken. */
+    int32_t asked_epoch, taken_epochs[PARTITIONS];
     uint32_t number; /* Of its transaction. */
     bool commits;
     /* A request got no answer. Under version 1 it could become part of the next transaction, unless
@@ -117,9 +120,18 @@ static int16_t read_add_partition(repl__call *call, const void *response)
     return ((const repl__add_partitions_response *)response)->topics.items->partitions.items->error;
 }
 
+static int32_t epoch_at(const producer *p, int32_t node_id)
+{
+    repl_meta_partition seen;
+    return partition_seen_by(&p->caller.sim->nodes[node_id], LEDGER, p->partition, &seen)
+               ? seen.leader_epoch
+               : -1;
+}
+
 static int write_produce(repl__call *call, repl_output *out, repl_error *err)
 {
-    const producer *p = producer_of(call);
+    producer *p = producer_of(call);
+    p->asked_epoch = epoch_at(p, p->caller.asked);
     repl_builder *builder = NULL;
     repl_record record = {.size = sizeof record,
                           .value = (const uint8_t *)&p->number,
@@ -142,8 +154,14 @@ static int16_t read_produce(repl__call *call, const void *response)
     producer *p = producer_of(call);
     int16_t error =
         ((const repl__produce_response *)response)->topics.items->partitions.items->error;
-    if (!error)
+    if (!error) {
+        p->taken_epochs[p->partition] = epoch_at(p, p->caller.asked);
         p->sequences[p->partition++]++;
+    }
+    /* Unlike a real client, this one goes back to a leader older than one that it has used. */
+    if (error == KAFKA_OUT_OF_ORDER_SEQUENCE_NUMBER && history_holds(p->caller.sim, OTHER_TOPICS) &&
+        p->asked_epoch < p->taken_epochs[p->partition])
+        return KAFKA_NOT_LEADER_OR_FOLLOWER;
     return error;
 }
 
