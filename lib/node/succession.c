@@ -25,15 +25,17 @@ repl__succession repl__judge_leader(const repl__leader_image *known, int32_t nod
         return REPL__LEADER_IS_UNRELATED;
     int64_t next_id = repl_meta_image_next_producer_id(image);
     int64_t known_id = repl_meta_image_next_producer_id(known->image);
+    int64_t eras = next_id / REPL__PRODUCER_IDS_AN_ERA - known_id / REPL__PRODUCER_IDS_AN_ERA;
     /* A successor of the known leader is in a later era. Any other has missed a promotion. */
     if (observer->state.leader_id != known->leader_id)
-        return next_id / REPL__PRODUCER_IDS_AN_ERA > known_id / REPL__PRODUCER_IDS_AN_ERA
-                   ? REPL__LEADER_IS_UNRELATED
-                   : REPL__LEADER_IS_BEHIND;
+        return eras > 0 ? REPL__LEADER_IS_UNRELATED : REPL__LEADER_IS_BEHIND;
     if (next_id < known_id)
         return REPL__LEADER_IS_BEHIND;
     if (observer->landmark_state == REPL__LANDMARK_FOUND)
         return REPL__LEADER_CONTINUES;
+    /* It was replaced and then promoted again, which takes two eras. Losing its log takes one. */
+    if (eras > 1 && !was_refused)
+        return REPL__LEADER_IS_UNRELATED;
     bool is_behind = observer->landmark_state == REPL__LANDMARK_ABSENT || was_refused ||
                      has_forgotten(known->image, image, node_id);
     return is_behind ? REPL__LEADER_IS_BEHIND : REPL__LEADER_IS_UNRELATED;

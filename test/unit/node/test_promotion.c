@@ -384,6 +384,29 @@ TEST(a_follower_that_missed_its_own_registration_does_not_blame_the_leader)
     rig_free(r);
 }
 
+TEST(a_follower_that_missed_two_promotions_follows_its_old_leader_again)
+{
+    start_pair();
+    site *absent = site_new(r, 3);
+    OK(site_start(absent, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    site_stop(absent);
+    site *pair[] = {leader, follower};
+    for (int i = 0; i < 2; i++) {
+        site_stop(pair[i]);
+        site_stop(pair[!i]);
+        OK(site_start(pair[!i], REPL_NODE_STANDALONE, NULL));
+        OK(site_start(pair[i], REPL_NODE_FOLLOW, pair[!i]));
+        rig_converge(r);
+        ck_assert_int_eq(guest_produce(guest_new(pair[!i]), "t", 1), 0);
+    }
+    OK(site_start(absent, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 3);
+    expect_same_log(leader, absent, "t");
+    rig_free(r);
+}
+
 TEST(a_promotion_can_lose_its_power_after_any_job)
 {
     for (int jobs = 0, is_running = 0; !is_running; jobs++) {
