@@ -1,6 +1,8 @@
 /* Watches a real controller through the images of the nodes under it. */
 #include <string.h>
 
+#include "node/node.h"
+#include "quorum/log_service.h"
 #include "sim/sim.h"
 
 setting cluster_settings[] = {
@@ -99,9 +101,22 @@ static void note_decision(sim *s, const repl_meta_partition *is)
     memcpy(state->replicas, is->replicas, is->replica_count * sizeof *is->replicas);
 }
 
+/* A power cut seldom falls between an early commit and its sync, so this does not wait for one. */
+static void check_own_log(const sim *s)
+{
+    const repl__led_log *led = s->controller->handle->controller.log;
+    repl_log_info info = {.size = sizeof info};
+    if (led && led->service->log && !repl_log_describe(led->service->log, &info, NULL) &&
+        led->committed_offset > info.durable_offset)
+        sim_fail(s, "committed metadata is durable", "%lld is committed, and %lld synced",
+                 (long long)led->committed_offset, (long long)info.durable_offset);
+}
+
 void cluster_observe(sim *s)
 {
     const repl_meta_image *image = cluster_image(s);
+    if (image && s->controller->mode != REPL_NODE_CLUSTER)
+        check_own_log(s);
     repl_meta_topic topic = {.size = sizeof topic};
     if (image && !s->partitions[0].replica_count && !repl_meta_image_topic(image, TOPIC, &topic))
         s->topic_id = topic.id;
