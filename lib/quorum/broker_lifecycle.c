@@ -261,7 +261,9 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
                       response->error == KAFKA_BROKER_ID_NOT_REGISTERED;
     if (is_unknown && may_have_left(lifecycle)) {
         enter_state(lifecycle, REPL__BROKER_STOPPED);
-    } else if (is_unknown) {
+        return;
+    }
+    if (is_unknown) {
         repl__error_set_kafka(&lifecycle->fault, response->error,
                               "node.id %d was unregistered, or another broker has taken it",
                               lifecycle->registration.broker_id);
