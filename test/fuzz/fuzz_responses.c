@@ -130,7 +130,9 @@ void fuzz_input(world *w, repl__cursor in)
 
 void fuzz_make_seeds(world *w)
 {
-    repl_node *leader = sample_leader(w);
+    /* With the follower's random numbers, the leader would have its directory id too. */
+    world *leader_world = world_new(2, 0);
+    repl_node *leader = sample_leader(leader_world);
     repl__buffer seed = fuzz_buffer(w);
     repl_log *log;
     sample_batch(w, REPL_CODEC_NONE, -1, &seed);
@@ -138,7 +140,8 @@ void fuzz_make_seeds(world *w)
     REQUIRE(!repl_log_append(log, seed.data, seed.length, NULL, ERR));
     REQUIRE(!repl_log_sync(log, ERR));
     for (int is_mirror = 0; is_mirror < 2; is_mirror++) {
-        session s = {fuzz_world(), .leader = leader, .leader_world = w, .recording = &seed};
+        session s = {fuzz_world(), .leader = leader, .leader_world = leader_world,
+                     .recording = &seed};
         repl__buffer_clear(&seed);
         repl__put_i8(&seed, (int8_t)is_mirror);
         run(&s, is_mirror, MOST_TURNS / 2);
@@ -147,4 +150,5 @@ void fuzz_make_seeds(world *w)
         fuzz_seed(&seed);
     }
     REQUIRE(!repl_node_close(leader, ERR));
+    world_free(leader_world);
 }
