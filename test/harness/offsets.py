@@ -19,7 +19,8 @@ def ask_coordinator(node: Repld, frame: bytes, tail_bytes: int) -> bytes:
 
         ask(request(FIND_COORDINATOR, 0, string("g")))
         return wait_until(
-            lambda: (reply := ask(frame)).endswith(bytes(2)) and reply, "the coordinator answers"
+            lambda: reply if (reply := ask(frame)).endswith(bytes(2)) else None,
+            "the coordinator answers",
         )[-tail_bytes:]
 
 
