@@ -272,6 +272,7 @@ static int open_controller(repl__mode *base, repl_error *err)
     if (rc)
         return rc;
     repl__controller_server_share(node->controller.server, &node->listener);
+    repl__listener_add(&node->listener, &repl__quorum_forward_handler, &node->broker);
     repl_meta_publisher publisher = {
         .size = sizeof publisher, .name = "cluster", .user = self, .publish = on_image};
     return repl__meta_loader_add(self->member.loader, &publisher, err);

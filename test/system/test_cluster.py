@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
 
 from harness.cluster import Member, Metadata, controller_of
 from harness.process import wait_until
-from harness.protocol import Client, batch, create_topics_request
+from harness.protocol import Client, batch, create_topics_request, request
 from harness.repld import Repld
 from harness.tools import replctl
 
+DESCRIBE_QUORUM = 55
 PARTITIONS = 4
 TOPIC = f"--topic=t:{PARTITIONS}"
 RETRIABLE = {3, 5, 6, 9, 56}  # The partition is not known, not led, or offline here.
@@ -176,9 +178,18 @@ def test_an_emptied_store_stops_the_controller_and_deletes_nothing(site: Site) -
     site.check(node.start())
 
 
-def test_replctl_reads_the_same_from_any_node_and_from_the_store(site: Site) -> None:
+def quorum_leader(node: Repld) -> tuple[int, ...]:
+    """The error and the leader that DescribeQuorum gives. Its lengths are in the compact form."""
+    topic = b"\x13__cluster_metadata"
+    with Client(node.port) as client:
+        client.send(request(DESCRIBE_QUORUM, 0, b"\0\2" + topic + b"\2" + bytes(7)))
+        return struct.unpack_from(">5xhi", client.receive().split(topic)[1])
+
+
+def test_tools_read_the_same_from_any_node_and_from_the_store(site: Site) -> None:
     nodes = site.start(2)
     for node in nodes:
+        assert quorum_leader(node) == (0, controller_of(nodes).node_id)
         words = ["meta", "--json", "--controller", node.address]
         wait_until(
             lambda: json.loads(replctl(*words).stdout) == site.store.image(),  # noqa: B023

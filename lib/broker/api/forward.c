@@ -1,6 +1,7 @@
 /* The administrative requests that a broker passes to the controller unread. It could not word an
  * error for them either, so a refusal or a silent controller closes the connection. */
 #include "broker/api/handlers.h"
+#include "protocol/registration.h"
 
 typedef struct forwarding {
     repl__request_wait wait;
@@ -74,6 +75,13 @@ static const repl__handler handlers[] = {
     FORWARDED("AddRaftVoter", 80),
     FORWARDED("RemoveRaftVoter", 81),
 };
+
+/* For a listener that is also the controller's at times, and so cannot go by what that advertises.
+ */
+const repl__handler repl__quorum_forward_handler = {.api = &repl__describe_quorum_api,
+                                                    .start = start_forward,
+                                                    .finish = finish_forward,
+                                                    .opaque = true};
 
 void repl__broker_add_forwarding(repl__broker *broker, repl__listener *listener)
 {

@@ -56,6 +56,7 @@ extern const repl__handler repl__list_config_resources_handler;
 extern const repl__handler repl__list_offsets_handler;
 extern const repl__handler repl__metadata_handler;
 extern const repl__handler repl__produce_handler;
+extern const repl__handler repl__quorum_forward_handler;
 extern const repl__handler repl__write_markers_handler;
 
 void repl__broker_add_admin(repl__broker *broker, repl__listener *listener);
