@@ -242,17 +242,14 @@ static int sync_name_if_empty(const repl__env *env, const char *path, repl_error
     return disk_fails ? repl__fail_os(err, error, "sync the name of", path) : 0;
 }
 
-static int make_dir(const repl__env *env, const char *path, repl_error *err)
+int repl__fs_make_dir(const repl__env *env, const char *path, repl_error *err)
 {
     char parent[REPL__PATH_BYTES];
     repl__path_parent(parent, path);
-    int rc = sync_name_if_empty(env, parent, err);
-    if (rc)
-        return rc;
     int error = env->fs.make_dir(env->fs.user, path);
     if (error == EEXIST) {
         repl_file_info info;
-        rc = repl__fs_stat(env, path, &info, err);
+        int rc = repl__fs_stat(env, path, &info, err);
         if (rc || info.kind == REPL_FILE_DIRECTORY)
             return rc ? rc : sync_name_if_empty(env, path, err);
         error = ENOTDIR;
@@ -260,6 +257,14 @@ static int make_dir(const repl__env *env, const char *path, repl_error *err)
     if (error)
         return repl__fail_os(err, error, "create the directory", path);
     return repl__fs_sync_dir(env, parent, err);
+}
+
+static int make_dir(const repl__env *env, const char *path, repl_error *err)
+{
+    char parent[REPL__PATH_BYTES];
+    repl__path_parent(parent, path);
+    int rc = sync_name_if_empty(env, parent, err);
+    return rc ? rc : repl__fs_make_dir(env, path, err);
 }
 
 int repl__fs_make_dirs(const repl__env *env, const char *path, repl_error *err)
