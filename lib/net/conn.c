@@ -313,13 +313,19 @@ static size_t first_frame_bytes(repl_conn *conn)
     return 0;
 }
 
+/* Without host jobs a call returns with its work done, which includes what a node asks itself. */
+static bool takes_turns(const repl_conn *conn)
+{
+    return conn->pool && (!conn->driver || conn->engine->host_jobs);
+}
+
 static void deliver_frames(repl_conn *conn)
 {
     while (takes_input(conn)) {
         size_t bytes = first_frame_bytes(conn);
         if (!bytes || bytes > conn->input_end - conn->input_start)
             return;
-        if (conn->pool && repl__turn_is_spent(conn->engine)) {
+        if (takes_turns(conn) && repl__turn_is_spent(conn->engine)) {
             repl__task_yield(conn->engine, &conn->next_turn);
             return;
         }

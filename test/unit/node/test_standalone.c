@@ -98,6 +98,26 @@ TEST(without_host_jobs_open_and_close_finish_within_the_call)
     world_free(w);
 }
 
+TEST(without_host_jobs_a_start_of_more_than_one_turn_needs_no_tick)
+{
+    enum { PARTITIONS = 10000 };
+    world *w = world_new(1, 0);
+    repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
+    repl_node_options options = {.size = sizeof options, .store = &store};
+    for (int start = 0; start < 2; start++) {
+        repl_node *node = NULL;
+        OK(repl_node_open(w->engine, DIR, &options, &node, ERR));
+        if (start == 0)
+            OK(repl_node_add_topic(node, "t", PARTITIONS, ERR));
+        repl_node_stats stats = {.size = sizeof stats};
+        OK(repl_node_get_stats(node, &stats, ERR));
+        ck_assert_uint_eq(stats.state, REPL_NODE_RUNNING);
+        ck_assert_uint_eq(stats.leaders, PARTITIONS);
+        OK(repl_node_close(node, ERR));
+    }
+    world_free(w);
+}
+
 TEST(a_node_can_be_closed_after_any_job_of_its_start)
 {
     for (int jobs = 0, is_running = 0; !is_running; jobs++) {
