@@ -26,7 +26,7 @@ from bench.servers import (
     write_back,
 )
 from bench.targets import LIVE_HEAP
-from harness.process import PATIENCE_SECONDS, run
+from harness.process import PATIENCE_SECONDS, run, wait_until
 from harness.protocol import FETCH, Client, fill, request, string
 
 KCAT_RECORDS = sized(8, 1000) * MB // 110
@@ -61,14 +61,24 @@ def stored_bytes(server: Server, topic: str) -> int:
     return sum(path.stat().st_size for path in server.segment(topic).parent.glob("*.log"))
 
 
-def take_from_kcat(lines: Path, server: Server) -> float:
-    before = stored_bytes(server, "kcat")
+def cpu_to_take(server: Server, topic: str, records: int, produce: Callable[[], object]) -> float:
+    """For a gigabyte, until the records are committed, which with acks=1 follows the answer."""
+    before = stored_bytes(server, topic)
     with Client(server.port) as client:
-        first = end_offset(client, "kcat")
-        command = ["kcat", "-P", "-b", server.address, "-tkcat", *KCAT_PRODUCER, "-l", lines]
-        seconds = server.cpu_seconds_of(lambda: run(command))
-        assert first is not None and end_offset(client, "kcat") == first + KCAT_RECORDS
-    return seconds * GB / (stored_bytes(server, "kcat") - before)
+        first = end_offset(client, topic)
+        assert first is not None
+
+        def take() -> None:
+            produce()
+            wait_until(lambda: end_offset(client, topic) == first + records, "all is committed")
+
+        seconds = server.cpu_seconds_of(take)
+    return seconds * GB / (stored_bytes(server, topic) - before)
+
+
+def take_from_kcat(lines: Path, server: Server) -> float:
+    command = ["kcat", "-P", "-b", server.address, "-tkcat", *KCAT_PRODUCER, "-l", lines]
+    return cpu_to_take(server, "kcat", KCAT_RECORDS, lambda: run(command))
 
 
 def serve_to_kcat(size: int, server: Server) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.figures import Figures, sized
 from bench.jvm import JAVA
-from bench.one_server import KCAT_CONSUMER, KCAT_PRODUCER, each, stored_bytes
+from bench.one_server import KCAT_CONSUMER, KCAT_PRODUCER, cpu_to_take, each, stored_bytes
 from bench.servers import (
     GB,
     KAFKA_SETTINGS,
@@ -74,13 +74,8 @@ def serve(secured: Secured, server: Server) -> float:
 
 
 def take(secured: Secured, lines: Path, server: Server) -> float:
-    before = stored_bytes(server, "taken")
     words = ["-P", "-ttaken", *KCAT_PRODUCER, "-l", str(lines)]
-    with Client(server.port) as client:
-        first = end_offset(client, "taken")
-        seconds = server.cpu_seconds_of(lambda: secured.kcat(server, *words))
-        assert first is not None and end_offset(client, "taken") == first + TAKEN
-    return seconds * GB / (stored_bytes(server, "taken") - before)
+    return cpu_to_take(server, "taken", TAKEN, lambda: secured.kcat(server, *words))
 
 
 def measure_tls(home: Path, figures: Figures) -> None:

@@ -72,9 +72,9 @@ static void send_request(producer *self, ssize_t length)
 /* Returns the seconds since the request. */
 static double receive_reply(const producer *self, size_t error_at)
 {
-    uint8_t reply[256];
+    uint8_t reply[4096];
     size_t have = 0;
-    while (have < 4 || have < 4U + reply[3]) {
+    while (have < 4 || have < 4U + 256U * reply[2] + reply[3]) {
         ssize_t length = read(self->fd, reply + have, sizeof reply - have);
         BENCH_CHECK(length > 0);
         have += (size_t)length;
