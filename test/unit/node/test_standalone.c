@@ -100,7 +100,7 @@ TEST(without_host_jobs_open_and_close_finish_within_the_call)
 
 TEST(without_host_jobs_a_start_of_more_than_one_turn_needs_no_tick)
 {
-    enum { PARTITIONS = 10000 };
+    const int32_t partitions = 10000;
     world *w = world_new(1, 0);
     repl_store_options store = {.size = sizeof store, .flags = REPL_STORE_CREATE};
     repl_node_options options = {.size = sizeof options, .store = &store};
@@ -108,11 +108,11 @@ TEST(without_host_jobs_a_start_of_more_than_one_turn_needs_no_tick)
         repl_node *node = NULL;
         OK(repl_node_open(w->engine, DIR, &options, &node, ERR));
         if (start == 0)
-            OK(repl_node_add_topic(node, "t", PARTITIONS, ERR));
+            OK(repl_node_add_topic(node, "t", partitions, ERR));
         repl_node_stats stats = {.size = sizeof stats};
         OK(repl_node_get_stats(node, &stats, ERR));
         ck_assert_uint_eq(stats.state, REPL_NODE_RUNNING);
-        ck_assert_uint_eq(stats.leaders, PARTITIONS);
+        ck_assert_uint_eq(stats.leaders, (uint64_t)partitions);
         OK(repl_node_close(node, ERR));
     }
     world_free(w);
