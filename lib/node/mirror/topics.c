@@ -239,9 +239,27 @@ static bool is_new_generation(const repl__source_topic *topic, const repl__topic
            !repl__uuid_equal(&topic->source_id, source_id);
 }
 
+/* A source lists every partition. One wrong number would create all of those below it. */
+static int check_numbering(const repl__source_topic *topic, const repl__metadata_topic *entry,
+                           repl_error *err)
+{
+    size_t count = entry->partitions.count;
+    for (size_t i = 0; i < count; i++) {
+        int32_t index = entry->partitions.items[i].index;
+        if (index < 0 || (size_t)index >= count || index >= REPL__MOST_PARTITIONS)
+            return repl__fail(err, REPL_EPROTOCOL,
+                              "the source lists %zu partitions of topic %s, and numbers one %d",
+                              count, topic->name, index);
+    }
+    return 0;
+}
+
 static int copy_topic(repl__mirror *self, repl__source_topic *topic,
                       const repl__metadata_topic *entry, bool may_add, repl_error *err)
 {
+    int rc = check_numbering(topic, entry, err);
+    if (rc)
+        return rc;
     const repl__topic *held = repl__topic_named(&repl__mirror_node(self)->broker, entry->name);
     if (held && is_new_generation(topic, held, &entry->id))
         return replace_topic(self, topic, held, entry, err);
@@ -254,11 +272,8 @@ static int copy_topic(repl__mirror *self, repl__source_topic *topic,
     topic->successor_id = (repl_uuid){{0}};
     topic->answer_serial = self->answer_serial;
     bool is_short = false;
-    int rc = 0;
     for (size_t i = 0; !rc && i < entry->partitions.count; i++) {
         const repl__metadata_partition *part = &entry->partitions.items[i];
-        if (part->index < 0 || part->index >= REPL__MOST_PARTITIONS)
-            continue;
         topic->partition_count = REPL__MAX(topic->partition_count, part->index + 1);
         topic->leader_epoch = REPL__MAX(topic->leader_epoch, part->leader_epoch);
         repl__partition *partition = repl__partition_of(held, part->index);

@@ -1,4 +1,5 @@
 #include "managed.h"
+#include "node/mirror/mirror.h"
 #include "protocol/describe_cluster.h"
 #include "protocol/log_dirs.h"
 
@@ -27,6 +28,21 @@ TEST(a_mirror_copies_only_its_topics_and_their_new_partitions)
     rig_converge(r);
     ck_assert_uint_eq(site_stats(mirror).partitions, 3);
     site_expect_message(mirror, "waiting for topic absent");
+    rig_free(r);
+}
+
+TEST_LOOP(a_partition_number_outside_the_sources_list_creates_nothing, 3)
+{
+    static const int32_t numbers[] = {-1, 2, 500000};
+    rig *r = rig_new();
+    site *mirror = mirror_of(site_leading(r, 1));
+    repl__metadata_partition parts[] = {{.leader_id = 1}, {.index = numbers[_i], .leader_id = 1}};
+    repl__metadata_topic topic = {.name = repl__span_of("t"), .partitions = {parts, 2}};
+    const repl__metadata_response answer = {.topics = {&topic, 1}};
+    FAILS(repl__mirror_copy_topics(repl__mirror_of(mirror->node->mode), &answer, ERR),
+          REPL_EPROTOCOL, "the source lists 2 partitions of topic t");
+    rig_converge(r);
+    ck_assert_uint_eq(site_stats(mirror).partitions, 1);
     rig_free(r);
 }
 
