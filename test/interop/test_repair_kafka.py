@@ -31,6 +31,8 @@ def test_kafka_takes_a_mended_directory_and_hides_what_was_aborted(tmp_path: Pat
     Admin(cluster.bootstrap).create_topic("t")
     abort_and_then_commit(cluster.bootstrap)
     node.process.wait_until(lambda: len(dump(node.data / "t-0", "--batches")) == 4, "it commits")
+    # Only a snapshot of Kafka's own can stand in for the start of its metadata log.
+    node.process.wait_for_output("Successfully wrote snapshot")
     node.stop()
 
     identity = node.data / "meta.properties"
