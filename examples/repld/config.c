@@ -161,8 +161,7 @@ int config_read(repl_host *host, int argc, char **argv, const char **dir,
     const usage spec = {
         .name = "repld",
         .summary = "Serves a data directory to Kafka clients: alone, in a cluster, or as a "
-                   "follower, mirror "
-                   "or broker.",
+                   "follower, mirror or broker.",
         .notes = notes,
         .flags = flags,
         .most_operands = ANY_OPERANDS,

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void *repl__alloc(const repl_allocator *mem, size_t bytes)
@@ -108,4 +109,17 @@ void repl__sort(void *items, size_t count, size_t item_bytes,
         swap(base, base + count * item_bytes, item_bytes);
         sift_down(base, 0, count, item_bytes, compare);
     }
+}
+
+void *repl__search(const void *key, const void *items, size_t count, size_t item_bytes,
+                   int (*compare)(const void *, const void *))
+{
+    return count ? bsearch(key, items, count, item_bytes, compare) : NULL;
+}
+
+int repl__i32_order(const void *a, const void *b)
+{
+    int32_t left = *(const int32_t *)a;
+    int32_t right = *(const int32_t *)b;
+    return (left > right) - (left < right);
 }

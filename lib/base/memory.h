@@ -26,5 +26,9 @@ int repl__grow(const repl_allocator *mem, void *items_address, size_t *capacity,
 /* Sorts in place. qsort may call malloc behind the host's allocator. */
 void repl__sort(void *items, size_t count, size_t item_bytes,
                 int (*compare)(const void *, const void *));
+/* bsearch, but an empty array may be NULL. */
+void *repl__search(const void *key, const void *items, size_t count, size_t item_bytes,
+                   int (*compare)(const void *, const void *));
+int repl__i32_order(const void *a, const void *b);
 
 #endif

@@ -9,16 +9,9 @@ static bool is_moving(const repl__partition_record *partition)
     return partition->adding_replicas.count || partition->removing_replicas.count;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    int32_t left = *(const int32_t *)a;
-    int32_t right = *(const int32_t *)b;
-    return (left > right) - (left < right);
-}
-
 static repl__i32_array sorted(repl__i32_array ids)
 {
-    repl__sort(ids.items, ids.count, sizeof *ids.items, compare_ids);
+    repl__sort(ids.items, ids.count, sizeof *ids.items, repl__i32_order);
     return ids;
 }
 

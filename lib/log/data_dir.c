@@ -127,19 +127,7 @@ repl__offset_entry *repl__offset_table_find(const repl__offset_table *table, rep
                                             int32_t partition)
 {
     const repl__offset_entry wanted = {.topic = topic, .partition = partition};
-    size_t low = 0;
-    size_t high = table->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        int order = compare_entries(&table->entries[middle], &wanted);
-        if (order == 0)
-            return &table->entries[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return repl__search(&wanted, table->entries, table->count, sizeof wanted, compare_entries);
 }
 
 int repl__offset_table_set(repl__offset_table *table, const repl__env *env,

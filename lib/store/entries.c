@@ -76,7 +76,7 @@ repl__store_entry *repl__store_entry_new(repl_store *store, const char *dir_name
 int repl__store_entry_make_log(repl__store_entry *entry, repl__log_options options, repl_error *err)
 {
     repl_store *store = entry->store;
-    options.owned = true;
+    options.owned = options.has_parent = true;
     options.budget = entry->future ? NULL : &store->budget;
     options.journal = entry->future ? NULL : &store->journal;
     options.recovery_point = entry->offsets[REPL__RECOVERY_POINTS];

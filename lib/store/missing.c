@@ -2,21 +2,16 @@
 
 #define MOST_METADATA_BYTES 4096
 
+static int compare_name_to_entry(const void *name, const void *entry)
+{
+    return strcmp(name, ((const repl__dir_entry *)entry)->name);
+}
+
 static bool has_name(const repl__listing *listing, const char *name)
 {
-    size_t low = 0;
-    size_t high = listing->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        int order = strcmp(listing->entries[middle].name, name);
-        if (order == 0)
-            return listing->entries[middle].kind != REPL_FILE_REGULAR;
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    const repl__dir_entry *found = repl__search(name, listing->entries, listing->count,
+                                                sizeof *found, compare_name_to_entry);
+    return found && found->kind != REPL_FILE_REGULAR;
 }
 
 static bool has_renamed(const repl__listing *listing, const repl__offset_entry *wanted)

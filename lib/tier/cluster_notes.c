@@ -160,17 +160,9 @@ repl__arena repl__notes_arena(const repl_allocator *mem)
 
 repl__noted_topic *repl__noted_topic_find(const repl__cluster_note *note, const repl_uuid *id)
 {
-    for (size_t low = 0, high = note->topics.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = memcmp(note->topics.items[middle].id.bytes, id->bytes, sizeof id->bytes);
-        if (!order)
-            return &note->topics.items[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    const repl__noted_topic key = {.id = *id};
+    return repl__search(&key, note->topics.items, note->topics.count, sizeof key,
+                        repl__noted_topic_order);
 }
 
 static int text_order(repl__span a, repl__span b)

@@ -92,17 +92,7 @@ static int by_id(const void *a, const void *b)
 
 static plan_topic *topic_with_id(const plan *p, const repl_uuid *id)
 {
-    for (size_t low = 0, high = p->topic_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = by_id(&p->topics[middle].id, id);
-        if (!order)
-            return &p->topics[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return repl__search(id, p->topics, p->topic_count, sizeof *p->topics, by_id);
 }
 
 static bool list_topics(plan *p)
@@ -204,15 +194,8 @@ static void assign_ranges(plan *p)
 
 static bool subscribes(const plan_topic *topic, uint32_t member)
 {
-    size_t low = 0;
-    for (size_t high = topic->subscriber_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (topic->subscribers[middle] < member)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < topic->subscriber_count && topic->subscribers[low] == member;
+    return repl__search(&member, topic->subscribers, topic->subscriber_count, sizeof member,
+                        repl__i32_order);
 }
 
 static void keep_targets(plan *p)

@@ -34,17 +34,7 @@ void repl__names_sort(repl__span_array *names)
 
 bool repl__sorted_names_have(repl__span_array names, repl__span name)
 {
-    for (size_t low = 0, high = names.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = repl__names_order(names.items[middle], name);
-        if (!order)
-            return true;
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    return repl__search(&name, names.items, names.count, sizeof name, by_name);
 }
 
 bool repl__name_lists_equal(repl__span_array a, repl__span_array b)

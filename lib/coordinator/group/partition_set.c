@@ -36,17 +36,7 @@ void repl__set_sort(repl__partition_set *set)
 
 const repl__set_item *repl__set_find(repl__partition_set set, const repl__set_item *item)
 {
-    for (size_t low = 0, high = set.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = by_partition(&set.items[middle], item);
-        if (!order)
-            return &set.items[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return repl__search(item, set.items, set.count, sizeof *item, by_partition);
 }
 
 size_t repl__set_shared(repl__partition_set a, repl__partition_set b)

@@ -100,15 +100,8 @@ static int compare_ids(const void *a, const void *b)
 
 static bool names_producer(const repl__list_transactions_request *asked, int64_t id)
 {
-    size_t low = 0;
-    for (size_t high = asked->producer_ids.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (asked->producer_ids.items[middle] < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < asked->producer_ids.count && asked->producer_ids.items[low] == id;
+    return repl__search(&id, asked->producer_ids.items, asked->producer_ids.count, sizeof id,
+                        compare_ids);
 }
 
 static bool passes(filter *self, const repl__txn *txn)

@@ -7,46 +7,25 @@ typedef struct topic_partition {
     int32_t index;
 } topic_partition;
 
-static int compare_indexes(int32_t a, int32_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_partitions(const void *left, const void *right)
 {
     const topic_partition *a = left;
     const topic_partition *b = right;
     int order = repl__span_order(a->topic, b->topic);
-    return order ? order : compare_indexes(a->index, b->index);
+    return order ? order : repl__i32_order(&a->index, &b->index);
 }
 
-static bool has_index(const repl__i32_array *sorted, int32_t index)
+static int compare_name_to_topic(const void *name, const void *topic)
 {
-    for (size_t low = 0, high = sorted->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (sorted->items[middle] == index)
-            return true;
-        if (sorted->items[middle] < index)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    return repl__span_order(*(const repl__span *)name, ((const repl__txn_topic *)topic)->name);
 }
 
 bool repl__txn_has_partition(const repl__txn_topics *sorted, repl__span topic, int32_t index)
 {
-    for (size_t low = 0, high = sorted->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = repl__span_order(sorted->items[middle].name, topic);
-        if (!order)
-            return has_index(&sorted->items[middle].partitions, index);
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    const repl__txn_topic *found =
+        repl__search(&topic, sorted->items, sorted->count, sizeof *found, compare_name_to_topic);
+    return found && repl__search(&index, found->partitions.items, found->partitions.count,
+                                 sizeof index, repl__i32_order);
 }
 
 static size_t count_partitions(const repl__txn_topics *topics)

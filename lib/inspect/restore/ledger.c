@@ -33,17 +33,8 @@ static const repl__ledger_entry *entry_of(const repl_restore *work, const repl__
 {
     const repl__ledger_entry key = {.topic_id = part->name.topic_id,
                                     .partition = part->name.partition};
-    for (size_t low = 0, high = work->ledger.entries.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = repl__ledger_entry_order(&work->ledger.entries.items[middle], &key);
-        if (!order)
-            return &work->ledger.entries.items[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return repl__search(&key, work->ledger.entries.items, work->ledger.entries.count, sizeof key,
+                        repl__ledger_entry_order);
 }
 
 static int report_loss(repl_restore *work, repl__restored_part *part,

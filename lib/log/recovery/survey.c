@@ -49,10 +49,9 @@ static int list_finished(repl__load *load, repl__listing *listing, repl_error *e
 {
     const repl__dir *dir = &load->dir;
     int rc = repl__fs_list(dir->env, dir->path, listing, err);
-    /* Only a store's logs have a journal, and the store has made their parent. */
     if (rc == REPL_ENOTFOUND && load->options.create)
-        return load->options.journal ? repl__fs_make_dir(dir->env, dir->path, err)
-                                     : repl__fs_make_dirs(dir->env, dir->path, err);
+        return load->options.has_parent ? repl__fs_make_dir(dir->env, dir->path, err)
+                                        : repl__fs_make_dirs(dir->env, dir->path, err);
     if ((rc == REPL_ENOTFOUND || (!rc && !listing->count)) && load->options.recovery_point >= 0)
         return repl__fail(err, REPL_ECORRUPT,
                           "%s: the folder is %s, and nothing says that the partition was deleted; "
