@@ -109,7 +109,7 @@ static int check_change(const repl__alterable_config *change, bool may_be_java, 
     repl__setting_id id;
     bool is_ours = find_setting(name, &id);
     bool is_dynamic = is_ours && repl__broker_setting_is_dynamic(id);
-    bool is_for_java = is_about_security(name) || (def && is_ours);
+    bool is_for_java = def ? is_ours : is_about_security(name);
     if (!is_dynamic && (is_for_java ? !may_be_java : is_ours))
         return repl__reject(err, KAFKA_INVALID_REQUEST,
                             "Cannot update these configs dynamically: %.*s", shown, name.data);

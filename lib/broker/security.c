@@ -10,6 +10,7 @@
 #include "server/authenticator.h"
 
 #define STANDARD_AUTHORIZER "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+#define KERBEROS_PREFIX "sasl.kerberos."
 #define WAY_OUT "repl.ignore.acls=true to serve every client even so"
 #define SCRAM_MECHANISMS (1U << REPL__SASL_SCRAM_SHA_256 | 1U << REPL__SASL_SCRAM_SHA_512)
 
@@ -157,9 +158,12 @@ static bool bans_an_address(const repl__config_record *stored)
     return false;
 }
 
-/* Kafka takes TLS, SASL and listeners only from what is stored for one broker. */
+/* Kafka takes TLS, SASL and listeners only from what is stored for one broker. Kerberos's settings
+ * concern a mechanism that no client can use here. */
 static bool keeps_clients_out(const repl__config_record *stored)
 {
+    if (!strncmp(stored->name.data, KERBEROS_PREFIX, strlen(KERBEROS_PREFIX)))
+        return false;
     return bans_an_address(stored) ||
            (stored->resource_name.length && (repl__is_security_setting(stored->name.data) ||
                                              repl__span_is(stored->name, "listeners")));

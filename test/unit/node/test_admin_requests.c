@@ -170,6 +170,18 @@ TEST(altered_settings_take_effect_and_survive_a_power_cut)
     rig_free(r);
 }
 
+#define RELOGIN "sasl.kerberos.min.time.before.relogin"
+
+/* librdkafka's suite takes it as its example of a broker's setting. */
+TEST(a_number_that_only_kerberos_reads_is_stored_for_java_brokers)
+{
+    rig *r = rig_new();
+    guest *g = guest_new(managed_site(r));
+    ck_assert_int_eq(guest_alter(g, BROKER, "1", RELOGIN, "58000"), 0);
+    ck_assert(repl__span_is(guest_describe(g, BROKER, "1", RELOGIN).entries.items->value, "58000"));
+    rig_free(r);
+}
+
 TEST(a_broker_refuses_what_it_would_not_act_on_and_hides_what_may_be_secret)
 {
     rig *r = rig_new();
@@ -181,6 +193,8 @@ TEST(a_broker_refuses_what_it_would_not_act_on_and_hides_what_may_be_secret)
                                              {"log.retention.ms", "soon"},
                                              {"max.connections", "5"},
                                              {"repl.peers", "::1"},
+                                             {"sasl.enabled.mechanisms", "PLAIN"},
+                                             {RELOGIN, "soon"},
                                              {"log.cleaner.backoff.ms", "-1"},
                                              {"follower.fetch.last.tiered.offset.enable", "maybe"}};
     for (size_t i = 0; i < 2 * REPL__COUNT(refused); i++)

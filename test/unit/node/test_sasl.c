@@ -296,6 +296,8 @@ static const struct {
     {"1", "max.connections.per.ip", "0", true},
     {"", "max.connections.per.ip.overrides", "10.0.0.0:10", false},
     {"2", "listeners", "SSL://:9093", false},
+    {"1", "sasl.enabled.mechanisms", "GSSAPI", true},
+    {"1", "sasl.kerberos.min.time.before.relogin", "58000", false},
 };
 
 TEST_LOOP(a_stored_setting_that_keeps_clients_out_stops_the_start, REPL__COUNT(stored_cases))
