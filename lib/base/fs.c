@@ -283,6 +283,11 @@ int repl__fs_make_dirs(const repl__env *env, const char *path, repl_error *err)
     return rc ? rc : make_dir(env, path, err);
 }
 
+int repl__fs_make_unsynced_dir(const repl__env *env, const char *path, repl_error *err)
+{
+    return checked(env->fs.make_dir(env->fs.user, path), "create the directory", path, err);
+}
+
 int repl__fs_sync_dir(const repl__env *env, const char *path, repl_error *err)
 {
     return checked(env->fs.sync_dir(env->fs.user, path), "sync the directory", path, err);

@@ -23,7 +23,8 @@ enum {
     REPL__DIRTY_TOPIC_ID = 8,
     REPL__DIRTY_TIERED = 16,
     REPL__DIRTY_ABORT_COUNTS = 32,
-    REPL__DIRTY_SEGMENT_LIST = 64
+    REPL__DIRTY_SEGMENT_LIST = 64,
+    REPL__DIRTY_NAME = 128 /* That of the directory itself. */
 };
 
 /* In rising order of what they do. */

@@ -89,7 +89,7 @@ static int write_small_files(const sync_job *sync, repl_error *err)
         rc = repl__abort_counts_put(dir, &sync->abort_counts, err);
     if (!rc && sync->snapshot.length)
         rc = write_snapshot(sync, err);
-    if (!rc && sync->first_record)
+    if (!rc && (sync->first_record || sync->dirty & REPL__DIRTY_NAME))
         rc = repl__dir_sync_parent(dir, err);
     bool dir_changed = sync->old_token || sync->new_token || sync->epochs.length ||
                        sync->snapshot.length ||

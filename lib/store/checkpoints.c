@@ -94,6 +94,9 @@ static int run_write(repl_job *job)
     int rc = checkpoints->duty == REPL__WATERMARKS_SYNC
                  ? repl__watermark_file_sync(&dir, &job->error)
                  : 0;
+    /* A folder with a recovery point must exist, and a new one's name may not be durable yet. */
+    if (!rc && checkpoints->texts[REPL__RECOVERY_POINTS].length)
+        rc = repl__dir_sync(&dir, &job->error);
     if (!rc)
         rc = write_files(checkpoints, job);
     if (!rc && checkpoints->duty == REPL__WATERMARKS_REMOVE)

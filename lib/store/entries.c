@@ -218,6 +218,8 @@ static int create(repl_store *store, const repl__partition_name *name, const rep
         choose_topic_id(store, name->topic, &entry->new_topic_id);
     repl__log_options options = REPL__LOG_OPTIONS_INIT;
     options.create = true;
+    /* A node makes a lost empty partition again, so a large topic need not sync each name. */
+    options.defers_name = store->lent;
     options.topic_id = entry->new_topic_id;
     rc = repl__store_entry_make_log(entry, options, err);
     if (rc) {

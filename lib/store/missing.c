@@ -9,8 +9,8 @@ static int compare_name_to_entry(const void *name, const void *entry)
 
 static bool has_name(const repl__listing *listing, const char *name)
 {
-    const repl__dir_entry *found = repl__search(name, listing->entries, listing->count,
-                                                sizeof *found, compare_name_to_entry);
+    const repl__dir_entry *found =
+        repl__search(name, listing->entries, listing->count, sizeof *found, compare_name_to_entry);
     return found && found->kind != REPL_FILE_REGULAR;
 }
 

@@ -45,13 +45,21 @@ static bool note_files(repl__load *load, const repl__listing *listing)
     return staged;
 }
 
+static int make_directory(const repl__load *load, repl_error *err)
+{
+    const repl__dir *dir = &load->dir;
+    if (load->options.defers_name)
+        return repl__fs_make_unsynced_dir(dir->env, dir->path, err);
+    return load->options.has_parent ? repl__fs_make_dir(dir->env, dir->path, err)
+                                    : repl__fs_make_dirs(dir->env, dir->path, err);
+}
+
 static int list_finished(repl__load *load, repl__listing *listing, repl_error *err)
 {
     const repl__dir *dir = &load->dir;
     int rc = repl__fs_list(dir->env, dir->path, listing, err);
     if (rc == REPL_ENOTFOUND && load->options.create)
-        return load->options.has_parent ? repl__fs_make_dir(dir->env, dir->path, err)
-                                        : repl__fs_make_dirs(dir->env, dir->path, err);
+        return make_directory(load, err);
     if ((rc == REPL_ENOTFOUND || (!rc && !listing->count)) && load->options.recovery_point >= 0)
         return repl__fail(err, REPL_ECORRUPT,
                           "%s: the folder is %s, and nothing says that the partition was deleted; "
