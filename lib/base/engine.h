@@ -38,7 +38,7 @@ struct repl_engine {
     uint32_t depth, callback_depth;
     uint64_t turn_work;
     repl__job_queue job_queues[REPL__JOB_CLASSES];
-    size_t jobs_out;
+    size_t jobs_waiting, jobs_out;
     repl__timer hang_timer;
     repl__link tasks, yielded, events;
     repl__timer *timers;

@@ -36,6 +36,7 @@ void repl__job_submit_as(repl_engine *engine, repl_job *job, repl__job_class job
     job->messages = repl__buffer_on(&engine->env.mem);
     job->code = repl__fail(&job->error, REPL_ECANCELED, "the host canceled the job");
     repl__list_append(&engine->job_queues[job_class].waiting, &job->link);
+    engine->jobs_waiting++;
 }
 
 void repl__job_submit(repl_engine *engine, repl_job *job, int (*run)(repl_job *),
@@ -58,11 +59,13 @@ void repl__job_put_first(repl_engine *engine, repl_job *job)
     repl__list_append(engine->job_queues[job->job_class].waiting.next, &job->link);
 }
 
-bool repl__job_withdraw(repl_job *job)
+bool repl__job_withdraw(repl_engine *engine, repl_job *job)
 {
-    if (!job->taken)
-        repl__unlink(&job->link);
-    return !job->taken;
+    if (job->taken)
+        return false;
+    engine->jobs_waiting -= repl__linked(&job->link);
+    repl__unlink(&job->link);
+    return true;
 }
 
 void repl__job_say(repl_job *job, int level, const char *format, ...)
@@ -108,6 +111,7 @@ static repl_job *take_job(repl_engine *engine)
     repl__list_append(&queue->out, &job->link);
     queue->out_count++;
     queue->passes = 0;
+    engine->jobs_waiting--;
     engine->jobs_out++;
     job->taken = true;
     return job;
@@ -115,7 +119,7 @@ static repl_job *take_job(repl_engine *engine)
 
 repl_job *repl_engine_take_job(repl_engine *engine)
 {
-    repl_job *job = engine && engine->host_jobs ? take_job(engine) : NULL;
+    repl_job *job = engine && engine->host_jobs && engine->jobs_waiting ? take_job(engine) : NULL;
     if (!job)
         return NULL;
     job->taken_ms = repl__now_ms(engine);
@@ -192,15 +196,6 @@ int repl_engine_finish_job(repl_engine *engine, repl_job *job, repl_error *err)
     else
         rc = repl__fail(err, REPL_EMISUSE, "the job was not taken from this engine");
     return repl__leave(engine, rc);
-}
-
-bool repl__jobs_are_waiting(const repl_engine *engine)
-{
-    for (size_t i = 0; i < REPL__JOB_CLASSES; i++) {
-        if (!repl__list_empty(&engine->job_queues[i].waiting))
-            return true;
-    }
-    return false;
 }
 
 bool repl__jobs_run_one(repl_engine *engine)

@@ -74,7 +74,7 @@ static bool run_one(repl_engine *engine)
         task->run(task);
         return true;
     }
-    return !engine->host_jobs && repl__jobs_run_one(engine);
+    return !engine->host_jobs && engine->jobs_waiting && repl__jobs_run_one(engine);
 }
 
 bool repl__settle(repl_engine *engine)

@@ -52,7 +52,7 @@ void repl__job_hasten(repl_engine *engine, repl_job *job);
 /* Moves a job that was just submitted to the front of its class. */
 void repl__job_put_first(repl_engine *engine, repl_job *job);
 /* Takes back an unfinished job, whose finish is then never called. False if the host has it. */
-bool repl__job_withdraw(repl_job *job);
+bool repl__job_withdraw(repl_engine *engine, repl_job *job);
 /* From run: saves a message for the host until the job is handed back. */
 void repl__job_say(repl_job *job, int level, const char *format, ...) REPL__PRINTF(3, 4);
 
@@ -106,7 +106,6 @@ typedef struct repl__job_queue {
 } repl__job_queue;
 
 void repl__jobs_init(repl_engine *engine);
-bool repl__jobs_are_waiting(const repl_engine *engine);
 /* Runs and finishes the next job. False if there is none. */
 bool repl__jobs_run_one(repl_engine *engine);
 /* Runs yielded tasks, oldest first, until the turn is spent. */

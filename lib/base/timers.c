@@ -99,7 +99,7 @@ int64_t repl_engine_timeout_ms(const repl_engine *engine)
     if (!engine)
         return -1;
     if (!repl__list_empty(&engine->tasks) || !repl__list_empty(&engine->yielded) ||
-        (!engine->host_jobs && repl__jobs_are_waiting(engine)))
+        (!engine->host_jobs && engine->jobs_waiting))
         return 0;
     if (!engine->timers || engine->timers->due_ms == INT64_MAX)
         return -1;

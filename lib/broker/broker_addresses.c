@@ -157,7 +157,7 @@ void repl__broker_addresses_release(repl__broker_addresses *self)
     name_lookup *lookup = self->lookup;
     if (lookup) {
         lookup->owner = NULL;
-        if (repl__job_withdraw(&lookup->job))
+        if (repl__job_withdraw(self->security->engine, &lookup->job))
             finish_lookup(&lookup->job, REPL_ECANCELED);
     }
     repl__buffer_release(&self->given);

@@ -62,7 +62,7 @@ void repl__offload_end(repl__offload *offload)
     if (!work)
         return;
     work->owner = NULL;
-    if (work->finished || repl__job_withdraw(&work->job))
+    if (work->finished || repl__job_withdraw(work->engine, &work->job))
         free_job(work);
 }
 
