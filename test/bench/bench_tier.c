@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #ifdef REPL_HOST_S3
 #include <curl/curl.h>
@@ -177,6 +176,19 @@ static double download(void *context)
 }
 #endif
 
+/* getrusage would also count the process that started this one. */
+static void print_peak_memory(void)
+{
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    BENCH_CHECK(status != NULL);
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmHWM:", strlen("VmHWM:")))
+            fprintf(stderr, "%s: peak memory %ld MiB\n", WORK,
+                    strtol(line + strlen("VmHWM:"), NULL, 10) / 1024);
+    BENCH_CHECK(!fclose(status));
+}
+
 int main(void)
 {
     static scenario run;
@@ -194,8 +206,6 @@ int main(void)
 #endif
     fill_tier(&run);
     bench_compare(url ? WORK ", S3" : WORK ", directory", "MB/s", sides, 2);
-    struct rusage usage;
-    BENCH_CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    fprintf(stderr, "%s: peak memory %ld MiB\n", WORK, usage.ru_maxrss / 1024);
+    print_peak_memory();
     return 0;
 }
