@@ -28,7 +28,7 @@ def crashed(tmp_path: Path) -> Path:
     return tmp_path / "data"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def server(request: pytest.FixtureRequest, full: bool) -> tuple[str, Path]:
     """The address and directory of broker 1. Kafka takes longer to start than these tests run."""
     if full:
