@@ -141,27 +141,34 @@ static void restore_acls(const repl__inventory *inventory, const repl__noted_acl
     }
 }
 
-/* Sets *is_ahead if the log has reached an epoch that the image has not. */
-static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *topic_id,
-                           const repl_store_partition *stored, bool *is_ahead)
+/* For a partition that is known to have reached that epoch. */
+static int32_t epoch_to_lead_in(const repl__inventory *inventory, int32_t reached)
 {
     const repl_node *node = inventory->node;
-    int64_t epoch = 0;
-    if (!repl_log_status(stored->log, NULL))
-        epoch = REPL__MAX(epoch, repl__epochs_newest(repl__log_epochs(stored->log)));
-    repl_meta_partition state = {.size = sizeof state};
-    if (!repl_meta_image_partition(inventory->known, topic_id, stored->partition, &state)) {
-        /* A mirror's records bear its source's epochs. */
-        *is_ahead |= epoch > state.leader_epoch && node->node_file.kind != REPL__NODE_FILE_MIRROR;
-        epoch = REPL__MAX(epoch, state.leader_epoch);
-    }
-    epoch = REPL__MAX(epoch, node->node_file.leader_epoch);
+    int64_t epoch = REPL__MAX(reached, node->node_file.leader_epoch);
     int64_t by_clock = repl__clock_epoch(node->engine);
     if (inventory->follows_another) {
         epoch += by_clock ? EPOCHS_SKIPPED_WITH_CLOCK : EPOCHS_SKIPPED;
         by_clock += by_clock ? CLOCK_LEAD_SECONDS : 0;
     }
     return (int32_t)REPL__MIN(REPL__MAX(epoch, by_clock), MOST_EPOCH);
+}
+
+/* Sets *is_ahead if the log has reached an epoch that the image has not. */
+static int32_t least_epoch(const repl__inventory *inventory, const repl_uuid *topic_id,
+                           const repl_store_partition *stored, bool *is_ahead)
+{
+    int32_t epoch = 0;
+    if (!repl_log_status(stored->log, NULL))
+        epoch = REPL__MAX(epoch, repl__epochs_newest(repl__log_epochs(stored->log)));
+    repl_meta_partition state = {.size = sizeof state};
+    if (!repl_meta_image_partition(inventory->known, topic_id, stored->partition, &state)) {
+        /* A mirror's records bear its source's epochs. */
+        *is_ahead |=
+            epoch > state.leader_epoch && inventory->node->node_file.kind != REPL__NODE_FILE_MIRROR;
+        epoch = REPL__MAX(epoch, state.leader_epoch);
+    }
+    return epoch_to_lead_in(inventory, epoch);
 }
 
 /* The clock keeps apart two successors of one leader. Past the last era, the controller refuses. */
@@ -243,6 +250,38 @@ static bool take_topic(const repl__inventory *inventory, size_t first, size_t en
     return has_lost;
 }
 
+/* Adds a topic of the image, with none of its partitions yet. NULL if memory runs out. */
+static repl__imported_topic *add_known_topic(const repl_meta_topic *known, repl__arena *arena,
+                                             repl__import *import)
+{
+    repl__imported_topic *topic = &import->topics.items[import->topics.count++];
+    *topic = (repl__imported_topic){
+        .name = keep(arena, known->name), .id = known->id, .partition_count = known->partition_end};
+    if (!REPL__ARRAY_ALLOC(arena, topic->leader_epochs, (size_t)known->partition_end))
+        return NULL;
+    for (int32_t index = 0; index < known->partition_end; index++)
+        topic->leader_epochs.items[index] = REPL__NOT_IMPORTED;
+    return topic;
+}
+
+/* A crash can leave a new partition without its folder. It is made again, and another leader may
+ * have used its epochs as much as any other's. */
+static void take_unmade(const repl__inventory *inventory, const repl_meta_topic *known,
+                        repl__arena *arena, repl__import *import)
+{
+    repl__imported_topic *topic = NULL;
+    for (int32_t index = 0; index < known->partition_end; index++) {
+        repl_log *log = NULL;
+        repl_meta_partition state = {.size = sizeof state};
+        if (!repl_store_get(inventory->node->broker.store, known->name, index, &log, NULL) ||
+            repl_meta_image_partition(inventory->known, &known->id, index, &state))
+            continue;
+        if (!topic && !(topic = add_known_topic(known, arena, import)))
+            return;
+        topic->leader_epochs.items[index] = epoch_to_lead_in(inventory, state.leader_epoch);
+    }
+}
+
 /* The index after the last log of the topic that has the one at `first`, or 0 if there is none. */
 static size_t end_of_topic(const repl__inventory *inventory, size_t first)
 {
@@ -259,7 +298,7 @@ static size_t end_of_topic(const repl__inventory *inventory, size_t first)
 int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, repl__import *import,
                          repl_error *err)
 {
-    size_t count = 0;
+    size_t count = repl_meta_image_count(inventory->known, REPL_META_TOPIC);
     for (size_t at = 0; (at = end_of_topic(inventory, at));)
         count++;
     bool has_lost = false;
@@ -277,6 +316,10 @@ int repl__inventory_take(const repl__inventory *inventory, repl__arena *arena, r
     for (size_t first = 0, end; import->topics.items && (end = end_of_topic(inventory, first));
          first = end)
         has_lost |= take_topic(inventory, first, end, &restored, arena, import);
+    repl_meta_topic known = {.size = sizeof known};
+    for (size_t i = 0;
+         import->topics.items && !repl_meta_image_topic_at(inventory->known, i, &known); i++)
+        take_unmade(inventory, &known, arena, import);
     import->next_producer_id =
         REPL__MAX(repl__store_producer_id_floor(inventory->node->broker.store),
                   repl_meta_image_next_producer_id(inventory->known));
@@ -317,16 +360,10 @@ int repl__inventory_raise_epochs(const repl_node *node, const repl_meta_image *i
         if (epoch == REPL__NOT_IMPORTED ||
             repl_meta_image_topic_by_id(image, &stored.topic_id, &known))
             continue;
-        if (!topic || !repl__uuid_equal(&topic->id, &known.id)) {
-            topic = &import->topics.items[import->topics.count++];
-            *topic = (repl__imported_topic){.name = keep(arena, known.name),
-                                            .id = known.id,
-                                            .partition_count = known.partition_end};
-            if (!REPL__ARRAY_ALLOC(arena, topic->leader_epochs, (size_t)known.partition_end))
-                break;
-            for (int32_t index = 0; index < known.partition_end; index++)
-                topic->leader_epochs.items[index] = REPL__NOT_IMPORTED;
-        }
+        if (!topic || !repl__uuid_equal(&topic->id, &known.id))
+            topic = add_known_topic(&known, arena, import);
+        if (!topic)
+            break;
         topic->leader_epochs.items[stored.partition] = epoch;
     }
     return arena->failed ? repl__fail_memory(err) : 0;

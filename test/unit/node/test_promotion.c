@@ -84,6 +84,27 @@ TEST_LOOP(a_follower_that_went_first_is_refused, 2)
     rig_free(r);
 }
 
+/* The power goes at each of the follower's first file calls after it hears of the topic. */
+TEST_LOOP(a_partition_whose_folder_a_power_cut_took_skips_its_epochs_too, 30)
+{
+    start_pair();
+    OK(repl_node_add_topic(leader->node, "others", 16, ERR));
+    rig_converge(r);
+    OK(repl_node_add_topic(leader->node, "new", 1, ERR));
+    memfs_stop_at(follower->w->disk, (uint64_t)_i + 1);
+    net_run(r->n);
+    site_cut_power(follower);
+    site_stop(leader);
+    follower->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    net_run(r->n);
+    bool is_known = memfs_exists(follower->w->disk, DIR "/new-0");
+    ck_assert(is_known || _i < 20);
+    if (is_known)
+        ck_assert_int_ge(site_partition(follower, "new").leader_epoch, 1000);
+    rig_free(r);
+}
+
 TEST(a_follower_that_stops_in_order_holds_up_no_write)
 {
     start_pair();
