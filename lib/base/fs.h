@@ -63,7 +63,7 @@ int repl__fs_remove_tree(const repl__env *env, const char *path, repl_error *err
 int repl__fs_make_dirs(const repl__env *env, const char *path, repl_error *err);
 /* The same where the parent is known to be there for good, which saves listing it. */
 int repl__fs_make_dir(const repl__env *env, const char *path, repl_error *err);
-/* Fails if the directory exists. */
+/* A power cut can take it until its parent is synced. Fails if it exists. */
 int repl__fs_make_unsynced_dir(const repl__env *env, const char *path, repl_error *err);
 int repl__fs_sync_dir(const repl__env *env, const char *path, repl_error *err);
 int repl__fs_sync_path(const repl__env *env, const char *path, repl_error *err);

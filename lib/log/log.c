@@ -436,7 +436,6 @@ int repl__log_new(repl_engine *engine, const char *path, const repl__log_options
                       .dir = {&engine->env, repl__path_keep(&engine->env, path)},
                       .producers = repl__producers_on(mem, engine->hash_seed),
                       .active.indexer = repl__indexer_on(mem, 0, 0),
-                      .sync.dirty = options->defers_name ? REPL__DIRTY_NAME : 0,
                       .sync.timer.fire = repl__log_sync_due,
                       .read.cursors = repl__buffer_on(mem),
                       .retention.timer.fire = repl__log_upkeep_due,

@@ -99,7 +99,8 @@ void repl__disk_budget_init(repl__disk_budget *budget);
 typedef struct repl__log_options {
     bool create;        /* Make the directory if it is missing. */
     bool has_parent;    /* The directory above it is there, and durable. */
-    bool defers_name;   /* A new directory's name is made durable by the log's first sync. */
+    bool defers_name;   /* A new directory's name is left to the log's or the owner's next sync. */
+    bool is_retry;      /* Of a first load that found the disk full. */
     bool clean;         /* The directory had a clean marker. */
     bool check_indexes; /* Check each segment's indexes now, not on first use. */
     bool stepwise;      /* Each job of the first load waits for repl__log_load_step. */

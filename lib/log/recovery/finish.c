@@ -154,12 +154,12 @@ static void settle_start(repl__load *load)
         repl__epochs_cut_end(&load->epochs, end + 1);
 }
 
-/* A kill while a store creates a partition leaves a folder in which nothing is durable. The store
- * is about to list it in its checkpoints, and from then on an empty folder is a loss. */
+/* A kill or a full disk while a store creates a partition leaves a folder in which nothing is
+ * durable. The store is about to list it in its checkpoints, and then an empty folder is a loss. */
 static bool was_left_half_made(const repl__load *load)
 {
-    return load->options.stepwise && load->options.recovery_point < 0 && !load->resume.sequence &&
-           !load->end.next_offset;
+    return (load->options.stepwise || load->options.is_retry) && load->options.recovery_point < 0 &&
+           !load->resume.sequence && !load->end.next_offset;
 }
 
 int repl__load_finish(repl__load *load, const repl__fd *fd, repl_error *err)

@@ -180,6 +180,8 @@ static void adopt(repl_log *log, repl__load *load)
         load->options.clean || (load->resume.sequence && !(load->resume.flags & REPL__RESUME_OPEN));
     log->sync.dirty |=
         load->dir_changed || !was_closed || log->read.cursors.length ? REPL__DIRTY_DIR : 0;
+    /* A reset would write the first record, which vouches for the directory's name. */
+    log->sync.dirty |= !load->resume.sequence && !offsets->end ? REPL__DIRTY_NAME : 0;
     log->sync.may_roll &= (load->resume.flags & REPL__RESUME_OPEN) != 0;
     log->retention.wanted |= log->retention.waits;
     if (log->phase == REPL__PHASE_LOADING)
@@ -214,6 +216,7 @@ static void retry_later(repl_log *log, const repl__load *load)
         *log->retry =
             (repl__load_retry){.timer.fire = retry_due, .log = log, .options = load->options};
         log->retry->options.stepwise = false;
+        log->retry->options.is_retry = true;
     }
     repl__timer_start(log->engine, &log->retry->timer, RETRY_MS);
     repl__budget_reclaim(log);

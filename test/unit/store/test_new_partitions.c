@@ -94,6 +94,38 @@ TEST_LOOP(a_folder_that_a_kill_left_is_durable_before_its_records_are, LIVES)
     }
 }
 
+TEST_LOOP(a_creation_that_failed_and_was_repeated_outlasts_a_power_cut, SWEEP_FAILURES)
+{
+    for (sweep run = {.kind = _i}; sweep_next(&run);) {
+        world *w = world_new(1, 0);
+        repl_store *store = open_with_others(w);
+        sweep_arm(&run, w);
+        live(w, store, IS_LISTED);
+        sweep_mend(&run);
+        world_advance(w, 3000);
+        world_kill(w, 0);
+        memfs_power_cut(w->disk, MEMFS_LOSE_ALL);
+        expect_whole(w, &run, 0);
+        world_free(w);
+    }
+}
+
+TEST(a_folder_that_a_kill_left_is_made_durable_as_a_lone_log_too)
+{
+    world *w = world_new(1, 0);
+    repl_store *store = open_with_others(w);
+    repl_log *log = NULL;
+    OK(AS_NODE(w, repl_store_add(store, "t", 0, NULL, &log, ERR)));
+    world_kill(w, 0);
+    OK(repl_log_open(w->engine, DATA "/t-0", 0, &log, ERR));
+    OK(repl_log_reset(log, NEW_START, ERR));
+    append_records(w, log, 1);
+    OK(repl_log_sync(log, ERR));
+    ck_assert_int_eq(memfs_durable_length(w->disk, segment_file(NEW_START, ".log")), BATCH_BYTES);
+    OK(repl_log_close(log, ERR));
+    world_free(w);
+}
+
 TEST(a_new_partition_takes_two_syncs)
 {
     world *w = world_new(1, 0);
