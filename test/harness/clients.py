@@ -80,6 +80,27 @@ def produce(
     return [message.offset() or 0 for _, message in reports]
 
 
+def commit_offsets(consumer: Consumer, *offsets: TopicPartition) -> None:
+    """Outside a group's session, librdkafka soon gives up on a coordinator that is starting."""
+    passing = (
+        KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+        KafkaError.COORDINATOR_NOT_AVAILABLE,
+        KafkaError.NOT_COORDINATOR,
+        KafkaError._WAIT_COORD,
+    )
+
+    def is_committed() -> bool:
+        try:
+            consumer.commit(offsets=list(offsets), asynchronous=False)
+        except KafkaException as error:
+            if error.args[0].code() not in passing:
+                raise
+            return False
+        return True
+
+    wait_until(is_committed, "the offsets are committed")
+
+
 def consume(
     bootstrap: str,
     topic: str,

@@ -22,7 +22,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no _
     ResourceType,
 )
 
-from harness.clients import Admin, consume, produce
+from harness.clients import Admin, commit_offsets, consume, produce
 from harness.kafka import QUICK, KafkaCluster, write_properties
 from harness.process import PATIENCE_SECONDS, Process, free_port, run, wait_until
 from harness.repld import Repld
@@ -73,7 +73,7 @@ def member(bootstrap: str) -> Consumer:
 
 def commit(bootstrap: str, offsets: list[TopicPartition]) -> None:
     consumer = member(bootstrap)
-    consumer.commit(offsets=offsets, asynchronous=False)
+    commit_offsets(consumer, *offsets)
     consumer.close()
 
 

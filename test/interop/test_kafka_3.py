@@ -8,7 +8,7 @@ import time
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
-from harness.clients import Admin, consume, produce
+from harness.clients import Admin, commit_offsets, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS
 from harness.repld import RepldBroker
@@ -86,7 +86,7 @@ def test_either_coordinates_and_kafka_takes_over_from_repld(mixed: Mixed) -> Non
     groups = [Consumer({"bootstrap.servers": kafka.address, "group.id": name}) for name in NAMES]
     for name, group in zip(NAMES, groups, strict=True):
         transact(kafka.address, name)
-        group.commit(offsets=[TopicPartition("txns", 0, 1)], asynchronous=False)
+        commit_offsets(group, TopicPartition("txns", 0, 1))
         group.close()
     counts = repld.metrics()
     assert (counts["transactional_ids"], counts["group_offsets"]) == (1, 1)

@@ -21,6 +21,7 @@ from kafka import KafkaProducer
 
 from harness import access_matrix as matrix
 from harness.access_matrix import Json, acl, each, step
+from harness.clients import commit_offsets
 from harness.kafka import KafkaCluster, write_properties
 from harness.process import PATIENCE_SECONDS, free_port, run, wait_until
 from harness.repld import Repld, RepldBroker, lone_node, stored_batches
@@ -107,7 +108,7 @@ def prepare(port: int) -> None:
     for topic in ("t", "other"):
         write(login(port), topic, [b"first"])
     consumer = Consumer({**login(port), "group.id": "g"})
-    consumer.commit(offsets=[TopicPartition("t", 0, 1)], asynchronous=False)
+    commit_offsets(consumer, TopicPartition("t", 0, 1))
     consumer.close()
     Producer({**login(port), "transactional.id": "x"}).init_transactions(PATIENCE_SECONDS)
 

@@ -204,7 +204,7 @@ def test_repld_rebuilds_from_a_java_leader_s_tier_and_joins_the_isr(tmp_path: Pa
     broker = RepldBroker(cluster, 2)
     broker.settings["repl.tier.read.only"] = "true"
     broker.launch("--tier", f"file:{remote}").process.wait_until(
-        lambda: 2 in admin.client.list_topics(timeout=5).brokers, "it is unfenced"
+        lambda: 2 in admin.client.list_topics().brokers, "it is unfenced"
     )
     topic = {
         "remote.storage.enable": "true",

@@ -11,7 +11,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, ElectionType, Producer, TopicPartition
 from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]  # It has no __all__.
 
-from harness.clients import Admin, consume, produce
+from harness.clients import Admin, commit_offsets, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, Process, run, wait_until
 from harness.protocol import Client, request
@@ -223,7 +223,7 @@ def test_one_directory_goes_from_kafka_to_repld_and_back_with_a_transaction_open
         Admin(address).create_topic(topic, config={"max.message.bytes": 1000 + len(topics)})
         topics.append(topic)
         consumer = group_member(address, "g")
-        consumer.commit(offsets=[TopicPartition(topic, 0, 5)], asynchronous=False)
+        commit_offsets(consumer, TopicPartition(topic, 0, 5))
         consumer.close()
         other = group_member(address, "in-transaction")
         producer.begin_transaction()
