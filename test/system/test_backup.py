@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import struct
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -50,6 +51,18 @@ def create_topic(source: Repld, name: str, partitions: int, **settings: str) -> 
         )
         assert client.receive().endswith(struct.pack(">hh", 0, -1))
     source.wait_for("role", 1, name, partitions - 1)
+
+
+def delete_topic(source: Repld, name: str) -> None:
+    with Client(source.port) as client:
+        client.send(request(DELETE_TOPICS, 1, struct.pack(">i", 1) + string(name) + b"\0\1\0\0"))
+        assert client.receive().endswith(b"\0\0")
+
+
+def now_ms() -> int:
+    """Later than any time that was taken before."""
+    before = time.time_ns() // 1_000_000
+    return wait_until(lambda: (now := time.time_ns() // 1_000_000) > before and now, "it is later")
 
 
 def write(source: Repld, topic: str, records: bytes) -> None:
@@ -286,9 +299,7 @@ def test_generations_patterns_and_a_surviving_disk(backup: Backup) -> None:
     backup.wait_until_described(1)
     old_id = json_lines(replctl("tier", "verify", "--json", backup.url).stdout)[0]["topic_id"]
     old = backup.source.batches("log-a")
-    with Client(backup.source.port) as client:
-        client.send(request(DELETE_TOPICS, 1, struct.pack(">i", 1) + string("log-a") + b"\0\1\0\0"))
-        client.receive()
+    delete_topic(backup.source, "log-a")
     create_topic(backup.source, "log-a", 2)
     write(backup.source, "log-a", batch([b"new", b"newer"]))
     mirror.wait_for("uploaded_offset", 2, "log-a")
@@ -306,6 +317,62 @@ def test_generations_patterns_and_a_surviving_disk(backup: Backup) -> None:
     mirror.kill()
     backup.restore("--mirror-dir", mirror.data)
     assert stored_batches(backup.restored / "log-a-0") == backup.source.batches("log-a")
+
+
+@pytest.mark.parametrize("bears_old_times", [False, True])
+def test_a_topic_made_again_in_the_mirrors_absence(backup: Backup, bears_old_times: bool) -> None:
+    create_topic(backup.source, "t", 3)
+    write(backup.source, "t", timed_batch([(NOW - 9000, b"k", b"old")]))
+    commit(backup.source, "t", 1)
+    mirror = backup.start()
+    backup.wait_until_described(1)
+    mirror.wait_for("uploaded_offset", 1, "t")
+    mirror.stop()
+    old, before = backup.source.batches("t"), now_ms()
+    delete_topic(backup.source, "t")
+    create_topic(backup.source, "t", 1)
+    write(backup.source, "t", timed_batch([(NOW if bears_old_times else now_ms(), b"k", b"new")]))
+    after = now_ms()
+    backup.start()
+    backup.wait_until_described(2)
+    wait_until(lambda: mirror.batches("t") == backup.source.batches("t"), "it is copied")
+    mirror.stop()
+    backup.restore("--until", before)
+    assert stored_batches(backup.restored / "t-0") == old
+    backup.restore("--until", after)
+    expected = old if bears_old_times else backup.source.batches("t")
+    assert stored_batches(backup.restored / "t-0") == expected
+
+
+@pytest.mark.parametrize("cause", ["has another topic id", "is past that time already"])
+def test_a_refused_restore_changes_nothing(backup: Backup, cause: str) -> None:
+    create_topic(backup.source, "t", 3)
+    write(backup.source, "t", timed_batch([(NOW, b"k", b"old")]))
+    commit(backup.source, "t", 1)
+    mirror = backup.start()
+    backup.wait_until_described(1)
+    mirror.wait_for("uploaded_offset", 1, "t")
+    mirror.stop()
+    before = now_ms()
+    if "id" in cause:
+        delete_topic(backup.source, "t")
+        create_topic(backup.source, "t", 1)
+    for _ in range(2):
+        write(backup.source, "t", timed_batch([(now_ms(), b"k", b"new")]))
+    commit(backup.source, "t", 2)
+    backup.start()
+    backup.wait_until_described(2 if "id" in cause else 1)
+    wait_until(lambda: mirror.batches("t") == backup.source.batches("t"), "it is copied")
+    mirror.stop()
+    backup.restore()
+
+    def contents() -> dict[Path, bytes]:
+        return {path: path.read_bytes() for path in backup.restored.rglob("*") if path.is_file()}
+
+    restored = contents()
+    words = ["tier", "restore", backup.url, backup.restored, "--until", before]
+    assert cause in replctl(*words, status=3).stderr
+    assert contents() == restored
 
 
 @pytest.mark.parametrize("has_tier", [True, False])
@@ -345,30 +412,51 @@ def marker(producer: tuple[int, int], when: int, kind: int = COMMIT) -> bytes:
     return timed_batch([record], TRANSACTIONAL | CONTROL, producer)
 
 
+def back_up_transactions(home: Path, logs: list[list[bytes]]) -> Callable[[int], list[list[int]]]:
+    """Returns a function that restores to a time, and gives each partition's markers."""
+    for partition, batches in enumerate(logs):
+        log = home / "source" / f"t-{partition}"
+        log.mkdir(parents=True)
+        stamped = (struct.pack(">q", offset) + data[8:] for offset, data in enumerate(batches))
+        (log / f"{0:020}.log").write_bytes(b"".join(stamped))
+    backup = Backup(home)
+    backup.start()
+    for partition, batches in enumerate(logs):
+        backup.mirror.wait_for("uploaded_offset", len(batches), "t", partition)
+
+    def outcomes(until: int) -> list[list[int]]:
+        backup.restore("--until", until)
+        kept = [stored_batches(backup.restored / f"t-{index}") for index in range(len(logs))]
+        return [[data[69] for data in log if data[22] & CONTROL] for log in kept]
+
+    return outcomes
+
+
+@pytest.mark.parametrize("age", [0, 5000], ids=["the clock's times", "its input's times"])
+def test_commits_before_an_open_transaction_stay(tmp_path: Path, age: int) -> None:
+    """Each transaction's record is made just before the marker of the one before."""
+    start = NOW - 20_000
+    committed_log = []
+    for at in range(start, start + 300, 100):
+        committed_log += [transaction((7, 0), at - age), marker((7, 0), at + 102)]
+    outcomes = back_up_transactions(
+        tmp_path, [committed_log, [transaction((7, 0), start + 300 - age)]]
+    )
+    assert outcomes(NOW) == [[COMMIT] * 3, [ABORT]]
+    assert outcomes(start + 350) == [[COMMIT, COMMIT, ABORT if age else COMMIT], [ABORT]]
+
+
 @pytest.mark.parametrize("bump", [0, 1], ids=["version 1", "version 2"])
 def test_a_transaction_between_its_markers_shows_nowhere(tmp_path: Path, bump: int) -> None:
     """Two transactions write to both partitions. The restore point splits the second's markers."""
     start = NOW - 10_000
-    for partition in range(2):
-        batches = []
+    logs: list[list[bytes]] = [[], []]
+    for partition, batches in enumerate(logs):
         for number in range(2):
             at = start + 20 * number + 2 * partition
             batches += [transaction((7, number * bump), at)]
             batches += [marker((7, (number + 1) * bump), at + 10)]
-        log = tmp_path / "source" / f"t-{partition}"
-        log.mkdir(parents=True)
-        stamped = (struct.pack(">q", offset) + data[8:] for offset, data in enumerate(batches))
-        (log / f"{0:020}.log").write_bytes(b"".join(stamped))
-    backup = Backup(tmp_path)
-    backup.start()
-    for partition in range(2):
-        backup.mirror.wait_for("uploaded_offset", 4, "t", partition)
-
-    def outcomes(until: int) -> list[list[int]]:
-        backup.restore("--until", until)
-        logs = [stored_batches(backup.restored / f"t-{partition}") for partition in range(2)]
-        return [[data[69] for data in log if data[22] & CONTROL] for log in logs]
-
+    outcomes = back_up_transactions(tmp_path, logs)
     assert outcomes(start + 29) == [[COMMIT, ABORT]] * 2
     assert outcomes(start + 31) == [[COMMIT, ABORT]] * 2
     assert outcomes(start + 32) == [[COMMIT, COMMIT]] * 2

@@ -5,8 +5,8 @@
 #include "log/names.h"
 #include "store/node_file.h"
 
-static int get_piece(repl_restore *work, const repl__tail_piece *piece, repl__buffer *content,
-                     repl_error *err)
+int repl__restore_get_piece(repl_restore *work, const repl__tail_piece *piece,
+                            repl__buffer *content, repl_error *err)
 {
     int rc = repl__enter(work->engine, err);
     if (rc)
@@ -50,7 +50,7 @@ int repl__restore_fetch_note(repl_restore *work, repl__piece_kind kind, int64_t 
         const repl__tail_piece *piece = rc ? NULL : note_at(work, kind, until_ms);
         if (!piece)
             return rc;
-        rc = get_piece(work, piece, content, err);
+        rc = repl__restore_get_piece(work, piece, content, err);
         if (rc != REPL_ECORRUPT && rc != REPL_ENOTFOUND)
             return rc;
         repl__buffer_clear(content);

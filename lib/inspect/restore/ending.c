@@ -104,6 +104,46 @@ static int check_endings(repl_restore *work, repl_error *err)
     return 0;
 }
 
+static int64_t true_end_of(const repl_restore *work, const repl_tier_partition *name)
+{
+    for (size_t i = 0; i < work->ends.count; i++)
+        if (work->ends.items[i].partition == name->partition &&
+            repl__span_is(work->ends.items[i].topic, name->topic))
+            return work->ends.items[i].true_end;
+    return INT64_MAX;
+}
+
+static int check_log(const repl_restore *work, const repl_tier_partition *name, repl_error *err)
+{
+    repl_log *log = NULL;
+    if (repl_store_get(work->store, name->topic, name->partition, &log, NULL) ||
+        repl_log_status(log, NULL))
+        return 0;
+    const repl_uuid *id = repl__log_topic_id(log);
+    if (!repl__uuid_is_zero(id) && !repl__uuid_is_zero(&name->topic_id) &&
+        !repl__uuid_equal(id, &name->topic_id))
+        return repl__fail(err, REPL_EEXIST,
+                          "%s has another topic id than the backup's; restore into a new directory",
+                          repl__log_path(log));
+    int64_t offset = 0;
+    int rc = work->until_ms < INT64_MAX ? repl_log_find_time(log, work->until_ms + 1,
+                                                             REPL_READ_APPENDED, &offset, NULL, err)
+                                        : REPL_EEND;
+    if (!rc && offset < true_end_of(work, name))
+        return repl__fail_at(err, REPL_EEXIST, repl__log_path(log), -1, offset,
+                             "it is past that time already; restore into a new directory");
+    return rc == REPL_EEND ? 0 : rc;
+}
+
+/* Before anything is written, since the offsets and other partitions would not fit what stays. */
+static int check_logs(const repl_restore *work, repl_error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < work->part_count; i++)
+        rc = check_log(work, &work->parts[i].name, err);
+    return rc;
+}
+
 static int undo_endings(repl_restore *work, repl_error *err)
 {
     int rc = work->ends.count ? repl__restore_save_ends(work, err) : 0;
@@ -132,14 +172,7 @@ static int open_log(repl_restore *work, repl__restored_part *part, repl_error *e
     part->next = offsets->end;
     part->has_start = offsets->start < offsets->end;
     part->info.start_offset = offsets->start;
-    int64_t offset = 0;
-    rc = work->until_ms < INT64_MAX ? repl_log_find_time(part->log, work->until_ms + 1,
-                                                         REPL_READ_APPENDED, &offset, NULL, err)
-                                    : REPL_EEND;
-    if (!rc)
-        return repl__fail_at(err, REPL_EEXIST, repl__log_path(part->log), -1, offset,
-                             "it is past that time already; restore into a new directory");
-    return rc == REPL_EEND ? 0 : rc;
+    return 0;
 }
 
 /* The endings would make a mirror diverge from its source. */
@@ -178,6 +211,7 @@ int repl__restore_open_directory(repl_restore *work, repl_error *err)
     if (!rc)
         rc = repl_store_open(work->engine, dir.path, &options, &work->store, err);
     if (!rc && !(rc = load_ends(work, err)) && !(rc = check_endings(work, err)) &&
+        !(rc = check_logs(work, err)) &&
         !(rc = repl__dir_put(&dir, REPL__RESTORING_FILE, &mark, err)) &&
         !(rc = repl__dir_sync(&dir, err)))
         rc = undo_endings(work, err);

@@ -7,6 +7,7 @@ enum {
     LIST_TAILS,
     SCAN,
     READ_CLUSTER,
+    DATE_GENERATIONS,
     CHOOSE,
     OPEN_DIRECTORY,
     READ_SEGMENTS,
@@ -54,7 +55,8 @@ static int end_pass(repl_restore *restore, repl_error *err)
             continue;
         /* What is newer in the tier by now has not been judged. */
         part->limit = part->next;
-        part->next = repl__load_i64(part->reversals.data);
+        for (size_t at = 0; at < part->reversals.length; at += sizeof(int64_t))
+            part->next = REPL__MIN(part->next, repl__load_i64(part->reversals.data + at));
         part->is_cut = false;
         if (!(rc = repl__restore_mark_end(restore, part->name.topic, part->name.partition,
                                           part->next, err)) &&
@@ -66,18 +68,19 @@ static int end_pass(repl_restore *restore, repl_error *err)
 
 int repl_restore_run(repl_restore *restore, repl_error *err)
 {
-    static int (*const steps[])(repl_restore *,
-                                repl_error *) = {[LIST_TAILS] = repl__restore_list_tails,
-                                                 [SCAN] = scan,
-                                                 [READ_CLUSTER] = repl__restore_read_cluster,
-                                                 [CHOOSE] = repl__restore_choose,
-                                                 [OPEN_DIRECTORY] = repl__restore_open_directory,
-                                                 [READ_SEGMENTS] = repl__restore_segments,
-                                                 [READ_PIECES] = repl__restore_pieces,
-                                                 [END_PASS] = end_pass,
-                                                 [END_LOGS] = repl__restore_end_logs,
-                                                 [WRITE_OFFSETS] = repl__restore_offsets,
-                                                 [CLOSE_DIRECTORY] = repl__restore_close_directory};
+    static int (*const steps[])(repl_restore *, repl_error *) = {
+        [LIST_TAILS] = repl__restore_list_tails,
+        [SCAN] = scan,
+        [READ_CLUSTER] = repl__restore_read_cluster,
+        [DATE_GENERATIONS] = repl__restore_date_generations,
+        [CHOOSE] = repl__restore_choose,
+        [OPEN_DIRECTORY] = repl__restore_open_directory,
+        [READ_SEGMENTS] = repl__restore_segments,
+        [READ_PIECES] = repl__restore_pieces,
+        [END_PASS] = end_pass,
+        [END_LOGS] = repl__restore_end_logs,
+        [WRITE_OFFSETS] = repl__restore_offsets,
+        [CLOSE_DIRECTORY] = repl__restore_close_directory};
     if (!restore)
         return repl__fail(err, REPL_EINVAL, "the restore is NULL");
     while (!restore->failure.code && restore->step != DONE) {

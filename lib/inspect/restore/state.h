@@ -3,11 +3,13 @@
  *
  *   restore.c       the public calls, and the order of the steps
  *   choice.c        which partitions, and the description of their cluster
+ *   generations.c   when a topic was made again, if the mirror was not there to see it
  *   segments.c      reads the segments; and the mirror's disk
  *   pieces.c        reads the tail objects
  *   ledger.c        holds what was read against what the mirror says it uploaded
  *   sink.c          what becomes of batches, wherever they come from
  *   transactions.c  those that are undecided at the restore point
+ *   undecided.c     which those are, where only times can tell
  *   ending.c        all that is added to the records, and how a later run takes it back
  *   cluster.c       groups' offsets, settings and ACLs
  *   log.c           the segments of one partition, which is also a public call */
@@ -93,6 +95,9 @@ struct repl_restore {
     bool has_ledger, has_looked_again;
     bool is_formatted; /* The directory is a node's. */
 
+    size_t dated_topics;
+    int32_t dated_partitions; /* Of the next of those. */
+
     repl__restored_part *parts;
     size_t part_count, part_capacity;
     size_t next_part;
@@ -110,6 +115,8 @@ struct repl_restore {
 
 /* choice.c */
 int repl__restore_list_tails(repl_restore *work, repl_error *err);
+int repl__restore_get_piece(repl_restore *work, const repl__tail_piece *piece,
+                            repl__buffer *content, repl_error *err);
 /* Downloads the latest sound note from no later than that, or else the first, if there is one. */
 int repl__restore_fetch_note(repl_restore *work, repl__piece_kind kind, int64_t until_ms,
                              repl__buffer *content, repl_error *err);
@@ -118,6 +125,9 @@ int repl__restore_choose(repl_restore *work, repl_error *err);
 /* With the settings that it had at the restore point. False if the tier does not describe it. */
 bool repl__restore_topic(const repl_restore *work, const repl_uuid *id, repl__noted_topic *topic);
 bool repl__noted_compaction(const repl__noted_topic *topic);
+
+/* generations.c. It lowers first_seen_ms in the latest description. */
+int repl__restore_date_generations(repl_restore *work, repl_error *err);
 
 /* segments.c */
 int repl__restore_segments(repl_restore *work, repl_error *err);

@@ -3,44 +3,34 @@
  *
  * Nothing in a log names a transaction. Under transaction version 2 each has a producer epoch of
  * its own. Before that, only times tell which of a producer's commits is the one that is open
- * elsewhere, so those are reversed only near the restore point. */
+ * elsewhere (undecided.h), so those are reversed only near the restore point. */
 #include <inttypes.h>
 
-#include "inspect/restore/state.h"
+#include "inspect/restore/undecided.h"
 #include "log/abort_marker.h"
 
 #define READ_BYTES ((size_t)1 << 20)
-/* How far partitions' copies may be apart, and how far one transaction's markers. */
+/* How far partitions' copies may be apart. */
 #define LAG_MS 60000
-#define MARKER_SPREAD_MS 2000
-/* Kafka's longest transaction. A record older than its marker by more has another clock's time. */
+/* Kafka's longest transaction. */
 #define LONGEST_MS 900000
-
-/* One producer's transaction in one partition. Times that are not known are -1. */
-typedef struct transaction {
-    repl__restored_part *part;
-    int64_t producer_id;
-    int16_t epoch;             /* Of its records. */
-    int64_t first_ms, last_ms; /* Of its records, by the producer's clock. */
-    int64_t previous_ms;       /* Of the producer's marker before them. */
-    int64_t marker_ms, marker_offset;
-    bool has_own_epoch;
-} transaction;
+/* Later than any clock, and low enough that sums of times cannot overflow. */
+#define LATEST_MS ((int64_t)1 << 56)
 
 typedef struct transactions {
-    transaction *items;
+    repl__txn_part *items;
     size_t count, capacity;
 } transactions;
 
 typedef struct judgment {
     repl_restore *work;
-    transactions open, committed;
+    transactions open, ended;
     transactions running; /* In the partition that is being read, one for each producer. */
     int64_t cut_ms;
     repl__buffer batches;
 } judgment;
 
-static int add(const judgment *self, transactions *list, transaction item, repl_error *err)
+static int add(const judgment *self, transactions *list, repl__txn_part item, repl_error *err)
 {
     if (repl__grow(self->work->mem, &list->items, &list->capacity, list->count + 1, sizeof item))
         return repl__fail_memory(err);
@@ -48,7 +38,7 @@ static int add(const judgment *self, transactions *list, transaction item, repl_
     return 0;
 }
 
-static transaction *find(const transactions *list, int64_t producer_id)
+static repl__txn_part *find(const transactions *list, int64_t producer_id)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i].producer_id == producer_id)
@@ -56,9 +46,21 @@ static transaction *find(const transactions *list, int64_t producer_id)
     return NULL;
 }
 
-static transaction unknown(repl__restored_part *part, int64_t producer_id, int64_t previous_ms)
+static repl__txn_part unknown(repl__restored_part *part, int64_t producer_id, int64_t previous_ms)
 {
-    return (transaction){part, producer_id, -1, -1, -1, previous_ms, -1, -1, false};
+    return (repl__txn_part){.part = part,
+                            .producer_id = producer_id,
+                            .epoch = -1,
+                            .first_ms = -1,
+                            .last_ms = -1,
+                            .previous_ms = previous_ms,
+                            .next_ms = -1,
+                            .marker_ms = -1};
+}
+
+static int64_t bounded(int64_t time_ms)
+{
+    return REPL__MIN(REPL__MAX(time_ms, -1), LATEST_MS);
 }
 
 static int read_batches(judgment *self, repl_log *log, int64_t *offset, size_t bytes,
@@ -94,12 +96,12 @@ static int find_open(judgment *self, repl__restored_part *part, repl_error *err)
         return 0;
     for (const repl__producer *producer = repl__log_producers(part->log)->oldest_open;
          !rc && producer; producer = producer->newer_open) {
-        transaction open = unknown(part, producer->id, -1);
+        repl__txn_part open = unknown(part, producer->id, -1);
         offset = REPL__MAX(producer->txn_first_offset, repl__log_offsets_of(part->log)->start);
         if ((rc = read_batches(self, part->log, &offset, REPL__BATCH_HEADER_BYTES, err)))
             break;
         open.epoch = producer->epoch;
-        open.first_ms = repl__batch_base_timestamp(self->batches.data);
+        open.first_ms = open.last_ms = bounded(repl__batch_base_timestamp(self->batches.data));
         rc = add(self, &self->open, open, err);
     }
     return rc;
@@ -107,27 +109,39 @@ static int find_open(judgment *self, repl__restored_part *part, repl_error *err)
 
 static int see_batch(judgment *self, const uint8_t *batch, repl_error *err)
 {
-    transaction *running = repl__batch_is_transactional(batch)
-                               ? find(&self->running, repl__batch_producer_id(batch))
-                               : NULL;
+    repl__txn_part *running = repl__batch_is_transactional(batch)
+                                  ? find(&self->running, repl__batch_producer_id(batch))
+                                  : NULL;
     if (!running)
         return 0;
     if (!repl__batch_is_control(batch)) {
         if (running->epoch < 0)
-            running->first_ms = repl__batch_base_timestamp(batch);
+            running->first_ms = bounded(repl__batch_base_timestamp(batch));
         running->epoch = repl__batch_producer_epoch(batch);
-        running->last_ms = repl__batch_max_timestamp(batch);
+        running->last_ms = REPL__MAX(running->last_ms, bounded(repl__batch_max_timestamp(batch)));
         return 0;
     }
     int type = REPL__CONTROL_NONE;
     int rc = repl__marker_read(batch, &type, NULL, err);
-    running->marker_ms = repl__batch_max_timestamp(batch);
+    running->marker_ms = bounded(repl__batch_max_timestamp(batch));
     running->marker_offset = repl__batch_base_offset(batch);
     running->has_own_epoch = repl__batch_producer_epoch(batch) > running->epoch;
-    if (!rc && type == REPL__CONTROL_COMMIT && running->epoch >= 0)
-        rc = add(self, &self->committed, *running, err);
+    running->is_commit = type == REPL__CONTROL_COMMIT;
+    if (!rc && running->epoch >= 0)
+        rc = add(self, &self->ended, *running, err);
     *running = unknown(running->part, running->producer_id, running->marker_ms);
     return rc;
+}
+
+/* Call it when the transaction's partition has just been read. */
+static void complete_open(judgment *self, repl__txn_part *open)
+{
+    const repl__txn_part *seen = find(&self->running, open->producer_id);
+    open->previous_ms = seen->previous_ms;
+    open->last_ms = REPL__MAX(open->last_ms, seen->last_ms);
+    for (size_t i = self->ended.count; i-- > 0 && self->ended.items[i].part == open->part;)
+        if (self->ended.items[i].producer_id == open->producer_id)
+            self->ended.items[i].next_ms = open->first_ms;
 }
 
 static int read_part(judgment *self, repl__restored_part *part, repl_error *err)
@@ -136,7 +150,7 @@ static int read_part(judgment *self, repl__restored_part *part, repl_error *err)
     int rc = 0;
     self->running.count = 0;
     for (size_t i = 0; !rc && i < self->open.count; i++) {
-        const transaction *open = &self->open.items[i];
+        const repl__txn_part *open = &self->open.items[i];
         if (!repl__producers_find(repl__log_producers(part->log), open->producer_id))
             continue;
         from_ms = REPL__MIN(from_ms, open->first_ms);
@@ -154,73 +168,87 @@ static int read_part(judgment *self, repl__restored_part *part, repl_error *err)
             rc = see_batch(self, self->batches.data + at, err);
     for (size_t i = 0; i < self->open.count; i++)
         if (self->open.items[i].part == part)
-            self->open.items[i].previous_ms =
-                find(&self->running, self->open.items[i].producer_id)->previous_ms;
+            complete_open(self, &self->open.items[i]);
     return rc == REPL_EEND ? 0 : rc;
 }
 
-static int64_t distance(int64_t a, int64_t b)
+static int order(int64_t a, int64_t b)
 {
-    return a > b ? a - b : b - a;
+    return (a > b) - (a < b);
 }
 
-/* Whether its marker is the partner of the one before the open transaction. */
-static bool precedes(const transaction *commit, const transaction *open)
+static int compare_ended(const void *left, const void *right)
 {
-    if (open->previous_ms < 0)
-        return false;
-    int64_t apart_ms = distance(commit->marker_ms, open->previous_ms);
-    bool has_nearer =
-        commit->previous_ms >= 0 && distance(commit->previous_ms, open->previous_ms) < apart_ms;
-    return commit->marker_ms <= open->previous_ms ||
-           (!has_nearer && apart_ms <= MARKER_SPREAD_MS && commit->first_ms <= open->previous_ms);
+    const repl__txn_part *a = left;
+    const repl__txn_part *b = right;
+    if (a->producer_id != b->producer_id)
+        return order(a->producer_id, b->producer_id);
+    if (a->epoch != b->epoch)
+        return order(a->epoch, b->epoch);
+    return a->marker_ms != b->marker_ms ? order(a->marker_ms, b->marker_ms)
+                                        : order(a->marker_offset, b->marker_offset);
+}
+
+static int reverse(repl_restore *work, repl__txn_part *ended, const repl__txn_part *open,
+                   repl_error *err)
+{
+    if (!ended->is_commit || ended->is_undecided)
+        return 0;
+    ended->is_undecided = true;
+    repl__say(work->engine, REPL_LEVEL_WARNING,
+              "%s-%" PRId32 ": the commit at offset %" PRId64
+              " becomes an abort, since producer %" PRId64 " is undecided in %s-%" PRId32,
+              ended->part->name.topic, ended->part->name.partition, ended->marker_offset,
+              ended->producer_id, open->part->name.topic, open->part->name.partition);
+    repl__put_i64(&ended->part->reversals, ended->marker_offset);
+    work->info.aborted_transactions++;
+    /* It may have committed its input's offsets. */
+    work->offsets_until_ms =
+        REPL__MIN(work->offsets_until_ms, ended->marker_ms - REPL__MARKER_SPREAD_MS);
+    return ended->part->reversals.failed ? repl__fail_memory(err) : 0;
 }
 
 /* A later transaction of the producer may lack its records in that partition, so it goes too. */
-static bool is_undecided(const judgment *self, const transaction *commit, const transaction *open)
+static int judge(const judgment *self, const repl__txn_history *history, const repl__txn_part *open,
+                 repl_error *err)
 {
-    if (commit->producer_id != open->producer_id || commit->part == open->part ||
-        commit->epoch < open->epoch)
-        return false;
-    if (commit->epoch == open->epoch && commit->has_own_epoch)
-        return true;
-    if (commit->marker_ms < self->cut_ms - LAG_MS ||
-        distance(open->first_ms, commit->marker_ms) > LONGEST_MS)
-        return false;
-    if (commit->epoch > open->epoch)
-        return true;
-    if (commit->marker_ms < open->first_ms)
-        return false;
-    if (commit->last_ms > open->first_ms)
-        return commit->marker_ms > open->previous_ms;
-    return commit->marker_ms >= self->cut_ms - MARKER_SPREAD_MS && !precedes(commit, open);
+    const repl__txn_part *last = &history->items[history->count - 1];
+    if (last->producer_id != open->producer_id || last->epoch < open->epoch)
+        return 0;
+    bool is_same_epoch = last->epoch == open->epoch;
+    bool is_that_one = is_same_epoch && history->items[0].has_own_epoch;
+    size_t first = is_same_epoch && !is_that_one ? repl__first_undecided(history, open) : 0;
+    if (first == history->count)
+        return 0;
+    if (!is_that_one && history->items[first].marker_ms < self->cut_ms - LAG_MS) {
+        if (is_same_epoch)
+            repl__say(self->work->engine, REPL_LEVEL_WARNING,
+                      "%s-%" PRId32 ": producer %" PRId64 " has been undecided for over a minute, "
+                      "so what it has committed elsewhere since then may show in part",
+                      open->part->name.topic, open->part->name.partition, open->producer_id);
+        return 0;
+    }
+    int rc = 0;
+    for (size_t i = first; !rc && i < history->count; i++)
+        rc = reverse(self->work, &history->items[i], open, err);
+    return rc;
 }
 
 static int reverse_commits(judgment *self, repl_error *err)
 {
-    repl_restore *work = self->work;
-    for (size_t i = 0; i < self->committed.count; i++) {
-        const transaction *commit = &self->committed.items[i];
-        size_t k = 0;
-        while (k < self->open.count && !is_undecided(self, commit, &self->open.items[k]))
-            k++;
-        if (k == self->open.count)
-            continue;
-        const repl_tier_partition *elsewhere = &self->open.items[k].part->name;
-        repl__say(work->engine, REPL_LEVEL_WARNING,
-                  "%s-%" PRId32 ": the commit at offset %" PRId64
-                  " becomes an abort, since producer %" PRId64 " is undecided in %s-%" PRId32,
-                  commit->part->name.topic, commit->part->name.partition, commit->marker_offset,
-                  commit->producer_id, elsewhere->topic, elsewhere->partition);
-        repl__put_i64(&commit->part->reversals, commit->marker_offset);
-        if (commit->part->reversals.failed)
-            return repl__fail_memory(err);
-        work->info.aborted_transactions++;
-        /* It may have committed its input's offsets. */
-        work->offsets_until_ms =
-            REPL__MIN(work->offsets_until_ms, commit->marker_ms - MARKER_SPREAD_MS);
+    repl__txn_part *items = self->ended.items;
+    int64_t end_ms = bounded(REPL__MIN(self->work->until_ms, self->work->info.backup_ms));
+    repl__sort(items, self->ended.count, sizeof *items, compare_ended);
+    int rc = 0;
+    for (size_t first = 0, end = 0; !rc && first < self->ended.count; first = end) {
+        while (end < self->ended.count && items[end].producer_id == items[first].producer_id &&
+               items[end].epoch == items[first].epoch)
+            end++;
+        const repl__txn_history history = repl__txn_history_of(items + first, end - first, end_ms);
+        for (size_t i = 0; !rc && i < self->open.count; i++)
+            rc = judge(self, &history, &self->open.items[i], err);
     }
-    return 0;
+    return rc;
 }
 
 int repl__restore_judge_transactions(repl_restore *work, repl_error *err)
@@ -235,7 +263,7 @@ int repl__restore_judge_transactions(repl_restore *work, repl_error *err)
     if (!rc)
         rc = reverse_commits(&self, err);
     repl__free(work->mem, self.open.items);
-    repl__free(work->mem, self.committed.items);
+    repl__free(work->mem, self.ended.items);
     repl__free(work->mem, self.running.items);
     repl__buffer_release(&self.batches);
     return rc;

@@ -1,0 +1,1 @@
+../../../../../lib/inspect/restore/undecided.h
