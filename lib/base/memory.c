@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 void *repl__alloc(const repl_allocator *mem, size_t bytes)
@@ -114,7 +113,18 @@ void repl__sort(void *items, size_t count, size_t item_bytes,
 void *repl__search(const void *key, const void *items, size_t count, size_t item_bytes,
                    int (*compare)(const void *, const void *))
 {
-    return count ? bsearch(key, items, count, item_bytes, compare) : NULL;
+    for (size_t low = 0; low < count;) {
+        size_t middle = low + (count - low) / 2;
+        uint8_t *item = (uint8_t *)items + middle * item_bytes;
+        int order = compare(key, item);
+        if (!order)
+            return item;
+        if (order > 0)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return NULL;
 }
 
 int repl__i32_order(const void *a, const void *b)

@@ -18,7 +18,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only", f"-I{ROO
 # Pure computation, the codecs, and what compilers and sanitizers insert.
 HARMLESS = re.compile(
     r"repl_.*|mem(chr|cmp|cpy|move|set)|bcmp|str(n?len|n?cmp|r?chr|c?spn|pbrk|str|cpy)"
-    r"|bsearch|v?snprintf|getauxval|(in|de)flate.*|crc32.*|LZ4.*|ZSTD.*|snappy_.*"
+    r"|v?snprintf|getauxval|(in|de)flate.*|crc32.*|LZ4.*|ZSTD.*|snappy_.*"
     r"|_GLOBAL_OFFSET_TABLE_|__.*"
 )
 SOCKETS_AND_THREADS = re.compile(
