@@ -5,7 +5,9 @@
 #include "broker/api/handlers.h"
 #include "broker/partition.h"
 #include "broker/producer_ids.h"
+#include "broker/strays.h"
 #include "controller/balance.h"
+#include "meta/image.h"
 #include "meta/internal.h"
 #include "node/inventory.h"
 #include "node/leader_image.h"
@@ -110,6 +112,28 @@ static int state_changed(repl__member *member, repl__broker_state state, repl_er
     return repl__member_halt_at_end(member, state, err);
 }
 
+/* What was deleted or moved away while the node was down goes as if it had been up. A directory
+ * that does not reach into the node's last run was put back, perhaps for the sake of those logs. */
+static int delete_missed(repl__member *member, const repl_meta_image *image, repl_error *err)
+{
+    const cluster *self = cluster_of(&member->base);
+    repl_node *node = node_of(self);
+    if (node->broker.image)
+        return 0;
+    int64_t prior_end = repl__cluster_log_prior_end(node->controller.log);
+    repl_meta_image *before = repl__cluster_log_take_replay_base(node->controller.log);
+    bool is_latest = self->whole_epoch >= 0 && self->whole_epoch < prior_end;
+    bool has_gap = !before || before->provenance.offset >= prior_end;
+    int rc = is_latest && before ? repl__broker_delete_taken(&node->broker, before, image, err) : 0;
+    repl_meta_image_release(before);
+    if (!rc && (!is_latest || has_gap) && repl__broker_has_strays(&node->broker, image))
+        repl__say(node->engine, REPL_LEVEL_WARNING,
+                  "%s, so folders stay as strays even if they were deleted or moved away meanwhile",
+                  is_latest ? "a snapshot has replaced metadata that this node missed"
+                            : "this directory may not be as the node's last run left it");
+    return rc;
+}
+
 static int image_applied(repl__member *member, repl_error *err)
 {
     (void)err;
@@ -127,6 +151,8 @@ static int image_applied(repl__member *member, repl_error *err)
                   (long long)in_force);
     self->has_checked_min_isr = true;
     tell_if_emptied(self);
+    /* The next start takes the end of the copy for what this run has applied. */
+    repl__cluster_log_sync(node->controller.log);
     return 0;
 }
 
@@ -326,7 +352,8 @@ static int name_cluster(cluster *self, const char *wanted, const repl_identity *
 static int create(repl__mode *base, const char *dir, const repl_node_options *options,
                   const repl_identity *identity, repl_error *err)
 {
-    static const repl__member_hooks hooks = {.image_applied = image_applied,
+    static const repl__member_hooks hooks = {.check_image = delete_missed,
+                                             .image_applied = image_applied,
                                              .state_changed = state_changed,
                                              .log_changed = log_changed,
                                              .registering = registering};

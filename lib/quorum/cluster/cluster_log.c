@@ -2,6 +2,7 @@
  * answers; otherwise the reader fills it from the store, or the writer as the node commits. */
 #include "quorum/cluster/cluster_log.h"
 
+#include "log/log.h"
 #include "meta/image.h"
 #include "quorum/cluster/cleaner.h"
 #include "quorum/cluster/reader.h"
@@ -40,6 +41,7 @@ typedef struct cluster_log {
     repl__cluster_writer writer;
     repl__cluster_cleaner cleaner;
     repl__buffer unwritten;
+    repl_meta_image *replay_base; /* What the first read was replayed onto, until it is taken. */
     int64_t prior_end, opened_ms;
     int64_t read_ms;  /* When the latest read began; -1 between reads. */
     int64_t quiet_ms; /* Since when the store is known to have had no new entry; -1 if it is not. */
@@ -320,6 +322,8 @@ static int look_for_controller(cluster_log *self, repl_error *err)
     int rc = self->is_read ? 0 : read_store(self, err);
     if (rc)
         return rc == REPL_EAGAIN ? rc : wait_out(self, rc, err);
+    if (!self->has_read && !self->replay_base)
+        self->replay_base = repl_meta_image_retain(repl_meta_loader_image(self->base.loader));
     self->is_read = true;
     rc = publish(self, err);
     return rc ? rc : weigh_takeover(self, err);
@@ -539,6 +543,8 @@ static void close_log(repl__led_log *base, repl__task *closed)
     }
     self->closing = true;
     self->closed = closed;
+    repl_meta_image_release(self->replay_base);
+    self->replay_base = NULL;
     repl__cluster_reader_reset(&self->reader);
     repl__timer_stop(self->engine, &self->pause);
     repl__task_cancel(&self->observer_changed);
@@ -607,4 +613,24 @@ int64_t repl__cluster_log_prior_end(const repl__led_log *log)
 {
     const cluster_log *self = REPL__OWNER(log, cluster_log, base);
     return self->has_read ? self->prior_end : -1;
+}
+
+repl_meta_image *repl__cluster_log_take_replay_base(repl__led_log *log)
+{
+    cluster_log *self = REPL__OWNER(log, cluster_log, base);
+    repl_meta_image *image = self->replay_base;
+    const repl_log *files = repl__metadata_log_files(self->copy);
+    self->replay_base = NULL;
+    if (image && files && repl__log_offsets_of(files)->start <= image->provenance.offset + 1)
+        return image;
+    repl_meta_image_release(image);
+    return NULL;
+}
+
+void repl__cluster_log_sync(repl__led_log *log)
+{
+    repl_log *files = repl__metadata_log_files(REPL__OWNER(log, cluster_log, base)->copy);
+    /* A failure takes the copy offline, which its next use reports. */
+    if (files)
+        (void)repl_log_sync(files, NULL);
 }

@@ -34,5 +34,11 @@ int repl__cluster_log_open(repl_engine *engine, repl_meta_loader *loader,
 repl_observer *repl__cluster_log_observer(const repl__led_log *log);
 /* Where the node's copy ended before it read the store. -1 until the loader has what it read. */
 int64_t repl__cluster_log_prior_end(const repl__led_log *log);
+/* The image from which this start has replayed every record: that of the node's copy, or of the
+ * store's snapshot if the copy ended below it. NULL if another snapshot has come since, and after
+ * the first call. The caller releases it. */
+repl_meta_image *repl__cluster_log_take_replay_base(repl__led_log *log);
+/* Starts a sync of the node's copy, which nothing waits for. */
+void repl__cluster_log_sync(repl__led_log *log);
 
 #endif

@@ -354,7 +354,7 @@ TEST_LOOP(a_broker_that_takes_a_standalone_directory_over_reads_only_the_cluster
         expect_whole("t", 1);
         ck_assert_int_eq(setting_of("t", REPL__MAX_MESSAGE_BYTES), 5000);
     } else {
-        site_expect_message(s, "t-0 is not assigned to this broker");
+        site_expect_message(s, "t-0 is of a topic that the cluster does not have");
     }
     kraft_finish(&k);
 }
