@@ -103,6 +103,10 @@ static void lose_leader(repl_observer *observer)
 void repl__observer_redirect(repl_observer *observer, repl__leader_and_epoch leader,
                              const repl__address *address, const repl_error *cause)
 {
+    /* A cluster's nodes say where their controller is. One that was taken over leads a log of its
+     * own, with the same cluster id and perhaps on the same port, but gives no address. */
+    if (observer->is_directed && !address)
+        leader = (repl__leader_and_epoch){-1, -1};
     bool is_news = leader.epoch > observer->state.leader_epoch;
     /* The first answer only tells it the epoch. */
     if (observer->is_once && (observer->answering || !is_news)) {
