@@ -9,6 +9,7 @@
 #include "controller/balance.h"
 #include "meta/image.h"
 #include "meta/internal.h"
+#include "node/founder.h"
 #include "node/inventory.h"
 #include "node/leader_image.h"
 #include "node/lone.h"
@@ -23,10 +24,11 @@ typedef struct cluster {
     repl__member member;
     repl_tier *store;
     repl__cluster_entrance entrance;
+    repl__founder_check founder_check;
     repl__task enter, topics_added;
     repl__timer retry;
     int64_t started_ms;
-    bool is_founder;
+    bool is_founder, has_entered;
     uint8_t flags;             /* For repl.node. */
     repl_meta_image *no_image; /* Those two are for a directory that has no metadata log. */
     repl__arena arena;
@@ -167,6 +169,7 @@ static int mark_disk(cluster *self, repl_error *err)
                             .stage = REPL__STAGE_IN_CLUSTER,
                             .leader_epoch = old->leader_epoch,
                             .flags = self->flags,
+                            .kafka_offset = old->kafka_offset,
                             .mark = (int64_t)(repl__random(node->engine) | 1)};
     repl_meta_broker known = {.size = sizeof known};
     self->whole_epoch = -1;
@@ -304,12 +307,24 @@ static int open_controller(repl__mode *base, repl_error *err)
     return repl__meta_loader_add(self->member.loader, &publisher, err);
 }
 
+static int check_store(cluster *self, repl_error *err)
+{
+    const repl_node *node = node_of(self);
+    int rc = self->has_entered ? 0 : repl__cluster_enter(&self->entrance, err);
+    self->has_entered = !rc;
+    if (rc || node->node_file.stage != REPL__STAGE_OWN_LOG)
+        return rc;
+    char folder[REPL__PATH_BYTES];
+    rc = repl__own_log_folder(folder, repl__store_path(node->broker.store), self->flags, err);
+    return rc ? rc : repl__check_founder(&self->founder_check, node, folder, err);
+}
+
 static void enter(repl__task *task)
 {
     cluster *self = REPL__OWNER(task, cluster, enter);
     repl_node *node = node_of(self);
     repl_error err = REPL__ERROR_INIT;
-    int rc = repl__cluster_enter(&self->entrance, &err);
+    int rc = check_store(self, &err);
     if (rc == REPL_EAGAIN || node->halted)
         return;
     if (rc == REPL_ETIMEDOUT && repl__now_ms(node->engine) - self->started_ms <
@@ -368,6 +383,9 @@ static int create(repl__mode *base, const char *dir, const repl_node_options *op
     self->store = options->cluster;
     self->entrance.call =
         repl__call_on(repl__tier_scheduler(self->store), REPL__LANE_WRITE, &self->enter);
+    self->founder_check = (repl__founder_check){.store = self->store,
+                                                .cluster_id = self->entrance.found.cluster_id,
+                                                .waiter = &self->enter};
     self->enter.run = enter;
     self->topics_added.run = become_ready;
     self->retry.fire = enter_again;
@@ -410,6 +428,7 @@ static void release(repl__mode *base)
     cluster *self = cluster_of(base);
     repl__wanted_topics_release(&self->wanted);
     repl__call_reset(&self->entrance.call);
+    repl__founder_check_release(&self->founder_check);
     repl__timer_stop(base->node->engine, &self->retry);
     repl__member_leave(base);
     repl__task_cancel(&self->enter);

@@ -333,13 +333,16 @@ static int read_kafkas_log(repl__lone *self, const char *dir, int64_t *end_offse
     return rc == REPL_ENOMEM ? rc : 0;
 }
 
-/* A private log is out of date once a cluster has run on the directory. */
+/* A private log is out of date once a cluster has run on the directory, unless that was a cluster
+ * on a store, which kept its copy in that very log. */
 static int take_over_settings(repl__lone *self, const char *dir, bool *is_stale, repl_error *err)
 {
     const repl__node_file *before = &node_of(self)->node_file;
     int64_t end_offset = 0;
     int rc = read_kafkas_log(self, dir, &end_offset, err);
-    *is_stale |= before->kind == REPL__NODE_FILE_CLUSTER || end_offset > before->kafka_offset;
+    bool has_other_log =
+        before->kind == REPL__NODE_FILE_CLUSTER && before->stage != REPL__STAGE_IN_CLUSTER;
+    *is_stale |= has_other_log || end_offset > before->kafka_offset;
     self->node_file.kafka_offset = REPL__MAX(end_offset, before->kafka_offset);
     return rc;
 }
