@@ -47,7 +47,7 @@ const repl__setting_alias *repl__setting_aliases(void)
     return aliases;
 }
 
-static size_t edit_distance(const char *a, const char *b)
+size_t repl__edit_distance(const char *a, const char *b)
 {
     size_t b_length = strlen(b);
     size_t costs[NAME_MOST + 1];
@@ -72,7 +72,7 @@ static int fail_unknown(const char *name, size_t row_count, repl_error *err)
     size_t least = strlen(name) / 4 + 2;
     for (size_t i = 0; err && i < 2 * row_count; i++) {
         const char *known = i % 2 ? rows[i / 2].broker_name : rows[i / 2].name;
-        size_t distance = known ? edit_distance(known, name) : SIZE_MAX;
+        size_t distance = known ? repl__edit_distance(known, name) : SIZE_MAX;
         if (distance < least) {
             least = distance;
             nearest = known;

@@ -107,6 +107,8 @@ typedef struct repl__overrides {
 const repl__setting_row *repl__setting_row_of(repl__setting_id id);
 const char *repl__setting_default(const repl__setting_row *row);
 const repl__setting_alias *repl__setting_aliases(void); /* Ends with a NULL name. */
+/* How many characters must be added, dropped or replaced. SIZE_MAX if b is too long for a name. */
+size_t repl__edit_distance(const char *a, const char *b);
 void repl__settings_init(repl__settings *settings);
 void repl__settings_release(repl__settings *settings, const repl_allocator *mem);
 

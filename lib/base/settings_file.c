@@ -2,10 +2,12 @@
  * Kafka, which ignores the names that only a topic has. Any other file may use either name. */
 #include "base/engine.h"
 #include "base/listener_settings.h"
+#include "base/setting_names.h"
 #include "base/text.h"
 
 #define PROPERTIES_MOST_BYTES (16 << 20)
-#define LONGEST_WORD 16
+#define SEPARATE_THEM                                                                              \
+    "start that on a line of its own, and end the line before it with no backslash"
 
 /* The last value that the file gives under one name. */
 typedef struct assignment {
@@ -100,6 +102,35 @@ static int check_names_agree(const settings_file *file, repl_error *err)
     return 0;
 }
 
+static bool is_ascii(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+/* `unknown` is the table's own message, which quotes the name, or NULL. */
+static int refuse_name(const char *key, const char *value, int line, const char *unknown,
+                       repl_error *err)
+{
+    const char *meant = NULL;
+    (void)repl__resembles_security_setting(key, &meant);
+    const char *rest = meant ? strstr(key, meant) : NULL;
+    bool is_hidden = repl__name_may_hold_secret(key, value);
+    const char *cause = "its name is not known";
+    if (!is_ascii(key))
+        cause = "its name has a character that is not ASCII, such as a byte order mark or a "
+                "no-break space";
+    else if (is_hidden && rest && rest[strlen(meant)])
+        cause = "its name has no = after it";
+    else if (!is_hidden && unknown)
+        cause = unknown;
+    bool suggests = meant && cause != unknown;
+    return repl__fail(err, REPL_EINVAL, "line %d: a security setting cannot be ignored: %s%s%s%s",
+                      line, cause, suggests ? "; did you mean \"" : "", suggests ? meant : "",
+                      suggests ? "\"?" : "");
+}
+
 static int set_property(const settings_file *file, const char *key, const char *value, int line,
                         repl_error *err)
 {
@@ -108,8 +139,7 @@ static int set_property(const settings_file *file, const char *key, const char *
     if (!rc)
         return 0;
     if (rc == REPL_ENOTFOUND)
-        return repl__fail(err, REPL_EINVAL, "line %d: a security setting cannot be ignored: %s",
-                          line, cause.message);
+        return refuse_name(key, value, line, cause.message, err);
     repl__error_prefix(&cause, "line %d", line);
     return repl__error_copy(err, &cause);
 }
@@ -140,11 +170,43 @@ static const char *find_hazard(const settings_file *file, const char *key, const
                "remove it";
     if (!repl__ends_with(key, ".jaas.config") &&
         (strstr(value, ".password=") || strstr(value, ".jaas.config=")))
-        return "its value takes in another setting: remove the backslash that joins them";
+        return "its value takes in another setting: " SEPARATE_THEM;
+    if (strstr(value, "PRIVATE KEY-----") && !repl__ends_with(key, "ssl.keystore.key") &&
+        !strstr(key, ".certificate"))
+        return "its value is a private key, which belongs in ssl.keystore.key";
     const char *placeholder = file->has_providers ? strstr(value, "${") : NULL;
     if (placeholder && placeholder[strcspn(placeholder, ":}")] == ':')
         return "config providers are not supported: give the value itself";
     return NULL;
+}
+
+static int check_property(void *context, const char *key, const char *value, int line,
+                          repl_error *err)
+{
+    const char *joined = is_part_of_jaas(key) ? NULL : repl__setting_in_value(key, value);
+    if (joined)
+        return repl__fail(err, REPL_EINVAL,
+                          "line %d: its value takes in another setting, %s: " SEPARATE_THEM, line,
+                          joined);
+    const char *hazard = find_hazard(context, key, value);
+    return hazard ? repl__fail(err, REPL_EINVAL, "line %d: %s", line, hazard) : 0;
+}
+
+/* A line that is appended to a file with no final newline may land in a comment. */
+static int check_comments(repl__span text, repl_error *err)
+{
+    repl__span line;
+    for (int number = 1; repl__next_line(&text, &line); number++) {
+        line = repl__span_trim(line);
+        bool is_comment = line.length && (line.data[0] == '#' || line.data[0] == '!');
+        const char *joined = is_comment ? repl__setting_joined_to_comment(line) : NULL;
+        if (joined)
+            return repl__fail(err, REPL_EINVAL,
+                              "line %d: its comment runs into %s: start that on a line of its own, "
+                              "or put a blank before it to leave it out",
+                              number, joined);
+    }
+    return 0;
 }
 
 static int apply_property(void *context, const char *key, const char *value, int line,
@@ -154,18 +216,15 @@ static int apply_property(void *context, const char *key, const char *value, int
     repl_error cause = REPL__ERROR_INIT;
     repl__setting_id id;
     int64_t number;
-    const char *hazard = find_hazard(file, key, value);
-    if (hazard)
-        return repl__fail(err, REPL_EINVAL, "line %d: %s", line, hazard);
+    const char *meant;
     int rc = repl__settings_parse(key, value, &id, &number, &cause);
     if (rc == REPL_ENOTFOUND && repl__is_security_setting(key))
         return set_property(file, key, value, line, err);
+    if (rc == REPL_ENOTFOUND && repl__resembles_security_setting(key, &meant))
+        return refuse_name(key, value, line, NULL, err);
     if (rc == REPL_ENOTFOUND) {
-        /* It may be a password or a line of a PEM key, after a line that lacks its backslash. */
-        bool may_be_secret =
-            !strchr(key, '.') && (strlen(key) > LONGEST_WORD || !value[strspn(value, "=")]);
         repl__say(file->engine, REPL_LEVEL_WARNING, "%s: line %d is ignored: %s", file->path, line,
-                  may_be_secret ? "it names no setting" : cause.message);
+                  repl__name_may_hold_secret(key, value) ? "it names no setting" : cause.message);
         return 0;
     }
     const repl__setting_row *row = repl__setting_row_of(id);
@@ -185,6 +244,11 @@ static int apply_text(repl_engine *engine, const char *path, repl__span text, re
     const repl_allocator *mem = &engine->env.mem;
     settings_file file = {.engine = engine, .path = path};
     int rc = repl__properties_parse(mem, text, survey_property, &file, err);
+    /* These come first, since the later messages quote values. */
+    if (!rc)
+        rc = repl__properties_parse(mem, text, check_property, &file, err);
+    if (!rc)
+        rc = check_comments(text, err);
     if (!rc && !is_broker_file(&file))
         rc = check_names_agree(&file, err);
     if (!rc)

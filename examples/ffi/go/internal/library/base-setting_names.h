@@ -1,0 +1,1 @@
+../../../../../lib/base/setting_names.h
