@@ -246,6 +246,21 @@ def test_a_bad_store_or_setting_stops_the_start(files: Files, tmp_path: Path) ->
         assert "hunter2" not in said and files.server.read_text().split("\n")[1][:30] not in said
 
 
+@pytest.mark.parametrize("store", ["keystore", "truststore"])
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_key_in_place_of_a_path_is_not_shown(
+    files: Files, tmp_path: Path, store: str, has_header: bool
+) -> None:
+    body = files.server.read_text().split("PRIVATE KEY-----")[1].split("-----")[0]
+    key = f"-----BEGIN PRIVATE KEY-----{body}" if has_header else body
+    settings = {**files.authority.settings(files.server), "ssl.client.auth": "required"}
+    file = write_properties(tmp_path / "tls.properties", settings)
+    flags = ["--dir", tmp_path / "data", "--listen", "SSL://127.0.0.1:0", "--config", file]
+    said = run([REPLD, *flags, "--set", f"ssl.{store}.location={key}"], status=2).stderr
+    assert f"ssl.{store}.location is PEM or base64 text" in said
+    assert body.split()[0][:30] not in said
+
+
 def test_cipher_suites_are_obeyed(files: Files, tmp_path: Path) -> None:
     settings = files.authority.settings(files.server)
     settings["ssl.cipher.suites"] = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"

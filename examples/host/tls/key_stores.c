@@ -228,6 +228,25 @@ static int read_content(repl__key_store *store, const repl__store_source *source
     return rc;
 }
 
+/* The body of a key, or a whole store, in base64. No message may show it. */
+static bool may_be_encoded_key(const char *path)
+{
+    static const char base64[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/= \t\r\n";
+    return path[0] != '/' && strlen(path) >= PEM_COLUMNS && !path[strspn(path, base64)];
+}
+
+static int fail_unreadable(const repl__store_source *source, int failure, repl_error *err)
+{
+    if (!strstr(source->path, PEM_DASHES) && !may_be_encoded_key(source->path))
+        return fail(source, "it cannot be read", strerror(failure), err);
+    return host_fail(err, REPL_EINVAL,
+                     "%s is PEM or base64 text, not the path of a file: PEM text belongs in %s",
+                     source->setting,
+                     source->is_for_trust ? "ssl.truststore.certificates"
+                                          : "ssl.keystore.key and ssl.keystore.certificate.chain");
+}
+
 int repl__key_store_read(repl__key_store *store, const repl__store_source *source, repl_error *err)
 {
     if (!source->path)
@@ -236,7 +255,7 @@ int repl__key_store_read(repl__key_store *store, const repl__store_source *sourc
     size_t length = 0;
     int failure = repl__host_read_file(source->path, MOST_STORE_BYTES, &bytes, &length);
     if (failure)
-        return fail(source, "it cannot be read", strerror(failure), err);
+        return fail_unreadable(source, failure, err);
     int rc = read_content(store, source, bytes, length, err);
     ossl.OPENSSL_cleanse(bytes, length);
     free(bytes);
