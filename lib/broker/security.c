@@ -8,6 +8,7 @@
 #include "net/sasl/login.h"
 #include "net/sasl/tokens.h"
 #include "server/authenticator.h"
+#include "server/super_users.h"
 
 #define STANDARD_AUTHORIZER "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 #define KERBEROS_PREFIX "sasl.kerberos."
@@ -34,8 +35,14 @@ static bool gets_images(const repl__broker *broker)
 static int choose_authorizer(const repl__broker *broker, repl_error *err)
 {
     const char *name = repl__setting_text(broker->engine, REPL__AUTHORIZER);
-    if (!name[0])
+    if (!name[0]) {
+        if (repl__setting_text(broker->engine, REPL__SUPER_USERS)[0] &&
+            !repl__setting(broker->engine, REPL__IGNORE_ACLS))
+            repl__say(broker->engine, REPL_LEVEL_WARNING,
+                      "super.users is set and authorizer.class.name is not, so no ACL limits any "
+                      "client");
         return 0;
+    }
     if (repl__setting(broker->engine, REPL__IGNORE_ACLS)) {
         repl__say(broker->engine, REPL_LEVEL_WARNING,
                   "repl.ignore.acls is set, so this node does not enforce ACLs");

@@ -3,6 +3,7 @@
 #include <librepl/meta_image.h>
 
 #include "server/server.h"
+#include "server/super_users.h"
 
 /* Refusals are reported at this pace, after a burst. */
 #define REPORT_EVERY_MS 1000
@@ -42,43 +43,6 @@ int repl__security_use_image(repl__security *self, const repl_meta_image *image,
     return 0;
 }
 
-/* Semicolons separate them, since a certificate's name has commas. */
-static bool next_super_user(repl__span *rest, repl__span *user)
-{
-    while (rest->length) {
-        const char *end = memchr(rest->data, ';', rest->length);
-        size_t length = end ? (size_t)(end - rest->data) : rest->length;
-        *user = repl__span_trim((repl__span){rest->data, length});
-        length += end != NULL;
-        *rest = (repl__span){rest->data + length, rest->length - length};
-        if (user->length)
-            return true;
-    }
-    return false;
-}
-
-int repl__check_super_users(const repl_engine *engine, repl_error *err)
-{
-    repl__span user;
-    for (repl__span rest = repl__span_of(repl__setting_text(engine, REPL__SUPER_USERS));
-         next_super_user(&rest, &user);)
-        if (!memchr(user.data, ':', user.length))
-            return repl__fail(err, REPL_EINVAL,
-                              "super.users: \"%.*s\" is not a principal, such as User:admin",
-                              (int)user.length, user.data);
-    return 0;
-}
-
-static bool is_super_user(const repl_engine *engine, repl__span principal)
-{
-    repl__span user;
-    for (repl__span rest = repl__span_of(repl__setting_text(engine, REPL__SUPER_USERS));
-         next_super_user(&rest, &user);)
-        if (!repl__span_order(user, principal))
-            return true;
-    return false;
-}
-
 /* It lasts until the next call. False if memory runs out. */
 static bool identify(repl__security *self, const repl__request_context *context,
                      repl__acl_subject *subject)
@@ -99,7 +63,7 @@ bool repl__security_allows(repl__security *self, const repl__request_context *co
     repl__acl_subject subject;
     if (!identify(self, context, &subject))
         return false;
-    if (is_super_user(self->engine, subject.principal))
+    if (repl__is_super_user(self->engine, subject.principal))
         return true;
     if (!self->image)
         return false;

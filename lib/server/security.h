@@ -35,8 +35,6 @@ void repl__security_release(repl__security *self);
 /* After a failure it has no image. */
 int repl__security_use_image(repl__security *self, const repl_meta_image *image, repl_error *err);
 
-/* REPL_EINVAL if super.users has something that is not a principal. */
-int repl__check_super_users(const repl_engine *engine, repl_error *err);
 /* By the ACLs, super.users and allow.everyone.if.no.acl.found. */
 bool repl__security_allows(repl__security *self, const repl__request_context *context,
                            const repl__action *action);

@@ -119,6 +119,11 @@ def test_settings_that_do_not_agree_are_refused(tmp_path: Path, lines: str, caus
     assert not (tmp_path / "data").exists()
 
 
+def test_super_users_with_no_authorizer_draw_a_warning(tmp_path: Path) -> None:
+    node = Repld(tmp_path / "data", {"super.users": "User:admin"}).start()
+    node.process.wait_for_output("super.users is set and authorizer.class.name is not")
+
+
 def test_a_mistyped_flag_shows_no_password(tmp_path: Path) -> None:
     said = run([REPLD, "--dir", tmp_path, "--set", "ssl.key.password:hunter2="], status=2).stderr
     assert '"ssl.key.password": expected KEY=VALUE' in said

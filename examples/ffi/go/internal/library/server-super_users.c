@@ -1,0 +1,1 @@
+../../../../../lib/server/super_users.c
