@@ -144,6 +144,12 @@ def test_fixture_serves_a_group_with_the_clients_defaults(kafka_broker: librepl.
     assert [record.value for record in kafka_broker.reader("orders")] == VALUES
 
 
+@pytest.mark.parametrize("name", ["my topic", "a,b", "a:3", "a\n", ""])
+def test_broker_refuses_what_is_not_one_topics_name(name: str) -> None:
+    with pytest.raises(librepl.Error, match="not a topic name"):
+        librepl.Broker(topics=[name])
+
+
 def test_broker_has_its_topics_and_leaves_nothing() -> None:
     with librepl.Broker({"repl.topics": "x"}, topics=["y"]) as broker:
         assert {replica.topic for replica in broker.replicas()} == {"x", "y"}

@@ -1,7 +1,9 @@
 """A node in this process: a replicated log for the program, and a broker for Kafka's clients."""
 
 import functools
+import operator
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -160,6 +162,14 @@ class Node(Handle):
         return found
 
 
+def _topic_entry(name: str, partitions: int) -> str:
+    """For repl.topics, where a blank, comma or colon in a name would mean something else."""
+    if not re.fullmatch(r"[A-Za-z0-9._-]+", name):
+        message = f"{name!r} is not a topic name; use 1 to 249 letters, digits, '.', '_' or '-'"
+        raise Error(message, lib.REPL_EINVAL)
+    return f"{name}:{operator.index(partitions)}"
+
+
 class Broker(Node):
     """A Kafka broker for a test. With no `path`, its data is never synced, and goes at the close.
 
@@ -180,7 +190,7 @@ class Broker(Node):
         counts = topics if isinstance(topics, Mapping) else dict.fromkeys(topics, 1)
         # Kafka waits three seconds for more members before a new group's first assignment.
         settings = {"group.initial.rebalance.delay.ms": 0, **(settings or {})}
-        listed = [f"{name}:{count}" for name, count in counts.items()]
+        listed = [_topic_entry(name, count) for name, count in counts.items()]
         if listed:
             given = settings.get("repl.topics")
             settings["repl.topics"] = [given, *listed] if given else listed
