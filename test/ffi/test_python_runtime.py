@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import logging
 import os
 import pickle
 import signal
@@ -310,3 +311,49 @@ def test_child_of_a_fork_keeps_no_port_or_connection_open() -> None:
             print(again.address == broker.address, len(client.makefile("rb").read()) > 0)
     """
     assert run([sys.executable, "-c", script]).stdout == "True True\n"
+
+
+def test_refused_follower_warns_with_no_call_on_it(
+    tmp_path: Path, caplog: pytest.LogCaptureFixture
+) -> None:
+    with (
+        librepl.Node(tmp_path / "leader") as leader,
+        librepl.Node(tmp_path / "follower", {"repl.follow": leader.address}),
+    ):
+        wait_until(lambda: "repl.peers" in caplog.text, "a warning")
+    assert ("librepl", logging.WARNING) in {(r.name, r.levelno) for r in caplog.records}
+
+
+def test_handler_may_call_the_package_and_may_fail(tmp_path: Path) -> None:
+    log = librepl.Log(tmp_path / "t-0")
+
+    class Keeper(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            log.append(record.getMessage().encode())
+            raise OSError
+
+    logger, keeper = logging.getLogger("librepl"), Keeper()
+    logger.addHandler(keeper)
+    try:
+        with librepl.Broker({"super.users": "User:a"}), librepl.Broker({"super.users": "User:a"}):
+            wait_until(lambda: len(log.offsets) >= 2, "a warning from each")
+    finally:
+        logger.removeHandler(keeper)
+        log.close()
+
+
+def test_each_message_comes_once_across_a_fork_and_the_exit() -> None:
+    script = """if True:
+        import librepl, logging, os, sys, threading
+        seen = threading.Event()
+        broker = librepl.Broker({"super.users": "User:a"})
+        if not os.fork():
+            logging.getLogger("librepl").addFilter(lambda _: seen.set() or True)
+            own = librepl.Broker({"super.users": "User:a"})
+            sys.exit(not seen.wait(float(sys.argv[1])))
+        print(os.wait()[1])
+        last = librepl.Broker({"super.users": "User:a"})
+    """
+    result = run([sys.executable, "-W", "ignore", "-c", script, PATIENCE_SECONDS / 2])
+    assert result.stdout == "0\n"
+    assert [line.split()[0] for line in result.stderr.splitlines()] == ["super.users"] * 3

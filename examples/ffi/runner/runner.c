@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "forks.h"
+#include "messages.h"
 
 struct repl_runner {
     unsigned fork_depth;
@@ -34,6 +35,8 @@ struct repl_runner {
     pthread_mutex_t news_lock;
     pthread_cond_t has_news;
     _Atomic uint64_t news;
+
+    repl__messages messages;
 };
 
 static int fail(repl_error *err, int code, const char *message)
@@ -151,7 +154,8 @@ static int make_engine(repl_runner *runner, uint32_t kind, repl_fs fs, repl_erro
         fs.sync_file = skip_file_sync;
         fs.sync_dir = skip_dir_sync;
     }
-    repl_env env = {.size = sizeof env, .fs = &fs};
+    repl_env env = {
+        .size = sizeof env, .fs = &fs, .user = &runner->messages, .message = repl__messages_put};
     if (kind == REPL_RUNNER_FILES)
         return repl_engine_new(&env, &runner->engine, err);
     repl_host_options options = {.size = sizeof options,
@@ -191,6 +195,7 @@ int repl_runner_new(uint32_t kind, repl_runner **out, repl_error *err)
     runner->fork_depth = repl__forks_depth();
     runner->bell_fd = -1;
     init_locks(runner);
+    repl__messages_init(&runner->messages);
     int rc = make_engine(runner, kind, *fs, err);
     if (rc || (rc = start_thread(runner, err)))
         repl_runner_free(runner);
@@ -236,6 +241,7 @@ void repl_runner_free(repl_runner *runner)
     if (!runner || is_inherited(runner))
         return;
     (void)repl_runner_stop(runner, NULL);
+    repl__messages_release(&runner->messages);
     pthread_cond_destroy(&runner->has_news);
     pthread_cond_destroy(&runner->earlier);
     pthread_mutex_destroy(&runner->news_lock);
@@ -338,4 +344,15 @@ void repl_runner_wait(repl_runner *runner, uint64_t news, int32_t most_ms)
            !pthread_cond_timedwait(&runner->has_news, &runner->news_lock, &until))
         continue;
     pthread_mutex_unlock(&runner->news_lock);
+}
+
+void repl_runner_keep_messages(repl_runner *runner)
+{
+    if (!is_inherited(runner))
+        repl__messages_want(&runner->messages);
+}
+
+int32_t repl_runner_take_message(repl_runner *runner, char *text, size_t capacity)
+{
+    return is_inherited(runner) ? 0 : repl__messages_take(&runner->messages, text, capacity);
 }

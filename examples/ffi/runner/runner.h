@@ -48,5 +48,11 @@ void repl_runner_set_bell(repl_runner *runner, int32_t fd);
 uint64_t repl_runner_news(repl_runner *runner);
 void repl_runner_wait(repl_runner *runner, uint64_t news, int32_t most_ms);
 
+/* With or without the lock, also after the stop. From the first call on, the runner keeps a bounded
+ * number of the library's messages. The second copies the oldest, terminated, and returns its
+ * REPL_LEVEL_*, or 0 if there is none. */
+void repl_runner_keep_messages(repl_runner *runner);
+int32_t repl_runner_take_message(repl_runner *runner, char *text, size_t capacity);
+
 #pragma GCC visibility pop
 #endif

@@ -2,6 +2,7 @@
 
 Every object may be shared by threads. `close`, or the end of a `with` block, releases it; so do its
 collection and the interpreter's exit. An object belongs to the process that made it.
+The library's messages go to the `logging` logger "librepl".
 """
 
 from .errors import Corrupt, Error, Locked, NotFound, OutOfRange, Rejected, TimedOut, Undecided

@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self, TypeVar
 
+from ._messages import forwarder
 from ._native import Settings, c_setting, c_text, call, ffi, lib
 from .errors import Error, TimedOut
 
@@ -45,6 +46,7 @@ class Engine:
         self.after_close: Callable[[], None] = lambda: None
         self.readers: weakref.WeakSet[Any] = weakref.WeakSet()
         try:
+            forwarder.watch(self.runner)
             for name, value in (settings or {}).items():
                 self.run(call, lib.repl_engine_set, self.pointer, c_text(name), c_setting(value))
         except BaseException:
@@ -126,6 +128,7 @@ class Engine:
         finally:
             self.after_close()
             self.after_close = lambda: None
+            forwarder.finish(self.runner)
 
     def _release_all(self) -> None:
         self._is_closed = True

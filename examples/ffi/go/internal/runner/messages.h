@@ -1,0 +1,1 @@
+../../../runner/messages.h
