@@ -68,8 +68,11 @@ static void set(reader *in, const char *name, const char *value)
 static void set_pair(reader *in, const char *pair)
 {
     const char *equals = strchr(pair, '=');
-    /* What follows a colon or a blank may be a password, so no message shows it. */
+    /* What follows a colon, a blank or that word may be a password, so no message shows it. */
     size_t length = strcspn(pair, "=: ");
+    const char *word = strstr(pair, ".password");
+    if (word && word < pair + length)
+        length = (size_t)(word - pair) + strlen(".password");
     char *name = need(in, strndup(pair, length));
     if (name)
         check_value(in, "--set", name, equals == pair + length ? NULL : "expected KEY=VALUE");

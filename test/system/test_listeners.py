@@ -124,8 +124,9 @@ def test_super_users_with_no_authorizer_draw_a_warning(tmp_path: Path) -> None:
     node.process.wait_for_output("super.users is set and authorizer.class.name is not")
 
 
-def test_a_mistyped_flag_shows_no_password(tmp_path: Path) -> None:
-    said = run([REPLD, "--dir", tmp_path, "--set", "ssl.key.password:hunter2="], status=2).stderr
+@pytest.mark.parametrize("rest", [":hunter2=", "hunter2", "hunter2="])
+def test_a_mistyped_flag_shows_no_password(tmp_path: Path, rest: str) -> None:
+    said = run([REPLD, "--dir", tmp_path, "--set", f"ssl.key.password{rest}"], status=2).stderr
     assert '"ssl.key.password": expected KEY=VALUE' in said
     assert "hunter2" not in said
 
