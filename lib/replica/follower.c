@@ -105,6 +105,8 @@ static int64_t fetch_offset(const repl__replica *replica)
 {
     if (!replica->follow.proof.done)
         return repl__proof_offset(replica);
+    if (repl__marker_search_runs(replica))
+        return replica->follow.marker_search.offset;
     return REPL__MAX(replica->offsets->end, replica->follow.straddled_offset);
 }
 
@@ -206,7 +208,7 @@ static void fetch_on(repl__replica *replica)
         return;
     }
     int32_t epoch = compares ? repl__proof_epoch(replica) : repl__follower_last_epoch(replica);
-    if (ask_from(replica, fetch_offset(replica), epoch)) {
+    if (ask_from(replica, fetch_offset(replica), repl__marker_search_runs(replica) ? -1 : epoch)) {
         repl__follower_back_off(replica);
         return;
     }
@@ -259,6 +261,7 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
     repl__follower_enter(replica, REPL__FOLLOW_IDLE);
     repl__timer_stop(engine, &replica->timer);
     repl__epochs_release(&follow->leader_epochs, &engine->env.mem);
+    repl__marker_search_drop(replica);
     if (follow->fetcher)
         repl__fetcher_drop(follow->fetcher);
     if (follow->fetcher != fetcher || !fetcher)
@@ -276,6 +279,7 @@ void repl__follower_restart(repl__replica *replica, repl__fetcher *fetcher)
 void repl__follower_reconnected(repl__replica *replica)
 {
     repl__proof_reset(replica);
+    repl__marker_search_drop(replica);
     replica->follow.committed = 0;
     if (is_in_session(replica->follow.phase))
         fetch_on(replica);
@@ -390,7 +394,9 @@ static int store(repl__replica *replica, const repl_fetch_handler_result *result
     repl__replicas *set = replica->set;
     int32_t most_epoch = replica->leader_epoch >= 0 ? replica->leader_epoch : INT32_MAX;
     int rc = check_offsets(replica, result, err);
-    if (rc || (is_mirror(replica) && (rc = repl__mirror_close_gap(replica, result, err))))
+    if (!rc && is_mirror(replica) && !(rc = repl__mirror_close_gap(replica, result, err)))
+        rc = repl__marker_search_begin(replica, result, err);
+    if (rc || repl__marker_search_runs(replica))
         return rc;
     rc =
         repl__log_replicate(replica->log, result->records, result->records_length, most_epoch, err);
@@ -409,7 +415,8 @@ void repl__follower_take_records(repl__replica *replica, const repl_fetch_handle
 {
     repl_error cause = REPL__ERROR_INIT;
     int rc = result->records_length ? store(replica, result, &cause) : 0;
-    if (!rc && result->records_length && replica->offsets->end <= result->fetch_offset) {
+    if (!rc && result->records_length && replica->offsets->end <= result->fetch_offset &&
+        !repl__marker_search_runs(replica)) {
         /* Its first batch is of a later epoch than the one that was fetched under. */
         repl__follower_refused(replica, KAFKA_FENCED_LEADER_EPOCH);
         return;
@@ -445,6 +452,8 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
     }
     if (result->flags & REPL_FETCH_HANDLER_STALE || result->fetch_offset != fetch_offset(replica))
         repl__follower_proceed(replica, 0, NULL);
+    else if (repl__marker_search_runs(replica))
+        repl__marker_search_take_result(replica, result);
     else if (!follow->proof.done && repl__proof_is_spared_by(replica, result->kafka_code))
         repl__proof_waive(replica);
     else if (result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)

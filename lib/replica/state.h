@@ -12,6 +12,7 @@
 #include "fetch/handler.h"
 #include "log/epochs.h"
 #include "log/log.h"
+#include "log/producers.h"
 #include "net/address.h"
 #include "net/client.h"
 #include "net/offset_lookup.h"
@@ -125,6 +126,16 @@ typedef struct repl__proof {
     int64_t same_below; /* The end of the last batch that it found the same, or -1. */
 } repl__proof;
 
+/* See marker_search.c. */
+typedef struct repl__marker_search {
+    repl__buffer held; /* Fetched records that wait for the outcome. */
+    int64_t held_offset, held_watermark;
+    repl__producer *doubted; /* Copies of those whose transactions the source has yet to show. */
+    size_t doubted_count, doubted_capacity;
+    int64_t offset; /* What to fetch next. */
+    bool is_done;   /* The held records are being stored. */
+} repl__marker_search;
+
 typedef struct repl__following {
     repl__fetcher *fetcher;
     repl__link queue; /* In one of the fetcher's lists. */
@@ -152,6 +163,7 @@ typedef struct repl__following {
     bool has_asked_tier, has_resumed; /* For what the tier has past the log's end. */
     bool omits_epoch;                 /* The source has forgotten the log's last one. */
     int64_t recorded_gap_end;
+    repl__marker_search marker_search;
 } repl__following;
 
 struct repl__replica {
@@ -349,6 +361,22 @@ bool repl__mirror_cross_gap(repl__replica *replica, int64_t source_start);
 int repl__mirror_close_gap(repl__replica *replica, const repl_fetch_handler_result *result,
                            repl_error *err);
 void repl__mirror_diverge(repl__replica *replica, int32_t source_epoch, int64_t source_end);
+
+/* marker_search.c */
+
+/* Call it before a mirror stores records. If the search then runs, it has taken them, and passes
+ * them to repl__follower_take_records when it ends. */
+int repl__marker_search_begin(repl__replica *replica, const repl_fetch_handler_result *result,
+                              repl_error *err);
+void repl__marker_search_take_result(repl__replica *replica,
+                                     const repl_fetch_handler_result *result);
+/* Call it when the source may be another, whose log says nothing about the held records. */
+void repl__marker_search_drop(repl__replica *replica);
+
+static inline bool repl__marker_search_runs(const repl__replica *replica)
+{
+    return replica->follow.marker_search.held.length > 0;
+}
 
 /* proof.c */
 

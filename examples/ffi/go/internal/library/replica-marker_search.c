@@ -1,0 +1,1 @@
+../../../../../lib/replica/marker_search.c
