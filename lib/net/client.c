@@ -1,4 +1,4 @@
-/* Owners are called only from the task, the timer and the connection's hooks. They may free the
+/* Owners are called only from the task, the timers and the connection's hooks. They may free the
  * client there, so each of those holds it until it is done. */
 #include "net/client.h"
 
@@ -14,6 +14,7 @@
 #define VERSION_AT 6
 /* The part of a SASL session after which the client logs in again. */
 #define SESSION_USED_PERCENT 80
+#define SILENCE_REPEAT_MS 1000
 
 typedef enum client_state {
     DISCONNECTED,
@@ -37,6 +38,12 @@ struct repl__client {
     repl_error failure; /* Of the calls in `failed`. */
     repl__task work;
     repl__timer timer; /* The back-off, or the deadline of what is under way. */
+    struct {
+        repl__timer timer;
+        int64_t patience_ms;
+        void (*silent)(void *owner); /* Or NULL. */
+        void *owner;
+    } watch;
     repl__arena arena;
     int32_t correlation_id;
     repl__retry retry;
@@ -52,6 +59,20 @@ struct repl__client {
     } apis[KNOWN_API_KEYS];
 };
 
+static void await_answer(repl__client *client, int64_t timeout_ms)
+{
+    repl__timer_start(client->engine, &client->timer, timeout_ms);
+    if (client->watch.silent)
+        repl__timer_start(client->engine, &client->watch.timer, client->watch.patience_ms);
+}
+
+static void stop_waiting(repl__client *client)
+{
+    repl__timer_stop(client->engine, &client->timer);
+    repl__timer_stop(client->engine, &client->watch.timer);
+    repl__task_post(client->engine, &client->work);
+}
+
 static void disconnect(repl__client *client, const char *reason)
 {
     if (client->conn)
@@ -60,8 +81,7 @@ static void disconnect(repl__client *client, const char *reason)
     client->state = DISCONNECTED;
     repl__login_end(&client->login);
     client->keeps_response = client->frame_is_used = client->has_answered = false;
-    repl__timer_stop(client->engine, &client->timer);
-    repl__task_post(client->engine, &client->work);
+    stop_waiting(client);
 }
 
 static void fail_call(repl__client *client, repl__call *call, const repl_error *cause)
@@ -122,8 +142,7 @@ static void become_ready(repl__client *client, int64_t session_ms)
     client->next_login_ms =
         is_endless ? INT64_MAX
                    : repl__now_ms(client->engine) + session_ms * SESSION_USED_PERCENT / 100 + 1;
-    repl__timer_stop(client->engine, &client->timer);
-    repl__task_post(client->engine, &client->work);
+    stop_waiting(client);
 }
 
 static int begin_login(repl__client *client, repl_error *err)
@@ -155,8 +174,7 @@ static void log_in_again(repl__client *client)
     repl_error error = REPL__ERROR_INIT;
     if (client->keeps_response)
         return;
-    repl__timer_start(client->engine, &client->timer,
-                      repl__setting(client->engine, REPL__CONNECT_TIMEOUT_MS));
+    await_answer(client, repl__setting(client->engine, REPL__CONNECT_TIMEOUT_MS));
     if (begin_login(client, &error))
         fail_connection(client, &error);
 }
@@ -206,8 +224,7 @@ static int finish_call(repl__client *client, repl__cursor in, repl_error *err)
     client->retry = (repl__retry){0};
     client->has_answered = true;
     call->client = NULL;
-    repl__timer_stop(client->engine, &client->timer);
-    repl__task_post(client->engine, &client->work);
+    stop_waiting(client);
     client->held = true;
     call->done(call, response, NULL);
     client->frame_is_used = client->keeps_response;
@@ -303,8 +320,7 @@ static void dial(repl__client *client, const repl__call *first)
     client->state = NEGOTIATING;
     client->connections++;
     int64_t timeout_ms = repl__setting(client->engine, REPL__CONNECT_TIMEOUT_MS);
-    repl__timer_start(client->engine, &client->timer,
-                      REPL__MIN(timeout_ms, timeout_of(client, first)));
+    await_answer(client, REPL__MIN(timeout_ms, timeout_of(client, first)));
 }
 
 static int choose_version(const repl__client *client, repl__call *call, int16_t *least,
@@ -364,7 +380,7 @@ static void send_call(repl__client *client, repl__call *call)
     } else {
         client->in_flight = call;
         repl__conn_flush(client->conn);
-        repl__timer_start(client->engine, &client->timer, timeout_of(client, call));
+        await_answer(client, timeout_of(client, call));
     }
 }
 
@@ -416,6 +432,15 @@ static void timer_fired(repl__timer *timer)
     fail_connection(client, &error);
 }
 
+static void check_silence(repl__timer *timer)
+{
+    repl__client *client = REPL__OWNER(timer, repl__client, watch.timer);
+    int64_t left_ms = client->watch.patience_ms - repl__conn_silence_ms(client->conn);
+    repl__timer_start(client->engine, timer, left_ms > 0 ? left_ms : SILENCE_REPEAT_MS);
+    if (left_ms <= 0)
+        client->watch.silent(client->watch.owner);
+}
+
 int repl__client_new(repl_engine *engine, const repl__address *server, repl__client **out,
                      repl_error *err)
 {
@@ -428,6 +453,7 @@ int repl__client_new(repl_engine *engine, const repl__address *server, repl__cli
     client->failure.size = sizeof client->failure;
     client->work.run = work;
     client->timer.fire = timer_fired;
+    client->watch.timer.fire = check_silence;
     client->arena = repl__arena_on(&engine->env.mem);
     client->arena.limit_bytes =
         REPL__MAX(REPL__ARENA_LIMIT_BYTES, (size_t)repl__setting(engine, REPL__RESPONSE_MAX_BYTES));
@@ -494,6 +520,14 @@ void repl__client_move(repl__client *client, const repl__address *server)
 void repl__client_deliver_locally(repl__client *client, repl__local_server *server)
 {
     client->local_server = server;
+}
+
+void repl__client_watch_silence(repl__client *client, int64_t patience_ms,
+                                void (*silent)(void *owner), void *owner)
+{
+    client->watch.patience_ms = patience_ms;
+    client->watch.silent = silent;
+    client->watch.owner = owner;
 }
 
 void repl__client_submit(repl__client *client, repl__call *call)

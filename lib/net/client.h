@@ -48,6 +48,13 @@ repl__dial_role repl__client_role(const repl__client *client);
 /* From now on it dials this server on the same engine, in place of its address. */
 void repl__client_deliver_locally(repl__client *client, repl__local_server *server);
 
+/* How long past a request's own wait a server may send nothing before others are asked. */
+#define REPL__SILENCE_MS 2000
+/* silent is called when the server owes an answer and has sent no byte for patience_ms, and each
+ * second after that. The calls go on until their timeouts. It may cancel, move and free. */
+void repl__client_watch_silence(repl__client *client, int64_t patience_ms,
+                                void (*silent)(void *owner), void *owner);
+
 /* Does nothing to a call that is pending. A failure to connect fails every queued call. */
 void repl__client_submit(repl__client *client, repl__call *call);
 /* done will not be called. Canceling the call in flight drops the connection, so that a long poll

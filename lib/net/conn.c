@@ -471,9 +471,10 @@ static void take_in(repl_conn *conn, size_t length)
 {
     repl__conn_pool *pool = conn->pool;
     conn->input_end += length;
+    conn->received_ms = repl__now_ms(conn->engine);
     if (pool) {
         pool->received_bytes += length;
-        conn->active_ms = conn->input_ms = conn->received_ms = repl__now_ms(conn->engine);
+        conn->active_ms = conn->input_ms = conn->received_ms;
     }
     pump(conn);
 }
@@ -626,6 +627,7 @@ int repl__conn_dial(repl_engine *engine, const repl__address *peer, const repl__
     if (!conn)
         return repl__fail_memory(err);
     conn->connecting = true;
+    conn->received_ms = repl__now_ms(engine);
     conn->frame_limit = REPL__RESPONSE_MAX_BYTES;
     repl__event_raise(engine, &conn->connect, REPL_EVENT_CONN_CONNECT, conn);
     return 0;

@@ -56,7 +56,7 @@ void repl__conn_close(repl_conn *conn, const char *reason);
 void repl__conn_flush(repl_conn *conn);
 /* Ends the pause that the frame hook asked for. Delivery resumes from a task. */
 void repl__conn_resume(repl_conn *conn);
-/* How long ago the last bytes came on an accepted connection. */
+/* How long ago the last bytes came. */
 int64_t repl__conn_silence_ms(const repl_conn *conn);
 
 /* For net/loopback.c, on a new connection: the task is posted in place of every event. */

@@ -35,6 +35,7 @@ struct repl__metadata_client {
     repl__call call;
     repl__timer timer;
     int64_t interval_ms, quiet_until_ms;
+    int64_t asked_ms, patience_ms;
     repl__retry retry;
     bool all_topics, wanted;
 };
@@ -75,16 +76,35 @@ static int learn_brokers(repl__metadata_client *self, const repl__metadata_respo
     return 0;
 }
 
+static size_t server_count(const repl__metadata_client *self)
+{
+    return self->bootstrap_count + self->broker_count;
+}
+
+static const repl__address *server_at(const repl__metadata_client *self, size_t turn)
+{
+    turn %= server_count(self);
+    return turn < self->bootstrap_count ? &self->bootstrap[turn]
+                                        : &self->brokers[turn - self->bootstrap_count].address;
+}
+
+/* How many turns ahead the next other address is, or 0. A bootstrap server is often a broker too.
+ */
+static size_t turns_to_other(const repl__metadata_client *self)
+{
+    const repl__address *current = repl__client_address(self->client);
+    for (size_t turns = 1; turns <= server_count(self); turns++)
+        if (!repl__address_equal(server_at(self, self->turn + turns), current))
+            return turns;
+    return 0;
+}
+
 /* Returns how many servers there are to turn to. */
 static size_t turn_to_next(repl__metadata_client *self)
 {
-    size_t choices = self->bootstrap_count + self->broker_count;
-    self->turn = (self->turn + 1) % choices;
-    repl__client_move(self->client,
-                      self->turn < self->bootstrap_count
-                          ? &self->bootstrap[self->turn]
-                          : &self->brokers[self->turn - self->bootstrap_count].address);
-    return choices;
+    self->turn = (self->turn + 1) % server_count(self);
+    repl__client_move(self->client, server_at(self, self->turn));
+    return server_count(self);
 }
 
 static void try_another(repl__metadata_client *self, const repl_error *cause)
@@ -94,6 +114,23 @@ static void try_another(repl__metadata_client *self, const repl_error *cause)
     self->quiet_until_ms = self->timer.due_ms;
     if (self->hooks->failed)
         self->hooks->failed(self->owner, cause);
+}
+
+/* All servers may be slow, so the next one gets twice as long. */
+static void leave_silent_server(void *owner)
+{
+    repl__metadata_client *self = owner;
+    size_t turns = turns_to_other(self);
+    if (!turns)
+        return;
+    const repl__address *server = repl__client_address(self->client);
+    repl_error cause = REPL__ERROR_INIT;
+    repl__error_set(&cause, REPL_ETIMEDOUT, "%s:%d: it has sent nothing for %lld ms", server->host,
+                    server->port, (long long)self->patience_ms);
+    self->patience_ms = REPL__MIN(2 * self->patience_ms, INT32_MAX);
+    self->turn += turns - 1;
+    repl__call_cancel(&self->call);
+    try_another(self, &cause);
 }
 
 static void distrust_epochs(const repl__metadata_response *response)
@@ -115,6 +152,8 @@ static void answered(repl__call *call, const void *response, const repl_error *f
         distrust_epochs(response);
     int64_t backoff_ms = repl__setting(self->engine, REPL__RETRY_BACKOFF_MS);
     self->retry = (repl__retry){0};
+    self->patience_ms =
+        REPL__MAX(REPL__SILENCE_MS, 2 * (repl__now_ms(self->engine) - self->asked_ms));
     self->quiet_until_ms = repl__now_ms(self->engine) + backoff_ms;
     repl__timer_start(self->engine, &self->timer, self->wanted ? backoff_ms : self->interval_ms);
     self->hooks->found(self->owner, response);
@@ -123,6 +162,8 @@ static void answered(repl__call *call, const void *response, const repl_error *f
 static void ask(repl__timer *timer)
 {
     repl__metadata_client *self = REPL__OWNER(timer, repl__metadata_client, timer);
+    self->asked_ms = repl__now_ms(self->engine);
+    repl__client_watch_silence(self->client, self->patience_ms, leave_silent_server, self);
     repl__client_submit(self->client, &self->call);
 }
 
@@ -181,6 +222,7 @@ int repl__metadata_client_new(repl_engine *engine, const char *bootstrap, bool a
                                     .timer = {.fire = ask},
                                     .interval_ms = interval_ms,
                                     .quiet_until_ms = repl__now_ms(engine),
+                                    .patience_ms = REPL__SILENCE_MS,
                                     .all_topics = all_topics};
     repl__list_init(&self->topics);
     int rc = parse_bootstrap(self, bootstrap, err);

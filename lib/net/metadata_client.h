@@ -1,5 +1,6 @@
 /* Finds brokers and partition leaders with Metadata requests. It asks the bootstrap servers and
- * the brokers that it has heard of in turn, and keeps trying until one answers. */
+ * the brokers that it has heard of in turn, and keeps trying until one answers. It turns
+ * from one that sends nothing for a few seconds, without waiting for the request to time out. */
 #ifndef REPL_NET_METADATA_CLIENT_H
 #define REPL_NET_METADATA_CLIENT_H
 

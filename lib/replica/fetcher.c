@@ -161,6 +161,13 @@ static bool awaits_syncs(repl__fetcher *fetcher)
     return awaits;
 }
 
+/* The partitions may have a new leader long before the request times out. */
+static void doubt_silent_leader(void *owner)
+{
+    repl__replicas *set = owner;
+    repl__task_post(set->engine, &set->doubt);
+}
+
 static void start_calls(repl__task *task)
 {
     repl__fetcher *fetcher = REPL__OWNER(task, repl__fetcher, start);
@@ -175,6 +182,11 @@ static void start_calls(repl__task *task)
         }
         repl__client_set_role(fetcher->client,
                               fetcher->mirrors ? REPL__DIAL_AS_CLIENT : REPL__DIAL_AS_PEER);
+        if (fetcher->mirrors)
+            repl__client_watch_silence(fetcher->client,
+                                       repl__setting(engine, REPL__REPLICA_FETCH_WAIT_MS) +
+                                           REPL__SILENCE_MS,
+                                       doubt_silent_leader, fetcher->set);
     }
     repl__offset_lookup_send(&fetcher->list_offsets, fetcher->client);
     repl__offset_lookup_send(&fetcher->epoch_end, fetcher->client);

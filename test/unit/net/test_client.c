@@ -203,3 +203,93 @@ TEST(the_finder_outlives_its_bootstrap_servers_and_creates_no_topic)
     repl__metadata_client_free(metadata_client);
     finish();
 }
+
+static const repl__metadata_client_hooks counting = {.found = count_found};
+
+/* The server is the only bootstrap server, and lists itself before the other broker, if any. */
+static void list_brokers(puppet_request *request, size_t count)
+{
+    repl__broker_endpoint brokers[] = {{1, repl__span_of("a"), 1, {0}},
+                                       {2, repl__span_of("b"), 2, {0}}};
+    puppet_answer(request, &(repl__metadata_response){.brokers = {brokers, count}});
+}
+
+static repl__metadata_client *meet_brokers(size_t count, int *found)
+{
+    repl__metadata_client *made = NULL;
+    OK(repl__metadata_client_new(near->engine, "a:1", false, 1000, &counting, found, &made, ERR));
+    OK(repl_engine_tick(near->engine, ERR));
+    list_brokers(puppet_expect(server, &repl__metadata_api), count);
+    net_run(n);
+    return made;
+}
+
+TEST_LOOP(metadata_is_asked_of_another_server_if_one_is_silent_and_there_is_another, 2)
+{
+    start();
+    puppet *other = puppet_new(n, far, 2);
+    int found = 0;
+    repl__metadata_client *metadata_client = meet_brokers(_i ? 2 : 1, &found);
+    puppet_expect(server, &repl__metadata_api);
+    net_advance(n, REPL__SILENCE_MS + 100);
+    ck_assert_int_eq(puppet_waiting(other, &repl__metadata_api) != NULL, _i);
+    ck_assert_int_eq(puppet_waiting(server, &repl__metadata_api) != NULL, !_i);
+    ck_assert_uint_eq(server->connections_so_far, 1);
+    repl__metadata_client_free(metadata_client);
+    puppet_free(other);
+    finish();
+}
+
+static bool lets_one_piece_in(void *context, world *from, world *to)
+{
+    (void)to;
+    bool *is_due = context;
+    bool passes = from == near || *is_due;
+    *is_due &= from == near;
+    return passes;
+}
+
+TEST(a_slow_link_that_delivers_is_not_left)
+{
+    start();
+    puppet *other = puppet_new(n, far, 2);
+    int found = 0;
+    repl__metadata_client *metadata_client = meet_brokers(2, &found);
+    puppet_request *request = puppet_expect(server, &repl__metadata_api);
+    bool is_due = false;
+    net_set_gate(n, lets_one_piece_in, &is_due);
+    list_brokers(request, 2);
+    int64_t waited_ms = 0;
+    for (; found < 2 && waited_ms < 30000; waited_ms += 500) {
+        is_due = true;
+        net_advance(n, 500);
+    }
+    net_set_gate(n, NULL, NULL);
+    ck_assert(found == 2 && waited_ms > 2 * (int64_t)REPL__SILENCE_MS);
+    ck_assert_uint_eq(other->connections_so_far, 0);
+    repl__metadata_client_free(metadata_client);
+    puppet_free(other);
+    finish();
+}
+
+TEST(servers_that_are_all_slow_to_answer_are_given_longer)
+{
+    start();
+    puppet *servers[] = {server, puppet_new(n, far, 2)};
+    int found = 0;
+    repl__metadata_client *metadata_client = meet_brokers(2, &found);
+    for (int turn = 0; turn < 4; turn++) {
+        puppet *asked = servers[turn > 0];
+        puppet_expect(asked, &repl__metadata_api);
+        net_advance(n, REPL__SILENCE_MS + 500);
+        puppet_request *request = puppet_waiting(asked, &repl__metadata_api);
+        ck_assert_int_eq(request != NULL, turn > 0);
+        if (request)
+            list_brokers(request, 2);
+        net_run(n);
+    }
+    ck_assert_int_eq(found, 4);
+    repl__metadata_client_free(metadata_client);
+    puppet_free(servers[1]);
+    finish();
+}

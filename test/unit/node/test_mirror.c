@@ -1,4 +1,4 @@
-#include "managed.h"
+#include "cluster.h"
 #include "node/mirror/mirror.h"
 #include "protocol/describe_cluster.h"
 #include "protocol/log_dirs.h"
@@ -69,10 +69,10 @@ TEST(a_mirror_describes_itself_and_takes_no_changes)
     site *source = site_leading(r, 2);
     ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
     guest *g = guest_new(mirror_of(source));
-    repl__describe_cluster_response cluster;
+    repl__describe_cluster_response described;
     guest_call(g, &repl__describe_cluster_api, 0,
-               &(repl__describe_cluster_request){.endpoint_type = 1}, &cluster);
-    ck_assert(cluster.brokers.count == 1 && cluster.brokers.items->id == 1);
+               &(repl__describe_cluster_request){.endpoint_type = 1}, &described);
+    ck_assert(described.brokers.count == 1 && described.brokers.items->id == 1);
     repl__describe_log_dirs_response logs;
     guest_call(g, &repl__describe_log_dirs_api, 4, &(repl__describe_log_dirs_request){0}, &logs);
     ck_assert_int_eq(logs.dirs.items->topics.items->partitions.items->length_bytes,
@@ -157,6 +157,29 @@ TEST(a_mirror_turns_from_a_follower_that_has_lost_its_leader)
     expect_same_log(source, mirror, "t");
     net_set_gate(r->n, NULL, NULL);
     rig_free(r);
+}
+
+/* With the long interval, only the silence of its fetch makes it ask. */
+TEST_LOOP(a_mirror_finds_the_new_leader_soon_after_the_old_one_falls_silent, 2)
+{
+    cluster_open(3, 1);
+    site *silent = cluster_leader();
+    site *mirror = site_new(cluster.r, 9);
+    site_set(mirror, "repl.discovery.interval.ms", _i ? "600000" : "1000");
+    OK(site_start(mirror, REPL_NODE_MIRROR, silent));
+    OK(repl_node_add_topic(mirror->node, "t", 0, ERR));
+    cluster_pass(SETTLE_MS);
+    ck_assert_int_eq(produce_at(silent, 1), 0);
+    cluster_pass(1000);
+    expect_same_log(silent, mirror, "t");
+    cut_off(silent, true);
+    client_fail(member_client(silent), ALL_VERBS, "", FAULT_LOST_REQUEST, FOR_EVER);
+    cluster_pass(7000);
+    ck_assert_ptr_ne(cluster_leader(), silent);
+    ck_assert_int_eq(produce_at(cluster_leader(), 3), 0);
+    cluster_pass(2000);
+    expect_same_log(cluster_leader(), mirror, "t");
+    cluster_close();
 }
 
 TEST(a_mirror_is_led_only_when_taken_over_and_is_then_no_mirror)
