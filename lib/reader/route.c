@@ -16,6 +16,14 @@ void repl__reader_free_server(repl__read_server *server)
     repl__free(&engine->env.mem, server);
 }
 
+/* Its partitions may have a new leader long before the request times out. */
+static void doubt_silent_server(void *owner)
+{
+    const repl__read_server *server = owner;
+    if (!repl__list_empty(&server->partitions))
+        repl__metadata_client_refresh(server->reader->metadata_client);
+}
+
 static int find_server(repl_reader *reader, int32_t id, const repl__address *address,
                        repl__read_server **out, repl_error *err)
 {
@@ -35,11 +43,15 @@ static int find_server(repl_reader *reader, int32_t id, const repl__address *add
     repl__reader_init_fetch(server);
     repl__reader_init_lookups(server);
     int rc = repl__client_new(reader->engine, address, &server->client, err);
-    if (rc || (rc = repl_fetch_handler_new(reader->engine, &server->handler, err)))
+    if (rc || (rc = repl_fetch_handler_new(reader->engine, &server->handler, err))) {
         repl__reader_free_server(server);
-    else
-        *out = server;
-    return rc;
+        return rc;
+    }
+    int64_t wait_ms = repl__setting(reader->engine, REPL__READER_WAIT_MS);
+    repl__client_watch_silence(server->client, wait_ms + REPL__SILENCE_MS, doubt_silent_server,
+                               server);
+    *out = server;
+    return 0;
 }
 
 void repl__reader_drop_buffer(part *partition)
@@ -236,8 +248,10 @@ static void review_servers(repl_reader *reader)
 /* A follower that has stopped copying answers without an error, so only the leader can tell. */
 static void expire_preference(part *partition)
 {
+    const repl_reader *reader = partition->reader;
     if (partition->preferred_id < 0 ||
-        repl__now_ms(partition->reader->engine) < partition->preferred_until_ms)
+        (repl__now_ms(reader->engine) < partition->preferred_until_ms &&
+         repl__metadata_client_broker(reader->metadata_client, partition->preferred_id)))
         return;
     partition->preferred_id = -1;
     repl__reader_restart(partition);

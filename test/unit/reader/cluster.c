@@ -16,7 +16,8 @@ static void serve_metadata(puppet_request *request)
                                   .id = the.topic_id,
                                   .partitions = {&partition, !the.topic_error}};
     puppet_answer(request,
-                  &(repl__metadata_response){.brokers = {brokers, 2}, .topics = {&topic, 1}});
+                  &(repl__metadata_response){.brokers = {brokers, the.lists_only_first ? 1 : 2},
+                                             .topics = {&topic, 1}});
 }
 
 static repl__record_set records_from(int64_t offset)
@@ -87,7 +88,7 @@ void cluster_serve(puppet_request *request)
 static void on_request(void *context, puppet_request *request)
 {
     (void)context;
-    if (request->api == the.held)
+    if (request->api == the.held || request->server->port == the.silent)
         return;
     if (request->api == &repl__fetch_api)
         serve_fetch(request, true);
@@ -198,7 +199,7 @@ const char *cluster_read(void)
         for (int32_t id = 1; id <= 2; id++) {
             puppet_request *parked =
                 the.brokers[id] ? puppet_waiting(the.brokers[id], &repl__fetch_api) : NULL;
-            if (parked && the.held != &repl__fetch_api)
+            if (parked && the.held != &repl__fetch_api && id != the.silent)
                 cluster_serve(parked);
         }
         net_advance(the.n, 50);

@@ -22,6 +22,8 @@ typedef struct cluster {
     repl_uuid topic_id;
     int32_t leader, epoch, preferred;
     int32_t laggard; /* A follower that has no records to give, and no error either. */
+    int32_t silent;  /* It answers nothing but ApiVersions. */
+    bool lists_only_first;
     int64_t start, end, epoch_end;
     int16_t topic_error, fetch_error;
     size_t most_bytes; /* Where a response is cut. */

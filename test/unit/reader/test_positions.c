@@ -45,6 +45,19 @@ TEST_LOOP(it_follows_the_leader_whether_the_old_one_answers_or_not, 2)
     cluster_finish();
 }
 
+TEST(it_finds_the_new_leader_soon_after_the_old_one_falls_silent)
+{
+    start_after_four(0);
+    the.silent = 1;
+    READS("");
+    the.leader = 2;
+    the.epoch++;
+    the.epoch_end = 4;
+    cluster_append(REPL_CODEC_NONE, 1);
+    READS("4");
+    cluster_finish();
+}
+
 TEST(a_truncation_is_reported_with_its_offset)
 {
     start_after_four(0);
@@ -170,6 +183,20 @@ TEST(a_preferred_replica_that_has_stopped_copying_is_left_in_time)
     for (int turn = 0; turn < 2 * 300 / 5 && !delivered[0]; turn++)
         (void)snprintf(delivered, sizeof delivered, "%s", cluster_read());
     ck_assert_str_eq(delivered, "5");
+    cluster_finish();
+}
+
+TEST(a_silent_preferred_replica_is_left_once_the_cluster_has_dropped_it)
+{
+    start_after_four(0);
+    the.preferred = 2;
+    cluster_append(REPL_CODEC_NONE, 1);
+    READS("4");
+    the.preferred = 0;
+    the.silent = 2;
+    the.lists_only_first = true;
+    cluster_append(REPL_CODEC_NONE, 1);
+    READS("5");
     cluster_finish();
 }
 
