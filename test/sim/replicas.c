@@ -70,11 +70,12 @@ static bool scan(node *n, int32_t partition, int64_t *offset, record_fn visit, v
     return rc == REPL_EEND;
 }
 
-/* A mirror aborts the transactions that were open before records that it has missed. */
+/* A mirror aborts the transactions that were open before records that it has missed, by expiry or
+ * by compaction. */
 static bool may_be_own_marker(const node *n, int32_t partition, int64_t offset, record_id id)
 {
     return n->mode == REPL_NODE_MIRROR && id.number == MARKER_NUMBER &&
-           offset < replicas_highest_start(n->sim, partition);
+           (n->sim->policy == COMPACT || offset < replicas_highest_start(n->sim, partition));
 }
 
 static void claim(node *n, int32_t partition, int64_t offset, record_id id, void *context)
@@ -277,6 +278,21 @@ static void compare_replica(node *n, int32_t partition, comparison *c)
         check_gap(n, partition, c->next_offset, history_end(n->sim, partition));
 }
 
+/* A mirror's own markers hide only what compaction may take, and no aborted record shows. */
+static void check_committed_view(node *n, int32_t partition)
+{
+    repl_record record = {.size = sizeof record};
+    int64_t offset = 0;
+    for (int64_t from = 0;
+         !repl_log_read_record(node_log(n, partition), &offset, REPL_READ_COMMITTED, &record, ERR);
+         from = record.offset + 1) {
+        if (is_aborted(id_of(n->sim, &record)))
+            sim_fail(n->sim, "aborted records stay hidden", "node %d, partition %d: offset %lld",
+                     n->id, partition, (long long)record.offset);
+        history_check_gap(n->sim, partition, from, record.offset, true, names[n->id]);
+    }
+}
+
 void replicas_check_final(sim *s)
 {
     for (int32_t partition = 0; partition < PARTITIONS; partition++) {
@@ -290,6 +306,8 @@ void replicas_check_final(sim *s)
                 continue;
             sim_count(PATH_MIRROR_COMPLETE);
             compare_replica(&s->nodes[i], partition, &c);
+            if (s->policy == COMPACT)
+                check_committed_view(&s->nodes[i], partition);
         }
         free(c.ids);
         free(c.known);
