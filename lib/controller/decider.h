@@ -144,6 +144,10 @@ int64_t repl__decider_deadline_ms(const repl__decider *decider); /* Monotonic, o
 /* For a heartbeat that has to wait its turn, so that a busy controller fences nobody. */
 void repl__decider_note_contact(repl__decider *decider, int32_t broker_id, int64_t broker_epoch);
 
+/* Fences one other broker that has not applied all that lies below an offset, until it has. Its
+ * request is that int64_t. */
+extern const repl__operation repl__fence_lagging_operation;
+
 /* Writes a NoOp record, which Java brokers expect twice a second. It has no request. */
 extern const repl__operation repl__no_op_operation;
 
@@ -153,7 +157,8 @@ typedef struct repl__imported_topic {
     repl__span name;
     repl_uuid id; /* Zero for the one that it has, or a new one. */
     int32_t partition_count;
-    /* The least for each of its first partitions, or REPL__NOT_IMPORTED to leave one out. */
+    /* The least for each of its first partitions, or REPL__NOT_IMPORTED to leave one out. With
+     * none, the partitions that are added must be empty. */
     repl__i32_array leader_epochs;
     REPL__ARRAY_OF(repl__creatable_config) configs; /* Used if the topic is new, */
     bool changes_configs;                           /* or with this. */
@@ -168,9 +173,9 @@ typedef struct repl__import {
 } repl__import;
 
 /* Enters what the own broker already holds, or what its host asks for, with no bound on the number
- * of records. It adds the topics and partitions that are missing, with that broker alone in sync,
- * and raises epochs and the producer id to their floors; so repeating it writes nothing. The broker
- * need not be registered yet. Its request is a repl__import. */
+ * of records. It adds the topics and partitions that are missing, with that broker alone in sync
+ * unless they are empty, and raises epochs and the producer id to their floors; so repeating it
+ * writes nothing. The broker need not be registered yet. Its request is a repl__import. */
 extern const repl__operation repl__import_operation;
 
 #endif

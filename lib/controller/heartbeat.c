@@ -78,3 +78,24 @@ static int heartbeat(repl__decision *decision, const void *body, void *reply)
 
 const repl__operation repl__heartbeat_operation = {
     .api = &repl__heartbeat_api, .cluster_access = REPL__ACL_CLUSTER_ACTION, .decide = heartbeat};
+
+static int fence_lagging(repl__decision *decision, const void *request, void *reply)
+{
+    (void)reply;
+    const repl__decider *decider = decision->decider;
+    int64_t last_offset = *(const int64_t *)request - 1;
+    for (size_t i = 0; i < decider->session_count; i++) {
+        const repl__broker_session *session = &decider->sessions[i];
+        if (session->is_fenced || session->reported_offset >= last_offset ||
+            repl__is_own_broker(decider, session->broker_id))
+            continue;
+        repl__fence(decision, session->broker_id);
+        decision->session = *session;
+        decision->session.registration_offset = last_offset;
+        decision->session.is_fenced = decision->changes_session = true;
+        break;
+    }
+    return 0;
+}
+
+const repl__operation repl__fence_lagging_operation = {.decide = fence_lagging};

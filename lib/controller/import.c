@@ -64,7 +64,8 @@ static int import_topic(repl__decision *decision, const repl__imported_topic *as
         if (floor == REPL__NOT_IMPORTED)
             continue;
         if (!repl__change_begin(decision, &id, i, &change))
-            repl__import_partition(decision, &id, i, REPL__MAX(floor, 0));
+            repl__import_partition(decision, &id, i, REPL__MAX(floor, 0),
+                                   !asked->leader_epochs.count);
         else if (change.old.leader_epoch < floor)
             raise_epoch(&change, floor);
     }

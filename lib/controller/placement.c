@@ -76,7 +76,7 @@ static void write_empty(repl__decision *decision, const repl_uuid *topic_id, int
 }
 
 void repl__import_partition(repl__decision *decision, const repl_uuid *topic_id, int32_t index,
-                            int32_t leader_epoch)
+                            int32_t leader_epoch, bool is_empty)
 {
     repl__arena_reset(&decision->scratch);
     repl__i32_array own = repl__only_id(decision, decision->decider->node_id);
@@ -86,6 +86,9 @@ void repl__import_partition(repl__decision *decision, const repl_uuid *topic_id,
         .leader_epoch = leader_epoch,
         .replicas = decision->decider->policy.leads_alone ? everyone(decision) : own,
         .isr = own};
+    /* A follower that has not heard of the partition yet takes itself to be in every ISR. */
+    if (is_empty)
+        record.isr = repl__ids_joined(decision, own, active_among(decision, record.replicas));
     write_partition(decision, &record);
 }
 

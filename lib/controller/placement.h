@@ -24,7 +24,7 @@ int repl__assign_partition(repl__decision *decision, const repl_uuid *topic_id, 
                            repl__i32_array replicas, size_t factor);
 /* Writes one partition whose records, if it has any, are at the own broker. */
 void repl__import_partition(repl__decision *decision, const repl_uuid *topic_id, int32_t index,
-                            int32_t leader_epoch);
+                            int32_t leader_epoch, bool is_empty);
 
 /* Refuses an empty list, and brokers that are repeated, unregistered, or cordoned and not among the
  * present replicas. */

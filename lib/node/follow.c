@@ -450,6 +450,8 @@ static int image_applied(repl__member *member, repl_error *err)
     self->known = (repl__leader_image){self->leader_id, repl_meta_image_retain(broker->image)};
     self->is_saved = false;
     broker->metadata_cache.controller_id = self->leader_id;
+    /* The leader's answers to admin requests wait for this. */
+    repl__lifecycle_send_heartbeat(broker->lifecycle);
     if (self->node_file.flags & REPL__NODE_HAS_NEW_LEADER &&
         !repl__image_lagging(broker->image, broker->id).count) {
         set_flag(self, REPL__NODE_HAS_NEW_LEADER, false);

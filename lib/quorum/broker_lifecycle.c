@@ -232,6 +232,7 @@ static int write_heartbeat(repl__call *call, repl_output *out, repl_error *err)
                                        .metadata_offset = published_offset(lifecycle),
                                        .want_fence = !lifecycle->ready,
                                        .want_shut_down = lifecycle->state == REPL__BROKER_STOPPING};
+    lifecycle->has_news = false;
     repl__directory_lists lists = list_directories(lifecycle, call);
     request.offline_directories = lists.offline;
     lifecycle->has_cordoned |= lists.cordoned.count > 0;
@@ -280,6 +281,10 @@ static void heartbeat_answered(repl__call *call, const void *body, const repl_er
     }
     if (has_ended(lifecycle))
         return;
+    if (lifecycle->has_news) {
+        repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
+        return;
+    }
     int64_t delay_ms = setting(lifecycle, REPL__HEARTBEAT_INTERVAL_MS);
     if (lifecycle->state == REPL__BROKER_STOPPING ||
         (lifecycle->state == REPL__BROKER_FENCED && lifecycle->ready))
@@ -496,6 +501,7 @@ void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle)
 
 void repl__lifecycle_send_heartbeat(repl__broker_lifecycle *lifecycle)
 {
+    lifecycle->has_news = true;
     if (lifecycle->broker_epoch >= 0)
         repl__channel_send(&lifecycle->heartbeats, &lifecycle->heartbeat_call);
 }

@@ -96,7 +96,7 @@ void repl__lifecycle_review(repl__broker_lifecycle *lifecycle);
 void repl__lifecycle_set_ready(repl__broker_lifecycle *lifecycle);
 /* The same, once the controller has taken the directory assignments that are waiting. */
 void repl__lifecycle_set_ready_after_dirs(repl__broker_lifecycle *lifecycle);
-/* Has news of a directory go out without waiting for the interval. */
+/* Has news of a directory or an image go out without waiting for the interval. */
 void repl__lifecycle_send_heartbeat(repl__broker_lifecycle *lifecycle);
 /* Starts a controlled shutdown, which ends in STOPPED; keep serving until then. */
 void repl__lifecycle_shut_down(repl__broker_lifecycle *lifecycle);

@@ -38,6 +38,7 @@ struct repl__broker_lifecycle {
     repl__task observer_changed, notify;
     repl_error fault;  /* Why it is not registered yet, or why it failed. */
     bool has_cordoned; /* In this run, so that an empty list is news. */
+    bool has_news;     /* Since the last heartbeat was written. */
     bool ready, closed, owns_observer;
 };
 

@@ -135,6 +135,7 @@ static void follow_leadership(repl__controller_server *server)
     bool may_lead = log->leads && !server->fault.code;
     if (server->tip.image && (!may_lead || server->tip.epoch != log->epoch)) {
         deactivate(server);
+        refuse_all(server, &server->unshared);
         refuse_all(server, &server->decided);
     }
     repl_error error = REPL__ERROR_INIT;
@@ -149,6 +150,34 @@ static void note_contact(repl__controller_server *server, const repl__controller
     if (op->call.operation == &repl__heartbeat_operation &&
         (!caller || repl__authorize_peer(caller)))
         repl__decider_note_contact(&server->options.decider, beat->broker_id, beat->broker_epoch);
+}
+
+/* A promotion must not undo what an admin was told. The brokers' own requests cannot wait, since
+ * followers report through them. A follower need only have applied the records, for it allows its
+ * promotion only once it has saved its latest image. */
+static bool awaits_followers(const repl__controller_server *server, const repl__controller_op *op)
+{
+    const repl__operation *operation = op->call.operation;
+    return server->options.decider.policy.leads_alone && operation->api &&
+           operation->cluster_access != REPL__ACL_CLUSTER_ACTION;
+}
+
+static void answer_shared(repl__controller_server *server)
+{
+    for (repl__controller_op *op;
+         (op = first_op(&server->unshared)) &&
+         repl__sessions_have_seen(&server->options.decider, op->end_offset - 1);) {
+        repl__unlink(&op->link);
+        op->done(op, NULL);
+    }
+}
+
+/* A follower may hold up an admin request for as long as it may hold up a write. */
+static int64_t sharing_due_ms(const repl__controller_server *server)
+{
+    const repl__controller_op *op = first_op(&server->unshared);
+    return op ? op->committed_ms + repl__setting(server->engine, REPL__REPLICA_LAG_TIME_MAX_MS)
+              : INT64_MAX;
 }
 
 static void take_commit(repl__controller_server *server)
@@ -167,12 +196,18 @@ static void take_commit(repl__controller_server *server)
     for (repl__controller_op *op;
          (op = first_op(&server->decided)) && op->end_offset <= log->committed_offset;) {
         repl__unlink(&op->link);
+        if (awaits_followers(server, op)) {
+            op->committed_ms = repl__now_ms(server->engine);
+            repl__list_append(&server->unshared, &op->link);
+            continue;
+        }
         /* A broker sends no heartbeat while it waits for the answer to one. */
         if (decider->policy.fails_over && op->call.operation == &repl__heartbeat_operation &&
             !((const repl__heartbeat_response *)op->call.reply)->should_shut_down)
             note_contact(server, op);
         op->done(op, NULL);
     }
+    answer_shared(server);
 }
 
 static void run_queue(repl__controller_server *server)
@@ -238,6 +273,7 @@ static void set_deadline(repl__controller_server *server)
         REPL__MIN(repl__decider_deadline_ms(&server->options.decider), no_op_due_ms(server));
     int64_t probe_ms = repl__probes_review(server);
     due_ms = REPL__MIN(due_ms, probe_ms);
+    due_ms = REPL__MIN(due_ms, sharing_due_ms(server));
     if (due_ms == INT64_MAX || server->log->is_stalled)
         repl__timer_stop(server->engine, &server->deadline);
     else
@@ -255,6 +291,9 @@ static void on_deadline(repl__timer *timer)
     repl__controller_call call = {0};
     if (repl__decider_deadline_ms(&server->options.decider) <= now_ms)
         call.operation = &repl__tick_operation;
+    else if (sharing_due_ms(server) <= now_ms)
+        call = (repl__controller_call){.operation = &repl__fence_lagging_operation,
+                                       .request = &first_op(&server->unshared)->end_offset};
     else if (no_op_due_ms(server) <= now_ms)
         call.operation = &repl__no_op_operation;
     repl_error error = REPL__ERROR_INIT;
@@ -309,6 +348,7 @@ int repl__controller_server_open(repl__led_log *log, const repl__controller_opti
                                         .fault = REPL__ERROR_INIT};
     repl__list_init(&server->queued);
     repl__list_init(&server->decided);
+    repl__list_init(&server->unshared);
     repl__list_init(&server->probes);
     log->changed = &server->log_changed;
     repl__task_post(engine, &server->work);
@@ -324,7 +364,8 @@ void repl__controller_server_close(repl__controller_server *server)
 {
     if (!server)
         return;
-    while (repl__list_pop(&server->queued) || repl__list_pop(&server->decided))
+    while (repl__list_pop(&server->queued) || repl__list_pop(&server->decided) ||
+           repl__list_pop(&server->unshared))
         continue;
     deactivate(server);
     server->log->changed = NULL;

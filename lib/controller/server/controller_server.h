@@ -1,5 +1,6 @@
 /* The controller at work. It runs the decider's operations one at a time, appends their records to
- * a led log, and answers each when that has committed. Call it inside repl__enter. Its callbacks
+ * a led log, and answers each when that has committed. Under leads_alone an admin request also
+ * waits until each unfenced follower has applied them. Call it inside repl__enter. Its callbacks
  * run from its own task, and may call anything. */
 #ifndef REPL_CONTROLLER_SERVER_CONTROLLER_SERVER_H
 #define REPL_CONTROLLER_SERVER_CONTROLLER_SERVER_H
@@ -49,7 +50,7 @@ typedef struct repl__controller_op {
     bool was_deposed; /* That is the outcome. */
     /* Private. */
     repl__link link;
-    int64_t end_offset;
+    int64_t end_offset, committed_ms;
 } repl__controller_op;
 
 /* Operations run in the order of submission. They wait while the log is still loading. */

@@ -10,6 +10,7 @@ struct repl__controller_server {
     repl__controller_options options; /* Its decider is the one at work. */
     repl__log_tip tip;                /* Its image is NULL unless the controller is active. */
     repl__link queued, decided;
+    repl__link unshared; /* Committed operations that wait for a standalone leader's followers. */
     repl__link probes;
     repl__buffer batches;
     repl__handler *handlers; /* One for each of repl__operations. */

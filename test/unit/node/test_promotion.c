@@ -190,6 +190,94 @@ TEST(a_request_that_a_follower_forwards_ends_with_its_session)
     rig_free(r);
 }
 
+static repl_admin *start_keeping_for_ever(void)
+{
+    repl_admin *admin = NULL;
+    OK(repl_admin_start(leader->node,
+                        &(repl_admin_request){.size = sizeof(repl_admin_request),
+                                              .action = REPL_ADMIN_SET_TOPIC,
+                                              .topic = "t",
+                                              .settings = SETTINGS("retention.ms=-1")},
+                        &admin, ERR));
+    net_run(r->n);
+    return admin;
+}
+
+/* The second request changes nothing, but its answer promises as much as the first's. */
+TEST(an_admin_change_is_answered_once_a_promotion_would_keep_it)
+{
+    start_pair();
+    OK(MANAGE(leader, REPL_ADMIN_SET_TOPIC, .topic = "t", .settings = SETTINGS("retention.ms=9")));
+    guest *g = guest_new(leader);
+    net_hold(r->n, follower->w, true);
+    repl_admin *changes[] = {start_keeping_for_ever(), start_keeping_for_ever()};
+    ck_assert_int_eq(combined_create(g, "new", NULL, NULL), NO_ANSWER);
+    net_advance(r->n, 200);
+    for (size_t i = 0; i < 2; i++)
+        ck_assert_int_eq(repl_admin_status(changes[i], NULL), REPL_EAGAIN);
+    net_hold(r->n, follower->w, false);
+    ck_assert_int_eq(combined_created(g), 0);
+    for (size_t i = 0; i < 2; i++) {
+        OK(repl_admin_status(changes[i], ERR));
+        repl_admin_free(changes[i]);
+    }
+    site_kill(leader);
+    net_run(r->n);
+    site_cut_power(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(retention_of(follower, "t"), -1);
+    ck_assert_int_eq(guest_produce(guest_new(follower), "new", 1), 0);
+    rig_free(r);
+}
+
+TEST(a_follower_that_could_not_save_a_change_is_refused)
+{
+    start_pair();
+    follower->w->paused = true;
+    OK(MANAGE(leader, REPL_ADMIN_SET_TOPIC, .topic = "t", .settings = SETTINGS("retention.ms=9")));
+    site_kill(leader);
+    memfs_fail_only(follower->w->disk, "write_at", "repl.metadata", 1, MEMFS_SHORT_WRITE, true);
+    follower->w->paused = false;
+    net_run(r->n);
+    site_kill(follower);
+    memfs_fail(follower->w->disk, 0, 0, false);
+    expect_refusal("may be missing");
+    rig_free(r);
+}
+
+/* Its session lapses first, or the time that it may lag. */
+TEST_LOOP(a_dead_follower_holds_up_admin_changes_as_long_as_writes, 2)
+{
+    start_pair();
+    if (_i)
+        site_set(leader, "replica.lag.time.max.ms", "3000");
+    site_kill(follower);
+    repl_admin *change = start_keeping_for_ever();
+    net_advance(r->n, 2900);
+    ck_assert_int_eq(repl_admin_status(change, NULL), REPL_EAGAIN);
+    net_advance(r->n, _i ? 100 : 6100);
+    OK(repl_admin_status(change, ERR));
+    repl_admin_free(change);
+    ck_assert_uint_eq(site_partition(leader, "t").isr_count, 1);
+    ck_assert_int_eq(combined_create(guest_new(leader), "next", NULL, NULL), 0);
+    rig_free(r);
+}
+
+TEST(a_write_to_a_topic_that_the_host_has_just_added_waits_for_the_follower)
+{
+    start_pair();
+    guest *g = guest_new(leader);
+    net_hold(r->n, follower->w, true);
+    OK(repl_node_add_topic(leader->node, "new", 1, ERR));
+    net_run(r->n);
+    ck_assert_int_eq(guest_produce(g, "new", 1), KAFKA_REQUEST_TIMED_OUT);
+    net_hold(r->n, follower->w, false);
+    rig_converge(r);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
+    expect_same_log(leader, follower, "new");
+    rig_free(r);
+}
+
 TEST(a_leader_starts_with_no_follower_to_wait_for)
 {
     start_pair();
@@ -267,12 +355,19 @@ TEST_LOOP(a_follower_that_missed_a_promotion_leads_in_later_epochs_and_ids, 2)
     rig_free(r);
 }
 
+/* Until it is fenced, admin changes wait for it. */
+static void lose_follower(void)
+{
+    site_stop(follower);
+    net_advance(r->n, 9000);
+}
+
 /* The follower runs meanwhile, or is away. */
 TEST_LOOP(a_topic_that_is_deleted_goes_from_the_follower_too, 2)
 {
     start_pair();
     if (_i)
-        site_stop(follower);
+        lose_follower();
     ck_assert_int_eq(combined_delete(guest_new(leader), "t"), 0);
     if (_i)
         OK(site_start(follower, REPL_NODE_FOLLOW, leader));
@@ -285,7 +380,7 @@ TEST_LOOP(a_topic_that_is_deleted_goes_from_the_follower_too, 2)
 TEST(a_topic_that_the_new_leader_never_knew_is_kept)
 {
     start_pair();
-    site_stop(follower);
+    lose_follower();
     ck_assert_int_eq(combined_create(guest_new(leader), "late", "retention.ms", "60000"), 0);
     guest_send_produce(guest_new(leader), "late", 1, rig_batch(r, 2));
     net_advance(r->n, 10000);
@@ -303,7 +398,7 @@ TEST(a_topic_that_the_new_leader_never_knew_is_kept)
 TEST(a_partition_that_the_new_leader_never_knew_makes_way_for_a_new_topic_of_its_name)
 {
     start_pair();
-    site_stop(follower);
+    lose_follower();
     OK(MANAGE(leader, REPL_ADMIN_GROW, .topic = "t", .partitions = 2));
     site_stop(leader);
     follower->options.flags = REPL_NODE_TAKE_OVER;

@@ -298,7 +298,12 @@ TEST_LOOP(a_partition_that_appears_while_the_disk_is_full_comes_online_later, 2)
     if (mode == REPL_NODE_MIRROR)
         OK(repl_node_add_topic(copy->node, "later", 0, ERR));
     rig_converge(r);
-    ck_assert_int_eq(guest_produce(guest_new(leader), "later", 3), 0);
+    guest *g = guest_new(leader);
+    guest_send_produce(g, "later", ACKS_ALL, rig_batch(r, 3));
+    /* A follower starts in the ISR of an empty partition, and must lag to leave it. */
+    if (mode == REPL_NODE_FOLLOW)
+        net_advance(r->n, 30000);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
     ck_assert_uint_eq(site_partition(copy, "later").role, REPL_ROLE_FAILED);
     memfs_set_capacity(copy->w->disk, 0);
     memfs_fail(copy->w->disk, 0, 0, false);
