@@ -110,12 +110,14 @@ static int start_sessions(repl__decision *decision)
     return 0;
 }
 
-/* They register anew with each run of their leader. Writes must not wait for one that is gone. */
-static void fence_followers(repl__decision *decision)
+/* The leader that a promotion replaces has been stopped. Followers stay in the ISRs for now: until
+ * they find this run they allow their own promotion, so nothing may commit without them. */
+static void fence_former_leaders(repl__decision *decision)
 {
     const repl__broker_record *broker;
     for (size_t i = 0; !decision->rc && (broker = repl__registration_at(decision, i)); i++)
-        if (!broker->fenced && broker->broker_id != decision->decider->node_id)
+        if (!broker->fenced && broker->broker_id != decision->decider->node_id &&
+            repl__leads_any(decision, broker->broker_id))
             repl__fence(decision, broker->broker_id);
 }
 
@@ -156,12 +158,13 @@ static int activate(repl__decision *decision, const void *body, void *reply)
         return rc;
     /* The last controller may have unfenced a broker and written only some of its elections. */
     if (decider->policy.leads_alone)
-        fence_followers(decision);
+        fence_former_leaders(decision);
     else
         repl__elect_where_leaderless(decision);
     decider->preferred_round = first_round(decision, REPL__LEADER_IMBALANCE_CHECK_SECONDS, 1000);
     decider->unclean_round = first_round(decision, REPL__UNCLEAN_ELECTION_INTERVAL_MS, 1);
     decider->allowed_unclean_election = false;
+    decider->followers_due_ms = INT64_MAX;
     decider->is_active = true;
     return start_sessions(decision);
 }

@@ -47,6 +47,7 @@ typedef struct repl__decider {
     bool is_active;
     struct repl__broker_session *sessions;
     size_t session_count, session_capacity;
+    int64_t followers_due_ms; /* See repl__decider_note_serving. */
     struct repl__election_round {
         int64_t due_ms;
         size_t next_topic;
@@ -143,6 +144,10 @@ extern const repl__operation repl__tick_operation;
 int64_t repl__decider_deadline_ms(const repl__decider *decider); /* Monotonic, or INT64_MAX. */
 /* For a heartbeat that has to wait its turn, so that a busy controller fences nobody. */
 void repl__decider_note_contact(repl__decider *decider, int32_t broker_id, int64_t broker_epoch);
+
+/* The own broker has been told that it is unfenced, so others can reach it. Under leads_alone, that
+ * starts a short wait for the followers of the last run. */
+void repl__decider_note_serving(repl__decider *decider);
 
 /* Fences one other broker that has not applied all that lies below an offset, until it has. Its
  * request is that int64_t. */

@@ -51,10 +51,28 @@ bool repl__is_own_broker(const repl__decider *decider, int32_t broker_id)
     return decider->policy.has_own_broker && broker_id == decider->node_id;
 }
 
+/* It followed the last run of a standalone leader, and has not found this one. */
+static bool is_awaited(const repl__decider *decider, const repl__broker_session *session)
+{
+    return session->state == REPL__SESSION_PRESUMED && decider->policy.leads_alone &&
+           !repl__is_own_broker(decider, session->broker_id);
+}
+
+/* A follower may pause after dialing each node in vain, and gets one pause more to register. */
+void repl__decider_note_serving(repl__decider *decider)
+{
+    int64_t wait_ms = (int64_t)(decider->session_count + 1) *
+                      repl__decider_setting(decider, REPL__RECONNECT_BACKOFF_MAX_MS);
+    decider->followers_due_ms =
+        REPL__MIN(decider->followers_due_ms, repl__now_ms(decider->engine) + wait_ms);
+}
+
 int64_t repl__session_lapse_ms(const repl__decider *decider, const repl__broker_session *session)
 {
     if (session->state == REPL__SESSION_HEARD && repl__is_own_broker(decider, session->broker_id))
         return INT64_MAX;
+    if (is_awaited(decider, session))
+        return decider->followers_due_ms;
     return session->contact_ms + repl__decider_setting(decider, REPL__BROKER_SESSION_TIMEOUT_MS);
 }
 
@@ -69,7 +87,7 @@ bool repl__session_is_live(const repl__decider *decider, const repl__broker_sess
 {
     if (repl__is_own_broker(decider, session->broker_id))
         return session->state == REPL__SESSION_HEARD;
-    return session->state != REPL__SESSION_NONE &&
+    return session->state != REPL__SESSION_NONE && !is_awaited(decider, session) &&
            now_ms < repl__session_lapse_ms(decider, session);
 }
 
@@ -77,13 +95,14 @@ const repl__broker_session *repl__session_next_to_lapse(const repl__decider *dec
                                                         int64_t *lapse_ms)
 {
     const repl__broker_session *first = NULL;
+    *lapse_ms = INT64_MAX;
     for (size_t i = 0; i < decider->session_count; i++) {
         const repl__broker_session *session = &decider->sessions[i];
-        if (!session->is_fenced && repl__session_lapse_ms(decider, session) != INT64_MAX &&
-            (!first || session->contact_ms < first->contact_ms))
+        if (!session->is_fenced && repl__session_lapse_ms(decider, session) < *lapse_ms) {
             first = session;
+            *lapse_ms = repl__session_lapse_ms(decider, session);
+        }
     }
-    *lapse_ms = first ? repl__session_lapse_ms(decider, first) : INT64_MAX;
     return first;
 }
 

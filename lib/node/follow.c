@@ -452,8 +452,7 @@ static int image_applied(repl__member *member, repl_error *err)
     broker->metadata_cache.controller_id = self->leader_id;
     /* The leader's answers to admin requests wait for this. */
     repl__lifecycle_send_heartbeat(broker->lifecycle);
-    if (self->node_file.flags & REPL__NODE_HAS_NEW_LEADER &&
-        !repl__image_lagging(broker->image, broker->id).count) {
+    if (self->node_file.flags & REPL__NODE_HAS_NEW_LEADER && repl__is_in_every_isr(broker)) {
         set_flag(self, REPL__NODE_HAS_NEW_LEADER, false);
         repl__replicas_accept_loss(broker->replicas, false);
     }

@@ -143,14 +143,19 @@ static int check_partition(repl__partition *partition, repl_error *err)
     return repl__partition_has_failed(partition) ? REPL_EOFFLINE : 0;
 }
 
+bool repl__is_in_every_isr(const repl__broker *broker)
+{
+    repl_meta_broker own = {.size = sizeof own};
+    return broker->lifecycle && !repl_meta_image_broker(broker->image, broker->id, &own) &&
+           own.epoch == repl__lifecycle_broker_epoch(broker->lifecycle) && !own.fenced &&
+           !repl__image_lagging(broker->image, broker->id).count;
+}
+
 bool repl__was_in_sync_to_the_end(repl__broker *broker, const repl_observer *observer)
 {
     const repl_error *cause = &observer->trouble;
     bool has_gone = cause->kafka_code != KAFKA_CLUSTER_AUTHORIZATION_FAILED &&
                     cause->code != REPL_ECORRUPT && cause->code != REPL_ENOMEM;
-    repl_meta_broker own = {.size = sizeof own};
-    return has_gone && has_listened(observer) &&
-           !repl_meta_image_broker(broker->image, broker->id, &own) && !own.fenced &&
-           !repl__image_lagging(broker->image, broker->id).count &&
+    return has_gone && has_listened(observer) && repl__is_in_every_isr(broker) &&
            !repl__broker_each_partition(broker, check_partition, NULL);
 }

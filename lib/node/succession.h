@@ -27,6 +27,10 @@ int repl__settle_leftovers(repl__broker *broker, const repl_meta_image *before,
 int repl__make_way_for_topics(repl__broker *broker, const repl_meta_image *image, bool *has_more,
                               repl_error *err);
 
+/* By the broker's image, and under this session's registration. An earlier one says nothing, since
+ * registering takes the broker out of the ISRs. */
+bool repl__is_in_every_isr(const repl__broker *broker);
+
 /* For an observer that has just stopped: whether the leader went away, and until then counted on
  * this broker for every commit. */
 bool repl__was_in_sync_to_the_end(repl__broker *broker, const repl_observer *observer);

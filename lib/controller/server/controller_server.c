@@ -152,6 +152,18 @@ static void note_contact(repl__controller_server *server, const repl__controller
         repl__decider_note_contact(&server->options.decider, beat->broker_id, beat->broker_epoch);
 }
 
+static void note_answered_heartbeat(repl__controller_server *server, const repl__controller_op *op)
+{
+    repl__decider *decider = &server->options.decider;
+    const repl__heartbeat_request *beat = op->call.request;
+    const repl__heartbeat_response *answer = op->call.reply;
+    /* A broker sends no heartbeat while it waits for the answer to one. */
+    if (decider->policy.fails_over && !answer->should_shut_down)
+        note_contact(server, op);
+    if (repl__is_own_broker(decider, beat->broker_id) && !answer->error && !answer->is_fenced)
+        repl__decider_note_serving(decider);
+}
+
 /* A promotion must not undo what an admin was told. The brokers' own requests cannot wait, since
  * followers report through them. A follower need only have applied the records, for it allows its
  * promotion only once it has saved its latest image. */
@@ -201,10 +213,8 @@ static void take_commit(repl__controller_server *server)
             repl__list_append(&server->unshared, &op->link);
             continue;
         }
-        /* A broker sends no heartbeat while it waits for the answer to one. */
-        if (decider->policy.fails_over && op->call.operation == &repl__heartbeat_operation &&
-            !((const repl__heartbeat_response *)op->call.reply)->should_shut_down)
-            note_contact(server, op);
+        if (op->call.operation == &repl__heartbeat_operation)
+            note_answered_heartbeat(server, op);
         op->done(op, NULL);
     }
     answer_shared(server);

@@ -62,7 +62,10 @@ TEST_LOOP(a_follower_is_never_elected_and_the_leader_returns_at_once_in_a_new_ep
     rig_fail_over(r);
     EQ(rig_register(r, &request), 0);
     rig_unfence(r, 1);
-    STATE(r, "t", 0, "1,2 isr 1 leader 1"); /* The follower must register again. */
+    STATE(r, "t", 0, "1,2 isr 1,2 leader 1");
+    repl__decider_note_serving(&r->decider);
+    rig_wait(r, 3000, "");
+    STATE(r, "t", 0, "1,2 isr 1 leader 1"); /* The follower has not registered again. */
     EQ(rig_partition(r, "t", 0).leader_epoch, 2);
     rig_free(r);
 }

@@ -84,6 +84,8 @@ TEST_LOOP(what_a_consumer_saw_outlasts_a_power_cut_of_both_nodes, 6)
     site *survivor = _i % 2 ? leader : follower;
     survivor->options.flags = REPL_NODE_TAKE_OVER;
     OK(site_start(survivor, REPL_NODE_STANDALONE, NULL));
+    if (survivor == leader)
+        rig_converge(r); /* It waits for its follower first. */
     ck_assert_int_eq(guest_fetch(guest_new(survivor), "t", 1, -1).high_watermark, 4);
     rig_free(r);
 }

@@ -175,6 +175,7 @@ TEST(a_follower_finds_the_new_leader_past_nodes_that_do_not_lead)
     rig_converge(r);
     site_stop(promoted);
     OK(site_start(promoted, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
     produce_at(promoted, 2);
     rig_converge(r);
     expect_same_log(promoted, third, "t");
@@ -314,6 +315,7 @@ TEST_LOOP(any_one_allocation_may_fail, 2)
         site_stop(leader);
         OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
         OK(repl_node_add_topic(leader->node, "t", 1, ERR));
+        rig_converge(r);
         produce_at(leader, 1);
         OK(site_start(follower, REPL_NODE_FOLLOW, leader));
         net_advance(r->n, 1500);

@@ -152,6 +152,7 @@ TEST(a_mirror_turns_from_a_follower_that_has_lost_its_leader)
     site_stop(source);
     net_advance(r->n, 10000);
     OK(site_start(source, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
     ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
     net_advance(r->n, 10000);
     expect_same_log(source, mirror, "t");

@@ -278,13 +278,113 @@ TEST(a_write_to_a_topic_that_the_host_has_just_added_waits_for_the_follower)
     rig_free(r);
 }
 
-TEST(a_leader_starts_with_no_follower_to_wait_for)
+/* The follower left in order, or was fenced. */
+TEST_LOOP(a_leader_starts_with_no_follower_to_wait_for, 2)
+{
+    start_pair();
+    if (!_i) {
+        OK(repl_node_stop(follower->node, ERR));
+        net_run(r->n);
+    }
+    site_kill(follower);
+    net_advance(r->n, _i ? 9000 : 0);
+    site_kill(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
+    rig_free(r);
+}
+
+/* It starts once or twice while the follower pauses between its dials. */
+TEST_LOOP(a_restarted_leader_acknowledges_nothing_until_its_follower_knows_of_it, 2)
+{
+    start_pair();
+    for (int start = 0; start <= _i; start++) {
+        site_kill(leader);
+        net_advance(r->n, start ? 0 : 4000);
+        OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    }
+    guest *g = guest_new(leader);
+    ck_assert_int_eq(guest_produce(g, "t", 1), KAFKA_REQUEST_TIMED_OUT);
+    repl_admin *change = start_keeping_for_ever();
+    ck_assert_int_eq(repl_admin_status(change, NULL), REPL_EAGAIN);
+    ck_assert_int_eq(site_partition(leader, "t").high_watermark, 3);
+    net_advance(r->n, 1200);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
+    OK(repl_admin_status(change, ERR));
+    repl_admin_free(change);
+    rig_free(r);
+}
+
+/* The wait begins when the leader serves, however long its start takes. */
+TEST(a_restarted_leader_waits_briefly_for_a_follower_that_is_gone)
 {
     start_pair();
     site_kill(follower);
     site_kill(leader);
+    leader->w->paused = true;
     OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    for (int step = 1; combined_state(leader) != REPL_NODE_RUNNING; step++) {
+        ck_assert_int_lt(step, 8000);
+        net_advance(r->n, 50);
+        repl_job *job = step % 80 ? NULL : repl_engine_take_job(leader->w->engine);
+        if (job) {
+            repl_job_run(job);
+            OK(repl_engine_finish_job(leader->w->engine, job, ERR));
+        }
+        net_run(r->n);
+    }
+    leader->w->paused = false;
+    guest *g = guest_new(leader);
+    guest_send_produce(g, "t", ACKS_ALL, rig_batch(r, 1));
+    net_advance(r->n, 2900);
+    ck_assert_ptr_null(guest_produced(g));
+    net_advance(r->n, 100);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
+    rig_free(r);
+}
+
+TEST(a_promoted_follower_waits_for_the_other_followers_but_not_for_the_old_leader)
+{
+    start_pair();
+    site *third = site_new(r, 3);
+    OK(site_start(third, REPL_NODE_FOLLOW, leader));
+    rig_converge(r);
+    site_stop(leader);
+    site_stop(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    guest *g = guest_new(follower);
+    ck_assert_int_eq(guest_produce(g, "t", 1), KAFKA_REQUEST_TIMED_OUT);
+    site_stop(third);
+    OK(site_start(third, REPL_NODE_FOLLOW, follower));
+    net_advance(r->n, 500);
+    ck_assert_int_eq(guest_produced(g)->error, 0);
+    rig_free(r);
+}
+
+static bool is_open_until_the_follower_is_dropped(void *context, world *from, world *to)
+{
+    (void)context;
+    (void)from;
+    repl_meta_broker registered = {.size = sizeof registered};
+    OK(repl_meta_image_broker(repl_node_image(leader->node), 2, &registered));
+    return to != follower->w || !registered.fenced;
+}
+
+/* Its image still has it in every ISR, under the registration of its last session. */
+TEST(a_follower_that_loses_its_leader_as_it_registers_is_refused)
+{
+    start_pair();
+    site_kill(follower);
+    net_set_gate(r->n, is_open_until_the_follower_is_dropped, NULL);
+    OK(site_start(follower, REPL_NODE_FOLLOW, leader));
+    net_advance(r->n, 500);
     ck_assert_int_eq(guest_produce(guest_new(leader), "t", 1), 0);
+    net_set_gate(r->n, NULL, NULL);
+    net_cut(r->n, leader->w);
+    site_kill(leader);
+    net_run(r->n);
+    site_stop(follower);
+    expect_refusal("may be missing");
     rig_free(r);
 }
 
@@ -337,6 +437,7 @@ TEST_LOOP(a_follower_that_missed_a_promotion_leads_in_later_epochs_and_ids, 2)
         site_stop(follower);
         promote_at(follower, 100 + start);
     }
+    rig_converge(r);
     ck_assert_int_eq(guest_produce(guest_new(follower), "t", 2), 0);
     int64_t producer_id = guest_producer_id(guest_new(follower));
     int32_t epoch = site_partition(follower, "t").leader_epoch;
@@ -424,7 +525,7 @@ TEST_LOOP(a_follower_that_missed_a_snapshot_deletes_nothing_and_revives_nothing,
     start_pair();
     ck_assert_int_eq(combined_create(guest_new(leader), "gone", NULL, NULL), 0);
     rig_converge(r);
-    site_stop(follower);
+    lose_follower();
     site_stop(leader);
     site_set(leader, SNAPSHOT_BYTES, "1");
     OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
