@@ -163,6 +163,9 @@ int repl__log_replicate(repl_log *log, const uint8_t *data, size_t length, int32
 /* Raises the start to where a leader or a tier says it is: it is made durable in the background.
  * offset is capped at the watermark. */
 void repl__log_raise_start(repl_log *log, int64_t offset);
+/* Has a background sync make the start durable now, if it is not. Returns whether it asked for one;
+ * a sync that has failed is tried again in its own time. */
+bool repl__log_sync_start(repl_log *log);
 /* Whether the start is only where the first segment was found, and so no reason to delete. */
 bool repl__log_start_is_inferred(const repl_log *log);
 

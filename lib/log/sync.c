@@ -481,6 +481,15 @@ void repl__log_want_sync(repl_log *log, repl__sync_level level)
     repl__log_want_background_sync(log, level);
 }
 
+bool repl__log_sync_start(repl_log *log)
+{
+    if (log->phase != REPL__PHASE_OPEN || log->sync.failed ||
+        log->offsets.durable_start >= log->offsets.start)
+        return false;
+    repl__log_want_background_sync(log, REPL__SYNC_DATA);
+    return true;
+}
+
 /* Logs that changed together must not all be synced together. A log keeps its place in the last
  * half of the interval. */
 static int64_t spread_interval_ms(const repl_log *log)

@@ -34,11 +34,13 @@ static int write_fetch(repl__call *call, repl_output *out, repl_error *err)
     call->version =
         (int16_t)REPL__MIN(call->version, repl_fetch_handler_max_version(fetcher->handler));
     int32_t wait_ms = setting(fetcher, REPL__REPLICA_FETCH_WAIT_MS);
+    bool is_brief =
+        fetcher->returning_count || repl__now_ms(fetcher->set->engine) < fetcher->brief_until_ms;
     repl_fetch_handler_round round = {
         .size = sizeof round,
         .flags = fetcher->mirrors ? 0 : REPL_FETCH_HANDLER_REPLICA,
         .version = call->version,
-        .max_wait_ms = fetcher->returning_count ? REPL__MIN(wait_ms, BRIEF_WAIT_MS) : wait_ms,
+        .max_wait_ms = is_brief ? REPL__MIN(wait_ms, BRIEF_WAIT_MS) : wait_ms,
         .min_bytes = setting(fetcher, REPL__REPLICA_FETCH_MIN_BYTES),
         .max_bytes = setting(fetcher, REPL__REPLICA_FETCH_RESPONSE_MAX_BYTES),
         .replica_id = fetcher->mirrors ? -1 : repl__own_id(fetcher->set),
@@ -203,6 +205,11 @@ void repl__fetcher_wake(repl__fetcher *fetcher)
     repl__task_post(fetcher->set->engine, &fetcher->start);
 }
 
+void repl__fetcher_expect_news(repl__fetcher *fetcher)
+{
+    fetcher->brief_until_ms = repl__now_ms(fetcher->set->engine) + SYNC_PATIENCE_MS;
+}
+
 static void end_pause(repl__timer *timer)
 {
     repl__fetcher_wake(REPL__OWNER(timer, repl__fetcher, pause));
@@ -250,6 +257,7 @@ static int make_fetcher(repl__replicas *set, repl__peer *peer, bool mirrors, rep
     }
     if (!mirrors)
         repl__fetch_handler_await_commits(fetcher->handler);
+    fetcher->brief_until_ms = REPL__LONG_AGO_MS;
     *slot_of(peer, mirrors) = fetcher;
     return 0;
 }

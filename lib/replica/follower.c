@@ -110,11 +110,14 @@ static int64_t fetch_offset(const repl__replica *replica)
     return REPL__MAX(replica->offsets->end, replica->follow.straddled_offset);
 }
 
+/* The leader answers DeleteRecords by it, so a crash must not take it back. */
 static int64_t start_to_report(const repl__replica *replica)
 {
     if (is_mirror(replica))
         return -1;
-    return replica->follow.proof.done ? replica->offsets->start : REPL__COMPARING_LOG_START;
+    if (!replica->follow.proof.done)
+        return REPL__COMPARING_LOG_START;
+    return REPL__MIN(replica->offsets->start, replica->offsets->durable_start);
 }
 
 static int32_t bytes_to_ask(const repl__replica *replica)
@@ -293,6 +296,17 @@ static int64_t mirror_watermark(repl__replica *replica)
     return REPL__MAX(repl__replica_vouched_end(replica), replica->offsets->watermark);
 }
 
+/* Fetching goes on during the sync, and a later request reports the start. */
+static void take_leaders_start(repl__replica *replica)
+{
+    repl__following *follow = &replica->follow;
+    if (follow->leader_start_offset > replica->offsets->start)
+        repl__log_raise_start(replica->log, follow->leader_start_offset);
+    if (follow->leader_start_offset > replica->offsets->durable_start &&
+        repl__log_sync_start(replica->log))
+        repl__fetcher_expect_news(follow->fetcher);
+}
+
 static int apply_offsets(repl__replica *replica, repl_error *err)
 {
     repl__following *follow = &replica->follow;
@@ -305,9 +319,8 @@ static int apply_offsets(repl__replica *replica, repl_error *err)
     if (rc || (rc = repl__cut_check_start(replica, err)))
         return rc;
     /* A mirror keeps what its source lets go. */
-    if (!is_mirror(replica) && !follow->leader_start_is_inferred &&
-        follow->leader_start_offset > offsets->start)
-        repl__log_raise_start(replica->log, follow->leader_start_offset);
+    if (!is_mirror(replica) && !follow->leader_start_is_inferred)
+        take_leaders_start(replica);
     follow->offsets_unapplied = false;
     return 0;
 }

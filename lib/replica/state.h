@@ -210,6 +210,7 @@ struct repl__fetcher {
     repl_fetch_handler *handler;
     size_t replica_count;
     size_t returning_count; /* Replicas that will be wanted again in a moment. */
+    int64_t brief_until_ms; /* See repl__fetcher_expect_news. */
     repl__retry retry;
     uint32_t connection;    /* The one that the replicas' proofs are about. */
     bool round_had_records; /* For any partition. */
@@ -324,6 +325,8 @@ void repl__fetcher_drop(repl__fetcher *fetcher);
 void repl__fetcher_redial(repl__fetcher *fetcher);
 /* There may be something new to fetch or to ask. */
 void repl__fetcher_wake(repl__fetcher *fetcher);
+/* A sync is about to give it something to report, which a long poll would hold back. */
+void repl__fetcher_expect_news(repl__fetcher *fetcher);
 
 /* follower.c */
 

@@ -2,6 +2,7 @@
 #include "managed.h"
 
 #include "log/log.h"
+#include "protocol/delete_records.h"
 
 #define YEAR_2027_MS INT64_C(1798761600000)
 
@@ -275,6 +276,35 @@ TEST(a_write_to_a_topic_that_the_host_has_just_added_waits_for_the_follower)
     rig_converge(r);
     ck_assert_int_eq(guest_produced(g)->error, 0);
     expect_same_log(leader, follower, "new");
+    rig_free(r);
+}
+
+/* The follower is then killed, or loses its power. */
+TEST_LOOP(records_whose_deletion_was_answered_stay_deleted_after_a_promotion, 2)
+{
+    start_pair();
+    guest *g = guest_new(leader);
+    repl__delete_records_request_partition partition = {.offset = 3};
+    repl__delete_records_request_topic topic = {repl__span_of("t"), {&partition, 1}};
+    repl__delete_records_response response;
+    follower->w->paused = true;
+    guest_send(g, &repl__delete_records_api, 2,
+               &(repl__delete_records_request){.topics = {&topic, 1}, .timeout_ms = 60000});
+    net_advance(r->n, 50);
+    ck_assert(!guest_receive(g, &repl__delete_records_api, 2, &response));
+    /* The sync holds up no fetch. */
+    guest_send_produce(guest_new(leader), "t", 1, rig_batch(r, 1));
+    net_run(r->n);
+    ck_assert_int_eq(site_partition(follower, "t").end_offset, 4);
+    follower->w->paused = false;
+    net_advance(r->n, 20);
+    ck_assert(guest_receive(g, &repl__delete_records_api, 2, &response));
+    ck_assert_int_eq(response.topics.items->partitions.items->error, 0);
+    site_kill(leader);
+    net_run(r->n);
+    (_i ? site_cut_power : site_kill)(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_eq(site_partition(follower, "t").start_offset, 3);
     rig_free(r);
 }
 
