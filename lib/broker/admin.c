@@ -36,6 +36,17 @@ void repl__admin_end_all(repl__broker *broker)
         finish(REPL__OWNER(broker->admin_calls.next, repl__admin_call, link), NULL);
 }
 
+void repl__admin_begin_cleanup(repl__broker *broker)
+{
+    broker->cleanups++;
+}
+
+void repl__admin_end_cleanup(repl__broker *broker)
+{
+    if (!--broker->cleanups)
+        repl__task_post_all(broker->engine, &broker->cleanup_waiters);
+}
+
 /* Replies of older versions have no id. */
 static const repl__topic *find_topic(const repl__admin_call *self, repl__span name,
                                      const repl_uuid *id)
@@ -93,8 +104,11 @@ static repl__link *await_deleted(repl__admin_call *self, size_t i, size_t *count
     const repl__delete_topics_response *reply = self->call.reply;
     *count = reply->topics.count;
     const repl__deleted_topic *result = i < *count ? &reply->topics.items[i] : NULL;
-    bool lingers = result && !result->error && find_topic(self, result->name, &result->id);
-    return lingers ? &self->broker->image_waiters : NULL;
+    if (!result || result->error)
+        return NULL;
+    if (find_topic(self, result->name, &result->id))
+        return &self->broker->image_waiters;
+    return self->broker->cleanups ? &self->broker->cleanup_waiters : NULL;
 }
 
 static repl__link *await_grown(repl__admin_call *self, size_t i, size_t *count)

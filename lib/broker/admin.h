@@ -34,6 +34,10 @@ int repl__admin_start(repl__broker *broker, repl__admin_call *self, bool *is_com
                       repl_error *err);
 /* Safe at any time. What the controller has received may still take effect. */
 void repl__admin_cancel(repl__admin_call *self);
+/* These bracket the removal of what a deleted topic leaves elsewhere. DeleteTopics waits for that,
+ * since after a crash nothing would tell the topic from one that is merely unknown. */
+void repl__admin_begin_cleanup(repl__broker *broker);
+void repl__admin_end_cleanup(repl__broker *broker);
 /* For a broker that closes, after its lifecycle: calls that have their answers wait no longer. */
 void repl__admin_end_all(repl__broker *broker);
 

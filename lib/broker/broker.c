@@ -51,6 +51,7 @@ void repl__broker_init(repl__broker *broker, repl_engine *engine, repl__listener
     repl__list_init(&broker->producer_id_waits);
     repl__list_init(&broker->admin_calls);
     repl__list_init(&broker->image_waiters);
+    repl__list_init(&broker->cleanup_waiters);
 }
 
 int repl__broker_open(repl__broker *broker, repl_error *err)

@@ -70,8 +70,10 @@ struct repl__broker {
     int64_t next_producer_id, producer_id_end;
     repl__link producer_id_waits;
 
-    repl__link admin_calls;   /* See broker/admin.h. */
-    repl__link image_waiters; /* Tasks, which are posted once the next image is in force. */
+    repl__link admin_calls;     /* See broker/admin.h. */
+    repl__link image_waiters;   /* Tasks, which are posted once the next image is in force. */
+    size_t cleanups;            /* See repl__admin_begin_cleanup. */
+    repl__link cleanup_waiters; /* Tasks, which are posted when the last has ended. */
 };
 
 /* Whether a topic's defaults are the engine's, under which nothing expires, and not Kafka's. */

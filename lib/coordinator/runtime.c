@@ -231,11 +231,13 @@ static void on_resigned(repl__leadership_watcher *watcher, repl__partition *part
 
 static void on_image(repl__leadership_watcher *watcher, const repl_meta_delta *delta)
 {
-    repl__coordinator *coordinator = &REPL__OWNER(watcher, repl__runtime, watcher)->coordinator;
-    if (!coordinator->machine->image_changed)
-        return;
-    for (repl__shard *shard = NULL; (shard = repl__shard_after(coordinator, shard));)
-        coordinator->machine->image_changed(shard, delta);
+    const repl__runtime *runtime = REPL__OWNER(watcher, repl__runtime, watcher);
+    const repl__state_machine *machine = runtime->coordinator.machine;
+    for (size_t i = 0; machine->image_changed && i < runtime->shard_count; i++) {
+        repl__hosted_shard *self = runtime->shards[i];
+        if (self && self->has_state && self->phase != REPL__SHARD_STALE)
+            machine->image_changed(&self->shard, delta);
+    }
 }
 
 static int16_t readiness_of(const repl__runtime *runtime, const repl__topic *topic, int32_t index)

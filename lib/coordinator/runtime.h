@@ -79,7 +79,7 @@ typedef struct repl__state_machine {
     int (*replay_marker)(repl__shard *shard, int64_t producer_id, bool commit, repl_error *err);
     /* All that the log held is replayed and committed. Start timers here. It may write. */
     void (*loaded)(repl__shard *shard);
-    /* For a loaded shard, once broker->image is the image after the delta. It may write. */
+    /* Once broker->image is the image after the delta. It may write if the shard is loaded. */
     void (*image_changed)(repl__shard *shard, const repl_meta_delta *delta);
     void (*add_stats)(repl__shard *shard, repl__coordinator_stats *stats);
     /* Frees coordinator->shared, after the last shard is closed. */

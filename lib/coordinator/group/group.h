@@ -36,6 +36,8 @@ typedef struct repl__groups {
     repl__link *sweep_next; /* In `all`. NULL between sweeps. */
     bool is_expiring;
     repl__table deleted_topics;
+    repl__commit_wait removal; /* Of their offsets. */
+    bool holds_up_deletions;
 } repl__groups;
 
 typedef enum repl__group_type {

@@ -135,7 +135,7 @@ static void loaded(repl__shard *shard)
         else
             repl__consumer_start(group);
     }
-    repl__sweep_schedule(groups);
+    repl__sweep_start(groups);
 }
 
 /* Removed topics come first. Only one shard needs to look further, for one that is new or larger.
@@ -159,7 +159,7 @@ static int note_change(void *user, const repl_meta_change *change)
 static void image_changed(repl__shard *shard, const repl_meta_delta *delta)
 {
     repl__groups *groups = shard->state;
-    if (!groups->by_id.count)
+    if (shard->is_loaded && !groups->by_id.count)
         return;
     (void)repl_meta_delta_changes(delta, note_change, groups);
     groups->totals->noted_offset = shard->broker->image->provenance.offset;

@@ -1,5 +1,6 @@
 #include "coordinator/group/sweep.h"
 
+#include "broker/admin.h"
 #include "coordinator/group/classic.h"
 #include "coordinator/group/offsets.h"
 
@@ -131,6 +132,20 @@ static void forget_deleted_topics(repl__groups *groups)
     repl__named_free_all(&groups->space, &groups->deleted_topics);
 }
 
+static void release_deletions(repl__groups *groups)
+{
+    repl__unlink(&groups->removal.link);
+    if (groups->holds_up_deletions)
+        repl__admin_end_cleanup(groups->shard->broker);
+    groups->holds_up_deletions = false;
+}
+
+static void on_removed(repl__commit_wait *wait, int16_t kafka_code)
+{
+    (void)kafka_code;
+    release_deletions(REPL__OWNER(wait, repl__groups, removal));
+}
+
 static void run(repl__task *task)
 {
     repl__groups *groups = REPL__OWNER(task, repl__groups, sweep);
@@ -143,6 +158,7 @@ static void run(repl__task *task)
         bool is_cut_short = false;
         if (sweep_group(REPL__OWNER(at, repl__group, link), &is_cut_short)) {
             repl__timer_start(groups->engine, &groups->expiry_timer, RETRY_MS);
+            release_deletions(groups);
             return;
         }
         /* Freeing the group moves it on. */
@@ -151,12 +167,16 @@ static void run(repl__task *task)
     }
     groups->sweep_next = NULL;
     groups->is_expiring = false;
+    if (groups->holds_up_deletions && repl__shard_await_commit(groups->shard, &groups->removal))
+        release_deletions(groups);
     forget_deleted_topics(groups);
     repl__sweep_schedule(groups);
 }
 
 static void begin(repl__groups *groups)
 {
+    /* The wait begins again after this walk, which may write more. */
+    repl__unlink(&groups->removal.link);
     groups->sweep_next = groups->all.next;
     repl__task_post(groups->engine, &groups->sweep);
 }
@@ -171,6 +191,7 @@ static void on_expiry_due(repl__timer *timer)
 void repl__sweep_init(repl__groups *groups)
 {
     groups->sweep.run = run;
+    groups->removal.done = on_removed;
     groups->expiry_timer.fire = on_expiry_due;
 }
 
@@ -178,6 +199,7 @@ void repl__sweep_stop(repl__groups *groups)
 {
     repl__timer_stop(groups->engine, &groups->expiry_timer);
     repl__task_cancel(&groups->sweep);
+    release_deletions(groups);
     forget_deleted_topics(groups);
 }
 
@@ -188,12 +210,17 @@ void repl__sweep_schedule(repl__groups *groups)
                           repl__setting(groups->engine, REPL__OFFSETS_RETENTION_CHECK_MS));
 }
 
+void repl__sweep_start(repl__groups *groups)
+{
+    repl__sweep_schedule(groups);
+    if (groups->deleted_topics.count)
+        begin(groups);
+}
+
 /* Without memory the offsets stay until they expire. They carry the id, so no new topic gets them.
  */
 void repl__sweep_topic_deleted(repl__groups *groups, repl__span name, const repl_uuid *id)
 {
-    if (!groups->by_id.count)
-        return;
     deleted_topic *earlier = repl__named_find(&groups->space, &groups->deleted_topics, name);
     deleted_topic *deleted =
         repl__named_add(&groups->space, &groups->deleted_topics, name, sizeof *deleted);
@@ -203,5 +230,10 @@ void repl__sweep_topic_deleted(repl__groups *groups, repl__span name, const repl
         repl__table_remove(&groups->deleted_topics, &earlier->name.node);
     deleted->id = *id;
     deleted->earlier = earlier;
+    if (!groups->shard->is_loaded)
+        return;
+    if (!groups->holds_up_deletions)
+        repl__admin_begin_cleanup(groups->shard->broker);
+    groups->holds_up_deletions = true;
     begin(groups);
 }

@@ -6,9 +6,12 @@
 #include "coordinator/group/group.h"
 
 void repl__sweep_init(repl__groups *groups);
+/* The shard has loaded. */
+void repl__sweep_start(repl__groups *groups);
 void repl__sweep_stop(repl__groups *groups);
 /* Makes sure of an expiry pass. A shard with no groups needs none. */
 void repl__sweep_schedule(repl__groups *groups);
+/* A loaded shard holds up DeleteTopics until the removal has committed, or has been refused. */
 void repl__sweep_topic_deleted(repl__groups *groups, repl__span name, const repl_uuid *id);
 
 /* Which topics a group's members subscribe to. Their offsets neither expire nor may be deleted. */

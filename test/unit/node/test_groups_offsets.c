@@ -253,6 +253,58 @@ TEST(a_stored_time_of_expiry_holds_and_minus_one_is_none)
     groups_finish();
 }
 
+static repl_admin *start_deleting(void)
+{
+    repl_admin *admin = NULL;
+    repl_admin_request request = {
+        .size = sizeof request, .action = REPL_ADMIN_DELETE, .topic = "t"};
+    OK(repl_admin_start(group_site->node, &request, &admin, ERR));
+    return admin;
+}
+
+TEST(the_deletion_of_a_topic_is_answered_once_its_offsets_are_gone_for_good)
+{
+    start();
+    IS(client_commit(c, 0, 1), 0);
+    repl_admin *deletion = start_deleting();
+    group_site->w->paused = true;
+    while (repl_admin_status(deletion, NULL) == REPL_EAGAIN) {
+        repl_job *job = repl_engine_take_job(group_site->w->engine);
+        if (job) {
+            repl_job_run(job);
+            OK(repl_engine_finish_job(group_site->w->engine, job, ERR));
+        }
+        ck_assert(net_step(group_site->rig->n) || job);
+    }
+    OK(repl_admin_status(deletion, ERR));
+    repl_admin_free(deletion);
+    fail_over();
+    IS(site_stats(group_site).group_offsets, 0);
+    groups_finish();
+}
+
+/* After a start, the load waits for a follower that is gone. */
+TEST(a_topic_that_is_deleted_while_the_coordinator_loads_loses_its_offsets)
+{
+    start();
+    site *follower = site_new(group_site->rig, 7);
+    OK(site_start(follower, REPL_NODE_FOLLOW, group_site));
+    rig_converge(group_site->rig);
+    site_kill(follower);
+    repl__offset_value unshared = {.offset = 4, .topic_id = groups_topic_id("t")};
+    groups_plant(REPL__GROUP_RECORD_OFFSET,
+                 (repl__group_key){repl__span_of("g"), repl__span_of("t"), .partition = 0}, 4,
+                 &unshared);
+    fail_over();
+    IS(client_fetch(c, 0, false), FETCH_ERROR(KAFKA_COORDINATOR_LOAD_IN_PROGRESS));
+    repl_admin *deletion = start_deleting();
+    rig_converge(group_site->rig);
+    OK(repl_admin_status(deletion, ERR));
+    repl_admin_free(deletion);
+    IS(site_stats(group_site).group_offsets, 0);
+    groups_finish();
+}
+
 TEST(a_topic_that_is_made_again_has_no_offsets)
 {
     start();
