@@ -194,6 +194,7 @@ def test_a_lone_segment_is_served_and_reported(tmp_path: Path) -> None:
     pair.copy.stop()
     for _ in range(2):
         leader.start().process.wait_for_output(f"starts at offset {start}, but nothing says")
+        leader.wait_for("in_sync_replicas", 1, "t")
         with Client(leader.port) as client:
             assert client.fetch("t", start).batches[0] == pair.batches[start]
         leader.stop()
