@@ -23,6 +23,7 @@ static struct {
     node *candidate;
     int64_t promotion_ms, leader_seen_ms;
     uint32_t in_other_isrs; /* When the leader was last seen. */
+    bool has_unseen_end; /* The leader died within a step, in which it may have changed an ISR. */
     bool wants_failover, takes_over, needs_two;
     char servers[128];
 } all;
@@ -96,7 +97,8 @@ static void end_failover(sim *s)
 static void accept_promotion(sim *s, node *n)
 {
     const follower *f = &all.followers[n->id];
-    bool was_in_sync = f->in_sync_ms == all.leader_seen_ms;
+    bool was_in_sync =
+        f->in_sync_ms == all.leader_seen_ms && !(all.takes_over && all.has_unseen_end);
     sim_trace(s, "node %d %s", n->id, all.takes_over ? "takes over" : "is promoted");
     sim_count(all.takes_over ? PATH_TAKEN_OVER : PATH_PROMOTED);
     if (!was_in_sync && !all.takes_over && !f->is_misled &&
@@ -248,6 +250,8 @@ static void end(node *n, ending how)
 {
     sim *s = n->sim;
     (void)how;
+    if (n == s->controller)
+        all.has_unseen_end = node_disk_has_stopped(n);
     if (n == s->controller && !s->calm && all.leader_seen_ms + STEP_MS >= s->now_ms &&
         s->partitions[0].replica_count)
         all.wants_failover = sim_one_in(s, 2);
