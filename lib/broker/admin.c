@@ -1,9 +1,11 @@
 #include "broker/admin.h"
 
 #include "broker/configs.h"
+#include "broker/log_dirs.h"
 #include "broker/partition.h"
 #include "protocol/create_partitions.h"
 #include "protocol/delete_topics.h"
+#include "store/store.h"
 
 #define CORRELATION_ID 0 /* An Envelope holds one request. */
 
@@ -99,6 +101,15 @@ static repl__link *await_created(repl__admin_call *self, size_t i, size_t *count
     return await_partitions(self, find_topic(self, result->name, &result->id), 1);
 }
 
+/* After a crash, a folder that has kept its name is only set aside. */
+static bool is_cleaning_up(const repl__broker *broker)
+{
+    for (size_t i = 0; i < broker->dir_count; i++)
+        if (broker->dirs[i].store && repl__store_is_renaming(broker->dirs[i].store))
+            return true;
+    return broker->cleanups > 0;
+}
+
 static repl__link *await_deleted(repl__admin_call *self, size_t i, size_t *count)
 {
     const repl__delete_topics_response *reply = self->call.reply;
@@ -108,7 +119,7 @@ static repl__link *await_deleted(repl__admin_call *self, size_t i, size_t *count
         return NULL;
     if (find_topic(self, result->name, &result->id))
         return &self->broker->image_waiters;
-    return self->broker->cleanups ? &self->broker->cleanup_waiters : NULL;
+    return is_cleaning_up(self->broker) ? &self->broker->cleanup_waiters : NULL;
 }
 
 static repl__link *await_grown(repl__admin_call *self, size_t i, size_t *count)

@@ -102,4 +102,5 @@ void repl__broker_store_changed(repl__broker *broker)
 {
     repl__broker_settle_partitions(broker);
     repl__broker_wake_producers(broker);
+    repl__task_post_all(broker->engine, &broker->cleanup_waiters);
 }

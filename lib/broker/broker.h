@@ -73,7 +73,7 @@ struct repl__broker {
     repl__link admin_calls;     /* See broker/admin.h. */
     repl__link image_waiters;   /* Tasks, which are posted once the next image is in force. */
     size_t cleanups;            /* See repl__admin_begin_cleanup. */
-    repl__link cleanup_waiters; /* Tasks, which are posted when the last has ended. */
+    repl__link cleanup_waiters; /* Tasks, which are posted if the last ends, or a store changes. */
 };
 
 /* Whether a topic's defaults are the engine's, under which nothing expires, and not Kafka's. */

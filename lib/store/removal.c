@@ -133,6 +133,11 @@ void repl__store_removal_resume(removal *work)
     repl__free(repl__store_mem(store), work);
 }
 
+bool repl__store_is_renaming(const repl_store *store)
+{
+    return store->pending_removals && repl__list_empty(&store->failed_removals);
+}
+
 static int first_failure(const repl_store *store, repl_error *err)
 {
     if (repl__list_empty(&store->failed_removals))

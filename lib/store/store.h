@@ -40,6 +40,10 @@ int repl__store_format(repl_store *store, const char *cluster_id, repl_error *er
 /* A format then also gives an id to a directory that has none, as one from Kafka 3.6 or before. */
 void repl__store_require_id(repl_store *store);
 
+/* Whether a removed partition still has its name, and no rename has failed. The watch fires as each
+ * one ends. */
+bool repl__store_is_renaming(const repl_store *store);
+
 /* Of those that repl_store_partition_at gives. */
 size_t repl__store_partition_count(const repl_store *store);
 

@@ -383,6 +383,34 @@ TEST_LOOP(a_deleted_topic_whose_folder_outlived_a_crash_does_not_come_back, 4)
     rig_free(r);
 }
 
+TEST(a_deletion_that_was_answered_leaves_no_stray_after_a_power_cut)
+{
+    r = rig_new();
+    s = site_new(r, 1);
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    OK(repl_node_add_topic(s->node, "t", 12, ERR));
+    write_timed("t");
+    repl_admin *deletion = NULL;
+    const repl_admin_request request = {
+        .size = sizeof request, .action = REPL_ADMIN_DELETE, .topic = "t"};
+    OK(repl_admin_start(s->node, &request, &deletion, ERR));
+    s->w->paused = true;
+    while (repl_admin_status(deletion, NULL) == REPL_EAGAIN) {
+        repl_job *job = repl_engine_take_job(s->w->engine);
+        if (job) {
+            repl_job_run(job);
+            OK(repl_engine_finish_job(s->w->engine, job, ERR));
+        }
+        ck_assert(net_step(r->n) || job);
+    }
+    OK(repl_admin_status(deletion, ERR));
+    repl_admin_free(deletion);
+    site_cut_power(s);
+    OK(site_start(s, REPL_NODE_STANDALONE, NULL));
+    ck_assert_ptr_null(strstr(s->w->messages, "stray"));
+    rig_free(r);
+}
+
 TEST(a_partition_that_another_broker_held_is_not_made_empty)
 {
     make_old(1);
