@@ -84,10 +84,13 @@ class Backup:
         shutil.rmtree(self.restored, ignore_errors=True)
         return replctl("tier", "restore", self.url, self.restored, *flags).stderr
 
+    def summary(self) -> dict[str, object]:
+        lines = json_lines(replctl("tier", "verify", "--json", self.url, status=None).stdout)
+        return lines[-1] if lines else {}
+
     def wait_until_described(self, topics: int) -> None:
         def is_described() -> bool:
-            lines = json_lines(replctl("tier", "verify", "--json", self.url, status=None).stdout)
-            summary = lines[-1] if lines else {}
+            summary = self.summary()
             found = [summary.get(name) for name in ("has_cluster", "topics", "incomplete_topics")]
             return found == [True, topics, 0]
 
@@ -260,6 +263,7 @@ def test_groups_and_emptied_partitions_keep_their_offsets(backup: Backup) -> Non
     mirror.wait_for("uploaded_offset", 3, "emptied")
     write(backup.source, "t", timed_batch([(NOW, b"k", b"v")]))
     mirror.wait_for("uploaded_offset", 4, "t")
+    wait_until(lambda: backup.summary().get("groups"), "the tier has the group")
     mirror.stop()
     assert "the backup began after that time" in backup.restore("--until", NOW - 1)
     node = Repld(backup.restored).start()

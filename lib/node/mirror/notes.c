@@ -7,6 +7,7 @@
 /* A group that moves between brokers during a survey is in no list. And a deleted topic's offsets
  * go before the mirror hears of the deletion. */
 #define OFFSET_GRACE_MS 60000
+#define FIRST_OFFSETS_PATIENCE_MS 5000
 
 bool repl__mirror_takes_notes(const repl__mirror *self)
 {
@@ -103,6 +104,18 @@ static int make_offsets_note(repl__mirror *self, const repl__cluster_note *clust
     return 0;
 }
 
+/* The first note also stands for every earlier time, where a group that it lacks would skip
+ * records. So it waits a while for a source whose coordinators are loading, and says nothing until
+ * it has something to say. */
+static bool is_premature(const repl__mirror *self, const repl__buffer *old_bytes,
+                         const repl__offsets_note *note)
+{
+    int64_t waited_ms = repl__now_ms(repl__mirror_node(self)->engine) - self->survey.complete_ms;
+    return !old_bytes->length && !self->survey.has_all_groups &&
+           (!note->offsets.count ||
+            (waited_ms < FIRST_OFFSETS_PATIENCE_MS && !self->stop_timer.armed));
+}
+
 int repl__mirror_write_notes(repl__mirror *self, repl_error *err)
 {
     repl_node *node = repl__mirror_node(self);
@@ -129,7 +142,8 @@ int repl__mirror_write_notes(repl__mirror *self, repl_error *err)
         !(rc = repl__cluster_note_encode(&cluster, &cluster_bytes, err)) &&
         !(rc = repl__offsets_note_encode(&offsets, &offsets_bytes, err))) {
         repl__tier_set_note(tier, REPL__NOTE_CLUSTER, &cluster_bytes);
-        repl__tier_set_note(tier, REPL__NOTE_OFFSETS, &offsets_bytes);
+        if (!is_premature(self, old_offsets_bytes, &offsets))
+            repl__tier_set_note(tier, REPL__NOTE_OFFSETS, &offsets_bytes);
     }
     repl__buffer_release(&cluster_bytes);
     repl__buffer_release(&offsets_bytes);

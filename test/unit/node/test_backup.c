@@ -3,7 +3,7 @@
 #include <librepl/restore.h>
 
 #include "base/engine.h"
-#include "rig.h"
+#include "group_client.h"
 #include "support/sweep.h"
 
 #define TIER "/tier"
@@ -36,7 +36,7 @@ static void finish(site *mirror)
 }
 
 /* Kills the mirror, and gives what its tier has of the first partition. */
-static repl_tier_log_info verify(site *s, repl_restore_info *summary)
+static repl_tier_log_info verify_until(site *s, int64_t until_ms, repl_restore_info *summary)
 {
     s->env_flags = 0;
     site_cut_power(s);
@@ -47,7 +47,8 @@ static repl_tier_log_info verify(site *s, repl_restore_info *summary)
     repl_tier_log_info info = {.size = sizeof info};
     *summary = (repl_restore_info){.size = sizeof *summary};
     OK(repl_tier_open(s->w->engine, &where, &tier, ERR));
-    OK(repl_restore_open(tier, NULL, &restore, ERR));
+    const repl_restore_options options = {.size = sizeof options, .until_ms = until_ms};
+    OK(repl_restore_open(tier, &options, &restore, ERR));
     int rc = repl_restore_run(restore, ERR);
     OK(repl_restore_describe(restore, summary, ERR));
     if (rc != REPL_ENOTFOUND)
@@ -60,6 +61,11 @@ static repl_tier_log_info verify(site *s, repl_restore_info *summary)
     s->options.tier = NULL;
     site_kill(s);
     return info;
+}
+
+static repl_tier_log_info verify(site *s, repl_restore_info *summary)
+{
+    return verify_until(s, 0, summary);
 }
 
 static void lose_disk(site *s)
@@ -121,6 +127,28 @@ TEST_LOOP(an_orderly_stop_uploads_what_is_left_or_says_that_it_could_not, 2)
     repl_restore_info summary;
     ck_assert_int_eq(verify(mirror, &summary).end_offset, _i ? 0 : 3);
     finish(mirror);
+}
+
+/* After a start, the source's coordinator waits for a follower that is gone. */
+TEST(a_restore_to_an_early_time_has_the_groups_that_were_still_loading_then)
+{
+    groups_start();
+    site *follower = site_new(group_site->rig, 7);
+    OK(site_start(follower, REPL_NODE_FOLLOW, group_site));
+    rig_converge(group_site->rig);
+    site_kill(follower);
+    repl__offset_value value = {.offset = 0, .topic_id = groups_topic_id("t")};
+    groups_plant(REPL__GROUP_RECORD_OFFSET,
+                 (repl__group_key){repl__span_of("g"), repl__span_of("t"), .partition = 0}, 4,
+                 &value);
+    groups_fail_over();
+    site *mirror = site_new(group_site->rig, 2);
+    OK(start_mirror(mirror, group_site));
+    groups_wait(20000);
+    repl_restore_info summary;
+    verify_until(mirror, 1, &summary);
+    ck_assert_uint_eq(summary.group_count, 1);
+    groups_finish();
 }
 
 TEST(a_mirror_that_lost_its_disk_resumes_from_its_tier)
