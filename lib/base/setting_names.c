@@ -147,8 +147,20 @@ static const char *joined_setting(repl__span text)
     return NULL;
 }
 
+/* A listener's own name may well end in ssl, sasl or tls. */
+static bool is_listeners_limit(const char *name)
+{
+    const char *dot =
+        starts_like(name, LISTENER_PREFIX) ? strchr(name + strlen(LISTENER_PREFIX), '.') : NULL;
+    return dot && (!strcmp(dot, ".max.connections") || !strcmp(dot, ".num.network.threads") ||
+                   !strcmp(dot, ".max.connection.creation.rate"));
+}
+
 bool repl__resembles_security_setting(const char *name, const char **meant)
 {
+    *meant = NULL;
+    if (is_listeners_limit(name))
+        return false;
     char all[NAME_BYTES] = "";
     split_words(name, all);
     /* The prefixes that container images give Kafka's settings in the environment. */
