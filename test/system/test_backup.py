@@ -450,6 +450,15 @@ def test_commits_before_an_open_transaction_stay(tmp_path: Path, age: int) -> No
     assert outcomes(start + 350) == [[COMMIT, COMMIT, ABORT if age else COMMIT], [ABORT]]
 
 
+@pytest.mark.parametrize(("age", "outcome"), [(1000, ABORT), (3_600_000, COMMIT)])
+def test_a_later_epoch_goes_with_an_open_transaction_unless_that_hangs(
+    tmp_path: Path, age: int, outcome: int
+) -> None:
+    later = [transaction((7, 1), NOW - 100), marker((7, 1), NOW - 90)]
+    outcomes = back_up_transactions(tmp_path, [later, [transaction((7, 0), NOW - age)]])
+    assert outcomes(NOW) == [[outcome], [ABORT]]
+
+
 @pytest.mark.parametrize("bump", [0, 1], ids=["version 1", "version 2"])
 def test_a_transaction_between_its_markers_shows_nowhere(tmp_path: Path, bump: int) -> None:
     """Two transactions write to both partitions. The restore point splits the second's markers."""

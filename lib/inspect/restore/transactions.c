@@ -216,6 +216,10 @@ static int judge(const judgment *self, const repl__txn_history *history, const r
     if (last->producer_id != open->producer_id || last->epoch < open->epoch)
         return 0;
     bool is_same_epoch = last->epoch == open->epoch;
+    /* One that is older than any timeout hangs, and its producer has long gone on without it. */
+    if (!is_same_epoch &&
+        last->marker_ms - REPL__MAX(open->last_ms, open->previous_ms) > LONGEST_MS)
+        return 0;
     bool is_that_one = is_same_epoch && history->items[0].has_own_epoch;
     size_t first = is_same_epoch && !is_that_one ? repl__first_undecided(history, open) : 0;
     if (first == history->count)
