@@ -61,6 +61,8 @@ typedef struct repl__log_watcher {
     void (*changed)(struct repl__log_watcher *watcher, repl_log *log, uint32_t changes);
     /* Of a replica: whether it is a leader that takes writes. May be NULL. */
     bool (*leads)(struct repl__log_watcher *watcher);
+    /* Likewise: whether it leads, and records above its watermark may have been committed. */
+    bool (*is_unsettled)(struct repl__log_watcher *watcher);
 } repl__log_watcher;
 
 void repl__log_watch(repl_log *log, repl__log_watcher *watcher);

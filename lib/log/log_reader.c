@@ -16,7 +16,19 @@ struct repl_log_reader {
     repl__event event;
     bool follows_start; /* It was sent to the earliest offset, and has given nothing since. */
     bool is_cut;
+    bool awaits_end; /* It was told to wait, where it would have been told of the end. */
 };
+
+/* A host that reads to the end and then serves would lack records that were acknowledged. */
+static bool end_is_unsettled(const repl_log_reader *self)
+{
+    REPL__LIST_EACH (link, &self->log->watchers) {
+        repl__log_watcher *watcher = REPL__OWNER(link, repl__log_watcher, link);
+        if (watcher->is_unsettled && watcher->is_unsettled(watcher))
+            return self->records.isolation != REPL_READ_APPENDED;
+    }
+    return false;
+}
 
 static void review(repl_log_reader *self)
 {
@@ -24,6 +36,7 @@ static void review(repl_log_reader *self)
     int64_t offset = self->records.offset;
     bool has_news =
         !log || self->is_cut || repl__log_is_offline(log) ||
+        (self->awaits_end && !end_is_unsettled(self)) ||
         (repl__log_is_ready(log) &&
          (offset < repl__log_bound_of(log, self->records.isolation) || offset > log->offsets.end));
     if (has_news)
@@ -157,7 +170,10 @@ static int next(repl_log_reader *self, repl__record *record, repl_error *err)
     int read = repl__record_reader_read(&self->records, log, record, err);
     /* A fault that a job meets as the call ends is for the next call to report. */
     (void)repl__log_leave(log, 0, NULL);
-    return read;
+    self->awaits_end = read == REPL_EEND && self->log && end_is_unsettled(self);
+    return self->awaits_end
+               ? repl__fail(err, REPL_EAGAIN, "a new leader waits to learn what is committed")
+               : read;
 }
 
 int repl_log_reader_next(repl_log_reader *reader, repl_record *record, repl_error *err)

@@ -21,11 +21,9 @@ static bool query_is_known(int64_t timestamp, int16_t version)
     }
 }
 
-/* A new leader's watermark may be below one that its predecessor has shown to consumers. */
 static bool end_is_unsettled(const repl__replica *replica, const repl__replica_op *op)
 {
-    return op->isolation != REPL_READ_APPENDED && replica->role == REPL__ROLE_LEADER &&
-           replica->offsets->watermark < replica->lead.epoch_start_offset;
+    return op->isolation != REPL_READ_APPENDED && repl__replica_is_unsettled(replica);
 }
 
 static bool not_available(repl__replica_op *op)

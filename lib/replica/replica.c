@@ -113,6 +113,11 @@ static bool takes_writes(repl__log_watcher *watcher)
     return replica->role == REPL__ROLE_LEADER && !repl__replica_refusal(replica, -1, false);
 }
 
+static bool is_unsettled(repl__log_watcher *watcher)
+{
+    return repl__replica_is_unsettled(REPL__OWNER(watcher, repl__replica, watcher));
+}
+
 int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *topic_id,
                       int32_t index, repl_log *log, void *user, repl__replica **out,
                       repl_error *err)
@@ -121,20 +126,22 @@ int repl__replica_new(repl__replicas *set, const char *topic, const repl_uuid *t
     repl__replica *replica = repl__alloc(&set->engine->env.mem, sizeof *replica);
     if (!replica)
         return repl__fail_memory(err);
-    *replica = (repl__replica){
-        .set = set,
-        .log = log,
-        .offsets = repl__log_offsets_of(log),
-        .topic_id = topic_id ? *topic_id : (repl_uuid){{0}},
-        .index = index,
-        .user = user,
-        .leader_id = -1,
-        .leader_epoch = -1,
-        .partition_epoch = -1,
-        .complained_ms = REPL__LONG_AGO_MS,
-        .watcher = {.mask = WATCHED_CHANGES, .changed = on_log_change, .leads = takes_writes},
-        .review = {.run = review},
-        .timer = {.fire = on_timer}};
+    *replica = (repl__replica){.set = set,
+                               .log = log,
+                               .offsets = repl__log_offsets_of(log),
+                               .topic_id = topic_id ? *topic_id : (repl_uuid){{0}},
+                               .index = index,
+                               .user = user,
+                               .leader_id = -1,
+                               .leader_epoch = -1,
+                               .partition_epoch = -1,
+                               .complained_ms = REPL__LONG_AGO_MS,
+                               .watcher = {.mask = WATCHED_CHANGES,
+                                           .changed = on_log_change,
+                                           .leads = takes_writes,
+                                           .is_unsettled = is_unsettled},
+                               .review = {.run = review},
+                               .timer = {.fire = on_timer}};
     repl__list_init(&replica->acks);
     repl__list_init(&replica->waits);
     int rc = repl_fetch_partition_new(set->cache, topic, index, topic_id, replica, &replica->served,

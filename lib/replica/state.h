@@ -328,6 +328,13 @@ void repl__fetcher_wake(repl__fetcher *fetcher);
 /* A sync is about to give it something to report, which a long poll would hold back. */
 void repl__fetcher_expect_news(repl__fetcher *fetcher);
 
+/* A new leader's watermark may be below one that its predecessor has shown to consumers. */
+static inline bool repl__replica_is_unsettled(const repl__replica *replica)
+{
+    return replica->role == REPL__ROLE_LEADER &&
+           replica->offsets->watermark < replica->lead.epoch_start_offset;
+}
+
 /* follower.c */
 
 /* Takes over the reference to fetcher, and starts afresh. Both may be NULL. */

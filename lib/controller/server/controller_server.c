@@ -184,12 +184,14 @@ static void answer_shared(repl__controller_server *server)
     }
 }
 
-/* A follower may hold up an admin request for as long as it may hold up a write. */
+/* A follower may hold up an admin request for as long as it may hold up a write, but the answer
+ * must come before the request times out. */
 static int64_t sharing_due_ms(const repl__controller_server *server)
 {
     const repl__controller_op *op = first_op(&server->unshared);
-    return op ? op->committed_ms + repl__setting(server->engine, REPL__REPLICA_LAG_TIME_MAX_MS)
-              : INT64_MAX;
+    int64_t wait_ms = REPL__MIN(repl__setting(server->engine, REPL__REPLICA_LAG_TIME_MAX_MS),
+                                repl__setting(server->engine, REPL__REQUEST_TIMEOUT_MS) / 3 * 2);
+    return op ? op->committed_ms + wait_ms : INT64_MAX;
 }
 
 static void take_commit(repl__controller_server *server)

@@ -1,6 +1,8 @@
 /* When a follower may lead, and what it takes over from its leader. */
 #include "managed.h"
 
+#include <librepl/node_commit.h>
+
 #include "log/log.h"
 #include "protocol/delete_records.h"
 
@@ -103,6 +105,27 @@ TEST_LOOP(a_partition_whose_folder_a_power_cut_took_skips_its_epochs_too, 30)
     ck_assert(is_known || _i < 20);
     if (is_known)
         ck_assert_int_ge(site_partition(follower, "new").leader_epoch, 1000);
+    rig_free(r);
+}
+
+TEST(a_reader_meets_no_end_below_acknowledged_records_while_its_leader_waits)
+{
+    start_pair();
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 5), 0);
+    site_kill(follower);
+    site_cut_power(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    repl_log_reader *reader = NULL;
+    OK(repl_node_open_reader(leader->node, "t", 0, REPL_OFFSET_EARLIEST, &reader, ERR));
+    repl_record record = {.size = sizeof record};
+    int waits = 0;
+    for (int rc; (rc = repl_log_reader_next(reader, &record, ERR)) != REPL_EEND;) {
+        ck_assert(!rc || (rc == REPL_EAGAIN && waits++ < 100));
+        net_advance(r->n, rc ? 100 : 0);
+    }
+    ck_assert_int_gt(waits, 10);
+    ck_assert_int_eq(repl_log_reader_position(reader), 8);
+    repl_log_reader_free(reader);
     rig_free(r);
 }
 
@@ -678,4 +701,16 @@ TEST(a_promotion_can_lose_its_power_after_any_job)
         ck_assert_int_eq(retention_of(follower, "set"), 123456789);
         rig_free(r);
     }
+}
+
+TEST(a_change_that_waits_for_a_follower_is_answered_before_it_times_out)
+{
+    start_pair();
+    site_kill(follower);
+    site_set(leader, "request.timeout.ms", "5000");
+    repl_admin *change = start_keeping_for_ever();
+    net_advance(r->n, 10000);
+    OK(repl_admin_status(change, ERR));
+    repl_admin_free(change);
+    rig_free(r);
 }
