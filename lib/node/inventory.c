@@ -13,6 +13,7 @@
 #define EPOCHS_SKIPPED 1000
 #define EPOCHS_SKIPPED_WITH_CLOCK 60
 #define CLOCK_LEAD_SECONDS 86400
+#define MOST_AGE_SECONDS 600
 #define MOST_EPOCH (INT32_MAX - 2 * EPOCHS_SKIPPED)
 #define PRODUCER_IDS_A_SECOND 4096
 #define FOREVER_MS "9223372036854775807"
@@ -141,6 +142,16 @@ static void restore_acls(const repl__inventory *inventory, const repl__noted_acl
     }
 }
 
+/* Soon after a promotion the epochs are ahead of the clock, and two successors would skip to the
+ * same one, in which their records could pass for each other's. The image's age parts them. */
+static int64_t image_age_seconds(const repl__inventory *inventory)
+{
+    repl_meta_provenance last = {.size = sizeof last};
+    (void)repl_meta_image_provenance(inventory->known, &last);
+    int64_t age = repl__wall_ms(inventory->node->engine) / 1000 - last.timestamp_ms / 1000;
+    return REPL__MIN(REPL__MAX(age, 0), MOST_AGE_SECONDS);
+}
+
 /* For a partition that is known to have reached that epoch. */
 static int32_t epoch_to_lead_in(const repl__inventory *inventory, int32_t reached)
 {
@@ -148,7 +159,8 @@ static int32_t epoch_to_lead_in(const repl__inventory *inventory, int32_t reache
     int64_t epoch = REPL__MAX(reached, node->node_file.leader_epoch);
     int64_t by_clock = repl__clock_epoch(node->engine);
     if (inventory->follows_another) {
-        epoch += by_clock ? EPOCHS_SKIPPED_WITH_CLOCK : EPOCHS_SKIPPED;
+        epoch +=
+            by_clock ? EPOCHS_SKIPPED_WITH_CLOCK + image_age_seconds(inventory) : EPOCHS_SKIPPED;
         by_clock += by_clock ? CLOCK_LEAD_SECONDS : 0;
     }
     return (int32_t)REPL__MIN(REPL__MAX(epoch, by_clock), MOST_EPOCH);

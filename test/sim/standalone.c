@@ -105,10 +105,13 @@ static void accept_promotion(sim *s, node *n)
         f->in_sync_ms + IN_FLIGHT_MS < all.leader_seen_ms)
         sim_fail(s, "promotion is safe", "node %d was last in sync at %lld ms", n->id,
                  (long long)f->in_sync_ms);
-    for (int32_t partition = 0; !was_in_sync && partition < PARTITIONS; partition++) {
-        history_void(s, partition);
-        /* It may not have heard of an earlier promotion, nor of its epochs. */
-        s->partitions[partition].leader_epoch = -1;
+    for (int32_t partition = 0; partition < PARTITIONS; partition++) {
+        if (!was_in_sync)
+            history_void(s, partition);
+        /* It may not have heard of an earlier promotion, nor of its epochs. A new leader keeps
+         * such a follower in its ISRs for a while. */
+        if (!was_in_sync || f->current_ms < 0)
+            s->partitions[partition].leader_epoch = -1;
     }
     if (!was_in_sync || !(all.in_other_isrs & 1U << n->id))
         history_void(s, OTHER_TOPICS);

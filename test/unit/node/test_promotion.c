@@ -129,6 +129,32 @@ TEST(a_reader_meets_no_end_below_acknowledged_records_while_its_leader_waits)
     rig_free(r);
 }
 
+TEST(of_two_successors_soon_after_a_promotion_the_later_has_the_higher_epoch)
+{
+    start_pair();
+    site *third = site_new(r, 3);
+    leader->w->wall_ms = follower->w->wall_ms = third->w->wall_ms = YEAR_2027_MS;
+    site_stop(leader);
+    net_run(r->n);
+    site_stop(follower);
+    OK(site_start(follower, REPL_NODE_STANDALONE, NULL));
+    OK(site_start(leader, REPL_NODE_FOLLOW, follower));
+    OK(site_start(third, REPL_NODE_FOLLOW, follower));
+    rig_converge(r);
+    site_stop(follower);
+    net_run(r->n);
+    site_stop(leader);
+    site_stop(third);
+
+    OK(site_start(third, REPL_NODE_STANDALONE, NULL));
+    int32_t epoch = site_partition(third, "t").leader_epoch;
+    site_stop(third);
+    net_advance(r->n, 2000);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    ck_assert_int_gt(site_partition(leader, "t").leader_epoch, epoch);
+    rig_free(r);
+}
+
 TEST(a_follower_that_stops_in_order_holds_up_no_write)
 {
     start_pair();
