@@ -4,6 +4,8 @@
 
 /* A client that gives up on its first join cannot say so, since it never learned its id. */
 #define FIRST_JOIN_TIMEOUT_MS 300000
+#define HASTY_CLIENT "kafka-python"
+#define HASTY_CLIENT_DELAY_MS 500
 
 repl__bytes repl__classic_metadata(const repl__group_member *member, repl__span protocol)
 {
@@ -281,14 +283,26 @@ static void end_joining(repl__timer *timer)
     (void)repl__classic_write(group, NULL);
 }
 
+/* kafka-python joins before it asks for metadata, and counts on the delay. Without one it assigns
+ * nothing and joins again, which it never completes if that outlasts one poll. */
+static bool joins_before_metadata(const repl__group *group)
+{
+    if (repl__list_empty(&group->members))
+        return false;
+    repl__span id = REPL__MEMBER_AT(group->members.next)->info->client_id;
+    id.length = REPL__MIN(id.length, strlen(HASTY_CLIENT));
+    return repl__span_is(id, HASTY_CLIENT);
+}
+
 /* The delay spares a cluster a rebalance for each member of an application that is starting. On a
  * lone node, a quick first record matters more. */
-static int64_t initial_delay_ms(const repl__groups *groups)
+static int64_t initial_delay_ms(const repl__group *group)
 {
+    const repl__groups *groups = group->home;
     const repl__broker *broker = groups->shard->broker;
     bool is_alone = broker->is_standalone || broker->metadata_cache.broker_count <= 1;
     if (is_alone && !repl__setting_was_set(groups->engine, REPL__GROUP_INITIAL_DELAY_MS))
-        return 0;
+        return joins_before_metadata(group) ? HASTY_CLIENT_DELAY_MS : 0;
     return repl__setting(groups->engine, REPL__GROUP_INITIAL_DELAY_MS);
 }
 
@@ -296,7 +310,7 @@ static void on_gathered(repl__timer *timer)
 {
     repl__group *group = REPL__OWNER(timer, repl__group, classic.timer);
     repl__classic_part *classic = &group->classic;
-    int64_t delay_ms = REPL__MIN(initial_delay_ms(group->home), classic->gather_left_ms);
+    int64_t delay_ms = REPL__MIN(initial_delay_ms(group), classic->gather_left_ms);
     if (!classic->has_newcomer || delay_ms <= 0) {
         end_joining(timer);
         return;
@@ -326,7 +340,7 @@ static void answer_syncs(repl__group *group, int16_t kafka_code)
 static void begin_joining(repl__group *group)
 {
     repl__classic_part *classic = &group->classic;
-    int64_t delay_ms = initial_delay_ms(group->home);
+    int64_t delay_ms = initial_delay_ms(group);
     answer_syncs(group, KAFKA_REBALANCE_IN_PROGRESS);
     REPL__LIST_EACH (at, &group->members)
         REPL__MEMBER_AT(at)->must_sync = false;

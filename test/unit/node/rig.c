@@ -236,7 +236,8 @@ void guest_send(guest *g, const repl__api *api, int16_t version, const void *req
 {
     if (!g->conn)
         return;
-    repl__request_header header = {api->key, version, g->sent_count++, repl__span_of("guest")};
+    repl__request_header header = {api->key, version, g->sent_count++,
+                                   repl__span_of(g->client_id ? g->client_id : "guest")};
     OK(repl__request_write(api, &header, request, repl_conn_output(g->conn), ERR));
     repl__conn_flush(g->conn);
 }

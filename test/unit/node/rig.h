@@ -31,6 +31,7 @@ typedef struct guest {
     repl__buffer frames, frame;
     repl__arena arena;
     int32_t sent_count, received_count;
+    const char *client_id; /* NULL for "guest". */
 } guest;
 
 typedef struct rig {

@@ -31,6 +31,18 @@ TEST(the_first_rebalance_on_a_lone_node_does_not_wait)
     groups_finish();
 }
 
+TEST(kafka_python_gets_time_to_fetch_metadata_before_it_assigns)
+{
+    start(NULL, NULL);
+    a->g->client_id = "kafka-python-3.0.13";
+    IS(client_join(a), WAITING);
+    groups_wait(499);
+    IS(client_joined(a), WAITING);
+    groups_wait(1);
+    IS(client_joined(a), 0);
+    groups_finish();
+}
+
 TEST(a_delay_that_is_set_begins_again_for_each_newcomer)
 {
     start(NULL, NULL);
