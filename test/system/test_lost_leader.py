@@ -75,6 +75,11 @@ class Pair:
         for path in self.leader.data.glob("*-checkpoint"):
             path.unlink()
 
+    def expect_leader_alone(self) -> None:
+        """A follower may report before it leaves the ISR, which an acks=all write waits for."""
+        write(self.leader, "alone", 1)
+        assert self.leader.gauge("in_sync_replicas", "t") == 1
+
 
 @pytest.mark.parametrize(
     ("mode", "mishap", "report"),
@@ -96,7 +101,7 @@ def test_the_copy_stays_whole_and_out_of_the_isr(
     mishap(pair)
     write(pair.leader.start("--topic", "t:2"), "other", 60, acks=1)
     pair.copy.process.wait_for_output(report)
-    assert pair.leader.gauge("in_sync_replicas", "t") == 1
+    pair.expect_leader_alone()
     pair.copy.stop()
     assert pair.copy.batches("t") == pair.batches
 
@@ -110,7 +115,7 @@ def test_a_copy_that_was_killed_meets_other_records_at_its_offsets(
     pair.restore()
     write(pair.leader.start(), "other", 60)
     pair.copy.start(*pair.flags).process.wait_for_output("Nothing was cut")
-    assert pair.leader.gauge("in_sync_replicas", "t") == 1
+    pair.expect_leader_alone()
     assert pair.copy.batches("t") == pair.batches
 
 
