@@ -96,6 +96,15 @@ class Backup:
 
         wait_until(is_described, "the tier describes the topics")
 
+    def wait_until_copied(self, topic: str) -> None:
+        def is_copied() -> bool:
+            try:
+                return self.mirror.batches(topic) == self.source.batches(topic)
+            except FileNotFoundError:  # The mirror is setting an earlier topic's folder aside.
+                return False
+
+        wait_until(is_copied, f"{topic} is copied")
+
 
 @pytest.fixture
 def backup(tmp_path: Path) -> Backup:
@@ -339,7 +348,7 @@ def test_a_topic_made_again_in_the_mirrors_absence(backup: Backup, bears_old_tim
     after = now_ms()
     backup.start()
     backup.wait_until_described(2)
-    wait_until(lambda: mirror.batches("t") == backup.source.batches("t"), "it is copied")
+    backup.wait_until_copied("t")
     mirror.stop()
     backup.restore("--until", before)
     assert stored_batches(backup.restored / "t-0") == old
@@ -366,7 +375,7 @@ def test_a_refused_restore_changes_nothing(backup: Backup, cause: str) -> None:
     commit(backup.source, "t", 2)
     backup.start()
     backup.wait_until_described(2 if "id" in cause else 1)
-    wait_until(lambda: mirror.batches("t") == backup.source.batches("t"), "it is copied")
+    backup.wait_until_copied("t")
     mirror.stop()
     backup.restore()
 

@@ -16,6 +16,7 @@ def test_libuv_follower_joins_the_isr_and_stops_cleanly(tmp_path: Path) -> None:
     follower = Process(command, tmp_path / "follower.log")
     follower.wait_until(lambda: leader.gauge("in_sync_replicas", "t") == 2, "it is in the ISR")
     fill(leader.port, "t", batch([b"after"]), 10)
+    leader.wait_for("high_watermark", 110, "t")
 
     assert follower.stop() == 0
     assert (tmp_path / "copy/.kafka_cleanshutdown").exists()

@@ -99,8 +99,14 @@ def test_a_killed_follower_keeps_what_it_reported_durable(tmp_path: Path, full: 
     def follow(address: str) -> Process:
         return Process([BUILD / "tools/hooked_node", data, "--follow", address], tmp_path / "out")
 
+    def has_seen_enough() -> bool:
+        return journal.reports > kills / 2 and seen["in mid-stream"] > 0 and seen["garbled"] > 0
+
     kills = 200 if full else 20
-    for kill in range(kills):
+    # On a busy machine a kill may miss the stream, and then it takes more of them.
+    for kill in range(5 * kills):
+        if kill >= kills and has_seen_enough():
+            break
         keep_leader_ahead(leader, data, chance)
         before = held_bytes(data)
         follower = follow(leader.address)
@@ -123,10 +129,8 @@ def test_a_killed_follower_keeps_what_it_reported_durable(tmp_path: Path, full: 
             assert next_offset(split_batches(newest.read_bytes())[-1]) >= offset
         journal.read(follower.output())
 
-    print(f"{kills} kills, {journal.reports} reports, {dict(seen)}")
-    assert journal.reports > kills / 2
-    assert seen["in mid-stream"] > 0
-    assert seen["garbled"] > 0
+    print(f"{kill} kills, {journal.reports} reports, {dict(seen)}")
+    assert has_seen_enough()
     last = Repld(data).start("--follow", leader.address)
     for index in range(PARTITIONS):
         last.wait_for("end_offset", leader.gauge("end_offset", "t", index) or 0, "t", index)

@@ -52,6 +52,8 @@ def test_a_pair_tells_each_client_the_addresses_on_its_listener(tmp_path: Path) 
     leader, follower, plain = (Repld(tmp_path / name) for name in "abc")
     ports = free_port(), free_port()
     leader.start("--listen", two_listeners(leader, ports[0]), "--topic", "t")
+    # Ids that are left to chance may be the same.
+    follower.settings["node.id"], plain.settings["node.id"] = 1, 2
     follower.start("--listen", two_listeners(follower, ports[1]), "--follow", leader.address)
     plain.start("--follow", leader.address)
     leader.wait_for("in_sync_replicas", 3, "t")

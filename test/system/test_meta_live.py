@@ -8,7 +8,8 @@ from harness.tools import replctl
 
 def test_an_unreachable_quorum_is_named() -> None:
     address = f"127.0.0.1:{free_port()}"
-    done = replctl("meta", "--controller", address, "--timeout-ms", 300, status=3)
+    # It names the address only if the refusal comes before the timeout.
+    done = replctl("meta", "--controller", address, "--timeout-ms", 5000, status=3)
     assert f"cannot follow the controller quorum: {address}" in done.stderr
     assert done.stdout == ""
 

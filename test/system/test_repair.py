@@ -229,6 +229,13 @@ def test_a_brokers_log_is_cut_where_another_replica_is_in_sync(
     assert sum(file.stat().st_size for file in files) == len(before)
 
 
+def has_rejoined(leader: Repld, offset: int) -> bool:
+    """A restarted leader lists its follower as in sync until that registers again."""
+    now = image(leader.data)
+    isr = now["topics"][0]["partitions"][0]["isr"]
+    return len(isr) == 2 and all(node["epoch"] > offset for node in now["brokers"])
+
+
 @pytest.mark.parametrize("victim", ["leader", "follower", "mirror"])
 def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, victim: str) -> None:
     leader = Repld(tmp_path / "leader").start("--topic", "t")
@@ -248,9 +255,12 @@ def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, vict
     assert cut.batches("t") == whole[:10]
     if victim != "mirror":
         assert "a repair has cut" in run(cut.command(), status=3).stderr
+    before = image(good.data)["offset"] if victim == "follower" else None
     good.start()
     cut.start(*role, good.address, *topics)
     cut.wait_for("end_offset", 50, "t")
+    if before is not None:
+        good.process.wait_until(lambda: has_rejoined(good, before), "the follower is in sync anew")
     cut.wait_for("in_sync_replicas", in_sync, "t")
     good.stop()
     cut.stop()

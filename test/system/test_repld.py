@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run
+from harness.process import PATIENCE_SECONDS, Process, free_port, port_is_open, run, wait_until
 from harness.protocol import Client, batch, fill
 from harness.repld import Repld
 from harness.store import findings
@@ -206,11 +206,8 @@ def test_a_follower_that_was_in_sync_is_promoted_and_followed(tmp_path: Path, ki
     assert findings(old.data) == findings(new.data) == []
 
 
-def test_the_metrics_port_shows_recovery_running_down(tmp_path: Path) -> None:
-    node = Repld(tmp_path / "a", {"segment.bytes": 1000, "num.io.threads": 1})
-    node.start("--topic", "t:30")
-    for partition in range(30):
-        fill(node.port, "t", batch([bytes(600)]), 10, partition)
+def watch_a_recovery(node: Repld) -> bool:
+    """Checks the samples of one recovery, and returns whether enough of them fell within it."""
     node.stop()
     # With nothing to say what was synced, every segment has to be scanned.
     for pattern in (".kafka_cleanshutdown", "recovery-point-offset-checkpoint", "*/repl.resume"):
@@ -225,14 +222,25 @@ def test_the_metrics_port_shows_recovery_running_down(tmp_path: Path) -> None:
     while (now := node.metrics())["state"] == 1:
         if now["recovery_phase"] == 2:
             samples.append(now)
+    steps = []
     for name in ("recovery_logs_remaining", "recovery_segments_remaining"):
         values = [sample[name] for sample in samples]
         assert values == sorted(values, reverse=True)
-        assert len(set(values)) > 2
         assert now[name] == 0
-    assert any(sample['recovery_worker_segments_remaining{worker="0"}'] for sample in samples)
+        steps.append(len(set(values)))
     assert now["recovery_done_bytes"] == now["recovery_bytes"] > 300 * 600
     assert "recovering: 100%" in node.process.output()
+    worker = 'recovery_worker_segments_remaining{worker="0"}'
+    return min(steps) > 2 and any(sample[worker] for sample in samples)
+
+
+def test_the_metrics_port_shows_recovery_running_down(tmp_path: Path) -> None:
+    node = Repld(tmp_path / "a", {"segment.bytes": 1000, "num.io.threads": 1})
+    node.start("--topic", "t:30")
+    for partition in range(30):
+        fill(node.port, "t", batch([bytes(600)]), 10, partition)
+    # A whole recovery may pass while this process waits for a core.
+    wait_until(lambda: watch_a_recovery(node), "a recovery is seen running down")
 
 
 def test_idle_or_wrong_scrapers_cannot_hold_the_metrics_port(tmp_path: Path) -> None:

@@ -11,7 +11,7 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from harness.process import run
+from harness.process import PATIENCE_SECONDS, run
 from harness.protocol import FETCH, Client, batch, request, string
 from harness.repld import Repld, stored_batches
 from harness.s3 import SECRET_KEY, s3_environment
@@ -120,6 +120,8 @@ def test_missing_credentials_send_nothing(mock: Mock) -> None:
 def test_a_directory_tier_is_served_listed_and_restored(tmp_path: Path) -> None:
     url = f"file://{tmp_path / 'tier'}"
     node = Repld(tmp_path / "data", {"segment.bytes": 1000, "local.retention.bytes": 0})
+    # By default a fetch comes back empty if the tier takes half a second.
+    node.settings["remote.fetch.max.wait.ms"] = int(PATIENCE_SECONDS * 1000)
     node.start("--topic", "t", "--tier", url)
     with Client(node.port) as client:
         for number in range(6):
