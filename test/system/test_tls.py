@@ -289,7 +289,8 @@ def test_sighup_reads_the_stores_again(files: Files, tmp_path: Path) -> None:
 
 def test_an_unfinished_handshake_gets_little_time_and_memory(files: Files, tmp_path: Path) -> None:
     settings = files.authority.settings(files.server)
-    node = start(tmp_path / "data", settings)
+    timeout = "repl.ssl.handshake.timeout.ms"
+    node = start(tmp_path / "data", {**settings, timeout: int(PATIENCE_SECONDS * 1000)})
     with Client(node.port) as client:
         client.send(bytes.fromhex("16030140000101ffff"))
         node.process.wait_for_output("hello is malformed or too long")
@@ -302,10 +303,10 @@ def test_an_unfinished_handshake_gets_little_time_and_memory(files: Files, tmp_p
     node.stop()
     for each in stalled:
         each.close()
-    node = start(tmp_path / "data", {**settings, "repl.ssl.handshake.timeout.ms": 50})
+    node = start(tmp_path / "data", {**settings, timeout: 50})
     with Client(node.port) as client:
         assert client.is_hung_up()
-    assert "longer than repl.ssl.handshake.timeout.ms" in node.process.output()
+    node.process.wait_for_output(f"longer than {timeout}")
 
 
 def test_a_broker_and_replctl_reach_a_controller(files: Files, tmp_path: Path) -> None:
