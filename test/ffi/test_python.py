@@ -136,8 +136,10 @@ def test_fixture_serves_a_group_with_the_clients_defaults(kafka_broker: librepl.
     group = {"group.id": "g", "auto.offset.reset": "earliest"}
     consumer = Consumer({"bootstrap.servers": kafka_broker.address, **group})
     consumer.subscribe(["orders"])
-    assert [m.value() for m in consumer.consume(len(VALUES), PATIENCE_SECONDS)] == VALUES
-    consumer.commit(asynchronous=False)
+    messages = consumer.consume(len(VALUES), PATIENCE_SECONDS)
+    assert [message.value() for message in messages] == VALUES
+    # A commit that names nothing fails if the automatic one has come first.
+    consumer.commit(message=messages[-1], asynchronous=False)
     [committed] = consumer.committed([TopicPartition("orders", 0)], PATIENCE_SECONDS)
     consumer.close()
     assert committed.offset == len(VALUES)
@@ -186,7 +188,8 @@ def test_node_commits_to_its_follower_or_says_that_it_cannot_tell(tmp_path: Path
                 follower.append("t", b"not the leader")
             leader.timeout = 0
             with pytest.raises(librepl.Undecided):
-                leader.append("t", b"not waited for")
+                # The follower cannot acknowledge the record while its lock is held.
+                follower._engine.run(leader.append, "t", b"not waited for")
             assert getattr(reader.poll(PATIENCE_SECONDS), "value", 0) == b"not waited for"
 
 

@@ -6,6 +6,7 @@ import ctypes
 import logging
 import os
 import pickle
+import select
 import signal
 import socket
 import sys
@@ -39,7 +40,7 @@ def silent_server() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def interrupts(seconds: float, handler: Any = signal.default_int_handler) -> Iterator[None]:
+def interrupts(seconds: float, handler: Any) -> Iterator[None]:
     before = signal.signal(signal.SIGALRM, handler)
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     try:
@@ -47,6 +48,21 @@ def interrupts(seconds: float, handler: Any = signal.default_int_handler) -> Ite
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+@contextlib.contextmanager
+def interrupted_wait(is_due: Callable[[], object] = lambda: True) -> Iterator[None]:
+    """Raises KeyboardInterrupt once, and only in a `wait`, however late the block gets to one."""
+    has_raised = False
+
+    def interrupt(_number: int, frame: Any) -> None:
+        nonlocal has_raised
+        if frame.f_code.co_name == "wait" and is_due() and not has_raised:
+            has_raised = True
+            raise KeyboardInterrupt
+
+    with interrupts(0.05, interrupt), pytest.raises(KeyboardInterrupt):
+        yield
 
 
 def test_threads_share_a_log_and_a_reader(tmp_path: Path) -> None:
@@ -203,7 +219,7 @@ def test_interrupt_ends_a_wait(tmp_path: Path, silent_server: str) -> None:
     remote = librepl.Reader(silent_server, timeout=None)
     remote.assign("t", 0)
     for reader in (remote, librepl.Log(tmp_path / "t-0").reader()):
-        with pytest.raises(KeyboardInterrupt), interrupts(0.05):
+        with interrupted_wait():
             reader.poll()
 
 
@@ -216,23 +232,12 @@ def test_node_gives_up_on_a_silent_controller(tmp_path: Path, silent_server: str
 def test_interrupt_ends_a_nodes_wait_for_its_tier(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as pool:
+    with socket.create_server(("127.0.0.1", 0)) as server:
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.getsockname()[1]}")
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"):
             monkeypatch.setenv(name, "test")
-
-        def interrupt() -> socket.socket:
-            server.settimeout(PATIENCE_SECONDS)
-            connection = server.accept()[0]
-            os.kill(os.getpid(), signal.SIGINT)
-            return connection
-
-        before = signal.signal(signal.SIGINT, signal.default_int_handler)
-        with pytest.raises(KeyboardInterrupt):
-            asked = pool.submit(interrupt)
+        with interrupted_wait(lambda: select.select([server], [], [], 0)[0]):
             librepl.Node(tmp_path / "data", {"repl.tier.url": "s3://bucket"})
-        signal.signal(signal.SIGINT, before)
-        asked.result().close()
     assert not (tmp_path / "data").exists(), "the node outwaited the tier, and started"
 
 

@@ -32,7 +32,8 @@ fn a_client_produces_and_consumes_in_a_group() -> Result<(), Box<dyn Error>> {
         let message = consumer.poll(PATIENCE).ok_or("no record came")??;
         assert_eq!(message.payload(), Some(value.as_bytes()));
     }
-    consumer.commit_consumer_state(CommitMode::Sync)?;
+    // A commit that names nothing fails if the automatic one has come first.
+    consumer.commit(&consumer.position()?, CommitMode::Sync)?;
     let committed = consumer.committed(PATIENCE)?;
     assert_eq!(committed.elements()[0].offset(), Offset::Offset(100));
     assert_eq!(broker.reader("orders", 0, Start::Earliest)?.count(), 100);
