@@ -61,13 +61,14 @@ static void start_node(demo *self, int index, const char *flag)
                  WORDS(id, flag, "--topic=" LIVE_TOPIC));
 }
 
-/* Waits until the node has every partition in sync on all three, for as long as that progresses. */
-static void await_replicas(server *node)
+/* Waits until the node has the data's partitions and the live one, each in sync on all three, for
+ * as long as that progresses. */
+static void await_replicas(const demo *self, server *node)
 {
     int64_t moved_ms = clock_now_ms();
     for (int64_t copied = -1;; server_poll(node)) {
         int64_t partitions = server_metric(node, "repl_partitions");
-        if (partitions &&
+        if ((uint64_t)partitions > self->totals.partitions &&
             server_metric(node, "repl_partition_in_sync_replicas") == NODES * partitions)
             return;
         if (server_metric(node, "repl_partition_end_offset") != copied)
@@ -87,7 +88,7 @@ static void form_cluster(demo *self)
     int64_t started_ms = clock_now_ms();
     for (int i = 0; i < NODES; i++)
         start_node(self, i, "--cluster=file:store");
-    await_replicas(&self->nodes[NODES - 1]);
+    await_replicas(self, &self->nodes[NODES - 1]);
     print_line(stdout, "   All three hold the %s after %s.", size_text(self->totals.bytes).text,
                duration_text(clock_now_ms() - started_ms).text);
 }
@@ -143,14 +144,15 @@ static int kill_leader(demo *self)
 }
 
 /* A follower is idle once its requests stay the same size. The first still tell what it has synced.
- */
-static void show_idle_fetch(server *node)
+ * Each round waits for every node, since the size also stays the same while a leader is stalled. */
+static void show_idle_fetch(demo *self, const server *node)
 {
     const char *size = "repl_last_fetch_request_bytes";
     int64_t last_bytes = -1;
     for (int alike = 0; alike < IDLE_ROUNDS;) {
         (void)usleep(POLL_ROUND_MICROSECONDS);
-        server_poll(node);
+        for (int i = 0; i < NODES; i++)
+            server_poll(&self->nodes[i]);
         alike = server_metric(node, size) == last_bytes ? alike + 1 : 1;
         last_bytes = server_metric(node, size);
     }
@@ -183,9 +185,9 @@ static void play(demo *self, const char *source)
     start_node(self, killed, "--cluster=file:store");
     pass_records(&self->clients);
     clients_end(&self->clients);
-    await_replicas(&self->nodes[killed]);
+    await_replicas(self, &self->nodes[killed]);
     print_line(stdout, "   It has recovered, and is in sync again.");
-    show_idle_fetch(&self->nodes[killed]);
+    show_idle_fetch(self, &self->nodes[killed]);
     compare_nodes(self);
 }
 
