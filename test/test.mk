@@ -19,7 +19,8 @@ PYTHON ?= $(firstword $(foreach p,python3 /usr/bin/python3,\
 
 check: check-unit check-system
 check-unit: $(AREAS:%=check-%)
-tools: $(TOOLS)
+# With the manual, so that the makes that CI then runs side by side do not both write it.
+tools: $(TOOLS) manual
 
 # RUN names an emulator for programs built for another machine.
 check-%: $(BUILD)/unit/% FORCE
@@ -27,7 +28,7 @@ check-%: $(BUILD)/unit/% FORCE
 
 # Each file has a pytest of its own, so that with -j one test's waits are another's time.
 check-system: $(addprefix system/,$(notdir $(wildcard test/system/test_*.py)))
-system/%: all examples tools $(BUILD)/man/librepl.conf.5
+system/%: all examples tools
 	@$(PYTEST_ENV) $(PYTHON) -m pytest test/$@
 
 corpus: all examples tools $(VENV)/ready
