@@ -12,10 +12,11 @@ STAGED_ENV := PKG_CONFIG_PATH=$(STAGED)/lib/pkgconfig LD_LIBRARY_PATH=$(STAGED)/
 staged: all manual
 	@$(MAKE) -s install PREFIX=$(STAGED) DESTDIR=
 
-# Its arguments are a new environment, and the variables to compile with.
+# Its arguments are a new environment, and the variables to compile with. Unlike -c,
+# PIP_CONSTRAINT also pins what pip builds the package with.
 install_python = rm -rf $(1) examples/ffi/python/build && python3 -m venv --without-pip $(1) && \
-	$(2) $(VENV)/bin/pip --python $(1)/bin/python install -q --no-compile \
-	-c test/requirements.txt ./examples/ffi/python
+	$(2) PIP_CONSTRAINT=test/requirements.txt $(VENV)/bin/pip --python $(1)/bin/python install \
+	-q --no-compile ./examples/ffi/python
 
 ffi: ffi-python ffi-packages
 
