@@ -219,7 +219,10 @@ def test_every_version_of_each_admin_request_is_answered_as_kafka_does(tmp_path:
     for address in (kafka.bootstrap, ours.address):
         Admin(address).create_topic("old")
     theirs, own = answers(CHANGES, ports, tmp_path / "changes.json")
-    wait_until(lambda: (kafka.nodes[0].data / "last-0").exists(), "Kafka has applied them")
+    wait_until(lambda: (kafka.nodes[0].data / "last-0").exists(), "Kafka has begun the last")
+    # Kafka applies a batch's settings after its topics, and only then shows a later change.
+    for address in (kafka.bootstrap, ours.address):
+        Admin(address).create_topic("later")
     more_theirs, more_own = answers(QUESTIONS, ports, tmp_path / "questions.json")
     assert len(own + more_own) >= 70
     for ours_said, kafka_said in zip(own + more_own, theirs + more_theirs, strict=True):

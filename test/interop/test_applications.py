@@ -96,6 +96,9 @@ class Worker:
             "value.converter": "org.apache.kafka.connect.json.JsonConverter",
             "listeners": self.url,
             "plugin.discovery": "service_load",  # The default scans every jar, which is slow.
+            # After 5 s it would stop without the source's position, and copy a line twice.
+            "task.shutdown.graceful.timeout.ms": int(PATIENCE_SECONDS * 1000),
+            "offset.flush.timeout.ms": int(PATIENCE_SECONDS * 1000),
         }
         for kind in ("offset", "config", "status"):
             settings[f"{kind}.storage.topic"] = f"connect-{kind}"

@@ -11,7 +11,14 @@ from hashlib import md5
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka import Consumer, Producer, TopicCollection, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no __all__.
     AclBinding,
     AclBindingFilter,
@@ -79,7 +86,21 @@ def commit(bootstrap: str, offsets: list[TopicPartition]) -> None:
 
 def committed(bootstrap: str, topic: str, partition: int) -> int:
     consumer = member(bootstrap)
-    found = consumer.committed([TopicPartition(topic, partition)], PATIENCE_SECONDS)
+    starting = (
+        KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+        KafkaError.COORDINATOR_NOT_AVAILABLE,
+        KafkaError.NOT_COORDINATOR,
+    )
+
+    def ask() -> list[TopicPartition]:
+        try:
+            return consumer.committed([TopicPartition(topic, partition)], PATIENCE_SECONDS)
+        except KafkaException as error:
+            if error.args[0].code() not in starting:
+                raise
+            return []
+
+    found = wait_until(ask, "the coordinator answers")
     consumer.close()
     return found[0].offset
 
@@ -195,12 +216,17 @@ def test_a_cluster_comes_back_from_its_bucket(tmp_path: Path, full: bool) -> Non
 
     def is_described() -> bool:
         summary = json_lines(ctl("verify", "--json", "s3://backup/a"))[-1]
-        return (summary["topics"], summary["groups"], summary["acls"]) == (4, 1, 2)
+        counts = [summary[name] for name in ("topics", "incomplete_topics", "groups", "acls")]
+        return counts == [4, 0, 1, 2]
 
     least = 25_000 if full else 1500
     mirror.process.wait_until(
         lambda: (mirror.gauge("uploaded_offset", "load") or 0) > least, "load"
     )
+    # Each partition is fetched at its own pace. These have four transactions, and three markers.
+    for partition in range(3):
+        mirror.wait_for("uploaded_offset", 43, "orders", partition)
+    mirror.wait_for("uploaded_offset", 300, "state")
     wait_until(is_described, "the bucket describes the cluster")
     uploaded = mirror.gauge("uploaded_offset", "load") or 0
     assert mirror.metrics()["upload_errors_total"] == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import signal
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ from harness.tools import REPLD, java
 QUICK_SESSIONS = {"broker.session.timeout.ms": 2500, "broker.heartbeat.interval.ms": 200}
 RACK_AWARE = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 LEADER, FOLLOWER = 1, 2
+# SIGTERM closes the verifiable producer from another thread, which may overtake its last send.
+TOO_LATE = "after producer has been closed|Producer closed while"
 Brokers = dict[int, RepldBroker]
 
 
@@ -76,7 +79,8 @@ def acknowledged(producer: Process) -> list[tuple[int, bytes]]:
     output = producer.output()
     lines = [line for line in output[: output.rfind("\n")].split("\n") if line.startswith("{")]
     events = [json.loads(line) for line in lines]
-    assert [event for event in events if event["name"] == "producer_send_error"] == []
+    errors = [event for event in events if event["name"] == "producer_send_error"]
+    assert [error for error in errors if not re.search(TOO_LATE, str(error["message"]))] == []
     sent = [event for event in events if event["name"] == "producer_send_success"]
     return [(event["offset"], event["value"].encode()) for event in sent]
 
@@ -145,8 +149,13 @@ def test_no_acknowledged_record_is_lost_while_leaders_are_killed_and_paused(
 def test_a_stopping_broker_hands_over_its_leadership(brokers: Brokers) -> None:
     admin = Admin(bootstrap(brokers))
     admin.create_topic("handed", [[11, 12]])
-    nodes = admin.client.describe_cluster().result(PATIENCE_SECONDS).nodes
-    assert sorted(node.rack for node in nodes) == ["rack-11", "rack-12", "rack-13"]
+
+    def racks() -> list[str]:
+        nodes = admin.client.describe_cluster().result(PATIENCE_SECONDS).nodes
+        return sorted(node.rack for node in nodes)
+
+    wait_until(lambda: racks() == ["rack-11", "rack-12", "rack-13"], "each rack is listed")
+    brokers[12].wait_for("role", FOLLOWER, "handed")
     brokers[11].stop()
     # The controller lets it go only once every broker has heard of the new leader.
     assert brokers[12].gauge("role", "handed") == LEADER
@@ -226,8 +235,11 @@ def test_logs_are_deleted_when_asked_and_strays_are_kept(brokers: Brokers) -> No
     wait_until(lambda: not list(brokers[12].data.glob("doomed-*")), "the log is deleted")
 
     brokers[12].stop()
+    # A client that took broker 12 for the controller would wait for it to come back.
+    admin = Admin(brokers[11].address)
     admin.client.delete_topics(["reborn"])["reborn"].result(PATIENCE_SECONDS)
     admin.create_topic("reborn", [[11, 12]])
+    brokers[11].wait_for("end_offset", 0, "reborn")
     produce(brokers[11].address, "reborn", [b"second", b"life"])
     brokers[12].start().wait_for("end_offset", 2, "reborn")
     assert brokers[12].batches("reborn") == brokers[11].batches("reborn")
@@ -254,6 +266,7 @@ def test_a_refused_broker_names_the_cause_and_touches_no_data(
     twin.settings |= {"initial.broker.registration.timeout.ms": 1500, "cluster.id": None}
     cause = "13"
     if fault == "cluster id":
+        twin.settings["initial.broker.registration.timeout.ms"] = None  # The refusal ends it.
         meta = twin.data / "meta.properties"
         cause = random_id()
         meta.write_text(meta.read_text().replace(cluster.cluster_id, cause))

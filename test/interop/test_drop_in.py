@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from confluent_kafka import ElectionType, KafkaError, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -17,7 +18,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 
 from harness.clients import Admin, consume, steady_load
 from harness.howto import steps
-from harness.kafka import KafkaCluster
+from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, Process, free_port, run, wait_until
 from harness.repld import stored_batches
 from harness.tls import PASSWORD, Authority, to_pkcs12
@@ -80,11 +81,21 @@ class Scene:
         resource = (ResourceType.TOPIC, topic, ResourcePatternType.LITERAL)
         rule = AclBinding(*resource, "User:alice", "*", AclOperation.ALL, AclPermissionType.ALLOW)
         self.admin.client.create_acls([rule])[rule].result(PATIENCE_SECONDS)
-        wait_until(lambda: self.refusal("alice", topic) is None, f"alice may use {topic}")
+        wait_until(
+            lambda: not any(self.refusal(n, "alice", topic) for n in (self.steady, self.swapped)),
+            f"both brokers let alice use {topic}",
+        )
 
-    def refusal(self, user: str, topic: str) -> int | None:
-        asker = Admin(self.swapped.address, self.client(user)).client
-        error = asker.list_topics(topic, PATIENCE_SECONDS).topics[topic].error
+    def refusal(self, node: KafkaNode, user: str, topic: str) -> int | None:
+        """Whichever broker it starts from, librdkafka picks one at random to ask."""
+
+        def ask() -> Any:
+            asker = Admin(node.address, self.client(user)).client
+            answer = asker.list_topics(topic, PATIENCE_SECONDS)
+            return answer if node.address in str(answer.orig_broker_name) else None
+
+        answer = wait_until(ask, f"broker {node.node_id} answers", longest_pause=0.005)
+        error = answer.topics[topic].error
         return error.code() if error else None
 
     def hand_back(self) -> None:
@@ -124,7 +135,7 @@ def test_a_broker_goes_from_kafka_to_repld_and_back(tmp_path: Path) -> None:
         repld.wait_for_output(r" serves .* on ")
         scene.hand_back()
         wait_for_traffic()
-        assert scene.refusal("bob", spared) == KafkaError.TOPIC_AUTHORIZATION_FAILED
+        assert scene.refusal(node, "bob", spared) == KafkaError.TOPIC_AUTHORIZATION_FAILED
 
         scene.second_disk.rename(tmp_path / "unplugged")
         assert admin.wait_for_leader(doomed, other_than=SWAPPED) == STEADY

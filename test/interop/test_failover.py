@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import json
 import random
+import re
 import signal
 import time
 from collections import Counter
@@ -35,6 +36,8 @@ CLIENT = {
     "reconnect.backoff.max.ms": 200,
 }
 FOREVER_MS = int(PATIENCE_SECONDS * 1000)
+# SIGTERM closes the verifiable producer from another thread, which may overtake its last send.
+TOO_LATE = "after producer has been closed|Producer closed while"
 
 
 class Tool:
@@ -295,11 +298,22 @@ ALL: list[Fault] = [
 ]
 
 
+def wait_for_watermarks(scene: Scene, index: int, least: int) -> None:
+    """Leaders still move, and a new one serves only as far as the watermark that it knows."""
+    wait_until(
+        lambda: all((n.gauge("high_watermark", TOPIC, index) or 0) >= least for n in scene.nodes),
+        f"every node knows that {least} records of partition {index} are committed",
+    )
+
+
 def check_the_logs(scene: Scene) -> dict[tuple[int, int], int]:
     """Returns each stored value by its partition and offset."""
-    assert scene.producer.named("producer_send_error") == []
+    errors = scene.producer.named("producer_send_error")
+    assert [error for error in errors if not re.search(TOO_LATE, str(error["message"]))] == []
+    acks = scene.producer.named("producer_send_success")
     stored: dict[tuple[int, int], int] = {}
     for index in range(PARTITIONS):
+        wait_for_watermarks(scene, index, sum(ack["partition"] == index for ack in acks))
         records = consume(scene.bootstrap, TOPIC, index)
         values = [int(value or b"") for _, value in records]
         assert [offset for offset, _ in records] == list(range(len(records)))
@@ -309,7 +323,6 @@ def check_the_logs(scene: Scene) -> dict[tuple[int, int], int]:
             node.wait_for("end_offset", len(records), TOPIC, index)
             assert node.batches(TOPIC, index) == scene.nodes[0].batches(TOPIC, index)
     assert sorted(stored.values()) == list(range(len(stored)))
-    acks = scene.producer.named("producer_send_success")
     assert {(ack["partition"], ack["offset"]): int(ack["value"]) for ack in acks} == stored
     return stored
 

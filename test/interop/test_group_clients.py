@@ -86,7 +86,8 @@ def test_members_of_either_protocol_share_a_topic_and_hand_it_over(
     group = f"{first}-{second}"
     a = Member(node, group, first, topic)
     wait_until(lambda: a.poll() and len(a.values) == len(VALUES), "it has read everything")
-    a.consumer.commit(asynchronous=False)
+    # With no offsets named, this would fail if the automatic commit had come first.
+    a.consumer.commit(offsets=a.consumer.position(a.consumer.assignment()), asynchronous=False)
     b = Member(node, group, second, topic)
     share(a, b)
     leaver, stayer = (a, b) if first == "consumer" else (b, a)

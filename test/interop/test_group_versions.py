@@ -252,7 +252,9 @@ LISTS = [
     step("LIST_GROUPS", statesFilter=states, typesFilter=types)
     for states, types in [([], []), (["sTABLE"], []), ([], ["Consumer"]), (["none"], [])]
 ]
-PATTERN = [beat("p", "a", 0, subscribedTopicNames=[], subscribedTopicRegex="t.*")] * 3
+# Kafka resolves a pattern in another thread, and the group changes when that is done.
+BY_PATTERN = beat("p", "a", 0, subscribedTopicNames=[], subscribedTopicRegex="t.*")
+PATTERN = [BY_PATTERN | {"awaited": '"partitions"'}] * 3
 STORED = [
     LEARN_TOPIC_ID,
     *describe("c4", "c5", "s9", "n0", "n1", "m0", "m1", "o3", "o9", "p"),

@@ -9,6 +9,7 @@ import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.util.HashMap;
 import java.util.List;
+import java.util.concurrent.TimeUnit;
 import org.apache.kafka.common.Uuid;
 import org.apache.kafka.common.compress.Compression;
 import org.apache.kafka.common.message.ApiMessageType;
@@ -49,7 +50,8 @@ import org.apache.kafka.common.requests.ResponseHeader;
  * <p>In place of the topic, FILE.json lists requests as {api, since, until, request}, in the form
  * of Kafka's JSON converters, and each answer is printed whole. In a request "#" stands for the
  * version, "@member" for the member id that JoinGroup last gave in its group, "@topic" for the
- * id of the topic that Metadata last described, and "@producer" for the last producer id.
+ * id of the topic that Metadata last described, and "@producer" for the last producer id. A
+ * request with the field "awaited" is sent until its answer holds that text.
  */
 public final class EveryVersion {
     private static final List<ApiKeys> APIS = List.of(
@@ -114,7 +116,7 @@ public final class EveryVersion {
                 var request = (ApiMessage) converter(type.newRequest())
                         .getMethod("read", JsonNode.class, short.class)
                         .invoke(null, given, version);
-                var answer = call(request, type.newResponse());
+                var answer = callUntil(request, step.path("awaited").asText());
                 if (answer instanceof JoinGroupResponseData joined && (joined.errorCode() == 0
                         || joined.errorCode() == Errors.MEMBER_ID_REQUIRED.code())) {
                     memberIds.put(group, joined.memberId());
@@ -123,11 +125,28 @@ public final class EveryVersion {
                 } else if (answer instanceof MetadataResponseData metadata) {
                     metadata.topics().forEach(described -> topicId = described.topicId());
                 }
-                var printed = converter(answer).getMethod("write", answer.getClass(), short.class)
-                        .invoke(null, answer, version);
-                System.out.println(port + " " + api.name + " " + version + " " + printed);
+                System.out.println(port + " " + api.name + " " + version + " " + asJson(answer));
             }
         }
+    }
+
+    private ApiMessage callUntil(ApiMessage request, String awaited)
+            throws IOException, ReflectiveOperationException {
+        long deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(TIMEOUT_MS);
+        while (true) {
+            var answer = call(request, ApiMessageType.fromApiKey(api.id).newResponse());
+            if (awaited.isEmpty() || asJson(answer).contains(awaited)) {
+                return answer;
+            }
+            if (System.nanoTime() - deadline > 0) {
+                throw new IOException("gave up waiting for " + awaited + " in " + answer);
+            }
+        }
+    }
+
+    private String asJson(ApiMessage answer) throws ReflectiveOperationException {
+        return converter(answer).getMethod("write", answer.getClass(), short.class)
+                .invoke(null, answer, version).toString();
     }
 
     private static void dropFieldsNotIn(Schema schema, ObjectNode request) {
