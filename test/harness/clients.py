@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -80,7 +80,7 @@ def produce(
     return [message.offset() or 0 for _, message in reports]
 
 
-def commit_offsets(consumer: Consumer, *offsets: TopicPartition) -> None:
+def _ask_coordinator(call: Callable[[], Any], what: str) -> Any:
     """Outside a group's session, librdkafka soon gives up on a coordinator that is starting."""
     passing = (
         KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
@@ -89,16 +89,31 @@ def commit_offsets(consumer: Consumer, *offsets: TopicPartition) -> None:
         KafkaError._WAIT_COORD,
     )
 
-    def is_committed() -> bool:
+    def answers() -> list[Any]:
         try:
-            consumer.commit(offsets=list(offsets), asynchronous=False)
+            return [call()]
         except KafkaException as error:
             if error.args[0].code() not in passing:
                 raise
-            return False
-        return True
+            return []
 
-    wait_until(is_committed, "the offsets are committed")
+    return wait_until(answers, what)[0]
+
+
+def commit_offsets(consumer: Consumer, *offsets: TopicPartition) -> None:
+    _ask_coordinator(
+        lambda: consumer.commit(offsets=list(offsets), asynchronous=False),
+        "the offsets are committed",
+    )
+
+
+def fetch_offset(consumer: Consumer, topic: str, partition: int = 0) -> int:
+    """What the consumer's group has committed. It is negative if there is nothing."""
+    (stored,) = _ask_coordinator(
+        lambda: consumer.committed([TopicPartition(topic, partition)], PATIENCE_SECONDS),
+        "the coordinator tells the offset",
+    )
+    return int(stored.offset)
 
 
 def consume(

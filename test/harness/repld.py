@@ -144,5 +144,11 @@ def split_batches(data: bytes) -> list[bytes]:
 
 def stored_batches(partition: Path) -> list[bytes]:
     """Every batch in a partition directory, read without librepl."""
-    segments = sorted(partition.glob("*.log"))
-    return [batch for segment in segments for batch in split_batches(segment.read_bytes())]
+    while True:
+        segments = sorted(partition.glob("*.log"))
+        try:
+            return [batch for segment in segments for batch in split_batches(segment.read_bytes())]
+        except FileNotFoundError as error:
+            # A running server may delete a segment after the listing. A broken link would stay.
+            if Path(error.filename).is_symlink():
+                raise

@@ -8,7 +8,7 @@ import time
 import pytest
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
-from harness.clients import Admin, commit_offsets, consume, produce
+from harness.clients import Admin, commit_offsets, consume, fetch_offset, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS
 from harness.repld import RepldBroker
@@ -97,6 +97,6 @@ def test_either_coordinates_and_kafka_takes_over_from_repld(mixed: Mixed) -> Non
     assert values[:2] == [name.encode() for name in NAMES]
     assert b"lost" not in values
     group = Consumer({"bootstrap.servers": kafka.address, "group.id": NAMES[1], "log_level": 0})
-    assert group.committed([TopicPartition("txns", 0)], PATIENCE_SECONDS)[0].offset == 1
+    assert fetch_offset(group, "txns") == 1
     group.close()
     kafka.kill()

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import KafkaError, Producer
 from confluent_kafka.cimpl import NewPartitions
 
 from harness.clients import Admin, consume, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, wait_until
-from harness.protocol import next_offset
+from harness.protocol import Client, Fetched, next_offset
 from harness.reader import Reader
 from harness.repld import Repld, stored_batches
 
@@ -36,6 +36,12 @@ def assert_same(mirror: Repld, source: KafkaNode, topic: str, partition: int = 0
         lambda: mirror.batches(topic, partition) == stored_batches(directory) != [],
         f"the mirror holds the batches of {directory}",
     )
+
+
+def fetch_from_start(node: KafkaNode, topic: str, partition: int = 0) -> Fetched:
+    """One broker's own answer. A client library would ask whichever it likes."""
+    with Client(node.port) as client:
+        return client.fetch(topic, 0, partition)
 
 
 def transact(producer: Producer, topic: str, label: str, commit: bool) -> None:
@@ -63,6 +69,7 @@ def test_a_compacted_topic_keeps_its_gaps(cluster: KafkaCluster, tmp_path: Path)
 
     mirror = mirror_of(cluster, tmp_path / "mirror", "compacted")
     assert_same(mirror, cluster.nodes[0], "compacted")
+    mirror.wait_for("high_watermark", 4 * 25, "compacted")
     served = consume(mirror.address, "compacted")
     assert served == consume(cluster.bootstrap, "compacted")
     assert [offset for offset, _ in served[:3]] == [0, 5, 10]
@@ -75,7 +82,12 @@ def test_new_partitions_are_picked_up(cluster: KafkaCluster, tmp_path: Path) -> 
     admin.create_topic("growing", [[2]])
     more = NewPartitions("growing", 2, replica_assignment=[[3]])
     admin.client.create_partitions([more])["growing"].result(PATIENCE_SECONDS)
-    admin.wait_for_leader("growing", 1)
+    # librdkafka fails a record at once if the broker that it asks lacks the partition.
+    unknown = KafkaError.UNKNOWN_TOPIC_OR_PART
+    wait_until(
+        lambda: unknown not in [fetch_from_start(one, "growing", 1).error for one in cluster.nodes],
+        "every broker knows the new partition",
+    )
     for partition in range(2):
         produce(cluster.bootstrap, "growing", [b"a", b"b"], partition)
         assert_same(mirror, cluster.nodes[1 + partition], "growing", partition)
@@ -89,6 +101,8 @@ def test_a_recreated_topic_is_a_new_generation(cluster: KafkaCluster, tmp_path: 
     mirror.wait_for("end_offset", 1, "reborn")
     admin.client.delete_topics(["reborn"])["reborn"].result(PATIENCE_SECONDS)
     admin.create_topic("reborn")
+    leader = cluster.nodes[0]
+    wait_until(lambda: fetch_from_start(leader, "reborn") == (0, 0, []), "the old log is gone")
     produce(cluster.bootstrap, "reborn", [b"new"] * 3)
     mirror.wait_for("high_watermark", 3, "reborn")
     assert consume(mirror.address, "reborn") == list(enumerate([b"new"] * 3))
@@ -127,7 +141,7 @@ def test_a_mirror_and_readers_outlast_a_leader_kill_and_a_broker_serves_the_copy
         transact(producer, "orders", f"step {step}", commit=step % 2 == 0)
 
     survivor = cluster.nodes[2]
-    mirror.wait_for("end_offset", 8 * 51, "orders")
+    mirror.wait_for("high_watermark", 8 * 51, "orders")
     assert_same(mirror, survivor, "orders")
     assert len({stored[12:16] for stored in mirror.batches("orders")}) > 1, "two leader epochs"
     assert next_offset(mirror.batches("orders")[-1]) == 8 * 51

@@ -20,7 +20,8 @@ BATCH_RECORDS = 20
 def new_producer(kafka: KafkaCluster, codec: str, transactional_id: str = "") -> Producer:
     settings = {"bootstrap.servers": kafka.bootstrap, "compression.type": codec, "log_level": 0}
     if transactional_id:
-        settings["transactional.id"] = transactional_id
+        # The last transactions must stay open until every reader has finished.
+        settings |= {"transactional.id": transactional_id, "transaction.timeout.ms": 600_000}
     producer = Producer({**settings, "linger.ms": 1000, "retry.backoff.ms": 20})
     if transactional_id:
         producer.init_transactions(PATIENCE_SECONDS)

@@ -200,8 +200,8 @@ def test_each_principal_gets_kafkas_answer_to_each_request(
     doomed = each("name", [f"t-of-{user}" for user in USERS], numPartitions=1, replicationFactor=1)
     setup = [grants, step("CREATE_TOPICS", topics=doomed, timeoutMs=30000)]
     expect_equal_answers(servers.ports, ["admin"], setup, tmp_path / "setup.json")
-    last = servers.kafka.nodes[0].data / f"{doomed[-1]['name']}-0"
-    wait_until(last.exists, "Kafka has applied them")
+    logs = [servers.kafka.nodes[0].data / f"{topic['name']}-0" for topic in doomed]
+    wait_until(lambda: all(map(Path.exists, logs)), "Kafka has applied them")
     users = [name for i, name in enumerate(USERS) if full or i < 2 or i % 9 == 0]
     expect_equal_answers(servers.ports, users, matrix.STEPS, tmp_path / "matrix.json")
 
@@ -310,10 +310,10 @@ def test_javas_producer_logs_in_again_and_keeps_to_its_quota(
     servers: Servers, tmp_path: Path
 ) -> None:
     settings = {name: value for name, value in servers.ours.settings.items() if "sasl" in name}
-    settings |= {"quota.window.num": 2, "connections.max.reauth.ms": 700}
-    ours = Repld(tmp_path / "data", settings)
+    ours = Repld(tmp_path / "data", {**settings, "quota.window.num": 2})
     ours.settings["listener.security.protocol.map"] = SECURE["listener.security.protocol.map"]
-    ours.start("--topic", "t", "--listen", f"INSIDE://{ours.address}")
+    flags = ("--topic", "t", "--listen", f"INSIDE://{ours.address}")
+    ours.start(*flags)
     user = UserScramCredentialUpsertion(
         "admin", ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096), b"admin-secret"
     )
@@ -321,6 +321,10 @@ def test_javas_producer_logs_in_again_and_keeps_to_its_quota(
     admin.alter_user_scram_credentials([user])["admin"].result(PATIENCE_SECONDS)
     limit = step("ALTER_CLIENT_QUOTAS", entries=[quota(100_000, user="admin")])
     ask([ours.port], ["admin"], [limit], tmp_path / "quota.json")
+    # Sessions are short only from here on, since Principals.java does not log in again.
+    ours.stop()
+    ours.settings["connections.max.reauth.ms"] = 700
+    ours.start(*flags)
     client = {
         "bootstrap.servers": ours.address,
         "security.protocol": "SASL_PLAINTEXT",

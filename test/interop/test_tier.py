@@ -92,7 +92,11 @@ def test_a_topic_lives_in_s3_through_a_new_leader_and_the_loss_of_every_disk(
     successor.start("--tier", url, env=seaweed.env)
     with Client(successor.port) as client:
         assert client.produce("t", batch([b"again"], producer=LONE_PRODUCER, sequence=0)) == (0, 0)
-        first = client.fetch("t", 0)
+        # A fetch comes back empty if the download outlasts remote.fetch.max.wait.ms.
+        first = successor.process.wait_until(
+            lambda: got if (got := client.fetch("t", 0)).error or got.batches else None,
+            "the first segment is read",
+        )
     assert (first.error, first.high_watermark, first.batches[0][:8]) == (0, end, bytes(8))
     successor.process.wait_until(lambda: list_tier()[0]["end_offset"] == end, "all is tiered")
     successor.kill()

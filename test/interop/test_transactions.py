@@ -11,7 +11,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, ElectionType, Producer, TopicPartition
 from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]  # It has no __all__.
 
-from harness.clients import Admin, commit_offsets, consume, produce
+from harness.clients import Admin, commit_offsets, consume, fetch_offset, produce
 from harness.kafka import KafkaCluster, KafkaNode
 from harness.process import PATIENCE_SECONDS, Process, run, wait_until
 from harness.protocol import Client, request
@@ -19,7 +19,7 @@ from harness.repld import Repld, RepldBroker
 from harness.tools import REPLD, dump, java
 
 INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
-ALTER_PARTITION_REASSIGNMENTS = 45
+ALTER_PARTITION_REASSIGNMENTS, DESCRIBE_TRANSACTIONS = 45, 65
 RETRIED_ERRORS = (14, 15, 16, 51)
 INPUT = [str(number).encode() for number in range(50_000)]
 
@@ -35,9 +35,9 @@ def group_member(address: str, group: str) -> Consumer:
 def committed_offset(address: str, group: str, topic: str, index: int = 0) -> int:
     """It waits for any transaction that is still ending."""
     consumer = group_member(address, group)
-    (stored,) = consumer.committed([TopicPartition(topic, index)], PATIENCE_SECONDS)
+    stored = fetch_offset(consumer, topic, index)
     consumer.close()
-    return max(int(stored.offset), 0)
+    return max(stored, 0)
 
 
 def transactional(address: str, name: str) -> Producer:
@@ -116,6 +116,13 @@ def lead_with(address: str, topic: str, replicas: list[int]) -> None:
     wait_until(is_elected, f"broker {replicas[0]} leads {topic}")
 
 
+def wait_until_coordinating(node: Repld, count: int) -> None:
+    node.process.wait_until(
+        lambda: (now := node.metrics())["groups"] == now["transactional_ids"] == count,
+        f"it has {count} groups and transactional ids",
+    )
+
+
 def test_jobs_stay_exactly_once_as_their_coordinators_move(tmp_path: Path, full: bool) -> None:
     internal = {
         "offsets.topic.num.partitions": 1,
@@ -135,8 +142,7 @@ def test_jobs_stay_exactly_once_as_their_coordinators_move(tmp_path: Path, full:
         for topic in INTERNAL_TOPICS:
             lead_with(kafka.address, topic, [1, 2] if move % 2 else [2, 1])
             jobs.wait_for_commits()
-        counters = repld.metrics()
-        assert counters["groups"] == counters["transactional_ids"] == (0 if move % 2 else 2)
+        wait_until_coordinating(repld, 0 if move % 2 else 2)
     jobs.check_exactly_once()
     assert "has no coordinator" not in repld.process.output()
     assert not re.search(r"ERROR.*[cC]oordinator", kafka.process.output())
@@ -166,7 +172,14 @@ class Asker:
 
     def end(self, version: int, producer: int, epoch: int, commit: bool) -> tuple[int, ...]:
         body = struct.pack(">qh?", producer, epoch, commit)
-        return self._call(26, version, body, ">hqhx" if version == 5 else ">hx")
+        answer = self._call(26, version, body, ">hqhx" if version == 5 else ">hx")
+        # The markers follow the answer, and until they are in, some requests get other errors.
+        wait_until(lambda: not self._is_ending(), "the transaction has ended")
+        return answer
+
+    def _is_ending(self) -> bool:
+        self.client.send(request(DESCRIBE_TRANSACTIONS, 0, b"\0\2" + self.name + b"\0"))
+        return b"Prepare" in self.client.receive()
 
 
 def seeded_answers(port: int, seed: int) -> list[str]:
