@@ -7,21 +7,17 @@
 #define PREFIX "listener.name."
 #define NAME_BYTES 512
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool can_have_prefix(const char *name)
 {
-    return starts_with(name, "ssl.") || starts_with(name, "sasl.") ||
-           starts_with(name, "principal.builder.") || starts_with(name, "connections.max.reauth.");
+    return repl__starts_with(name, "ssl.") || repl__starts_with(name, "sasl.") ||
+           repl__starts_with(name, "principal.builder.") ||
+           repl__starts_with(name, "connections.max.reauth.");
 }
 
 /* The SETTING in a name with the prefix, or NULL. A listener may itself be named ssl. */
 static const char *setting_in(const char *name)
 {
-    if (!name || !starts_with(name, PREFIX))
+    if (!name || !repl__starts_with(name, PREFIX))
         return NULL;
     const char *found = NULL;
     int64_t number = 0;
@@ -43,11 +39,12 @@ bool repl__is_listener_setting(const char *name)
 
 bool repl__is_security_setting(const char *name)
 {
-    return can_have_prefix(name) || starts_with(name, "security.") ||
-           starts_with(name, "authorizer.") || starts_with(name, "super.user") ||
-           starts_with(name, "allow.everyone.") || starts_with(name, "delegation.token.") ||
-           starts_with(name, "client.quota.callback.") || starts_with(name, "listener.security.") ||
-           setting_in(name);
+    return can_have_prefix(name) || repl__starts_with(name, "security.") ||
+           repl__starts_with(name, "authorizer.") || repl__starts_with(name, "super.user") ||
+           repl__starts_with(name, "allow.everyone.") ||
+           repl__starts_with(name, "delegation.token.") ||
+           repl__starts_with(name, "client.quota.callback.") ||
+           repl__starts_with(name, "listener.security.") || setting_in(name);
 }
 
 bool repl__setting_is_secret(repl__setting_id id)

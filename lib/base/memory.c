@@ -129,7 +129,10 @@ void *repl__search(const void *key, const void *items, size_t count, size_t item
 
 int repl__i32_order(const void *a, const void *b)
 {
-    int32_t left = *(const int32_t *)a;
-    int32_t right = *(const int32_t *)b;
-    return (left > right) - (left < right);
+    return repl__order(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+int repl__i64_order(const void *a, const void *b)
+{
+    return repl__order(*(const int64_t *)a, *(const int64_t *)b);
 }

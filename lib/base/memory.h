@@ -30,5 +30,11 @@ void repl__sort(void *items, size_t count, size_t item_bytes,
 void *repl__search(const void *key, const void *items, size_t count, size_t item_bytes,
                    int (*compare)(const void *, const void *));
 int repl__i32_order(const void *a, const void *b);
+int repl__i64_order(const void *a, const void *b);
+
+static inline int repl__order(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
 
 #endif

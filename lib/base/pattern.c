@@ -107,7 +107,7 @@ static int32_t take_point(repl__span *text)
 
 static bool is_at(const parser *p, const char *word)
 {
-    return p->rest.length >= strlen(word) && !memcmp(p->rest.data, word, strlen(word));
+    return repl__span_starts_with(p->rest, word);
 }
 
 static bool skip(parser *p, const char *word)

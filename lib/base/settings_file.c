@@ -57,7 +57,7 @@ static int survey_property(void *context, const char *key, const char *value, in
     settings_file *file = context;
     const repl_allocator *mem = &file->engine->env.mem;
     repl__span trimmed = repl__span_trim(repl__span_of(value));
-    file->has_own_key |= strncmp(key, "repl.", strlen("repl.")) == 0;
+    file->has_own_key |= repl__starts_with(key, "repl.");
     file->has_broker_key |=
         trimmed.length && is_one_of(key, "process.roles,controller.quorum.voters,"
                                          "controller.quorum.bootstrap.servers,"
@@ -146,8 +146,8 @@ static int set_property(const settings_file *file, const char *key, const char *
 
 static bool is_part_of_jaas(const char *key)
 {
-    return is_one_of(key, "required,username,password") ||
-           strncmp(key, "user_", strlen("user_")) == 0 || repl__ends_with(key, "LoginModule");
+    return is_one_of(key, "required,username,password") || repl__starts_with(key, "user_") ||
+           repl__ends_with(key, "LoginModule");
 }
 
 /* Why the line, if it were taken as it stands, could let in more than the file's author or Kafka

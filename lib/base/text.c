@@ -42,6 +42,24 @@ bool repl__span_is_like(repl__span span, const char *text)
     return same == span.length && !text[same];
 }
 
+bool repl__span_starts_with(repl__span span, const char *prefix)
+{
+    span.length = REPL__MIN(span.length, strlen(prefix));
+    return repl__span_is(span, prefix);
+}
+
+int repl__span_compare(repl__span a, repl__span b)
+{
+    size_t shared = REPL__MIN(a.length, b.length);
+    int order = shared ? memcmp(a.data, b.data, shared) : 0;
+    return order ? order : (a.length > b.length) - (a.length < b.length);
+}
+
+bool repl__span_equal(repl__span a, repl__span b)
+{
+    return a.length == b.length && !repl__span_compare(a, b);
+}
+
 repl__span repl__span_trim(repl__span span)
 {
     while (span.length && is_blank(span.data[0]))
@@ -49,6 +67,11 @@ repl__span repl__span_trim(repl__span span)
     while (span.length && is_blank(span.data[span.length - 1]))
         span.length--;
     return span;
+}
+
+bool repl__starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 bool repl__ends_with(const char *text, const char *suffix)

@@ -14,7 +14,12 @@ repl__span repl__span_of(const char *text);
 bool repl__span_is(repl__span span, const char *text);
 bool repl__span_is_like(repl__span span,
                         const char *text); /* Whatever the case of ASCII letters. */
+bool repl__span_starts_with(repl__span span, const char *prefix);
+/* By bytes. A null span is as an empty one. */
+int repl__span_compare(repl__span a, repl__span b);
+bool repl__span_equal(repl__span a, repl__span b);
 repl__span repl__span_trim(repl__span span);
+bool repl__starts_with(const char *text, const char *prefix);
 bool repl__ends_with(const char *text, const char *suffix);
 
 /* Turns a file's bytes into plain UTF-8 in place: drops a byte order mark, decodes UTF-16. */

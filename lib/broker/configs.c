@@ -73,7 +73,7 @@ static bool is_about_security(repl__span name)
     static const char *const starts[] = {"ssl.", "sasl.", "listener.name.",
                                          "principal.builder.class"};
     for (size_t i = 0; i < REPL__COUNT(starts); i++)
-        if (name.length >= strlen(starts[i]) && !memcmp(name.data, starts[i], strlen(starts[i])))
+        if (repl__span_starts_with(name, starts[i]))
             return true;
     return false;
 }

@@ -169,7 +169,7 @@ static bool bans_an_address(const repl__config_record *stored)
  * concern a mechanism that no client can use here. */
 static bool keeps_clients_out(const repl__config_record *stored)
 {
-    if (!strncmp(stored->name.data, KERBEROS_PREFIX, strlen(KERBEROS_PREFIX)))
+    if (repl__span_starts_with(stored->name, KERBEROS_PREFIX))
         return false;
     return bans_an_address(stored) ||
            (stored->resource_name.length && (repl__is_security_setting(stored->name.data) ||

@@ -44,7 +44,7 @@ int repl__verify_journal(repl__verifier *verifier, repl_error *err)
         return 0;
     if ((rc = repl__journal_path(path, verifier->data_dir, 1, err)))
         return rc;
-    if (strncmp(cause.message, path, strlen(path)) != 0)
+    if (!repl__starts_with(cause.message, path))
         (void)repl__journal_path(path, verifier->data_dir, 0, NULL);
     repl_finding finding = REPL__FINDING(REPL_FINDING_DAMAGE, "bad-journal", path);
     finding.position = cause.position;

@@ -82,7 +82,7 @@ static bool is_metadata_log(const repl__verified_log *log)
 
 static int check_other_file(repl__verified_log *log, const char *name, repl_error *err)
 {
-    if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
+    if (repl__starts_with(name, REPL__KEPT_PREFIX))
         return 0;
     char path[REPL__PATH_BYTES];
     int rc = repl__path(path, log->dir, err, "%s", name);

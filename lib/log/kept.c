@@ -122,7 +122,7 @@ int repl__rescue_kept_files(const repl__dir *data_dir, const char *dir_name, boo
         rc = repl__fs_list(data_dir->env, path, &listing, err);
     for (size_t i = 0; i < listing.count && !rc; i++) {
         const char *name = listing.entries[i].name;
-        if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) == 0)
+        if (repl__starts_with(name, REPL__KEPT_PREFIX))
             rc = rescue_file(data_dir, dir_name, name, moved, err);
     }
     repl__listing_release(data_dir->env, &listing);

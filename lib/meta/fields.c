@@ -156,6 +156,5 @@ int repl__span_order(repl__span a, repl__span b)
 {
     if (!a.data || !b.data)
         return !b.data - !a.data;
-    int order = memcmp(a.data, b.data, REPL__MIN(a.length, b.length));
-    return order ? order : (a.length > b.length) - (a.length < b.length);
+    return repl__span_compare(a, b);
 }

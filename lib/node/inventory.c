@@ -58,10 +58,10 @@ static bool is_inherited(const char *name, const char *value)
         "retention.",          "local.retention.",     "remote.",
         "min.compaction.lag.", "max.compaction.lag.",  "min.insync.replicas",
         "leader.replication.", "follower.replication."};
-    if (!strncmp(name, "retention.", strlen("retention.")) && !strcmp(value, "-1"))
+    if (repl__starts_with(name, "retention.") && !strcmp(value, "-1"))
         return true;
     for (size_t i = 0; i < REPL__COUNT(left_out); i++)
-        if (!strncmp(name, left_out[i], strlen(left_out[i])))
+        if (repl__starts_with(name, left_out[i]))
             return false;
     return !repl__config_check(REPL_META_RESOURCE_TOPIC, repl__span_of(name), repl__span_of(value),
                                NULL);

@@ -40,11 +40,6 @@ static repl__span first(repl__span text, size_t most)
     return (repl__span){text.data, REPL__MIN(text.length, most)};
 }
 
-static bool starts_with(repl__span text, const char *start)
-{
-    return repl__span_is(first(text, strlen(start)), start);
-}
-
 /* Where one of the signs is next, or the length. A certificate's name escapes its own. */
 static size_t find_sign(repl__span name, size_t at, const char *signs)
 {
@@ -57,20 +52,21 @@ static const char *fault_of_name(repl__span name)
 {
     if (!name.length)
         return "has no name";
-    if (is_among(name.data[0], "\"'") || starts_with(name, "\xe2\x80\x9c"))
+    if (is_among(name.data[0], "\"'") || repl__span_starts_with(name, "\xe2\x80\x9c"))
         return "has quotes, which would be part of the name: remove them";
-    if (is_among(name.data[0], " \t") || starts_with(name, NO_BREAK_SPACE) ||
-        (name.length > 2 && starts_with(from(name, name.length - 2), NO_BREAK_SPACE)))
+    if (is_among(name.data[0], " \t") || repl__span_starts_with(name, NO_BREAK_SPACE) ||
+        (name.length > 2 && repl__span_starts_with(from(name, name.length - 2), NO_BREAK_SPACE)))
         return "has a blank or a no-break space around its name: remove it";
     for (size_t at = 0; (at = find_sign(name, at, ", \t#")) < name.length; at++) {
         char sign = name.data[at];
         repl__span next = from(name, at + 1);
         repl__span word = repl__span_trim(next);
-        if (sign == '#' ? word.data != next.data : sign != ',' && starts_with(next, "#"))
+        if (sign == '#' ? word.data != next.data : sign != ',' && repl__span_starts_with(next, "#"))
             return "has a comment, which would be part of the name: give that a line of its own";
         /* After a blank it may also be a name, as in CN=Power User: Ann. */
-        if (sign == ',' ? !word.length || repl__span_is_like(first(word, strlen(USER)), USER)
-                        : starts_with(next, USER) && !starts_with(next, USER " "))
+        if (sign == ','
+                ? !word.length || repl__span_is_like(first(word, strlen(USER)), USER)
+                : repl__span_starts_with(next, USER) && !repl__span_starts_with(next, USER " "))
             return "is a list: only semicolons separate principals, as in User:a;User:b";
     }
     return NULL;
@@ -86,9 +82,9 @@ static const char *fault_of(repl__span user)
         return "has quotes, which would be part of the name: remove them";
     if ((unsigned char)user.data[0] >= 0x80)
         return "starts with a character that is not ASCII, such as a quote or a no-break space";
-    if (!colon || !starts_with(from(user, colon), ":"))
+    if (!colon || !repl__span_starts_with(from(user, colon), ":"))
         return "is not a principal, such as User:admin";
-    if (repl__span_is_like(first(user, colon + 1), USER) && !starts_with(user, USER))
+    if (repl__span_is_like(first(user, colon + 1), USER) && !repl__span_starts_with(user, USER))
         return "has its kind in the wrong case: write User:";
     return fault_of_name(from(user, colon + 1));
 }
@@ -100,7 +96,7 @@ static bool has_odd_comma(repl__span user)
         at++;
         while (at < user.length && (is_alphanumeric(user.data[at]) || user.data[at] == '.'))
             at++;
-        if (!starts_with(from(user, at), "="))
+        if (!repl__span_starts_with(from(user, at), "="))
             return true;
     }
     return false;

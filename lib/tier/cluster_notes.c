@@ -165,13 +165,6 @@ repl__noted_topic *repl__noted_topic_find(const repl__cluster_note *note, const 
                         repl__noted_topic_order);
 }
 
-static int text_order(repl__span a, repl__span b)
-{
-    size_t shared = REPL__MIN(a.length, b.length);
-    int order = shared ? memcmp(a.data, b.data, shared) : 0;
-    return order ? order : (a.length > b.length) - (a.length < b.length);
-}
-
 int repl__ledger_entry_order(const void *a, const void *b)
 {
     const repl__ledger_entry *x = a;
@@ -190,7 +183,7 @@ int repl__noted_offset_order(const void *a, const void *b)
 {
     const repl__noted_offset *x = a;
     const repl__noted_offset *y = b;
-    int order = text_order(x->group, y->group);
+    int order = repl__span_compare(x->group, y->group);
     if (order || (order = memcmp(x->topic_id.bytes, y->topic_id.bytes, sizeof(repl_uuid))))
         return order;
     return (x->partition > y->partition) - (x->partition < y->partition);
@@ -198,18 +191,21 @@ int repl__noted_offset_order(const void *a, const void *b)
 
 int repl__noted_config_order(const void *a, const void *b)
 {
-    return text_order(((const repl__noted_config *)a)->name, ((const repl__noted_config *)b)->name);
+    return repl__span_compare(((const repl__noted_config *)a)->name,
+                              ((const repl__noted_config *)b)->name);
 }
 
 int repl__noted_acl_order(const void *a, const void *b)
 {
     const repl__acl_binding *x = a;
     const repl__acl_binding *y = b;
-    const int orders[] = {
-        x->resource_type - y->resource_type, text_order(x->resource_name, y->resource_name),
-        x->pattern_type - y->pattern_type,   text_order(x->principal, y->principal),
-        text_order(x->host, y->host),        x->operation - y->operation,
-        x->permission - y->permission};
+    const int orders[] = {x->resource_type - y->resource_type,
+                          repl__span_compare(x->resource_name, y->resource_name),
+                          x->pattern_type - y->pattern_type,
+                          repl__span_compare(x->principal, y->principal),
+                          repl__span_compare(x->host, y->host),
+                          x->operation - y->operation,
+                          x->permission - y->permission};
     size_t i = 0;
     while (i + 1 < REPL__COUNT(orders) && !orders[i])
         i++;

@@ -366,21 +366,16 @@ int repl__piece_list_add(repl__piece_list *list, const repl_allocator *mem, repl
     return 0;
 }
 
-static int order_of(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_pieces(const void *first, const void *second)
 {
     const repl__tail_piece *a = *(repl__tail_piece *const *)first;
     const repl__tail_piece *b = *(repl__tail_piece *const *)second;
-    int order = order_of(a->series->kind, b->series->kind);
+    int order = repl__order(a->series->kind, b->series->kind);
     if (!order && a->series != b->series)
         order = repl__partition_order(&a->series->name, &b->series->name);
-    if (order || (order = order_of(a->start, b->start)) || (order = order_of(b->end, a->end)))
+    if (order || (order = repl__order(a->start, b->start)) || (order = repl__order(b->end, a->end)))
         return order;
-    return order_of(a->time_ms, b->time_ms);
+    return repl__order(a->time_ms, b->time_ms);
 }
 
 void repl__piece_list_sort(repl__piece_list *list)

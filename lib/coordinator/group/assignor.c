@@ -81,8 +81,8 @@ static int by_member(const void *left, const void *right)
     const repl__group_member *b = ((const repl__member_share *)right)->member;
     int order = !a->info->instance_id.data - !b->info->instance_id.data;
     if (!order)
-        order = repl__names_order(a->info->instance_id, b->info->instance_id);
-    return order ? order : repl__names_order(a->id.name, b->id.name);
+        order = repl__span_compare(a->info->instance_id, b->info->instance_id);
+    return order ? order : repl__span_compare(a->id.name, b->id.name);
 }
 
 static int by_id(const void *a, const void *b)
@@ -139,7 +139,7 @@ static number_list topics_of(plan *p, uint32_t member)
 
 static bool subscribe_alike(const repl__member_share *a, const repl__member_share *b)
 {
-    return repl__names_equal(a->member->info->regex, b->member->info->regex) &&
+    return repl__span_equal(a->member->info->regex, b->member->info->regex) &&
            repl__name_lists_equal(a->member->info->topics, b->member->info->topics);
 }
 

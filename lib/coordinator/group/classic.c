@@ -11,7 +11,7 @@ repl__bytes repl__classic_metadata(const repl__group_member *member, repl__span 
 {
     const repl__classic_support_value *classic = repl__member_classic(member);
     for (size_t i = 0; classic && i < classic->protocols.count; i++)
-        if (repl__names_equal(classic->protocols.items[i].name, protocol))
+        if (repl__span_equal(classic->protocols.items[i].name, protocol))
             return classic->protocols.items[i].metadata;
     return (repl__bytes){0};
 }
@@ -290,8 +290,7 @@ static bool joins_before_metadata(const repl__group *group)
     if (repl__list_empty(&group->members))
         return false;
     repl__span id = REPL__MEMBER_AT(group->members.next)->info->client_id;
-    id.length = REPL__MIN(id.length, strlen(HASTY_CLIENT));
-    return repl__span_is(id, HASTY_CLIENT);
+    return repl__span_starts_with(id, HASTY_CLIENT);
 }
 
 /* The delay spares a cluster a rebalance for each member of an application that is starting. On a

@@ -122,7 +122,7 @@ int16_t repl__member_check(const repl__group *group, repl__span id, repl__span i
                                : repl__member_find(group, id);
     if (!*member || repl__member_is_pending(*member))
         return KAFKA_UNKNOWN_MEMBER_ID;
-    return repl__names_equal((*member)->id.name, id) ? 0 : KAFKA_FENCED_INSTANCE_ID;
+    return repl__span_equal((*member)->id.name, id) ? 0 : KAFKA_FENCED_INSTANCE_ID;
 }
 
 repl__group_member *repl__member_add(repl__group *group, repl__span id)
@@ -218,7 +218,7 @@ bool repl__member_set_info(repl__group_member *member, const repl__member_value 
         repl__free(space->mem, copy);
         return false;
     }
-    drop_info(member, held && repl__names_equal(copy->instance_id, member->info->instance_id));
+    drop_info(member, held && repl__span_equal(copy->instance_id, member->info->instance_id));
     if (held)
         held->member = member;
     member->info = member->own_info = copy;

@@ -36,7 +36,7 @@ static void drop_repeats(repl__group_protocol_array *protocols)
     for (size_t i = 0; i < protocols->count; i++) {
         size_t first = 0;
         while (first < kept &&
-               !repl__names_equal(protocols->items[first].name, protocols->items[i].name))
+               !repl__span_equal(protocols->items[first].name, protocols->items[i].name))
             first++;
         if (first == kept)
             protocols->items[kept++] = protocols->items[i];
@@ -73,7 +73,7 @@ static bool keeps_protocol(repl__group_member *old, const repl__member_value *in
     repl__group *group = old->group;
     if (!repl__member_set_info(old, info))
         return false;
-    *keeps = repl__names_equal(repl__classic_choose_protocol(group), group->classic.protocol);
+    *keeps = repl__span_equal(repl__classic_choose_protocol(group), group->classic.protocol);
     return true;
 }
 
@@ -152,7 +152,7 @@ static bool offers_same(const repl__group_member *member, repl__group_protocol_a
     for (size_t i = 0; same && i < known.count; i++) {
         repl__bytes a = known.items[i].metadata;
         repl__bytes b = offered.items[i].metadata;
-        same = repl__names_equal(known.items[i].name, offered.items[i].name) &&
+        same = repl__span_equal(known.items[i].name, offered.items[i].name) &&
                a.length == b.length && !memcmp(a.data, b.data, a.length);
     }
     return same;
@@ -236,7 +236,7 @@ static int16_t join(repl__request *request, repl__groups *groups, const repl__me
         return KAFKA_GROUP_MAX_SIZE_REACHED;
     }
     bool type_fits = group->member_count
-                         ? repl__names_equal(body->protocol_type, group->classic.protocol_type)
+                         ? repl__span_equal(body->protocol_type, group->classic.protocol_type)
                          : body->protocol_type.length > 0;
     if (!type_fits || !repl__classic_supports(group, body->protocols))
         return KAFKA_INCONSISTENT_GROUP_PROTOCOL;

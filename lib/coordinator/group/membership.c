@@ -39,8 +39,8 @@ static int16_t sync_member(repl__request *request, repl__group_member *member)
     if (member->group->type == REPL__GROUP_CONSUMER)
         return repl__mixed_sync(request, member);
     if ((body->protocol_type.data &&
-         !repl__names_equal(body->protocol_type, classic->protocol_type)) ||
-        (body->protocol_name.data && !repl__names_equal(body->protocol_name, classic->protocol)))
+         !repl__span_equal(body->protocol_type, classic->protocol_type)) ||
+        (body->protocol_name.data && !repl__span_equal(body->protocol_name, classic->protocol)))
         return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
     if (classic->state == REPL__CLASSIC_PREPARING)
         return KAFKA_REBALANCE_IN_PROGRESS;

@@ -129,7 +129,7 @@ int16_t repl__mixed_sync(repl__request *request, repl__group_member *member)
     if ((body->protocol_type.data &&
          !repl__span_is(body->protocol_type, REPL__CONSUMER_PROTOCOL)) ||
         (body->protocol_name.data && protocols.count &&
-         !repl__names_equal(body->protocol_name, protocols.items->name)))
+         !repl__span_equal(body->protocol_name, protocols.items->name)))
         return KAFKA_INCONSISTENT_GROUP_PROTOCOL;
     if (group->consumer.epoch > member->epoch && member->state != REPL__MEMBER_UNREVOKED)
         return ask_to_join(member);

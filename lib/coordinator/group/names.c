@@ -5,21 +5,9 @@ typedef struct tallied {
     size_t count;
 } tallied;
 
-int repl__names_order(repl__span a, repl__span b)
-{
-    size_t shared = REPL__MIN(a.length, b.length);
-    int order = shared ? memcmp(a.data, b.data, shared) : 0;
-    return order ? order : (a.length > b.length) - (a.length < b.length);
-}
-
-bool repl__names_equal(repl__span a, repl__span b)
-{
-    return a.length == b.length && !repl__names_order(a, b);
-}
-
 static int by_name(const void *a, const void *b)
 {
-    return repl__names_order(*(const repl__span *)a, *(const repl__span *)b);
+    return repl__span_compare(*(const repl__span *)a, *(const repl__span *)b);
 }
 
 void repl__names_sort(repl__span_array *names)
@@ -27,7 +15,7 @@ void repl__names_sort(repl__span_array *names)
     repl__sort(names->items, names->count, sizeof *names->items, by_name);
     size_t kept = 0;
     for (size_t i = 0; i < names->count; i++)
-        if (!kept || !repl__names_equal(names->items[kept - 1], names->items[i]))
+        if (!kept || !repl__span_equal(names->items[kept - 1], names->items[i]))
             names->items[kept++] = names->items[i];
     names->count = kept;
 }
@@ -41,7 +29,7 @@ bool repl__name_lists_equal(repl__span_array a, repl__span_array b)
 {
     bool equal = a.count == b.count;
     for (size_t i = 0; equal && i < a.count; i++)
-        equal = repl__names_equal(a.items[i], b.items[i]);
+        equal = repl__span_equal(a.items[i], b.items[i]);
     return equal;
 }
 
@@ -49,7 +37,7 @@ void *repl__named_find(const repl__name_space *space, const repl__table *table, 
 {
     repl__table_node *node =
         repl__table_find(table, repl__hash_bytes(space->seed, name.data, name.length));
-    while (node && !repl__names_equal(((repl__named *)node)->name, name))
+    while (node && !repl__span_equal(((repl__named *)node)->name, name))
         node = repl__table_find_next(node);
     return node;
 }

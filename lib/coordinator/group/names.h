@@ -5,9 +5,6 @@
 #include "base/table.h"
 #include "protocol/codec.h"
 
-/* A null equals an empty name. */
-int repl__names_order(repl__span a, repl__span b);
-bool repl__names_equal(repl__span a, repl__span b);
 /* Also drops repeats. */
 void repl__names_sort(repl__span_array *names);
 bool repl__sorted_names_have(repl__span_array names, repl__span name);

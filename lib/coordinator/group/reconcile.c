@@ -15,7 +15,7 @@ static int16_t describe(repl__group *group, const repl__member_update *update, r
     if (old && !update->replaced && repl__codec_equal(layout, old->info, info))
         return 0;
     *resubscribes = old ? !repl__name_lists_equal(old->info->topics, info->topics) ||
-                              !repl__names_equal(old->info->regex, info->regex)
+                              !repl__span_equal(old->info->regex, info->regex)
                         : info->topics.count || info->regex.length;
     if (update->replaced)
         repl__consumer_put_member_tombstones(old);

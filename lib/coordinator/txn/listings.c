@@ -92,16 +92,10 @@ typedef struct filter {
     int64_t now_ms;
 } filter;
 
-static int compare_ids(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 static bool names_producer(const repl__list_transactions_request *asked, int64_t id)
 {
     return repl__search(&id, asked->producer_ids.items, asked->producer_ids.count, sizeof id,
-                        compare_ids);
+                        repl__i64_order);
 }
 
 static bool passes(filter *self, const repl__txn *txn)
@@ -197,7 +191,8 @@ static int serve_list(repl__request *request, repl_error *err)
     filter self = {.asked = asked, .now_ms = repl__wall_ms(coordinator->broker->engine)};
     if (!read_states(request, &self))
         return repl__request_too_large(request, err);
-    repl__sort(asked->producer_ids.items, asked->producer_ids.count, sizeof(int64_t), compare_ids);
+    repl__sort(asked->producer_ids.items, asked->producer_ids.count, sizeof(int64_t),
+               repl__i64_order);
     int rc = asked->pattern.length
                  ? repl__pattern_new(coordinator->broker->mem, asked->pattern, &self.pattern, NULL)
                  : 0;

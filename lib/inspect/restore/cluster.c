@@ -163,16 +163,13 @@ static int exceeds_limit(const repl_restore *work, const repl__noted_topic *topi
     return 0;
 }
 
-static bool starts_with(repl__span text, const char *prefix)
-{
-    return text.length >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
-}
-
 /* These name the old cluster's brokers or its tier. */
 static bool is_left_out(repl__span name)
 {
-    return starts_with(name, "remote.") || starts_with(name, "local.retention.") ||
-           starts_with(name, "leader.replication.") || starts_with(name, "follower.replication.");
+    return repl__span_starts_with(name, "remote.") ||
+           repl__span_starts_with(name, "local.retention.") ||
+           repl__span_starts_with(name, "leader.replication.") ||
+           repl__span_starts_with(name, "follower.replication.");
 }
 
 static int fit_configs(repl_restore *work, repl__noted_topic *topic, repl_error *err)

@@ -13,13 +13,21 @@ static repl__dir dir_of(const repl_restore *work)
     return (repl__dir){&work->engine->env, work->options.directory};
 }
 
-int repl__restore_mark_end(repl_restore *work, const char *topic, int32_t partition,
-                           int64_t true_end, repl_error *err)
+static const repl__restored_end *find_end(const repl_restore *work, const char *topic,
+                                          int32_t partition)
 {
     for (size_t i = 0; i < work->ends.count; i++)
         if (work->ends.items[i].partition == partition &&
             repl__span_is(work->ends.items[i].topic, topic))
-            return 0;
+            return &work->ends.items[i];
+    return NULL;
+}
+
+int repl__restore_mark_end(repl_restore *work, const char *topic, int32_t partition,
+                           int64_t true_end, repl_error *err)
+{
+    if (find_end(work, topic, partition))
+        return 0;
     repl__span name = repl__arena_keep(&work->arena, (repl__span){topic, strlen(topic) + 1});
     if (!name.data || repl__grow(work->mem, &work->ends.items, &work->end_capacity,
                                  work->ends.count + 1, sizeof *work->ends.items))
@@ -104,15 +112,6 @@ static int check_endings(repl_restore *work, repl_error *err)
     return 0;
 }
 
-static int64_t true_end_of(const repl_restore *work, const repl_tier_partition *name)
-{
-    for (size_t i = 0; i < work->ends.count; i++)
-        if (work->ends.items[i].partition == name->partition &&
-            repl__span_is(work->ends.items[i].topic, name->topic))
-            return work->ends.items[i].true_end;
-    return INT64_MAX;
-}
-
 static int check_log(const repl_restore *work, const repl_tier_partition *name, repl_error *err)
 {
     repl_log *log = NULL;
@@ -129,7 +128,8 @@ static int check_log(const repl_restore *work, const repl_tier_partition *name, 
     int rc = work->until_ms < INT64_MAX ? repl_log_find_time(log, work->until_ms + 1,
                                                              REPL_READ_APPENDED, &offset, NULL, err)
                                         : REPL_EEND;
-    if (!rc && offset < true_end_of(work, name))
+    const repl__restored_end *end = find_end(work, name->topic, name->partition);
+    if (!rc && (!end || offset < end->true_end))
         return repl__fail_at(err, REPL_EEXIST, repl__log_path(log), -1, offset,
                              "it is past that time already; restore into a new directory");
     return rc == REPL_EEND ? 0 : rc;

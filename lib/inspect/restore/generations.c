@@ -10,8 +10,7 @@ static bool has_predecessor(const repl_restore *work, const repl__noted_topic *t
 {
     for (size_t i = 0; i < work->latest.topics.count; i++) {
         const repl__noted_topic *other = &work->latest.topics.items[i];
-        if (other->first_seen_ms <= work->until_ms && other->name.length == topic->name.length &&
-            !memcmp(other->name.data, topic->name.data, topic->name.length))
+        if (other->first_seen_ms <= work->until_ms && repl__span_equal(other->name, topic->name))
             return true;
     }
     return false;

@@ -172,21 +172,16 @@ static int read_part(judgment *self, repl__restored_part *part, repl_error *err)
     return rc == REPL_EEND ? 0 : rc;
 }
 
-static int order(int64_t a, int64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_ended(const void *left, const void *right)
 {
     const repl__txn_part *a = left;
     const repl__txn_part *b = right;
     if (a->producer_id != b->producer_id)
-        return order(a->producer_id, b->producer_id);
+        return repl__order(a->producer_id, b->producer_id);
     if (a->epoch != b->epoch)
-        return order(a->epoch, b->epoch);
-    return a->marker_ms != b->marker_ms ? order(a->marker_ms, b->marker_ms)
-                                        : order(a->marker_offset, b->marker_offset);
+        return repl__order(a->epoch, b->epoch);
+    return a->marker_ms != b->marker_ms ? repl__order(a->marker_ms, b->marker_ms)
+                                        : repl__order(a->marker_offset, b->marker_offset);
 }
 
 static int reverse(repl_restore *work, repl__txn_part *ended, const repl__txn_part *open,

@@ -157,7 +157,7 @@ bool repl__evidence_lists_no_more(const repl__evidence *evidence, int64_t last_b
 
 static bool parse_kept_name(const char *name, int64_t *first, int64_t *last)
 {
-    if (strncmp(name, REPL__KEPT_PREFIX, strlen(REPL__KEPT_PREFIX)) != 0)
+    if (!repl__starts_with(name, REPL__KEPT_PREFIX))
         return false;
     name += strlen(REPL__KEPT_PREFIX);
     const char *dash = strchr(name, '-');
