@@ -208,10 +208,36 @@ bool repl__replica_proposal(repl__replica *replica, repl__isr_proposal *proposal
     return true;
 }
 
+static void report_move(repl__replica *replica, const repl__assigned_replica *member, bool joined)
+{
+    replica->set->counters.isr_expands += joined;
+    replica->set->counters.isr_shrinks += !joined;
+    repl__replica_say(replica, REPL_LEVEL_INFO, "replica %d has %s the ISR at offset %lld",
+                      member->id, joined ? "joined" : "left", (long long)member->end_offset);
+}
+
+static bool is_in_isr(const repl__assigned_replica *members, size_t count, int32_t id)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i].id == id)
+            return members[i].in_isr;
+    return false;
+}
+
+void repl__leader_report_moves(repl__replica *replica, const repl__assigned_replica *next,
+                               size_t count)
+{
+    for (size_t i = 0; i < replica->member_count; i++)
+        if (replica->members[i].in_isr && !is_in_isr(next, count, replica->members[i].id))
+            report_move(replica, &replica->members[i], false);
+    for (size_t i = 0; i < count; i++)
+        if (next[i].in_isr && !is_in_isr(replica->members, replica->member_count, next[i].id))
+            report_move(replica, &next[i], true);
+}
+
 /* Makes the marked members the ISR. */
 static void commit_isr(repl__replica *replica, int32_t partition_epoch)
 {
-    repl__replica_counters *counters = &replica->set->counters;
     /* First, so that idle followers are credited and those that leave are read again. */
     repl__fetch_partition_changed(replica->served, 0);
     for (size_t i = 0; i < replica->member_count; i++) {
@@ -219,11 +245,7 @@ static void commit_isr(repl__replica *replica, int32_t partition_epoch)
         if (member->in_isr == member->proposed)
             continue;
         member->in_isr = member->proposed;
-        counters->isr_expands += member->in_isr;
-        counters->isr_shrinks += !member->in_isr;
-        repl__replica_say(replica, REPL_LEVEL_INFO, "replica %d has %s the ISR at offset %lld",
-                          member->id, member->in_isr ? "joined" : "left",
-                          (long long)member->end_offset);
+        report_move(replica, member, member->in_isr);
     }
     replica->partition_epoch = partition_epoch;
     replica->lead.proposal_state = REPL__PROPOSAL_NONE;

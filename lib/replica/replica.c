@@ -342,6 +342,8 @@ int repl__replica_assign(repl__replica *replica, const repl__assignment *assignm
     repl__fetch_partition_changed(replica->served, 0);
     preparation next = {0};
     rc = prepare(&next, replica, assignment, new_term, err);
+    if (!rc && leads && replica->role == REPL__ROLE_LEADER)
+        repl__leader_report_moves(replica, next.members, next.member_count);
     repl__free(mem, rc ? next.members : replica->members);
     repl__free(mem, rc ? next.proposal : replica->lead.proposal);
     if (rc)

@@ -283,6 +283,10 @@ repl__assigned_replica *repl__assigned_replica_find(const repl__replica *replica
 repl__assigned_replica repl__assigned_replica_unknown(int32_t id);
 size_t repl__leader_isr_count(const repl__replica *replica, bool with_proposed);
 size_t repl__leader_min_isr(const repl__replica *replica);
+/* Counts and logs how the ISR of the next members differs. An assignment may bring the change
+ * before the verdict does, and the controller also makes changes of its own. */
+void repl__leader_report_moves(repl__replica *replica, const repl__assigned_replica *next,
+                               size_t count);
 /* Gives the log the leader epoch, unless it has it. */
 int repl__leader_open_epoch(repl__replica *replica, repl_error *err);
 void repl__leader_note_fetch(repl__replica *replica, repl__assigned_replica *member,

@@ -76,6 +76,22 @@ TEST(replies_wait_behind_an_unacknowledged_produce_until_the_isr_shrinks)
     rig_free(r);
 }
 
+TEST(a_leader_counts_and_logs_each_move_of_its_follower_once)
+{
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    site *follower = follower_of(leader, 2);
+    site_expect_message(leader, "t-0: replica 2 has joined the ISR");
+    ck_assert_uint_eq(site_stats(leader).isr_expands, 1);
+    ck_assert_uint_eq(site_stats(leader).isr_shrinks, 0);
+    site_stop(follower);
+    net_advance(r->n, 50000);
+    site_expect_message(leader, "t-0: replica 2 has left the ISR");
+    ck_assert_uint_eq(site_stats(leader).isr_expands, 1);
+    ck_assert_uint_eq(site_stats(leader).isr_shrinks, 1);
+    rig_free(r);
+}
+
 TEST(waiting_produces_are_bounded_and_time_out)
 {
     rig *r = rig_new();

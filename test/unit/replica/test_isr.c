@@ -327,6 +327,7 @@ TEST(a_burst_of_isr_changes_is_summarized)
     }
     ck_assert_ptr_nonnull(strstr(leader->w->messages, "t-0: replica 2 has joined the ISR"));
     advance(5000);
-    ck_assert_ptr_nonnull(strstr(leader->w->messages, "5 more notes"));
+    /* It joined 25 times, and 24 assignments put it out again. */
+    ck_assert_ptr_nonnull(strstr(leader->w->messages, "29 more notes"));
     leader_stop();
 }
