@@ -37,7 +37,11 @@ static int open_file(void *user, const char *path, uint32_t flags, int64_t *file
     mode |= flags & REPL_OPEN_CREATE ? O_CREAT : 0;
     mode |= flags & REPL_OPEN_TRUNCATE ? O_TRUNC : 0;
     mode |= flags & REPL_OPEN_EXCLUSIVE ? O_EXCL : 0;
-    int fd = open_retrying(path, mode, flags & REPL_OPEN_PRIVATE ? 0600 : 0666);
+    mode_t permissions = flags & REPL_OPEN_PRIVATE ? 0600 : 0666;
+    int fd = open_retrying(path, mode, permissions);
+    /* A file server holds a lease on it, and has now been told to let go. */
+    if (fd < 0 && errno == EWOULDBLOCK)
+        fd = open_retrying(path, mode & ~O_NONBLOCK, permissions);
 #ifdef O_NOATIME
     /* A read after each write would update the inode each time, which costs more than the read.
      * Only the file's owner may ask this. */

@@ -30,6 +30,28 @@ def data(tmp_path: Path) -> Iterator[Path]:
     shutil.rmtree(tmp_path / "data", ignore_errors=True)
 
 
+def test_a_segment_that_a_file_server_has_leased_is_recovered(data: Path) -> None:
+    crash(data, 1, 10, 10, GIB_IN_KIB)
+    with next(data.glob("*/*.log")).open("rb") as segment:
+        asked = []
+
+        def let_go(number: int, _frame: object) -> None:
+            asked.append(number)
+            fcntl.fcntl(segment, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+
+        try:
+            fcntl.fcntl(segment, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError:
+            pytest.skip("this file system has no leases")
+        before = signal.signal(signal.SIGIO, let_go)
+        try:
+            replctl("recover", data)
+        finally:
+            signal.signal(signal.SIGIO, before)
+    assert asked
+    assert findings(data) == []
+
+
 def test_progress_events_rise_to_totals_that_come_first(data: Path) -> None:
     crash(data / "a", 3, 0, 20 << 10, GIB_IN_KIB)
     crash(data / "b", 2, 10, 10, GIB_IN_KIB)
