@@ -22,7 +22,7 @@ typedef struct repl_restore_info {
     uint64_t bytes_total;
     uint64_t topic_count;
     uint64_t partition_count;
-    uint64_t incomplete_topics; /* Whose records or settings the mirror was not allowed to read. */
+    uint64_t incomplete_topics; /* Whose records or settings the mirror could not read. */
     uint64_t group_count;
     uint64_t acl_count;
     uint64_t aborted_transactions; /* Undecided ones, counted in each of their partitions. */

@@ -311,10 +311,11 @@ static int choose_generation(repl_restore *work, size_t first, size_t end, repl_
 
 static void count_topic(repl_restore *work, const repl_tier_partition *name)
 {
-    repl__noted_topic topic;
+    /* A new topic's records may reach the tier before the note that describes it. */
+    repl__noted_topic topic = {0};
+    (void)repl__restore_topic(work, &name->topic_id, &topic);
     work->info.topic_count++;
-    if (!repl__restore_topic(work, &name->topic_id, &topic) ||
-        (!topic.is_unreadable && topic.has_configs))
+    if (!work->latest_bytes.length || (!topic.is_unreadable && topic.has_configs))
         return;
     work->info.incomplete_topics++;
     repl__say(work->engine, REPL_LEVEL_WARNING, "the mirror could not read the %s of topic %s",

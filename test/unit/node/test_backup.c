@@ -107,6 +107,24 @@ TEST(a_mirror_backs_up_the_topics_of_its_pattern_also_empty_and_new_ones)
     finish(mirror);
 }
 
+TEST(a_topic_that_no_note_describes_is_incomplete)
+{
+    rig *r = rig_new();
+    site *mirror = mirror_of(site_leading(r, 2));
+    site_stop(mirror);
+    mirror->options.flags = REPL_NODE_TAKE_OVER;
+    OK(site_start(mirror, REPL_NODE_STANDALONE, NULL));
+    OK(repl_node_add_topic(mirror->node, "late", 1, ERR));
+    rig_converge(r);
+    ck_assert_int_eq(guest_produce(guest_new(mirror), "late", 3), 0);
+    rig_converge(r);
+    repl_restore_info summary;
+    ck_assert_int_eq(verify(mirror, &summary).end_offset, 3);
+    ck_assert_uint_eq(summary.topic_count, 2);
+    ck_assert_uint_eq(summary.incomplete_topics, 1);
+    finish(mirror);
+}
+
 TEST_LOOP(an_orderly_stop_uploads_what_is_left_or_says_that_it_could_not, 2)
 {
     rig *r = rig_new();
