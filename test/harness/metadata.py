@@ -30,6 +30,17 @@ def image(*words: object) -> Any:
     return json.loads(replctl("meta", "--json", *words).stdout)
 
 
+def has_rejoined(data: Path, offset: int, partition: int = 0) -> bool:
+    """Whether a pair is in sync on topic t under registrations that came after the offset.
+
+    A restarted leader lists its follower as in sync until that registers again.
+    """
+    now = image(data)
+    (topic,) = (one for one in now["topics"] if one["name"] == "t")
+    is_new = all(node["epoch"] > offset for node in now["brokers"])
+    return is_new and len(topic["partitions"][partition]["isr"]) == 2
+
+
 def scripted_log(directory: Path, script: str = "") -> Path:
     """A log with something of every kind at offsets 0 to 14, and then the script's records."""
     directory.mkdir()

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.clients import Admin, consume, produce
 from harness.controller_replay import replay_in_kafka
 from harness.kafka import KafkaCluster
-from harness.metadata import image
+from harness.metadata import has_rejoined, image
 from harness.repld import Repld
 from harness.tools import ROOT, writable_copy
 
@@ -60,21 +60,14 @@ def log_from_a_snapshot(data: Path) -> Path:
     return data / LOG
 
 
-def unfenced_epoch(leader: Repld, node_id: int) -> int:
-    """The epoch of a broker's registration, or -1 while it is fenced."""
-    (broker,) = (one for one in image(leader.data)["brokers"] if one["id"] == node_id)
-    return -1 if broker["fenced"] else int(broker["epoch"])
-
-
 def test_kafka_replays_the_logs_of_every_mode(tmp_path: Path) -> None:
     old = Repld(tmp_path / "old").start("--topic", "t", "--node-id", 1)
     new = Repld(tmp_path / "new").start("--follow", old.address, "--node-id", 2)
     mirror = Repld(tmp_path / "mirror").start("--mirror", old.address, "--topic", "t")
     old.wait_for("in_sync_replicas", 2, "t")
     old.kill()
-    # Both gauges show the old ISR until the follower registers again, which takes it out.
-    before = unfenced_epoch(old, 2)
-    old.start().process.wait_until(lambda: unfenced_epoch(old, 2) > before, "the follower is back")
+    before = image(old.data)["offset"]
+    old.start().process.wait_until(lambda: has_rejoined(old.data, before), "the follower is back")
     old.wait_for("in_sync_replicas", 2, "t")
     new.wait_for("in_sync_replicas", 2, "t")
     mirror.wait_for("end_offset", 0, "t")

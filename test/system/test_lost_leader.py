@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.metadata import image
+from harness.metadata import has_rejoined, image
 from harness.protocol import Client, batch
 from harness.repld import Repld
 from harness.tools import dump, replctl
@@ -28,13 +28,6 @@ def wait_until_tiered(node: Repld, offset: int) -> None:
     node.process.wait_until(
         lambda: int(min(node.data.glob("t-0/*.log")).stem) > offset, f"{offset} is only in the tier"
     )
-
-
-def has_rejoined(leader: Repld, offset: int, partition: int) -> bool:
-    """A restarted leader lists its follower as in sync until that registers again."""
-    now = image(leader.data)
-    isr = now["topics"][0]["partitions"][partition]["isr"]
-    return len(isr) == 2 and all(node["epoch"] > offset for node in now["brokers"])
 
 
 class Pair:
@@ -168,7 +161,9 @@ def test_a_leader_that_lost_a_segment_takes_none_from_its_follower(
     leader, follower = pair.leader, pair.copy
     sorted(leader.data.glob("t-0/*.log"))[lost].unlink()
     before = image(leader.data)["offset"]
-    leader.start().process.wait_until(lambda: has_rejoined(leader, before, 1), "t-1 is followed")
+    leader.start().process.wait_until(
+        lambda: has_rejoined(leader.data, before, 1), "t-1 is followed"
+    )
     leader.process.stop()
     assert follower.batches("t") == pair.batches
 
@@ -176,7 +171,7 @@ def test_a_leader_that_lost_a_segment_takes_none_from_its_follower(
     before = image(leader.data)["offset"]
     leader.start("--take-over")
     leader.process.wait_until(
-        lambda: has_rejoined(leader, before, 0) or "Nothing was cut" in follower.process.output(),
+        lambda: has_rejoined(leader.data, before) or "Nothing was cut" in follower.process.output(),
         "the follower has joined or refused",
     )
     kept = sorted(follower.data.glob("t-0/repl.removed.cut.*"))

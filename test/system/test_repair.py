@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from harness.metadata import control_batch, image, scripted_log, voters_record
+from harness.metadata import control_batch, has_rejoined, image, scripted_log, voters_record
 from harness.process import run
 from harness.protocol import batch, fill
 from harness.repld import Repld
@@ -229,13 +229,6 @@ def test_a_brokers_log_is_cut_where_another_replica_is_in_sync(
     assert sum(file.stat().st_size for file in files) == len(before)
 
 
-def has_rejoined(leader: Repld, offset: int) -> bool:
-    """A restarted leader lists its follower as in sync until that registers again."""
-    now = image(leader.data)
-    isr = now["topics"][0]["partitions"][0]["isr"]
-    return len(isr) == 2 and all(node["epoch"] > offset for node in now["brokers"])
-
-
 @pytest.mark.parametrize("victim", ["leader", "follower", "mirror"])
 def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, victim: str) -> None:
     leader = Repld(tmp_path / "leader").start("--topic", "t")
@@ -260,7 +253,9 @@ def test_a_cut_node_gets_its_records_back_and_does_not_lead(tmp_path: Path, vict
     cut.start(*role, good.address, *topics)
     cut.wait_for("end_offset", 50, "t")
     if before is not None:
-        good.process.wait_until(lambda: has_rejoined(good, before), "the follower is in sync anew")
+        good.process.wait_until(
+            lambda: has_rejoined(good.data, before), "the follower is in sync anew"
+        )
     cut.wait_for("in_sync_replicas", in_sync, "t")
     good.stop()
     cut.stop()
