@@ -34,9 +34,17 @@ class Admin:
             replica_assignment=[list(ids) for ids in replicas],
             config={key: str(value) for key, value in (config or {}).items()},
         )
+        # librdkafka does not ask again if a broker that is starting names no controller.
+        wait_until(self.knows_controller, "a controller is known")
         self.client.create_topics([topic])[name].result(PATIENCE_SECONDS)
         for index in range(len(replicas)):
             self.wait_for_leader(name, index)
+
+    def knows_controller(self) -> bool:
+        try:
+            return int(self.client.list_topics(timeout=5).controller_id) >= 0
+        except KafkaException:
+            return False
 
     def partition(self, topic: str, index: int = 0) -> Any:
         """Its `leader`, `replicas` and `isrs`, or None while the brokers cannot tell."""
