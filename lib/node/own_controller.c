@@ -12,6 +12,7 @@ static int open_log(repl_node *node, repl_meta_loader *loader,
         return repl__voter_open(node->engine, loader, voter, &self->log, err);
     repl__cluster_log_options cluster = options->cluster;
     cluster.node = *voter;
+    cluster.peer_listener = node->listener.name;
     cluster.settings = &node->broker.settings;
     cluster.controller = &self->listener.local;
     return repl__cluster_log_open(node->engine, loader, &cluster, &self->log, err);

@@ -368,6 +368,14 @@ void repl__observer_direct(repl_observer *observer, repl__leader_and_epoch leade
     repl__task_post(observer->engine, &observer->work);
 }
 
+void repl__observer_suggest(repl_observer *observer, int32_t id, const repl__address *address,
+                            int32_t epoch)
+{
+    if (observer->is_resting)
+        repl__observer_direct(observer, (repl__leader_and_epoch){-1, epoch}, address);
+    (void)locate(observer, id, address);
+}
+
 void repl__observer_direct_locally(repl_observer *observer, repl__leader_and_epoch leader,
                                    repl__local_server *controller)
 {

@@ -89,6 +89,10 @@ int repl__observer_new_directed(repl_engine *engine, repl_meta_loader *loader,
 /* With a NULL address it rests. */
 void repl__observer_direct(repl_observer *observer, repl__leader_and_epoch leader,
                            const repl__address *address);
+/* Adds a node to those that it asks in turn, and ends a rest. It follows no leader from before the
+ * epoch. */
+void repl__observer_suggest(repl_observer *observer, int32_t id, const repl__address *address,
+                            int32_t epoch);
 /* It rests, and sends the broker's requests to this controller. */
 void repl__observer_direct_locally(repl_observer *observer, repl__leader_and_epoch leader,
                                    repl__local_server *controller);

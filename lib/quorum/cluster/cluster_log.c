@@ -111,6 +111,24 @@ static void fail(cluster_log *self, const repl_error *cause)
     stop_writing(self);
 }
 
+/* If only this node has lost the store, the others know who has become the controller. Without
+ * that it would go on naming old leaders to clients. */
+static void ask_peers(cluster_log *self)
+{
+    const repl_meta_image *image = repl_meta_loader_image(self->base.loader);
+    repl_meta_broker peer = {.size = sizeof peer};
+    for (size_t i = 0; !repl_meta_image_broker_at(image, i, &peer); i++) {
+        const char *host = NULL;
+        int32_t port = 0;
+        repl__address address;
+        if (peer.id != self->options.node.node_id &&
+            !repl_meta_image_endpoint(image, peer.id, self->options.peer_listener, &host, &port) &&
+            repl__address_set(&address, repl__span_of(host), port))
+            repl__observer_suggest(self->observer, peer.id, &address,
+                                   self->copy->ops->last_epoch(self->copy));
+    }
+}
+
 /* Brokers go on as they are while the store is down. A node that is starting gives up. */
 static int wait_out(cluster_log *self, int rc, repl_error *err)
 {
@@ -126,6 +144,8 @@ static int wait_out(cluster_log *self, int rc, repl_error *err)
         repl__say(self->engine, rc == REPL_ETIMEDOUT ? REPL_LEVEL_WARNING : REPL_LEVEL_ERROR,
                   "this node cannot be the controller: %s", err->message);
     }
+    if (self->has_read && !own_rc && rc != REPL_ECORRUPT)
+        ask_peers(self);
     seek(self);
     repl__timer_start(self->engine, &self->pause, poll_interval_ms(self));
     return REPL_EAGAIN;

@@ -18,7 +18,8 @@
 
 typedef struct repl__cluster_log_options {
     repl__voter_options node; /* Its folder, id, cluster id, directory id and address. */
-    /* These three must outlast the log. */
+    /* These four must outlast the log. */
+    const char *peer_listener; /* The name of the inter-broker listener. */
     repl_tier *store;
     const repl__node_settings *settings;
     repl__local_server *controller; /* The node's own. */

@@ -174,6 +174,24 @@ TEST(a_controller_that_has_lost_only_the_store_makes_way)
     cluster_close();
 }
 
+/* It was the controller, or that has died. Its requests hang, fail, or are refused. */
+TEST_LOOP(a_node_that_has_lost_only_the_store_learns_of_the_new_controller, 6)
+{
+    static const int faults[] = {FAULT_HOLD, FAULT_LOST_REQUEST, FAULT_FATAL};
+    site *s = cluster_open(3, 1);
+    site *stranded = &s[_i % 2], *dead = &s[1 - _i % 2];
+    lead_at(dead);
+    client_fail(member_client(stranded), ALL_VERBS, "", faults[_i / 2], FOR_EVER);
+    member_kill(dead);
+    cluster_pass(2 * SETTLE_MS);
+    ck_assert_ptr_eq(cluster_controller(), &s[2]);
+    repl_meta_partition seen = placement_of(stranded, "t", 0);
+    ck_assert_int_eq(seen.leader, id_of(cluster_leader()));
+    ck_assert_uint_eq(seen.isr_count, 2);
+    expect_served(0);
+    cluster_close();
+}
+
 TEST_LOOP(after_a_power_cut_of_all_any_node_that_was_in_sync_leads, 3)
 {
     site *s = cluster_open(3, 1);
