@@ -88,13 +88,17 @@ int repl_node_find_partition(const repl_node *node, const char *topic, int32_t p
     return rc ? rc : describe_partition(node, stored, stats, err);
 }
 
+/* One that has failed may have no log, as on a disk that was dead at the start. */
 static void count_partitions(const repl_node *node, repl_node_stats *stats)
 {
     repl_store_partition stored = {.size = sizeof stored};
-    while (!repl__log_dirs_partition_at(&node->broker, stats->partitions, &stored, NULL)) {
-        const repl__partition *partition = partition_for(node, &stored);
+    while (!repl__log_dirs_partition_at(&node->broker, stats->partitions, &stored, NULL))
         stats->partitions++;
-        stats->failed += partition && repl__partition_has_failed(partition);
+    REPL__LIST_EACH (link, &node->broker.metadata_cache.topics) {
+        const repl__topic *topic = REPL__OWNER(link, repl__topic, link);
+        for (size_t i = 0; i < topic->partition_count; i++)
+            stats->failed +=
+                topic->partitions[i] && repl__partition_has_failed(topic->partitions[i]);
     }
 }
 

@@ -68,6 +68,7 @@ void repl__follower_back_off(repl__replica *replica)
 
 void repl__follower_refused(repl__replica *replica, int kafka_code)
 {
+    replica->follow.refusal = kafka_code;
     /* A few refusals are normal while an election's news spreads. */
     if (replica->follow.failures >= FAILURES_BEFORE_WARNING && repl__replica_may_complain(replica))
         repl__replica_say(replica, REPL_LEVEL_WARNING, "node %d keeps answering %s",
@@ -435,7 +436,10 @@ void repl__follower_take_records(repl__replica *replica, const repl_fetch_handle
         return;
     }
     if (!rc) {
-        replica->follow.has_matched = true;
+        replica->follow.has_matched = replica->has_begun = true;
+        /* An idle partition may never get the batch that closes a gap. */
+        if (is_mirror(replica) && !result->records_length)
+            repl__mirror_count_gap(replica, result->fetch_offset);
         replica->follow.committed = replica->follow.leader_watermark;
         repl__log_guard_cuts(replica->log, true, INT64_MAX);
         replica->follow.failures = 0;
@@ -454,6 +458,7 @@ void repl__follower_take_result(repl__replica *replica, const repl_fetch_handler
 {
     repl__following *follow = &replica->follow;
     repl__unlink(&follow->queue);
+    follow->refusal = 0;
     follow->offsets_unapplied = result->high_watermark >= 0;
     if (follow->offsets_unapplied || result->kafka_code == KAFKA_OFFSET_OUT_OF_RANGE)
         follow->leader_start_is_inferred = result->log_start_offset < -1;

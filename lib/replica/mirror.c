@@ -51,6 +51,15 @@ void repl__mirror_resume(repl__replica *replica)
     repl__follower_back_off(replica);
 }
 
+void repl__mirror_count_gap(repl__replica *replica, int64_t gap_end)
+{
+    int64_t first = REPL__MAX(replica->offsets->end, replica->counted_gap_end);
+    if (gap_end <= first)
+        return;
+    replica->set->counters.missed_offsets += (uint64_t)(gap_end - first);
+    replica->counted_gap_end = gap_end;
+}
+
 bool repl__mirror_cross_gap(repl__replica *replica, int64_t source_start)
 {
     repl__following *follow = &replica->follow;
@@ -58,12 +67,16 @@ bool repl__mirror_cross_gap(repl__replica *replica, int64_t source_start)
         ask_tier(replica);
         return true;
     }
-    if (!has_ever_stored(replica))
+    if (!has_ever_stored(replica) && !replica->has_begun)
         return false;
     repl__replica_say(replica, REPL_LEVEL_ERROR,
                       "offsets %" PRId64 " to %" PRId64
                       " expired at the source before being copied; going on after them",
                       replica->offsets->end, source_start - 1);
+    if (!has_ever_stored(replica)) {
+        repl__mirror_count_gap(replica, source_start);
+        return false;
+    }
     follow->straddled_offset = source_start;
     follow->omits_epoch = true;
     repl__proof_waive(replica);
@@ -139,7 +152,7 @@ int repl__mirror_close_gap(repl__replica *replica, const repl_fetch_handler_resu
         (rc = record_gap(replica, replica->offsets->end, gap_end - 1, err)))
         return rc;
     follow->recorded_gap_end = gap_end;
-    replica->set->counters.missed_offsets += (uint64_t)(gap_end - replica->offsets->end);
+    repl__mirror_count_gap(replica, gap_end);
     return 0;
 }
 

@@ -336,6 +336,7 @@ int repl__replica_assign(repl__replica *replica, const repl__assignment *assignm
         return rc;
     replica->leader_throttled = assignment->leader_throttled;
     replica->follower_throttled = assignment->follower_throttled;
+    replica->has_begun |= assignment->has_begun;
     if (repeated)
         return 0;
     /* First, so that idle followers are credited before their state is copied. */
@@ -408,15 +409,28 @@ const char *repl__replica_fault(const repl__replica *replica)
     return replica->fault ? replica->fault : "there was no memory to keep the reason";
 }
 
+/* A follower that has not fetched in this term may be far behind, so the lag is then not 0. */
 static int64_t slowest_follower_lag(const repl__replica *replica)
 {
     int64_t lag = 0;
+    bool is_known = true;
     for (size_t i = 0; i < replica->member_count; i++) {
         const repl__assigned_replica *member = &replica->members[i];
         if (member->end_offset >= 0)
             lag = REPL__MAX(lag, replica->offsets->end - member->end_offset);
+        else
+            is_known &= member->id == replica->leader_id;
     }
-    return lag;
+    return lag || is_known ? lag : -1;
+}
+
+/* The last watermark says nothing once fetches fail. Offsets in a gap will never come. */
+static int64_t lag_behind_source(const repl__replica *replica)
+{
+    const repl__following *follow = &replica->follow;
+    if (repl__follower_lag(replica) < 0 || follow->refusal || follow->fetcher->retry.failures)
+        return -1;
+    return follow->straddled_offset >= follow->leader_watermark ? 0 : repl__follower_lag(replica);
 }
 
 void repl__replica_state_of(const repl__replica *replica, repl__replica_state *state)
@@ -430,7 +444,8 @@ void repl__replica_state_of(const repl__replica *replica, repl__replica_state *s
                                    .isr_count = repl__leader_isr_count(replica, false),
                                    .min_isr = repl__leader_min_isr(replica),
                                    .lag = leads ? slowest_follower_lag(replica)
-                                                : repl__follower_lag(replica),
+                                                : lag_behind_source(replica),
+                                   .refusal = replica->follow.refusal,
                                    .stopped = replica->stopped};
 }
 

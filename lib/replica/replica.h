@@ -129,6 +129,7 @@ typedef struct repl__assignment {
     size_t isr_count;
     /* A mirror's: its topic id is not the source's, so it fetches by name. */
     bool fetches_by_name;
+    bool has_begun; /* A mirror held the partition in an earlier run. */
     /* Whether this replica is subject to the leader's and the follower's throttled rate. */
     bool leader_throttled, follower_throttled;
 } repl__assignment;
@@ -224,6 +225,7 @@ typedef struct repl__replica_state {
     /* Records. Leader: of its slowest follower. Otherwise behind the leader's watermark. -1 if
      * unknown. */
     int64_t lag;
+    int refusal; /* The error with which its source answered the last fetch, or 0. */
     bool stopped;
 } repl__replica_state;
 

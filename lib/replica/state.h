@@ -141,6 +141,7 @@ typedef struct repl__following {
     repl__link queue; /* In one of the fetcher's lists. */
     repl__follow_phase phase;
     uint32_t failures;
+    int refusal; /* Of the last fetch. */
     repl__proof proof;
     /* From the assignment. */
     /* The leader's, as last reported; -1 if never. */
@@ -195,7 +196,9 @@ struct repl__replica {
     bool offline, read_pending;
     /* It was up to date when its last term ended, and has not yet taken its new leader's start. */
     bool knows_start;
-    bool log_was_ready; /* The log has said READY since it last said REPL_EAGAIN. */
+    bool has_begun;          /* Its source has had it, so what expires there now is missed. */
+    int64_t counted_gap_end; /* A mirror's missed offsets below it are in the counter. */
+    bool log_was_ready;      /* The log has said READY since it last said REPL_EAGAIN. */
     bool stopped, stop_unreported;
     char *fault;
     int64_t complained_ms;
@@ -371,6 +374,8 @@ bool repl__mirror_resume_empty(repl__replica *replica);
 void repl__mirror_resume(repl__replica *replica);
 /* The source starts above the log's end. False if the log is new, and should just begin there. */
 bool repl__mirror_cross_gap(repl__replica *replica, int64_t source_start);
+/* Counts the offsets from the log's end to gap_end as missed, each once. */
+void repl__mirror_count_gap(repl__replica *replica, int64_t gap_end);
 /* Call it before the first records after a gap are stored. */
 int repl__mirror_close_gap(repl__replica *replica, const repl_fetch_handler_result *result,
                            repl_error *err);

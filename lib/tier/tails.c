@@ -45,6 +45,13 @@ static int64_t committed_end(const repl_tier_log *remote)
     return remote->bare ? REPL__MIN(offsets->watermark, offsets->durable) : offsets->watermark;
 }
 
+static int64_t known_end(const repl_tier_log *remote)
+{
+    if (remote->mode == REPL__TIER_OFF || !remote->surveyed)
+        return -1;
+    return REPL__MAX(remote->tail.uploaded, remote->catalog.covered);
+}
+
 static void schedule(repl__tails *tails)
 {
     repl_engine *engine = engine_of(tails);
@@ -372,7 +379,7 @@ static int draft_ledger(repl__tails *tails, repl_error *err)
     int rc = 0;
     REPL__LIST_EACH (link, &tails->tier->logs) {
         const repl_tier_log *remote = REPL__OWNER(link, repl_tier_log, link);
-        int64_t end = REPL__MAX(repl__tier_uploaded_offset(remote), remote->tail.drafted);
+        int64_t end = REPL__MAX(known_end(remote), remote->tail.drafted);
         if (!repl__has_tail(remote) || end <= 0)
             continue;
         if (repl__grow(mem, &ledger.entries.items, &capacity, ledger.entries.count + 1,
@@ -608,9 +615,10 @@ int repl__tier_flush(repl_tier *tier, repl__task *waiter, repl_error *err)
 
 int64_t repl__tier_uploaded_offset(const repl_tier_log *remote)
 {
-    if (!remote || remote->mode == REPL__TIER_OFF || !remote->surveyed)
+    /* After a start or a failed upload, the tail objects must be listed first. */
+    if (!remote || (repl__has_tail(remote) && remote->tail.uploaded < 0))
         return -1;
-    return REPL__MAX(remote->tail.uploaded, remote->catalog.covered);
+    return known_end(remote);
 }
 
 void repl__tier_get_freshness(const repl_tier *tier, repl__tier_freshness *freshness)

@@ -22,6 +22,8 @@ CREATE_ACLS = 30
 AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 TRANSACTIONAL, CONTROL = 16, 32
 ABORT, COMMIT = 0, 1
+ALL, READ, WRITE, DESCRIBE, DESCRIBE_CONFIGS = 2, 3, 4, 8, 10
+DENY, ALLOW = 2, 3
 NOW = int(time.time() * 1000)
 
 
@@ -57,6 +59,15 @@ def delete_topic(source: Repld, name: str) -> None:
     with Client(source.port) as client:
         client.send(request(DELETE_TOPICS, 1, struct.pack(">i", 1) + string(name) + b"\0\1\0\0"))
         assert client.receive().endswith(b"\0\0")
+
+
+def create_acls(source: Repld, rules: list[tuple[str, int, int]]) -> None:
+    """Each is a topic, an operation and a permission, for everyone."""
+    anyone = b"\3" + string("User:ANONYMOUS") + string("*")
+    acls = b"".join(b"\2" + string(topic) + anyone + bytes(rest) for topic, *rest in rules)
+    with Client(source.port) as client:
+        client.send(request(CREATE_ACLS, 1, struct.pack(">i", len(rules)) + acls))
+        client.receive()
 
 
 def now_ms() -> int:
@@ -190,22 +201,44 @@ def test_a_restore_refuses_a_directory_that_it_would_spoil(backup: Backup) -> No
     assert not list(mirror.data.glob("repl.restor*"))
 
 
+def test_a_topic_that_becomes_hidden_is_refused_and_a_deleted_one_is_not(backup: Backup) -> None:
+    source = backup.source
+    source.stop()
+    source.settings = {
+        "authorizer.class.name": AUTHORIZER,
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    source.start()
+    mirror = backup.start()
+    for name in ("hidden", "doomed"):
+        create_topic(source, name, 1)
+        mirror.wait_for("lag", 0, name)
+
+    def wait_for_refusals(count: int) -> None:
+        wait_until(lambda: mirror.metrics()["source_refusals"] == count, f"{count} are refused")
+
+    create_acls(source, [("doomed", ALL, ALLOW), ("doomed", READ, DENY)])
+    mirror.process.wait_for_output("topic doomed is not copied")
+    wait_for_refusals(1)
+    delete_topic(source, "doomed")
+    wait_for_refusals(0)
+    create_acls(source, [("hidden", WRITE, ALLOW), ("hidden", DESCRIBE, DENY)])
+    source.process.wait_for_output("refuse .* on topic hidden")
+    write(source, "hidden", batch([b"a"]))
+    mirror.wait_for("lag", -1, "hidden")
+    wait_for_refusals(1)
+
+
 def test_what_the_mirror_may_not_read_is_reported(backup: Backup) -> None:
     source = backup.source
     source.stop()
     source.settings = {"authorizer.class.name": AUTHORIZER, "super.users": "User:ANONYMOUS"}
     source.start()
-    read, describe, describe_configs = 3, 8, 10
-    rights = {"open": [read, describe_configs], "no-settings": [read], "no-records": [describe]}
-    acls = []
+    rights = {"open": [READ, DESCRIBE_CONFIGS], "no-settings": [READ], "no-records": [DESCRIBE]}
     for name, operations in rights.items():
         create_topic(source, name, 1)
         write(source, name, batch([b"a"]))
-        subject = b"\2" + string(name) + b"\3" + string("User:ANONYMOUS") + string("*")
-        acls += [subject + bytes([operation, 3]) for operation in operations]
-    with Client(source.port) as client:
-        client.send(request(CREATE_ACLS, 1, struct.pack(">i", len(acls)) + b"".join(acls)))
-        client.receive()
+        create_acls(source, [(name, operation, ALLOW) for operation in operations])
     source.stop()
     del source.settings["super.users"]
     source.start()

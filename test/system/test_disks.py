@@ -43,6 +43,12 @@ def test_two_disks_are_served_mended_and_lost(tmp_path: Path) -> None:
     node.stop()
     assert not second.exists()
 
+    second.touch()
+    start("dead.log")
+    node.process.wait_until(lambda: node.metrics()["failed_partitions"] == 2, "two have failed")
+    node.stop()
+    second.unlink()
+
     (tmp_path / "unplugged").rename(second)
     start("third.log")
     node.process.wait_until(lambda: node.metrics()["leaders"] == 4, "all are led again")

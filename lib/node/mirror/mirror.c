@@ -198,7 +198,7 @@ static void add_stats(repl__mode *base, repl_node_stats *stats)
     stats->source_refusals = (uint64_t)self->survey.hides_acls + self->survey.hid_groups_before;
     REPL__LIST_EACH (link, &self->topics) {
         const repl__source_topic *topic = REPL__OWNER(link, repl__source_topic, link);
-        stats->source_refusals += topic->is_unreadable || topic->hides_configs;
+        stats->source_refusals += repl__source_topic_is_refused(self, topic);
     }
 }
 

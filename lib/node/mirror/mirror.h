@@ -29,6 +29,7 @@ typedef struct repl__source_topic {
     int32_t partition_count, leader_epoch;
     repl__source_policy policy;
     uint64_t answer_serial; /* Of the last Metadata answer that had it. */
+    uint64_t listed_serial; /* Of the last that named it, also with an error. */
     bool is_unreadable, hides_configs;
     bool has_configs; /* In this survey, which owns them. */
     repl__noted_configs configs;
@@ -95,6 +96,8 @@ int repl__source_topic_enter(repl__mirror *self, repl__span name, repl__source_t
 void repl__source_topics_release(repl__mirror *self);
 /* Whether the latest answer had it, and the mirror holds that generation. */
 bool repl__source_topic_is_live(const repl__mirror *self, const repl__source_topic *topic);
+/* Whether the source now withholds its records or settings. */
+bool repl__source_topic_is_refused(const repl__mirror *self, const repl__source_topic *topic);
 int repl__mirror_copy_topics(repl__mirror *self, const repl__metadata_response *answer,
                              repl_error *err);
 int repl__mirror_set_policy(repl__mirror *self, repl__source_topic *topic,

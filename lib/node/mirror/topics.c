@@ -94,6 +94,7 @@ void repl__mirror_placing(const repl__partition *partition, repl__assignment *as
     assignment->leader_id = has_source ? held->leader_id : -1;
     assignment->leader_epoch = has_source ? held->leader_epoch : -1;
     assignment->partition_epoch = -1;
+    assignment->has_begun = !mirror_of(partition->topic)->answer_serial;
 }
 
 int repl__mirror_fetch_from(repl__partition *partition, int32_t leader_id, int32_t leader_epoch,
@@ -298,6 +299,30 @@ static void note_access(const repl__mirror *self, repl__source_topic *topic,
         repl__say(repl__mirror_node(self)->engine, REPL_LEVEL_WARNING,
                   "topic %s is not copied: the mirror's user may not read it", topic->name);
     topic->is_unreadable = is_unreadable;
+    topic->listed_serial = self->answer_serial;
+}
+
+/* Metadata leaves out a topic that the user may not describe, as it does one that is deleted. Only
+ * the answer to a fetch tells them apart. */
+static bool refuses_fetches(const repl__mirror *self, const repl__source_topic *topic)
+{
+    const repl__topic *held =
+        repl__topic_named(&repl__mirror_node(self)->broker, repl__span_of(topic->name));
+    for (size_t i = 0; held && i < held->partition_count; i++) {
+        repl__replica_state state = {0};
+        if (held->partitions[i] && held->partitions[i]->replica)
+            repl__replica_state_of(held->partitions[i]->replica, &state);
+        if (state.refusal == KAFKA_TOPIC_AUTHORIZATION_FAILED)
+            return true;
+    }
+    return false;
+}
+
+bool repl__source_topic_is_refused(const repl__mirror *self, const repl__source_topic *topic)
+{
+    return (topic->is_unreadable && topic->listed_serial == self->answer_serial) ||
+           (topic->hides_configs && topic->answer_serial == self->answer_serial) ||
+           refuses_fetches(self, topic);
 }
 
 /* *topic is NULL for one that is not to be copied. */

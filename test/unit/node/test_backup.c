@@ -100,10 +100,46 @@ TEST(a_mirror_backs_up_the_topics_of_its_pattern_also_empty_and_new_ones)
     rig_converge(r);
     ck_assert_int_ge(site_stats(mirror).backup_age_ms, 5000);
     ck_assert_int_ge(site_stats(mirror).source_silence_ms, 5000);
+    ck_assert_int_eq(site_partition(mirror, "t").lag, -1);
     repl_restore_info summary;
     ck_assert_int_eq(verify(mirror, &summary).end_offset, 3);
     ck_assert(summary.topic_count == 2 && summary.partition_count == 4);
     ck_assert(summary.flags & REPL_RESTORE_HAS_CLUSTER && !summary.incomplete_topics);
+    finish(mirror);
+}
+
+/* The mirror first meets the topic before the records come, or after they have gone. */
+TEST_LOOP(records_are_missed_only_if_the_mirror_had_their_partition, 2)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    site *mirror = _i ? site_new(r, 1) : mirror_of(source);
+    if (!_i) {
+        site_stop(mirror);
+        repl_tier_close(mirror->options.tier);
+    }
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    delete_at_source(source, 3);
+    OK(start_mirror(mirror, source));
+    rig_converge(r);
+    ck_assert_int_eq(site_partition(mirror, "t").uploaded_offset, 6);
+    ck_assert_uint_eq(site_stats(mirror).missed_offsets, _i ? 0 : 3);
+    finish(mirror);
+}
+
+TEST(the_uploaded_offset_is_unknown_while_the_tier_is_down)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    site *mirror = mirror_of(source);
+    memfs_fail_only(mirror->w->disk, NULL, TIER, 1, 5, true);
+    ck_assert_int_eq(guest_produce(guest_new(source), "t", 3), 0);
+    rig_converge(r);
+    ck_assert_int_eq(site_partition(mirror, "t").uploaded_offset, -1);
+    repl_restore_info summary;
+    ck_assert_int_eq(verify(mirror, &summary).end_offset, 3);
     finish(mirror);
 }
 

@@ -92,6 +92,21 @@ TEST(a_leader_counts_and_logs_each_move_of_its_follower_once)
     rig_free(r);
 }
 
+TEST(a_leader_does_not_know_the_lag_of_a_follower_that_it_has_not_heard)
+{
+    rig *r = rig_new();
+    site *leader = site_leading(r, 1);
+    site *follower = follower_of(leader, 2);
+    ck_assert_int_eq(site_partition(leader, "t").lag, 0);
+    site_stop(follower);
+    site_stop(leader);
+    OK(site_start(leader, REPL_NODE_STANDALONE, NULL));
+    rig_converge(r);
+    ck_assert_int_eq(guest_produce(guest_new(leader), "t", 3), 0);
+    ck_assert_int_eq(site_partition(leader, "t").lag, -1);
+    rig_free(r);
+}
+
 TEST(waiting_produces_are_bounded_and_time_out)
 {
     rig *r = rig_new();

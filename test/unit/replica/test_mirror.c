@@ -108,6 +108,36 @@ TEST(records_that_expired_before_they_were_copied_are_a_recorded_gap)
     cluster_stop();
 }
 
+static int64_t mirror_lag(void)
+{
+    repl__replica_state state;
+    repl__replica_state_of(sites[MIRROR]->replicas[0], &state);
+    return state.lag;
+}
+
+/* The mirror holds the partition empty, or with three records. */
+TEST_LOOP(a_gap_is_counted_once_and_without_waiting_for_a_later_record, 2)
+{
+    cluster_start(0, NULL);
+    cluster_elect(0, 1, "1");
+    if (_i)
+        site_append(sites[SOURCE], 0, 3);
+    mirror_from(SOURCE, 1);
+    mirror_from(-1, 1);
+    site_append(sites[SOURCE], 0, 5);
+    delete_at_source(3 * _i + 5);
+    mirror_from(SOURCE, 1);
+    expect_message(MIRROR, _i ? "offsets 3 to 7 expired" : "offsets 0 to 4 expired");
+    ck_assert_uint_eq(site_counters(sites[MIRROR]).missed_offsets, 5);
+    ck_assert_int_eq(mirror_lag(), 0);
+    mirror_from(-1, 1);
+    site_append(sites[SOURCE], 0, 1);
+    mirror_from(SOURCE, 1);
+    ck_assert_int_eq(end_of(MIRROR, 0), 3 * _i + 6);
+    ck_assert_uint_eq(site_counters(sites[MIRROR]).missed_offsets, 5);
+    cluster_stop();
+}
+
 TEST(a_transaction_that_is_open_at_a_gap_is_aborted)
 {
     cluster_start(0, NULL);
