@@ -424,13 +424,18 @@ static int64_t slowest_follower_lag(const repl__replica *replica)
     return lag || is_known ? lag : -1;
 }
 
-/* The last watermark says nothing once fetches fail. Offsets in a gap will never come. */
+/* Once fetches fail, the last watermark gives only a lower bound. Offsets in a gap or of a deleted
+ * topic will never come. */
 static int64_t lag_behind_source(const repl__replica *replica)
 {
     const repl__following *follow = &replica->follow;
-    if (repl__follower_lag(replica) < 0 || follow->refusal || follow->fetcher->retry.failures)
+    int64_t lag = repl__follower_lag(replica);
+    if (lag < 0 || follow->refusal == KAFKA_UNKNOWN_TOPIC_ID ||
+        follow->refusal == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
         return -1;
-    return follow->straddled_offset >= follow->leader_watermark ? 0 : repl__follower_lag(replica);
+    if (lag && follow->straddled_offset < follow->leader_watermark)
+        return lag;
+    return follow->refusal || follow->fetcher->retry.failures ? -1 : 0;
 }
 
 void repl__replica_state_of(const repl__replica *replica, repl__replica_state *state)

@@ -128,6 +128,36 @@ TEST_LOOP(records_are_missed_only_if_the_mirror_had_their_partition, 2)
     finish(mirror);
 }
 
+static bool is_open_until_the_mirror_has_records(void *context, world *from, world *to)
+{
+    (void)from;
+    const site *mirror = context;
+    return to != mirror->w || !site_stats(mirror).replicated_in_bytes;
+}
+
+TEST(a_mirror_that_is_behind_still_says_so_when_its_fetches_fail)
+{
+    rig *r = rig_new();
+    site *source = site_leading(r, 2);
+    site *mirror = mirror_of(source);
+    site_set(mirror, "replica.fetch.max.bytes", "1");
+    site_stop(mirror);
+    repl_tier_close(mirror->options.tier);
+    guest *g = guest_new(source);
+    for (int i = 0; i < 20; i++)
+        ck_assert_int_eq(guest_produce(g, "t", 1), 0);
+    net_hold(r->n, source->w, true);
+    OK(start_mirror(mirror, source));
+    net_hold(r->n, source->w, false);
+    net_set_gate(r->n, is_open_until_the_mirror_has_records, mirror);
+    net_advance(r->n, 100000);
+    repl_node_partition seen = site_partition(mirror, "t");
+    ck_assert_int_gt(seen.lag, 0);
+    ck_assert_int_eq(seen.end_offset + seen.lag, 20);
+    net_set_gate(r->n, NULL, NULL);
+    finish(mirror);
+}
+
 TEST(the_uploaded_offset_is_unknown_while_the_tier_is_down)
 {
     rig *r = rig_new();
