@@ -36,6 +36,11 @@ CLIENT = {
     "reconnect.backoff.max.ms": 200,
 }
 FOREVER_MS = int(PATIENCE_SECONDS * 1000)
+PRODUCER = {"enable.idempotence": "true", "retries": 2**31 - 1, "delivery.timeout.ms": FOREVER_MS}
+# The producer sends new batches to a new leader while it waits for the old one's answers. After
+# five of them no broker, Kafka's included, knows a retry for a duplicate. On a busy machine the
+# wait can be that long.
+FEW_BATCHES = {"linger.ms": 250}
 # SIGTERM closes the verifiable producer from another thread, which may overtake its last send.
 TOO_LATE = "after producer has been closed|Producer closed while"
 
@@ -93,7 +98,7 @@ class Scene:
         self.producer = Tool(
             home,
             "VerifiableProducer",
-            {"enable.idempotence": "true", "retries": 2**31 - 1, "delivery.timeout.ms": FOREVER_MS},
+            {**PRODUCER, **({} if full else FEW_BATCHES)},
             *("--bootstrap-server", self.bootstrap, "--acks", -1),
             *("--throughput", 300, "--repeating-keys", 30),
         )
