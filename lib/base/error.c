@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/kafka_errors.h"
 #include "base/memory.h"
 #include "base/posix.h"
 
@@ -235,17 +234,4 @@ const char *repl_strerror(int code)
         [-REPL_EEND] = "no more items",
     };
     return code <= 0 && code > -(int)REPL__COUNT(texts) ? texts[-code] : "unknown error";
-}
-
-const char *repl__kafka_error_name(int code)
-{
-    switch (code) {
-#define X(name, number)                                                                            \
-    case number:                                                                                   \
-        return #name;
-        REPL__KAFKA_ERRORS(X)
-#undef X
-    default:
-        return "UNKNOWN";
-    }
 }

@@ -1,0 +1,1 @@
+../../../../../lib/base/kafka_errors.c
