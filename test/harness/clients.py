@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent import futures
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -34,17 +35,29 @@ class Admin:
             replica_assignment=[list(ids) for ids in replicas],
             config={key: str(value) for key, value in (config or {}).items()},
         )
-        # librdkafka does not ask again if a broker that is starting names no controller.
-        wait_until(self.knows_controller, "a controller is known")
-        self.client.create_topics([topic])[name].result(PATIENCE_SECONDS)
+        self.result(self.client.create_topics([topic])[name])
         for index in range(len(replicas)):
             self.wait_for_leader(name, index)
 
-    def knows_controller(self) -> bool:
-        try:
-            return int(self.client.list_topics(timeout=5).controller_id) >= 0
-        except KafkaException:
+    def wait(self, request: futures.Future[Any]) -> None:
+        """Waits for an admin request to end, well or badly.
+
+        librdkafka holds it for the controller of the last Metadata, and does not ask again. Kafka
+        names any unfenced broker there, even one that cannot be reached, and none while it starts.
+        """
+
+        def has_ended() -> bool:
+            if futures.wait([request], timeout=1).done:
+                return True
+            with suppress(KafkaException):
+                self.client.list_topics(timeout=5)
             return False
+
+        wait_until(has_ended, "an admin request has ended")
+
+    def result(self, request: futures.Future[Any]) -> Any:
+        self.wait(request)
+        return request.result()
 
     def partition(self, topic: str, index: int = 0) -> Any:
         """Its `leader`, `replicas` and `isrs`, or None while the brokers cannot tell."""

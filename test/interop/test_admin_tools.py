@@ -131,7 +131,7 @@ def test_kafkas_tools_describe_a_mirror_and_cannot_change_it(node: Repld, tmp_pa
 def test_confluent_kafka_administers_a_lone_node(node: Repld) -> None:
     admin = Admin(node.address)
     admin.create_topic("t", config={"max.message.bytes": 500})
-    admin.client.create_partitions([NewPartitions("t", 3)])["t"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.create_partitions([NewPartitions("t", 3)])["t"])
     asked = admin.client.describe_topics(TopicCollection(["t"]), include_authorized_operations=True)
     described = asked["t"].result(PATIENCE_SECONDS)
     assert [partition.leader.id for partition in described.partitions] == [1, 1, 1]
@@ -139,12 +139,12 @@ def test_confluent_kafka_administers_a_lone_node(node: Repld) -> None:
     cluster = admin.client.describe_cluster(include_authorized_operations=True)
     assert len(cluster.result(PATIENCE_SECONDS).authorized_operations) == 7
     topic = ConfigResource(ResourceType.TOPIC, "t")
-    configs = admin.client.describe_configs([topic])[topic].result(PATIENCE_SECONDS)
+    configs = admin.result(admin.client.describe_configs([topic])[topic])
     assert configs["max.message.bytes"].source == ConfigSource.DYNAMIC_TOPIC_CONFIG.value
     assert configs["cleanup.policy"].value == "delete"
-    admin.client.delete_topics(["t"])["t"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["t"])["t"])
     with pytest.raises(KafkaException, match="UNKNOWN_TOPIC_OR_PART"):
-        admin.client.delete_topics(["t"])["t"].result(PATIENCE_SECONDS)
+        admin.result(admin.client.delete_topics(["t"])["t"])
 
 
 def test_librdkafka_learns_which_records_of_a_batch_are_at_fault(node: Repld) -> None:

@@ -55,7 +55,7 @@ ACLS = [
 
 def settings_of(admin: Admin, topic: str) -> dict[str, str]:
     resource = ConfigResource(ResourceType.TOPIC, topic)
-    entries = admin.client.describe_configs([resource])[resource].result(PATIENCE_SECONDS)
+    entries = admin.result(admin.client.describe_configs([resource])[resource])
     return {name: entries[name].value for name in SETTINGS[topic]}
 
 
@@ -70,7 +70,7 @@ def acls_of(admin: Admin) -> list[Any]:
         AclOperation.ANY,
         AclPermissionType.ANY,
     )
-    return sorted(admin.client.describe_acls(any_acl).result(PATIENCE_SECONDS))
+    return sorted(admin.result(admin.client.describe_acls(any_acl)))
 
 
 def member(bootstrap: str) -> Consumer:
@@ -142,7 +142,7 @@ def fill(source: KafkaCluster) -> Producer:
         admin.create_topic(name, [ids[n:] + ids[:n] for n in range(3)], settings)
     admin.create_topic("load", [ids])
     for made in admin.client.create_acls(ACLS).values():
-        made.result(PATIENCE_SECONDS)
+        admin.result(made)
     plain = Producer({"bootstrap.servers": source.bootstrap, "log_level": 0})
     for number in range(300):
         plain.produce("state", b"%d" % number, b"key %d" % (number % 200), partition=0)
@@ -260,7 +260,7 @@ def test_a_cluster_comes_back_from_its_bucket(tmp_path: Path, full: bool) -> Non
     check(kafka.bootstrap, expected, old)
     offsets = ConfigResource(ResourceType.TOPIC, "__consumer_offsets")
     admin = Admin(kafka.bootstrap)
-    described = admin.client.describe_configs([offsets])[offsets].result(PATIENCE_SECONDS)
+    described = admin.result(admin.client.describe_configs([offsets])[offsets])
     assert described["cleanup.policy"].value == "compact"
 
 
@@ -304,7 +304,7 @@ class OldKafka:
         admin = Admin(self.address)
         admin.wait_for_leader(topic)
         found = admin.client.describe_topics(TopicCollection([topic]))[topic]
-        return bool(found.result(PATIENCE_SECONDS).topic_id.get_most_significant_bits())
+        return bool(admin.result(found).topic_id.get_most_significant_bits())
 
 
 def test_kafka_2_8_is_backed_up_without_topic_ids_and_then_with_them(tmp_path: Path) -> None:

@@ -72,7 +72,7 @@ def segments(broker: RepldBroker, partition: str) -> int:
 def set_config(admin: Admin, kind: ResourceType, name: str, key: str, value: str) -> None:
     entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
     resource = ConfigResource(kind, name, incremental_configs=[entry])
-    admin.client.incremental_alter_configs([resource])[resource].result(PATIENCE_SECONDS)
+    admin.result(admin.client.incremental_alter_configs([resource])[resource])
 
 
 def acknowledged(producer: Process) -> list[tuple[int, bytes]]:
@@ -151,7 +151,7 @@ def test_a_stopping_broker_hands_over_its_leadership(brokers: Brokers) -> None:
     admin.create_topic("handed", [[11, 12]])
 
     def racks() -> list[str]:
-        nodes = admin.client.describe_cluster().result(PATIENCE_SECONDS).nodes
+        nodes = admin.result(admin.client.describe_cluster()).nodes
         return sorted(node.rack for node in nodes)
 
     wait_until(lambda: racks() == ["rack-11", "rack-12", "rack-13"], "each rack is listed")
@@ -231,13 +231,13 @@ def test_logs_are_deleted_when_asked_and_strays_are_kept(brokers: Brokers) -> No
     for topic in ("doomed", "reborn"):
         admin.create_topic(topic, [[11, 12]], {"retention.ms": -1})
         produce(brokers[11].address, topic, [b"first life"])
-    admin.client.delete_topics(["doomed"])["doomed"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["doomed"])["doomed"])
     wait_until(lambda: not list(brokers[12].data.glob("doomed-*")), "the log is deleted")
 
     brokers[12].stop()
     # A client that took broker 12 for the controller would wait for it to come back.
     admin = Admin(brokers[11].address)
-    admin.client.delete_topics(["reborn"])["reborn"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["reborn"])["reborn"])
     admin.create_topic("reborn", [[11, 12]])
     brokers[11].wait_for("end_offset", 0, "reborn")
     produce(brokers[11].address, "reborn", [b"second", b"life"])

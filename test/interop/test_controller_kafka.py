@@ -37,12 +37,12 @@ def make_dynamic(cluster: KafkaCluster) -> None:
 def set_limit(admin: Admin, topic: str, limit: int) -> None:
     entry = ConfigEntry(LIMIT, str(limit), incremental_operation=AlterConfigOpType.SET)
     resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
-    admin.client.incremental_alter_configs([resource])[resource].result(PATIENCE_SECONDS)
+    admin.result(admin.client.incremental_alter_configs([resource])[resource])
 
 
 def limit_of(admin: Admin, topic: str) -> int:
     resource = ConfigResource(ResourceType.TOPIC, topic)
-    configs = admin.client.describe_configs([resource])[resource].result(PATIENCE_SECONDS)
+    configs = admin.result(admin.client.describe_configs([resource])[resource])
     return int(configs[LIMIT].value)
 
 
@@ -72,7 +72,7 @@ def test_kafka_and_repld_take_turns_on_one_directory(tmp_path: Path) -> None:
     assert limit_of(admin, "kafkas") == 11111
     set_limit(admin, "kafkas", 22222)
     admin.create_topic("ours", [[1]] * 8, {LIMIT: 33333})
-    admin.client.delete_topics(["doomed"])["doomed"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["doomed"])["doomed"])
     produce(node.address, "kafkas", [b"b"])
     produce(node.address, "ours", [b"c"])
     repld.wait_until(

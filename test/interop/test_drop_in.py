@@ -80,7 +80,7 @@ class Scene:
         self.admin.create_topic(topic, [[SWAPPED, STEADY]])
         resource = (ResourceType.TOPIC, topic, ResourcePatternType.LITERAL)
         rule = AclBinding(*resource, "User:alice", "*", AclOperation.ALL, AclPermissionType.ALLOW)
-        self.admin.client.create_acls([rule])[rule].result(PATIENCE_SECONDS)
+        self.admin.result(self.admin.client.create_acls([rule])[rule])
         wait_until(
             lambda: not any(self.refusal(n, "alice", topic) for n in (self.steady, self.swapped)),
             f"both brokers let alice use {topic}",
@@ -103,7 +103,7 @@ class Scene:
         for topic in TOPICS:
             self.admin.wait_for_isr(topic, [STEADY, SWAPPED])
         partitions = [TopicPartition(topic, 0) for topic in TOPICS]
-        self.admin.client.elect_leaders(ElectionType.PREFERRED, partitions).result(PATIENCE_SECONDS)
+        self.admin.result(self.admin.client.elect_leaders(ElectionType.PREFERRED, partitions))
         for topic in TOPICS:
             assert self.admin.wait_for_leader(topic, other_than=STEADY) == SWAPPED
 

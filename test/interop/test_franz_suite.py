@@ -63,7 +63,7 @@ def test_every_listed_test_passes_and_none_skips(tmp_path: Path, full: bool) -> 
     admin = Admin(node.address)
     credential = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_256, 4096)
     user = UserScramCredentialUpsertion("franz", credential, b"secret")
-    admin.client.alter_user_scram_credentials([user])["franz"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.alter_user_scram_credentials([user])["franz"])
 
     env = {
         "KGO_SEEDS": node.address,

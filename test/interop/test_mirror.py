@@ -81,7 +81,7 @@ def test_new_partitions_are_picked_up(cluster: KafkaCluster, tmp_path: Path) -> 
     mirror.process.wait_for_output("waiting for topic growing")
     admin.create_topic("growing", [[2]])
     more = NewPartitions("growing", 2, replica_assignment=[[3]])
-    admin.client.create_partitions([more])["growing"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.create_partitions([more])["growing"])
     # librdkafka fails a record at once if the broker that it asks lacks the partition.
     unknown = KafkaError.UNKNOWN_TOPIC_OR_PART
     wait_until(
@@ -99,7 +99,7 @@ def test_a_recreated_topic_is_a_new_generation(cluster: KafkaCluster, tmp_path: 
     produce(cluster.bootstrap, "reborn", [b"old"])
     mirror = mirror_of(cluster, tmp_path / "mirror", "reborn")
     mirror.wait_for("end_offset", 1, "reborn")
-    admin.client.delete_topics(["reborn"])["reborn"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["reborn"])["reborn"])
     admin.create_topic("reborn")
     leader = cluster.nodes[0]
     wait_until(lambda: fetch_from_start(leader, "reborn") == (0, 0, []), "the old log is gone")

@@ -77,7 +77,7 @@ def elect(address: str, kind: ElectionType, topic: str, leader: int) -> None:
     admin = Admin(address)
 
     def elected() -> bool:
-        admin.client.elect_leaders(kind, [TopicPartition(topic, 0)]).exception(PATIENCE_SECONDS)
+        admin.wait(admin.client.elect_leaders(kind, [TopicPartition(topic, 0)]))
         return bool((state := admin.partition(topic)) and state.leader == leader)
 
     wait_until(elected, f"broker {leader} leads {topic}")

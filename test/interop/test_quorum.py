@@ -12,7 +12,7 @@ from confluent_kafka.admin import _acl, _resource
 
 from harness.clients import Admin
 from harness.kafka import KafkaCluster, KafkaNode, random_id, write_properties
-from harness.process import PATIENCE_SECONDS, Process, free_port, wait_until
+from harness.process import Process, free_port, wait_until
 from harness.protocol import request, string
 from harness.tools import BUILD, REPLCTL, json_lines, replctl
 
@@ -114,6 +114,7 @@ def test_the_observer_tracks_changes_through_a_leader_kill(tmp_path: Path) -> No
     quorum = start_quorum(tmp_path / "quorum")
     change = watch(quorum, tmp_path / "watch.log")
     member = Member(quorum, tmp_path / "member", 20)
+    member.process.wait_for_output("state active")
     admin = Admin(quorum.bootstrap)
     admin.create_topic("before", [[1]] * 20, {"retention.ms": 1234567})
     change(action="added", kind="partition", topic="before", partition=19)
@@ -127,9 +128,8 @@ def test_the_observer_tracks_changes_through_a_leader_kill(tmp_path: Path) -> No
         _acl.AclOperation.READ,
         _acl.AclPermissionType.ALLOW,
     )
-    admin.client.create_acls([acl])[acl].result(PATIENCE_SECONDS)
+    admin.result(admin.client.create_acls([acl])[acl])
     change("User:alice", action="added")
-    member.process.wait_for_output("state active")
 
     epoch = live_image(quorum)["epoch"]
     leader = leader_of(quorum)
@@ -138,7 +138,7 @@ def test_the_observer_tracks_changes_through_a_leader_kill(tmp_path: Path) -> No
     member.stop()
     change('"fenced":true', action="changed")
     leader.start()
-    admin.client.delete_topics(["before"])["before"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["before"])["before"])
     admin.create_topic("after")
     change(action="removed", kind="topic", topic="before")
     change(action="added", kind="topic", topic="after")

@@ -215,7 +215,7 @@ def test_what_kafka_expires_compacts_and_deletes_in_between_is_no_damage(tmp_pat
     node.settings = dict.fromkeys([*idle, "log.initial.task.delay.ms"], 100)
     node.start()
     assert list(node.data.glob("*/repl.segments.deleted")) == []
-    admin.client.delete_topics(["deleted"])["deleted"].result(PATIENCE_SECONDS)
+    admin.result(admin.client.delete_topics(["deleted"])["deleted"])
     cleaned = node.data / "cleaner-offset-checkpoint"
     node.process.wait_until(
         lambda: (

@@ -109,8 +109,7 @@ def lead_with(address: str, topic: str, replicas: list[int]) -> None:
     admin = Admin(address)
 
     def is_elected() -> bool:
-        election = admin.client.elect_leaders(ElectionType.PREFERRED, [TopicPartition(topic, 0)])
-        election.exception(PATIENCE_SECONDS)
+        admin.wait(admin.client.elect_leaders(ElectionType.PREFERRED, [TopicPartition(topic, 0)]))
         return bool((state := admin.partition(topic)) and state.leader == replicas[0])
 
     wait_until(is_elected, f"broker {replicas[0]} leads {topic}")
@@ -254,7 +253,7 @@ def test_one_directory_goes_from_kafka_to_repld_and_back_with_a_transaction_open
             assert committed_offset(address, "g", topic) == 5
             assert committed_offset(address, "in-transaction", topic) == 7
             resource, admin = ConfigResource("topic", topic), Admin(address)
-            configs = admin.client.describe_configs([resource])[resource].result(PATIENCE_SECONDS)
+            configs = admin.result(admin.client.describe_configs([resource])[resource])
             assert configs["max.message.bytes"].value == str(1000 + number)
             wait_until(lambda: committed_values(address, topics[-1]), "the marker is written")
             assert committed_values(address, topic) == [b"before", b"after"]
@@ -285,7 +284,7 @@ def test_kafkas_tool_finds_and_aborts_a_hanging_transaction(tmp_path: Path) -> N
     lost.produce("t", b"hangs", timestamp=1000)
     assert lost.flush(PATIENCE_SECONDS) == 0
     admin = Admin(node.address)
-    admin.client.delete_topics(["__transaction_state"])["__transaction_state"].result()
+    admin.result(admin.client.delete_topics(["__transaction_state"])["__transaction_state"])
     live = transactional(node.address, "live")
     live.begin_transaction()
     live.produce("t", b"goes on", timestamp=1000)
