@@ -21,7 +21,7 @@ install_python = rm -rf $(1) examples/ffi/python/build && python3 -m venv --with
 ffi: ffi-python ffi-packages
 
 ffi-python: $(VENV)/ready $(BUILD)/replctl
-	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka
+	$(call install_python,$(FFI_VENV),$(FFI_ENV)) pytest confluent-kafka kafka-python
 	$(PYTEST_ENV) $(FFI_VENV)/bin/python -m pytest test/ffi/test_python*.py
 
 ffi-packages: $(VENV)/ready $(if $(FULL),staged)

@@ -8,6 +8,7 @@ from pathlib import Path
 import librepl
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
+from kafka import KafkaConsumer
 
 from harness.clients import Admin, produce
 from harness.kafka import KafkaCluster
@@ -144,6 +145,16 @@ def test_fixture_serves_a_group_with_the_clients_defaults(kafka_broker: librepl.
     consumer.close()
     assert committed.offset == len(VALUES)
     assert [record.value for record in kafka_broker.reader("orders")] == VALUES
+
+
+def test_fixture_serves_a_group_of_kafka_python(kafka_broker: librepl.Broker) -> None:
+    produce(kafka_broker.address, "orders", VALUES[:1])
+    consumer = KafkaConsumer(
+        "orders", bootstrap_servers=kafka_broker.address, group_id="g", auto_offset_reset="earliest"
+    )
+    [[record]] = wait_until(lambda: consumer.poll(100), "it has read the record").values()
+    consumer.close()
+    assert record.value == VALUES[0]
 
 
 @pytest.mark.parametrize("name", ["my topic", "a,b", "a:3", "a\n", ""])

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 )
 
@@ -24,15 +23,12 @@ type Broker struct {
 }
 
 // StartBroker starts an empty one for a test, whose data is never synced, and goes at the close.
-// A new consumer group does not wait for further members.
 func StartBroker(settings Settings) (*Broker, error) {
 	path, err := os.MkdirTemp("", "librepl-")
 	if err != nil {
 		return nil, err
 	}
-	all := Settings{"group.initial.rebalance.delay.ms": "0"}
-	maps.Copy(all, settings)
-	broker, err := openBroker(context.Background(), C.REPL_RUNNER_SCRATCH, path, all)
+	broker, err := openBroker(context.Background(), C.REPL_RUNNER_SCRATCH, path, settings)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
 	}

@@ -4,6 +4,7 @@
 
 /* A client that gives up on its first join cannot say so, since it never learned its id. */
 #define FIRST_JOIN_TIMEOUT_MS 300000
+#define LONE_NODE_DELAY_MS 100
 #define HASTY_CLIENT "kafka-python"
 #define HASTY_CLIENT_DELAY_MS 500
 
@@ -294,14 +295,15 @@ static bool joins_before_metadata(const repl__group *group)
 }
 
 /* The delay spares a cluster a rebalance for each member of an application that is starting. On a
- * lone node, a quick first record matters more. */
+ * lone node a quick first record matters more, so it waits only for consumers that start together.
+ * Without any wait, all but the first would idle until its next heartbeat. */
 static int64_t initial_delay_ms(const repl__group *group)
 {
     const repl__groups *groups = group->home;
     const repl__broker *broker = groups->shard->broker;
     bool is_alone = broker->is_standalone || broker->metadata_cache.broker_count <= 1;
     if (is_alone && !repl__setting_was_set(groups->engine, REPL__GROUP_INITIAL_DELAY_MS))
-        return joins_before_metadata(group) ? HASTY_CLIENT_DELAY_MS : 0;
+        return joins_before_metadata(group) ? HASTY_CLIENT_DELAY_MS : LONE_NODE_DELAY_MS;
     return repl__setting(groups->engine, REPL__GROUP_INITIAL_DELAY_MS);
 }
 

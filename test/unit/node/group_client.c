@@ -28,12 +28,18 @@ static void find_coordinator(void)
     IS(response.error, 0);
 }
 
-void groups_start(void)
+void groups_start_with_defaults(void)
 {
     group_site = txn_site(rig_new());
     client_count = setting_count = 0;
     groups_change_topic(REPL_ADMIN_GROW, "t", 6);
     find_coordinator();
+}
+
+void groups_start(void)
+{
+    groups_start_with_defaults();
+    groups_set("group.initial.rebalance.delay.ms", "0");
 }
 
 void groups_set(const char *name, const char *value)

@@ -32,6 +32,8 @@ typedef struct client {
 extern site *group_site;
 extern guest *group_admin;
 
+void groups_start_with_defaults(void);
+/* With no delay before a first rebalance, so that a lone join is answered at once. */
 void groups_start(void);
 /* A setting that also holds after a failover. */
 void groups_set(const char *name, const char *value);

@@ -22,18 +22,39 @@ static void beat_for(client *c, int64_t ms, int expected)
     }
 }
 
-TEST(the_first_rebalance_on_a_lone_node_does_not_wait)
+TEST(the_first_rebalance_on_a_lone_node_waits_a_tenth_of_a_second)
 {
-    start(NULL, NULL);
-    IS(client_join(a), 0);
+    groups_start_with_defaults();
+    a = client_new("");
+    IS(client_join(a), WAITING);
+    groups_wait(99);
+    IS(client_joined(a), WAITING);
+    groups_wait(1);
+    IS(client_joined(a), 0);
     ck_assert(a->epoch == 1 && repl__span_is(a->joined.leader, a->id) &&
               a->joined.members.count == 1);
     groups_finish();
 }
 
+TEST(consumers_that_start_together_share_a_lone_nodes_first_rebalance)
+{
+    groups_start_with_defaults();
+    a = client_new("");
+    b = client_new("");
+    IS(client_join(a), WAITING);
+    groups_wait(60);
+    IS(client_join(b), WAITING);
+    groups_wait(140);
+    IS(client_joined(a), 0);
+    IS(client_joined(b), 0);
+    ck_assert(a->epoch == 1 && b->epoch == 1 && a->joined.members.count == 2);
+    groups_finish();
+}
+
 TEST(kafka_python_gets_time_to_fetch_metadata_before_it_assigns)
 {
-    start(NULL, NULL);
+    groups_start_with_defaults();
+    a = client_new("");
     a->g->client_id = "kafka-python-3.0.13";
     IS(client_join(a), WAITING);
     groups_wait(499);

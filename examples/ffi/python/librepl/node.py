@@ -188,8 +188,7 @@ class Broker(Node):
         if isinstance(topics, str):
             topics = [topics]
         counts = topics if isinstance(topics, Mapping) else dict.fromkeys(topics, 1)
-        # Kafka waits three seconds for more members before a new group's first assignment.
-        settings = {"group.initial.rebalance.delay.ms": 0, **(settings or {})}
+        settings = dict(settings or {})
         listed = [_topic_entry(name, count) for name, count in counts.items()]
         if listed:
             given = settings.get("repl.topics")

@@ -37,11 +37,9 @@ pub struct Broker {
 
 impl Broker {
     /// Starts an empty one for a test, whose data is never synced, and goes when it is dropped.
-    /// A new consumer group does not wait for further members.
     pub fn start(settings: Settings) -> Result<Self> {
         let directory = TemporaryDirectory::new()?;
-        let settings = [&[("group.initial.rebalance.delay.ms", "0")], settings].concat();
-        let mut broker = Self::new(sys::RUNNER_SCRATCH, &directory.0, &settings)?;
+        let mut broker = Self::new(sys::RUNNER_SCRATCH, &directory.0, settings)?;
         broker.directory = Some(directory);
         Ok(broker)
     }
