@@ -125,7 +125,8 @@ static void put_members(const world *w, repl__buffer *seed)
         .topics = {&name, 1},
         .regex = repl__span_of("(.|x)*"),
         .owned = {&(repl__owned_partitions){.partitions = {0}}, 0}};
-    put_step(w, 0, &repl__join_group_api, 9, &join, seed);
+    /* A second's wait lets the first rebalance end. */
+    put_step(w, 2 * CONNECTIONS, &repl__join_group_api, 9, &join, seed);
     put_step(w, 1, &repl__consumer_heartbeat_api, 1, &beat, seed);
     join.member_id = name;
     join.instance_id = (repl__span){0};

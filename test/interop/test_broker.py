@@ -235,7 +235,7 @@ def test_logs_are_deleted_when_asked_and_strays_are_kept(brokers: Brokers) -> No
     wait_until(lambda: not list(brokers[12].data.glob("doomed-*")), "the log is deleted")
 
     brokers[12].stop()
-    # A client that took broker 12 for the controller would wait for it to come back.
+    # A client that took broker 12 for the controller would first have to ask again.
     admin = Admin(brokers[11].address)
     admin.result(admin.client.delete_topics(["reborn"])["reborn"])
     admin.create_topic("reborn", [[11, 12]])

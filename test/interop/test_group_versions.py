@@ -27,6 +27,7 @@ SETTINGS = {
     "group.consumer.assignment.interval.ms": 0,
     "group.consumer.max.session.timeout.ms": 1_000_000,
     "group.consumer.session.timeout.ms": 1_000_000,
+    "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
 }
