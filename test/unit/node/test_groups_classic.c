@@ -22,15 +22,21 @@ static void beat_for(client *c, int64_t ms, int expected)
     }
 }
 
+/* The member's join is answered after this time, and no sooner. */
+static void joins_after(client *c, int64_t ms)
+{
+    groups_wait(ms - 1);
+    IS(client_joined(c), WAITING);
+    groups_wait(1);
+    IS(client_joined(c), 0);
+}
+
 TEST(the_first_rebalance_on_a_lone_node_waits_a_tenth_of_a_second)
 {
     groups_start_with_defaults();
     a = client_new("");
     IS(client_join(a), WAITING);
-    groups_wait(99);
-    IS(client_joined(a), WAITING);
-    groups_wait(1);
-    IS(client_joined(a), 0);
+    joins_after(a, 100);
     ck_assert(a->epoch == 1 && repl__span_is(a->joined.leader, a->id) &&
               a->joined.members.count == 1);
     groups_finish();
@@ -57,10 +63,7 @@ TEST(kafka_python_gets_time_to_fetch_metadata_before_it_assigns)
     a = client_new("");
     a->g->client_id = "kafka-python-3.0.13";
     IS(client_join(a), WAITING);
-    groups_wait(499);
-    IS(client_joined(a), WAITING);
-    groups_wait(1);
-    IS(client_joined(a), 0);
+    joins_after(a, 500);
     groups_finish();
 }
 
@@ -71,10 +74,7 @@ TEST(a_delay_that_is_set_begins_again_for_each_newcomer)
     IS(client_join(a), WAITING);
     groups_wait(2000);
     IS(client_join(b), WAITING);
-    groups_wait(3999);
-    IS(client_joined(a), WAITING);
-    groups_wait(1);
-    IS(client_joined(a), 0);
+    joins_after(a, 4000);
     IS(client_joined(b), 0);
     ck_assert(a->epoch == 1 && a->joined.members.count == 2 && !b->joined.members.count);
     groups_finish();
